@@ -1,0 +1,40 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+# Tests start hundreds of processes, and each would compile the source again.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: test lint format demo bench stress
+
+test: .venv/ready
+	$(BIN)/pytest --numprocesses auto --quiet
+
+lint: .venv/ready build/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	PYTHONPATH=build/installed $(BIN)/lint-imports --no-cache
+
+format: .venv/ready
+	$(BIN)/ruff format .
+	$(BIN)/ruff check --fix .
+
+demo: .venv/ready
+	PATH="$(CURDIR)/$(BIN):$$PATH" bash demo/run.sh
+
+# Benchmarks time an ordinary install, since an editable one starts more slowly.
+bench:
+	$(PYTHON) -m venv build/bench
+	rm -rf build/lib
+	build/bench/bin/python $(INSTALL) ".[postgres]" oacp-cli signet-auth
+	build/bench/bin/python -m bench $(ONLY)
+
+.venv/ready: pyproject.toml setup.py constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/python $(INSTALL) --editable ".[dev,mcp,postgres]"
+	touch $@
+
+# The source under its installed names, which is how mypy and import-linter must see it.
+build/installed:
+	mkdir -p $@/loop_ledger
+	ln -s ../../../commands ../../../projections ../../../queries $@/loop_ledger/
