@@ -1,0 +1,42 @@
+"""A signed, append-only audit trail for AI agents.
+
+The names in `__all__` are the whole public API. Submodules are internal.
+"""
+
+# Names load on first use, so that the command's fast path can import a submodule cheaply.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ledger.api import Ledger
+    from ledger.drafts import Receipt
+    from ledger.errors import (
+        BrokenChainError,
+        InputError,
+        LedgerError,
+        RefusedError,
+        StoreUnavailableError,
+        UnsupportedError,
+    )
+
+__all__ = [
+    "BrokenChainError",
+    "InputError",
+    "Ledger",
+    "LedgerError",
+    "Receipt",
+    "RefusedError",
+    "StoreUnavailableError",
+    "UnsupportedError",
+]
+
+
+def __getattr__(name: str) -> object:
+    if name not in __all__:
+        raise AttributeError(f"module 'ledger' has no attribute {name!r}")
+    from importlib import import_module
+
+    module = {"Ledger": "api", "Receipt": "drafts"}.get(name, "errors")
+    return getattr(import_module(f"ledger.{module}"), name)
+
+
+def __dir__() -> list[str]:
+    return list(__all__)

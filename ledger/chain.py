@@ -1,0 +1,74 @@
+"""An open ledger, as the commands use it: its store, reader, keys and writer."""
+
+import os
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Self
+
+from ledger.drafts import Draft, Receipt
+from ledger.errors import InputError
+from ledger.keyring import Keyring
+from ledger.location import require_folder
+from ledger.reader import Reader
+from ledger.store import DEFAULT_WAIT, open_store
+from ledger.writer import Writer
+
+
+class Chain:
+    """For one thread at a time. Reading needs no private key."""
+
+    def __init__(
+        self,
+        folder: str | None = None,
+        *,
+        wait: float = DEFAULT_WAIT,
+        passphrase: str | None = None,
+    ) -> None:
+        self.folder = folder or require_folder()
+        self.store = open_store(self.folder, wait)
+        self.reader = Reader(self.store)
+        self._passphrase = passphrase
+
+    @cached_property
+    def keyring(self) -> Keyring:
+        return Keyring(self.reader.trust().root_key, self._passphrase)
+
+    @cached_property
+    def writer(self) -> Writer:
+        return Writer(self.store, self.reader, self.keyring)
+
+    def append(
+        self, drafts: Sequence[Draft], expect: Mapping[str, int] | None = None
+    ) -> list[Receipt]:
+        return self.writer.append(drafts, expect)
+
+    def name_with_role(self, role: str) -> str:
+        """The name to sign with as `role` on this machine: by preference, the role's own name."""
+        active = self.reader.trust().active.values()
+        names = [g.name for g in active if g.role == role and self.keyring.holds(g)]
+        if not names:
+            raise InputError(
+                f"this needs a key with the role {role}, and {self.keyring.folder} has none. "
+                f"Point LEDGER_KEYS at one, or make one with `ledger key new {role}`.",
+                code="no-private-key",
+            )
+        return role if role in names else names[0]
+
+    def close(self) -> None:
+        self.store.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+
+def acting_name(given: str | None) -> str:
+    """The signer named by `--as`, else by LEDGER_AS."""
+    if name := given or os.environ.get("LEDGER_AS"):
+        return name
+    raise InputError(
+        "say who signs this: pass --as NAME, or set LEDGER_AS. `ledger key list` shows the names.",
+        code="no-actor",
+    )

@@ -1,0 +1,114 @@
+"""Creating a ledger folder. It appears whole or not at all."""
+
+import os
+import re
+import shutil
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, contextmanager
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+from ledger import jsondata
+from ledger.drafts import Draft
+from ledger.errors import InputError, StoreUnavailableError
+from ledger.files import sync_folder, write_whole
+from ledger.keyring import Keyring, Signer, public_half
+from ledger.keys import key_id, to_base64url
+from ledger.location import keys_folder
+from ledger.sealing import Ends, new_id, seal
+from ledger.store import DATABASE_FILE, DEFAULT_WAIT, URL_FILE
+from ledger.store.base import Store
+from ledger.store.layout import rows_of
+from ledger.store.sqlite import SQLiteStore
+from ledger.times import now
+from ledger.trust import CREATED, GRANTED, TRUST_STREAM, Grant
+
+
+def holds_ledger(folder: str) -> bool:
+    return any(os.path.exists(os.path.join(folder, name)) for name in (DATABASE_FILE, URL_FILE))
+
+
+def create_folder(folder: str, fill: Callable[[Store], None]) -> bool:
+    """Build a ledger with `fill`, then move it into place. False if one was there first."""
+    with _staging(folder) as stage:
+        path = os.path.join(stage, DATABASE_FILE)
+        with closing(SQLiteStore(path, DEFAULT_WAIT, create=True)) as store:
+            fill(store)
+        return _publish(path, folder)
+
+
+@contextmanager
+def _staging(folder: str) -> Iterator[str]:
+    stage = os.path.join(folder, f"new-{os.urandom(6).hex()}")
+    try:
+        os.makedirs(stage)
+        write_whole(os.path.join(folder, ".gitignore"), b"*\n")
+        yield stage
+    except OSError as error:
+        raise StoreUnavailableError(
+            f"cannot create a ledger in {folder} ({error.strerror}). "
+            "Check permissions and free space, or point LEDGER_DIR elsewhere."
+        ) from error
+    finally:
+        shutil.rmtree(stage, ignore_errors=True)
+
+
+def _publish(path: str, folder: str) -> bool:
+    """Give `path` its place in `folder`. A link, unlike a rename, never replaces a ledger."""
+    try:
+        os.link(path, os.path.join(folder, os.path.basename(path)))
+    except FileExistsError:
+        return False
+    sync_folder(folder)
+    sync_folder(os.path.dirname(folder))
+    return True
+
+
+def check_new_folder(folder: str) -> None:
+    """Refuse a folder that must not become a ledger."""
+    real, keys = os.path.realpath(folder), os.path.realpath(keys_folder())
+    if os.path.commonpath([real, keys]) == real:
+        raise InputError(
+            f"private keys would be stored inside the ledger, in {keys}. "
+            "Point LEDGER_KEYS at a folder outside it."
+        )
+    names = os.listdir(folder) if os.path.isdir(folder) else []
+    if not holds_ledger(folder) and any(
+        not n.startswith(("new-", ".gitignore", "..")) for n in names
+    ):
+        raise InputError(
+            f"{folder} holds other files, and a ledger hides its whole folder from git. "
+            "Point LEDGER_DIR at a new or empty folder."
+        )
+
+
+def write_first_entries(
+    store: Store,
+    *,
+    origin: str | None = None,
+    passphrase: str | None = None,
+    further: Mapping[str, object] | None = None,
+) -> None:
+    """Start a chain: entry 1, with any `further` fields, then the runtime and importer keys."""
+    if origin is not None and not re.fullmatch(r"[!-*,-~]{1,200}", origin):
+        raise InputError(
+            f"{origin!r} cannot name a log. "
+            "Use ASCII without spaces or plus signs, such as example.com/team/project."
+        )
+    keys = {name: Ed25519PrivateKey.generate() for name in ("owner", "runtime", "importer")}
+    public = {name: to_base64url(public_half(key)) for name, key in keys.items()}
+    root_key = key_id(public_half(keys["owner"]))
+    for name, key in keys.items():
+        Keyring(root_key).save(name, key, passphrase if name == "owner" else None)
+    created = {"origin": origin or f"ledger/{root_key}", "public_key": public["owner"]}
+    drafts = [trust_draft(CREATED, "owner", {**created, **(further or {})})] + [
+        trust_draft(GRANTED, "owner", {"name": name, "role": name, "public_key": public[name]})
+        for name in ("runtime", "importer")
+    ]
+    owner = Signer(Grant(root_key, "owner", "owner", public_half(keys["owner"]), 1), keys["owner"])
+    ends = Ends(versions={TRUST_STREAM: 0}, newest_by_key={root_key: None})
+    store.insert(rows_of([seal(draft, new_id(), owner, ends, now()) for draft in drafts]))
+
+
+def trust_draft(event_type: str, actor: str, data: Mapping[str, object]) -> Draft:
+    return Draft(event_type, TRUST_STREAM, actor, jsondata.encode(data))

@@ -1,0 +1,54 @@
+"""Every expected failure. A message gives the cause, then the next step."""
+
+
+class LedgerError(Exception):
+    """The base of all errors. Branch on `code` or the class, never on the message."""
+
+    exit_code = 2
+    code = "error"
+
+    def __init__(self, message: str, *, code: str | None = None, seq: int | None = None) -> None:
+        super().__init__(message)
+        self.message = message
+        self.seq = seq
+        if code is not None:
+            self.code = code
+
+
+class RefusedError(LedgerError):
+    """A rule forbids the step. Nothing was written."""
+
+    exit_code = 1
+    code = "refused"
+
+
+class InputError(LedgerError):
+    """Bad usage or input. Nothing was written."""
+
+    code = "bad-input"
+
+
+class UnsupportedError(LedgerError):
+    """The ledger uses something that only a later release understands."""
+
+    code = "unsupported"
+
+
+class BrokenChainError(LedgerError):
+    """Integrity is broken. `seq` is the first bad entry, where it is known."""
+
+    exit_code = 3
+    code = "broken-chain"
+
+
+class StoreUnavailableError(LedgerError):
+    """The store could not be read or written. Retrying with the same id is safe."""
+
+    exit_code = 4
+    code = "store-unavailable"
+
+
+class ConflictError(StoreUnavailableError):
+    """Another writer got there first: read again, and decide again."""
+
+    code = "conflict"

@@ -1,0 +1,58 @@
+"""An exclusive `flock` with a time limit. The kernel frees it when its holder dies."""
+
+import fcntl
+import os
+import threading
+
+from ledger.errors import StoreUnavailableError
+
+
+class FileLock:
+    def __init__(self, path: str | os.PathLike[str], wait: float) -> None:
+        self._path, self._wait = path, wait
+
+    def __enter__(self) -> None:
+        try:
+            descriptor = os.open(self._path, os.O_RDONLY | os.O_CREAT, 0o666)
+        except OSError as error:
+            raise StoreUnavailableError(
+                f"cannot write in {os.path.dirname(self._path)} ({error.strerror}). "
+                "Check its permissions and free space, then retry."
+            ) from error
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            self._queue(descriptor)
+        except OSError as error:
+            os.close(descriptor)
+            raise StoreUnavailableError(
+                f"cannot lock {self._path} ({error.strerror}). Keep the ledger on a local disk."
+            ) from error
+        self._descriptor = descriptor
+
+    def __exit__(self, *_: object) -> None:
+        os.close(self._descriptor)
+
+    def _queue(self, descriptor: int) -> None:
+        """`flock` has no time limit, so a thread waits in the kernel's queue on our behalf."""
+        twin = os.dup(descriptor)  # The lock lasts until both descriptors are closed.
+
+        def wait() -> None:
+            try:
+                fcntl.flock(twin, fcntl.LOCK_EX)
+            finally:
+                os.close(twin)
+
+        waiter = threading.Thread(target=wait, daemon=True)
+        try:
+            waiter.start()
+            waiter.join(self._wait)
+            if waiter.is_alive():
+                raise StoreUnavailableError(
+                    f"another process has held {self._path} for over {self._wait:g} seconds. "
+                    "Retry, or stop that process.",
+                    code="locked",
+                )
+        except BaseException:
+            os.close(descriptor)
+            raise

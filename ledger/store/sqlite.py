@@ -1,0 +1,160 @@
+"""The default store: one SQLite file, through eventsourcing's recorder."""
+
+import os
+import sqlite3
+import time
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, closing
+from typing import Any
+
+from eventsourcing.persistence import IntegrityError, PersistenceError, StoredEvent
+from eventsourcing.sqlite import (
+    SQLiteAggregateRecorder,
+    SQLiteApplicationRecorder,
+    SQLiteConnection,
+    SQLiteConnectionPool,
+    SQLiteDatastore,
+)
+
+from ledger.errors import BrokenChainError, ConflictError, LedgerError, StoreUnavailableError
+from ledger.store.base import Row, Store
+from ledger.store.lock import FileLock
+
+_PAGE_BYTES = 8 << 20
+_POLL_SECONDS = 0.1
+# The casts keep a tampered column from raising anything but a failed verification.
+_SELECT = (
+    "SELECT CAST(originator_version AS INTEGER), CAST(coalesce(state, '') AS BLOB) "
+    "FROM stored_events WHERE originator_id = ? "
+)
+
+
+class _Pool(SQLiteConnectionPool):
+    """Lends the recorder our one connection: its own pool has no hook for setting pragmas."""
+
+    def __init__(self, connection: sqlite3.Connection) -> None:
+        super().__init__(db_name="")
+        self._connection = SQLiteConnection(connection, max_age=None)
+
+    def get_connection(
+        self, timeout: float | None = None, *, is_writer: bool | None = None
+    ) -> SQLiteConnection:
+        return self._connection
+
+    def put_connection(self, conn: SQLiteConnection) -> None:
+        """There is nothing to give back."""
+
+
+class SQLiteStore(Store):
+    """For one thread at a time. Inserts go through the recorder; reads are plain SQL on its
+    table, since the recorder has no bulk look-up and builds an object for every row."""
+
+    def __init__(self, path: str, wait: float, *, create: bool = False) -> None:
+        self._path, self._wait = path, wait
+        self._lock_path = os.path.join(os.path.dirname(path), "write.lock")
+        datastore = SQLiteDatastore("", originator_id_type="text")
+        try:
+            self._connection = self._connect("rwc" if create else "rw")
+            datastore.pool = _Pool(self._connection)
+            if create:
+                self._connection.execute("PRAGMA journal_mode = WAL")
+                SQLiteApplicationRecorder(datastore).create_table()
+        except (sqlite3.Error, PersistenceError) as error:
+            raise self._translate(error) from error
+        # On the same table, this recorder inserts many rows in one call.
+        self._recorder = SQLiteAggregateRecorder(datastore)
+
+    def _connect(self, mode: str) -> sqlite3.Connection:
+        escaped = self._path.replace("%", "%25").replace("?", "%3f").replace("#", "%23")
+        uri = f"file:{escaped}?mode={mode}"
+        is_read_only = not os.access(os.path.dirname(self._path), os.W_OK)
+        if is_read_only and not os.path.exists(self._path + "-wal"):
+            uri = f"file:{escaped}?immutable=1"  # SQLite could not create its side files.
+        connection = sqlite3.connect(
+            uri, uri=True, timeout=self._wait, isolation_level=None, check_same_thread=False
+        )
+        for pragma in ("synchronous = FULL", "fullfsync = ON", "secure_delete = ON"):
+            connection.execute(f"PRAGMA {pragma}")
+        return connection
+
+    def writing(self) -> AbstractContextManager[None]:
+        return FileLock(self._lock_path, self._wait)
+
+    def insert(self, rows: Sequence[Row]) -> None:
+        try:
+            self._recorder.insert_events([StoredEvent(o, v, "", state) for o, v, state in rows])
+        except IntegrityError as error:
+            raise ConflictError("another writer got there first. Retry.") from error
+        except (sqlite3.Error, PersistenceError) as error:
+            if self._connection.in_transaction:
+                self._connection.rollback()
+            raise self._translate(error) from error
+
+    def newest(self, originators: Collection[str]) -> dict[str, tuple[int, bytes]]:
+        statement = _SELECT + "ORDER BY originator_version DESC LIMIT 1"
+        found = {}
+        try:
+            for originator in originators:
+                for row in self._connection.execute(statement, (originator,)):
+                    found[originator] = row
+        except sqlite3.Error as error:
+            raise self._translate(error) from error
+        return found
+
+    def select(self, originator: str, after: int, limit: int) -> list[tuple[int, bytes]]:
+        statement = _SELECT + "AND originator_version > ? ORDER BY originator_version LIMIT ?"
+        rows: list[tuple[int, bytes]] = []
+        size = 0
+        try:
+            with closing(self._connection.execute(statement, (originator, after, limit))) as cursor:
+                for row in cursor:
+                    rows.append(row)
+                    if (size := size + len(row[1])) > _PAGE_BYTES:
+                        break
+        except sqlite3.Error as error:
+            if not rows:  # Otherwise the next call meets the damage, after the rows before it.
+                raise self._translate(error) from error
+        return rows
+
+    def fetch(self, originator: str, versions: Collection[int]) -> dict[int, bytes]:
+        statement = _SELECT + "AND originator_version = ?"
+        return {v: s for version in versions for v, s in self._run(statement, originator, version)}
+
+    def erase(self, states: Mapping[tuple[str, int], bytes | None]) -> None:
+        where = "WHERE originator_id = ? AND originator_version = ?"
+        for key, state in states.items():
+            if state is None:
+                self._run(f"DELETE FROM stored_events {where}", *key)
+            else:
+                self._run(f"UPDATE stored_events SET state = ? {where}", state, *key)
+        # `secure_delete` zeroes the rows' pages. Splitting a page can leave stale copies of a row
+        # in its unused space, which only rebuilding the file removes.
+        self._run("VACUUM")
+        if self._run("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
+            raise StoreUnavailableError(
+                "a reader keeps the write-ahead log in use, so it may still hold the erased text. "
+                "Run the same command again once that reader is done."
+            )
+
+    def changes(self) -> Iterator[None]:
+        while True:  # SQLite has no notifications.
+            yield
+            time.sleep(_POLL_SECONDS)
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def _run(self, statement: str, *parameters: object) -> list[Any]:
+        try:
+            return self._connection.execute(statement, parameters).fetchall()
+        except sqlite3.Error as error:
+            raise self._translate(error) from error
+
+    def _translate(self, error: BaseException) -> LedgerError:
+        name = getattr(error.__cause__ or error, "sqlite_errorname", "")
+        if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")) or name == "SQLITE_ERROR":
+            return BrokenChainError(f"{self._path} is damaged ({error})", code="store-damaged")
+        return StoreUnavailableError(
+            f"cannot use {self._path} ({error}). "
+            "Check free space and permissions, then retry; the same --id is safe to repeat."
+        )

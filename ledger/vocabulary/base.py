@@ -1,0 +1,39 @@
+"""What all typed events share."""
+
+from typing import Annotated, ClassVar, Final
+
+import msgspec
+
+HUMANS: Final = frozenset({"owner", "human"})
+ANYONE: Final = HUMANS | {"agent", "runtime", "importer"}
+
+Text = Annotated[str, msgspec.Meta(min_length=1)]
+Amount = Annotated[float, msgspec.Meta(ge=0)]
+Digest = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{64}\Z")]
+
+
+class Payload(msgspec.Struct, omit_defaults=True, gc=False):
+    """The data of one event type. Fields beyond those declared are kept, and not checked.
+
+    A struct checks shape only. Whether the values obey a workflow is for replay to judge.
+    """
+
+    TYPE: ClassVar[str]
+    ROLES: ClassVar[frozenset[str]] = ANYONE
+    MISTAKEN_FOR: ClassVar[tuple[str, ...]] = ()  # Names that earn a "did you mean" hint.
+
+
+class ImportedFrom(msgspec.Struct, omit_defaults=True, gc=False):
+    """The field `imported_from`, by which an importer speaks for someone else."""
+
+    format: Text
+    sha256: str | None = None  # Of the source file, as it was read.
+    sender: str | None = None
+    role: str | None = None
+    signature: str | None = None  # The result of the original's own check.
+    source: str | None = None  # The file's name within what was imported.
+    position: int | None = None  # The line in that file.
+
+
+class Provenance(msgspec.Struct, gc=False):
+    imported_from: ImportedFrom | msgspec.UnsetType = msgspec.UNSET
