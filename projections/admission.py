@@ -1,0 +1,117 @@
+"""Which events a fold may believe: the `trust.*` and `import.*` rules."""
+
+import msgspec
+
+from ledger import jsondata
+from ledger.trust import Grant, Redaction, Trust
+from ledger.vocabulary import may_write
+from ledger.vocabulary.base import Provenance
+from ledger.vocabulary.common import ProblemWaived, SourceChanged
+from loop_ledger.projections.event import Event
+from loop_ledger.projections.problems import VIOLATION, WARNING, Problem, Rule
+from loop_ledger.projections.workflow import malformed
+from loop_ledger.projections.workflows import WORKFLOWS
+
+BAD_VOUCH = Rule("trust.bad-vouch", VIOLATION)
+REDACTED = Rule("trust.redacted", VIOLATION)
+ROLE_NOT_ALLOWED = Rule("trust.role-not-allowed", VIOLATION)
+SUSPECT_KEY = Rule("trust.suspect-key", VIOLATION)
+SOURCE_CHANGED = Rule("import.source-changed", VIOLATION)
+
+READ_TYPES = frozenset({SourceChanged.TYPE, ProblemWaived.TYPE}).union(
+    *(workflow.types for workflow in WORKFLOWS)
+)
+
+_allowed: set[tuple[str, str]] = set()
+
+
+class TrustFacts(msgspec.Struct):
+    """What the rest of the chain says about entries that are already in it."""
+
+    redactions: dict[int, Redaction] = {}
+    suspects: dict[str, Grant] = {}
+    bad_vouches: frozenset[int] = frozenset()
+
+    def is_suspect(self, event: Event) -> bool:
+        grant = self.suspects.get(event.key)
+        return grant is not None and event.seq >= (grant.suspect_since or 0)
+
+
+def trust_facts(trust: Trust, bad_vouches: frozenset[int] = frozenset()) -> TrustFacts:
+    suspects = {key: grant for key, grant in trust.grants.items() if grant.suspect_since}
+    return TrustFacts(trust.redactions, suspects, bad_vouches)
+
+
+def admit(events: list[Event], facts: TrustFacts, problems: list[Problem]) -> list[Event]:
+    """Return the events that count, with `imported_from` filled in, and add to `problems`."""
+    admitted = []
+    has_doubts = facts.suspects or facts.bad_vouches
+    for event in events:
+        if has_doubts:
+            problems += _doubts(event, facts)
+        if event.raw is None or event.seq in facts.redactions:
+            problems.append(_redacted(event, facts.redactions.get(event.seq)))
+        elif (event.role, event.type) not in _allowed and not _learn_allowed(event):
+            problems.append(_not_allowed(event, event.type))
+        elif jsondata.mentions(event.raw, b"imported_from") and (fault := _read_origin(event)):
+            problems.append(fault)
+        else:
+            admitted.append(event)
+            if event.type == SourceChanged.TYPE:
+                problems.append(_source_changed(event))
+    return admitted
+
+
+def _learn_allowed(event: Event) -> bool:
+    if allowed := may_write(event.role, event.type):
+        _allowed.add((event.role, event.type))
+    return allowed
+
+
+def _read_origin(event: Event) -> Problem | None:
+    provenance = event.read(Provenance)
+    if provenance is not None and provenance.imported_from is msgspec.UNSET:
+        return None
+    if event.role != "importer":
+        return _not_allowed(event, "`imported_from`")
+    if provenance is None:
+        return malformed(event)
+    event.imported_from = provenance.imported_from or None
+    return None
+
+
+def _doubts(event: Event, facts: TrustFacts) -> list[Problem]:
+    doubts = []
+    if event.seq in facts.bad_vouches:
+        message = f"the signature is bad, yet a later entry by {event.actor} vouches for it"
+        doubts.append(BAD_VOUCH.at(event, message))
+    if facts.is_suspect(event):
+        grant = facts.suspects[event.key]
+        message = (
+            f"signed by a key of {event.actor} that is suspect from entry {grant.suspect_since} "
+            f"on ({grant.revoke_reason})"
+        )
+        doubts.append(SUSPECT_KEY.at(event, message))
+    return doubts
+
+
+def _redacted(event: Event, redaction: Redaction | None) -> Problem:
+    how = f"redacted by entry {redaction.seq} ({redaction.reason})" if redaction else "erased"
+    if event.type in READ_TYPES:
+        return REDACTED.at(event, f"this {event.type} was {how}, so the rules cannot read it")
+    problem = REDACTED.at(event, f"this {event.type} was {how}")
+    problem.severity = WARNING
+    return problem
+
+
+def _not_allowed(event: Event, what: str) -> Problem:
+    message = f"{event.actor} has the role {event.role}, which may not write {what}; it is ignored"
+    return ROLE_NOT_ALLOWED.at(event, message)
+
+
+def _source_changed(event: Event) -> Problem:
+    if (changed := event.read(SourceChanged)) is None:
+        return malformed(event)
+    detail = f": {changed.detail}" if changed.detail else ""
+    message = f"{changed.source} is not as it was imported before ({changed.change}){detail}"
+    return SOURCE_CHANGED.at(event, message)

@@ -1,0 +1,136 @@
+"""Rebuilds a self-review run from its stream."""
+
+from ledger.vocabulary.common import SkillCall
+from ledger.vocabulary.gate import GateChain, GateExhausted, GateOther, GateReview
+from loop_ledger.projections.event import Event
+from loop_ledger.projections.gate import origin_rules, rules
+from loop_ledger.projections.gate.policy import (
+    PERSONA_OF_SKILL,
+    PERSONAS,
+    RUN_PREFIX,
+    SEVERITIES,
+    STREAM_PREFIX,
+    as_number,
+    as_round,
+    cap_of,
+)
+from loop_ledger.projections.gate.state import Call, Fields, GateRun, Review
+from loop_ledger.projections.problems import Problem
+from loop_ledger.projections.workflow import Folded, Participants, Stream, malformed
+
+TYPES = frozenset(
+    payload.TYPE for payload in (SkillCall, GateReview, GateExhausted, GateOther, GateChain)
+)
+
+
+def fold(stream: Stream) -> Folded[GateRun] | None:
+    if not any(event.type != SkillCall.TYPE or _is_gate_call(event) for event in stream.events):
+        return None
+    problems: list[Problem] = []
+    steps, chain = _read(stream, problems)
+    run = GateRun(stream.name, chain.run_id if chain else _run_id_in(stream.name), bool(chain))
+    if chain and not chain.ok:
+        run.outcome = "invalid"
+        message = f"the imported chain fails its own checks ({chain.reason}); no rule was applied"
+        return Folded(run, [origin_rules.CHAIN_INVALID.in_stream(run.stream, message)])
+    problems += origin_rules.judge_identities(run.run_id, steps)
+    if any(event.imported_from for event, _ in steps):
+        problems += origin_rules.judge_keys(steps)
+    if chain and not chain.sealed:
+        problems.append(origin_rules.UNSEALED.in_stream(run.stream, "no imported line is signed"))
+    if run.run_id.startswith(RUN_PREFIX):
+        for event, fields in steps:
+            if event.type == GateReview.TYPE:
+                _review(run, event, fields, problems)
+            elif event.type == GateExhausted.TYPE:
+                problems += rules.judge_exhausted(run, event, fields.final_round)
+                run.exhausted = run.exhausted or event
+            elif event.type == SkillCall.TYPE and (persona := _persona_called(event, fields)):
+                _call(run, event, persona, fields, problems)
+        run.outcome = _outcome(run)
+        problems += rules.judge_end(run)
+    return Folded(run, problems)
+
+
+def _read(
+    stream: Stream, problems: list[Problem]
+) -> tuple[list[tuple[Event, Fields]], GateChain | None]:
+    """The run's own events with their fields, and the latest check of an imported chain."""
+    steps, chain = [], None
+    participants = Participants(stream)
+    for event in stream.events:
+        if event.type == SkillCall.TYPE and event.role == "agent":
+            continue  # Anyone may record a skill call, and it says nothing about the gate.
+        if objection := participants.objection(event):
+            problems.append(objection)
+        elif event.type == GateChain.TYPE and (checked := event.read(GateChain)):
+            chain = checked
+        elif event.type != GateChain.TYPE and (fields := event.read(Fields)):
+            steps.append((event, fields))
+            if type(fields.team) is list:
+                participants.invite(event, (name for name in fields.team if type(name) is str))
+        else:
+            problems.append(malformed(event))
+    return steps, chain
+
+
+def _run_id_in(stream: str) -> str:
+    if stream.startswith(STREAM_PREFIX):
+        return stream.removeprefix(STREAM_PREFIX)
+    return stream.rpartition("/")[2]
+
+
+def _is_gate_call(event: Event) -> bool:
+    fields = event.read(Fields) if event.sender_role == "runtime" else None
+    return fields is not None and _persona_called(event, fields) is not None
+
+
+def _persona_called(event: Event, fields: Fields) -> str | None:
+    """The persona that a skill call asks the gate about. Only a runtime's call counts."""
+    if event.sender_role != "runtime" or type(fields.skill) is not str:
+        return None
+    return PERSONA_OF_SKILL.get(fields.skill)
+
+
+def _call(
+    run: GateRun, event: Event, persona: str, fields: Fields, problems: list[Problem]
+) -> None:
+    if fields.ok is not True:
+        message = f"the gate call for {persona} failed ({fields.reason or 'no reason given'})"
+        problems.append(rules.CALL_FAILED.at(event, message))
+        return
+    tier = fields.tier.lower() if type(fields.tier) is str else None
+    call = Call(event, persona, as_round(fields.round), tier, fields.should_proceed)
+    problems += rules.judge_call(run, call, fields)
+    if run.cap is None:
+        run.tier, run.cap = tier, cap_of(tier)
+    run.calls.setdefault((persona, call.round), []).append(call)
+
+
+def _review(run: GateRun, event: Event, fields: Fields, problems: list[Problem]) -> None:
+    persona, number, score = fields.persona, as_round(fields.round), as_number(fields.score)
+    if persona not in PERSONAS:
+        fault = f"`persona` is {persona!r}; expected {' or '.join(PERSONAS)}"
+    elif number is None:
+        fault = f"`round` is {fields.round!r}; expected a whole number from 1"
+    elif score is None or not 0 <= score <= 1:
+        fault = f"`score` is {fields.score!r}; expected a number from 0 to 1"
+    elif fields.severity not in SEVERITIES:
+        fault = f"`severity` is {fields.severity!r}; expected one of {', '.join(SEVERITIES)}"
+    else:
+        review = Review(event, persona, number, score, fields.severity)
+        problems += rules.judge_review(run, review)
+        run.reviews[persona, number] = review
+        run.highest_round[persona] = max(number, run.highest_round.get(persona, 0))
+        for call in run.calls.get((persona, number), ()):
+            call.answered = True
+        return
+    problems.append(rules.REVIEW_MALFORMED.at(event, f"the review is ignored: {fault}"))
+
+
+def _outcome(run: GateRun) -> str:
+    if run.exhausted:
+        return "exhausted"
+    if run.converged:
+        return "converged"
+    return "open" if run.reviews else "no-reviews"

@@ -1,0 +1,108 @@
+"""The rules of an implementation run. Each judges an event against the run just before it."""
+
+from collections.abc import Iterator
+
+from loop_ledger.projections.event import Event
+from loop_ledger.projections.gate.policy import CAP_OF_TIER, PERSONAS, as_number, band_of, cap_of
+from loop_ledger.projections.gate.state import Call, Fields, GateRun, Review
+from loop_ledger.projections.problems import VIOLATION, WARNING, Problem, Rule
+
+CALL_FAILED = Rule("gate.call-failed", WARNING)
+TIER_CHANGED = Rule("gate.tier-changed", VIOLATION)
+TIER_UNKNOWN = Rule("gate.tier-unknown", WARNING)
+DECISION_MISMATCH = Rule("gate.decision-mismatch", VIOLATION)
+PROMPT_PACK_MISSING = Rule("gate.prompt-pack-missing", WARNING)
+REVIEW_MISSING = Rule("gate.review-missing", WARNING)
+REVIEW_MALFORMED = Rule("gate.review-malformed", VIOLATION)
+REVIEW_WITHOUT_GATE = Rule("gate.review-without-gate", VIOLATION)
+REVIEW_DESPITE_STOP = Rule("gate.review-despite-stop", VIOLATION)
+ROUND_OVER_CAP = Rule("gate.round-over-cap", VIOLATION)
+ROUND_SKIPPED = Rule("gate.round-skipped", VIOLATION)
+REVIEW_REPEATED = Rule("gate.review-repeated", WARNING)
+SCORE_SEVERITY_MISMATCH = Rule("gate.score-severity-mismatch", WARNING)
+REVIEW_AFTER_EXHAUSTED = Rule("gate.review-after-exhausted", VIOLATION)
+EXHAUSTED_UNFOUNDED = Rule("gate.exhausted-unfounded", VIOLATION)
+EXHAUSTED_MISSING = Rule("gate.exhausted-missing", VIOLATION)
+PERSONA_MISSING = Rule("gate.persona-missing", WARNING)
+UNFINISHED = Rule("gate.unfinished", WARNING)
+
+
+def judge_call(run: GateRun, call: Call, fields: Fields) -> Iterator[Problem]:
+    event, cap = call.event, cap_of(call.tier)
+    if run.cap is not None and call.tier != run.tier:
+        yield TIER_CHANGED.at(event, f"the gate was given tier {call.tier}; expected {run.tier}")
+    if call.tier not in CAP_OF_TIER:
+        known = ", ".join(CAP_OF_TIER)
+        yield TIER_UNKNOWN.at(event, f"tier {call.tier} allows no round; expected one of {known}")
+    proceed = call.round is not None and call.round <= cap
+    if as_number(fields.max_auto_rounds) != cap or call.proceed is not proceed:
+        yield DECISION_MISMATCH.at(
+            event,
+            f"for tier {call.tier}, round {fields.round}, the gate recorded cap "
+            f"{fields.max_auto_rounds} and proceed {call.proceed}; expected {cap} and {proceed}",
+        )
+    if fields.prompt_pack_found is False:
+        yield PROMPT_PACK_MISSING.at(event, f"the gate found no prompt pack for {call.persona}")
+
+
+def judge_review(run: GateRun, review: Review) -> Iterator[Problem]:
+    event, persona, number = review.event, review.persona, review.round
+    calls = run.calls.get((persona, number))
+    if not calls:
+        message = f"{persona} reviewed round {number}; expected a gate call for it first"
+        yield REVIEW_WITHOUT_GATE.at(event, message)
+    elif calls[-1].proceed is False:
+        message = f"{persona} reviewed round {number}, though entry {calls[-1].event.seq} said stop"
+        yield REVIEW_DESPITE_STOP.at(event, message)
+    if run.cap is not None and number > run.cap:
+        message = f"{persona} reviewed round {number}; tier {run.tier} allows {run.cap}"
+        yield ROUND_OVER_CAP.at(event, message)
+    if number > (due := run.highest_round.get(persona, 0) + 1):
+        yield ROUND_SKIPPED.at(event, f"{persona} reviewed round {number}; expected round {due}")
+    if earlier := run.reviews.get((persona, number)):
+        message = f"{persona} reviewed round {number} again, replacing entry {earlier.event.seq}"
+        yield REVIEW_REPEATED.at(event, message)
+    if review.severity != (band := band_of(review.score)):
+        message = f"{persona} marked the score {review.score} {review.severity}; expected {band}"
+        yield SCORE_SEVERITY_MISMATCH.at(event, message)
+    if run.exhausted:
+        message = f"{persona} reviewed after entry {run.exhausted.seq} ended the run as exhausted"
+        yield REVIEW_AFTER_EXHAUSTED.at(event, message)
+
+
+def judge_exhausted(run: GateRun, event: Event, final_round: object) -> Iterator[Problem]:
+    if run.exhausted:
+        fault = f"entry {run.exhausted.seq} had already said so"
+    elif run.converged:
+        fault = f"both personas passed round {run.last_round}"
+    elif not (run.cap and as_number(final_round) == run.last_round == run.cap):
+        fault = (
+            f"it names round {final_round}, the last round reviewed is {run.last_round}, and the "
+            f"cap is {run.cap}; expected all three equal, and at least 1"
+        )
+    else:
+        return
+    yield EXHAUSTED_UNFOUNDED.at(event, f"the run is declared exhausted, but {fault}")
+
+
+def judge_end(run: GateRun) -> Iterator[Problem]:
+    for calls in run.calls.values():
+        for call in calls:
+            if call.proceed is True and not call.answered:
+                message = f"the gate let {call.persona} start round {call.round}; no review follows"
+                yield REVIEW_MISSING.at(call.event, message)
+    lone = [
+        f"round {number} only by {persona}"
+        for persona, number in run.reviews
+        if any((other, number) not in run.reviews for other in PERSONAS)
+    ]
+    if lone:
+        yield PERSONA_MISSING.in_stream(run.stream, f"reviewed {', '.join(lone)}; expected both")
+    if run.outcome != "open":
+        return
+    if run.cap and run.last_round >= run.cap and len(run.last_reviews) == len(PERSONAS):
+        message = f"round {run.last_round} failed at the cap of {run.cap}; expected gate.exhausted"
+        yield EXHAUSTED_MISSING.in_stream(run.stream, message)
+    else:
+        message = f"the run stops in round {run.last_round}; expected both personas to pass"
+        yield UNFINISHED.in_stream(run.stream, message)

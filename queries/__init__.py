@@ -1,0 +1,1 @@
+"""SQL over verified history: the DuckDB cache and the reports."""
