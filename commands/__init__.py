@@ -1,0 +1,1 @@
+"""What people and agents do: the command line, workflow steps, importers and servers."""

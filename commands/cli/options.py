@@ -1,0 +1,45 @@
+"""Options that mean the same in every command, and the groups of `ledger --help`."""
+
+from typing import Annotated, Final
+
+import typer
+
+SET_UP: Final = "Set up"
+RECORD: Final = "Record"
+WORKFLOWS: Final = "Run a workflow"
+AUDIT: Final = "Audit"
+QUERY: Final = "Look and query"
+EVIDENCE: Final = "Give evidence"
+MAINTAIN: Final = "Maintain"
+PANELS: Final = (SET_UP, RECORD, WORKFLOWS, AUDIT, QUERY, EVIDENCE, MAINTAIN)
+
+As = Annotated[
+    str | None, typer.Option("--as", metavar="NAME", help="Who signs. Default: LEDGER_AS.")
+]
+AsOwner = Annotated[
+    str | None,
+    typer.Option("--as", metavar="NAME", help="The owner who signs. Default: the one held here."),
+]
+Json = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would happen; change nothing.")]
+Stream = Annotated[str | None, typer.Option("--stream", metavar="S", help="Only this stream.")]
+Reason = Annotated[str, typer.Option("--reason", metavar="TEXT", help="Why. It is recorded.")]
+Output = Annotated[
+    str | None, typer.Option("--output", "-o", metavar="FILE", help="Write to this file.")
+]
+Root = Annotated[
+    str | None, typer.Option("--root", metavar="KEY", help="Require this root key id.")
+]
+CheckpointFile = Annotated[
+    str | None,
+    typer.Option("--checkpoint", metavar="FILE", help="Require the history of this checkpoint."),
+]
+ExportArgument = Annotated[
+    str | None,
+    typer.Argument(
+        metavar="[FILE]", help="An export, or - for standard input. Default: the ledger."
+    ),
+]
+Passphrase = Annotated[
+    bool, typer.Option("--passphrase", help="Ask for a passphrase to lock the new key with.")
+]

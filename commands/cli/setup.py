@@ -1,0 +1,25 @@
+"""`ledger init`."""
+
+from typing import Annotated
+
+import typer
+
+from loop_ledger.commands import console
+from loop_ledger.commands.cli import options
+
+
+def register(app: typer.Typer) -> None:
+    app.command(rich_help_panel=options.SET_UP)(init)
+
+
+def init(
+    origin: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="The log's name in checkpoints, as example.com/team."),
+    ] = None,
+    passphrase: options.Passphrase = False,
+) -> None:
+    """Create a ledger in .ledger, with keys for owner, runtime and importer."""
+    from loop_ledger.commands.initializing import initialize
+
+    console.say(*initialize(origin=origin, lock_owner_key=passphrase))

@@ -1,0 +1,75 @@
+"""Output, and the one place where errors become messages and exit codes. Cheap to import."""
+
+import os
+import sys
+
+from ledger.errors import BrokenChainError, LedgerError
+from ledger.text import printable
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+INTERNAL_ERROR = 70
+# JSON escapes only the first 32 control characters. These can steer a terminal too.
+_UNSAFE_IN_JSON = "[\x7f-\x9f\u2028-\u202e\u2066-\u2069]"
+
+
+def write(content: bytes) -> None:
+    """Bytes for standard output, as they are. Unbuffered output may take them only in part."""
+    rest = memoryview(content)
+    while rest:
+        rest = rest[sys.stdout.buffer.write(rest) or 0 :]
+    sys.stdout.buffer.flush()
+
+
+def say(*lines: str) -> None:
+    """Lines for a person. Whatever recorded text they hold is shown, never obeyed."""
+    write("".join(printable(line) + "\n" for line in lines).encode())
+
+
+def say_json(value: object) -> None:
+    import msgspec
+
+    write(safe_json(msgspec.json.encode(value)) + b"\n")
+
+
+def safe_json(text: bytes) -> bytes:
+    if text.isascii() and b"\x7f" not in text:
+        return text
+    import re
+
+    return re.sub(_UNSAFE_IN_JSON, lambda m: f"\\u{ord(m[0]):04x}", text.decode()).encode()
+
+
+def warn(message: str) -> None:
+    print(f"ledger: {printable(message)}", file=sys.stderr, flush=True)
+
+
+def explain(error: LedgerError) -> str:
+    """An error's message, with the next step that all broken chains share."""
+    if isinstance(error, BrokenChainError) and not error.message.endswith("."):
+        return f"integrity is broken: {error.message}. Run `ledger verify` for the next step."
+    return error.message
+
+
+def exit_code_of(command: "Callable[[], int | None]") -> int:
+    """Run a command. Whatever goes wrong becomes one line on standard error."""
+    try:
+        return command() or 0
+    except LedgerError as error:
+        warn(explain(error))
+        return error.exit_code
+    except BrokenPipeError:  # As in `ledger log | head`.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except KeyboardInterrupt:
+        return 130
+    except OSError as error:
+        warn(f"{error}. Check the path, its permissions and free space, then retry.")
+        return 4
+    except Exception as error:
+        if os.environ.get("LEDGER_DEBUG"):
+            raise
+        warn(f"internal error: {error!r}. Please report it; LEDGER_DEBUG=1 shows where it arose.")
+        return INTERNAL_ERROR

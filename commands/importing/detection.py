@@ -1,0 +1,32 @@
+"""Finds the formats at a path and runs their importers."""
+
+from importlib import import_module
+from pathlib import Path
+
+from ledger.chain import Chain
+from ledger.errors import InputError
+from loop_ledger import commands
+from loop_ledger.commands.importing.job import Importer, ImportJob, ImportReport
+
+# A workflow's package offers an importer by defining `IMPORTER` in its `importer.py`.
+IMPORTERS: tuple[Importer, ...] = tuple(
+    import_module(f"{commands.__name__}.{file.parent.name}.importer").IMPORTER
+    for file in sorted(Path(commands.__path__[0]).glob("*/importer.py"))
+)
+
+
+def import_path(path: str, *, trust_unsigned: bool = False) -> ImportReport:
+    if not (source := Path(path).resolve()).exists():
+        raise InputError(f"there is nothing at {path}. Check the path.")
+    found = [(importer, places) for importer in IMPORTERS if (places := importer.find(source))]
+    if not found:
+        known = "; ".join(importer.description for importer in IMPORTERS)
+        raise InputError(
+            f"{path} holds no history that can be imported. Point at one of these: {known}. "
+            "For a ledger's export, use `ledger replay` or `ledger restore`."
+        )
+    with Chain() as chain:
+        job = ImportJob(chain, trust_unsigned=trust_unsigned)
+        for importer, places in found:
+            job.run(importer, places)
+    return job.report

@@ -1,0 +1,212 @@
+"""Verifies a ledger or an export against everything that the user knows from elsewhere."""
+
+import gc
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import BinaryIO
+
+import msgspec
+
+from ledger import anchors
+from ledger.chain import Chain
+from ledger.checkpoints import Checkpoint, parse_checkpoint
+from ledger.encodings import read_utf8
+from ledger.errors import BrokenChainError, InputError, UnsupportedError
+from ledger.exports import ExportFile
+from ledger.extracts import Extract, is_extract
+from ledger.location import require_folder
+from ledger.trust import Trust
+from ledger.verify import Collect, Verified, verify_chain
+from loop_ledger.commands.progress import progress
+from loop_ledger.projections.audit import History
+from loop_ledger.projections.replay import Replay, replay
+
+_MAX_NOTE = 1 << 20
+
+
+class Checks(msgspec.Struct, kw_only=True):
+    """What to verify, and against what. With no `file`, it is the local ledger."""
+
+    file: str | None = None
+    root: str | None = None
+    checkpoint: str | None = None  # A file name.
+    every_signature: bool = False
+    accept_restore: bool = False
+
+
+class Integrity(msgspec.Struct):
+    verified: Verified
+    checks: Checks
+    checkpoint_size: int | None = None
+    remembered_size: int | None = None  # How much of the ledger this user had verified before.
+
+    @property
+    def exit_code(self) -> int:
+        return self.verified.error.exit_code if self.verified.error else 0
+
+    def not_checked(self) -> list[str]:
+        notes = []
+        if self.checks.root is None and self.checks.checkpoint is None:
+            notes.append(
+                "The root key is not pinned (--root), so a ledger made afresh would pass"
+                + (" on another machine." if self.remembered_size else ".")
+            )
+        if self.verified.only_stream is not None:
+            notes.append(
+                "This is the export of one stream. It cannot show whether later entries of that "
+                "stream, or later revocations, were left out."
+            )
+        elif self.checkpoint_size is None:
+            seen = f" after entry {self.remembered_size}" if self.remembered_size else ""
+            notes.append(
+                f"There is no checkpoint (--checkpoint), so a cut tail{seen} would not show."
+            )
+        elif self.checkpoint_size < self.verified.size:
+            notes.append(
+                f"A cut after entry {self.checkpoint_size}, the checkpoint, would not show."
+            )
+        return notes
+
+    def summary(self) -> dict[str, object]:
+        """The object `integrity` of the JSON output."""
+        verified, error = self.verified, self.verified.error
+        return {
+            "ok": error is None,
+            "events": verified.size if verified.entries_held is None else verified.entries_held,
+            "head": verified.head,
+            "root_key": verified.trust.root_key or None,
+            "root_pinned": self.checks.root is not None,
+            "checkpoint_size": self.checkpoint_size,
+            "only_stream": verified.only_stream,
+            "not_checked": self.not_checked(),
+            "error": error and {"code": error.code, "seq": error.seq, "message": error.message},
+        }
+
+
+def verify(checks: Checks, collect: Collect | None = None) -> Integrity:
+    """Broken integrity is a result here, in `verified.error`, and is not raised."""
+    checkpoint = None if checks.checkpoint is None else read_checkpoint(checks.checkpoint)
+    if checks.file is None:
+        return _verify_ledger(checks, checkpoint, collect)
+    with open_export(checks.file) as export, progress("Verifying") as advance:
+        if is_extract(export):
+            verified = (extract := Extract(export)).verify(collect)
+            return _anchored(Integrity(verified, checks), checkpoint, own=extract.checkpoint)
+        verified = verify_chain(
+            export, collect=collect, every_signature=checks.every_signature, progress=advance
+        )
+    return _anchored(Integrity(verified, checks), checkpoint)
+
+
+def verify_intact(collect: Collect | None = None) -> Verified:
+    """Verify the local ledger for a command that cannot go on with a broken one."""
+    verified = verify(Checks(), collect).verified
+    verified.require_intact()
+    return verified
+
+
+def verify_and_replay(
+    checks: Checks, *, stream: str | None = None, until: int | str | None = None
+) -> tuple[Integrity, Replay]:
+    history = History()
+    with _collector_paused():
+        integrity = verify(checks, history.take)
+        if stream is not None and stream not in history.streams and not integrity.exit_code:
+            raise InputError(f"there is no stream {stream!r}. `ledger log` shows the streams.")
+        return integrity, replay(history, integrity.verified, stream=stream, until=until)
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A replay makes millions of objects and no cycles, so collecting would only cost time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
+
+
+def _verify_ledger(
+    checks: Checks, checkpoint: Checkpoint | None, collect: Collect | None
+) -> Integrity:
+    memory = anchors.HeadMemory(folder := require_folder())
+    known = None if checks.accept_restore else memory.recall()
+    try:
+        with Chain(folder) as chain, progress("Verifying", chain.reader.stored.size()) as advance:
+            verified = verify_chain(
+                chain.reader.stored,
+                collect=collect,
+                every_signature=checks.every_signature,
+                progress=advance,
+            )
+    except BrokenChainError as error:  # The store would not even open.
+        verified = Verified(size=0, head=None, trust=Trust(), error=error)
+    integrity = _anchored(Integrity(verified, checks), checkpoint, known=known)
+    if verified.error is None:
+        memory.remember(verified, even_if_shorter=checks.accept_restore)
+    return integrity
+
+
+def _anchored(
+    integrity: Integrity,
+    checkpoint: Checkpoint | None,
+    *,
+    known: anchors.KnownHead | None = None,
+    own: Checkpoint | None = None,
+) -> Integrity:
+    """Compare a chain with the outside. `own` is the checkpoint inside a stream's export."""
+    verified, root = integrity.verified, integrity.checks.root
+    try:
+        if root is not None and verified.size:
+            anchors.check_root(verified, root)
+        if verified.error is not None and not isinstance(verified.error, UnsupportedError):
+            return integrity
+        if verified.error is None and own is not None:
+            anchors.check_extract(own, checkpoint or own)
+            integrity.checkpoint_size = own.size
+        elif checkpoint and (verified.error is None or checkpoint.size <= verified.size):
+            anchors.check_checkpoint(verified, checkpoint)
+            integrity.checkpoint_size = checkpoint.size
+        if known and (verified.error is None or known.size <= verified.size):
+            anchors.check_known_head(verified, known)
+            integrity.remembered_size = known.size
+    except BrokenChainError as error:
+        verified.error, verified.position = error, None
+    return integrity
+
+
+def read_checkpoint(path: str) -> Checkpoint:
+    try:
+        return parse_checkpoint(read_note(path))
+    except ValueError as error:
+        message = f"{path} is not a checkpoint ({error}). Pass what `ledger checkpoint` printed."
+        raise InputError(message) from None
+
+
+def read_note(path: str) -> str:
+    """A checkpoint or proof, as it was before a shell or git changed its encoding or line ends."""
+    with open_input(path) as file:
+        text = read_utf8(file, _MAX_NOTE, f"{path} is too large for a checkpoint or a proof.")
+    return text.decode(errors="replace").replace("\r\n", "\n").rstrip("\n") + "\n"
+
+
+@contextmanager
+def open_export(path: str) -> Iterator[ExportFile]:
+    with ExitStack() as stack:
+        file = stack.enter_context(open_input(path))
+        if path == "-" or not file.seekable():  # A pipe can be read only once.
+            shutil.copyfileobj(file, file := stack.enter_context(tempfile.TemporaryFile()))
+        yield ExportFile(file)
+
+
+def open_input(path: str) -> BinaryIO:
+    try:
+        return open(sys.stdin.fileno(), "rb", closefd=False) if path == "-" else open(path, "rb")
+    except IsADirectoryError:
+        message = f"{path} is a folder. Name a file; to read another ledger, set LEDGER_DIR."
+        raise InputError(message) from None
+    except OSError as error:
+        raise InputError(f"cannot read {path} ({error.strerror}). Check the path.") from None
