@@ -1,0 +1,89 @@
+"""Scratch ledgers, interleaved timing, and results against their targets."""
+
+import os
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+LEDGER = str(Path(sys.executable).parent / "ledger")
+# BENCH_SCALE=0.1 gives a quick look. The targets are set for the full size.
+SCALE = float(os.environ.get("BENCH_SCALE", "1"))
+
+
+def scaled(count: int) -> int:
+    return max(1, int(count * SCALE))
+
+
+@dataclass
+class Result:
+    name: str
+    value: float
+    detail: str  # The measurements behind the value.
+    at_least: float | None = None
+    at_most: float | None = None
+
+    def __str__(self) -> str:
+        if self.at_least is not None:
+            target, met = f"at least {self.at_least:g}", self.value >= self.at_least
+        elif self.at_most is not None:
+            target, met = f"at most {self.at_most:g}", self.value <= self.at_most
+        else:
+            return f"| {self.name} | {self.value:.2f} | | {self.detail} |"
+        return f"| {self.name} | {self.value:.2f} | {target}{'' if met else ': MISSED'} | {self.detail} |"
+
+
+@dataclass
+class Run:
+    seconds: float
+    megabytes: float  # Peak resident memory.
+
+
+class Scratch:
+    """A folder with a ledger and keys of its own. The agents alice and bob are granted."""
+
+    def __init__(self, path: Path, *init_options: str) -> None:
+        self.path = path
+        self.folder = path / ".ledger"
+        self.env = os.environ | {"LEDGER_DIR": str(self.folder)}
+        path.mkdir(parents=True)
+        self.ledger("init", *init_options)
+        for name in ("alice", "bob"):
+            self.ledger("key", "add", name, "--role", "agent")
+
+    def ledger(self, *words: str, stdin: Path | None = None, codes: tuple[int, ...] = (0,)) -> Run:
+        return self.process(LEDGER, *words, stdin=stdin, codes=codes)
+
+    def python(self, source: str) -> Run:
+        return self.process(sys.executable, "-c", source)
+
+    def process(self, *words: str, stdin: Path | None = None, codes: tuple[int, ...] = (0,)) -> Run:
+        with open(stdin or os.devnull, "rb") as source:
+            started = time.perf_counter()
+            child = subprocess.Popen(
+                words, stdin=source, stdout=subprocess.DEVNULL, cwd=self.path, env=self.env
+            )
+            _, status, usage = os.wait4(child.pid, 0)
+            seconds = time.perf_counter() - started
+        child.returncode = os.waitstatus_to_exitcode(status)
+        if child.returncode not in codes:
+            raise SystemExit(f"{' '.join(words)} exited with {child.returncode}")
+        return Run(seconds, usage.ru_maxrss / 1024)
+
+
+def interleaved(rounds: int, **contenders: Callable[[], float]) -> dict[str, float]:
+    """The median of what each contender returns. They take turns, so drift hits all alike."""
+    samples: dict[str, list[float]] = {name: [] for name in contenders}
+    for _ in range(rounds):
+        for name, contender in contenders.items():
+            samples[name].append(contender())
+    return {name: statistics.median(values) for name, values in samples.items()}
+
+
+def seconds_of(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started

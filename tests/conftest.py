@@ -1,0 +1,41 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support import Project
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def isolated(tmp_path, monkeypatch):
+    """No test, and no process that it starts, can reach the user's own ledger, keys or settings."""
+    for name in list(os.environ):
+        if name.startswith(("LEDGER_", "XDG_", "OACP_", "PG", "PYTHONUNBUFFERED", "PYTHONDONT")):
+            monkeypatch.delenv(name)
+    for name in ("RUN_ID", "OKR_ID", "INTENT_THREAD_UUID", "PHASE", "REPO_PATH"):
+        monkeypatch.delenv(name, raising=False)
+    for folder in ("home", "project"):
+        (tmp_path / folder).mkdir()
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path / "project")
+
+
+@pytest.fixture
+def empty(tmp_path):
+    """The working directory, with no ledger in it."""
+    return Project(tmp_path / "project")
+
+
+@pytest.fixture
+def project(empty):
+    """A ledger in the working directory, with the agents alice and bob and the human hana."""
+    return empty.init(alice="agent", bob="agent", hana="human")

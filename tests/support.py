@@ -1,0 +1,125 @@
+"""Drives the real command, and builds histories for the folds."""
+
+import json
+import os
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from ledger import Ledger
+from ledger.chain import Chain
+from loop_ledger.commands.initializing import initialize
+from loop_ledger.commands.key_management import add_key
+from loop_ledger.projections.admission import TrustFacts
+from loop_ledger.projections.audit import audit_stream, problems_as_of
+from loop_ledger.projections.event import Event
+
+ROOT = Path(__file__).parent.parent
+LEDGER = str(Path(sys.executable).parent / "ledger")
+SHARED = ROOT.parent / "shared" / "fixtures"
+
+needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the full fixture sets are absent")
+
+
+def require(available, what):
+    """Skip without `what`, except in CI, which installs it and must run the test."""
+    if not available:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is not installed")
+
+
+@dataclass
+class Result:
+    code: int
+    stdout: bytes
+    err: str
+
+    @property
+    def out(self):
+        return self.stdout.decode()
+
+    @property
+    def json(self):
+        return json.loads(self.stdout)
+
+    @property
+    def json_lines(self):
+        return [json.loads(line) for line in self.stdout.splitlines()]
+
+
+@dataclass
+class Project:
+    path: Path
+
+    @property
+    def folder(self):
+        return self.path / ".ledger"
+
+    def init(self, **roles):
+        """Set up in this process, which is quicker than running the command for each key."""
+        initialize(origin=None, lock_owner_key=False)
+        return self.grant(**roles)
+
+    def grant(self, **roles):
+        with Chain(str(self.folder)) as chain:
+            for name, role in roles.items():
+                add_key(chain, name, role, owner="owner", public_key=None, locked=False)
+        return self
+
+    def run(self, *words, stdin=b"", code=0, env=None, cwd=None, **options):
+        """Run `ledger`, and check its exit code unless `code` is None."""
+        done = subprocess.run(
+            [LEDGER, *map(str, words)],
+            input=stdin.encode() if isinstance(stdin, str) else stdin,
+            capture_output=True,
+            cwd=cwd or self.path,
+            env=os.environ | {name: str(value) for name, value in (env or {}).items()},
+            timeout=120,
+            **options,
+        )
+        result = Result(done.returncode, done.stdout, done.stderr.decode())
+        assert "Traceback" not in result.err and "internal error" not in result.err, result.err
+        assert code is None or result.code == code, f"exit {result.code}\n{result.out}{result.err}"
+        return result
+
+    def emit(self, event_type, stream, actor, data=None, **options):
+        with Ledger.open(self.folder) as ledger:
+            return ledger.emit(event_type, stream=stream, actor=actor, data=data, **options)
+
+    def replay(self, *words, code=None):
+        return self.run("replay", "--json", *words, code=code).json
+
+    def log(self, *words):
+        return self.run("log", "--json", *words).json_lines
+
+
+ROLES = {"owner": "owner", "hana": "human", "runtime": "runtime", "importer": "importer"}
+
+
+def events(stream, *steps):
+    """Events from (actor, type, data) or (actor, type, data, time). Other names are agents."""
+    return [
+        Event(
+            seq=seq,
+            stream=stream,
+            version=seq,
+            type=event_type,
+            actor=actor,
+            role=ROLES.get(actor, "agent"),
+            key=f"key-of-{actor}",
+            occurred_at=at[0] if at else "2026-01-15T09:30:00.000000Z",
+            raw=json.dumps(data, separators=(",", ":")).encode(),
+        )
+        for seq, (actor, event_type, data, *at) in enumerate(steps, 1)
+    ]
+
+
+def audit(stream, *steps):
+    return audit_stream(stream, events(stream, *steps), TrustFacts())
+
+
+def raised(audited):
+    """The rule and seq of each problem that holds at the stream's own clock."""
+    return [(problem.rule, problem.seq) for problem in problems_as_of(audited, audited.clock or "")]
