@@ -33,7 +33,8 @@ class Result:
             target, met = f"at most {self.at_most:g}", self.value <= self.at_most
         else:
             return f"| {self.name} | {self.value:.2f} | | {self.detail} |"
-        return f"| {self.name} | {self.value:.2f} | {target}{'' if met else ': MISSED'} | {self.detail} |"
+        target += "" if met else ": MISSED"
+        return f"| {self.name} | {self.value:.2f} | {target} | {self.detail} |"
 
 
 @dataclass
