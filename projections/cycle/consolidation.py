@@ -1,0 +1,152 @@
+"""Merges the reviewers' findings, and gives each the id that it had in earlier cycles."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import chain, count
+
+import msgspec
+
+from ledger.vocabulary.cycle import Consolidated
+from loop_ledger.projections.cycle.locations import UNKNOWN_FILE, split_location
+from loop_ledger.projections.cycle.policy import CREATOR, RANK, category_of, role_order, route
+from loop_ledger.projections.cycle.state import Finding, Run, Verdict
+
+_WORDS = re.compile(r"[a-z0-9]{3,}").findall
+_ID = re.compile(r"(.+?):([^:]+?)(?::[0-9]+)?", re.DOTALL).fullmatch
+_UNNUMBERED = 10**18  # Sorts an id of someone else's making after all of ours.
+
+# What similarity looks at: the words as bits, how many there are, and the line.
+_Print = tuple[int, int, int | None]
+
+
+def consolidate(run: Run, verdicts: Iterable[Verdict]) -> list[Finding]:
+    """The findings of the cycle that follows `run.cycles`."""
+    kinds: dict[tuple[str, str], list[Finding]] = {}
+    for verdict in sorted(verdicts, key=lambda verdict: role_order(verdict.role)):
+        role = verdict.role
+        for given in verdict.findings:
+            file, line = split_location(given.location)
+            category, text = category_of(given.category, role), given.description
+            target = route(role, category, text, given.fix)
+            finding = Finding("", file, line, category, given.severity, [role], text, target)
+            kinds.setdefault((file, category), []).append(finding)
+    findings: list[Finding] = []
+    taken: set[str] = set()
+    for kind, members in kinds.items():
+        groups = _merge(members) if len(members) > 1 else members
+        _name(groups, run.seen.get(kind, {}), len(run.cycles), taken)
+        findings += groups
+    return sorted(findings, key=_file_order)
+
+
+def as_listed(listed: list[Consolidated]) -> list[Finding]:
+    """A findings file's entries, with their ids as recorded. Of a repeated id the gravest stays."""
+    findings = []
+    for entry in listed:
+        file, category = entry.file, entry.category
+        if not (file and category) and (parts := _ID(entry.id)):
+            file, category = file or parts[1], category or parts[2]
+        findings.append(
+            Finding(
+                entry.id,
+                file or UNKNOWN_FILE,
+                entry.line,
+                (category or "").lower(),
+                entry.severity.upper(),
+                entry.source,
+                entry.description,
+                entry.routes_to,
+            )
+        )
+    unique: dict[str, Finding] = {}
+    for finding in sorted(findings, key=_file_order):
+        unique.setdefault(finding.id, finding)
+    return list(unique.values())
+
+
+def as_entry(finding: Finding) -> dict[str, object]:
+    """A finding as the findings file lists it."""
+    fields = msgspec.structs.asdict(finding)
+    del fields["life"]
+    return fields
+
+
+def _file_order(finding: Finding) -> tuple[int, str]:
+    return RANK[finding.severity], finding.id
+
+
+def _prints(findings: list[Finding]) -> list[_Print]:
+    """Every pair is compared, so words become bits. One that only occurs once needs none."""
+    sets = [set(_WORDS(finding.description.lower())) for finding in findings]
+    shared = (word for word, times in Counter(chain(*sets)).items() if times > 1)
+    bit = {word: 1 << place for place, word in enumerate(shared)}
+    return [
+        (sum([bit[word] for word in words if word in bit]), len(words), finding.line)
+        for words, finding in zip(sets, findings, strict=True)
+    ]
+
+
+def _similar(one: _Print, others: list[_Print]) -> Iterator[tuple[int, float]]:
+    """The place and Jaccard index of each of `others` that is similar to `one`."""
+    bits, size, line = one
+    for place, (other_bits, other_size, other_line) in enumerate(others):
+        shared = (bits & other_bits).bit_count()
+        if 5 * shared >= (both := size + other_size) and (
+            3 * shared >= both or (line is not None and line == other_line)
+        ):
+            yield place, shared / (both - shared) if both else 1.0
+
+
+def _merge(members: list[Finding]) -> list[Finding]:
+    groups: list[Finding] = []
+    firsts: list[_Print] = []
+    for member, own in zip(members, _prints(members), strict=True):
+        if (match := next(_similar(own, firsts), None)) is None:
+            groups.append(member)
+            firsts.append(own)
+            continue
+        group = groups[match[0]]
+        if RANK[member.severity] < RANK[group.severity]:
+            group.severity, group.line = member.severity, member.line
+            group.description = member.description
+        if member.source[0] not in group.source:
+            group.source += member.source
+        if member.routes_to == CREATOR:
+            group.routes_to = CREATOR
+    return groups
+
+
+def _name(
+    groups: list[Finding], seen: dict[str, tuple[Finding, int]], last_cycle: int, taken: set[str]
+) -> None:
+    base = f"{groups[0].file}:{groups[0].category}"
+    earlier = sorted(seen.values(), key=lambda known: (_number(known[0].id, base), known[0].id))
+    if earlier:
+        prints = _prints(groups + [finding for finding, _ in earlier])
+        known = prints[len(groups) :]
+        pairs = [
+            (-index, -earlier[place][1], place, number)
+            for number in range(len(groups))
+            for place, index in _similar(prints[number], known)
+        ]
+        for _, _, place, number in sorted(pairs):
+            if not groups[number].id and (id := earlier[place][0].id) not in taken:
+                groups[number].id = id
+                taken.add(id)
+    candidates = chain(
+        (finding.id for finding, cycle in earlier if cycle == last_cycle),
+        (base,),
+        (f"{base}:{number}" for number in count(2)),
+    )
+    for group in groups:
+        if not group.id:
+            group.id = next(id for id in candidates if id not in taken)
+            taken.add(group.id)
+
+
+def _number(id: str, base: str) -> int:
+    if id == base:
+        return 1
+    suffix = id.removeprefix(base + ":")
+    return int(suffix) if suffix.isdecimal() and len(suffix) < 18 else _UNNUMBERED

@@ -1,0 +1,192 @@
+"""Compares what a cycle recorded with what the rules give. Problems stand at its boundary."""
+
+from collections.abc import Iterator
+
+from ledger.vocabulary.cycle import ClaimedConvergence
+from loop_ledger.projections.cycle import policy
+from loop_ledger.projections.cycle.decision import ACTION_OF_STATUS, lack_of_approval, listing
+from loop_ledger.projections.cycle.locations import UNKNOWN_FILE, split_location
+from loop_ledger.projections.cycle.policy import CRITICAL, GUARDIAN, INFO
+from loop_ledger.projections.cycle.state import Convergence, Cycle, Run
+from loop_ledger.projections.problems import VIOLATION, WARNING, Problem, Rule
+
+DECISION_MISMATCH = Rule("cycle.decision-mismatch", VIOLATION)
+EXIT_CONDITION_MISMATCH = Rule("cycle.exit-condition-mismatch", VIOLATION)
+MERGE_WITH_CRITICAL = Rule("cycle.merge-with-critical", VIOLATION)
+MERGE_WITHOUT_APPROVAL = Rule("cycle.merge-without-approval", VIOLATION)
+CONVERGENCE_MISMATCH = Rule("cycle.convergence-mismatch", VIOLATION)
+BREAK_MISSED = Rule("cycle.break-missed", VIOLATION)
+BREAK_UNFOUNDED = Rule("cycle.break-unfounded", VIOLATION)
+CRITICAL_DROPPED = Rule("cycle.critical-dropped", VIOLATION)
+CONTINUED_AFTER_STOP = Rule("cycle.continued-after-stop", VIOLATION)
+OVER_LIMIT = Rule("cycle.over-limit", VIOLATION)
+NUMBER_MISMATCH = Rule("cycle.number-mismatch", VIOLATION)
+STATUS_MISMATCH = Rule("cycle.status-mismatch", VIOLATION)
+ROLE_NOT_HELD = Rule("cycle.role-not-held", VIOLATION)
+COUNT_MISMATCH = Rule("cycle.count-mismatch", WARNING)
+CYCLES_OPEN_MISMATCH = Rule("cycle.cycles-open-mismatch", WARNING)
+ROUTE_MISMATCH = Rule("cycle.route-mismatch", WARNING)
+UNGATED_FINDING = Rule("cycle.ungated-finding", WARNING)
+REVIEWER_MISSING = Rule("cycle.reviewer-missing", WARNING)
+REJECTED_WITHOUT_CRITICAL = Rule("cycle.rejected-without-critical", WARNING)
+BREAK_BLOCKS_APPROVAL = Rule("cycle.break-blocks-approval", WARNING)
+INCOMPLETE_RECORD = Rule("cycle.incomplete-record", WARNING)
+
+_Faults = Iterator[tuple[Rule, str]]
+_KNOWN_WORDS = {"status": tuple(ACTION_OF_STATUS), "action": tuple(ACTION_OF_STATUS.values())}
+
+
+def judge_cycle(run: Run, cycle: Cycle) -> list[Problem]:
+    """`run` stands as it did before `cycle`."""
+    return [
+        rule.at(cycle.event, f"cycle {cycle.number} {fault}")
+        for faults in (
+            _decision(cycle),
+            _place(run, cycle),
+            _break(cycle),
+            _figures(cycle),
+            _findings_file(cycle),
+            _reviews(run, cycle),
+        )
+        for rule, fault in faults
+    ]
+
+
+def judge_status(run: Run, statuses: list[str | None]) -> Iterator[Problem]:
+    """`statuses` are those that the run's own events and the index of runs give."""
+    claimed = next((status for status in statuses if status in policy.MERGED_STATUSES), None)
+    if claimed and run.cycles and (last := run.cycles[-1]).recorded_decision not in (None, "merge"):
+        message = f"the run's status is {claimed}, but its last cycle recorded"
+        yield STATUS_MISMATCH.at(last.event, f"{message} {last.recorded_decision}; expected merge")
+
+
+def _decision(cycle: Cycle) -> _Faults:
+    derived, decision = cycle.derived, cycle.recorded_decision
+    if decision not in (None, derived.decision):
+        fault = f"recorded {decision}; the rules give {derived.decision} ({derived.reason})"
+        yield DECISION_MISMATCH, fault
+    condition = cycle.recorded.exit_condition
+    if condition != derived.exit_condition and condition in policy.EXIT_CONDITIONS:
+        fault = f"recorded the exit condition {condition}; the rules give {derived.exit_condition}"
+        yield EXIT_CONDITION_MISMATCH, fault
+    if decision == "merge":
+        if critical := [f.id for f in derived.findings if f.severity == CRITICAL]:
+            yield MERGE_WITH_CRITICAL, f"recorded merge with a CRITICAL open: {listing(critical)}"
+        if faults := lack_of_approval(cycle.record):
+            yield MERGE_WITHOUT_APPROVAL, f"recorded merge, though {', and '.join(faults)}"
+    lacking = ["no findings file"] * (cycle.record.listed is None)
+    if lacking := lacking + ["no readable decision"] * (decision is None):
+        yield INCOMPLETE_RECORD, f"has {' and '.join(lacking)}"
+
+
+def _place(run: Run, cycle: Cycle) -> _Faults:
+    before = run.cycles[-1].recorded_decision if run.cycles else None
+    if before in ("stop", "merge"):
+        yield CONTINUED_AFTER_STOP, f"follows a {before}; expected the run to end there"
+    if cycle.number > run.max_cycles and before != "escalate":
+        yield OVER_LIMIT, f"is past the limit of {run.max_cycles}"
+    if cycle.recorded.cycle not in (None, cycle.number):
+        yield NUMBER_MISMATCH, f"is recorded as cycle {cycle.recorded.cycle:g}"
+
+
+def _break(cycle: Cycle) -> _Faults:
+    derived, record = cycle.derived, cycle.record
+    if record.break_event is None:
+        if derived.triggers:
+            yield BREAK_MISSED, f"recorded no break; the rules give a {derived.reason}"
+    elif not derived.triggers:
+        yield BREAK_UNFOUNDED, "recorded a break, but no trigger holds"
+    elif record.break_type in ("hard", "soft") and record.break_type != derived.break_type:
+        fault = f"recorded a {record.break_type} break; the rules give a {derived.reason}"
+        yield BREAK_UNFOUNDED, fault
+    if derived.break_type == "soft" and derived.approvable:
+        yield BREAK_BLOCKS_APPROVAL, f"was approved, and is stopped by a {derived.reason}"
+
+
+def _figures(cycle: Cycle) -> _Faults:
+    recorded = cycle.recorded
+    wrong = [
+        f"{name} {claimed:g} (expected {count})"
+        for name, count in cycle.derived.counts.items()
+        if (claimed := getattr(recorded, name)) not in (None, count)
+    ]
+    if wrong:
+        yield COUNT_MISMATCH, f"counted {', '.join(wrong)}"
+    if derived := cycle.derived.convergence:
+        claims = (cycle.record.convergence, recorded.convergence)
+        if wrong := [fault for claim in claims for fault in _differences(claim, derived)]:
+            yield CONVERGENCE_MISMATCH, f"recorded {', '.join(dict.fromkeys(wrong))}"
+
+
+def _differences(claim: ClaimedConvergence | float | None, derived: Convergence) -> Iterator[str]:
+    if claim is None:
+        return
+    if not isinstance(claim, ClaimedConvergence):
+        claim = ClaimedConvergence(claim)
+    for name in claim.__struct_fields__:
+        claimed, expected = getattr(claim, name), getattr(derived, name)
+        if claimed not in (None, expected) and claimed in _KNOWN_WORDS.get(name, (claimed,)):
+            shown = claimed if isinstance(claimed, str) else f"{claimed:g}"
+            yield f"{name} {shown} (expected {expected})"
+
+
+def _findings_file(cycle: Cycle) -> _Faults:
+    if (listed := cycle.record.listed) is None:
+        return
+    findings = cycle.derived.findings
+    kept = {(f.file, f.category) for f in findings if f.severity == CRITICAL}
+    dropped = [
+        f"{verdict.role}'s in {file} ({category})"
+        for verdict in cycle.record.verdicts.values()
+        for given in verdict.findings
+        if given.severity == CRITICAL
+        and (category := (given.category or "").strip().lower())
+        and (file := split_location(given.location)[0]) != UNKNOWN_FILE
+        and (file, category) not in kept
+    ]
+    if dropped:
+        yield CRITICAL_DROPPED, f"left a CRITICAL out of its findings: {listing(dropped)}"
+    ages = {finding.id: finding.cycles_open for finding in findings}
+    misaged = [
+        f"{entry.cycles_open:g} for {entry.id} (expected {ages[entry.id]})"
+        for entry in listed
+        if entry.cycles_open not in (None, ages[entry.id])
+    ]
+    if misaged:
+        yield CYCLES_OPEN_MISMATCH, f"gives cycles_open {listing(misaged)}"
+    misrouted = [
+        f"{finding.id} to {finding.routes_to} (expected {expected})"
+        for finding in findings
+        if len(finding.source) == 1
+        and (expected := policy.FIXED_ROUTES.get((finding.source[0], finding.category)))
+        and finding.routes_to != expected
+        and finding.routes_to in (policy.CREATOR, policy.MAKER)
+    ]
+    if misrouted:
+        yield ROUTE_MISMATCH, f"routes {listing(misrouted)}"
+
+
+def _reviews(run: Run, cycle: Cycle) -> _Faults:
+    verdicts = cycle.record.verdicts
+    ungated = [
+        f"{role}'s {'is unreadable' if review.unreadable else 'has a finding without evidence'}"
+        for role, (_, review) in sorted(cycle.record.reviews.items())
+        if review.unreadable or review.ungated
+    ]
+    if ungated:
+        yield UNGATED_FINDING, f"has a review that did not pass the gate: {listing(ungated)}"
+    if missing := [role for role in _reviewers_due(run, cycle) if role not in verdicts]:
+        yield REVIEWER_MISSING, f"has no verdict from {', '.join(missing)}"
+    against = [role for role, verdict in verdicts.items() if not verdict.approves]
+    if against and not any(f.severity == CRITICAL for f in cycle.derived.findings):
+        yield REJECTED_WITHOUT_CRITICAL, f"has no CRITICAL, yet {listing(against)} did not approve"
+
+
+def _reviewers_due(run: Run, cycle: Cycle) -> tuple[str, ...]:
+    if run.escalated:
+        return policy.REVIEWERS_OF["standard"]
+    guardian = cycle.record.verdicts.get(GUARDIAN)
+    is_clean = guardian and all(finding.severity == INFO for finding in guardian.findings)
+    if is_clean and (run.workflow, cycle.number) != ("thorough", 1):
+        return (GUARDIAN,)
+    return policy.REVIEWERS_OF.get(run.workflow or "", (GUARDIAN,))
