@@ -1,0 +1,75 @@
+"""`ledger sql`, and the options that `ledger report` shares with it."""
+
+import sys
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from ledger.errors import InputError
+from loop_ledger.commands import console
+from loop_ledger.commands.cli import options
+from loop_ledger.queries.limits import DEFAULT_MEMORY, DEFAULT_SECONDS, Limits
+
+
+class Form(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+    CSV = "csv"
+    MARKDOWN = "markdown"
+
+
+Format = Annotated[Form, typer.Option("--format", case_sensitive=False, help="How to print rows.")]
+Parameters = Annotated[
+    list[str] | None,
+    typer.Option("--param", metavar="NAME=VALUE", help="The value of $NAME. May be repeated."),
+]
+Export = Annotated[
+    str | None, typer.Option("--export", metavar="FILE", help="Read an export, not the ledger.")
+]
+Fresh = Annotated[bool, typer.Option("--fresh", help="Verify everything, and rebuild the cache.")]
+Timeout = Annotated[float, typer.Option("--timeout", metavar="SECONDS", help="The time limit.")]
+Memory = Annotated[str, typer.Option("--memory", metavar="SIZE", help="The memory limit.")]
+
+
+def register(app: typer.Typer) -> None:
+    app.command(rich_help_panel=options.QUERY)(sql)
+
+
+def sql(
+    query: Annotated[
+        str | None, typer.Argument(metavar="[SQL]", help="One query. Default: standard input.")
+    ] = None,
+    file: Annotated[
+        str | None, typer.Option("--file", "-f", metavar="FILE", help="Read the query from here.")
+    ] = None,
+    schema: Annotated[bool, typer.Option("--schema", help="List the tables and columns.")] = False,
+    form: Format = Form.TABLE,
+    parameters: Parameters = None,
+    export: Export = None,
+    fresh: Fresh = False,
+    timeout: Timeout = DEFAULT_SECONDS,
+    memory: Memory = DEFAULT_MEMORY,
+) -> None:
+    """Run one read-only query over the verified history.
+
+    For example: ledger sql "SELECT type, count(*) FROM events GROUP BY type"
+    """
+    from loop_ledger.commands.reporting import answers, inputs
+
+    if (query is not None) + (file is not None) + schema > 1:
+        raise InputError("give only one of a query, --file and --schema.")
+    if schema and form is Form.TABLE:
+        return console.say(*answers.schema_lines())
+    if schema:
+        return answers.show(answers.schema_answer(), form)
+    if query is None or query == "-":
+        if (file or "-") == "-" == export:
+            raise InputError("standard input can hold the query or the export. Put one in a file.")
+        if query is None and file is None and sys.stdin.isatty():
+            raise InputError('give a query, as in `ledger sql "FROM events"`, or see --schema.')
+        query = inputs.read_sql(file or "-")
+    values = inputs.parse_parameters(parameters or [])
+    question = answers.Question(query, values, Limits(timeout, memory), export=export, fresh=fresh)
+    with answers.answer(question) as result:
+        return answers.show(result, form)

@@ -1,0 +1,1 @@
+"""Answers questions: SQL, the reports, the audit page and the Parquet export."""

@@ -1,0 +1,88 @@
+"""One private DuckDB instance, and where its tables lie.
+
+stored   the cache file, or a database in memory
+tail     in memory: entries newer than a read-only `stored`, and their streams folded again
+memory   the views that users see, which join the two
+"""
+
+import os
+from typing import Self
+
+import duckdb
+
+from loop_ledger.queries import schema
+from loop_ledger.queries.table import Row, definition_of, literal
+
+
+class Database:
+    def __init__(self, path: str = ":memory:", *, read_only: bool = False) -> None:
+        self.read_only = read_only
+        self._in_tail: set[type[Row]] = set()
+        self.connection = duckdb.connect(
+            config={
+                "autoinstall_known_extensions": False,
+                "autoload_known_extensions": False,
+                "python_enable_replacements": False,
+                "temp_directory": "",
+            }
+        )
+        try:
+            self.connection.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false")
+            self.attach(path, "stored", read_only=read_only)
+        except BaseException:
+            self.close()
+            raise
+
+    def attach(self, path: str, name: str, *, read_only: bool = False) -> None:
+        mode = "READ_ONLY" if read_only else "READ_WRITE"
+        self.connection.execute(f"ATTACH {literal(path)} AS {name} (TYPE duckdb, {mode})")
+
+    def spill_into(self, folder: str, memory_limit: str | None) -> None:
+        self.connection.execute("SET temp_directory = ?", [os.path.join(folder, "spill")])
+        if memory_limit:
+            self.connection.execute("SET memory_limit = ?", [memory_limit])
+
+    def create_tables(self) -> None:
+        for table in schema.TABLES:
+            self.connection.execute(definition_of(table, "stored"))
+        self.connection.execute("CREATE TABLE stored.bookmark AS SELECT NULL::BLOB AS content")
+
+    def open_tail(self) -> None:
+        self.attach(":memory:", "tail")
+        self.connection.execute("; ".join(definition_of(t, "tail") for t in schema.TABLES))
+
+    def destination(self, table: type[Row]) -> str:
+        """The SQL table that takes new rows."""
+        if not self.read_only:
+            return f"stored.{table.TABLE}"
+        self._in_tail.add(table)
+        return f"tail.{table.TABLE}"
+
+    def content(self, table: type[Row]) -> str:
+        """All the rows of a table as they stand now, as SQL for a FROM clause."""
+        rows = f"FROM stored.{table.TABLE}"
+        if table is not schema.Event and schema.Stream in self._in_tail:
+            rows += " ANTI JOIN tail.streams USING (stream)"
+        if table in self._in_tail:
+            rows += f" UNION ALL FROM tail.{table.TABLE}"
+        return f"({rows})"
+
+    def create_views(self) -> None:
+        clock = f"(SELECT max(clock) FROM {self.content(schema.Stream)})"
+        views = []
+        for table in schema.TABLES:
+            columns = ", ".join(f'"{name}"' for name in schema.public_columns(table))
+            holds = f" WHERE due IS NULL OR due < {clock}" if table is schema.Problem else ""
+            views.append(
+                f"CREATE VIEW {table.TABLE} AS SELECT {columns} FROM {self.content(table)}{holds}"
+            )
+        self.connection.execute("; ".join(views))
+
+    def close(self) -> None:
+        self.connection.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()

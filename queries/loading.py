@@ -1,0 +1,85 @@
+"""Bulk inserts. Rows travel as a few long strings, which DuckDB splits on a second thread."""
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Self
+
+import msgspec
+from duckdb import DuckDBPyConnection
+from msgspec.structs import astuple
+
+from ledger.format import Entry
+from loop_ledger.queries import schema
+from loop_ledger.queries.duplicate_keys import last_keys_only
+from loop_ledger.queries.table import Row, columns_of
+
+_BATCH_ROWS = 16_384
+_BATCH_CHARACTERS = 16 << 20
+# No verified header or data holds a raw control character, so these two need no escaping.
+_SPLIT_EVENTS = (
+    "SELECT f[1], f[2], f[3], f[4], f[5], f[6], f[7], f[8], f[9], f[10], f[11], nullif(f[12], '') "
+    "FROM (SELECT string_split(unnest(string_split(?, chr(10))), chr(9)) AS f)"
+)
+
+
+class Loader:
+    """One transaction of inserts. `destination` names the SQL table that takes a kind of row."""
+
+    def __init__(
+        self, connection: DuckDBPyConnection, destination: Callable[[type[Row]], str]
+    ) -> None:
+        self._cursor = connection.cursor()
+        self._destination = destination
+        self._worker = ThreadPoolExecutor(1)
+        self._running: Future[object] = self._worker.submit(self._cursor.begin)
+        self._lines: list[str] = []
+        self._characters = 0
+        self._rows: dict[type[Row], list[Row]] = {}
+
+    def add_entries(self, entries: list[Entry]) -> None:
+        lines = [
+            f"{(h := entry.header).seq}\t{h.recorded_at}\t{h.occurred_at}\t{h.stream}\t"
+            f"{h.version}\t{h.type}\t{h.actor}\t{entry.role}\t{h.key}\t{h.id}\t{entry.hash}\t"
+            f"{last_keys_only(entry.data) if entry.data else ''}"
+            for entry in entries
+        ]
+        self._lines += lines
+        self._characters += sum(map(len, lines))
+        if len(self._lines) >= _BATCH_ROWS or self._characters >= _BATCH_CHARACTERS:
+            self._send_entries()
+
+    def add_rows(self, rows: Iterable[Row]) -> None:
+        for row in rows:
+            if (batch := self._rows.get(type(row))) is None:
+                batch = self._rows[type(row)] = []
+            batch.append(row)
+            if len(batch) >= _BATCH_ROWS:
+                self._send_rows(type(row))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        with self._cursor, self._worker:
+            if failure is None:
+                self._send_entries()
+                for table in list(self._rows):
+                    self._send_rows(table)
+                self._running.result()
+                self._cursor.commit()
+
+    def _send_entries(self) -> None:
+        if self._lines:
+            self._send(schema.Event, _SPLIT_EVENTS, ["\n".join(self._lines)])
+            self._lines, self._characters = [], 0
+
+    def _send_rows(self, table: type[Row]) -> None:
+        columns = zip(*map(astuple, self._rows.pop(table)), strict=True)
+        arrays = [f"unnest(from_json(?, '[\"{kind}\"]'))" for kind in columns_of(table).values()]
+        texts = [msgspec.json.encode(column).decode() for column in columns]
+        self._send(table, "SELECT " + ", ".join(arrays), texts)
+
+    def _send(self, table: type[Row], select: str, texts: list[str]) -> None:
+        self._running.result()  # One batch loads while the next is made, which bounds memory.
+        statement = f"INSERT INTO {self._destination(table)} {select}"
+        self._running = self._worker.submit(self._cursor.execute, statement, texts)

@@ -1,0 +1,26 @@
+"""Turns the audit of one stream into rows. Nothing here judges: the folds have done that."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from ledger.trust import TRUST_STREAM, Trust
+from loop_ledger.projections.audit import StreamAudit
+from loop_ledger.projections.event import Event
+from loop_ledger.queries.rows import common, gate
+from loop_ledger.queries.table import Row
+
+_OF_STATE: dict[str, Callable[[Any, list[Event]], Iterator[Row]]] = {"gates": gate.rows}
+_OF_EVENT: dict[str, Callable[[Event], Iterator[Row]]] = common.OF_EVENT | gate.OF_EVENT
+
+
+def rows_of(audit: StreamAudit, events: list[Event], trust: Trust) -> Iterator[Row]:
+    yield from common.stream_rows(audit, events)
+    yield from common.problem_rows(audit, events)
+    if audit.stream == TRUST_STREAM:
+        yield from common.key_rows(trust, events)
+    for event in events:
+        if event.raw is not None and (rows := _OF_EVENT.get(event.type)):
+            yield from rows(event)
+    for workflow, state in audit.states.items():
+        if workflow in _OF_STATE:
+            yield from _OF_STATE[workflow](state, events)

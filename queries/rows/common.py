@@ -1,0 +1,122 @@
+"""Rows that belong to no one workflow."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import msgspec
+
+from ledger.trust import TRUST_STREAM, Trust
+from ledger.vocabulary.common import ArchiveStored, MessageSent, SkillCall, VerdictGiven
+from loop_ledger.projections.audit import StreamAudit
+from loop_ledger.projections.event import Event
+from loop_ledger.queries import schema
+from loop_ledger.queries.table import Row, Time
+
+
+class _Call(msgspec.Struct, gc=False):
+    """Untyped, so that one odd field in an imported call does not hide the call."""
+
+    skill: Any = None
+    ok: Any = None
+    duration_ms: Any = None
+    reason: Any = None
+    model: Any = None
+    cost_usd: Any = None
+
+
+def time_of(event: Event) -> Time:
+    return Time(event.occurred_at)
+
+
+def opening(event: Event) -> tuple[int, str, Time]:
+    """The three columns with which most tables begin."""
+    return event.seq, event.stream, event.occurred_at  # type: ignore[return-value]
+
+
+def span(events: list[Event]) -> tuple[int, str, Time, Time]:
+    """The first seq, the stream, and the earliest and latest time."""
+    times = [event.occurred_at for event in events]
+    return events[0].seq, events[0].stream, Time(min(times)), Time(max(times))
+
+
+def stream_rows(audit: StreamAudit, events: list[Event]) -> Iterator[Row]:
+    parts = [events]
+    if audit.stream == TRUST_STREAM:  # It is audited together with its waivers.
+        parts = [[e for e in events if e.stream == name] for name in {e.stream for e in events}]
+    for part in parts:
+        yield schema.Stream(*span(part), part[-1].seq, len(part), audit.clock)
+
+
+def problem_rows(audit: StreamAudit, events: list[Event]) -> Iterator[Row]:
+    times = {event.seq: time_of(event) for event in events} if audit.problems else {}
+    for problem in audit.problems:
+        yield schema.Problem(
+            problem.seq,
+            problem.stream,
+            times.get(problem.seq or 0) or time_of(events[-1]),
+            problem.rule,
+            problem.severity,
+            problem.message,
+            problem.waived_by is not None,
+            problem.waived_by,
+            problem.due,
+        )
+
+
+def key_rows(trust: Trust, events: list[Event]) -> Iterator[Row]:
+    times = {event.seq: time_of(event) for event in events}
+    for grant in trust.grants.values():
+        yield schema.Key(
+            grant.granted_seq,
+            TRUST_STREAM,
+            times[grant.granted_seq],
+            grant.key,
+            grant.name,
+            grant.role,
+            grant.revoked_seq,
+            times.get(grant.revoked_seq or 0),
+            grant.revoke_reason,
+            grant.suspect_since,
+        )
+
+
+def _skill_call(event: Event) -> Iterator[Row]:
+    if (call := event.read(_Call)) and type(call.skill) is str:
+        sender = event.sender
+        yield schema.SkillCall(
+            *opening(event),
+            sender,
+            event.sender_role,
+            call.skill,
+            call.ok if type(call.ok) is bool else None,
+            call.duration_ms,
+            call.reason,
+        )
+        if type(call.cost_usd) in (int, float):
+            yield schema.Cost(*opening(event), event.type, sender, call.model, call.cost_usd)
+
+
+def _message(event: Event) -> Iterator[Row]:
+    if sent := event.read(MessageSent):
+        to = [sent.to] if isinstance(sent.to, str) else sent.to
+        yield schema.Message(*opening(event), event.type, event.sender, to, sent.kind, sent.subject)
+
+
+def _verdict(event: Event) -> Iterator[Row]:
+    if given := event.read(VerdictGiven):
+        yield schema.Verdict(
+            *opening(event), event.type, event.sender, given.verdict, given.subject, given.score
+        )
+
+
+def _archive(event: Event) -> Iterator[Row]:
+    if stored := event.read(ArchiveStored):
+        yield schema.Archive(*opening(event), event.type, event.sender, stored.path, stored.sha256)
+
+
+OF_EVENT: dict[str, Callable[[Event], Iterator[Row]]] = {
+    SkillCall.TYPE: _skill_call,
+    MessageSent.TYPE: _message,
+    VerdictGiven.TYPE: _verdict,
+    ArchiveStored.TYPE: _archive,
+}

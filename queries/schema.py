@@ -1,0 +1,200 @@
+"""The tables. docs/sql.md describes each column, and a test keeps the two in step."""
+
+from typing import Final
+
+from loop_ledger.queries.table import Json, Row, Time, columns_of
+
+
+class Event(Row):
+    """One entry of the chain."""
+
+    TABLE = "events"
+
+    seq: int
+    recorded_at: Time
+    occurred_at: Time
+    stream: str
+    version: int
+    type: str
+    actor: str
+    role: str
+    key: str
+    id: str
+    hash: str
+    data: Json | None
+
+
+class SkillCall(Row):
+    """One call of a skill or tool."""
+
+    TABLE = "skill_calls"
+
+    seq: int
+    stream: str
+    occurred_at: Time
+    sender: str
+    role: str
+    skill: str
+    ok: bool | None
+    duration_ms: float | None
+    reason: str | None
+
+
+class Message(Row):
+    """One message between agents, plain or in a review loop."""
+
+    TABLE = "messages"
+
+    seq: int
+    stream: str
+    occurred_at: Time
+    type: str
+    sender: str
+    recipients: list[str]
+    kind: str | None
+    subject: str | None
+
+
+class Verdict(Row):
+    """One verdict, plain or in any workflow."""
+
+    TABLE = "verdicts"
+
+    seq: int
+    stream: str
+    occurred_at: Time
+    type: str
+    sender: str
+    verdict: str
+    subject: str | None
+    score: float | None
+
+
+class Archive(Row):
+    """One act of archiving, plain or in any workflow."""
+
+    TABLE = "archives"
+
+    seq: int
+    stream: str
+    occurred_at: Time
+    type: str
+    sender: str
+    path: str
+    sha256: str | None
+
+
+class Cost(Row):
+    """One event that states what it cost."""
+
+    TABLE = "costs"
+
+    seq: int
+    stream: str
+    occurred_at: Time
+    type: str
+    spender: str
+    model: str | None
+    cost_usd: float
+
+
+class Gate(Row):
+    """One run of the self-review gate."""
+
+    TABLE = "gates"
+
+    seq: int
+    stream: str
+    started_at: Time
+    updated_at: Time
+    run_id: str
+    tier: str | None
+    cap: int | None
+    rounds: int
+    outcome: str | None
+
+
+class SelfReview(Row):
+    """The review that counts for one persona in one round of a gate."""
+
+    TABLE = "self_reviews"
+
+    seq: int
+    stream: str
+    occurred_at: Time
+    run_id: str
+    round: int
+    persona: str
+    sender: str
+    score: float
+    severity: str
+    passes: bool
+
+
+class Problem(Row):
+    """One broken rule, as replay reports it."""
+
+    TABLE = "problems"
+
+    seq: int | None
+    stream: str
+    occurred_at: Time
+    rule: str
+    severity: str
+    message: str
+    waived: bool
+    waived_by: int | None
+    due: str | None
+
+
+class Key(Row):
+    """One key that was ever granted."""
+
+    TABLE = "keys"
+
+    seq: int
+    stream: str
+    granted_at: Time
+    key: str
+    name: str
+    role: str
+    revoked_seq: int | None
+    revoked_at: Time | None
+    revoke_reason: str | None
+    suspect_since: int | None
+
+
+class Stream(Row):
+    """One stream."""
+
+    TABLE = "streams"
+
+    seq: int
+    stream: str
+    started_at: Time
+    updated_at: Time
+    last_seq: int
+    events: int
+    clock: str | None
+
+
+# A stream's rows in these are replaced whenever it is folded again.
+DERIVED: Final[tuple[type[Row], ...]] = (
+    Stream,
+    SkillCall,
+    Message,
+    Verdict,
+    Archive,
+    Cost,
+    Gate,
+    SelfReview,
+    Problem,
+    Key,
+)
+TABLES: Final[tuple[type[Row], ...]] = (Event, *DERIVED)
+_INTERNAL: Final = {Problem.TABLE: "due", Stream.TABLE: "clock"}
+
+
+def public_columns(table: type[Row]) -> dict[str, str]:
+    hidden = _INTERNAL.get(table.TABLE)
+    return {name: kind for name, kind in columns_of(table).items() if name != hidden}

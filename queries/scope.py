@@ -1,0 +1,23 @@
+"""The filters of a report, as the SQL macro `in_scope(stream, seq, time)`."""
+
+import msgspec
+
+from loop_ledger.queries.table import literal
+
+
+class Scope(msgspec.Struct, frozen=True):
+    """Each bound is a seq or a stored-form time, and is itself within the scope."""
+
+    stream: str | None = None
+    since: int | str | None = None
+    until: int | str | None = None
+
+    def macro(self) -> str:
+        tests = [] if self.stream is None else [f"its_stream = {literal(self.stream)}"]
+        for bound, operator in ((self.since, ">="), (self.until, "<=")):
+            if isinstance(bound, int):
+                tests.append(f"its_seq {operator} {bound}")
+            elif bound is not None:
+                tests.append(f"its_time {operator} TIMESTAMPTZ {literal(bound)}")
+        body = " AND ".join(tests) or "true"
+        return f"CREATE MACRO in_scope(its_stream, its_seq, its_time) AS ({body})"
