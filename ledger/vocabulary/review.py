@@ -1,0 +1,286 @@
+"""Events of the review loop. Where OACP has a name for a field, it is used here."""
+
+from typing import Annotated, Final, Literal
+
+import msgspec
+
+from ledger.vocabulary.base import HUMANS, Amount, Payload, Text
+
+# A runtime's key is within an agent's reach, so it may neither ask for a review nor give one.
+_PARTIES: Final = HUMANS | {"agent", "importer"}
+_IMPORTER: Final = frozenset({"importer"})
+
+Count = Annotated[int, msgspec.Meta(ge=0, le=10**15)]
+NitStatus = Literal["adopted", "tracked", "resolved", "task", "accepted_risk"]
+
+
+class _Part(msgspec.Struct, omit_defaults=True, gc=False):
+    pass
+
+
+class Telemetry(_Part):
+    model: str | None = None
+    turns: Count | None = None
+    input_tokens: Count | None = None
+    output_tokens: Count | None = None
+    wall_time_s: Amount | None = None
+    est_cost_usd: Amount | None = None
+
+
+class Finding(_Part):
+    id: str
+    severity: str
+    blocking: bool
+    status: str
+    recommendation: str
+    file: str | None = None
+    line: Count | None = None
+
+
+class CommandRun(_Part):
+    command: str
+    result: str
+
+
+class Packet(_Part):
+    """What a findings file said of itself, or in `fault` why it could not be read in full."""
+
+    sha256: str | None = None
+    fault: str | None = None
+    round: Count | None = None
+    reviewed_head: str | None = None
+    verdict: str | None = None
+    blocking_count: Count | None = None
+    non_blocking_count: Count | None = None
+
+
+class Nit(_Part):
+    """Replay judges whether one is complete, since the LGTM applies either way."""
+
+    nit_id: str | None = None
+    tier: str | None = None
+    summary: str | None = None
+    owner: str | None = None
+    next_action: str | None = None
+    source: str | None = None
+    tracking_ref: str | None = None
+    expires_at_utc: str | None = None
+
+
+class Continuation(_Part):
+    """How a loop stood in the project that a replacement took it from."""
+
+    stream: str
+    rounds_used: Count
+    cap: Count
+    live_round: Count | None = None
+
+
+class Message(Payload, kw_only=True):
+    """What the events that travel between author and reviewer share."""
+
+    ROLES = _PARTIES
+
+    to: Text | list[Text] | None = None
+    message_id: Text | None = None
+    parent_message_id: str | None = None
+    conversation_id: str | None = None
+    malformed: str | None = None  # What an importer found wrong with the original.
+    collides_with: str | None = None  # A file of another loop with the same message id.
+
+
+class Requested(Message, kw_only=True):
+    TYPE = "review.requested"
+    MISTAKEN_FOR = ("review_request", "review.request")
+
+    to: Text | list[Text]
+    pr: Count
+    branch: str
+    diff_summary: str
+    project: str | None = None
+    repo: str | None = None
+    round: Count | None = None
+    max_rounds: Count | None = None
+    declared_head: str | None = None
+    max_turns_reviewer: Count | None = None
+    max_runtime_s_reviewer: Count | None = None
+    side_effects: list[str] | None = None
+    artifact_class: str | None = None
+    supersedes_message_id: str | None = None
+    supersede_reason: str | None = None
+    human_direction: str | None = None
+    review_round: Count | None = None
+    requested_head: str | None = None
+    push_reason: str | None = None
+    base: str | None = None
+    changed_lines: Count | None = None
+    lines_since_round_1: Count | None = None
+    task_id: str | None = None
+    changed_paths: list[str] | None = None
+    files_touched: Count | None = None
+    expected_files_touched: Count | None = None
+    estimated_minutes: Count | None = None
+    work_started_at: str | None = None
+    continues: Continuation | None = None
+
+
+class Judgement(Message, kw_only=True):
+    """What feedback and an LGTM share."""
+
+    round: Count | None = None
+    validated_head: str | None = None
+    findings: list[Finding] | None = None
+    commands_run: list[CommandRun] | None = None
+    findings_packet: str | None = None
+    packet: Packet | None = None
+    nits: list[Nit] = []
+    performed_side_effects: list[str] = []
+    withheld_side_effects: list[str] = []
+    telemetry: Telemetry | None = None
+
+
+class Feedback(Judgement, kw_only=True):
+    TYPE = "review.feedback"
+    MISTAKEN_FOR = ("review_feedback",)
+
+    round: Count
+    blocking_count: Count | None
+    escalation: str | None = None
+
+
+class Lgtm(Judgement, kw_only=True):
+    TYPE = "review.lgtm"
+    MISTAKEN_FOR = ("review_lgtm", "review.approved")
+
+    quality_gate_result: Literal["pass", "fail"]
+    merge_ready: bool
+
+
+class Addressed(Message, kw_only=True):
+    TYPE = "review.addressed"
+    MISTAKEN_FOR = ("review_addressed",)
+
+    commit_sha: Text
+    changes_summary: str
+    round: Count
+    touched_files: list[str] = []
+    addressed_finding_ids: list[str] = []
+    human_direction: str | None = None
+    files_touched: Count | None = None
+    telemetry: Telemetry | None = None
+
+
+class Question(Message, kw_only=True):
+    TYPE = "review.question"
+
+    body: str
+    finding_id: str | None = None
+
+
+class Note(Message, kw_only=True):
+    """Any other message about the pull request. It changes nothing."""
+
+    TYPE = "review.note"
+
+    body: str
+    subject: str | None = None
+    kind: str | None = None
+
+
+class Paused(Message, kw_only=True):
+    TYPE = "review.paused"
+
+    reason: str
+
+
+class Escalated(Message, kw_only=True):
+    TYPE = "review.escalated"
+
+    reason: str
+
+
+class TimedOut(Message, kw_only=True):
+    TYPE = "review.timeout"
+
+    reason: str
+
+
+class Merged(Message, kw_only=True):
+    TYPE = "review.merged"
+    ROLES = _PARTIES | {"runtime"}
+
+    head: str | None = None
+    merge_sha: str | None = None
+
+
+class Closed(Payload):
+    TYPE = "review.closed"
+    ROLES = HUMANS | {"agent"}
+
+    resolution: Text
+    reason: str | None = None
+
+
+class Started(Payload):
+    TYPE = "review.started"
+
+
+class HeadSeen(Payload):
+    TYPE = "review.head"
+
+    head: Text
+
+
+class NitUpdated(Payload):
+    TYPE = "review.nit"
+
+    nit_id: Text
+    status: NitStatus
+    tracking_ref: str | None = None
+    note: str | None = None
+
+
+class Sanctioned(Payload):
+    TYPE = "review.sanctioned"
+    ROLES = HUMANS
+
+    human_direction: Text
+    restart: bool = False
+
+
+class Authorized(Payload):
+    TYPE = "review.authorized"
+    ROLES = HUMANS
+
+    merges_pr: bool = False
+    expected_files_touched: Count | None = None
+    estimated_minutes: Count | None = None
+
+
+class Held(Payload):
+    """A message file that was not processed. Its fields are only labels: nobody signed them."""
+
+    TYPE = "review.held"
+    ROLES = _IMPORTER
+
+    status: Text
+    reason: str | None = None
+    message_id: str | None = None
+    kind: str | None = None
+    to: str | None = None
+
+
+class CopiesDiffer(Payload):
+    TYPE = "review.mismatch"
+    ROLES = _IMPORTER
+
+    outbox_sha256: Text
+
+
+class Moved(Payload):
+    """A replacement took this loop to another project."""
+
+    TYPE = "review.moved"
+    ROLES = _IMPORTER
+
+    stream: Text

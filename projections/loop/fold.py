@@ -1,0 +1,123 @@
+"""Rebuilds a loop from its stream: each input is judged against the loop so far, then applied."""
+
+from collections.abc import Callable
+from typing import Any
+
+from ledger.vocabulary import review
+from ledger.vocabulary.common import ArchiveStored
+from loop_ledger.projections.loop import moves, transitions
+from loop_ledger.projections.loop.inputs import SHAPES, Input, read_inputs
+from loop_ledger.projections.loop.policy import identity_in
+from loop_ledger.projections.loop.rules import (
+    budgets,
+    endings,
+    files,
+    requests,
+    sanctions,
+    screening,
+    verdicts,
+)
+from loop_ledger.projections.loop.state import APPROVED, FINAL, MERGED, NONE, Loop, Step
+from loop_ledger.projections.problems import Problem
+from loop_ledger.projections.workflow import Folded, Stream
+
+TYPES = frozenset({*SHAPES, ArchiveStored.TYPE})
+_KINDS = {event_type: event_type.removeprefix("review.") for event_type in SHAPES}
+_TRANSITIONS: dict[type, Callable[[Loop, Input[Any]], None]] = {
+    review.Paused: transitions.pause,
+    review.Started: transitions.start,
+    review.HeadSeen: transitions.see_head,
+    review.Escalated: transitions.escalate,
+    review.TimedOut: transitions.escalate,
+    review.Sanctioned: transitions.sanction,
+    review.Authorized: transitions.authorize,
+    review.Merged: transitions.merge,
+    review.Closed: transitions.close,
+    review.Moved: transitions.move_away,
+    review.NitUpdated: transitions.update_nit,
+}
+_Named = tuple[int | None, str | None]  # The round and the head that an input names.
+
+
+def fold(stream: Stream) -> Folded[Loop] | None:
+    if all(event.type == ArchiveStored.TYPE for event in stream.events):
+        return None
+    loop, inputs = Loop(stream.name, *identity_in(stream.name)), read_inputs(stream.events)
+    problems = [screening.unreadable(event) for event in inputs.unreadable]
+    loop.held = files.still_held(inputs)
+    collisions = screening.id_collisions(inputs) if inputs.repeats_an_id else {}
+    clock = ""
+    for item in inputs.ordered:
+        clock = max(clock, item.event.occurred_at)
+        if (origin := item.event.imported_from) and origin.signature != "verified":
+            loop.unauthenticated = True
+        if objection := screening.objection(loop, item, collisions):
+            problems.append(objection)
+        elif not screening.is_idle(loop, item):
+            _take(loop, item, inputs.senders, problems)
+    problems += files.judge(loop, inputs)
+    problems += endings.judge_waiting(loop)
+    return Folded(loop, problems, clock or None)
+
+
+def _take(loop: Loop, item: Input[Any], senders: dict[str, str], problems: list[Problem]) -> None:
+    data, event, before = item.data, item.event, loop.state
+    shape = type(data)
+    if shape is review.Requested:
+        number, head = _request(loop, item, senders, problems)
+    elif shape is review.Feedback or shape is review.Lgtm:
+        number, head = _verdict(loop, item, problems)
+    elif shape is review.Addressed and (feedback := loop.last_verdict):
+        problems += verdicts.judge_addressed(loop, item, feedback)
+        problems += budgets.judge_files(loop, item)
+        transitions.address(loop, item, feedback)
+        number, head = data.round, data.commit_sha
+    else:
+        number = loop.live[-1].round if loop.live else loop.rounds_used or None
+        head = getattr(data, "head", None)
+        problems += endings.judge(loop, item)
+        if transition := _TRANSITIONS.get(shape):
+            transition(loop, item)
+    if loop.state != before or shape is review.Requested:
+        loop.since = event.occurred_at
+        if loop.state not in (APPROVED, MERGED):
+            loop.approved_head = None
+    to = getattr(data, "to", None)
+    step = Step(
+        event.seq, event.occurred_at, item.sender, _KINDS[event.type],
+        item.id if isinstance(data, review.Message) else None,
+        ", ".join(to) if type(to) is list else to, number, head, loop.state,
+    )  # fmt: skip
+    loop.timeline.append(step)
+    if loop.state != before and loop.state in FINAL:
+        loop.ended = step
+
+
+def _request(
+    loop: Loop, item: Input[review.Requested], senders: dict[str, str], problems: list[Problem]
+) -> _Named:
+    if loop.state == NONE:
+        transitions.open_loop(loop, item)
+    transitions.declare_budget(loop, item)
+    move = moves.read_request(loop, item)
+    problems += requests.judge(loop, item, move, senders)
+    problems += sanctions.judge(loop, item, move)
+    if loop.budget:
+        problems += budgets.judge_files(loop, item)
+        problems += budgets.judge_time(loop, item, move.request)
+    transitions.ask(loop, item, move)
+    return move.request.round, move.request.head
+
+
+def _verdict(loop: Loop, item: Input[review.Judgement], problems: list[Problem]) -> _Named:
+    problems += verdicts.judge_content(loop, item)
+    if (last := loop.last_verdict) and moves.is_correction(loop, item.data):
+        transitions.correct(loop, item, last)
+        return last.round, last.head
+    request = moves.request_answered(loop, item.data)
+    assert request is not None  # Or screening would have objected.
+    verdict = moves.read_verdict(loop, item, request)
+    problems += verdicts.judge_answer(loop, item, request, verdict)
+    problems += budgets.judge_reviewer(item, request, verdict)
+    transitions.answer(loop, item, request, verdict)
+    return verdict.round, verdict.head

@@ -1,0 +1,56 @@
+"""What must happen next in a loop, and who owes it."""
+
+from typing import NamedTuple
+
+from loop_ledger.projections.loop import state
+from loop_ledger.projections.loop.policy import ROUNDS_EXCEEDED
+from loop_ledger.projections.loop.state import Loop
+
+
+class Next(NamedTuple):
+    owed_by: str | None  # author, reviewer or human.
+    action: str | None
+    step: str | None  # The subcommand of `ledger review` that takes it.
+
+
+def next_of(loop: Loop) -> Next:
+    verdict = loop.last_verdict
+    match loop.state:
+        case state.NONE if loop.pr is not None:
+            return Next("author", "request round 1", "request")
+        case state.AWAITING_REVIEW:
+            request = loop.live[-1]
+            action = f"give one verdict on round {request.round}"
+            if request.round > request.limit:
+                action = f"answer round {request.round} with feedback that has {ROUNDS_EXCEEDED}"
+            return Next("reviewer", action, "feedback")
+        case state.PAUSED:
+            return Next("author", "push once, then send the replacement", "supersede")
+        case state.CHANGES_REQUESTED if verdict and verdict.not_converging:
+            return Next("human", "decide the scope, as the loop is not converging", "sanction")
+        case state.CHANGES_REQUESTED:
+            return Next("author", "fix the findings, push, and send addressed", "addressed")
+        case state.ESCALATED | state.TIMED_OUT:
+            return Next("human", "sanction another round, reduce the scope, or close", "sanction")
+        case state.ADDRESSED | state.SANCTIONED | state.STALE_LGTM:
+            return _next_request(loop)
+        case state.APPROVED:
+            owed_by = "author" if loop.merges_pr else "human"
+            return Next(owed_by, f"merge exactly {loop.approved_head}", "merge")
+        case state.MERGED if any(n.is_open and not n.tracking_ref for n in loop.nits.values()):
+            return Next(None, "track the open nits", "nit")
+    return Next(None, None, None)
+
+
+def _next_request(loop: Loop) -> Next:
+    number, verdict = loop.rounds_used + 1, loop.last_verdict
+    if loop.live:
+        return Next("author", f"replace the request of round {loop.live[-1].round}", "supersede")
+    if loop.sanction and loop.sanction.restart:
+        return Next("author", "request round 1 of the reworked scope", "request")
+    if loop.state == state.SANCTIONED and loop.owes_addressed:
+        return Next("author", f"send addressed, then request round {number}", "addressed")
+    if number > loop.cap and not loop.sanction and not (verdict and verdict.addressed_direction):
+        return Next("author", f"ask a human to sanction round {number}, past the cap", "escalate")
+    where = " at the live head" if loop.state == state.STALE_LGTM else ""
+    return Next("author", f"request round {number}{where}", "request")

@@ -1,0 +1,96 @@
+"""A stream's events, decoded once and put in the order in which they apply."""
+
+from itertools import groupby
+from typing import Any, Generic, TypeVar
+
+import msgspec
+
+from ledger.vocabulary import review
+from ledger.vocabulary.base import HUMANS, Payload
+from ledger.vocabulary.common import ArchiveStored
+from ledger.vocabulary.review import CopiesDiffer, Held, Message, Moved
+from loop_ledger.projections.event import Event
+from loop_ledger.projections.loop.ordering import replay_order
+
+Data = TypeVar("Data", bound=Payload, covariant=True)
+
+SHAPES: dict[str, type[Payload]] = {
+    shape.TYPE: shape
+    for shape in vars(review).values()
+    if isinstance(shape, type) and issubclass(shape, Payload) and hasattr(shape, "TYPE")
+}
+
+
+class Input(msgspec.Struct, Generic[Data], gc=False):
+    event: Event
+    data: Data
+    sender: str
+    imported: bool
+    id: str  # Its message id. An event without one goes by `seq-<seq>`.
+
+    @property
+    def by_human(self) -> bool:
+        """Only a human's own key counts: an importer cannot speak for one."""
+        return self.event.role in HUMANS
+
+
+class ArchivedMessage(msgspec.Struct, gc=False):
+    """The fields of `archive.stored` that a loop reads."""
+
+    sha256: str | None = None
+    message_id: str | None = None
+
+
+class Inputs(msgspec.Struct, gc=False):
+    ordered: list[Input[Any]] = []
+    unreadable: list[Event] = []
+    held: list[tuple[Event, Held]] = []
+    mismatches: list[Event] = []
+    archived: list[tuple[Event, ArchivedMessage]] = []
+    senders: dict[str, str] = {}  # By message id.
+    repeats_an_id: bool = False
+
+
+def read_inputs(events: list[Event]) -> Inputs:
+    inputs = Inputs()
+    imports = 0
+    for event in events:
+        if event.type == ArchiveStored.TYPE:
+            if archived := event.read(ArchivedMessage):
+                inputs.archived.append((event, archived))
+        elif (data := event.read(SHAPES[event.type])) is None:
+            inputs.unreadable.append(event)
+        elif type(data) is Held:
+            inputs.held.append((event, data))
+        elif type(data) is CopiesDiffer:
+            inputs.mismatches.append(event)
+        else:
+            imported, sender = event.imported_from is not None, event.sender
+            imports += imported
+            id = getattr(data, "message_id", None) or f"seq-{event.seq}"
+            inputs.repeats_an_id |= id in inputs.senders
+            inputs.senders.setdefault(id, sender)
+            inputs.ordered.append(Input(event, data, sender, imported, id))
+    if imports > 1:
+        inputs.ordered = _sorted_between_own_events(inputs.ordered)
+    return inputs
+
+
+def _sorted_between_own_events(inputs: list[Input[Any]]) -> list[Input[Any]]:
+    """An import never slips a message in before an event that a command decided on."""
+    ordered: list[Input[Any]] = []
+    for imported, group in groupby(inputs, lambda item: item.imported):
+        run = list(group)
+        if imported and len(run) > 1:
+            pairs = [(item.event.occurred_at, _as_message(item.data)) for item in run]
+            run = [run[index] for index in replay_order(pairs)]
+        ordered += run
+    return ordered
+
+
+def _as_message(data: Message | Moved) -> Message:
+    return data if isinstance(data, Message) else Message()
+
+
+def recipients(message: Message) -> list[str]:
+    return [message.to] if isinstance(message.to, str) else message.to or []

@@ -1,0 +1,1 @@
+"""The `loop.*` rules, by topic. Each judges an input against the loop as it stood before it."""

@@ -1,0 +1,193 @@
+"""A review loop. Every `at` is an `occurred_at`, and every `seq` leads back to an entry."""
+
+from collections.abc import Sequence
+from typing import Final
+
+import msgspec
+
+from ledger.vocabulary.review import Finding, Telemetry
+from loop_ledger.projections.loop.policy import DEFAULT_CAP, RESOLVED
+
+NONE: Final = "none"
+AWAITING_REVIEW: Final = "awaiting_review"
+PAUSED: Final = "paused"
+CHANGES_REQUESTED: Final = "changes_requested"
+ADDRESSED: Final = "addressed"
+ESCALATED: Final = "escalated"
+TIMED_OUT: Final = "timed_out"
+SANCTIONED: Final = "sanctioned"
+STALE_LGTM: Final = "stale_lgtm"
+APPROVED: Final = "approved"
+MERGED: Final = "merged"
+CLOSED: Final = "closed"
+FINAL: Final = (MERGED, CLOSED)
+
+
+class Step(msgspec.Struct, gc=False):
+    """An input that was applied."""
+
+    seq: int
+    at: str
+    sender: str
+    kind: str  # Its event type without `review.`.
+    message_id: str | None
+    to: str | None
+    round: int | None
+    head: str | None  # The one that it names.
+    state: str  # After it.
+
+
+class HeldMessage(msgspec.Struct, gc=False):
+    """All but `status`, `file` and `sha256` is only what the file claims."""
+
+    seq: int
+    at: str
+    status: str
+    file: str | None
+    sha256: str | None
+    message_id: str | None
+    kind: str | None
+    sender: str | None
+    to: str | None
+
+
+class Verdict(msgspec.Struct, gc=False):
+    seq: int
+    at: str
+    message_id: str
+    kind: str  # feedback or lgtm.
+    round: int
+    head: str | None
+    approves: bool  # An LGTM that passed the quality gate.
+    blocking_count: int | None
+    escalation: str | None
+    findings: Sequence[Finding]
+    withheld: Sequence[str]
+    telemetry: Telemetry | None
+    escalates: bool = False
+    not_converging: bool = False
+    addressed_id: str | None = None
+    addressed_direction: str = ""
+    followed: bool = False  # By a request.
+
+
+class Request(msgspec.Struct, gc=False):
+    """A request with its defaults filled in. With its verdict, it is a round."""
+
+    seq: int
+    at: str
+    message_id: str
+    round: int
+    head: str | None
+    max_rounds: int
+    max_turns: int
+    max_runtime_s: int
+    side_effects: Sequence[str]
+    direction: str  # The human's, if it is sanctioned.
+    lines_since_round_1: int | None
+    limit: int = 0
+    status: str = "live"  # Then answered, replaced or abandoned.
+    started: bool = False
+    paused: bool = False
+    verdict: Verdict | None = None
+
+
+class TrackedNit(msgspec.Struct, gc=False):
+    seq: int  # Of the LGTM that captured it.
+    at: str
+    nit_id: str
+    tier: str | None
+    summary: str | None
+    owner: str | None
+    next_action: str | None
+    source: str | None
+    tracking_ref: str | None
+    expires_at: str | None
+    status: str = "captured"  # Then adopted, tracked, and resolved, task or accepted_risk.
+    updated_seq: int | None = None
+    updated_at: str | None = None
+
+    @property
+    def is_open(self) -> bool:
+        return self.status in ("captured", "adopted", "tracked")
+
+
+class Sanction(msgspec.Struct, gc=False):
+    """A human's signed direction that no request has used up."""
+
+    seq: int
+    direction: str
+    restart: bool
+
+
+class Budget(msgspec.Struct, gc=False):
+    files: int | None = None
+    minutes: int | None = None
+    started_at: str | None = None
+
+
+class Loop(msgspec.Struct, gc=False):
+    stream: str
+    project: str | None
+    repo: str | None
+    pr: int | None  # None for the held messages of a project that name no pull request.
+    state: str = NONE
+    since: str | None = None  # When the next action fell due.
+    author: str | None = None
+    reviewer: str | None = None
+    conversation: str | None = None
+    branch: str | None = None
+    task_id: str | None = None
+    head: str | None = None
+    cap: int = DEFAULT_CAP
+    rounds_used: int = 0
+    unauthenticated: bool = False
+    timeline: list[Step] = []
+    held: list[HeldMessage] = []
+    requests: list[Request] = []  # All of them, those before a restart too.
+    live: list[Request] = []
+    last_verdict: Verdict | None = None
+    nits: dict[str, TrackedNit] = {}
+    sanction: Sanction | None = None
+    breaker: int | None = None
+    first_head: str | None = None  # Of round 1, with the size of its change.
+    first_lines: int | None = None
+    budget: Budget | None = None
+    merges_pr: bool = False
+    approved_head: str | None = None  # Set only while approved, or once merged from there.
+    ended: Step | None = None  # The merge, or the closing.
+    resolution: str | None = None
+    closed_by_human: bool = False
+    moved_to: str | None = None  # A stream.
+
+    @property
+    def rounds(self) -> list[Request]:
+        """Each request that took or still holds a round, with its `verdict` if it has one."""
+        return [
+            request
+            for request in self.requests
+            if request.verdict or request.status in ("live", "abandoned")
+        ]
+
+    @property
+    def open_findings(self) -> list[Finding]:
+        """Those of the last feedback: only the reviewer's next verdict settles them."""
+        verdict = self.last_verdict
+        if verdict is None or verdict.approves:
+            return []
+        return [finding for finding in verdict.findings if finding.status not in RESOLVED]
+
+    @property
+    def halted(self) -> bool:
+        return self.state in (ESCALATED, TIMED_OUT)
+
+    @property
+    def owes_addressed(self) -> bool:
+        verdict = self.last_verdict
+        return verdict is not None and not verdict.approves and verdict.addressed_id is None
+
+    def request_named(self, message_id: str | None) -> Request | None:
+        for request in reversed(self.requests) if message_id else ():
+            if request.message_id == message_id:
+                return request
+        return None

@@ -1,0 +1,217 @@
+"""How each input changes a loop. Nothing here judges: a bad step is applied like a good one."""
+
+from ledger.vocabulary import review
+from loop_ledger.projections.loop import policy
+from loop_ledger.projections.loop.inputs import Input, recipients
+from loop_ledger.projections.loop.moves import Ask, direction_of
+from loop_ledger.projections.loop.state import (
+    ADDRESSED,
+    APPROVED,
+    AWAITING_REVIEW,
+    CHANGES_REQUESTED,
+    CLOSED,
+    ESCALATED,
+    MERGED,
+    PAUSED,
+    SANCTIONED,
+    STALE_LGTM,
+    TIMED_OUT,
+    Budget,
+    Loop,
+    Request,
+    Sanction,
+    TrackedNit,
+    Verdict,
+)
+
+
+def open_loop(loop: Loop, item: Input[review.Requested]) -> None:
+    data = item.data
+    loop.author, loop.reviewer = item.sender, recipients(data)[0]
+    loop.project, loop.repo, loop.pr = data.project or loop.project, data.repo or loop.repo, data.pr
+    loop.conversation = data.conversation_id
+    if item.imported and (earlier := data.continues) and data.supersedes_message_id:
+        loop.rounds_used, loop.cap = earlier.rounds_used, earlier.cap
+        event, number = item.event, earlier.live_round
+        stand_in = Request(
+            event.seq, event.occurred_at, data.supersedes_message_id, number or 0, None,
+            earlier.cap, 0, 0, (), "", None, status="replaced" if number is None else "live",
+        )  # fmt: skip
+        loop.requests.append(stand_in)
+        loop.live = [] if number is None else [stand_in]
+
+
+def ask(loop: Loop, item: Input[review.Requested], move: Ask) -> None:
+    data, request = item.data, move.request
+    if move.restart:
+        _end(loop, loop.live, "replaced")
+        loop.rounds_used, loop.last_verdict, loop.breaker = 0, None, None
+    if move.target:
+        _end(loop, [move.target], "replaced")
+    if move.abandons:
+        _spend(loop, move.abandons, "abandoned")
+    if move.restart or data.supersedes_message_id:
+        loop.conversation = data.conversation_id or loop.conversation
+    if not move.spent:
+        loop.first_head, loop.first_lines = request.head, data.changed_lines
+    if request.direction:
+        loop.breaker = policy.breaker_in(request.direction) or loop.breaker
+    if loop.sanction and (move.restart or not policy.is_standing(loop.sanction.direction)):
+        loop.sanction = None
+    if loop.last_verdict:
+        loop.last_verdict.followed = True
+    loop.requests.append(request)
+    loop.live.append(request)
+    loop.cap, loop.head, loop.state = move.cap, request.head or loop.head, AWAITING_REVIEW
+    loop.branch, loop.task_id = data.branch or loop.branch, loop.task_id or data.task_id
+
+
+def declare_budget(loop: Loop, item: Input[review.Requested]) -> None:
+    """An author sets each bound once. After that, only a human can move it."""
+    data = item.data
+    if data.expected_files_touched is None and data.estimated_minutes is None:
+        return
+    budget = loop.budget = loop.budget or Budget()
+    if budget.files is None:
+        budget.files = data.expected_files_touched
+    if budget.minutes is None:
+        budget.minutes = data.estimated_minutes
+    budget.started_at = (
+        budget.started_at or policy.time_in(data.work_started_at) or item.event.occurred_at
+    )
+
+
+def answer(loop: Loop, item: Input[review.Judgement], request: Request, verdict: Verdict) -> None:
+    _spend(loop, [live for live in loop.live if live.round == request.round], "answered")
+    request.verdict = loop.last_verdict = verdict
+    if verdict.approves:
+        _capture_nits(loop, item.data, verdict)
+        _weigh_approval(loop)
+    elif verdict.escalates:
+        _halt(loop, ESCALATED)
+    else:
+        loop.state = CHANGES_REQUESTED
+
+
+def correct(loop: Loop, item: Input[review.Judgement], verdict: Verdict) -> None:
+    verdict.withheld = item.data.withheld_side_effects
+    if verdict.approves:
+        kept = {nit.nit_id for nit in item.data.nits}
+        loop.nits = {id: n for id, n in loop.nits.items() if n.seq != verdict.seq or id in kept}
+        _capture_nits(loop, item.data, verdict)
+
+
+def address(loop: Loop, item: Input[review.Addressed], feedback: Verdict) -> None:
+    feedback.addressed_id, feedback.addressed_direction = item.id, direction_of(loop, item)
+    loop.head = item.data.commit_sha
+    if loop.state != ESCALATED or feedback.addressed_direction:
+        loop.state = ADDRESSED
+
+
+def pause(loop: Loop, _: Input[review.Paused]) -> None:
+    for request in loop.live:
+        request.paused = True
+    if loop.state == AWAITING_REVIEW:
+        loop.state = PAUSED
+
+
+def start(loop: Loop, _: Input[review.Started]) -> None:
+    for request in loop.live:
+        request.started = True
+
+
+def abandoned_by(loop: Loop, head: str) -> list[Request]:
+    """The requests whose round is lost if the branch turns out to be at `head`."""
+    is_lost = loop.state == AWAITING_REVIEW and head != loop.head
+    return loop.live if is_lost and any(request.started for request in loop.live) else []
+
+
+def see_head(loop: Loop, item: Input[review.HeadSeen]) -> None:
+    if lost := abandoned_by(loop, item.data.head):
+        _spend(loop, lost, "abandoned")
+        loop.state = ADDRESSED
+    loop.head = item.data.head
+    if loop.state in (APPROVED, STALE_LGTM):
+        _weigh_approval(loop)
+
+
+def escalate(loop: Loop, item: Input[review.Escalated] | Input[review.TimedOut]) -> None:
+    if not policy.is_echo(item.data.reason):
+        _halt(loop, TIMED_OUT if type(item.data) is review.TimedOut else ESCALATED)
+
+
+def sanction(loop: Loop, item: Input[review.Sanctioned]) -> None:
+    loop.sanction = Sanction(item.event.seq, item.data.human_direction, item.data.restart)
+    loop.state = SANCTIONED
+
+
+def authorize(loop: Loop, item: Input[review.Authorized]) -> None:
+    data, budget = item.data, loop.budget or Budget()
+    loop.merges_pr = loop.merges_pr or data.merges_pr
+    if data.expected_files_touched is not None:
+        budget.files = data.expected_files_touched
+    if data.estimated_minutes is not None:
+        budget.minutes = data.estimated_minutes
+    loop.budget = budget
+
+
+def merge(loop: Loop, item: Input[review.Merged]) -> None:
+    if item.data.head not in (None, loop.approved_head):
+        loop.approved_head = None
+    loop.state = MERGED
+
+
+def close(loop: Loop, item: Input[review.Closed]) -> None:
+    loop.state, loop.resolution = CLOSED, item.data.resolution
+    loop.closed_by_human = item.by_human
+
+
+def move_away(loop: Loop, item: Input[review.Moved]) -> None:
+    _end(loop, loop.live, "replaced")
+    loop.state, loop.resolution, loop.moved_to = CLOSED, "moved", item.data.stream
+
+
+def update_nit(loop: Loop, item: Input[review.NitUpdated]) -> None:
+    nit, data = loop.nits[item.data.nit_id], item.data
+    nit.status, nit.tracking_ref = data.status, data.tracking_ref or nit.tracking_ref
+    nit.updated_seq, nit.updated_at = item.event.seq, item.event.occurred_at
+
+
+def _weigh_approval(loop: Loop) -> None:
+    validated = loop.last_verdict and loop.last_verdict.head
+    if validated and validated == loop.head:
+        loop.state, loop.approved_head = APPROVED, validated
+    else:
+        loop.state = STALE_LGTM
+
+
+def _halt(loop: Loop, state: str) -> None:
+    """A standing sanction ends here: the loop waits for a human to look again."""
+    loop.state, loop.sanction = state, None
+
+
+def _end(loop: Loop, requests: list[Request], status: str) -> None:
+    for request in requests:
+        request.status = status
+    loop.live = [request for request in loop.live if request.status == "live"]
+
+
+def _spend(loop: Loop, requests: list[Request], status: str) -> None:
+    for request in requests:
+        loop.rounds_used = max(loop.rounds_used, request.round)
+    _end(loop, requests, status)
+
+
+def _capture_nits(loop: Loop, lgtm: review.Judgement, verdict: Verdict) -> None:
+    for nit in lgtm.nits:
+        if not nit.nit_id:
+            continue
+        tracked = TrackedNit(
+            verdict.seq, verdict.at, nit.nit_id, nit.tier, nit.summary, nit.owner,
+            nit.next_action, nit.source, nit.tracking_ref, policy.time_in(nit.expires_at_utc),
+        )  # fmt: skip
+        if known := loop.nits.get(nit.nit_id):
+            tracked.status, tracked.updated_seq = known.status, known.updated_seq
+            tracked.updated_at = known.updated_at
+            tracked.tracking_ref = nit.tracking_ref or known.tracking_ref
+        loop.nits[nit.nit_id] = tracked
