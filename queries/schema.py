@@ -98,6 +98,95 @@ class Cost(Row):
     cost_usd: float
 
 
+class Run(Row):
+    """One run of the findings cycle."""
+
+    TABLE = "runs"
+
+    seq: int
+    stream: str
+    last_seq: int
+    started_at: Time
+    updated_at: Time
+    run_id: str
+    task: str | None
+    workflow: str | None
+    status: str | None
+    cycles: int
+    max_cycles: int
+    cost_usd: float
+    budget_usd: float | None
+
+
+class Cycle(Row):
+    """One finished cycle of a run, with the values that replay derives."""
+
+    TABLE = "cycles"
+
+    seq: int
+    stream: str
+    occurred_at: Time
+    run_id: str
+    cycle: int
+    critical: int
+    warning: int
+    info: int
+    convergence_score: float | None
+    convergence_status: str | None
+    resolved: int | None
+    new: int | None
+    persistent: int | None
+    break_triggers: list[str]
+    exit_condition: str
+    decision: str
+    recorded_decision: str | None
+
+
+class Finding(Row):
+    """One finding in one cycle, up to and including the cycle that resolved it."""
+
+    TABLE = "findings"
+
+    seq: int
+    stream: str
+    occurred_at: Time
+    run_id: str
+    cycle: int
+    finding_id: str
+    life: str
+    is_open: bool
+    cycles_open: int
+    severity: str
+    file: str
+    line: int | None
+    category: str
+    sources: list[str]
+    routes_to: str | None
+    description: str
+
+
+class ReviewerScore(Row):
+    """How effective one reviewer role was in one completed run."""
+
+    TABLE = "reviewer_scores"
+
+    seq: int
+    stream: str
+    occurred_at: Time
+    run_id: str
+    reviewer: str
+    cost_usd: float
+    signal_to_noise: float
+    fix_rate: float
+    cost_efficiency: float
+    accuracy: float
+    cycle_impact: bool
+    composite_score: float
+    findings_total: int
+    findings_useful: int
+    fixes_applied: int
+
+
 class Gate(Row):
     """One run of the self-review gate."""
 
@@ -105,6 +194,7 @@ class Gate(Row):
 
     seq: int
     stream: str
+    last_seq: int
     started_at: Time
     updated_at: Time
     run_id: str
@@ -171,9 +261,9 @@ class Stream(Row):
 
     seq: int
     stream: str
+    last_seq: int
     started_at: Time
     updated_at: Time
-    last_seq: int
     events: int
     clock: str | None
 
@@ -186,6 +276,10 @@ DERIVED: Final[tuple[type[Row], ...]] = (
     Verdict,
     Archive,
     Cost,
+    Run,
+    Cycle,
+    Finding,
+    ReviewerScore,
     Gate,
     SelfReview,
     Problem,

@@ -2,6 +2,7 @@
 
 import msgspec
 
+from ledger.errors import InputError
 from loop_ledger.queries.table import literal
 
 
@@ -21,3 +22,10 @@ class Scope(msgspec.Struct, frozen=True):
                 tests.append(f"its_time {operator} TIMESTAMPTZ {literal(bound)}")
         body = " AND ".join(tests) or "true"
         return f"CREATE MACRO in_scope(its_stream, its_seq, its_time) AS ({body})"
+
+    def require_used_by(self, sql: str) -> None:
+        if self != Scope() and "in_scope" not in sql.lower():
+            raise InputError(
+                "this report would ignore --stream, --since and --until. "
+                "Leave them out, or add WHERE in_scope(stream, seq, occurred_at) to it."
+            )

@@ -33,10 +33,10 @@ def opening(event: Event) -> tuple[int, str, Time]:
     return event.seq, event.stream, event.occurred_at  # type: ignore[return-value]
 
 
-def span(events: list[Event]) -> tuple[int, str, Time, Time]:
-    """The first seq, the stream, and the earliest and latest time."""
+def span(events: list[Event]) -> tuple[int, str, int, Time, Time]:
+    """The first seq, the stream, the last seq, and the earliest and latest time."""
     times = [event.occurred_at for event in events]
-    return events[0].seq, events[0].stream, Time(min(times)), Time(max(times))
+    return events[0].seq, events[0].stream, events[-1].seq, Time(min(times)), Time(max(times))
 
 
 def stream_rows(audit: StreamAudit, events: list[Event]) -> Iterator[Row]:
@@ -44,7 +44,7 @@ def stream_rows(audit: StreamAudit, events: list[Event]) -> Iterator[Row]:
     if audit.stream == TRUST_STREAM:  # It is audited together with its waivers.
         parts = [[e for e in events if e.stream == name] for name in {e.stream for e in events}]
     for part in parts:
-        yield schema.Stream(*span(part), part[-1].seq, len(part), audit.clock)
+        yield schema.Stream(*span(part), len(part), audit.clock)
 
 
 def problem_rows(audit: StreamAudit, events: list[Event]) -> Iterator[Row]:

@@ -1,0 +1,67 @@
+"""`ledger report`."""
+
+from typing import Annotated
+
+import typer
+
+from ledger.errors import InputError
+from loop_ledger.commands import console
+from loop_ledger.commands.cli import options, sql
+from loop_ledger.commands.cli.audit import seq_or_time
+from loop_ledger.queries.limits import DEFAULT_MEMORY, DEFAULT_SECONDS, Limits
+
+
+def register(app: typer.Typer) -> None:
+    app.command(rich_help_panel=options.QUERY)(report)
+
+
+def report(
+    name: Annotated[
+        str | None, typer.Argument(metavar="[NAME]", help="The report. Default: list them.")
+    ] = None,
+    html: Annotated[
+        str | None, typer.Option("--html", metavar="FILE", help="Write the audit page here.")
+    ] = None,
+    since: Annotated[str | None, typer.Option(metavar="SEQ|TIME", help="From here on.")] = None,
+    until: Annotated[str | None, typer.Option(metavar="SEQ|TIME", help="Up to here.")] = None,
+    stream: options.Stream = None,
+    form: sql.Format = sql.Form.TABLE,
+    parameters: sql.Parameters = None,
+    export: sql.Export = None,
+    root: options.Root = None,
+    checkpoint: options.CheckpointFile = None,
+    fresh: sql.Fresh = False,
+    timeout: sql.Timeout = DEFAULT_SECONDS,
+    memory: sql.Memory = DEFAULT_MEMORY,
+) -> int:
+    """Answer a common question, or write the audit as one HTML page.
+
+    For example: ledger report open-loops, or ledger report --html audit.html
+    """
+    from loop_ledger.queries.scope import Scope
+
+    start, end = (None if text is None else seq_or_time(text) for text in (since, until))
+    scope = Scope(stream, start, end)
+    if html is not None:
+        from loop_ledger.commands.reporting.page import write_page
+        from loop_ledger.commands.verification import Checks
+
+        if name is not None or parameters or form is not sql.Form.TABLE:
+            raise InputError("--html writes the whole audit. Leave out NAME, --format and --param.")
+        return write_page(html, Checks(file=export, root=root, checkpoint=checkpoint), scope)
+    if root is not None or checkpoint is not None:
+        raise InputError("--root and --checkpoint go with --html. Or run `ledger verify` first.")
+    from loop_ledger.commands.reporting import answers, catalog, inputs
+
+    for path in catalog.shadowed_files():
+        console.warn(f"{path} is ignored, since a built-in report has its name. Rename it.")
+    if name is None:
+        answers.show(catalog.listing(), form)
+        return 0
+    query = inputs.read_sql(catalog.find_report(name).path)
+    scope.require_used_by(query)
+    values = inputs.parse_parameters(parameters or [])
+    question = answers.Question(query, values, Limits(timeout, memory), scope, export, fresh)
+    with answers.answer(question) as result:
+        answers.show(result, form)
+    return 0

@@ -1,0 +1,86 @@
+"""Finds the reports: those that ship in `queries/`, and a team's own."""
+
+import os
+import re
+from contextlib import suppress
+from difflib import get_close_matches
+
+import msgspec
+
+from ledger.errors import InputError
+from ledger.location import find_folder
+from loop_ledger import queries
+from loop_ledger.commands.reporting.inputs import read_sql
+from loop_ledger.queries.confinement import Answer, Column
+
+# Beside `.ledger` and not in it, since git ignores that folder and a team will commit these.
+TEAM_FOLDER = "ledger-reports"
+
+
+class Report(msgspec.Struct):
+    name: str
+    path: str
+    built_in: bool = False
+
+    def description(self) -> str:
+        try:
+            comment = re.match(r"\s*--+(.*)", read_sql(self.path))
+        except InputError as error:  # One bad file must not hide the others.
+            return f"Unusable: {error.message}"
+        return comment[1].strip() if comment else ""
+
+
+def all_reports() -> dict[str, Report]:
+    """A team's report cannot take a built-in name: `problems` must always mean the same."""
+    built_in = _reports_in(queries.__path__[0], built_in=True)
+    return built_in | {n: r for n, r in _reports_in(team_folder()).items() if n not in built_in}
+
+
+def team_folder() -> str:
+    if named := os.environ.get("LEDGER_REPORTS"):
+        if not os.path.isdir(named):
+            raise InputError(f"LEDGER_REPORTS ({named}) is not a folder. Correct it, or unset it.")
+        return named
+    here = os.getcwd()  # First the working tree, which may be a branch with a new report.
+    while not os.path.isdir(folder := os.path.join(here, TEAM_FOLDER)):
+        if os.path.lexists(os.path.join(here, ".git")) or here == os.path.dirname(here):
+            return os.path.join(os.path.dirname(find_folder() or folder), TEAM_FOLDER)
+        here = os.path.dirname(here)
+    return folder
+
+
+def find_report(name: str) -> Report:
+    reports = all_reports()
+    if name in reports:
+        return reports[name]
+    if name.lower().endswith(".sql") and os.path.isfile(name):
+        return Report(name, name)
+    close = get_close_matches(name, reports, n=1)
+    hint = f"Did you mean `{close[0]}`?" if close else "`ledger report` lists them."
+    raise InputError(f"there is no report {name!r}. {hint}")
+
+
+def shadowed_files() -> list[str]:
+    built_in = _reports_in(queries.__path__[0])
+    return [report.path for name, report in _reports_in(team_folder()).items() if name in built_in]
+
+
+def listing() -> Answer:
+    rows = [
+        (report.name, "built-in" if report.built_in else "team", report.description())
+        for report in all_reports().values()
+    ]
+    columns = [Column(name, "VARCHAR") for name in ("name", "source", "description")]
+    return Answer(columns, iter([rows]))
+
+
+def _reports_in(folder: str, *, built_in: bool = False) -> dict[str, Report]:
+    reports = {}
+    with suppress(FileNotFoundError, NotADirectoryError):
+        for file in sorted(os.listdir(folder)):
+            name, extension = os.path.splitext(file)
+            path = os.path.join(folder, file)
+            is_listed = extension.lower() == ".sql" and name.isprintable() and name[0] != "."
+            if is_listed and os.path.isfile(path):
+                reports[name] = Report(name, path, built_in)
+    return reports

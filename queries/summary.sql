@@ -1,0 +1,26 @@
+-- The whole history on one screen.
+WITH lines AS (
+    SELECT 1 AS place, 'events' AS topic, 'recorded' AS what, count(*) AS count
+    FROM events WHERE in_scope(stream, seq, occurred_at)
+    UNION ALL
+    SELECT 2, 'streams', 'active', count(*)
+    FROM streams WHERE in_scope(stream, last_seq, updated_at)
+    UNION ALL
+    SELECT 3, 'problems', if(waived, 'waived', severity), count(*)
+    FROM problems WHERE in_scope(stream, seq, occurred_at) GROUP BY ALL
+    UNION ALL
+    SELECT 4, 'review loops', state, count(*)
+    FROM loops WHERE in_scope(stream, last_seq, updated_at) GROUP BY ALL
+    UNION ALL
+    SELECT 5, 'findings runs', coalesce(status, 'open'), count(*)
+    FROM runs WHERE in_scope(stream, last_seq, updated_at) GROUP BY ALL
+    UNION ALL
+    SELECT 6, 'self-review gates', coalesce(outcome, 'not judged'), count(*)
+    FROM gates WHERE in_scope(stream, last_seq, updated_at) GROUP BY ALL
+    UNION ALL
+    SELECT 7, 'skill calls', CASE ok WHEN true THEN 'ok' WHEN false THEN 'failed' ELSE 'no result' END, count(*)
+    FROM skill_calls WHERE in_scope(stream, seq, occurred_at) GROUP BY ALL
+)
+SELECT topic, what, count
+FROM lines
+ORDER BY place, count DESC, what;
