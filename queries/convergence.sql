@@ -1,6 +1,6 @@
 -- Each findings run, cycle by cycle: what is left, and whether it is shrinking.
 SELECT
-    run_id,
+    stream,
     cycle,
     critical,
     warning,

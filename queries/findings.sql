@@ -4,7 +4,7 @@ WITH reported AS (
 ),
 longest_open AS (
     SELECT
-        'longest open' AS list, file, severity, cycles_open AS cycles, 1 AS runs, run_id, seq,
+        'longest open' AS list, file, severity, cycles_open AS cycles, 1 AS runs, stream, seq,
         description
     FROM reported
     WHERE is_open
@@ -18,7 +18,7 @@ coming_back AS (
         ['CRITICAL', 'WARNING', 'INFO'][min(list_position(['CRITICAL', 'WARNING', 'INFO'], severity))],
         count(DISTINCT seq) AS cycles,
         count(DISTINCT stream) AS runs,
-        arg_max(run_id, seq),
+        arg_max(stream, seq),
         max(seq),
         count(*) FILTER (life = 'new') || ' new, ' || count(*) FILTER (life = 'back-again') || ' back again'
     FROM reported

@@ -98,6 +98,67 @@ class Cost(Row):
     cost_usd: float
 
 
+class Loop(Row):
+    """One review loop, as it stands now."""
+
+    TABLE = "loops"
+
+    seq: int
+    stream: str
+    last_seq: int
+    started_at: Time
+    updated_at: Time
+    project: str | None
+    repo: str | None
+    pr: int | None
+    author: str | None
+    reviewer: str | None
+    state: str
+    since: Time | None
+    rounds_used: int
+    cap: int
+    head: str | None
+    owed_by: str | None
+    next_action: str | None
+
+
+class Round(Row):
+    """One round of a review loop: a request, and its verdict if it has one."""
+
+    TABLE = "rounds"
+
+    seq: int
+    stream: str
+    requested_at: Time
+    round: int
+    head: str | None
+    status: str
+    sanctioned: bool
+    verdict_seq: int | None
+    answered_at: Time | None
+    verdict: str | None
+    blocking_count: int | None
+    escalation: str | None
+
+
+class Nit(Row):
+    """One nit that an approval left to be done later."""
+
+    TABLE = "nits"
+
+    seq: int
+    stream: str
+    occurred_at: Time
+    nit_id: str
+    tier: str | None
+    summary: str | None
+    owner: str | None
+    status: str
+    is_open: bool
+    tracking_ref: str | None
+    updated_seq: int | None
+
+
 class Run(Row):
     """One run of the findings cycle."""
 
@@ -276,6 +337,9 @@ DERIVED: Final[tuple[type[Row], ...]] = (
     Verdict,
     Archive,
     Cost,
+    Loop,
+    Round,
+    Nit,
     Run,
     Cycle,
     Finding,

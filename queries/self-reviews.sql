@@ -1,6 +1,6 @@
 -- Each self-review gate: its outcome, and both personas' marks in the last round.
 SELECT
-    gates.run_id,
+    gates.stream,
     tier,
     outcome,
     rounds,

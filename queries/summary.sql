@@ -1,13 +1,19 @@
 -- The whole history on one screen.
-WITH lines AS (
+WITH found AS (
+    SELECT if(waived, 'waived', severity) AS kind
+    FROM problems JOIN streams USING (stream)
+    WHERE in_scope(stream, coalesce(problems.seq, last_seq), occurred_at)
+),
+lines AS (
     SELECT 1 AS place, 'events' AS topic, 'recorded' AS what, count(*) AS count
     FROM events WHERE in_scope(stream, seq, occurred_at)
     UNION ALL
     SELECT 2, 'streams', 'active', count(*)
     FROM streams WHERE in_scope(stream, last_seq, updated_at)
     UNION ALL
-    SELECT 3, 'problems', if(waived, 'waived', severity), count(*)
-    FROM problems WHERE in_scope(stream, seq, occurred_at) GROUP BY ALL
+    SELECT 3, 'problems', name, count(kind)
+    FROM (VALUES ('violation'), ('warning'), ('waived')) AS kinds (name)
+    LEFT JOIN found ON kind = name GROUP BY ALL
     UNION ALL
     SELECT 4, 'review loops', state, count(*)
     FROM loops WHERE in_scope(stream, last_seq, updated_at) GROUP BY ALL
@@ -18,7 +24,7 @@ WITH lines AS (
     SELECT 6, 'self-review gates', coalesce(outcome, 'not judged'), count(*)
     FROM gates WHERE in_scope(stream, last_seq, updated_at) GROUP BY ALL
     UNION ALL
-    SELECT 7, 'skill calls', CASE ok WHEN true THEN 'ok' WHEN false THEN 'failed' ELSE 'no result' END, count(*)
+    SELECT 7, 'skill calls', if(ok IS NULL, 'no result', if(ok, 'ok', 'failed')), count(*)
     FROM skill_calls WHERE in_scope(stream, seq, occurred_at) GROUP BY ALL
 )
 SELECT topic, what, count

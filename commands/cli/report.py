@@ -46,8 +46,11 @@ def report(
         from loop_ledger.commands.reporting.page import write_page
         from loop_ledger.commands.verification import Checks
 
-        if name is not None or parameters or form is not sql.Form.TABLE:
-            raise InputError("--html writes the whole audit. Leave out NAME, --format and --param.")
+        if name is not None or since is not None or parameters or form is not sql.Form.TABLE:
+            raise InputError(
+                "--html writes the whole audit, which only --stream and --until narrow. "
+                "Leave out NAME, --since, --format and --param."
+            )
         return write_page(html, Checks(file=export, root=root, checkpoint=checkpoint), scope)
     if root is not None or checkpoint is not None:
         raise InputError("--root and --checkpoint go with --html. Or run `ledger verify` first.")

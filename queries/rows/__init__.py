@@ -6,11 +6,17 @@ from typing import Any
 from ledger.trust import TRUST_STREAM, Trust
 from loop_ledger.projections.audit import StreamAudit
 from loop_ledger.projections.event import Event
-from loop_ledger.queries.rows import common, cycle, gate
+from loop_ledger.queries.rows import common, cycle, gate, loop
 from loop_ledger.queries.table import Row
 
-_OF_STATE: dict[str, Callable[[Any, list[Event]], Iterator[Row]]] = {"gates": gate.rows, "runs": cycle.rows}
-_OF_EVENT: dict[str, Callable[[Event], Iterator[Row]]] = common.OF_EVENT | gate.OF_EVENT
+_OF_STATE: dict[str, Callable[[Any, list[Event]], Iterator[Row]]] = {
+    "gates": gate.rows,
+    "loops": loop.rows,
+    "runs": cycle.rows,
+}
+_OF_EVENT: dict[str, Callable[[Event], Iterator[Row]]] = (
+    common.OF_EVENT | gate.OF_EVENT | loop.OF_EVENT
+)
 
 
 def rows_of(audit: StreamAudit, events: list[Event], trust: Trust) -> Iterator[Row]:

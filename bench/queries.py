@@ -1,0 +1,61 @@
+"""The query cache: a cold build against replay, and warm reports against bare DuckDB."""
+
+import shutil
+import statistics
+from collections.abc import Iterator
+from pathlib import Path
+
+from bench.harness import Result, Run, Scratch, interleaved, scaled
+from bench.mix import extend, mixed_ledger
+from loop_ledger.commands.reporting.catalog import all_reports
+
+_FLOOR = "import duckdb; duckdb.connect()"
+_WARM_ROUNDS = 5
+
+
+def measure(folder: Path) -> Iterator[Result]:
+    for events, rounds in ((scaled(100_000), 3), (scaled(1_000_000), 1)):
+        scratch = mixed_ledger(folder, events)
+        yield _cold(scratch, events, rounds)
+    yield from _warm(scratch, events)
+
+
+def _cold(scratch: Scratch, events: int, rounds: int) -> Result:
+    builds: list[Run] = []
+
+    def build() -> float:
+        shutil.rmtree(scratch.folder / "cache", ignore_errors=True)
+        builds.append(scratch.ledger("sql", "SELECT count(*) FROM events"))
+        return builds[-1].seconds
+
+    took = interleaved(
+        rounds, build=build, replay=lambda: scratch.ledger("replay", codes=(0, 1)).seconds
+    )
+    return Result(
+        f"Cold cache build / replay, {events:,} events",
+        took["build"] / took["replay"],
+        f"{took['build']:.2f} s ({builds[-1].megabytes:.0f} MB), {took['replay']:.2f} s",
+        at_most=2,
+    )
+
+
+def _warm(scratch: Scratch, events: int) -> Iterator[Result]:
+    """Each report meets 100 new events. The mean takes in the runs that rewrite the cache file."""
+    reports = {name: [] for name, report in all_reports().items() if report.built_in}
+    floors = []
+    for _ in range(_WARM_ROUNDS):
+        for name, samples in reports.items():
+            extend(scratch, 100)
+            samples.append(scratch.ledger("report", name).seconds)
+            floors.append(scratch.python(_FLOOR).seconds)
+    floor = statistics.median(floors)
+    medians = {name: statistics.median(samples) for name, samples in reports.items()}
+    slowest = max(medians, key=medians.__getitem__)
+    everything = [seconds for samples in reports.values() for seconds in samples]
+    for label, seconds in (
+        ("summary", medians["summary"]),
+        (f"the slowest report, {slowest}", medians[slowest]),
+        (f"mean of all {len(everything)} runs", statistics.mean(everything)),
+    ):
+        name = f"Warm report / bare DuckDB, {events:,} events: {label}"
+        yield Result(name, seconds / floor, f"{seconds:.3f} s, {floor:.3f} s", at_most=4)

@@ -1,0 +1,68 @@
+"""Writes the audit page, from a verification and a replay of its own."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+
+from msgspec.structs import replace
+
+from ledger.errors import InputError
+from ledger.text import counted
+from loop_ledger.commands import console, verification
+from loop_ledger.commands.outputs import check_output_path, write_output
+from loop_ledger.commands.reporting.evidence import verified_entries
+from loop_ledger.commands.verification import Checks
+from loop_ledger.queries.page.contents import Audit
+from loop_ledger.queries.page.rendering import render_page
+from loop_ledger.queries.scope import Scope
+
+
+def write_page(path: str, checks: Checks, scope: Scope) -> int:
+    """Returns the exit code. A broken chain still gets its page, which says so."""
+    if path != "-":
+        check_output_path(path)
+    sources = [os.path.realpath(name) for name in (checks.file, checks.checkpoint) if name]
+    if path != "-" and os.path.realpath(path) in sources:
+        raise InputError(
+            f"the page would replace {path}, which it is made from. Name another file."
+        )
+    with _readable_twice(checks.file) as export:
+        integrity, result = verification.verify_and_replay(
+            replace(checks, file=export), stream=scope.stream, until=scope.until
+        )
+        audit = Audit(
+            result=result,
+            root_pinned=checks.root is not None,
+            checkpoint_size=integrity.checkpoint_size,
+            not_checked=integrity.not_checked(),
+            scope=_in_words(scope.stream or result.verified.only_stream, scope.until),
+            read_entries=partial(verified_entries, export, result.verified),
+        )
+        write_output(path, [render_page(audit).encode()])
+    if error := result.verified.error:
+        console.warn(console.explain(error))
+    if path != "-":
+        violations = counted(sum(problem.fails for problem in result.problems), "violation")
+        console.say(f"Wrote {path}. {'PASS' if result.passes() else 'FAIL'}: {violations}.")
+    return integrity.exit_code
+
+
+def _in_words(stream: str | None, until: int | str | None) -> str:
+    place = f"the stream {stream}" if stream else "the history"
+    if until is None:
+        return place if stream else ""
+    return f"{place} up to {'entry ' * isinstance(until, int)}{until}"
+
+
+@contextmanager
+def _readable_twice(export: str | None) -> Iterator[str | None]:
+    if export is None or (export != "-" and os.path.isfile(export)):
+        yield export
+        return
+    with verification.open_input(export) as pipe, tempfile.NamedTemporaryFile() as copy:
+        shutil.copyfileobj(pipe, copy)
+        copy.flush()
+        yield copy.name

@@ -1,0 +1,71 @@
+"""What the page is given, and which of it comes first when not all will fit."""
+
+from collections import Counter
+from collections.abc import Callable
+from typing import Any, Final
+
+import msgspec
+
+from ledger.format import Entry
+from loop_ledger.projections.audit import StreamAudit
+from loop_ledger.projections.loop.guidance import next_of
+from loop_ledger.projections.problems import Problem
+from loop_ledger.projections.replay import Replay
+
+
+class Audit(msgspec.Struct, kw_only=True):
+    result: Replay
+    root_pinned: bool
+    checkpoint_size: int | None
+    not_checked: list[str]
+    scope: str  # Empty for the whole history.
+    read_entries: Callable[[set[int]], dict[int, Entry]]  # Only those that were verified.
+
+
+class Section(msgspec.Struct, frozen=True):
+    workflow: str
+    title: str
+    noun: str
+    most_cards: int
+    most_bytes: int
+    is_open: Callable[[Any], bool]
+
+
+# With the shares of problems and evidence, these keep the page well under 5 MB.
+SECTIONS: Final = (
+    Section("loops", "Review loops", "loop", 200, 900_000, lambda s: bool(next_of(s).owed_by)),
+    Section("runs", "Findings cycles", "run", 200, 900_000, lambda s: s.status is None),
+    Section("gates", "Self-review gates", "gate", 200, 600_000, lambda s: s.outcome == "open"),
+)
+MOST_PROBLEMS: Final = 500
+PROBLEM_BYTES: Final = 1_800_000
+
+
+def standing_of(problem: Problem) -> str:
+    return "waived" if problem.waived_by else problem.severity
+
+
+def rank_of(problem: Problem) -> int:
+    return ("violation", "warning", "waived").index(standing_of(problem))
+
+
+def problems_by_priority(problems: list[Problem]) -> list[Problem]:
+    """The gravest first. Rules take turns, so that a common one cannot crowd out a rare one."""
+    seen: Counter[str] = Counter()
+    ranked = []
+    for problem in sorted(problems, key=lambda p: -(p.seq or 0)):
+        seen[problem.rule] += 1
+        ranked.append(((rank_of(problem), seen[problem.rule]), problem))
+    return [problem for _, problem in sorted(ranked, key=lambda pair: pair[0])]
+
+
+def streams_by_priority(
+    section: Section, audits: list[StreamAudit], problems: dict[str, list[Problem]], cited: set[str]
+) -> list[StreamAudit]:
+    """Those that a listed problem cites, then other troubled ones, open ones, and the newest."""
+
+    def priority(audit: StreamAudit) -> tuple[bool, int, bool]:
+        worst = min(map(rank_of, problems.get(audit.stream, ())), default=3)
+        return audit.stream not in cited, worst, not section.is_open(audit.states[section.workflow])
+
+    return sorted((a for a in reversed(audits) if section.workflow in a.states), key=priority)

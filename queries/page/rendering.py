@@ -1,0 +1,162 @@
+"""Fills the templates, keeping each part of the page within its share of bytes."""
+
+from base64 import b64encode
+from collections import Counter
+from hashlib import sha256
+from importlib import resources
+from typing import Any
+
+import jinja2
+import msgspec
+from markupsafe import Markup, escape
+
+from ledger.format import Entry
+from ledger.text import counted, printable, shorten
+from loop_ledger.projections.cycle.account import verdict_word
+from loop_ledger.projections.gate.policy import PASS_MARK, PERSONAS
+from loop_ledger.projections.loop.guidance import next_of
+from loop_ledger.projections.problems import Problem
+from loop_ledger.queries.page import contents, figures
+from loop_ledger.queries.page.contents import Audit, Section
+
+_LONGEST_TEXT = 400
+_LONGEST_DATA = 1500
+_PROBLEM_MARKUP = 600  # Bytes around a problem's own text.
+
+
+class Cards(msgspec.Struct):
+    section: Section
+    total: int
+    open: int
+    shown: dict[str, Markup]  # By stream.
+
+    @property
+    def left_out(self) -> int:
+        return self.total - len(self.shown)
+
+
+def render_page(audit: Audit) -> str:
+    environment = _environment()
+    problems = audit.result.problems
+    listed, evidence = _problems_that_fit(audit, _macros(environment, "problems").entry)
+    by_stream: dict[str, list[Problem]] = {}
+    for problem in problems:
+        by_stream.setdefault(problem.stream, []).append(problem)
+    cited = {problem.stream for problem in listed}
+    sections = [
+        _cards(environment, section, audit, by_stream, cited, set(evidence))
+        for section in contents.SECTIONS
+    ]
+    style, script = _read("page.css"), _read("page.js")
+    rules = Counter((contents.rank_of(p), contents.standing_of(p), p.rule) for p in problems)
+    return environment.get_template("page.html.j2").render(
+        audit=audit,
+        verified=audit.result.verified,
+        counts=Counter(map(contents.standing_of, problems)),
+        rules=sorted(rules.items(), key=lambda item: (item[0][0], -item[1], item[0])),
+        problems=sorted(listed, key=lambda p: (contents.rank_of(p), p.stream, p.seq or 0)),
+        evidence=evidence,
+        sections=[cards for cards in sections if cards.total],
+        card_of={name: cards.section.noun for cards in sections for name in cards.shown},
+        style=Markup(style),
+        script=Markup(script),
+        style_hash=_policy_hash(style),
+        script_hash=_policy_hash(script),
+    )
+
+
+def _problems_that_fit(audit: Audit, render: Any) -> tuple[list[Problem], dict[int, Markup]]:
+    """A problem is listed only together with its evidence."""
+    candidates = contents.problems_by_priority(audit.result.problems)[: contents.MOST_PROBLEMS]
+    entries = audit.read_entries({s for p in candidates for s in (p.seq, p.waived_by) if s})
+    listed: list[Problem] = []
+    evidence: dict[int, Markup] = {}
+    room = contents.PROBLEM_BYTES
+    for problem in candidates:
+        seqs = {seq for seq in (problem.seq, problem.waived_by) if seq and seq in entries}
+        cards = {seq: render(entries[seq]) for seq in seqs - evidence.keys()}
+        texts = (escape(_shown(text)) for text in (problem.message, problem.stream))
+        room -= _PROBLEM_MARKUP + sum(len(text.encode()) for text in (*texts, *cards.values()))
+        if room < 0:
+            break
+        listed.append(problem)
+        evidence |= cards
+    return listed, dict(sorted(evidence.items()))
+
+
+def _cards(
+    environment: jinja2.Environment,
+    section: Section,
+    audit: Audit,
+    problems: dict[str, list[Problem]],
+    cited: set[str],
+    evidence: set[int],
+) -> Cards:
+    render = _macros(environment, section.workflow).card
+    audits = contents.streams_by_priority(section, audit.result.audits, problems, cited)
+    still_open = sum(section.is_open(a.states[section.workflow]) for a in audits)
+    cards, room = Cards(section, len(audits), still_open, {}), section.most_bytes
+    for stream in audits[: section.most_cards]:
+        own = sorted(problems.get(stream.stream, ()), key=contents.rank_of)
+        card = render(stream.states[section.workflow], own, evidence)
+        if (size := len(card.encode())) <= room:
+            room -= size
+            cards.shown[stream.stream] = card
+    return cards
+
+
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FunctionLoader(_read),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        finalize=_shown,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals.update(
+        figures=figures,
+        counted=counted,
+        next_of=next_of,
+        verdict_word=verdict_word,
+        PASS_MARK=PASS_MARK,
+        PERSONAS=PERSONAS,
+    )
+    environment.filters.update(
+        anchor=lambda name: sha256(name.encode()).hexdigest()[:16],
+        data=_data_of,
+        grouped="{:,}".format,
+        moment=lambda time: f"{time[:10]} {time[11:19]}",
+        standing=contents.standing_of,
+        words=lambda name: name.replace("_", " "),
+    )
+    return environment
+
+
+def _shown(value: object) -> str:
+    """Every value that a template prints passes through here, and is then escaped."""
+    if isinstance(value, Markup):
+        return value
+    if isinstance(value, float):
+        return f"{value:.5g}"
+    return "" if value is None else printable(shorten(str(value), _LONGEST_TEXT))
+
+
+def _data_of(entry: Entry) -> Markup:
+    text = msgspec.json.format(entry.data or b"{}", indent=2).decode()
+    lines = [printable(line) for line in text[:_LONGEST_DATA].split("\n")]
+    if len(text) > _LONGEST_DATA:
+        lines.append(f"... cut short: `ledger show {entry.header.seq}` prints all of it")
+    return escape("\n".join(lines))
+
+
+def _macros(environment: jinja2.Environment, name: str) -> Any:
+    return environment.get_template(f"{name}.html.j2").module
+
+
+def _read(name: str) -> str:
+    return resources.files(__package__).joinpath(name).read_text(encoding="utf-8")
+
+
+def _policy_hash(text: str) -> str:
+    return "sha256-" + b64encode(sha256(text.encode()).digest()).decode()
