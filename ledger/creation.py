@@ -5,6 +5,7 @@ import re
 import shutil
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager
+from pathlib import Path
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
@@ -16,25 +17,41 @@ from ledger.keyring import Keyring, Signer, public_half
 from ledger.keys import key_id, to_base64url
 from ledger.location import keys_folder
 from ledger.sealing import Ends, new_id, seal
-from ledger.store import DATABASE_FILE, DEFAULT_WAIT, URL_FILE
+from ledger.store import DATABASE_FILE, DEFAULT_WAIT, URL_FILE, open_postgres
 from ledger.store.base import Store
-from ledger.store.layout import rows_of
+from ledger.store.layout import StoredChain, rows_of
 from ledger.store.sqlite import SQLiteStore
 from ledger.times import now
 from ledger.trust import CREATED, GRANTED, TRUST_STREAM, Grant
+
+_IGNORE_ALL = b"*\n"
 
 
 def holds_ledger(folder: str) -> bool:
     return any(os.path.exists(os.path.join(folder, name)) for name in (DATABASE_FILE, URL_FILE))
 
 
-def create_folder(folder: str, fill: Callable[[Store], None]) -> bool:
-    """Build a ledger with `fill`, then move it into place. False if one was there first."""
+def create_folder(
+    folder: str, fill: Callable[[Store], None], url: str | None = None, *, join: bool = True
+) -> bool:
+    """Build a ledger with `fill`, then make it the folder's.
+
+    Returns False if the folder, or the database at `url`, held a ledger first. With `join`, the
+    folder then points at the one in the database.
+    """
     with _staging(folder) as stage:
-        path = os.path.join(stage, DATABASE_FILE)
-        with closing(SQLiteStore(path, DEFAULT_WAIT, create=True)) as store:
-            fill(store)
-        return _publish(path, folder)
+        if url is None:
+            path = os.path.join(stage, DATABASE_FILE)
+            with closing(SQLiteStore(path, DEFAULT_WAIT, create=True)) as store:
+                fill(store)
+            return _publish(path, folder)
+        with closing(open_postgres(url, create=True)) as database, database.loading():
+            if is_empty := not StoredChain(database).size():
+                fill(database)
+        write_whole(path := os.path.join(stage, URL_FILE), url.encode() + b"\n")
+        if is_empty or join:
+            _publish(path, folder)
+        return is_empty
 
 
 @contextmanager
@@ -42,7 +59,7 @@ def _staging(folder: str) -> Iterator[str]:
     stage = os.path.join(folder, f"new-{os.urandom(6).hex()}")
     try:
         os.makedirs(stage)
-        write_whole(os.path.join(folder, ".gitignore"), b"*\n")
+        write_whole(os.path.join(folder, ".gitignore"), _IGNORE_ALL)
         yield stage
     except OSError as error:
         raise StoreUnavailableError(
@@ -72,14 +89,24 @@ def check_new_folder(folder: str) -> None:
             f"private keys would be stored inside the ledger, in {keys}. "
             "Point LEDGER_KEYS at a folder outside it."
         )
-    names = os.listdir(folder) if os.path.isdir(folder) else []
-    if not holds_ledger(folder) and any(
-        not n.startswith(("new-", ".gitignore", "..")) for n in names
-    ):
+    if os.path.isfile(folder):
+        raise InputError(f"{folder} is a file, and a ledger is a folder. Choose another name.")
+    if os.path.isdir(folder) and _has_foreign_files(folder) and not holds_ledger(folder):
         raise InputError(
             f"{folder} holds other files, and a ledger hides its whole folder from git. "
-            "Point LEDGER_DIR at a new or empty folder."
+            "Choose a new or empty folder."
         )
+
+
+def _has_foreign_files(folder: str) -> bool:
+    """Whether the folder holds more than a creation leaves, running or interrupted."""
+    for name in os.listdir(folder):
+        if name == ".gitignore":
+            if Path(folder, name).read_bytes() != _IGNORE_ALL:
+                return True
+        elif not name.startswith(("new-", "..gitignore.", "write.lock", "cache")):
+            return True
+    return False
 
 
 def write_first_entries(

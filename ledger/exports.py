@@ -10,13 +10,14 @@ import msgspec
 
 from ledger.blobs import altered_blob
 from ledger.checks import attachments_in
-from ledger.encodings import TooLongError, utf8_lines
-from ledger.errors import BrokenChainError
+from ledger.encodings import utf8_lines
+from ledger.errors import BrokenChainError, InputError
 from ledger.format import MAX_ATTACHMENT_SIZE, SALT_SIZE, SIGNATURE_SIZE, Record
+from ledger.store.base import PAGE_BYTES
 from ledger.store.layout import PAGE_SIZE, StoredChain
+from ledger.trust import Trust
 
 _MAX_LINE = MAX_ATTACHMENT_SIZE * 4 // 3 + 1024
-_PAGE_BYTES = 8 << 20
 
 
 class _EntryLine(msgspec.Struct, gc=False):
@@ -47,14 +48,21 @@ def blob_line(digest: str, content: bytes) -> bytes:
     return b'{"blob":"%s","bytes":"%s"}' % (digest.encode(), b2a_base64(content, newline=False))
 
 
-def export_lines(records: Iterable[Record], stored: StoredChain) -> Iterator[bytes]:
-    """A line for each record, with each attachment before its first use."""
+def export_lines(
+    records: Iterable[tuple[int, Record]], stored: StoredChain, trust: Trust
+) -> Iterator[bytes]:
+    """A line for each numbered record, with each attachment before its first use.
+
+    What `trust` redacts is left out, even if its erasure has not finished.
+    """
     written: set[str] = set()
-    for record in records:
-        with suppress(ValueError):  # A damaged entry is exported as it is, as evidence.
-            for attachment in attachments_in(record[2][SALT_SIZE:]):
-                digest = attachment.sha256
-                if digest not in written and (content := stored.unchecked_blob(digest)) is not None:
+    for seq, record in records:
+        if seq in trust.redactions:
+            record = (record[0], record[1], b"")
+        with suppress(ValueError, RecursionError):  # Damage is exported as it is, as evidence.
+            for digest in (item.sha256 for item in attachments_in(record[2][SALT_SIZE:])):
+                wanted = digest not in written and trust.blobs_erased_at.get(digest, 0) < seq
+                if wanted and (content := stored.unchecked_blob(digest)) is not None:
                     written.add(digest)
                     yield blob_line(digest, content)
         yield entry_line(record)
@@ -105,7 +113,7 @@ class ExportFile:
             for number, line in enumerate(utf8_lines(self._file, _MAX_LINE, "it is too long"), 1):
                 if line and not line.isspace():
                     yield number, line
-        except TooLongError as error:
+        except InputError as error:
             raise bad_line(number + 1, error) from None
 
     def pages(self, after: int = 0) -> Iterator[list[Record]]:
@@ -113,7 +121,7 @@ class ExportFile:
         size = 0
         try:
             for number, line in self.lines():
-                if page and (len(page) == PAGE_SIZE or size > _PAGE_BYTES or line[2:3] == b"b"):
+                if page and (len(page) == PAGE_SIZE or size > PAGE_BYTES or line[2:3] == b"b"):
                     yield page  # Also before a blob, so that no entry can use one that follows it.
                     page, size = [], 0
                 if (record := self.take_line(number, line)) and (after := after - 1) < 0:

@@ -33,14 +33,16 @@ class _Proof(msgspec.Struct, forbid_unknown_fields=True):
 
 
 def extract_lines(
-    stream: str, records: list[Record], stored: StoredChain, tree: Tree, checkpoint: str
+    stream: str, seqs: list[int], stored: StoredChain, verified: Verified, checkpoint: Checkpoint
 ) -> Iterator[bytes]:
-    yield msgspec.json.encode(_Opening(stream, checkpoint))
-    seqs = (decode_header(record[0]).seq for record in records)
-    for line in export_lines(records, stored):
+    """`seqs` are the entries of `stream`, and the trust entries, that `checkpoint` covers."""
+    yield msgspec.json.encode(_Opening(stream, checkpoint.note))
+    tree, unproved = Tree(verified.leaves), iter(seqs)
+    records = ((seq, stored.records([seq])[0]) for seq in seqs)
+    for line in export_lines(records, stored, verified.trust):
         yield line
         if line.startswith(b'{"header":'):
-            path = tree.prove_inclusion((seq := next(seqs)) - 1, tree.size)
+            path = tree.prove_inclusion((seq := next(unproved)) - 1, checkpoint.size)
             yield msgspec.json.encode(_Proof(seq, [to_base64(node) for node in path]))
 
 

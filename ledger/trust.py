@@ -23,6 +23,7 @@ _Data = TypeVar("_Data")
 class _Created(msgspec.Struct):
     origin: str
     public_key: str
+    predecessor: object = None
 
 
 class _Granted(msgspec.Struct):
@@ -71,6 +72,7 @@ class Trust:
     def __init__(self) -> None:
         self.origin = ""
         self.root_key = ""
+        self.predecessor: dict[str, object] | None = None  # The damaged ledger that this follows.
         self.grants: dict[str, Grant] = {}
         self.active: dict[str, Grant] = {}
         self.redactions: dict[int, Redaction] = {}  # By the seq of the erased entry.
@@ -127,6 +129,7 @@ class Trust:
         if header.key != key_id(public_key) or header.actor != "owner":
             raise _bad_trust(header, "it must be signed by the key that it names, as `owner`")
         self.origin, self.root_key = created.origin, header.key
+        self.predecessor = created.predecessor if isinstance(created.predecessor, dict) else None
         self._add(Grant(header.key, "owner", "owner", public_key, header.seq))
 
     def _grant(self, header: Header, granted: _Granted) -> None:

@@ -36,6 +36,7 @@ class Verified(msgspec.Struct, kw_only=True):
     trust: Trust
     error: LedgerError | None = None
     bad_vouches: list[int] = []
+    unerased: list[int] = []  # Entries that are redacted, and still have their data here.
     leaves: bytearray = bytearray()  # Hashes of the entries walked in this call, 32 bytes each.
     position: Position | None = None  # Where to go on from. None after an error.
     only_stream: str | None = None  # Set for the export of a single stream.
@@ -89,6 +90,9 @@ def verify_chain(
         trust=walk.trust.until(size) if error else walk.trust,
         error=error,
         bad_vouches=[seq for seq in bad_signatures if seq <= size],
+        unerased=sorted(
+            {seq for seq in walk.trust.redactions if start.size < seq <= size} - set(walk.erased)
+        ),
         leaves=walk.leaves,
         position=None
         if error

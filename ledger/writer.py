@@ -1,32 +1,33 @@
 """Appending to a chain."""
 
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 
 from ledger import checks, jsondata
 from ledger.drafts import Draft, Receipt
-from ledger.errors import ConflictError, RefusedError
-from ledger.format import Entry, Header, Record, entry_hash, read_header
+from ledger.ends import EndFinder, indexes_of
+from ledger.errors import ConflictError, RefusedError, StoreUnavailableError
+from ledger.format import Entry, Header, Record
 from ledger.keyring import Keyring, Signer
 from ledger.reader import Reader
 from ledger.sealing import Ends, new_id, seal
 from ledger.store import layout
-from ledger.store.base import Row, Store
-from ledger.store.layout import ENTRIES, bad_index, id_index, key_index, stream_index
+from ledger.store.base import Newest, Row, Store
+from ledger.store.layout import bad_index, id_index
 from ledger.times import now
 from ledger.trust import TRUST_STREAM, TrustRuleError
 from ledger.vocabulary import may_write, payload_of
 
 _CHUNK_EVENTS = 2000
 _CHUNK_BYTES = 8 << 20
-_MAX_REMEMBERED_STREAMS = 50_000
+_ATTEMPTS = 50
 
 
 class Writer:
     def __init__(self, store: Store, reader: Reader, keyring: Keyring) -> None:
         self._store, self._reader, self._keyring = store, reader, keyring
-        self._ends = Ends()
-        self._signed: dict[str, str | None] = {}  # The newest entry that we signed, by key.
+        self._ends = EndFinder(reader)
 
     def append(
         self, drafts: Sequence[Draft], expect: Mapping[str, int] | None = None
@@ -38,41 +39,50 @@ class Writer:
         """
         if not drafts:
             return []
-        self._signers(drafts)  # A passphrase must be asked for before the lock is taken.
         ids = [draft.id or new_id() for draft in drafts]
-        with self._store.writing():
-            try:
-                return self._commit(drafts, ids, expect or {})
-            except BaseException:
-                self._ends = Ends()  # They may have moved past entries that were never stored.
-                raise
+        streams = {draft.stream for draft in drafts}.union(expect or ())
+        named = _by_id(drafts)
+        for _ in range(_ATTEMPTS):
+            signers = self._signers(drafts)  # Before the lock: it may ask for a passphrase.
+            grants = [signer.grant for signer in signers.values()]
+            with self._store.writing([*indexes_of(streams, grants), *named]) as rows:
+                if self._ends.trust_has_moved(rows):
+                    continue
+                ends = self._ends.find(rows, streams, grants)
+                for stream, version in (expect or {}).items():
+                    if ends.versions[stream] != version:
+                        raise ConflictError(f"the stream {stream} changed meanwhile. Retry.")
+                repeats = self._first_receipts(named, rows)
+                with suppress(ConflictError):  # We lost the lock, as when a connection drops.
+                    return self._commit(zip(drafts, ids, strict=True), signers, ends, repeats)
+        raise StoreUnavailableError(
+            "the store keeps refusing this entry as a conflict. Retry, then run `ledger verify`."
+        )
 
     def append_batch(self, drafts: Sequence[Draft]) -> Iterator[list[Receipt]]:
         """Check all of `drafts`, then commit them in chunks, so other writers get their turn."""
         chunks = list(_chunks(drafts))
         if len(chunks) > 1:
             self._signers(drafts)
-            self._recorded_before(drafts)
+            named = _by_id(drafts)
+            self._first_receipts(named, self._store.newest(named))
         for number, chunk in enumerate(chunks):
             if number:
                 time.sleep(0.001)  # Long enough for a queued writer to wake and take the lock.
             yield self.append(chunk)
 
     def _commit(
-        self, drafts: Sequence[Draft], ids: list[str], expect: Mapping[str, int]
+        self,
+        drafts: Iterable[tuple[Draft, str]],
+        signers: dict[str, Signer],
+        ends: Ends,
+        repeats: dict[tuple[str, str], Receipt],
     ) -> list[Receipt]:
-        self._find_head()
-        signers = self._signers(drafts)
-        self._find_ends({d.stream for d in drafts}.union(expect), list(signers.values()))
-        ends, recorded_at = self._ends, now()
-        for stream, version in expect.items():
-            if ends.versions[stream] != version:
-                raise ConflictError(f"the stream {stream} changed meanwhile. Retry.")
-        repeats = self._recorded_before(drafts)
+        recorded_at = now()
         receipts: list[Receipt] = []
         sealed: list[tuple[Header, Record]] = []
         blobs: dict[str, bytes] = {}
-        for draft, id in zip(drafts, ids, strict=True):
+        for draft, id in drafts:
             if draft.id is not None and (first := repeats.get((draft.actor, id))):
                 receipts.append(first)
                 continue
@@ -87,11 +97,9 @@ class Writer:
         if sealed:
             if TRUST_STREAM in ends.versions:
                 self._check_trust_rules(sealed)
-            self._store.insert(layout.rows_of(sealed) + self._new_blob_rows(blobs))
-            for signer in signers.values():
-                self._signed[signer.grant.key] = ends.newest_by_key[signer.grant.key]
-            if TRUST_STREAM in ends.versions:
-                self._ends = Ends()  # So that the next append reads the new trust.
+            rows = layout.rows_of(sealed)
+            self._store.insert(rows + self._new_blob_rows(blobs))
+            self._ends.remember(rows)
         return receipts
 
     def _signers(self, drafts: Sequence[Draft]) -> dict[str, Signer]:
@@ -105,66 +113,20 @@ class Writer:
             _check_role(signer, event_type, imported=imported)
         return signers
 
-    def _find_head(self) -> None:
-        """Forget the remembered ends, unless the newest entry is still the one they follow."""
-        size, state = self._store.newest([ENTRIES]).get(ENTRIES, (0, b""))
-        record = layout.unpack(state)
-        head = entry_hash(record)
-        if (size, head) != (self._ends.size, self._ends.head):
-            read_header(record[0], size)
-            self._reader.trust()
-            self._ends = Ends(size, head)
-        elif len(self._ends.versions) > _MAX_REMEMBERED_STREAMS:
-            self._ends.versions.clear()
-
-    def _find_ends(self, streams: set[str], signers: list[Signer]) -> None:
-        ends = self._ends
-        unknown_streams = {stream_index(s): s for s in streams if s not in ends.versions}
-        unknown_keys = {
-            key_index(s.grant.key): s.grant
-            for s in signers
-            if s.grant.key not in ends.newest_by_key
-        }
-        if not unknown_streams and not unknown_keys:
-            return
-        rows = self._store.newest([*unknown_streams, *unknown_keys])
-        seqs = {
-            index: version if index in unknown_keys else layout.seqs_in(state)[-1]
-            for index, (version, state) in rows.items()
-        }
-        records = dict(zip(seqs, self._reader.stored.records(list(seqs.values())), strict=True))
-        for index, stream in unknown_streams.items():
-            ends.versions[stream] = 0
-            if index in rows:
-                header = read_header(records[index][0], seqs[index])
-                if (header.stream, header.version) != (stream, rows[index][0]):
-                    raise bad_index(f"the index of the stream {stream} points at another entry")
-                ends.versions[stream] = header.version
-        for index, grant in unknown_keys.items():
-            own = entry_hash(records[index]) if index in rows else None
-            # Our next signature will vouch for this entry, so it had better be ours.
-            if own and own != self._signed.get(grant.key) and not grant.signed(records[index]):
-                raise checks.bad_signature(seqs[index])
-            ends.newest_by_key[grant.key] = own
-
-    def _recorded_before(self, drafts: Sequence[Draft]) -> dict[tuple[str, str], Receipt]:
+    def _first_receipts(
+        self, named: dict[str, Draft], rows: Newest
+    ) -> dict[tuple[str, str], Receipt]:
         """Receipts for the ids that are in the chain. Refuses an id reused for other content."""
-        named: dict[str, Draft] = {}
-        for draft in drafts:
-            if draft.id is not None:
-                first = named.setdefault(id_index(draft.actor, draft.id), draft)
-                if first is not draft and not _repeats(draft, first.type, first.stream, first.data):
-                    raise _id_reused(draft, "an earlier event of this batch")
-        if not (rows := self._store.newest(named) if named else {}):
+        if not (used := [index for index in named if index in rows]):
             return {}
-        entries = self._reader.entries([layout.seqs_in(state)[0] for _, state in rows.values()])
+        entries = self._reader.entries([layout.seqs_in(rows[index][1])[0] for index in used])
         return {
             (entry.header.actor, entry.header.id): _first_receipt(named[index], entry)
-            for index, entry in zip(rows, entries, strict=True)
+            for index, entry in zip(used, entries, strict=True)
         }
 
     def _check_trust_rules(self, sealed: list[tuple[Header, Record]]) -> None:
-        trial = self._reader.trust().until(self._ends.size)
+        trial = self._reader.known_trust.until(sealed[0][0].seq)
         for header, record in sealed:
             try:
                 if header.stream == TRUST_STREAM:
@@ -179,6 +141,17 @@ class Writer:
             for digest, content in blobs.items()
             if self._reader.stored.blob(digest) is None
         ]
+
+
+def _by_id(drafts: Sequence[Draft]) -> dict[str, Draft]:
+    """The drafts that bring an id, under its index."""
+    named: dict[str, Draft] = {}
+    for draft in drafts:
+        if draft.id is not None:
+            first = named.setdefault(id_index(draft.actor, draft.id), draft)
+            if first is not draft and not _repeats(draft, first.type, first.stream, first.data):
+                raise _id_reused(draft, "an earlier event of this batch")
+    return named
 
 
 def _check_role(signer: Signer, event_type: str, *, imported: bool) -> None:

@@ -7,14 +7,22 @@ from typing import TypeAlias
 
 # Originator, version and state: the columns of an eventsourcing recorder that we use.
 Row: TypeAlias = tuple[str, int, bytes]
+Newest: TypeAlias = dict[str, tuple[int, bytes]]
+
+PAGE_BYTES = 8 << 20
+URL_FILE = "database-url"  # In a ledger folder, it names the PostgreSQL database that holds it.
 
 
 class Store(ABC):
     """Rows keyed by originator and version. Every method raises only `LedgerError`s."""
 
     @abstractmethod
-    def writing(self) -> AbstractContextManager[None]:
-        """Queue for the writers' lock. It saves retries; the primary key is what bars a fork."""
+    def writing(self, originators: Collection[str] = ()) -> AbstractContextManager[Newest]:
+        """Queue for the writers' lock, then yield `newest(originators)`.
+
+        The lock is good for one `insert` or `erase`. It only saves retries: the primary key is
+        what bars a fork.
+        """
 
     @abstractmethod
     def insert(self, rows: Sequence[Row]) -> None:
@@ -24,7 +32,7 @@ class Store(ABC):
         """
 
     @abstractmethod
-    def newest(self, originators: Collection[str]) -> dict[str, tuple[int, bytes]]:
+    def newest(self, originators: Collection[str]) -> Newest:
         """The highest version, with its state, of each originator that has one."""
 
     @abstractmethod
@@ -34,6 +42,10 @@ class Store(ABC):
     @abstractmethod
     def fetch(self, originator: str, versions: Collection[int]) -> dict[int, bytes]:
         """The state of each of these versions that exists."""
+
+    @abstractmethod
+    def require_erasing(self) -> None:
+        """Raise now if `erase` would be refused later."""
 
     @abstractmethod
     def erase(self, states: Mapping[tuple[str, int], bytes | None]) -> None:

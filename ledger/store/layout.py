@@ -4,7 +4,7 @@
     entries            seq                 header, a line feed, signature, body
     blob/<sha256>      1                   an attachment
     stream/<name>      its newest version  the seqs that this commit added, joined by commas
-    key/<key id>       its newest seq      empty
+    key/<key id>       its newest seq      the hash of that entry
     id/<actor>/<id>    1                   the seq
 
 The last three are indexes for writers, who check the entries that they point to.
@@ -15,7 +15,7 @@ from hashlib import sha256
 
 from ledger.blobs import altered_blob
 from ledger.errors import BrokenChainError
-from ledger.format import SIGNATURE_SIZE, Header, Record
+from ledger.format import SIGNATURE_SIZE, Header, Record, entry_hash
 from ledger.store.base import Row, Store
 
 ENTRIES = "entries"
@@ -52,16 +52,19 @@ def rows_of(entries: Iterable[tuple[Header, Record]]) -> list[Row]:
     rows: list[Row] = []
     id_rows: list[Row] = []
     streams: dict[str, list[Header]] = {}
-    newest_by_key: dict[str, int] = {}
+    newest_by_key: dict[str, tuple[int, Record]] = {}
     for header, record in entries:
         rows.append((ENTRIES, header.seq, pack(record)))
         id_rows.append((id_index(header.actor, header.id), 1, b"%d" % header.seq))
         streams.setdefault(header.stream, []).append(header)
-        newest_by_key[header.key] = header.seq
+        newest_by_key[header.key] = (header.seq, record)
+    rows += id_rows
     for stream, headers in streams.items():
         seqs = b",".join([b"%d" % header.seq for header in headers])
         rows.append((stream_index(stream), headers[-1].version, seqs))
-    return rows + id_rows + [(key_index(key), seq, b"") for key, seq in newest_by_key.items()]
+    for key, (seq, record) in newest_by_key.items():
+        rows.append((key_index(key), seq, entry_hash(record).encode()))
+    return rows
 
 
 def seqs_in(state: bytes) -> list[int]:
@@ -96,6 +99,13 @@ class StoredChain:
                 page.append(unpack(state))
             yield page
             floor = after
+
+    def numbered(self) -> Iterator[tuple[int, Record]]:
+        """Every row, gaps and all."""
+        floor = -(2**63)
+        while rows := self._store.select(ENTRIES, floor, PAGE_SIZE):
+            yield from ((version, unpack(state)) for version, state in rows)
+            floor = rows[-1][0]
 
     def size(self) -> int:
         return self._store.newest([ENTRIES]).get(ENTRIES, (0, b""))[0]

@@ -4,7 +4,7 @@ import os
 import sqlite3
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, closing
+from contextlib import closing, contextmanager
 from typing import Any
 
 from eventsourcing.persistence import IntegrityError, PersistenceError, StoredEvent
@@ -17,10 +17,9 @@ from eventsourcing.sqlite import (
 )
 
 from ledger.errors import BrokenChainError, ConflictError, LedgerError, StoreUnavailableError
-from ledger.store.base import Row, Store
+from ledger.store.base import PAGE_BYTES, URL_FILE, Newest, Row, Store
 from ledger.store.lock import FileLock
 
-_PAGE_BYTES = 8 << 20
 _POLL_SECONDS = 0.1
 # The casts keep a tampered column from raising anything but a failed verification.
 _SELECT = (
@@ -52,6 +51,7 @@ class SQLiteStore(Store):
     def __init__(self, path: str, wait: float, *, create: bool = False) -> None:
         self._path, self._wait = path, wait
         self._lock_path = os.path.join(os.path.dirname(path), "write.lock")
+        self._url_path = os.path.join(os.path.dirname(path), URL_FILE)
         datastore = SQLiteDatastore("", originator_id_type="text")
         try:
             self._connection = self._connect("rwc" if create else "rw")
@@ -61,6 +61,7 @@ class SQLiteStore(Store):
                 SQLiteApplicationRecorder(datastore).create_table()
         except (sqlite3.Error, PersistenceError) as error:
             raise self._translate(error) from error
+        self._opened = self._identity()
         # On the same table, this recorder inserts many rows in one call.
         self._recorder = SQLiteAggregateRecorder(datastore)
 
@@ -77,8 +78,22 @@ class SQLiteStore(Store):
             connection.execute(f"PRAGMA {pragma}")
         return connection
 
-    def writing(self) -> AbstractContextManager[None]:
-        return FileLock(self._lock_path, self._wait)
+    @contextmanager
+    def writing(self, originators: Collection[str] = ()) -> Iterator[Newest]:
+        with FileLock(self._lock_path, self._wait):
+            # A long-lived writer must not go on appending to a file that nobody reads any more.
+            if self._identity() != self._opened or os.access(self._url_path, os.F_OK):
+                raise StoreUnavailableError(
+                    f"{self._path} was moved or replaced while it was open. Open it again.",
+                    code="store-moved",
+                )
+            yield self.newest(originators)
+
+    def _identity(self) -> int | None:
+        try:
+            return os.stat(self._path).st_ino
+        except OSError:
+            return None
 
     def insert(self, rows: Sequence[Row]) -> None:
         try:
@@ -90,7 +105,7 @@ class SQLiteStore(Store):
                 self._connection.rollback()
             raise self._translate(error) from error
 
-    def newest(self, originators: Collection[str]) -> dict[str, tuple[int, bytes]]:
+    def newest(self, originators: Collection[str]) -> Newest:
         statement = _SELECT + "ORDER BY originator_version DESC LIMIT 1"
         found = {}
         try:
@@ -109,7 +124,7 @@ class SQLiteStore(Store):
             with closing(self._connection.execute(statement, (originator, after, limit))) as cursor:
                 for row in cursor:
                     rows.append(row)
-                    if (size := size + len(row[1])) > _PAGE_BYTES:
+                    if (size := size + len(row[1])) > PAGE_BYTES:
                         break
         except sqlite3.Error as error:
             if not rows:  # Otherwise the next call meets the damage, after the rows before it.
@@ -119,6 +134,9 @@ class SQLiteStore(Store):
     def fetch(self, originator: str, versions: Collection[int]) -> dict[int, bytes]:
         statement = _SELECT + "AND originator_version = ?"
         return {v: s for version in versions for v, s in self._run(statement, originator, version)}
+
+    def require_erasing(self) -> None:
+        self._run("DELETE FROM stored_events WHERE false")
 
     def erase(self, states: Mapping[tuple[str, int], bytes | None]) -> None:
         where = "WHERE originator_id = ? AND originator_version = ?"
@@ -130,9 +148,13 @@ class SQLiteStore(Store):
         # `secure_delete` zeroes the rows' pages. Splitting a page can leave stale copies of a row
         # in its unused space, which only rebuilding the file removes.
         self._run("VACUUM")
+        self.empty_log()
+
+    def empty_log(self) -> None:
+        """Move all that the write-ahead log holds into the database file."""
         if self._run("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
             raise StoreUnavailableError(
-                "a reader keeps the write-ahead log in use, so it may still hold the erased text. "
+                "a reader keeps the write-ahead log in use, so it could not be emptied. "
                 "Run the same command again once that reader is done."
             )
 

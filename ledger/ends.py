@@ -1,0 +1,85 @@
+"""Finds what a new entry must link to. The indexes say where to look, and are not believed."""
+
+from collections.abc import Collection, Iterable
+
+from ledger import checks
+from ledger.format import Record, entry_hash, read_header
+from ledger.reader import Reader
+from ledger.sealing import Ends
+from ledger.store import layout
+from ledger.store.base import Newest, Row
+from ledger.store.layout import ENTRIES, bad_index, key_index, stream_index
+from ledger.trust import TRUST_STREAM, Grant
+
+_TRUST_INDEX = stream_index(TRUST_STREAM)
+_MAX_REMEMBERED = 50_000
+
+
+def indexes_of(streams: Iterable[str], grants: Iterable[Grant]) -> list[str]:
+    """The originators whose newest rows an `EndFinder` needs."""
+    return [ENTRIES, _TRUST_INDEX, *map(stream_index, streams), *[key_index(g.key) for g in grants]]
+
+
+class EndFinder:
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader
+        self._written: Newest = {}  # An index row that we wrote ourselves needs no check.
+
+    def remember(self, rows: list[Row]) -> None:
+        """Take note of the stream and key rows, which come last, of a commit."""
+        if len(self._written) > _MAX_REMEMBERED:
+            self._written.clear()
+        for index, version, state in reversed(rows):
+            if not index.startswith(("stream/", "key/")):
+                break
+            self._written[index] = (version, state)
+
+    def trust_has_moved(self, rows: Newest) -> bool:
+        """If so, it is read again, and the caller must choose its keys afresh."""
+        known = len(self._reader.known_trust.entries)
+        if (version := rows.get(_TRUST_INDEX, (0, b""))[0]) < known:
+            raise bad_index("it has lost trust entries")
+        if version > known:
+            self._reader.trust()
+        return version > known
+
+    def find(self, rows: Newest, streams: Collection[str], grants: Collection[Grant]) -> Ends:
+        size, state = rows.get(ENTRIES, (0, b""))
+        read_header((head := layout.unpack(state))[0], size)
+        ends = Ends(size, entry_hash(head))
+        doubted_streams: list[tuple[int, str]] = []
+        doubted_keys: list[tuple[int, Grant]] = []
+        for stream in streams:
+            row = rows.get(index := stream_index(stream))
+            ends.versions[stream] = row[0] if row else 0
+            if row and (row != self._written.get(index) or row[0] > size):
+                doubted_streams.append((layout.seqs_in(row[1])[-1], stream))
+        for grant in grants:
+            row = rows.get(index := key_index(grant.key))
+            ends.newest_by_key[grant.key] = row[1].decode(errors="replace") if row else None
+            if row and (row != self._written.get(index) or row[0] > size):
+                doubted_keys.append((row[0], grant))
+        if seqs := [seq for seq, _ in (*doubted_streams, *doubted_keys)]:
+            records = {size: head}
+            others = [seq for seq in seqs if seq != size]
+            records.update(zip(others, self._reader.stored.records(others), strict=True))
+            for seq, stream in doubted_streams:
+                _check_stream_end(records[seq], seq, stream, ends.versions[stream])
+            for seq, grant in doubted_keys:
+                _check_key_end(records[seq], seq, grant, ends.newest_by_key[grant.key])
+        return ends
+
+
+def _check_stream_end(record: Record, seq: int, stream: str, version: int) -> None:
+    header = read_header(record[0], seq)
+    if (header.stream, header.version) != (stream, version):
+        raise bad_index(f"the index of the stream {stream} points at another entry")
+
+
+def _check_key_end(record: Record, seq: int, grant: Grant, listed_hash: str | None) -> None:
+    # Our next signature will vouch for this entry, so it had better be ours.
+    if not grant.signed(record):
+        raise checks.bad_signature(seq)
+    read_header(record[0], seq)
+    if entry_hash(record) != listed_hash:
+        raise bad_index(f"the index of the key of {grant.name} points at another entry")

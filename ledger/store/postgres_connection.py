@@ -1,0 +1,115 @@
+"""One PostgreSQL connection, set up for a ledger, and its errors in our terms."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import psycopg
+from eventsourcing.postgres import PostgresDatastore
+from psycopg.conninfo import conninfo_to_dict
+from psycopg.rows import DictRow, dict_row
+from psycopg.types.composite import register_composite
+
+from ledger.errors import (
+    BrokenChainError,
+    ConflictError,
+    InputError,
+    LedgerError,
+    StoreUnavailableError,
+)
+
+# A writer that hangs while it holds the lock loses it after a minute. A receipt promises that the
+# entry is on disk, so a server's `synchronous_commit = off` does not apply to us.
+_SET_UP = """
+SELECT current_schema() AS schema,
+       set_config('lock_timeout', %s, false),
+       set_config('idle_in_transaction_session_timeout', '60s', false),
+       set_config('default_transaction_isolation', 'read committed', false),
+       CASE current_setting('synchronous_commit')
+           WHEN 'off' THEN set_config('synchronous_commit', 'on', false) END
+"""
+
+
+class ConnectionLostError(StoreUnavailableError):
+    """The server may or may not have done what it was last asked."""
+
+
+def check_url(url: str) -> None:
+    """No message here repeats the URL, in case a password is in it."""
+    settings: dict[str, Any] | None = None
+    if url.startswith(("postgresql://", "postgres://")):
+        try:
+            settings = conninfo_to_dict(url)
+        except (psycopg.Error, ValueError):
+            settings = None
+    if re.search(r"://[^@]*:[^@]*@|password=", url) or "password" in " ".join(settings or ()):
+        raise InputError(
+            "the database URL holds a password, which would be stored with it. "
+            "Remove it, and use PGPASSWORD, ~/.pgpass or a service file."
+        )
+    if settings is None:
+        raise InputError(
+            "that is not a PostgreSQL URL. Write postgresql://USER@HOST:PORT/DATABASE."
+        )
+
+
+class Datastore(PostgresDatastore):
+    """Lends the recorders one connection, made from a URL with libpq's usual settings.
+
+    The pool that it replaces hides why a connection failed, and retries for most of a minute.
+    """
+
+    def __init__(self, url: str, wait: float) -> None:
+        check_url(url)
+        super().__init__("", "", "", "", "", originator_id_type="text")
+        self._url, self._wait = url, wait
+        self._connection: psycopg.Connection[DictRow] | None = None
+        with self.get_connection():
+            pass  # Connecting finds the schema, which the recorders need.
+
+    @contextmanager
+    def get_connection(self) -> Iterator[psycopg.Connection[DictRow]]:
+        try:
+            if self._connection is None or self._connection.closed:
+                self._connection = self._connect()
+            yield self._connection
+        except psycopg.Error as error:
+            raise self._translate(error) from error
+
+    def close(self) -> None:
+        if connection := getattr(self, "_connection", None):
+            connection.close()
+
+    def _connect(self) -> psycopg.Connection[DictRow]:
+        self._connection = None
+        defaults: dict[str, Any] = {"tcp_user_timeout": 30_000, "keepalives_idle": 30}
+        if "PGCONNECT_TIMEOUT" not in os.environ:
+            defaults["connect_timeout"] = max(2, min(10, int(self._wait)))
+        settings: dict[str, Any] = defaults | conninfo_to_dict(self._url)
+        connection = psycopg.connect(autocommit=True, row_factory=dict_row, **settings)
+        row = connection.execute(_SET_UP, [f"{max(1, int(self._wait * 1000))}ms"]).fetchall()[0]
+        if row["schema"] is None:
+            raise InputError("no schema on the database's search_path exists. Create one.")
+        self.schema = row["schema"]
+        for info in self.psycopg_type_adapters.values():
+            register_composite(info, connection)
+        return connection
+
+    def _translate(self, error: psycopg.Error) -> LedgerError:
+        cause = str(error).strip().split("\n")[0].rstrip(".")
+        if isinstance(error, psycopg.errors.UniqueViolation):
+            return ConflictError("another writer got there first. Retry.")
+        if isinstance(error, psycopg.errors.UndefinedTable | psycopg.errors.UndefinedFunction):
+            return BrokenChainError(f"the database has lost its ledger ({cause})", code="empty")
+        if isinstance(error, psycopg.errors.InsufficientPrivilege):
+            return StoreUnavailableError(
+                f"this database role may not do that ({cause}). Use one that may, through PGUSER.",
+                code="not-permitted",
+            )
+        is_lost = self._connection is None or self._connection.closed
+        return (ConnectionLostError if is_lost else StoreUnavailableError)(
+            f"cannot use the database {self._url} ({cause}). "
+            "Check the server and your password settings, then retry; the same --id is safe."
+        )
