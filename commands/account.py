@@ -32,6 +32,9 @@ def integrity_lines(integrity: Integrity) -> list[str]:
     ]
     if integrity.checkpoint_size is not None:
         lines.append(f"  matches the checkpoint of {integrity.checkpoint_size:,} entries")
+    for seq in verified.unerased:
+        mend = "" if integrity.checks.file else f"; run `ledger redact {seq}` again to erase it"
+        lines.append(f"  entry {seq} is redacted, yet its data is still in this copy{mend}")
     return lines
 
 

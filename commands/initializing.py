@@ -1,26 +1,42 @@
 """Sets up the ledger folder for `ledger init`."""
 
-from functools import partial
-
 from ledger.anchors import HeadMemory
 from ledger.chain import Chain
 from ledger.creation import check_new_folder, create_folder, holds_ledger, write_first_entries
+from ledger.errors import RefusedError
 from ledger.location import folder_to_create
 from ledger.passphrase import ask_new
+from ledger.store import url_of
+from ledger.store.base import Store
 
 
-def initialize(*, origin: str | None, lock_owner_key: bool) -> list[str]:
+def initialize(*, origin: str | None, lock_owner_key: bool, url: str | None = None) -> list[str]:
     """Create the ledger unless it exists, and return what to tell the user."""
     check_new_folder(folder := folder_to_create())
-    created = False
-    if not holds_ledger(folder):
-        passphrase = ask_new("owner") if lock_owner_key else None
-        fill = partial(write_first_entries, origin=origin, passphrase=passphrase)
-        created = create_folder(folder, fill)
-    if not created:
-        return describe_ledger(folder, f"{folder} already holds a ledger. Nothing was changed.")
-    lines = describe_ledger(folder, f"Created a ledger in {folder}")
-    return [*lines, "Next, give each agent a key: `ledger key add NAME --role agent`."]
+    existing = f"{folder} already holds a ledger. Nothing was changed."
+    if holds_ledger(folder):
+        if url not in (None, current := url_of(folder)):
+            raise RefusedError(
+                f"{folder} already belongs to the ledger in {current}. Use another folder."
+                if current
+                else f"{folder} already holds a ledger. To take it along, run `ledger move --db`."
+            )
+        return describe_ledger(folder, existing)
+
+    def fill(store: Store) -> None:
+        write_first_entries(store, origin=origin, passphrase=passphrase)
+
+    passphrase = ask_new("owner") if lock_owner_key else None
+    if create_folder(folder, fill, url):
+        lines = describe_ledger(folder, f"Created a ledger in {url or folder}")
+        return [*lines, "Next, give each agent a key: `ledger key add NAME --role agent`."]
+    if url is None:
+        return describe_ledger(folder, existing)
+    return [
+        *describe_ledger(folder, f"Joined the ledger in {url}"),
+        "Compare the root key with an owner's. Then make this machine's keys with "
+        "`ledger key new NAME`, for each agent and for runtime, and have an owner grant them.",
+    ]
 
 
 def describe_ledger(folder: str, heading: str) -> list[str]:

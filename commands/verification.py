@@ -54,6 +54,11 @@ class Integrity(msgspec.Struct):
                 "The root key is not pinned (--root), so a ledger made afresh would pass"
                 + (" on another machine." if self.remembered_size else ".")
             )
+        if earlier := self.verified.trust.predecessor:
+            notes.append(
+                f"This ledger succeeds a damaged one (root key {earlier.get('root_key')}, good up "
+                f"to entry {earlier.get('seq')}), whose history is not part of this result."
+            )
         if self.verified.only_stream is not None:
             notes.append(
                 "This is the export of one stream. It cannot show whether later entries of that "
@@ -81,6 +86,7 @@ class Integrity(msgspec.Struct):
             "root_pinned": self.checks.root is not None,
             "checkpoint_size": self.checkpoint_size,
             "only_stream": verified.only_stream,
+            "predecessor": verified.trust.predecessor,
             "not_checked": self.not_checked(),
             "error": error and {"code": error.code, "seq": error.seq, "message": error.message},
         }
@@ -101,9 +107,9 @@ def verify(checks: Checks, collect: Collect | None = None) -> Integrity:
     return _anchored(Integrity(verified, checks), checkpoint)
 
 
-def verify_intact(collect: Collect | None = None) -> Verified:
+def verify_intact(collect: Collect | None = None, checks: Checks | None = None) -> Verified:
     """Verify the local ledger for a command that cannot go on with a broken one."""
-    verified = verify(Checks(), collect).verified
+    verified = verify(checks or Checks(), collect).verified
     verified.require_intact()
     return verified
 
@@ -195,11 +201,17 @@ def read_note(path: str) -> str:
 
 @contextmanager
 def open_export(path: str) -> Iterator[ExportFile]:
+    with open_seekable(path) as file:
+        yield ExportFile(file)
+
+
+@contextmanager
+def open_seekable(path: str) -> Iterator[BinaryIO]:
     with ExitStack() as stack:
         file = stack.enter_context(open_input(path))
         if path == "-" or not file.seekable():  # A pipe can be read only once.
             shutil.copyfileobj(file, file := stack.enter_context(tempfile.TemporaryFile()))
-        yield ExportFile(file)
+        yield file
 
 
 def open_input(path: str) -> BinaryIO:

@@ -13,6 +13,10 @@ def register(app: typer.Typer) -> None:
 
 
 def init(
+    db: Annotated[
+        str | None,
+        typer.Option(metavar="URL", help="Create or join a shared ledger in PostgreSQL."),
+    ] = None,
     origin: Annotated[
         str | None,
         typer.Option(metavar="NAME", help="The log's name in checkpoints, as example.com/team."),
@@ -22,4 +26,4 @@ def init(
     """Create a ledger in .ledger, with keys for owner, runtime and importer."""
     from loop_ledger.commands.initializing import initialize
 
-    console.say(*initialize(origin=origin, lock_owner_key=passphrase))
+    console.say(*initialize(origin=origin, lock_owner_key=passphrase, url=db))

@@ -18,9 +18,8 @@ from ledger.vocabulary.common import SourceChanged
 from ledger.vocabulary.gate import GateChain
 from loop_ledger.commands.gate.chain_check import CheckedChain, check_chain, epoch_of, parse_pem
 from loop_ledger.commands.gate.chain_events import line_draft, time_of
-from loop_ledger.commands.gate.streams import gate_stream
 from loop_ledger.commands.importing.job import Importer, ImportJob, position_id
-from loop_ledger.projections.gate.policy import RUN_PREFIX
+from loop_ledger.projections.gate.policy import RUN_PREFIX, gate_stream
 
 FORMAT = "research-runner"
 _AUDIT_FOLDERS = (".maintainability/audit", "audit", "okrs/*/audit", "*/audit")

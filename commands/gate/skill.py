@@ -18,8 +18,13 @@ from ledger.text import printable, shorten, storable
 from ledger.vocabulary.common import SkillCall
 from loop_ledger.commands.console import explain
 from loop_ledger.commands.gate import javascript
-from loop_ledger.commands.gate.streams import gate_stream
-from loop_ledger.projections.gate.policy import PERSONA_OF_SKILL, RUN_PREFIX, as_round, cap_of
+from loop_ledger.projections.gate.policy import (
+    PERSONA_OF_SKILL,
+    RUN_PREFIX,
+    as_round,
+    cap_of,
+    gate_stream,
+)
 
 MAX_REQUEST = MAX_DATA_SIZE
 _VARIABLES = {

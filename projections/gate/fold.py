@@ -13,6 +13,7 @@ from loop_ledger.projections.gate.policy import (
     as_number,
     as_round,
     cap_of,
+    gate_stream,
 )
 from loop_ledger.projections.gate.state import Call, Fields, GateRun, Review
 from loop_ledger.projections.problems import Problem
@@ -24,11 +25,15 @@ TYPES = frozenset(
 
 
 def fold(stream: Stream) -> Folded[GateRun] | None:
-    if not any(event.type != SkillCall.TYPE or _is_gate_call(event) for event in stream.events):
+    # A hook reports that an agent used a skill of that name, not what the gate answered.
+    may_call = not stream.name.startswith("session/")
+    if not any(e.type != SkillCall.TYPE or (may_call and _is_gate_call(e)) for e in stream.events):
         return None
     problems: list[Problem] = []
-    steps, chain = _read(stream, problems)
-    run = GateRun(stream.name, chain.run_id if chain else _run_id_in(stream.name), bool(chain))
+    steps, chain = _read(stream, problems, may_call=may_call)
+    run = GateRun(
+        stream.name, chain.run_id if chain else _run_id_in(stream.name, steps), bool(chain)
+    )
     if chain and not chain.ok:
         run.outcome = "invalid"
         message = f"the imported chain fails its own checks ({chain.reason}); no rule was applied"
@@ -53,13 +58,13 @@ def fold(stream: Stream) -> Folded[GateRun] | None:
 
 
 def _read(
-    stream: Stream, problems: list[Problem]
+    stream: Stream, problems: list[Problem], *, may_call: bool
 ) -> tuple[list[tuple[Event, Fields]], GateChain | None]:
     """The run's own events with their fields, and the latest check of an imported chain."""
     steps, chain = [], None
     participants = Participants(stream)
     for event in stream.events:
-        if event.type == SkillCall.TYPE and event.role == "agent":
+        if event.type == SkillCall.TYPE and (event.role == "agent" or not may_call):
             continue  # Anyone may record a skill call, and it says nothing about the gate.
         if objection := participants.objection(event):
             problems.append(objection)
@@ -74,7 +79,11 @@ def _read(
     return steps, chain
 
 
-def _run_id_in(stream: str) -> str:
+def _run_id_in(stream: str, steps: list[tuple[Event, Fields]]) -> str:
+    if "~" in stream and steps and type(identity := steps[0][1].identity) is dict:
+        named = str(identity.get("run_id"))
+        if gate_stream(named) == stream:  # An id that had to be cut to fit.
+            return named
     if stream.startswith(STREAM_PREFIX):
         return stream.removeprefix(STREAM_PREFIX)
     return stream.rpartition("/")[2]

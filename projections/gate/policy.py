@@ -1,5 +1,10 @@
 """The gate's tables, shared by `ledger skill` and replay."""
 
+from hashlib import sha256
+
+from ledger.format import is_label
+from ledger.text import printable
+
 PERSONA_OF_SKILL = {
     "self-review-impl-architect": "impl-architect",
     "self-review-impl-security": "impl-security",
@@ -32,3 +37,11 @@ def as_round(value: object) -> int | None:
     if type(value) is float and value.is_integer():
         value = int(value)
     return value if type(value) is int and value >= 1 else None
+
+
+def gate_stream(run_id: str) -> str:
+    """`gate/<run id>`. An id that cannot stand in a stream's name is cut, and tagged by hash."""
+    if is_label(stream := STREAM_PREFIX + run_id):
+        return stream
+    tag = sha256(run_id.encode(errors="surrogatepass")).hexdigest()[:16]
+    return f"{printable(stream)[:160]}~{tag}"

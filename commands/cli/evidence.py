@@ -1,0 +1,94 @@
+"""`ledger export`, `checkpoint`, `prove` and `check-proof`."""
+
+from typing import Annotated
+
+import typer
+
+from ledger.errors import InputError
+from loop_ledger.commands import console
+from loop_ledger.commands.cli import options
+
+Against = Annotated[
+    str | None,
+    typer.Option("--checkpoint", metavar="FILE", help="Prove against this, not a new checkpoint."),
+]
+OldCheckpoint = Annotated[
+    str | None, typer.Option("--from", metavar="FILE", help="The older of two checkpoints.")
+]
+
+
+def register(app: typer.Typer) -> None:
+    for command in (export, checkpoint, prove, check_proof):
+        app.command(rich_help_panel=options.EVIDENCE)(command)
+
+
+def export(
+    stream: Annotated[
+        str | None, typer.Option(metavar="S", help="Only this stream, with proofs for a stranger.")
+    ] = None,
+    output: options.Output = None,
+    checkpoint: Against = None,
+    parquet: Annotated[
+        str | None, typer.Option(metavar="DIR", help="Write the SQL tables as Parquet instead.")
+    ] = None,
+) -> None:
+    """Write the ledger as one file, which `verify` and `replay` can check anywhere."""
+    from loop_ledger.commands import evidence
+
+    if checkpoint is not None and stream is None:
+        raise InputError("--checkpoint is for the export of one stream. Add --stream.")
+    if parquet is not None:
+        if stream is not None or output is not None:
+            raise InputError("--parquet writes every table, whole. Leave out --stream and -o.")
+        from loop_ledger.commands.reporting.parquet import export_parquet
+
+        console.say(*export_parquet(parquet))
+    elif stream is None:
+        evidence.export_ledger(output)
+    else:
+        evidence.export_stream(stream, output, checkpoint)
+
+
+def checkpoint(root: options.Root = None, checkpoint: options.CheckpointFile = None) -> None:
+    """Verify, then print a signed checkpoint. Kept elsewhere, it shows any later cut or rewrite."""
+    from loop_ledger.commands.evidence import new_checkpoint
+    from loop_ledger.commands.verification import Checks
+
+    console.write(new_checkpoint(Checks(root=root, checkpoint=checkpoint)).encode())
+
+
+def prove(
+    seq: Annotated[int | None, typer.Argument(metavar="SEQ", help="The entry to prove.")] = None,
+    old: OldCheckpoint = None,
+    checkpoint: Against = None,
+    output: options.Output = None,
+) -> None:
+    """Prove that an entry is in the log, or that the log only grew since a checkpoint."""
+    from loop_ledger.commands.evidence import consistency_proof, inclusion_proof
+    from loop_ledger.commands.outputs import write_output
+
+    if seq is not None and old is None:
+        proof = inclusion_proof(seq, checkpoint)
+    elif old is not None and seq is None:
+        proof = consistency_proof(old, checkpoint)
+    else:
+        raise InputError("say what to prove: either an entry's SEQ, or --from a checkpoint.")
+    write_output(output, [proof.encode()])
+
+
+def check_proof(
+    proof: Annotated[str, typer.Argument(metavar="FILE", help="What `ledger prove` wrote.")],
+    key: Annotated[
+        list[str],
+        typer.Option("--key", metavar="KEY", help="A verifier key that you trust. Repeatable."),
+    ],
+    old: OldCheckpoint = None,
+    entry: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="An export with the entry, to check its data."),
+    ] = None,
+) -> None:
+    """Check a proof offline. It needs no ledger."""
+    from loop_ledger.commands import proof_checking
+
+    console.say(*proof_checking.check_proof(proof, key, old_file=old, entry_file=entry))

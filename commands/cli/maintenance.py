@@ -1,0 +1,92 @@
+"""`ledger waive`, `redact`, `backup`, `restore`, `move` and `recover`."""
+
+from typing import Annotated
+
+import typer
+
+from ledger.chain import Chain, acting_name
+from loop_ledger.commands import console
+from loop_ledger.commands.cli import options
+
+
+def register(app: typer.Typer) -> None:
+    app.command(rich_help_panel=options.AUDIT)(waive)
+    for command in (redact, backup, restore, move, recover):
+        app.command(rich_help_panel=options.MAINTAIN)(command)
+
+
+def waive(
+    rule: Annotated[str, typer.Argument(metavar="RULE", help="As `ledger replay` names it.")],
+    reason: options.Reason,
+    seq: Annotated[
+        int | None, typer.Option("--seq", metavar="SEQ", help="The entry that raised it.")
+    ] = None,
+    stream: options.Stream = None,
+    actor: options.As = None,
+) -> None:
+    """Accept one problem, as a human. It stays visible, and no longer fails an audit."""
+    from loop_ledger.commands import waiving
+
+    console.say(
+        waiving.waive(rule, seq=seq, stream=stream, reason=reason, actor=acting_name(actor))
+    )
+
+
+def redact(
+    seq: Annotated[int, typer.Argument(metavar="SEQ", help="The entry whose data must go.")],
+    reason: options.Reason,
+    shared_too: Annotated[
+        bool, typer.Option("--shared-too", help="Erase attachments that other entries share.")
+    ] = False,
+    actor: options.AsOwner = None,
+) -> None:
+    """Erase an entry's data and attachments for good. The chain still verifies."""
+    from loop_ledger.commands import redaction
+    from loop_ledger.commands.key_management import owner_name
+
+    with Chain() as chain:
+        owner = owner_name(chain, actor)
+        console.say(
+            *redaction.redact(chain, seq, reason=reason, owner=owner, shared_too=shared_too)
+        )
+
+
+def backup(folder: Annotated[str, typer.Argument(metavar="DIR", help="A new folder.")]) -> None:
+    """Make a verified copy of the ledger. Agents can go on writing meanwhile."""
+    from loop_ledger.commands.relocation import back_up
+
+    console.say(*back_up(folder))
+
+
+def restore(
+    path: Annotated[str, typer.Argument(metavar="PATH", help="An export, or a backup's folder.")],
+    db: Annotated[
+        str | None, typer.Option(metavar="URL", help="Restore into this PostgreSQL database.")
+    ] = None,
+) -> None:
+    """Build a ledger from an export or a backup, where there is none yet."""
+    from loop_ledger.commands import relocation
+
+    console.say(*relocation.restore(path, db))
+
+
+def move(
+    db: Annotated[str, typer.Option(metavar="URL", help="An empty PostgreSQL database.")],
+) -> None:
+    """Move this ledger to PostgreSQL, with every hash unchanged."""
+    from loop_ledger.commands.relocation import move_to_postgres
+
+    console.say(*move_to_postgres(db))
+
+
+def recover(
+    to: Annotated[
+        str | None,
+        typer.Option(metavar="DIR", help="Start it here, and do not rename the damaged folder."),
+    ] = None,
+    passphrase: options.Passphrase = False,
+) -> None:
+    """After damage, start a successor that names the last good head."""
+    from loop_ledger.commands import recovery
+
+    console.say(*recovery.recover(target=to, lock_owner_key=passphrase))
