@@ -3,7 +3,8 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.support import Project
+from tests.postgres import Server, find_programs
+from tests.support import Project, require
 
 settings.register_profile(
     "seeded",
@@ -39,3 +40,24 @@ def empty(tmp_path):
 def project(empty):
     """A ledger in the working directory, with the agents alice and bob and the human hana."""
     return empty.init(alice="agent", bob="agent", hana="human")
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    require(find_programs(), "PostgreSQL")
+    with Server() as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def database(request):
+    """What to pass as `--db`: a test that takes this runs once on each store."""
+    return (
+        request.getfixturevalue("postgres").new_database() if request.param == "postgres" else None
+    )
+
+
+@pytest.fixture
+def any_store(empty, database):
+    """Like `project`, once on each store."""
+    return empty.init(database, alice="agent", bob="agent", hana="human")

@@ -2,15 +2,19 @@
 
 import json
 import os
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
+import psycopg
 import pytest
 
 from ledger import Ledger
 from ledger.chain import Chain
+from ledger.store import url_of
 from loop_ledger.commands.initializing import initialize
 from loop_ledger.commands.key_management import add_key
 from loop_ledger.projections.admission import TrustFacts
@@ -57,9 +61,9 @@ class Project:
     def folder(self):
         return self.path / ".ledger"
 
-    def init(self, **roles):
+    def init(self, db=None, **roles):
         """Set up in this process, which is quicker than running the command for each key."""
-        initialize(origin=None, lock_owner_key=False)
+        initialize(origin=None, lock_owner_key=False, url=db)
         return self.grant(**roles)
 
     def grant(self, **roles):
@@ -68,10 +72,12 @@ class Project:
                 add_key(chain, name, role, owner="owner", public_key=None, locked=False)
         return self
 
-    def run(self, *words, stdin=b"", code=0, env=None, cwd=None, **options):
+    def run(self, *words, stdin=b"", code=0, env=None, cwd=None, unprivileged=False, **options):
         """Run `ledger`, and check its exit code unless `code` is None."""
+        # Root ignores file modes until it gives up its capabilities.
+        drop = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"]
         done = subprocess.run(
-            [LEDGER, *map(str, words)],
+            [*(drop if unprivileged and os.geteuid() == 0 else []), LEDGER, *map(str, words)],
             input=stdin.encode() if isinstance(stdin, str) else stdin,
             capture_output=True,
             cwd=cwd or self.path,
@@ -87,6 +93,24 @@ class Project:
     def emit(self, event_type, stream, actor, data=None, **options):
         with Ledger.open(self.folder) as ledger:
             return ledger.emit(event_type, stream=stream, actor=actor, data=data, **options)
+
+    def tamper(self, statement, *parameters):
+        """Run SQL on the store behind the ledger's back. `{table}` and `?` suit both stores."""
+        if url := url_of(str(self.folder)):
+            with psycopg.connect(url) as connection:
+                statement = statement.format(table="ledger_events").replace("?", "%s")
+                cursor = connection.execute(statement, parameters)
+                return cursor.fetchall() if cursor.description else []
+        with closing(sqlite3.connect(self.folder / "ledger.db")) as connection, connection:
+            return connection.execute(
+                statement.format(table="stored_events"), parameters
+            ).fetchall()
+
+    def edit_entry(self, seq, old, new):
+        where = "WHERE originator_id = 'entries' AND originator_version = ?"
+        [(state,)] = self.tamper("SELECT state FROM {table} " + where, seq)
+        assert old in state
+        self.tamper("UPDATE {table} SET state = ? " + where, state.replace(old, new), seq)
 
     def replay(self, *words, code=None):
         return self.run("replay", "--json", *words, code=code).json
