@@ -29,6 +29,9 @@ bench:
 	build/bench/bin/python $(INSTALL) ".[postgres]" oacp-cli signet-auth
 	build/bench/bin/python -m bench $(ONLY)
 
+stress: .venv/ready
+	STRESS=full $(BIN)/pytest --quiet tests/stress
+
 .venv/ready: pyproject.toml setup.py constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/python $(INSTALL) --editable ".[dev,mcp,postgres]"

@@ -58,6 +58,18 @@ class Scratch:
     def ledger(self, *words: str, stdin: Path | None = None, codes: tuple[int, ...] = (0,)) -> Run:
         return self.process(LEDGER, *words, stdin=stdin, codes=codes)
 
+    def peak_megabytes(self, *words: str) -> float:
+        """A child's peak starts from its parent's size, so a small process must be the parent."""
+        parent = (
+            "import os, resource, sys\n"
+            "out = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]\n"
+            "child = os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ, file_actions=out)\n"
+            "assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) in (0, 1)\n"
+            "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+        )
+        command = [sys.executable, "-c", parent, LEDGER, *words]
+        return int(subprocess.check_output(command, cwd=self.path, env=self.env)) * 1024 / 1e6
+
     def python(self, source: str) -> Run:
         return self.process(sys.executable, "-c", source)
 

@@ -36,7 +36,14 @@ class Server:
     def __enter__(self):
         if self._user:
             shutil.chown(self.folder, self._user)
-        self._run("initdb", "--no-sync", "--username=admin", "--encoding=UTF8", "--locale=C")
+        self._run(
+            "initdb",
+            "--no-sync",
+            "--username=admin",
+            "--encoding=UTF8",
+            "--locale=C",
+            "--auth=reject",
+        )
         (self.folder / "pg_hba.conf").write_text(
             "host all admin 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 scram-sha-256\n"
         )

@@ -1,0 +1,34 @@
+"""What the machine can do with none of our code. Each returns events a second."""
+
+import os
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+from bench.harness import seconds_of
+
+MESSAGE = os.urandom(480)  # About the size of a header.
+BARE_IMPORTS = (
+    "import eventsourcing.sqlite, msgspec, cryptography.hazmat.primitives.asymmetric.ed25519"
+)
+_KEY = Ed25519PrivateKey.generate()
+
+
+def signing_rate(count: int = 10_000) -> float:
+    return count / seconds_of(lambda: [_KEY.sign(MESSAGE) for _ in range(count)])
+
+
+def checking_rate(count: int = 5_000) -> float:
+    public, signature = _KEY.public_key(), _KEY.sign(MESSAGE)
+    return count / seconds_of(lambda: [public.verify(signature, MESSAGE) for _ in range(count)])
+
+
+def skill_call(number: int) -> dict[str, object]:
+    """About 250 bytes as JSON."""
+    return {
+        "skill": "lint",
+        "ok": number % 20 > 0,
+        "duration_ms": number % 977,
+        "path": f"src/module_{number % 500}/handlers.py",
+        "purpose": "Check the handlers for unused imports and unchecked input before the review",
+        "input_sha256": f"{number:064x}",
+    }

@@ -1,0 +1,44 @@
+"""From 100,000 to 1,000,000 events: time per event, and peak memory."""
+
+import shutil
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from bench.chain import EMIT
+from bench.harness import Result, Scratch, interleaved, scaled
+from bench.mix import mixed_ledger
+
+WORK = {
+    "`verify`": ("verify",),
+    "`replay`": ("replay",),
+    "cache build": ("sql", "SELECT count(*) FROM events"),
+}
+
+
+def measure(folder: Path) -> Iterator[Result]:
+    few, many = scaled(100_000), scaled(1_000_000)
+    small, large = mixed_ledger(folder, few), mixed_ledger(folder, many)
+    for name, words in WORK.items():
+        times = interleaved(
+            3,
+            small=partial(_cold_seconds, small, words),
+            large=partial(_cold_seconds, large, words),
+        )
+        ratio = (times["large"] / many) / (times["small"] / few)
+        detail = f"{times['large']:.1f} s against {times['small']:.2f} s"
+        yield Result(f"{name}, per event, large / small", ratio, detail, at_most=1.2)
+    for name, limit in (("verify", 300), ("checkpoint", 300), ("replay", 1000)):
+        megabytes = large.peak_megabytes(name)
+        yield Result(f"`{name}`, peak MB", megabytes, f"{many:,} events", at_most=limit)
+    times = interleaved(
+        41, small=lambda: small.ledger(*EMIT).seconds, large=lambda: large.ledger(*EMIT).seconds
+    )
+    detail = f"{times['large'] * 1000:.0f} ms against {times['small'] * 1000:.0f} ms"
+    # "Unchanged" gets 5%, which is about what two runs of the same command differ by.
+    yield Result("one `emit`, large / small", times["large"] / times["small"], detail, at_most=1.05)
+
+
+def _cold_seconds(ledger: Scratch, words: tuple[str, ...]) -> float:
+    shutil.rmtree(ledger.folder / "cache", ignore_errors=True)
+    return ledger.ledger(*words, codes=(0, 1)).seconds
