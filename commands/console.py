@@ -43,7 +43,8 @@ def safe_json(text: bytes) -> bytes:
 
 
 def warn(message: str) -> None:
-    print(f"ledger: {printable(message)}", file=sys.stderr, flush=True)
+    if sys.stderr is not None:  # With it closed, `print` would fall back on standard output.
+        print(f"ledger: {printable(message)}", file=sys.stderr, flush=True)
 
 
 def explain(error: LedgerError) -> str:
@@ -53,23 +54,29 @@ def explain(error: LedgerError) -> str:
     return error.message
 
 
+def describe_failure(error: Exception) -> tuple[int, str]:
+    """The exit code and the one line that an error earns."""
+    if isinstance(error, LedgerError):
+        return error.exit_code, explain(error)
+    if isinstance(error, OSError):
+        return 4, f"{error}. Check the path, its permissions and free space, then retry."
+    return INTERNAL_ERROR, (
+        f"internal error: {error!r}. Please report it; LEDGER_DEBUG=1 shows where it arose."
+    )
+
+
 def exit_code_of(command: "Callable[[], int | None]") -> int:
     """Run a command. Whatever goes wrong becomes one line on standard error."""
     try:
         return command() or 0
-    except LedgerError as error:
-        warn(explain(error))
-        return error.exit_code
     except BrokenPipeError:  # As in `ledger log | head`.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
     except KeyboardInterrupt:
         return 130
-    except OSError as error:
-        warn(f"{error}. Check the path, its permissions and free space, then retry.")
-        return 4
     except Exception as error:
-        if os.environ.get("LEDGER_DEBUG"):
+        code, message = describe_failure(error)
+        if code == INTERNAL_ERROR and os.environ.get("LEDGER_DEBUG"):
             raise
-        warn(f"internal error: {error!r}. Please report it; LEDGER_DEBUG=1 shows where it arose.")
-        return INTERNAL_ERROR
+        warn(message)
+        return code

@@ -41,13 +41,13 @@ def emit(
 
     Example: ledger emit skill.call --stream run/7 --as alice --data '{"skill": "lint"}'
     """
-    from loop_ledger.commands.emit import direct
+    from loop_ledger.commands.emit import routing
     from loop_ledger.commands.emit.arguments import EmitArguments
 
     given = EmitArguments()
     given.type, given.stream, given.actor, given.data = event_type, stream, actor, data
     given.id, given.at, given.attach, given.batch = id, at, tuple(attach or ()), batch
-    return direct.emit(given)
+    return routing.emit(given)
 
 
 def import_history(

@@ -1,16 +1,13 @@
-"""Records events by writing to the store from this process."""
+"""Records events by writing to the store from this process. The server uses the same steps."""
 
-import io
-import os
-import sys
+from collections.abc import Collection, Iterable, Sequence
 from typing import BinaryIO
 
 import msgspec
 
-from ledger.chain import Chain, acting_name
-from ledger.drafts import Draft, make_draft, read_attachment
+from ledger.chain import Chain
+from ledger.drafts import Draft, Receipt, make_draft
 from ledger.encodings import read_utf8
-from ledger.errors import InputError
 from ledger.format import MAX_DATA_SIZE
 from ledger.vocabulary import likely_meant
 from loop_ledger.commands import console
@@ -20,40 +17,35 @@ from loop_ledger.commands.emit.arguments import EmitArguments
 MAX_INPUT = 8 * MAX_DATA_SIZE
 TOO_LONG = "data is over the limit of 1 MiB. Store large content with --attach."
 
+_encode_lines = msgspec.json.Encoder().encode_lines
 
-def emit(arguments: EmitArguments) -> int:
-    _check_usage(arguments)
-    actor = acting_name(arguments.actor)
+
+def emit(
+    given: EmitArguments,
+    actor: str,
+    source: BinaryIO,
+    files: Iterable[tuple[str, bytes]],
+    token: str | None = None,
+) -> int:
+    """`token` is that of a request which a server may have committed without answering."""
     with Chain() as chain:
-        if arguments.batch:
+        if given.batch:
             from loop_ledger.commands.emit.batch import read_batch
 
-            drafts = read_batch(_standard_input(), actor)
+            drafts = read_batch(source, actor)
         else:
-            drafts = [_single_draft(arguments, actor)]
+            drafts = [single_draft(given, actor, source, files)]
+        ours = give_ids(drafts, token) if token else ()
         for receipts in chain.writer.append_batch(drafts):
-            console.write(console.safe_json(msgspec.json.Encoder().encode_lines(receipts)))
-    for event_type in sorted({draft.type for draft in drafts}):
-        if meant := likely_meant(event_type):
-            console.warn(f"recorded {event_type}, which no rule reads. Did you mean {meant}?")
+            console.write(receipt_lines(receipts, ours))
+    for hint in spelling_hints(drafts):
+        console.warn(hint)
     return 0
 
 
-def _check_usage(given: EmitArguments) -> None:
-    if given.batch:
-        if given.attach or {given.type, given.stream, given.data, given.id, given.at} != {None}:
-            raise InputError(
-                "--batch takes only --as. Put type, stream, data, id and at in each input line."
-            )
-    elif given.type is None or given.stream is None:
-        raise InputError(
-            f"missing {'the event type' if given.type is None else '--stream'}. "
-            "Use `ledger emit TYPE --stream S --as NAME`, or see `ledger emit --help`."
-        )
-
-
-def _single_draft(given: EmitArguments, actor: str) -> Draft:
-    source = _standard_input() if given.data is None else io.BytesIO(os.fsencode(given.data))
+def single_draft(
+    given: EmitArguments, actor: str, source: BinaryIO, files: Iterable[tuple[str, bytes]]
+) -> Draft:
     return make_draft(
         given.type or "",
         stream=given.stream or "",
@@ -61,10 +53,33 @@ def _single_draft(given: EmitArguments, actor: str) -> Draft:
         data=read_utf8(source, MAX_INPUT, TOO_LONG).strip() or b"{}",
         id=given.id,
         at=given.at,
-        attachments=[(os.path.basename(path), read_attachment(path)) for path in given.attach],
+        attachments=list(files),
     )
 
 
-def _standard_input() -> BinaryIO:
-    """A terminal counts as empty, so that an agent that forgot --data does not hang."""
-    return io.BytesIO() if sys.stdin is None or sys.stdin.isatty() else sys.stdin.buffer
+def give_ids(drafts: Sequence[Draft], token: str) -> set[str]:
+    """Give each draft that has no id one that follows from `token`, and return those."""
+    first, ours = int(token, 16), set()
+    for number, draft in enumerate(drafts):
+        if draft.id is None:
+            draft.id = f"{first + number:032x}"
+            ours.add(draft.id)
+    return ours
+
+
+def receipt_lines(receipts: Sequence[Receipt], ours: Collection[str] = ()) -> bytes:
+    """An id in `ours` was made for this call, so to the caller its event is no duplicate."""
+    if ours:
+        receipts = [
+            msgspec.structs.replace(r, duplicate=False) if r.duplicate and r.id in ours else r
+            for r in receipts
+        ]
+    return console.safe_json(_encode_lines(receipts))
+
+
+def spelling_hints(drafts: Iterable[Draft]) -> list[str]:
+    return [
+        f"recorded {event_type}, which no rule reads. Did you mean {meant}?"
+        for event_type in sorted({draft.type for draft in drafts})
+        if (meant := likely_meant(event_type))
+    ]

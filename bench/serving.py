@@ -1,0 +1,132 @@
+"""The resident writer: a whole served process against bare Python, and its rate under load."""
+
+import _socket
+import json
+import selectors
+import subprocess
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from itertools import count
+from pathlib import Path
+
+from eventsourcing.persistence import StoredEvent
+from eventsourcing.sqlite import SQLiteApplicationRecorder, SQLiteDatastore
+
+from bench.harness import LEDGER, Result, Scratch, interleaved, scaled, seconds_of
+from ledger.chain import Chain
+from loop_ledger.commands.serve import client, wire
+
+CLIENTS = 16
+DATA = json.dumps({"skill": "lint", "ok": True, "duration_ms": 412, "model": "m-1"})
+
+
+def measure(folder: Path) -> Iterator[Result]:
+    scratch = Scratch(folder / "serving")
+    with _server(scratch):
+        yield from _whole_processes(scratch)
+        yield _rate(scratch)
+
+
+@contextmanager
+def _server(scratch: Scratch) -> Iterator[None]:
+    with subprocess.Popen([LEDGER, "serve"], env=scratch.env, stdout=subprocess.PIPE) as server:
+        try:
+            assert server.stdout and server.stdout.readline(), "the server did not start"
+            yield
+        finally:
+            server.terminate()
+
+
+def _whole_processes(scratch: Scratch) -> Iterator[Result]:
+    payload, calls, rounds = scratch.path / "payload.json", count(), max(30, scaled(200))
+
+    def hook() -> float:
+        call = {
+            "session_id": "bench",
+            "hook_event_name": "PostToolUse",
+            "cwd": str(scratch.path),
+            "tool_name": "Bash",
+            "tool_use_id": f"call-{next(calls)}",
+            "tool_input": {"command": "pytest -q tests/test_auth.py"},
+            "tool_response": {"stdout": "tests/test_auth.py::test_token PASSED\n" * 50},
+        }
+        payload.write_text(json.dumps(call))
+        return scratch.ledger("hook", "claude-code", stdin=payload).seconds
+
+    emit = ("emit", "skill.call", "--stream", "bench", "--as", "alice", "--data", DATA)
+    before = _size(scratch)
+    times = interleaved(
+        rounds,
+        bare=lambda: scratch.python("pass").seconds,
+        emit=lambda: scratch.ledger(*emit).seconds,
+        hook=hook,
+    )
+    assert _size(scratch) == before + 2 * rounds, "a hook exits 0 even if it records nothing"
+    for name in ("emit", "hook"):
+        detail = f"{times[name] * 1000:.1f} ms against {times['bare'] * 1000:.1f} ms"
+        title = f"served `ledger {name}`, as a multiple of `python -c pass`"
+        yield Result(title, times[name] / times["bare"], detail, at_most=2)
+
+
+def _rate(scratch: Scratch) -> Result:
+    each, before, rounds = max(100, scaled(500)), _size(scratch), 5
+    recorder = SQLiteApplicationRecorder(
+        SQLiteDatastore(str(scratch.path / "bare.db"), originator_id_type="text")
+    )
+    recorder.create_table()
+    with recorder.datastore.transaction(commit=False) as cursor:
+        cursor.execute("PRAGMA synchronous")
+        assert cursor.fetchone()[0] == 2, "the bare recorder must sync each insert"
+    versions, inserts = count(1), each * 4
+
+    def insert_singly() -> None:
+        for _ in range(inserts):
+            recorder.insert_events([StoredEvent("bench", next(versions), "t", DATA.encode())])
+
+    rates = interleaved(
+        rounds,
+        served=lambda: CLIENTS * each / seconds_of(partial(_load, str(scratch.folder), each)),
+        bare=lambda: inserts / seconds_of(insert_singly),
+    )
+    assert _size(scratch) == before + rounds * CLIENTS * each
+    detail = f"{rates['served']:,.0f} against {rates['bare']:,.0f} synced events a second"
+    title = f"server with {CLIENTS} clients, as a multiple of a bare recorder's single inserts"
+    return Result(title, rates["served"] / rates["bare"], detail, at_least=2)
+
+
+def _load(folder: str, each: int) -> None:
+    """Each client keeps its connection, and sends an event only once it has its last receipt.
+
+    One process drives them all, so that they take no more than one core from the server.
+    """
+    left = {}
+    with selectors.DefaultSelector() as selector:
+
+        def send(connection: _socket.socket) -> None:
+            labels = (client.new_token(), "alice", "skill.call", f"load/{connection.fileno()}")
+            fields = [b"emit", *map(str.encode, labels), None, None, DATA.encode()]
+            connection.sendall(wire.pack(fields))
+
+        for _ in range(CLIENTS):
+            connection = _socket.socket(_socket.AF_UNIX)
+            wire.at_socket(folder, connection.connect)
+            selector.register(connection, selectors.EVENT_READ)
+            left[connection] = each
+            send(connection)
+        while left:
+            for key, _ in selector.select():
+                connection = key.fileobj
+                assert wire.unpack(reply := connection.recv(4096))[0] == b"0", reply
+                left[connection] -= 1
+                if left[connection]:
+                    send(connection)
+                else:
+                    del left[connection]
+                    selector.unregister(connection)
+                    connection.close()
+
+
+def _size(scratch: Scratch) -> int:
+    with Chain(str(scratch.folder)) as chain:
+        return chain.reader.stored.size()

@@ -1,0 +1,108 @@
+"""`ledger hook install`, `uninstall` and `flush`, and `ledger run`.
+
+`ledger hook HOST` never comes here: Typer answers bad usage with exit 2, which blocks an agent.
+"""
+
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from loop_ledger.commands import console
+from loop_ledger.commands.cli import options
+
+if TYPE_CHECKING:
+    from loop_ledger.commands.hooks.installing import Change
+
+HostName = Annotated[
+    str, typer.Argument(metavar="HOST", help="claude-code, codex, gemini or copilot.")
+]
+User = Annotated[
+    bool, typer.Option("--user", help="Change your own settings, for every project, instead.")
+]
+_HOOK_HELP = """Have an agent record its own prompts, tool calls and skills.
+
+Once installed, the agent runs `ledger hook HOST [--event NAME] [--serve]` with each payload on
+standard input. That always exits 0, and prints nothing.
+"""
+
+
+def register(app: typer.Typer) -> None:
+    group = typer.Typer(help=_HOOK_HELP)
+    for command in (install, uninstall, flush):
+        group.command()(command)
+    app.add_typer(group, name="hook", rich_help_panel=options.RECORD)
+    settings = {"allow_interspersed_args": False}
+    app.command("run", rich_help_panel=options.RECORD, context_settings=settings)(run_skill)
+
+
+def install(
+    host_name: HostName,
+    user: User = False,
+    serve: Annotated[
+        bool, typer.Option("--serve", help="Have the hooks start `ledger serve`, which is quicker.")
+    ] = False,
+    program: Annotated[
+        str | None,
+        typer.Option(metavar="COMMAND", help="How hooks call ledger. Default: by its full path."),
+    ] = None,
+    dry_run: options.DryRun = False,
+) -> None:
+    """Add the hooks to this project's settings for an agent. Repeating is safe."""
+    from ledger.location import find_folder
+    from loop_ledger.commands.hooks import hosts, installing
+
+    host = hosts.host_named(host_name)
+    path = host.settings_path(None if user else installing.project_root())
+    command = installing.hook_command(host, program=program, serve=serve)
+    change = installing.install(host, path, command)
+    if _apply(change, f"{path} has these hooks already.", dry_run=dry_run):
+        console.say(f"Installed {len(host.events)} hooks in {path}.", host.next_step)
+    if not user and find_folder() is None:
+        console.say("There is no ledger here yet. Events will wait until you run `ledger init`.")
+
+
+def uninstall(host_name: HostName, user: User = False, dry_run: options.DryRun = False) -> None:
+    """Take the hooks out of an agent's settings, and leave the rest."""
+    from loop_ledger.commands.hooks import hosts, installing
+
+    host = hosts.host_named(host_name)
+    path = host.settings_path(None if user else installing.project_root())
+    if _apply(installing.uninstall(host, path), f"{path} has no ledger hooks.", dry_run=dry_run):
+        console.say(f"Removed the hooks from {path}.")
+
+
+def _apply(change: "Change", if_none: str, *, dry_run: bool) -> bool:
+    if change.before == change.after:
+        console.say(f"{if_none} Nothing was changed.")
+        return False
+    if not dry_run:
+        change.save()
+    console.say(*change.lines(), *["Nothing was changed: this is a dry run."] * dry_run)
+    return not dry_run
+
+
+def flush() -> None:
+    """Record the events that hooks had to put aside. The next hook would do so too."""
+    from ledger.location import require_folder
+    from ledger.store import DEFAULT_WAIT
+    from ledger.text import counted
+    from loop_ledger.commands.hooks.recording import Recorder
+
+    with Recorder(require_folder(), DEFAULT_WAIT) as recorder:
+        console.say(f"Recorded {counted(recorder.catch_up(), 'waiting event')}.")
+
+
+def run_skill(
+    command: Annotated[list[str], typer.Argument(metavar="-- COMMAND...", help="What to run.")],
+    skill: Annotated[str, typer.Option(metavar="NAME", help="The skill's name in the record.")],
+    stream: Annotated[
+        str | None, typer.Option(metavar="S", help="Where to record it. Default: skill/NAME.")
+    ] = None,
+) -> int:
+    """Run a command untouched, and record its outcome, duration and digests as a skill call.
+
+    Example: ledger run --skill lint -- ruff check .
+    """
+    from loop_ledger.commands.wrapping import skill as wrapping
+
+    return wrapping.run_skill(skill, stream, command)

@@ -1,0 +1,1 @@
+"""`ledger hook`: agents' own hooks record what they do."""

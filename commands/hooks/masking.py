@@ -1,0 +1,94 @@
+"""Finds secrets in text by their shape, or by the name that they stand under."""
+
+import re
+from collections.abc import Iterable
+from functools import cache
+
+MASK = "[masked]"
+
+# A name that ends like this holds a secret: `DB_PASSWORD`, `apiKey`, but not `max_tokens`.
+_NAME = (
+    r"(?:pass(?:word|wd|phrase)|[_-]pass|secret|token|credentials?|authorization|cookie"
+    r"|(?:api|access|secret|private|account|signing|encryption|master|subscription)[_-]?key"
+    r"|secret_key_base|_auth)"
+)
+_NAME_HINTS = ("pass", "secret", "token", "credential", "auth", "cookie", "key")
+_QUOTED = r"""\\"(?:[^"\\\n]|\\\\\\.|\\[^"\n])*+|"(?:[^"\\\n]|\\.)*+|'[^'\n]*+"""
+_VALUE = rf"""(?P<secret>{_QUOTED}|[^\s"'&=][^\s"'&]*+)"""
+# A word starts here, also after a JSON escape or a terminal's colour code.
+_START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=\dm))"
+
+# Each rule has words of which one must be in the text, in lower case, for its pattern to be tried.
+# Compiling them all would take longer than the rest of a hook. The group `secret`, or else the
+# whole match, is masked. No pattern may take more than linear time: a web page can be the input.
+_RULES: tuple[tuple[tuple[str, ...], str], ...] = (
+    (
+        ("private key",),
+        r"(?s)-----BEGIN [A-Z0-9 ]{0,40}PRIVATE KEY[A-Z ]{0,10}-----.*?"
+        r"(?:-----END [A-Z0-9 ]{0,40}PRIVATE KEY[A-Z ]{0,10}-----|\Z)",
+    ),
+    (("putty-user-key",), r"(?s)Private-Lines:.*?(?:Private-MAC: \w+|\Z)"),
+    (("age-secret-key-",), r"AGE-SECRET-KEY-1[0-9A-Z]{20,}"),
+    (("://",), r"""://[^\s/:?#"'\\]{0,256}+:(?P<secret>[^\s/"\\]{1,1024})@"""),
+    (("://",), r"://(?P<secret>[\w-]{20,256}+)@"),
+    (
+        ("authorization", "cookie"),
+        rf"""(?i)(?:authorization|cookie)\\?["']?[ \t]{{0,8}}[:=][ \t]{{0,8}}"""
+        rf"""(?P<secret>{_QUOTED}|(?:[^\r\n"'\\]|(?<==)\\?"[^"\s]*+")++)""",
+    ),
+    (("bearer ",), r"(?i)bearer (?=[\w.~+/-]{0,64}[\d_])(?P<secret>[\w.~+/-]{8,}+=*)"),
+    (
+        ("ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_"),
+        r"gh[pousr]_\w{20,}|github_pat_\w{20,}",
+    ),
+    (("glpat-", "gldt-", "glrt-", "glptt-"), r"gl(?:pat|dt|rt|ptt)-[\w.-]{20,}"),
+    (("sk-",), _START + r"sk-[\w-]{20,}"),
+    (("k_live_", "k_test_", "whsec_"), r"(?:[sr]k_(?:live|test)|whsec)_\w{16,}"),
+    (("akia", "asia"), r"A[KS]IA[0-9A-Z]{16}"),
+    (("aiza", "ya29.", "gocspx-"), r"(?:AIza|ya29\.|GOCSPX-)[\w.-]{20,}"),
+    (("xox", "xapp-"), r"(?:xox[a-z]|xapp)-[\w-]{10,}"),
+    (("hooks.slack.com/",), r"hooks\.slack\.com/\w{1,20}/(?P<secret>[\w/]{20,})"),
+    (("npm_", "hf_", "gsk_", "xai-"), _START + r"(?:npm_|hf_|gsk_|xai-)[A-Za-z0-9]{30,}"),
+    (("pypi-", "dop_v1_", "hvs.", "dckr_pat_"), r"(?:pypi-Ag|dop_v1_|hvs\.|dckr_pat_)[\w-]{20,}"),
+    (("sg.",), r"SG\.[\w-]{16,64}+\.[\w-]{16,}"),
+    (("eyj",), r"eyJ[\w-]{8,2000}+\.[\w-]{2,}+(?:\.[\w-]*+)*"),
+    (("sig=", "signature="), r"(?i)[?&](?:sig|[\w-]{0,10}signature)=(?P<secret>[^\s&\"'\\]++)"),
+    (("curl",), r"""\s(?:-u|--user)[ =]?["']?[^\s:"']{1,256}+:(?P<secret>[^\s"']++)"""),
+    (_NAME_HINTS, rf"""(?i){_NAME}\\?["']?[ \t]{{0,8}}(?:=>|:=|[:=])[ \t]{{0,8}}{_VALUE}"""),
+    (("--",), rf"(?i)--[\w-]{{0,40}}?{_NAME} (?!-){_VALUE}"),
+)
+
+
+def mask(text: str, further: Iterable[str] = ()) -> str:
+    for pattern in further:
+        text = _compiled(pattern).sub(_masked, text)
+    if len(text) >= 8:
+        lowered = text.lower()
+        for hints, pattern in _RULES:
+            for hint in hints:
+                if hint in lowered:
+                    text = _compiled(pattern).sub(_masked, text)
+                    break
+    return text
+
+
+def names_a_secret(name: str) -> bool:
+    """Whether a key, a header or a flag of this name has a secret as its value."""
+    lowered = name[-40:].lower()
+    if not any(hint in lowered for hint in _NAME_HINTS):
+        return False
+    return lowered in ("pass", "auth") or _compiled(_NAME + r"\Z").search(lowered) is not None
+
+
+def _masked(match: re.Match[str]) -> str:
+    if not match[0]:
+        return ""
+    start, end = match.span("secret" if match.groupdict().get("secret") else 0)
+    text = match.string
+    quote = next((q for q in ('\\"', '"', "'") if text.startswith(q, start)), "")
+    return text[match.start() : start] + quote + MASK + text[end : match.end()]
+
+
+@cache
+def _compiled(pattern: str) -> re.Pattern[str]:
+    return re.compile(pattern)

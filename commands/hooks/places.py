@@ -1,0 +1,30 @@
+"""Where events wait until they can be recorded. Imports only `os`: every hook asks.
+
+They wait in the ledger folder if that is ours to write in. Otherwise they wait in the user's own
+folder, under a copy of the path where they arose, so that one look shows if a ledger has any.
+"""
+
+import os
+
+from ledger.location import FOLDER_NAME, keys_folder
+
+UNRECORDED = "unrecorded"
+
+
+def in_ledger(folder: str) -> str:
+    return os.path.join(folder, UNRECORDED)
+
+
+def in_home(place: str = "/") -> str:
+    return os.path.normpath(os.path.join(keys_folder(), UNRECORDED) + place)
+
+
+def reach_of(folder: str) -> str:
+    """The folder in and below which commands find this ledger."""
+    parent, name = os.path.split(folder)
+    return parent if name == FOLDER_NAME else folder
+
+
+def has_unrecorded(folder: str) -> bool:
+    own = in_ledger(folder)
+    return os.access(own, os.W_OK, effective_ids=True) or os.path.isdir(in_home(reach_of(folder)))

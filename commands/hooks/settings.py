@@ -1,0 +1,54 @@
+"""The file `settings.toml` in a ledger folder."""
+
+import os
+import re
+from functools import lru_cache
+from typing import Annotated, Literal
+
+import msgspec
+
+from ledger.encodings import read_utf8
+from ledger.errors import InputError
+
+SETTINGS_FILE = "settings.toml"
+
+
+class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    content: Literal["masked", "digests", "unmasked"] = "masked"
+    max_text: Annotated[int, msgspec.Meta(ge=100, le=100_000)] = 8000
+    secrets: tuple[str, ...] = ()  # Further patterns to mask.
+
+
+class _File(msgspec.Struct, forbid_unknown_fields=True):
+    hooks: Settings = Settings()
+
+
+def read_settings(folder: str) -> Settings:
+    path = os.path.join(folder, SETTINGS_FILE)
+    try:
+        with open(path, "rb") as file:
+            return _parse(read_utf8(file, 1 << 20, "it is over 1 MiB"))
+    except FileNotFoundError:
+        return Settings()
+    except (OSError, ValueError, RecursionError, re.error, InputError) as error:
+        raise InputError(
+            f"cannot use {path} ({error}). Mend or remove it; until then only digests are recorded."
+        ) from None
+
+
+def settings_or_safest(folder: str | None) -> Settings:
+    """A file that cannot be read may have asked for digests only, so that is what it gets."""
+    try:
+        return read_settings(folder) if folder else Settings()
+    except InputError:
+        return Settings(content="digests")
+
+
+@lru_cache(maxsize=1)
+def _parse(text: bytes) -> Settings:
+    import tomllib
+
+    settings = msgspec.convert(tomllib.loads(text.decode()), _File).hooks
+    for pattern in settings.secrets:
+        re.compile(pattern)
+    return settings

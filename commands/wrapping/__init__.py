@@ -1,0 +1,1 @@
+"""`ledger run`: wraps any command, and records it as a skill call."""

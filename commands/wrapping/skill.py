@@ -1,0 +1,48 @@
+"""Runs a command as a skill, and records the call as the runtime."""
+
+import signal
+from collections.abc import Sequence
+from contextlib import suppress
+
+from ledger.drafts import make_draft
+from ledger.location import find_folder
+from ledger.vocabulary.common import SkillCall
+from loop_ledger.commands import console
+from loop_ledger.commands.hooks import observations
+from loop_ledger.commands.hooks.cleaning import clean
+from loop_ledger.commands.hooks.recording import record_or_keep
+from loop_ledger.commands.hooks.settings import settings_or_safest
+from loop_ledger.commands.serve.client import new_token
+from loop_ledger.commands.wrapping import process
+
+
+def run_skill(skill: str, stream: str | None, command: Sequence[str]) -> int:
+    """Bad usage stops the command from running. Trouble with the ledger never does."""
+    stream = f"skill/{skill}" if stream is None else stream
+    make_draft(SkillCall.TYPE, stream=stream, actor="runtime", data={"skill": skill})
+    observations.check_not_the_gate(skill)
+    folder, token = find_folder(), new_token()
+    outcome = process.run(command)
+    facts = {"skill": skill, "ok": outcome.code == 0, "duration_ms": outcome.duration_ms}
+    facts |= {"command": list(command), **_ending(outcome), **outcome.digests}
+    data = clean(facts, settings_or_safest(folder))
+    seen = observations.Observation(
+        SkillCall.TYPE, stream, token, observations.time_of(token), data
+    )
+    try:
+        trouble = record_or_keep(seen, folder)
+    except OSError as error:
+        trouble = f"this call could be neither recorded nor kept ({error}). Run `ledger doctor`."
+    with suppress(OSError):
+        if outcome.failure:
+            console.warn(f"cannot run {command[0]} ({outcome.failure}). Check the command.")
+        if trouble:
+            console.warn(trouble)
+    return process.end_as(outcome.code)
+
+
+def _ending(outcome: process.Outcome) -> dict[str, object]:
+    if outcome.code < 0:
+        return {"signal": -outcome.code, "reason": signal.strsignal(-outcome.code)}
+    reason = outcome.failure or (f"exit code {outcome.code}" if outcome.code else None)
+    return {"exit_code": outcome.code, "reason": reason}
