@@ -195,6 +195,7 @@ class ReviewFile(Payload):
 
     cycle: Ordinal
     role: Text
+    digest: Text  # Of the file as the evidence gate leaves it.
     verdict: str | None = None
     findings: list[Reported] = []
     ungated: Whole = 0

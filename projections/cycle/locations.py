@@ -15,9 +15,7 @@ _PROSE = re.compile(
 
 def split_location(location: str | None) -> tuple[str, int | None]:
     """A path is the same file whichever slashes and Unicode form it is written with."""
-    text = (location or "").replace("\\", "/")
-    if not text.isascii():
-        text = unicodedata.normalize("NFC", text)
+    text = composed((location or "").replace("\\", "/"))
     line = None
     if match := PATH_AND_LINE.search(text):
         line = int(match[2])
@@ -25,3 +23,8 @@ def split_location(location: str | None) -> tuple[str, int | None]:
         is_path = match.start() and _SPACED_PATH.fullmatch(whole) and not _PROSE.search(whole)
         text = whole if is_path else match[1]
     return text.replace("`", "").strip().removeprefix("./") or UNKNOWN_FILE, line
+
+
+def composed(text: str) -> str:
+    """A separate accent is not a word character, and would cut a path in two."""
+    return text if text.isascii() else unicodedata.normalize("NFC", text)

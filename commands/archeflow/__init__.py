@@ -1,0 +1,1 @@
+"""ArcheFlow's `.archeflow/` folder: its reviews, logs and working files, and their import."""

@@ -1,0 +1,166 @@
+"""Turns what ArcheFlow wrote, in any of its spellings, into the data of our events."""
+
+import json
+import math
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from ledger.text import storable
+from ledger.vocabulary import cycle as words
+from ledger.vocabulary.base import Payload
+from loop_ledger.projections.cycle.locations import UNKNOWN_FILE, split_location
+from loop_ledger.projections.cycle.policy import INFO, RANK, WARNING
+
+Fields = dict[str, Any]
+
+SHAPE_OF_KIND: dict[str, type[Payload]] = {
+    "run.start": words.RunStarted,
+    "run.complete": words.RunCompleted,
+    "run.merged": words.RunMerged,
+    "agent.start": words.AgentStarted,
+    "agent.complete": words.AgentCompleted,
+    "agent.failed": words.AgentFailed,
+    "agent.timeout": words.AgentFailed,
+    "shadow.detected": words.ShadowDetected,
+    "decision": words.ChoiceMade,
+    "review.verdict": words.ReviewerVerdict,
+    "evidence.downgrade": words.FindingDowngraded,
+    "fix.applied": words.FixApplied,
+    "wiggum.break": words.BreakCalled,
+    "cycle.boundary": words.CycleBoundary,
+}
+# Names that mean something to the ledger, and that a source therefore may not set.
+_RESERVED = ("_attachments", "imported_from", "envelope", "original", "reviewers", "budget_usd")
+
+
+def parse_json(text: str) -> object:
+    """Raises ValueError. What data cannot hold is replaced: lone surrogates, NaN and infinity."""
+    try:
+        with suppress(msgspec.DecodeError):
+            return msgspec.json.decode(text)
+        return _storable(json.loads(text))
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+
+
+def data_of(line: Fields) -> Fields:
+    return data if isinstance(data := line.get("data"), dict) else {}
+
+
+def role_of(line: Fields) -> str | None:
+    names = (data_of(line).get("archetype"), line.get("agent"))
+    return next((name.lower() for name in names if name and isinstance(name, str)), None)
+
+
+def decision_of(data: Fields) -> object:
+    decision = data.get("decision") or data.get("next_action")
+    if decision is None and data.get("met") is True:
+        return "merge"
+    return "cycle_back" if decision == "continue" else decision
+
+
+def event_of(line: Fields) -> tuple[type[Payload], Fields]:
+    """A log line as an event. Values that had to be changed are kept under `original`."""
+    given = data_of(line)
+    shape = SHAPE_OF_KIND.get(line["type"], words.OtherLine)
+    if shape is words.BreakCalled and given.get("wiggum_break") is False:
+        shape = words.OtherLine
+    data = {name: value for name, value in given.items() if name not in _RESERVED}
+    if "role" in shape.__struct_fields__ and (role := role_of(line)):
+        data["role"] = role
+    respelled = _respelled(shape, line, data)
+    data = fitted(shape, data | {name: v for name, v in respelled.items() if v is not None})
+    if original := {name: v for name, v in given.items() if name not in data or data[name] != v}:
+        data["original"] = original
+    skipped = ("ts", "run_id", "seq", "data") if given else ("ts", "run_id", "seq")
+    return shape, data | {"envelope": {k: v for k, v in line.items() if k not in skipped}}
+
+
+def fitted(shape: type[msgspec.Struct], data: Fields) -> Fields:
+    """`data` without the fields whose values `shape` would refuse."""
+    with suppress(msgspec.ValidationError):
+        msgspec.convert(data, shape)
+        return data
+    kept = dict(data)
+    for field in msgspec.structs.fields(shape):
+        try:
+            msgspec.convert(kept.get(field.name), field.type)
+        except msgspec.ValidationError:
+            kept.pop(field.name, None)
+    return kept
+
+
+def listed_finding(entry: Fields) -> Fields:
+    """An entry of a findings file."""
+    fields = entry | {"severity": _severity(entry.get("severity"))}
+    if isinstance(source := entry.get("source"), str):
+        fields["source"] = [name.strip() for name in source.replace("+", ",").split(",")]
+    fields = fitted(words.Consolidated, fields | {"line": _whole(entry.get("line"))})
+    if "id" not in fields:
+        place = split_location(fields.get("file") or str(entry.get("location") or UNKNOWN_FILE))
+        fields["id"] = f"{place[0]}:{fields.get('category') or 'quality'}"
+    return fields
+
+
+def _respelled(shape: type[Payload], line: Fields, data: Fields) -> Fields:
+    match shape:
+        case words.RunStarted:
+            config, team = data.get("config"), data.get("team")
+            limit = config.get("max_cycles") if isinstance(config, dict) else None
+            names = [name.strip() for name in team.split(",")] if isinstance(team, str) else None
+            return {"max_cycles": _whole(data.get("max_cycles") or limit), "team": names}
+        case words.AgentCompleted if "tokens" not in data:
+            parts = [_whole(data.get(name)) for name in ("tokens_input", "tokens_output")]
+            return {"tokens": sum(filter(None, parts)) or None}
+        case words.ShadowDetected:
+            number = data.get("cycle")
+            return {"cycle": _whole(line.get("cycle") if number is None else number)}
+        case words.ReviewerVerdict:
+            verdict, findings = data.get("verdict"), data.get("findings")
+            findings = findings if isinstance(findings, list) else []
+            return {
+                "role": role_of(line) or "unknown",
+                "verdict": verdict if verdict and isinstance(verdict, str) else "none",
+                "findings": [_reported(finding) for finding in findings],
+            }
+        case words.FixApplied if isinstance(source := data.get("source"), str):
+            return {"source": source.lower(), "line": _whole(data.get("line"))}
+        case words.CycleBoundary:
+            claim = data.get("convergence")
+            claim = fitted(words.ClaimedConvergence, claim) if isinstance(claim, dict) else None
+            return {"decision": decision_of(data), "convergence": claim}
+        case words.OtherLine:
+            return {"kind": line["type"]}
+    return {}
+
+
+def _reported(finding: object) -> Fields:
+    fields = finding if isinstance(finding, dict) else {"description": str(finding)}
+    fields = fields | {"severity": _severity(fields.get("severity"))}
+    if not fields.get("location") and isinstance(file := fields.get("file"), str):
+        fields["location"] = f"{file}:{line}" if (line := _whole(fields.get("line"))) else file
+    return fitted(words.Reported, fields)
+
+
+def _severity(written: object) -> str:
+    word = str(written).strip(" *").upper().partition(" ")[0]
+    return word if word in RANK else WARNING if word == "BUG" else INFO
+
+
+def _whole(value: object) -> int | None:
+    with suppress(msgspec.ValidationError):
+        return msgspec.convert(value, int, strict=False)
+    return None
+
+
+def _storable(value: object) -> object:
+    match value:
+        case dict():
+            return {storable(key): _storable(item) for key, item in value.items()}
+        case list():
+            return [_storable(item) for item in value]
+        case str():
+            return storable(value)
+    return None if isinstance(value, float) and not math.isfinite(value) else value
