@@ -1,0 +1,44 @@
+"""`ledger act`."""
+
+import os
+from typing import Annotated
+
+import typer
+
+from loop_ledger.commands import console
+from loop_ledger.commands.cli import options
+
+
+def register(app: typer.Typer) -> None:
+    app.command(rich_help_panel=options.WORKFLOWS)(act)
+
+
+def act(
+    run: Annotated[str, typer.Argument(metavar="RUN", help="The run's id. Its stream is run/RUN.")],
+    actor: Annotated[
+        str | None,
+        typer.Option("--as", metavar="NAME", help="Who signs. Default: LEDGER_AS, or the runtime."),
+    ] = None,
+    go_on: Annotated[
+        bool,
+        typer.Option("--continue", help="After an escalation: write the feedback, and archive."),
+    ] = False,
+    dry_run: options.DryRun = False,
+    as_json: options.Json = False,
+) -> None:
+    """Merge a cycle's reviews, and decide: merge, go round again, stop or escalate.
+
+    The reviews are .archeflow/artifacts/RUN/check-ROLE.md, or cycle.verdict events in run/RUN.
+    """
+    from ledger.chain import Chain
+    from loop_ledger.commands.act import phase
+
+    with Chain() as chain:
+        signer = actor or os.environ.get("LEDGER_AS") or chain.name_with_role("runtime")
+        result = phase.act(chain, run, actor=signer, dry_run=dry_run, go_on=go_on)
+    for notice in result.notices:
+        console.warn(notice)
+    if as_json:
+        console.say_json(result.summary())
+    else:
+        console.say(*result.lines())
