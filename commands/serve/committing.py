@@ -9,7 +9,7 @@ from ledger.chain import Chain
 from ledger.drafts import Draft, Receipt
 from ledger.errors import RefusedError, StoreUnavailableError
 from ledger.keyring import Keyring
-from ledger.store import DATABASE_FILE, DEFAULT_WAIT, URL_FILE
+from ledger.store import DEFAULT_WAIT
 from ledger.trust import Grant
 
 
@@ -42,29 +42,21 @@ class Committer:
 
     def __init__(self, folder: str) -> None:
         self.folder = folder
-        self._store_files = [os.path.join(folder, name) for name in (DATABASE_FILE, URL_FILE)]
         self._chain: Chain | None = None
-        self._opened: tuple[int, int] | None = None
 
     @property
     def chain(self) -> Chain:
         if self._chain is None:
-            self._opened = self._store_identity()
             self._chain = open_unattended(self.folder)
         return self._chain
-
-    def follow_store(self) -> None:
-        """Let go of a store that was replaced, as by a restore: what went there would be lost."""
-        if self._chain is not None and self._store_identity() != self._opened:
-            self.close()
 
     def commit(self, drafts: Sequence[Draft]) -> Sequence[Receipt | Exception]:
         """One outcome for each draft. A draft that is refused does not take the others with it."""
         try:
             return self.chain.append(drafts)
         except StoreUnavailableError as error:
-            self.close()  # The next request connects afresh.
-            return [error] * len(drafts)
+            self.close()  # The next attempt connects afresh.
+            return self.commit(drafts) if error.code == "store-moved" else [error] * len(drafts)
         except Exception as error:
             return [error] if len(drafts) == 1 else [self.commit([d])[0] for d in drafts]
 
@@ -72,14 +64,3 @@ class Committer:
         chain, self._chain = self._chain, None
         if chain is not None:
             chain.close()
-
-    def _store_identity(self) -> tuple[int, int] | None:
-        return next(filter(None, map(identity_of, self._store_files)), None)
-
-
-def identity_of(path: str) -> tuple[int, int] | None:
-    try:
-        status = os.stat(path)
-    except OSError:
-        return None
-    return status.st_dev, status.st_ino

@@ -65,7 +65,6 @@ class Desk:
 
     def answer(self, requests: Sequence[Request]) -> list[bytes]:
         """A reply for each request. Their events are synced in one transaction."""
-        self.committer.follow_store()
         steps = [self._prepare(request) for request in requests]
         drafts = [step for step in steps if isinstance(step, Draft)]
         outcomes = iter(self.committer.commit(drafts) if drafts else ())

@@ -13,7 +13,6 @@ from ledger.errors import LedgerError, RefusedError
 from ledger.store.lock import FileLock
 from loop_ledger.commands.serve import client, wire
 from loop_ledger.commands.serve.access import Access
-from loop_ledger.commands.serve.committing import identity_of
 from loop_ledger.commands.serve.requests import Desk, Request, bad_request, refusal
 
 LOCK_FILE = "serve.lock"
@@ -80,13 +79,13 @@ def _listening(folder: str, *, is_shared: bool) -> Iterator[socket.socket]:
             wire.at_socket(folder, listener.bind)
         finally:
             os.umask(mask)
-        bound = identity_of(path)
+        bound = _inode_of(path)
         try:
             listener.listen(socket.SOMAXCONN)
             listener.setblocking(False)
             yield listener
         finally:
-            if identity_of(path) == bound:
+            if _inode_of(path) == bound:
                 os.unlink(path)
 
 
@@ -102,7 +101,7 @@ class _Server:
 
     def run(self, idle: float | None) -> None:
         path = os.path.join(self._folder, wire.SOCKET_FILE)
-        bound = identity_of(path)
+        bound = _inode_of(path)
         last_busy = last_tidied = time.monotonic()
         with self._workers, self._selector:
             while not self._desk.is_told_to_stop:
@@ -111,7 +110,7 @@ class _Server:
                 if now - last_tidied >= _TICK:
                     last_tidied = now
                     self._tidy(now)
-                    if identity_of(path) != bound:
+                    if _inode_of(path) != bound:
                         break  # The folder was moved or removed, so nobody can call any more.
                 if self._complete or self._large:
                     self._answer_together()
@@ -214,6 +213,13 @@ class _Server:
         self._callers.remove(caller)
         self._selector.unregister(caller.connection)
         return caller.connection
+
+
+def _inode_of(path: str) -> int | None:
+    try:
+        return os.stat(path).st_ino
+    except OSError:
+        return None
 
 
 def _sent_at_once(connection: socket.socket, reply: bytes) -> bool:

@@ -19,15 +19,15 @@ NOTE = ("emit", "note", "--stream", "s", "--as")
 PROMPT = json.dumps({"session_id": "c", "hook_event_name": "UserPromptSubmit", "prompt": "hi"})
 # The other user may be unable to read this Python, so all is imported before becoming that user.
 AS_USER = """
-import ctypes, difflib, os, subprocess, sys, tomllib
+import contextlib, ctypes, difflib, io, os, subprocess, sys, tomllib
 import ledger.store.sqlite, ledger.vocabulary, loop_ledger.projections.gate.policy
 import loop_ledger.commands.emit.routing, loop_ledger.commands.wrapping.skill
 import concurrent.futures.thread, loop_ledger.commands.serve.server
 from loop_ledger.commands import cli, main
 ledger.vocabulary.all_payloads()
 if sys.argv[2] not in ("emit", "hook", "run"):
-    import typer.rich_utils
-    cli.build_app()
+    with contextlib.redirect_stdout(io.StringIO()):
+        cli.run([sys.argv[2], "--help"])
 uid = int(sys.argv.pop(1))
 os.setgroups([]), os.setgid(uid), os.setuid(uid)
 main.main()
