@@ -1,0 +1,126 @@
+"""Against signet-auth, the fastest signed agent log that we found, and `oacp send --sign`.
+
+signet-auth does not sync, so each of its events is followed by one fsync here.
+"""
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from itertools import count
+from pathlib import Path
+
+from signet_auth import SigningAgent
+
+from bench.chain import EMIT
+from bench.floors import skill_call
+from bench.harness import LEDGER, Result, Scratch, interleaved, scaled, seconds_of
+from ledger import Ledger
+
+OACP = str(Path(sys.executable).parent / "oacp")
+SIGNET_PROCESS = """
+import os, signet_auth
+signet_auth.SigningAgent("alice", signet_dir={folder!r}).sign("lint", {data!r})
+os.fsync(os.open({log!r}, os.O_RDONLY))
+"""
+
+
+class Signet:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.agent = SigningAgent.create("alice", owner="team", signet_dir=str(folder))
+        self.agent.sign("lint", skill_call(0))
+        [self.log] = folder.glob("audit/*.jsonl")
+
+    def synced_rate(self, events: int) -> float:
+        with self.log.open() as log:
+            started = time.perf_counter()
+            for number in range(events):
+                self.agent.sign("lint", skill_call(number))
+                os.fsync(log)
+            return events / (time.perf_counter() - started)
+
+    def verify(self) -> None:
+        chain, signatures = self.agent.audit_verify_chain(), self.agent.audit_verify_signatures()
+        if not chain.valid or signatures.valid != chain.total_records:
+            raise SystemExit("signet-auth refuses its own log")
+
+
+def measure(folder: Path) -> Iterator[Result]:
+    yield _verifying(folder)
+    yield _single_events(folder)
+    yield from _whole_processes(folder)
+
+
+def _verifying(folder: Path) -> Result:
+    """In process. signet-auth appends more slowly as its log grows, which bounds the size."""
+    signet, events, deadline = Signet(folder / "signet"), 1, time.monotonic() + scaled(60)
+    while time.monotonic() < deadline:
+        signet.agent.sign("lint", skill_call(events))
+        events += 1
+    with Ledger.open(Scratch(folder / "beside-signet").folder) as ledger:
+        for number in range(events):
+            ledger.emit("skill.call", stream="run/7", data=skill_call(number), actor="alice")
+        rates = interleaved(
+            7,
+            signet=lambda: events / seconds_of(signet.verify),
+            ours=lambda: events / seconds_of(ledger.verify),
+        )
+    detail = f"{rates['ours']:,.0f} against {rates['signet']:,.0f} a second, at {events:,} events"
+    return Result("verify / signet-auth", rates["ours"] / rates["signet"], detail, at_least=10)
+
+
+def _single_events(folder: Path, events: int = 500) -> Result:
+    """Each round starts a new log, where signet-auth is at its fastest."""
+    numbers = count()
+
+    def ours() -> float:
+        with Ledger.open(Scratch(folder / f"singles-{next(numbers)}").folder) as ledger:
+            ledger.emit("skill.call", stream="run/7", data=skill_call(0), actor="alice")
+            started = time.perf_counter()
+            for number in range(events):
+                ledger.emit("skill.call", stream="run/7", data=skill_call(number), actor="alice")
+            return events / (time.perf_counter() - started)
+
+    rates = interleaved(
+        7, signet=lambda: Signet(folder / f"signet-{next(numbers)}").synced_rate(events), ours=ours
+    )
+    detail = f"{rates['ours']:,.0f} against {rates['signet']:,.0f} a second"
+    ratio = rates["ours"] / rates["signet"]
+    return Result("synced single events / signet-auth", ratio, detail, at_least=1)
+
+
+def _whole_processes(folder: Path) -> Iterator[Result]:
+    direct, served = Scratch(folder / "direct"), Scratch(folder / "served")
+    signet = Signet(folder / "signet-process")
+    program = SIGNET_PROCESS.format(
+        folder=str(signet.folder), data=skill_call(1), log=str(signet.log)
+    )
+    direct.env |= {"OACP_HOME": str(direct.path / "oacp"), "HOME": str(direct.path)}
+    direct.process(OACP, "init", "bench", "--agents", "alice,bob")
+    direct.process(OACP, "trust", "keygen", "--agent", "alice")
+    send = ("send", "bench", "--from", "alice", "--to", "bob", "--type", "notification")
+    send += ("--subject", "lint", "--body", EMIT[-1], "--sign")
+    serve = [LEDGER, "serve"]
+    with subprocess.Popen(
+        serve, env=served.env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+    ) as server:
+        try:
+            server.stdout.readline()  # It says so once it listens.
+            times = interleaved(
+                41,
+                signet=lambda: direct.python(program).seconds,
+                served=lambda: served.ledger(*EMIT).seconds,
+                oacp=lambda: direct.process(OACP, *send).seconds,
+                direct=lambda: direct.ledger(*EMIT).seconds,
+            )
+        finally:
+            server.terminate()
+    for peer, ours, label, target in (
+        ("signet", "served", "signet-auth process / served `emit`", 2.5),
+        ("signet", "direct", "signet-auth process / direct `emit`", None),
+        ("oacp", "direct", "`oacp send --sign` / direct `emit`", 1),
+    ):
+        detail = f"{times[peer] * 1000:.0f} ms against {times[ours] * 1000:.0f} ms"
+        yield Result(label, times[peer] / times[ours], detail, at_least=target)
