@@ -149,8 +149,8 @@ def _only_looks_newer(record: Record, trust: Trust) -> bool:
 
 def _forged(source: Source, walk: Walk) -> BrokenChainError | None:
     failing = {
-        key: seq
-        for key, (seq, record) in walk.unvouched.items()
+        key: decode_header(record[0]).seq
+        for key, record in walk.unvouched.items()
         if not walk.trust.grants[key].signed(record)
     }
     if not failing:

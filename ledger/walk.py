@@ -22,18 +22,14 @@ from ledger import checks, jsondata
 from ledger.blobs import AttachmentCheck
 from ledger.errors import BrokenChainError
 from ledger.format import (
-    SALT_SIZE,
-    VERSION,
     Entry,
     Header,
     Record,
-    decode_header,
-    encode_header,
     is_label,
     read_header,
 )
-from ledger.times import is_stored_form
-from ledger.trust import TRUST_STREAM, TRUST_TYPES, Grant, Trust
+from ledger.screening import Screened, screen
+from ledger.trust import TRUST_STREAM, TRUST_TYPES, Trust
 
 
 class Position(msgspec.Struct):
@@ -51,7 +47,7 @@ class Walk:
         self.size, self.head = start.size, start.head
         self.trust = start.trust.until(start.size)
         self.newest_by_key = dict(start.newest_by_key)
-        self.unvouched: dict[str, tuple[int, Record]] = {}  # Each key's newest entry.
+        self.unvouched: dict[str, Record] = {}  # Each key's newest entry.
         self.versions: dict[str, int] = {}
         self.leaves = bytearray()  # The 32-byte hash of each entry walked.
         self.erased: list[int] = []
@@ -60,59 +56,55 @@ class Walk:
         self._plain_types: set[str] = set()
 
     def take(self, records: list[Record], entries: list[Entry] | None) -> None:
-        """Check the next records, adding them to `entries`. Raises at the first bad one.
-
-        This loop sets the speed of every reader. It settles the common case inline, and hands
-        anything new or wrong to the slower checks, which accept it or name the fault.
-        """
-        seq, head, last_time = self.size, self.head, ""
-        active, newest, unvouched = self.trust.active, self.newest_by_key, self.unvouched
-        versions, plain_types = self.versions, self._plain_types
-        is_stored_data = jsondata.is_stored_form
-        hashes: list[str] = []
+        """Check the next records, adding them to `entries`. Raises at the first bad one."""
+        hashes = [sha256(b"\0" + raw + signature).hexdigest() for raw, signature, _ in records]
+        before = self.size
         try:
-            for record in records:
-                raw, signature, body = record
-                seq += 1
-                try:
-                    header = decode_header(raw)
-                except (ValueError, RecursionError):
-                    header = read_header(raw, seq)
-                key, stream, time = header.key, header.stream, header.recorded_at
-                grant = active.get(key)
-                data: bytes | None = body[SALT_SIZE:]
-                if not (
-                    header.seq == seq
-                    and header.v == VERSION
-                    and encode_header(header) == raw
-                    and header.type in plain_types
-                    and stream != TRUST_STREAM
-                    and is_label(header.id)
-                    and ((time == last_time and time) or is_stored_form(time))
-                    and (header.occurred_at == time or is_stored_form(header.occurred_at))
-                    and header.prev == head
-                    and data
-                    and sha256(body).hexdigest() == header.digest
-                    and is_stored_data(data)
-                    and grant is not None
-                    and grant.name == header.actor
-                    and header.own == newest.get(key)
-                    and header.version - 1 == (versions.get(stream) or self._first_sight(stream))
-                    and b"_attachments" not in data
-                    and b"\\u00" not in data
-                ):
-                    grant, data = self._check_in_full(record, seq, head)
-                head = newest[key] = sha256(b"\0" + raw + signature).hexdigest()
-                unvouched[key] = (seq, record)
-                versions[stream] = header.version
-                last_time = time
-                hashes.append(head)
-                if entries is not None:
-                    entries.append(Entry(header, head, grant.role, data, record))
+            if page := screen(records):
+                self._take_screened(records, hashes, page, entries)
+                return
+            for record, digest in zip(records, hashes, strict=True):
+                self._take_one(record, digest, entries)
         finally:
-            self.size += len(hashes)
-            self.head = head
-            self.leaves += bytes.fromhex("".join(hashes))
+            self.leaves += bytes.fromhex("".join(hashes[: self.size - before]))
+
+    def _take_screened(
+        self, records: list[Record], hashes: list[str], page: Screened, entries: list[Entry] | None
+    ) -> None:
+        """This loop sets the speed of every reader. It settles the common case inline, and hands
+        anything new or wrong to `_take_one`, which accepts it or names the fault."""
+        seq, head = self.size, self.head
+        active, newest, unvouched = self.trust.active, self.newest_by_key, self.unvouched
+        versions, plain_types, may_attach = (
+            self.versions,
+            self._plain_types,
+            page.may_list_attachments,
+        )
+        for record, digest, header, data in zip(
+            records, hashes, page.headers, page.data, strict=True
+        ):
+            seq += 1
+            key, stream = header.key, header.stream
+            if (
+                header.seq == seq
+                and header.prev == head
+                and data
+                and (grant := active.get(key)) is not None
+                and grant.name == header.actor
+                and header.own == newest.get(key)
+                and header.version - 1 == (versions.get(stream) or self._first_sight(stream))
+                and header.type in plain_types
+                and stream != TRUST_STREAM
+                and not (may_attach and jsondata.mentions(data, checks.ATTACHMENTS_FIELD))
+            ):
+                newest[key], unvouched[key], versions[stream] = digest, record, header.version
+                if entries is not None:
+                    entries.append(Entry(header, digest, grant.role, data, record))
+            else:
+                self.size, self.head = seq - 1, head
+                self._take_one(record, digest, entries)
+            head = digest
+        self.size, self.head = seq, head
 
     def version_of(self, stream: str) -> int:
         return self.versions.get(stream) or self._earlier_version(stream)
@@ -120,11 +112,10 @@ class Walk:
     def _first_sight(self, stream: str) -> int | None:
         return self._earlier_version(stream) if is_label(stream) else None
 
-    def _check_in_full(
-        self, record: Record, seq: int, head: str | None
-    ) -> tuple[Grant, bytes | None]:
+    def _take_one(self, record: Record, digest: str, entries: list[Entry] | None) -> None:
+        seq = self.size + 1
         header = read_header(record[0], seq)  # 1
-        if header.prev != head:  # 2
+        if header.prev != self.head:  # 2
             message = f"entry {seq} does not link to the entry before it"
             raise BrokenChainError(message, code="bad-prev", seq=seq)
         data = checks.checked_data(header, record[2])  # 3
@@ -143,7 +134,10 @@ class Walk:
             self._apply_trust(header, data)
         elif header.type not in TRUST_TYPES:
             self._plain_types.add(header.type)
-        return self.trust.grants[header.key], data
+        self.size, self.head, self.versions[header.stream] = seq, digest, header.version
+        self.newest_by_key[header.key], self.unvouched[header.key] = digest, record
+        if entries is not None:
+            entries.append(Entry(header, digest, self.trust.grants[header.key].role, data, record))
 
     def _apply_trust(self, header: Header, data: bytes | None) -> None:
         if data is None:

@@ -22,8 +22,6 @@ READ_TYPES = frozenset({SourceChanged.TYPE, ProblemWaived.TYPE}).union(
     *(workflow.types for workflow in WORKFLOWS)
 )
 
-_allowed: set[tuple[str, str]] = set()
-
 
 class TrustFacts(msgspec.Struct):
     """What the rest of the chain says about entries that are already in it."""
@@ -44,6 +42,8 @@ def trust_facts(trust: Trust, bad_vouches: frozenset[int] = frozenset()) -> Trus
 
 def admit(events: list[Event], facts: TrustFacts, problems: list[Problem]) -> list[Event]:
     """Return the events that count, with `imported_from` filled in, and add to `problems`."""
+    if _are_plain(events, facts):
+        return events
     admitted = []
     has_doubts = facts.suspects or facts.bad_vouches
     for event in events:
@@ -51,7 +51,7 @@ def admit(events: list[Event], facts: TrustFacts, problems: list[Problem]) -> li
             problems += _doubts(event, facts)
         if event.raw is None or event.seq in facts.redactions:
             problems.append(_redacted(event, facts.redactions.get(event.seq)))
-        elif (event.role, event.type) not in _allowed and not _learn_allowed(event):
+        elif not may_write(event.role, event.type):
             problems.append(_not_allowed(event, event.type))
         elif jsondata.mentions(event.raw, b"imported_from") and (fault := _read_origin(event)):
             problems.append(fault)
@@ -62,10 +62,17 @@ def admit(events: list[Event], facts: TrustFacts, problems: list[Problem]) -> li
     return admitted
 
 
-def _learn_allowed(event: Event) -> bool:
-    if allowed := may_write(event.role, event.type):
-        _allowed.add((event.role, event.type))
-    return allowed
+def _are_plain(events: list[Event], facts: TrustFacts) -> bool:
+    """Whether no rule here could apply, as for most streams. Quicker than asking of each event."""
+    raws = [event.raw for event in events if event.raw]
+    kinds = {(event.role, event.type) for event in events}
+    return (
+        len(raws) == len(events)
+        and not (facts.suspects or facts.bad_vouches)
+        and not (facts.redactions and any(event.seq in facts.redactions for event in events))
+        and not jsondata.mentions(b"".join(raws), b"imported_from")
+        and all(may_write(role, kind) and kind != SourceChanged.TYPE for role, kind in kinds)
+    )
 
 
 def _read_origin(event: Event) -> Problem | None:

@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from ledger.format import Entry
+from ledger.jsondata import mentions
 from ledger.trust import TRUST_STREAM
 from loop_ledger.projections.admission import READ_TYPES, TrustFacts, admit
 from loop_ledger.projections.event import Event
@@ -38,8 +39,8 @@ class History:
         streams, share = self.streams, self._shared.setdefault
         for entry in entries:
             header, raw = entry.header, entry.data
-            if raw and header.type not in READ_TYPES and b"imported_from" not in raw:
-                raw = raw if b"\\u00" in raw else b"{}"  # No rule will read it.
+            if raw and header.type not in READ_TYPES and not mentions(raw, b"imported_from"):
+                raw = b"{}"  # No rule will read it.
             event = Event(
                 header.seq,
                 stream := share(header.stream, header.stream),
@@ -70,9 +71,12 @@ def audit_stream(name: str, events: list[Event], facts: TrustFacts) -> StreamAud
     audit = StreamAudit(name, {}, [])
     admitted = admit(events, facts, audit.problems)
     first_agent = next((event.actor for event in events if event.role == "agent"), None)
+    types = {event.type for event in admitted}
     for workflow in WORKFLOWS:
+        if types.isdisjoint(workflow.types):
+            continue
         read = [event for event in admitted if event.type in workflow.types]
-        if read and (folded := workflow.fold(Stream(name, read, first_agent))):
+        if folded := workflow.fold(Stream(name, read, first_agent)):
             audit.states[workflow.name] = folded.state
             audit.problems += folded.problems
             audit.clock = max(audit.clock or "", folded.clock or "") or None

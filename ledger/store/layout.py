@@ -19,7 +19,7 @@ from ledger.format import SIGNATURE_SIZE, Header, Record, entry_hash
 from ledger.store.base import Row, Store
 
 ENTRIES = "entries"
-PAGE_SIZE = 2000
+PAGE_SIZE = 500
 
 
 def blob_index(digest: str) -> str:
@@ -90,21 +90,22 @@ class StoredChain:
     def pages(self, after: int = 0) -> Iterator[list[Record]]:
         floor = after or -(2**63)  # A row slipped in before entry 1 must show too.
         while rows := self._store.select(ENTRIES, floor, PAGE_SIZE):
-            page: list[Record] = []
-            for version, state in rows:
-                if version != (after := after + 1):
-                    yield page
-                    message = f"entry {after} is missing: row {version} stands in its place"
-                    raise BrokenChainError(message, code="bad-seq")
-                page.append(unpack(state))
-            yield page
-            floor = after
+            whole = len(rows)
+            if (rows[0][0], rows[-1][0]) != (after + 1, after + whole):
+                whole = next(n for n, (version, _) in enumerate(rows) if version != after + n + 1)
+            yield [unpack(state) for _, state in rows[:whole]]
+            floor = after = after + whole
+            if whole < len(rows):
+                message = f"entry {after + 1} is missing: row {rows[whole][0]} stands in its place"
+                raise BrokenChainError(message, code="bad-seq")
 
     def numbered(self) -> Iterator[tuple[int, Record]]:
         """Every row, gaps and all."""
         floor = -(2**63)
         while rows := self._store.select(ENTRIES, floor, PAGE_SIZE):
             yield from ((version, unpack(state)) for version, state in rows)
+            if rows[-1][0] <= floor:  # SQLite lets a tampered version be other than a whole number.
+                return
             floor = rows[-1][0]
 
     def size(self) -> int:

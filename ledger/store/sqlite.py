@@ -122,13 +122,15 @@ class SQLiteStore(Store):
         size = 0
         try:
             with closing(self._connection.execute(statement, (originator, after, limit))) as cursor:
-                for row in cursor:
-                    rows.append(row)
-                    if (size := size + len(row[1])) > PAGE_BYTES:
-                        break
+                while size <= PAGE_BYTES and (more := cursor.fetchmany(16)):
+                    rows += more
+                    size += sum([len(state) for _, state in more])
         except sqlite3.Error as error:
-            if not rows:  # Otherwise the next call meets the damage, after the rows before it.
-                raise self._translate(error) from error
+            if rows:
+                return rows  # The next call meets the damage, after the rows before it.
+            if limit > 1:
+                return self.select(originator, after, 1)
+            raise self._translate(error) from error
         return rows
 
     def fetch(self, originator: str, versions: Collection[int]) -> dict[int, bytes]:

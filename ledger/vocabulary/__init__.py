@@ -1,6 +1,6 @@
 """The typed events. Commands, importers and plain `emit` all write these."""
 
-from functools import cache
+from functools import cache, lru_cache
 from importlib import import_module
 from pkgutil import iter_modules
 
@@ -11,6 +11,7 @@ from ledger.vocabulary.base import Payload
 _MODULES = frozenset(module.name for module in iter_modules(__path__))
 
 
+@lru_cache(maxsize=4096)
 def payload_of(event_type: str) -> type[Payload] | None:
     """The struct that describes a known type's data, or None for a team's own type."""
     first_word = event_type.partition(".")[0]
@@ -21,12 +22,13 @@ def all_payloads() -> dict[str, type[Payload]]:
     return {name: payload for m in sorted(_MODULES) for name, payload in _defined_in(m).items()}
 
 
+@lru_cache(maxsize=4096)
 def may_write(role: str, event_type: str) -> bool:
     payload = payload_of(event_type)
     return payload is None or role in payload.ROLES
 
 
-@cache
+@lru_cache(maxsize=4096)
 def likely_meant(event_type: str) -> str | None:
     """The known type that an unknown one looks like a misspelling of."""
     if payload_of(event_type):

@@ -27,7 +27,8 @@ TYPES = frozenset(
 def fold(stream: Stream) -> Folded[GateRun] | None:
     # A hook reports that an agent used a skill of that name, not what the gate answered.
     may_call = not stream.name.startswith("session/")
-    if not any(e.type != SkillCall.TYPE or (may_call and _is_gate_call(e)) for e in stream.events):
+    has_only_calls = {event.type for event in stream.events} == {SkillCall.TYPE}
+    if has_only_calls and not (may_call and any(map(_is_gate_call, stream.events))):
         return None
     problems: list[Problem] = []
     steps, chain = _read(stream, problems, may_call=may_call)

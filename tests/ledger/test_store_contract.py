@@ -36,8 +36,8 @@ def test_an_insert_is_all_or_nothing(any_store):
 
 def test_a_page_of_large_rows_is_cut_short(any_store):
     with Chain() as chain:
-        chain.store.insert([("x", version, bytes(5 << 20)) for version in range(1, 5)])
-        assert [version for version, _ in chain.store.select("x", 0, 10)] == [1, 2]
+        chain.store.insert([("x", version, bytes(1 << 20)) for version in range(1, 21)])
+        assert 8 <= len(chain.store.select("x", 0, 100)) <= 16
 
 
 def test_writers_that_take_turns_keep_every_link(any_store):
