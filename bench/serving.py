@@ -13,12 +13,13 @@ from pathlib import Path
 from eventsourcing.persistence import StoredEvent
 from eventsourcing.sqlite import SQLiteApplicationRecorder, SQLiteDatastore
 
+from bench.floors import skill_call
 from bench.harness import LEDGER, Result, Scratch, interleaved, scaled, seconds_of
 from ledger.chain import Chain
 from loop_ledger.commands.serve import client, wire
 
 CLIENTS = 16
-DATA = json.dumps({"skill": "lint", "ok": True, "duration_ms": 412, "model": "m-1"})
+DATA = json.dumps(skill_call(1), separators=(",", ":"))
 
 
 def measure(folder: Path) -> Iterator[Result]:

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from typing import BinaryIO
 
 _PATIENCE = 10.0
+_BYTES_A_SECOND = 1 << 20  # The slowest that a large batch should go.
 # Enough for the server to see that data is too long, even in UTF-32.
 _MAX_DATA_READ = 33 << 20
 # How a direct write fails for someone who is meant to go through the server.
@@ -32,7 +33,8 @@ def emit(given: EmitArguments) -> int:
     if folder and client.has_socket(folder):
         content = source.read(wire.MAX_REQUEST + 1 if given.batch else _MAX_DATA_READ)
         files, token = list(files), client.new_token()
-        reply = client.ask(folder, _request(given, actor, token, content, files), _PATIENCE)
+        patience = _PATIENCE + len(content) / _BYTES_A_SECOND
+        reply = client.ask(folder, _request(given, actor, token, content, files), patience)
         if reply.code not in client.NOT_SERVED or reply.output:
             console.write(reply.output)
             for message in reply.messages:

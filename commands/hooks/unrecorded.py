@@ -35,11 +35,11 @@ def waiting_for(folder: str) -> list[str]:
     return sorted(paths, key=os.path.basename)
 
 
-def waiting_in_home() -> dict[str, int]:
-    """How many events wait in the user's own folder, by the place where they arose."""
-    top = places.in_home()
-    counts = {here.removeprefix(top) or "/": len(_files_in(here)) for here, _, _ in os.walk(top)}
-    return {place: count for place, count in sorted(counts.items()) if count}
+def waiting_elsewhere(folder: str) -> dict[str, int]:
+    """How many events wait in the user's own folder and are not this ledger's, by their place."""
+    top, ours = places.in_home(), set(waiting_for(folder) if folder else ())
+    others = {here: set(_files_in(here)) - ours for here, _, _ in os.walk(top)}
+    return {here.removeprefix(top) or "/": len(others[here]) for here in others if others[here]}
 
 
 def discard(paths: list[str]) -> None:

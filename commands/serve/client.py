@@ -13,7 +13,6 @@ NOT_SERVED = frozenset(
     | {"store-unavailable"}  # Its connection may be stale.
     | {"no-private-key", "passphrase-needed", "exposed-key", "bad-key-file"}
 )
-_BYTES_A_SECOND = 1 << 20  # The slowest that a large batch should go.
 
 
 class Reply:
@@ -47,7 +46,7 @@ def ask(folder: str, fields: list[bytes | None], patience: float) -> Reply:
     request = wire.pack(fields)
     connection = _socket.socket(_socket.AF_UNIX, _socket.SOCK_STREAM)
     try:
-        connection.settimeout(patience + len(request) / _BYTES_A_SECOND)
+        connection.settimeout(patience)
         _connect(connection, folder)
         return exchange(connection, request)
     except LedgerError as error:

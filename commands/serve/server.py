@@ -18,6 +18,8 @@ from loop_ledger.commands.serve.requests import Desk, Request, bad_request, refu
 LOCK_FILE = "serve.lock"
 REQUEST_SECONDS = 5.0
 _TICK = 0.25
+_LINGER = 0.001
+_NEVER = float("inf")  # The deadline of a caller who is waiting for us.
 _MAX_CALLERS = 200  # Below the 256 files that macOS lets a process open.
 _MAX_BUFFERED = 4 * wire.MAX_REQUEST
 _LARGE = 256 << 10  # A larger request, or a batch, is answered by another thread.
@@ -96,6 +98,7 @@ class _Server:
         self._selector.register(listener, selectors.EVENT_READ)
         self._callers: set[_Caller] = set()
         self._complete: list[tuple[_Caller, Request]] = []
+        self._last_group = 0
         self._workers = ThreadPoolExecutor(_WORKERS)
         self._large: dict[Future[None], int] = {}  # With each one's size.
 
@@ -113,6 +116,7 @@ class _Server:
                     if _inode_of(path) != bound:
                         break  # The folder was moved or removed, so nobody can call any more.
                 if self._complete or self._large:
+                    self._wait_for_company()
                     self._answer_together()
                     last_busy = time.monotonic()
                 elif idle is not None and now - last_busy > idle:
@@ -126,6 +130,14 @@ class _Server:
                 self._accept()
             elif key.data in self._callers:
                 self._read(key.data)
+
+    def _wait_for_company(self) -> None:
+        """Callers that were just answered may be about to ask again, and a commit is costly."""
+        deadline = time.monotonic() + _LINGER
+        while 0 < len(self._complete) < min(2 * self._last_group, len(self._callers)):
+            if (left := deadline - time.monotonic()) <= 0:
+                break
+            self._gather(left)
 
     def _accept(self) -> None:
         for _ in range(_MAX_CALLERS // 4):
@@ -167,19 +179,20 @@ class _Server:
             raise ValueError("too many large requests are under way")
         if len(caller.received) < size:
             return
+        if len(caller.received) > size or caller.deadline == _NEVER:
+            raise ValueError("more follows it before its answer")
         request = Request(caller.uid, wire.unpack(bytes(caller.received)))
-        if len(caller.received) > size:
-            raise ValueError("more follows it")
         caller.received.clear()
         if size > _LARGE or request.kind == b"batch":
             work = self._workers.submit(self._answer_alone, self._forget(caller), request)
             self._large[work] = size
         else:
-            caller.deadline = float("inf")
+            caller.deadline = _NEVER
             self._complete.append((caller, request))
 
     def _answer_together(self) -> None:
         complete, self._complete = self._complete, []
+        self._last_group = len(complete)
         replies = self._desk.answer([request for _, request in complete])
         deadline = time.monotonic() + REQUEST_SECONDS
         for (caller, _), reply in zip(complete, replies, strict=True):
