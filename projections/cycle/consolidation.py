@@ -1,8 +1,7 @@
 """Merges the reviewers' findings, and gives each the id that it had in earlier cycles."""
 
 import re
-from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from itertools import chain, count
 
 import msgspec
@@ -10,14 +9,11 @@ import msgspec
 from ledger.vocabulary.cycle import Consolidated
 from loop_ledger.projections.cycle.locations import UNKNOWN_FILE, split_location
 from loop_ledger.projections.cycle.policy import CREATOR, RANK, category_of, role_order, route
+from loop_ledger.projections.cycle.similarity import SimilarityIndex
 from loop_ledger.projections.cycle.state import Finding, Run, Verdict
 
-_WORDS = re.compile(r"[a-z0-9]{3,}").findall
 _ID = re.compile(r"(.+?):([^:]+?)(?::[0-9]+)?", re.DOTALL).fullmatch
 _UNNUMBERED = 10**18  # Sorts an id of someone else's making after all of ours.
-
-# What similarity looks at: the words as bits, how many there are, and the line.
-_Print = tuple[int, int, int | None]
 
 
 def consolidate(run: Run, verdicts: Iterable[Verdict]) -> list[Finding]:
@@ -76,35 +72,13 @@ def _file_order(finding: Finding) -> tuple[int, str]:
     return RANK[finding.severity], finding.id
 
 
-def _prints(findings: list[Finding]) -> list[_Print]:
-    """Every pair is compared, so words become bits. One that only occurs once needs none."""
-    sets = [set(_WORDS(finding.description.lower())) for finding in findings]
-    shared = (word for word, times in Counter(chain(*sets)).items() if times > 1)
-    bit = {word: 1 << place for place, word in enumerate(shared)}
-    return [
-        (sum([bit[word] for word in words if word in bit]), len(words), finding.line)
-        for words, finding in zip(sets, findings, strict=True)
-    ]
-
-
-def _similar(one: _Print, others: list[_Print]) -> Iterator[tuple[int, float]]:
-    """The place and Jaccard index of each of `others` that is similar to `one`."""
-    bits, size, line = one
-    for place, (other_bits, other_size, other_line) in enumerate(others):
-        shared = (bits & other_bits).bit_count()
-        if 5 * shared >= (both := size + other_size) and (
-            3 * shared >= both or (line is not None and line == other_line)
-        ):
-            yield place, shared / (both - shared) if both else 1.0
-
-
 def _merge(members: list[Finding]) -> list[Finding]:
     groups: list[Finding] = []
-    firsts: list[_Print] = []
-    for member, own in zip(members, _prints(members), strict=True):
-        if (match := next(_similar(own, firsts), None)) is None:
+    firsts = SimilarityIndex()
+    for member in members:
+        if (match := next(firsts.similar(member), None)) is None:
             groups.append(member)
-            firsts.append(own)
+            firsts.add(member)
             continue
         group = groups[match[0]]
         if RANK[member.severity] < RANK[group.severity]:
@@ -123,12 +97,13 @@ def _name(
     base = f"{groups[0].file}:{groups[0].category}"
     earlier = sorted(seen.values(), key=lambda known: (_number(known[0].id, base), known[0].id))
     if earlier:
-        prints = _prints(groups + [finding for finding, _ in earlier])
-        known = prints[len(groups) :]
+        known = SimilarityIndex()
+        for finding, _ in earlier:
+            known.add(finding)
         pairs = [
             (-index, -earlier[place][1], place, number)
-            for number in range(len(groups))
-            for place, index in _similar(prints[number], known)
+            for number, group in enumerate(groups)
+            for place, index in known.similar(group)
         ]
         for _, _, place, number in sorted(pairs):
             if not groups[number].id and (id := earlier[place][0].id) not in taken:

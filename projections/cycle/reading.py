@@ -50,7 +50,7 @@ class Reading:
         data = event.read(shape)
         if shape is CycleArchive and getattr(data, "cycle", None) is None:
             return  # Any agent may archive other things here.
-        if event.role == "agent" and (objection := self._participants.objection(event)):
+        if event.role == "agent" and (objection := self._objection(event)):
             self.problems.append(objection)
         elif data is None:
             self.problems.append(malformed(event))
@@ -61,6 +61,11 @@ class Reading:
                     self._spend(event, data, cost)
             if handle:
                 handle(self, event, data)
+
+    def _objection(self, event: Event) -> Problem | None:
+        """Until a run names its team, a reviewer's rejection must not be lost as an outsider's."""
+        is_reviewer = not self._started and event.actor in policy.REVIEWERS
+        return None if is_reviewer else self._participants.objection(event)
 
     def _spend(self, event: Event, data: Payload, usd: float | None) -> Cost:
         role = _role(event, getattr(data, "role", None))
