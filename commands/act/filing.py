@@ -99,7 +99,5 @@ def _as_json(value: object) -> bytes:
 
 def _mode_of(path: Path) -> int:
     """A rewritten file, and the saved original of a review, are as private as the file was."""
-    for model in (path, path.with_name(path.name.removesuffix(".orig"))):
-        if model.exists():
-            return stat.S_IMODE(model.stat().st_mode)
-    return 0o666
+    model = path.with_name(path.name.removesuffix(".orig"))
+    return stat.S_IMODE(model.stat().st_mode) if model.exists() else 0o666

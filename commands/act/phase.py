@@ -80,9 +80,10 @@ class _Act:
         run: Run = step.after.states[WORKFLOW.name]
         cycle = run.cycles[-1]
         problems = [problem for problem in step.after.problems if problem.seq == cycle.event.seq]
-        goes_on = self._go_on or cycle.derived.decision == "cycle_back"
+        is_archived = cycle.number in run.archives
+        goes_on = self._go_on or is_archived or cycle.derived.decision == "cycle_back"
         path = None
-        if self._folder and (self._filing or cycle.number in run.archives):
+        if self._folder and (self._filing or is_archived) and goes_on:
             path = os.path.relpath(self._folder.artifacts / FEEDBACK_NAME)
         return ActResult(run, problems, self._notices, self._is_new, goes_on, dry_run, path)
 
@@ -153,8 +154,8 @@ class _Act:
         last = run.cycles[-1]
         if self._go_on and last.recorded_decision not in ("escalate", "cycle_back"):
             raise RefusedError(
-                f"refused by {rules.CONTINUED_AFTER_STOP.id}: cycle {last.number} ended in "
-                f"{last.recorded_decision}, and only an escalated run may go on. Start a new run.",
+                f"refused by {rules.CONTINUED_AFTER_STOP.id}: cycle {last.number} did not "
+                "escalate, so the run may not go on. Start a new run.",
                 code=rules.CONTINUED_AFTER_STOP.id,
             )
         is_archived = (before := _run_in(loaded.audit)) and last.number in before.archives

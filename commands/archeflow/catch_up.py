@@ -19,8 +19,6 @@ from loop_ledger.commands.archeflow.review import read_review
 from loop_ledger.commands.archeflow.spellings import data_of, decision_of, role_of
 from loop_ledger.commands.archeflow.statements import FORMAT, Source, Statements
 from loop_ledger.commands.steps import Loaded
-from loop_ledger.projections.cycle import WORKFLOW
-from loop_ledger.projections.cycle.state import Run
 
 
 class Shared:
@@ -56,7 +54,6 @@ class CatchUp:
         self.change: tuple[str, str] | None = None  # How the log departs from what was read.
         self.open_lines: list[Line] = []  # Those after the last boundary.
         self.unwritten: list[Entry] = []  # Events of `ledger act` that the log lacks.
-        self._run: Run | None = loaded.audit.states.get(WORKFLOW.name)
         self._shared, self._own = shared, OwnLines(loaded)
         self.readings = [
             said for said in self.statements.history((words.LogFile.TYPE, None, None)) if said
@@ -87,26 +84,33 @@ class CatchUp:
             fields = msgspec.to_builtins(changed) | {"digest": log.digest(log.settled)}
             self.drafts += self.statements.of_file(SourceChanged, fields, source, attach=True)
             return
-        known = {line.number for line in log.lines if self.statements.has_line(line)}
-        own = {n.number for n in log.lines if n.number not in known and self._own.claim(n)}
-        fresh = [line for line in log.lines if line.number not in known and line.number not in own]
+        fresh, own = {}, set()
+        for line in log.lines:
+            if self.statements.has_line(line):
+                continue
+            if self._own.claim(line):
+                own.add(line.number)
+            else:
+                fresh[line.number] = line
         # A later change of budget says nothing about a run that had ended by then.
         if log.lines and (fresh or not self.statements.history((words.BudgetSet.TYPE, None, None))):
-            self.drafts += self.budget((fresh or log.lines)[0].at)
+            self.drafts += self.budget(next(iter(fresh.values()), log.lines[0]).at)
         origin, cycle = self.statements.origin(source), 0
         for line in log.lines:
             ends_cycle = line.fields["type"] == "cycle.boundary"
+            is_foreign_end = ends_cycle and line.number not in own
             cycle += ends_cycle
-            if ends_cycle and line.number not in own:
+            if is_foreign_end:
                 self._take_cycle(cycle, line, log)
-            if line.number not in known and line.number not in own:
+            if line.number in fresh:
                 self._take_line(line, origin)
-            if ends_cycle:
+            if is_foreign_end:
                 with self._noting():
-                    self._take_archive(cycle, line, is_own=line.number in own)
-            self.open_lines.append(line)
+                    self._take_archive(cycle, line)
             if ends_cycle:
                 self.open_lines = []
+            else:
+                self.open_lines.append(line)
         reading = {"lines": log.settled, "digest": log.digest(log.settled), "skipped": log.bad[:99]}
         at = log.lines[-1].at if log.lines else None
         self.drafts += self.statements.of_file(
@@ -117,7 +121,8 @@ class CatchUp:
         if self._shared.budget is None:
             return []
         usd, source = self._shared.budget
-        return self.statements.of_file(words.BudgetSet, {"budget_usd": usd}, source, at)
+        fields = {"budget_usd": usd}
+        return self.statements.of_file(words.BudgetSet, fields, source, at, despite_redaction=True)
 
     def _change_in(self, log: Log) -> tuple[str, str] | None:
         """Growing is no change."""
@@ -195,10 +200,7 @@ class CatchUp:
         if drafts:
             self.faults += [BadFileError(path, notice) for notice in review.notices]
 
-    def _take_archive(self, cycle: int, boundary: Line, *, is_own: bool) -> None:
-        stored = self._run.archives.get(cycle) if self._run else None
-        if is_own or (stored and not stored.event.imported_from):
-            return  # `ledger act` signs for its own archives.
+    def _take_archive(self, cycle: int, boundary: Line) -> None:
         if listing := artifacts.archive_listing(self.folder, cycle):
-            source = Source(self.folder.archive(cycle))
+            source = Source(self.folder.archive(cycle), msgspec.json.encode(listing["files"]))
             self.drafts += self.statements.of_file(ArchiveStored, listing, source, boundary.at)

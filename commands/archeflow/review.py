@@ -7,6 +7,7 @@ from pathlib import Path
 
 import msgspec
 
+from ledger.text import shorten
 from ledger.vocabulary.cycle import Reported
 from loop_ledger.commands.archeflow.folder import BadFileError, as_text, as_utf8
 from loop_ledger.commands.archeflow.review_fields import reported
@@ -19,6 +20,8 @@ _LINE_END = re.compile(r"(\r\n|\n|\r)")
 _NOTE = re.compile(r" \(downgraded: [^()]*+\)")
 _FENCE = re.compile(r"\s*+(?:[-*+] ++|[0-9]{1,4}\. ++)?(`{3,}+|~{3,}+)([^`]*+)").fullmatch
 _SEVERITY_WORD = re.compile(r"\b(?:((?i:no)|[0-9]{1,4})[ *_`]{1,6})?\b(CRITICAL|WARNING|INFO)\b")
+# In any case, as the whole of a cell or of a label's value.
+_CRITICAL_VALUE = re.compile(r"(?i)[|:][ *_`]{0,6}critical[ *_`]{0,6}(?:\|(?![ 0-9]*\|$)|$)").search
 
 
 class Downgrade(msgspec.Struct):
@@ -59,7 +62,7 @@ def read_review(path: Path, content: bytes) -> Review:
             review.downgrades.append(Downgrade(mark.severity, reason, mark.line + 1))
             text.downgrade(span, reason, path.name)
     review.unreadable = text.fault()
-    review.notices = text.stray_criticals()
+    review.notices = text.notices()
     if review.downgrades:
         mark_of_order = codecs.BOM_UTF8 if content.startswith(codecs.BOM_UTF8) else b""
         review.gated = mark_of_order + text.written().encode()
@@ -103,8 +106,8 @@ class _Text:
         """Why the review cannot be trusted to have been read in full."""
         if self._is_binary:
             return "it is not text"
-        if (row := self.scan.misaligned) is not None:
-            return f"line {row + 1} has a CRITICAL outside the table's severity column"
+        if (row := self.scan.garbled) is not None:
+            return f"line {row + 1} says CRITICAL, but not as the whole of its severity cell"
         if (fence := self._unclosed) is not None and any(map(_matters, self.lines[fence:])):
             return f"the code fence of line {fence + 1} is never closed, and hides what follows"
         if not self.scan.findings and (words := self._severity_words()):
@@ -112,19 +115,19 @@ class _Text:
             return f"line {number + 1} says {word}{self._where(number)}, but no finding is given"
         return None
 
-    def stray_criticals(self) -> list[str]:
-        """Each CRITICAL that is neither in a CRITICAL finding nor a fair count of them."""
+    def notices(self) -> list[str]:
+        """What looks like a finding and is none: above all, a CRITICAL outside a CRITICAL one."""
         spans = [span for span in self.scan.findings if span.mark.severity == CRITICAL]
         covered = {number for span in spans for number in range(span.start, span.end)}
         strays = {
-            number: None
+            number
             for number, word, count in self._severity_words()
-            if word == CRITICAL and number not in covered and (count is None or count > len(spans))
+            if word == CRITICAL and (count is None or count > len(spans))
         }
-        return [
-            f"line {number + 1} says CRITICAL{self._where(number)}, and is not read as one"
-            for number in strays
-        ]
+        strays |= {number for number, line in enumerate(self.lines) if _CRITICAL_VALUE(line)}
+        faults = {n: f"has the severity {shorten(cell)}" for n, cell in self.scan.unrated.items()}
+        faults |= {number: f"says CRITICAL{self._where(number)}" for number in strays - covered}
+        return [f"line {n + 1} {faults[n]}, and is not read as a finding" for n in sorted(faults)]
 
     def _where(self, number: int) -> str:
         return " inside a code fence" if number in self.fenced else ""

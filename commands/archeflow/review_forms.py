@@ -64,7 +64,8 @@ class Scan:
 
     def __init__(self, lines: list[str], fenced: set[int]) -> None:
         self.tallies: dict[int, int] = {}  # Lines such as `CRITICAL: 2`, and what they count.
-        self.misaligned: int | None = None  # A row with a CRITICAL outside the severity column.
+        self.garbled: int | None = None  # A row that means CRITICAL, and is no finding.
+        self.unrated: dict[int, str] = {}  # Other rows whose severity column has something else.
         self._spans: list[Span] = []
         self._open: Span | None = None
         self._header: list[str] | None = None
@@ -102,8 +103,7 @@ class Scan:
         found = {place: match for place, cell in enumerate(cells) if (match := _CELL(cell))}
         column = self._column if self._header else min(found, default=0)
         if column not in found:
-            if any(match["severity"].upper() == CRITICAL for match in found.values()):
-                self.misaligned = self.misaligned or number
+            self._not_a_finding(number, cells, column)
         elif len(cells) == 2 and (tally := _TALLY(cells[1 - column])):
             self._tally(number, tally)
         else:
@@ -111,6 +111,14 @@ class Scan:
             self._spans.append(
                 Span(ROW, number, number + 1, [mark], 0, cells, column, self._header)
             )
+
+    def _not_a_finding(self, number: int, cells: list[str], column: int) -> None:
+        written = _plain(cells[column]) if self._header and column < len(cells) else ""
+        matches = [_LINE(written), *map(_CELL, cells)]
+        if any(match and match["severity"].upper() == CRITICAL for match in matches):
+            self.garbled = self.garbled or number
+        elif written.strip("-:\u2013\u2014 ") not in ("", "none", "n/a"):
+            self.unrated[number] = cells[column].strip()
 
     def _prose(self, number: int, line: str) -> None:
         around = self._open

@@ -24,7 +24,7 @@ _LONGEST_KEPT = 200
 
 class Source(msgspec.Struct):
     path: Path
-    content: bytes | None = None  # None for a folder.
+    content: bytes  # For a folder, the list of its files.
 
 
 class Statements:
@@ -39,7 +39,7 @@ class Statements:
         return {
             "format": FORMAT,
             "source": self.folder.name_of(source.path),
-            "sha256": None if source.content is None else sha256(source.content).hexdigest(),
+            "sha256": sha256(source.content).hexdigest(),
             "sender": sender or _ORCHESTRATOR,
             "role": "agent",
         }
@@ -75,7 +75,7 @@ class Statements:
         slot = (shape.TYPE, fields.get("cycle"), fields.get("role"))
         said = self.history(slot)
         origin = self.origin(source, fields.get("role"))
-        files = [(source.path.name, source.content or b"")] if attach and self._may_attach else []
+        files = [(source.path.name, source.content)] if attach and self._may_attach else []
         id = self._slot_id(slot, len(said))
         try:
             draft = self.draft(shape, fields, origin, id, at, files)

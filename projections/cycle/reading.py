@@ -196,7 +196,8 @@ class Reading:
 
     def archive(self, event: Event, data: CycleArchive) -> None:
         number = data.cycle or 0
-        self.run.archives[number] = Archive(event, number, data.path, data.files)
+        if event.role != "agent" or number not in self.run.archives:
+            self.run.archives[number] = Archive(event, number, data.path, data.files)
 
 
 def verdict_of(event: Event, role: str, word: str | None, found: list[words.Reported]) -> Verdict:
