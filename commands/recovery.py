@@ -1,6 +1,8 @@
 """`ledger recover`: starts a successor to a damaged ledger, and keeps that one as it is."""
 
 import os
+import shutil
+from contextlib import suppress
 from functools import partial
 from itertools import count
 
@@ -12,6 +14,8 @@ from ledger.files import sync_folder
 from ledger.location import require_folder
 from ledger.passphrase import ask_new
 from ledger.verify import verify_chain
+from loop_ledger.commands.hooks import places
+from loop_ledger.commands.hooks.settings import SETTINGS_FILE
 from loop_ledger.commands.initializing import describe_ledger
 from loop_ledger.commands.verification import Checks, verify
 
@@ -38,6 +42,7 @@ def recover(*, target: str | None, lock_owner_key: bool) -> list[str]:
     )
     if holds_ledger(successor) or not create_folder(successor, fill):
         raise RefusedError(f"{successor} already holds a ledger. Choose another folder.")
+    _carry_over(folder, successor)
     kept = folder
     if target is None:
         os.rename(folder, kept := _unused_name(folder + "-broken"))
@@ -58,6 +63,14 @@ def recover(*, target: str | None, lock_owner_key: bool) -> list[str]:
             if name not in ("owner", "runtime", "importer")
         ),
     ]
+
+
+def _carry_over(folder: str, successor: str) -> None:
+    """Without its settings, a team that records only digests would start to record content."""
+    with suppress(FileNotFoundError):
+        shutil.copy2(os.path.join(folder, SETTINGS_FILE), successor)
+    with suppress(FileNotFoundError):
+        shutil.copytree(places.in_ledger(folder), places.in_ledger(successor))
 
 
 def _unused_name(stem: str) -> str:

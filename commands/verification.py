@@ -20,6 +20,7 @@ from ledger.extracts import Extract, is_extract
 from ledger.location import require_folder
 from ledger.trust import Trust
 from ledger.verify import Collect, Verified, verify_chain
+from loop_ledger.commands.hooks import places
 from loop_ledger.commands.progress import progress
 from loop_ledger.projections.audit import History
 from loop_ledger.projections.replay import Replay, replay
@@ -42,6 +43,7 @@ class Integrity(msgspec.Struct):
     checks: Checks
     checkpoint_size: int | None = None
     remembered_size: int | None = None  # How much of the ledger this user had verified before.
+    has_unrecorded: bool = False
 
     @property
     def exit_code(self) -> int:
@@ -54,6 +56,8 @@ class Integrity(msgspec.Struct):
                 "The root key is not pinned (--root), so a ledger made afresh would pass"
                 + (" on another machine." if self.remembered_size else ".")
             )
+        if self.has_unrecorded:
+            notes.append("Hook events are waiting to be recorded. Run `ledger hook flush`.")
         if earlier := self.verified.trust.predecessor:
             notes.append(
                 f"This ledger succeeds a damaged one (root key {earlier.get('root_key')}, good up "
@@ -151,6 +155,10 @@ def _verify_ledger(
     except BrokenChainError as error:  # The store would not even open.
         verified = Verified(size=0, head=None, trust=Trust(), error=error)
     integrity = _anchored(Integrity(verified, checks), checkpoint, known=known)
+    if places.has_unrecorded(folder):
+        from loop_ledger.commands.hooks.unrecorded import waiting_for
+
+        integrity.has_unrecorded = bool(waiting_for(folder))
     if verified.error is None:
         memory.remember(verified, even_if_shorter=checks.accept_restore)
     return integrity

@@ -24,6 +24,14 @@ def isolated(tmp_path, monkeypatch):
             monkeypatch.delenv(name)
     for name in ("RUN_ID", "OKR_ID", "INTENT_THREAD_UUID", "PHASE", "REPO_PATH"):
         monkeypatch.delenv(name, raising=False)
+    for name in (
+        "CLAUDE_PROJECT_DIR",
+        "CLAUDE_CONFIG_DIR",
+        "GEMINI_PROJECT_DIR",
+        "CODEX_HOME",
+        "COPILOT_HOME",
+    ):
+        monkeypatch.delenv(name, raising=False)
     for folder in ("home", "project"):
         (tmp_path / folder).mkdir()
     monkeypatch.setenv("HOME", str(tmp_path / "home"))

@@ -14,19 +14,30 @@ from loop_ledger.commands import console
 from loop_ledger.commands.cli import options
 
 
-def build_app() -> typer.Typer:
+def build_app(first_word: str = "") -> typer.Typer:
+    """With a known command as `first_word`, the rest are left out: building them all is slow."""
     app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
     app.callback(invoke_without_command=True)(_ledger)
-    for found in iter_modules(__path__):
-        if register := getattr(import_module(f"{__name__}.{found.name}"), "register", None):
+    for name in sorted((m.name for m in iter_modules(__path__)), key=lambda n: n != first_word):
+        if register := getattr(import_module(f"{__name__}.{name}"), "register", None):
             register(app)
+        commands = [c for c in app.registered_commands if _name_of(c) == first_word]
+        groups = [group for group in app.registered_groups if group.name == first_word]
+        if commands or groups:
+            app.registered_commands, app.registered_groups = commands, groups
+            break
     app.registered_commands.sort(key=lambda c: options.PANELS.index(str(c.rich_help_panel)))
     return app
 
 
+def _name_of(command: typer.models.CommandInfo) -> str:
+    return command.name or getattr(command.callback, "__name__", "").replace("_", "-")
+
+
 def run(words: list[str]) -> int:
+    words = words or ["--help"]
     try:
-        code = build_app()(words or ["--help"], prog_name="ledger", standalone_mode=False)
+        code = build_app(words[0])(words, prog_name="ledger", standalone_mode=False)
     except typer.TyperException as error:
         command = getattr(getattr(error, "ctx", None), "command_path", "ledger")
         cause = " ".join(error.format_message().split())

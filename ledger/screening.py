@@ -1,0 +1,81 @@
+"""Checks a page of entries at once, for all that needs nothing from the rest of the chain.
+
+Working on whole columns keeps the loops in C, which about halves the cost of verifying. A page
+that fails here is not judged here: `ledger.checks` then goes through it, and names the fault.
+"""
+
+from collections.abc import Sequence
+from datetime import datetime
+from hashlib import sha256
+
+import msgspec
+
+from ledger import jsondata
+from ledger.format import MAX_LABEL_LENGTH, MAX_NESTING, SALT_SIZE, VERSION, Header, Record
+
+_decode_headers = msgspec.json.Decoder(Header).decode_lines
+_encode_headers = msgspec.json.Encoder().encode_lines
+_reformat = msgspec.json.format
+_DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"000000000")
+_TIME_SHAPE = b"0000-00-00T00:00:00.000000Z "
+_ALL_BUT_OPENERS = bytes(set(range(256)) - set(b"[{\n"))
+
+
+class Screened(msgspec.Struct):
+    """A page in which these hold: each header is canonical, with a valid `v`, `id` and times, and
+    each entry's data is erased (empty here), or is a compact object that matches its digest."""
+
+    headers: list[Header]
+    data: list[bytes]
+    may_list_attachments: bool
+
+
+def screen(records: list[Record]) -> Screened | None:
+    text = b"\n".join([record[0] for record in records]) + b"\n"
+    try:
+        headers: list[Header] = _decode_headers(text)
+        data = [record[2][SALT_SIZE:] for record in records]
+        joined = b"\n".join(data)
+        if (
+            len(headers) == len(records)
+            and _encode_headers(headers) == text
+            and {header.v for header in headers} == {VERSION}
+            and _are_ids([header.id for header in headers])
+            and _are_times({h.recorded_at for h in headers} | {h.occurred_at for h in headers})
+            and _match_digests(headers, records)
+            and _are_objects([item for item in data if item], joined)
+        ):
+            return Screened(headers, data, jsondata.mentions(joined, b"_attachments"))
+    except (ValueError, RecursionError):
+        pass
+    return None
+
+
+def _are_ids(ids: list[str]) -> bool:
+    return all(ids) and max(map(len, ids)) <= MAX_LABEL_LENGTH and "".join(ids).isprintable()
+
+
+def _are_times(times: set[str]) -> bool:
+    text = (" ".join(times) + " ").encode()
+    return (
+        text.translate(_DIGITS_TO_ZERO) == _TIME_SHAPE * len(times)
+        and b"T24" not in text
+        and all(map(datetime.fromisoformat, times))
+    )
+
+
+def _match_digests(headers: list[Header], records: list[Record]) -> bool:
+    return not [
+        header
+        for header, (_, _, body) in zip(headers, records, strict=True)
+        if body and sha256(body).hexdigest() != header.digest
+    ]
+
+
+def _are_objects(data: Sequence[bytes], joined: bytes) -> bool:
+    if not joined.isascii():
+        joined.decode()
+    if [_reformat(item, indent=-1) for item in data if item[0] == 123] != data:  # 123 is "{".
+        return False
+    most_openers = max(map(len, joined.translate(None, _ALL_BUT_OPENERS).split(b"\n")))
+    return most_openers <= MAX_NESTING or all(map(jsondata.is_stored_form, data))

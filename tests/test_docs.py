@@ -1,0 +1,130 @@
+"""The docs name everything that is public, and their examples work."""
+
+import os
+import re
+import subprocess
+from pathlib import Path
+
+import msgspec
+import pytest
+import typer
+
+from ledger.vocabulary import all_payloads
+from loop_ledger.commands.cli import build_app
+from loop_ledger.projections import audit
+from loop_ledger.projections.problems import RULES
+from tests.support import LEDGER, ROOT
+
+PAGES = {path: path.read_text() for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+EXAMPLES = {
+    path.name: blocks
+    for path, text in PAGES.items()
+    if (blocks := re.findall(r"^```sh\n(.*?)^```", text, re.S | re.M))
+}
+
+
+def commands(group, words=("ledger",)):
+    for name, command in getattr(group, "commands", {}).items():
+        if not command.hidden:
+            yield (*words, name), command
+            yield from commands(command, (*words, name))
+
+
+def with_ledger_on_path():
+    return os.environ | {"PATH": f"{Path(LEDGER).parent}{os.pathsep}{os.environ['PATH']}"}
+
+
+def test_every_command_and_flag_is_documented():
+    found, missing = list(commands(typer.main.get_command(build_app()))), []
+    for words, command in found:
+        named = re.compile(rf"{' '.join(words)}\b|`{' '.join(words[1:])}\b|`{words[-1]}[ `]")
+        pages = [text for text in PAGES.values() if named.search(text)]
+        if not command.help or not pages:
+            missing.append(" ".join(words))
+        for flag in (flag for p in command.params for flag in p.opts if flag.startswith("--")):
+            if not any(re.search(rf"{flag}(?![\w-])", text) for text in pages):
+                missing.append(f"{' '.join(words)} {flag}")
+    assert len(found) > 30 and missing == []
+
+
+def test_every_event_type_and_field_is_documented():
+    text, missing = PAGES[ROOT / "docs/events.md"], []
+    for name, payload in all_payloads().items():
+        sections = [section for section in text.split("\n## ") if f"\n| `{name}` |" in section]
+        missing += [
+            f"{name} {field.encode_name}"
+            for field in msgspec.structs.fields(payload)
+            if not any(f"`{field.encode_name}`" in section for section in sections)
+        ]
+        missing += [] if sections else [name]
+    assert missing == []
+
+
+def test_the_documented_rules_are_the_real_ones():
+    assert audit.WORKFLOWS  # Importing them is what defines their rules.
+    rows = re.findall(r"^\| `(\S+)`[ †]*\| (\w+) \|", PAGES[ROOT / "docs/rules.md"], re.M)
+    assert dict(rows) == {rule.id: rule.severity for rule in RULES.values()}
+
+
+def test_every_link_leads_somewhere():
+    broken = []
+    for path, text in PAGES.items():
+        for file, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", text):
+            target = (path.parent / file).resolve() if file else path
+            headings = re.findall(r"^#+ (.*)", PAGES.get(target, ""), re.M)
+            anchors = [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+            if not target.exists() or anchor not in ("", *anchors):
+                broken.append(f"{path.name}: {file}#{anchor}")
+    assert broken == []
+
+
+def test_the_readme_lists_every_page():
+    readme = PAGES[ROOT / "README.md"]
+    assert [page.name for page in list(PAGES)[1:] if f"(docs/{page.name})" not in readme] == []
+
+
+@pytest.mark.parametrize("page", EXAMPLES)
+def test_the_examples_run(page):
+    # Each section of the event reference starts from nothing.
+    fresh = 'cd "$(mktemp -d -p "$HOME")"\n' if page == "events.md" else ""
+    script = "".join(fresh + block for block in EXAMPLES[page])
+    done = subprocess.run(
+        ["bash", "-e", "-c", script],
+        env=with_ledger_on_path(),
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stdout[-2000:] + done.stderr
+
+
+def test_the_demo_runs_and_leaves_nothing_behind():
+    done = subprocess.run(
+        ["bash", ROOT / "demo/run.sh"], env=with_ledger_on_path(), capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout[-2000:] + done.stderr
+    for shown in ("gate.review-without-gate", "cycle.merge-with-critical", "Chain BROKEN"):
+        assert shown in done.stdout
+    assert os.listdir(Path.home()) == os.listdir() == []
+
+
+def test_the_recipe_keeps_checkpoints_and_refuses_a_cut_ledger(project):
+    subprocess.run(["git", "init", "--quiet", "--bare", "remote"], check=True)
+    root = project.replay()["integrity"]["root_key"]
+
+    def keep(root=root):
+        script = ROOT / "examples/keep-checkpoint.sh"
+        return subprocess.run([script, "remote", root], env=with_ledger_on_path()).returncode
+
+    def kept_sizes():
+        log = subprocess.check_output(["git", "-C", "remote", "log", "--format=%s"], text=True)
+        return re.findall(r"\d+", log)
+
+    assert (keep("another-root"), keep(), keep()) == (3, 0, 0)
+    project.run("backup", "earlier")
+    project.emit("team.note", "s", "alice")
+    assert (keep(), kept_sizes()) == (0, ["7", "6"])
+    project.folder.rename("later")
+    Path("earlier").rename(project.folder)
+    project.run("verify", "--accept-restore")  # As on a new runner, which remembers nothing.
+    assert (keep(), kept_sizes()) == (3, ["7", "6"])
