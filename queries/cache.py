@@ -49,6 +49,7 @@ def open_temporary(verify: Callable[[Collect], Verified]) -> Iterator[Database]:
             database.spill_into(folder, None)
             database.create_tables()
             fill(database, verify)
+            database.checkpoint()
         database = Database(path, read_only=True)
     with database:  # The open file outlives its name, so even a killed query leaves nothing.
         database.create_views()
@@ -69,6 +70,11 @@ def discard(folder: str) -> None:
 def longest_tail(size: int) -> int:
     """How many entries past a cache of `size` are cheaper to redo than to store."""
     return min(_LONGEST_TAIL, size // 500)
+
+
+def most_refolded(size: int) -> int:
+    """Likewise, how many earlier events the streams of those entries may have."""
+    return size // 20
 
 
 class _Cache:
@@ -116,7 +122,7 @@ class _Cache:
         try:
             if not only_if_cheap or self._size - bookmark.size <= longest_tail(bookmark.size):
                 database.open_tail()
-                most = bookmark.size // 20 if only_if_cheap else None
+                most = most_refolded(bookmark.size) if only_if_cheap else None
                 catch_up(database, self._stored, bookmark, most_refolded=most)
                 return database
         except (TailTooCostlyError, duckdb.Error):
@@ -155,9 +161,7 @@ class _Cache:
                 if done.erased_text:  # Only live rows reach a new file.
                     database.attach(path := os.path.join(work, "clean.duckdb"), "clean")
                     database.connection.execute("COPY FROM DATABASE stored TO clean")
-                database.connection.execute(
-                    f"CHECKPOINT {'clean' if done.erased_text else 'stored'}"
-                )
+                database.checkpoint("clean" if done.erased_text else "stored")
             os.utime(path, (stamp, stamp))
             os.replace(path, self._path)
         return Database(self._path, read_only=True)

@@ -4,7 +4,6 @@ Rows are loaded before the last signature is checked. If anything here raises, t
 throw the database away.
 """
 
-import gc
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 
@@ -71,14 +70,10 @@ def fill(database: Database, verify: Callable[[Collect], Verified]) -> None:
 
 
 def _load(database: Database, verify: Callable[[Collect], Verified]) -> Verified:
-    gc.disable()  # Millions of objects and no cycles: collecting would only cost time.
-    try:
-        with Loader(database.connection, database.destination) as loader:
-            verified = verify(loader.add_entries)
-            if verified.error is not None:
-                raise verified.error
-    finally:
-        gc.enable()
+    with Loader(database.connection, database.destination) as loader:
+        verified = verify(loader.add_entries)
+        if verified.error is not None:
+            raise verified.error
     return verified
 
 

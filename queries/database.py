@@ -13,6 +13,9 @@ import duckdb
 from loop_ledger.queries import schema
 from loop_ledger.queries.table import Row, definition_of, literal
 
+# Small groups are compressed as they fill, beside the verification, and not all at the end.
+ROW_GROUP_SIZE = 16_384
+
 
 class Database:
     def __init__(self, path: str = ":memory:", *, read_only: bool = False) -> None:
@@ -24,6 +27,7 @@ class Database:
                 "autoload_known_extensions": False,
                 "python_enable_replacements": False,
                 "temp_directory": "",
+                "write_buffer_row_group_count": 1,
             }
         )
         try:
@@ -34,8 +38,14 @@ class Database:
             raise
 
     def attach(self, path: str, name: str, *, read_only: bool = False) -> None:
-        mode = "READ_ONLY" if read_only else "READ_WRITE"
-        self.connection.execute(f"ATTACH {literal(path)} AS {name} (TYPE duckdb, {mode})")
+        # A file that a crash interrupts is thrown away, so it needs no write-ahead log.
+        mode = "READ_ONLY" if read_only else "READ_WRITE, RECOVERY_MODE no_wal_writes"
+        options = f"TYPE duckdb, {mode}, ROW_GROUP_SIZE {ROW_GROUP_SIZE}"
+        self.connection.execute(f"ATTACH {literal(path)} AS {name} ({options})")
+
+    def checkpoint(self, name: str = "stored") -> None:
+        """Until this returns, the file lacks what was written."""
+        self.connection.execute(f"CHECKPOINT {name}")
 
     def spill_into(self, folder: str, memory_limit: str | None) -> None:
         self.connection.execute("SET temp_directory = ?", [os.path.join(folder, "spill")])

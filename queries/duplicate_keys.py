@@ -1,7 +1,6 @@
 """Of duplicate keys in data the last counts. DuckDB would take the first, so it never sees one."""
 
 import json
-from contextlib import suppress
 
 import msgspec
 
@@ -16,9 +15,13 @@ class _DuplicateError(Exception):
 def last_keys_only(data: bytes) -> str:
     """`data` as text. Without a duplicate key, which writers refuse, it is unchanged."""
     text = data.decode()
-    with suppress(msgspec.ValidationError):  # A number too large for msgspec.
-        if _encode(_decode(data)) == data:
+    try:
+        fields = _decode(data)
+        # Every key ends in `":`, so the first test settles flat data, and the second most else.
+        if len(fields) == text.count('":') or _encode(fields) == data:
             return text
+    except msgspec.ValidationError:
+        pass  # A number too large for msgspec.
     try:
         _refuse_duplicates(text)
     except _DuplicateError:

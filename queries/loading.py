@@ -1,19 +1,20 @@
 """Bulk inserts. Rows travel as a few long strings, which DuckDB splits on a second thread."""
 
+import gc
 from collections.abc import Callable, Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
+from operator import attrgetter
 from typing import Self
 
 import msgspec
 from duckdb import DuckDBPyConnection
-from msgspec.structs import astuple
 
 from ledger.format import Entry
 from loop_ledger.queries import schema
 from loop_ledger.queries.duplicate_keys import last_keys_only
 from loop_ledger.queries.table import Row, columns_of
 
-_BATCH_ROWS = 16_384
+_BATCH_ROWS = 8192
 _BATCH_CHARACTERS = 16 << 20
 # No verified header or data holds a raw control character, so these two need no escaping.
 _SPLIT_EVENTS = (
@@ -57,9 +58,11 @@ class Loader:
                 self._send_rows(type(row))
 
     def __enter__(self) -> Self:
+        gc.disable()  # Millions of objects and no cycles: collecting would only cost time.
         return self
 
     def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        gc.enable()
         with self._cursor, self._worker:
             if failure is None:
                 self._send_entries()
@@ -74,9 +77,9 @@ class Loader:
             self._lines, self._characters = [], 0
 
     def _send_rows(self, table: type[Row]) -> None:
-        columns = zip(*map(astuple, self._rows.pop(table)), strict=True)
-        arrays = [f"unnest(from_json(?, '[\"{kind}\"]'))" for kind in columns_of(table).values()]
-        texts = [msgspec.json.encode(column).decode() for column in columns]
+        rows, columns = self._rows.pop(table), columns_of(table)
+        arrays = [f"unnest(from_json(?, '[\"{kind}\"]'))" for kind in columns.values()]
+        texts = [msgspec.json.encode([*map(attrgetter(name), rows)]).decode() for name in columns]
         self._send(table, "SELECT " + ", ".join(arrays), texts)
 
     def _send(self, table: type[Row], select: str, texts: list[str]) -> None:

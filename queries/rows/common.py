@@ -82,18 +82,13 @@ def key_rows(trust: Trust, events: list[Event]) -> Iterator[Row]:
 
 def _skill_call(event: Event) -> Iterator[Row]:
     if (call := event.read(_Call)) and type(call.skill) is str:
-        sender = event.sender
+        seq, stream, at = opening(event)
+        sender, role, ok = event.sender, event.sender_role, call.ok if type(call.ok) is bool else None
         yield schema.SkillCall(
-            *opening(event),
-            sender,
-            event.sender_role,
-            call.skill,
-            call.ok if type(call.ok) is bool else None,
-            call.duration_ms,
-            call.reason,
+            seq, stream, at, sender, role, call.skill, ok, call.duration_ms, call.reason
         )
         if type(call.cost_usd) in (int, float):
-            yield schema.Cost(*opening(event), event.type, sender, call.model, call.cost_usd)
+            yield schema.Cost(seq, stream, at, event.type, sender, call.model, call.cost_usd)
 
 
 def _message(event: Event) -> Iterator[Row]:

@@ -1,0 +1,88 @@
+"""Histories to query, and ways to ask in this process."""
+
+import sqlite3
+from contextlib import closing
+from itertools import islice
+from pathlib import Path
+
+from bench.mix import AGENTS, mixed_drafts
+from ledger.chain import Chain
+from ledger.creation import trust_draft
+from ledger.drafts import Draft
+from ledger.exports import export_lines
+from ledger.store.layout import ENTRIES, pack
+from loop_ledger import queries
+from loop_ledger.commands.reporting.answers import Question, open_tables, query_rows
+from loop_ledger.queries import cache, schema
+from loop_ledger.queries.scope import Scope
+
+MARKUP = '</script><img src=x onerror="document.title=1"> **b** [a](http://a.invalid) `c` | \\'
+STEERING = "\x1b[2J\x9b31m\u202e\r\n\x07"
+
+
+def rows(sql, **options):
+    return query_rows(Question(sql, **options), 10**6)[0]
+
+
+def column(sql, **options):
+    return [next(iter(row.values())) for row in rows(sql, **options)]
+
+
+def report(name, **scope):
+    return rows((Path(queries.__path__[0]) / f"{name}.sql").read_text(), scope=Scope(**scope))
+
+
+def all_tables(export=None, *, fresh=False):
+    with open_tables(export, fresh=fresh) as database:
+        return {
+            table.TABLE: database.connection.execute(f"FROM {table.TABLE} ORDER BY ALL").fetchall()
+            for table in schema.TABLES
+        }
+
+
+def keep_tails_in_memory(monkeypatch):
+    """As a large ledger does."""
+    monkeypatch.setattr(cache, "longest_tail", lambda size: 60)
+    monkeypatch.setattr(cache, "most_refolded", lambda size: 10**6)
+
+
+def append(project, drafts):
+    with Chain(str(project.folder)) as chain:
+        return chain.append(list(drafts))
+
+
+def record_mix(project, events, seed=1):
+    """Record the start of a mixed history, and return the rest of it."""
+    project.grant(**dict.fromkeys(AGENTS, "agent"))
+    append(project, islice(drafts := mixed_drafts(seed), events))
+    return drafts
+
+
+def record_unchecked(project, event_type, stream, data, actor="alice"):
+    """Sign data that `emit` would refuse."""
+    return append(project, [Draft(event_type, stream, actor, data)])[0].seq
+
+
+def redact(project, seq, *, erase=True):
+    """As another machine would: the cache here is not told."""
+    with Chain(str(project.folder)) as chain:
+        chain.append([trust_draft("ledger.redacted", "owner", {"seq": seq, "reason": "private"})])
+        if erase:
+            header, signature, _ = chain.reader.stored.records([seq])[0]
+            chain.store.erase({(ENTRIES, seq): pack((header, signature, b""))})
+
+
+def alter(project, seq, change):
+    where = f"WHERE originator_id = 'entries' AND originator_version = {seq}"
+    with closing(sqlite3.connect(project.folder / "ledger.db")) as store, store:
+        [(state,)] = store.execute(f"SELECT state FROM stored_events {where}")
+        assert change(state) != state
+        store.execute(f"UPDATE stored_events SET state = ? {where}", [change(state)])
+
+
+def write_export(project, path):
+    with Chain(str(project.folder)) as chain:
+        stored = chain.reader.stored
+        records = [record for page in stored.pages() for record in page]
+        path.write_bytes(b"".join(line + b"\n" for line in export_lines(records, stored)))
+    return str(path)
