@@ -5,6 +5,7 @@ import re
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import duckdb
@@ -17,6 +18,7 @@ from loop_ledger.queries.limits import Limits
 _BATCH_ROWS = 10_000
 _POLL_SECONDS = 0.05
 _GRACE_SECONDS = 1.0
+_UNREADABLE = r"(IO Error: )?(Corrupt database file|Could not read .* from file)"
 _Result = TypeVar("_Result")
 
 Batch = list[tuple[Any, ...]]
@@ -138,9 +140,22 @@ class _Watch:
     def _explained(self, error: Exception) -> InputError:
         if isinstance(error, duckdb.OutOfMemoryException | MemoryError):
             return InputError(self._limits.too_large(), code="query-limit")
-        if isinstance(error, duckdb.IOException | duckdb.SerializationException):
-            return DamagedCacheError(f"{_one_line(error)} Run it again with --fresh.")
-        return _mistake(error)
+        return _damage(error) or _mistake(error)
+
+
+@contextmanager
+def noticing_damage() -> Iterator[None]:
+    try:
+        yield
+    except duckdb.Error as error:
+        raise _damage(error) or error from None
+
+
+def _damage(error: Exception) -> DamagedCacheError | None:
+    # A failed checksum has no class of its own.
+    if isinstance(error, duckdb.SerializationException) or re.match(_UNREADABLE, str(error)):
+        return DamagedCacheError(f"{_one_line(error)} Run it again with --fresh.")
+    return None
 
 
 def _resident_bytes() -> int:

@@ -1,4 +1,10 @@
--- Each findings run, cycle by cycle: what is left, and whether it is shrinking.
+-- The newest 200 findings runs, cycle by cycle: what is left, and whether it is shrinking.
+WITH chosen AS (
+    FROM cycles WHERE in_scope(stream, seq, occurred_at)
+),
+newest AS (
+    SELECT stream, max(seq) AS last_seq FROM chosen GROUP BY stream ORDER BY last_seq DESC LIMIT 200
+)
 SELECT
     stream,
     cycle,
@@ -13,6 +19,6 @@ SELECT
     nullif(recorded_decision, decision) AS but_recorded,
     array_to_string(break_triggers, ', ') AS break,
     seq
-FROM cycles
-WHERE in_scope(stream, seq, occurred_at)
-ORDER BY min(seq) OVER (PARTITION BY stream) DESC, cycle;
+FROM chosen
+JOIN newest USING (stream)
+ORDER BY last_seq DESC, cycle;

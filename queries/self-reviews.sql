@@ -1,4 +1,4 @@
--- Each self-review gate: its outcome, and both personas' marks in the last round.
+-- The newest 200 self-review gates: the outcome, and both personas' marks in the last round.
 SELECT
     gates.stream,
     tier,
@@ -13,4 +13,5 @@ FROM gates
 LEFT JOIN self_reviews ON self_reviews.stream = gates.stream AND round = rounds
 WHERE in_scope(gates.stream, last_seq, updated_at)
 GROUP BY ALL
-ORDER BY gates.seq DESC;
+ORDER BY gates.seq DESC
+LIMIT 200;

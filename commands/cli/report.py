@@ -5,7 +5,6 @@ from typing import Annotated
 import typer
 
 from ledger.errors import InputError
-from loop_ledger.commands import console
 from loop_ledger.commands.cli import options, sql
 from loop_ledger.commands.cli.audit import seq_or_time
 from loop_ledger.queries.limits import DEFAULT_MEMORY, DEFAULT_SECONDS, Limits
@@ -56,15 +55,12 @@ def report(
         raise InputError("--root and --checkpoint go with --html. Or run `ledger verify` first.")
     from loop_ledger.commands.reporting import answers, catalog, inputs
 
-    for path in catalog.shadowed_files():
-        console.warn(f"{path} is ignored, since a built-in report has its name. Rename it.")
     if name is None:
         answers.show(catalog.listing(), form)
         return 0
-    query = inputs.read_sql(catalog.find_report(name).path)
+    query = catalog.query_of(name)
     scope.require_used_by(query)
     values = inputs.parse_parameters(parameters or [])
     question = answers.Question(query, values, Limits(timeout, memory), scope, export, fresh)
-    with answers.answer(question) as result:
-        answers.show(result, form)
+    answers.ask_and_show(question, form)
     return 0

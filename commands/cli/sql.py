@@ -71,5 +71,4 @@ def sql(
         query = inputs.read_sql(file or "-")
     values = inputs.parse_parameters(parameters or [])
     question = answers.Question(query, values, Limits(timeout, memory), export=export, fresh=fresh)
-    with answers.answer(question) as result:
-        return answers.show(result, form)
+    return answers.ask_and_show(question, form)

@@ -20,6 +20,7 @@ from loop_ledger.queries.confinement import (
     Column,
     DamagedCacheError,
     StillRunningError,
+    noticing_damage,
     run_query,
 )
 from loop_ledger.queries.database import Database
@@ -70,6 +71,11 @@ def show(result: Answer, form: str) -> None:
         console.write(piece)
 
 
+def ask_and_show(question: Question, form: str) -> None:
+    with answer(question) as result:
+        show(result, form)
+
+
 def query_rows(question: Question, most_rows: int) -> tuple[list[dict[str, Any]], bool]:
     """Up to `most_rows` rows, as `--format json` gives them, and whether there were more."""
     with answer(question) as result:
@@ -116,7 +122,10 @@ def open_tables(export: str | None = None, *, fresh: bool = False) -> Iterator[D
 def _ask(stack: ExitStack, question: Question, *, fresh: bool) -> Answer:
     database = stack.enter_context(open_tables(question.export, fresh=fresh))
     if (stream := question.scope.stream) is not None:
-        found = database.connection.execute("FROM streams WHERE stream = ?", [stream]).fetchall()
+        with noticing_damage():
+            found = database.connection.execute(
+                "FROM streams WHERE stream = ?", [stream]
+            ).fetchall()
         if not found:
             raise InputError(f"there is no stream {stream!r}. The table `streams` lists them.")
     database.connection.execute(question.scope.macro())

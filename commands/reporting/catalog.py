@@ -10,6 +10,7 @@ import msgspec
 from ledger.errors import InputError
 from ledger.location import find_folder
 from loop_ledger import queries
+from loop_ledger.commands import console
 from loop_ledger.commands.reporting.inputs import read_sql
 from loop_ledger.queries.confinement import Answer, Column
 
@@ -32,8 +33,11 @@ class Report(msgspec.Struct):
 
 def all_reports() -> dict[str, Report]:
     """A team's report cannot take a built-in name: `problems` must always mean the same."""
-    built_in = _reports_in(queries.__path__[0], built_in=True)
-    return built_in | {n: r for n, r in _reports_in(team_folder()).items() if n not in built_in}
+    reports = _reports_in(queries.__path__[0], built_in=True)
+    for name, report in _reports_in(team_folder()).items():
+        if reports.setdefault(name, report) is not report:
+            console.warn(f"{report.path} is ignored: a built-in report has its name. Rename it.")
+    return reports
 
 
 def team_folder() -> str:
@@ -49,20 +53,16 @@ def team_folder() -> str:
     return folder
 
 
-def find_report(name: str) -> Report:
+def query_of(name: str) -> str:
+    """The SQL of a report, given its name or its file."""
     reports = all_reports()
     if name in reports:
-        return reports[name]
+        return read_sql(reports[name].path)
     if name.lower().endswith(".sql") and os.path.isfile(name):
-        return Report(name, name)
+        return read_sql(name)
     close = get_close_matches(name, reports, n=1)
     hint = f"Did you mean `{close[0]}`?" if close else "`ledger report` lists them."
     raise InputError(f"there is no report {name!r}. {hint}")
-
-
-def shadowed_files() -> list[str]:
-    built_in = _reports_in(queries.__path__[0])
-    return [report.path for name, report in _reports_in(team_folder()).items() if name in built_in]
 
 
 def listing() -> Answer:

@@ -53,25 +53,26 @@ def _json(answer: Answer) -> Iterator[bytes]:
 
 def _table(answer: Answer) -> Iterator[str]:
     names = [printable(column.name) for column in answer.columns]
-    numeric = [bool(_NUMERIC.fullmatch(column.type)) for column in answer.columns]
-    widths = [min(_width(name), _WIDEST_PADDING) for name in names]
-    is_first = True
-    for batch in answer.batches:
-        rows = [[printable(_for_people(value)) for value in row] for row in batch]
-        for index, cells in enumerate(zip(*rows, strict=True)):
-            widths[index] = min(max(widths[index], *map(_width, cells)), _WIDEST_PADDING)
-        if is_first:
-            rows = [names, ["-" * width for width in widths], *(rows or [["(no rows)"]])]
-            is_first = False
-        yield "".join(_table_line(row, widths, numeric) for row in rows)
+    widths = [0] * len(names)
+    for number, batch in enumerate(answer.batches):
+        columns = []
+        for index, column in enumerate(answer.columns):
+            cells = _cells(column, [row[index] for row in batch])
+            widest = max(widths[index], *map(_width, [names[index], *set(cells)]))
+            widths[index] = width = min(widest, _WIDEST_PADDING)
+            cells = cells if number else [names[index], "-" * width, *cells]
+            pad = str.rjust if _NUMERIC.fullmatch(column.type) else str.ljust
+            padded = {cell: pad(cell, width + len(cell) - _width(cell)) for cell in set(cells)}
+            columns.append(map(padded.__getitem__, cells))
+        yield "".join(["  ".join(row).rstrip() + "\n" for row in zip(*columns, strict=True)])
+        if not number and not batch:
+            yield "(no rows)\n"
 
 
-def _table_line(cells: list[str], widths: list[int], numeric: list[bool]) -> str:
-    padded = (
-        " " * (width - _width(cell)) + cell if right else cell + " " * (width - _width(cell))
-        for cell, width, right in zip(cells, widths, numeric, strict=False)
-    )
-    return "  ".join(padded).rstrip() + "\n"
+def _cells(column: Column, values: list[object]) -> list[str]:
+    if column.type == "BIGINT":  # A shortcut, as most columns of a long answer are.
+        return ["" if value is None else str(value) for value in values]
+    return [printable(value if type(value) is str else _for_people(value)) for value in values]
 
 
 def _width(text: str) -> int:

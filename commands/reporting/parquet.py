@@ -10,7 +10,9 @@ from ledger.location import require_folder
 from ledger.text import counted
 from loop_ledger.commands.reporting.answers import open_tables
 from loop_ledger.queries import schema
-from loop_ledger.queries.table import literal
+from loop_ledger.queries.confinement import DamagedCacheError, noticing_damage
+from loop_ledger.queries.database import Database
+from loop_ledger.queries.table import Row, literal
 
 
 def export_parquet(directory: str) -> list[str]:
@@ -20,20 +22,32 @@ def export_parquet(directory: str) -> list[str]:
         raise InputError(f"{directory} is inside the ledger's own folder. Choose another place.")
     if not directory or (os.path.exists(real) and not os.path.isdir(real)):
         raise InputError(f"{directory!r} is not a folder. Name a folder, or a new name for one.")
-    lines = []
-    with open_tables() as database:
-        os.makedirs(real, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".", dir=real) as work:
-            for table in schema.TABLES:
-                name = f"{table.TABLE}.parquet"
-                path = literal(os.path.join(work, name))
-                try:
-                    copy = f"COPY {table.TABLE} TO {path} (FORMAT parquet, COMPRESSION zstd)"
-                    [(count,)] = database.connection.execute(copy).fetchall()
-                except duckdb.IOException as error:
-                    message = f"cannot write {name} ({error}). Check free space, then retry."
-                    raise StoreUnavailableError(message) from None
-                lines.append(f"{os.path.join(directory, name)}: {counted(count, 'row')}")
-            for name in os.listdir(work):
-                os.replace(os.path.join(work, name), os.path.join(real, name))
-    return lines
+    try:
+        counts = _write_tables(real, fresh=False)
+    except DamagedCacheError:
+        counts = _write_tables(real, fresh=True)
+    return [f"{os.path.join(directory, name)}: {counted(n, 'row')}" for name, n in counts.items()]
+
+
+def _write_tables(folder: str, *, fresh: bool) -> dict[str, int]:
+    """Earlier files are replaced only once all the new ones are written."""
+    with open_tables(fresh=fresh) as database:
+        os.makedirs(folder, exist_ok=True)
+        with tempfile.TemporaryDirectory(prefix=".", dir=folder) as work:
+            counts = {
+                (name := f"{table.TABLE}.parquet"): _copy(database, table, os.path.join(work, name))
+                for table in schema.TABLES
+            }
+            for name in counts:
+                os.replace(os.path.join(work, name), os.path.join(folder, name))
+    return counts
+
+
+def _copy(database: Database, table: type[Row], path: str) -> int:
+    copy = f"COPY {table.TABLE} TO {literal(path)} (FORMAT parquet, COMPRESSION zstd)"
+    try:
+        with noticing_damage():
+            return int(database.connection.execute(copy).fetchall()[0][0])
+    except duckdb.IOException as error:
+        message = f"cannot write {table.TABLE}.parquet ({error}). Check free space, then retry."
+        raise StoreUnavailableError(message) from None

@@ -83,7 +83,11 @@ def key_rows(trust: Trust, events: list[Event]) -> Iterator[Row]:
 def _skill_call(event: Event) -> Iterator[Row]:
     if (call := event.read(_Call)) and type(call.skill) is str:
         seq, stream, at = opening(event)
-        sender, role, ok = event.sender, event.sender_role, call.ok if type(call.ok) is bool else None
+        sender, role, ok = (
+            event.sender,
+            event.sender_role,
+            call.ok if type(call.ok) is bool else None,
+        )
         yield schema.SkillCall(
             seq, stream, at, sender, role, call.skill, ok, call.duration_ms, call.reason
         )

@@ -1,7 +1,5 @@
 """Histories to query, and ways to ask in this process."""
 
-import sqlite3
-from contextlib import closing
 from itertools import islice
 from pathlib import Path
 
@@ -9,7 +7,6 @@ from bench.mix import AGENTS, mixed_drafts
 from ledger.chain import Chain
 from ledger.creation import trust_draft
 from ledger.drafts import Draft
-from ledger.exports import export_lines
 from ledger.store.layout import ENTRIES, pack
 from loop_ledger import queries
 from loop_ledger.commands.reporting.answers import Question, open_tables, query_rows
@@ -72,17 +69,6 @@ def redact(project, seq, *, erase=True):
             chain.store.erase({(ENTRIES, seq): pack((header, signature, b""))})
 
 
-def alter(project, seq, change):
-    where = f"WHERE originator_id = 'entries' AND originator_version = {seq}"
-    with closing(sqlite3.connect(project.folder / "ledger.db")) as store, store:
-        [(state,)] = store.execute(f"SELECT state FROM stored_events {where}")
-        assert change(state) != state
-        store.execute(f"UPDATE stored_events SET state = ? {where}", [change(state)])
-
-
 def write_export(project, path):
-    with Chain(str(project.folder)) as chain:
-        stored = chain.reader.stored
-        records = [record for page in stored.pages() for record in page]
-        path.write_bytes(b"".join(line + b"\n" for line in export_lines(records, stored)))
+    project.run("export", "-o", path)
     return str(path)
