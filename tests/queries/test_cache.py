@@ -13,9 +13,9 @@ import pytest
 from ledger import BrokenChainError
 from ledger.chain import Chain
 from ledger.store.lock import FileLock
+from loop_ledger.commands.reporting.parquet import export_parquet
 from loop_ledger.queries import bookmark, cache
-from tests.queries.support import all_tables, alter, column, record_mix, redact, rows, write_export
-from tests.support import LEDGER
+from tests.queries.support import all_tables, column, record_mix, redact, rows, write_export
 
 SKILLS = "SELECT skill FROM skill_calls ORDER BY seq"
 # Too short and too random for DuckDB to compress, so that a search of the file can find it.
@@ -67,6 +67,23 @@ def test_a_damaged_cache_is_rebuilt(project, damage):
     assert SECRET.encode() in cache_file(project).read_bytes()
 
 
+def test_damage_that_an_export_to_parquet_meets_is_mended_too(project):
+    call(project, SECRET)
+    rows(SKILLS)
+    rot(cache_file(project))
+    assert "out/skill_calls.parquet: 1 row" in export_parquet("out")
+
+
+def test_both_stores_feed_the_cache(any_store):
+    call(any_store, "one")
+    assert column(SKILLS) == ["one"]
+    seq = call(any_store, "two")
+    assert column(SKILLS) == ["one", "two"]
+    any_store.edit_entry(call(any_store, "three"), b"three", b"four")
+    with pytest.raises(BrokenChainError, match=f"entry {seq + 1}"):
+        rows(SKILLS)
+
+
 def test_damage_that_a_catch_up_meets_is_mended_too(project):
     call(project, SECRET)
     rows(SKILLS)
@@ -97,19 +114,14 @@ def test_a_store_that_lost_the_cached_head_is_read_afresh(project, tmp_path, sin
     assert column(SKILLS) == ["kept", *since]
 
 
-def spoil_signature(state):
-    at = state.index(b"\n") + 5
-    return state[:at] + bytes([state[at] ^ 1]) + state[at + 1 :]
-
-
 @pytest.mark.usefixtures("either_way")
-@pytest.mark.parametrize(
-    "change", [spoil_signature, lambda state: state.replace(b"hunter", b"Hunter")]
-)
-def test_a_bad_new_entry_is_refused_and_not_cached(project, change):
+@pytest.mark.parametrize("part", [1, 2], ids=["signature", "data"])
+def test_a_bad_new_entry_is_refused_and_not_cached(project, part):
     rows(SKILLS)
-    before = cache_file(project).read_bytes()
-    alter(project, seq := call(project, SECRET), change)
+    before, seq = cache_file(project).read_bytes(), call(project, SECRET)
+    with Chain() as chain:
+        right = chain.reader.stored.records([seq])[0][part]
+    project.edit_entry(seq, right, bytes([right[0] ^ 1]) + right[1:])
     with pytest.raises(BrokenChainError) as caught:
         rows(SKILLS)
     assert caught.value.seq == seq
@@ -120,7 +132,7 @@ def test_a_bad_new_entry_is_refused_and_not_cached(project, change):
 def test_fresh_finds_a_change_behind_the_cached_head(project):
     seq, _ = call(project, "true"), call(project, "last")
     rows(SKILLS)
-    alter(project, seq, lambda state: state.replace(b'"true"', b'"fake"'))
+    project.edit_entry(seq, b'"true"', b'"fake"')
     assert column(SKILLS) == ["true", "last"]
     assert f"entry {seq}" in project.run("sql", SKILLS, "--fresh", code=3).err
     with pytest.raises(BrokenChainError):
@@ -171,18 +183,12 @@ def test_a_cache_deleted_during_its_build_still_gives_the_answer(project):
 
 
 def run_read_only(project, sql):
-    """Root ignores permissions, unless it gives up that right."""
-    unprivileged = ["setpriv", "--bounding-set=-dac_override"] * (os.geteuid() == 0)
-    if unprivileged and not shutil.which("setpriv"):
-        pytest.skip("root can write anywhere")
     subprocess.run(["chmod", "-R", "a-w", project.folder], check=True)
     try:
         before = sorted(project.folder.rglob("*"))
-        words = [*unprivileged, LEDGER, "sql", sql, "--format", "csv"]
-        done = subprocess.run(words, capture_output=True, text=True)
-        assert (done.returncode, done.stderr) == (0, "")
+        result = project.run("sql", sql, "--format", "csv", unprivileged=True)
         assert sorted(project.folder.rglob("*")) == before
-        return done.stdout.split()[1:]
+        return result.out.split()[1:]
     finally:
         subprocess.run(["chmod", "-R", "u+w", project.folder], check=True)
 

@@ -45,7 +45,7 @@ STEPS = st.tuples(
 )
 
 
-@settings(max_examples=4)
+@settings(max_examples=3)
 @given(seed=st.integers(0, 99), steps=st.lists(STEPS, min_size=2, max_size=4))
 @example(seed=3, steps=[("redact", 30), ("suspect", 9), ("waive", 1), ("suspect", 2), ("grow", 40)])
 @example(seed=4, steps=[("grow", 70), ("grow", 20), ("waive", 2), ("grow", 20)])

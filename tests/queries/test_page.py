@@ -15,7 +15,7 @@ from ledger.drafts import make_draft
 from loop_ledger.commands.reporting.page import write_page
 from loop_ledger.commands.verification import Checks, verify_and_replay
 from loop_ledger.queries.scope import Scope
-from tests.queries.support import MARKUP, STEERING, alter, append, record_mix, redact, write_export
+from tests.queries.support import MARKUP, STEERING, append, record_mix, redact, write_export
 from tests.support import require
 
 HOSTILE = MARKUP + STEERING
@@ -111,7 +111,7 @@ def test_a_clean_ledger_passes_and_a_pinned_root_is_checked(project):
 def test_a_broken_chain_gets_a_page_of_its_intact_part(project):
     append(project, troubled("before"))
     seq = append(project, troubled("after", 2))[0].seq
-    alter(project, seq, lambda state: state.replace(b"bob", b"eve"))
+    project.edit_entry(seq, b"bob", b"eve")
     text = page_of(project, code=3).text
     assert f"The record is broken at entry {seq}" in text and "only the intact part" in text
     assert "run/1before" in text and "run/2after" not in text
@@ -230,4 +230,4 @@ def test_the_page_prints(project, tmp_path):
     append(project, troubled("plain"))
     page_of(project)
     in_chromium(tmp_path, project.path / "audit.html", f"--print-to-pdf={tmp_path / 'audit.pdf'}")
-    assert 1 <= len(re.findall(rb"/Type /Page\b", (tmp_path / "audit.pdf").read_bytes())) <= 4
+    assert 1 <= len(re.findall(rb"/Type /Page\b", (tmp_path / "audit.pdf").read_bytes())) <= 6

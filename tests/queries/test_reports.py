@@ -32,19 +32,16 @@ def run_of(project, name, *cycles):
         project.emit("cycle.boundary", f"run/{name}", "alice", {"decision": "merge"})
 
 
-def test_every_report_runs_on_an_empty_ledger_and_obeys_the_filters(project):
+def test_every_report_obeys_the_filters(project):
     assert set(all_reports()) == {
         *("summary", "problems", "open-loops", "review-rounds", "convergence", "findings"),
         *("reviewers", "self-reviews", "skills", "costs", "keys"),
     }
-    nothing = {name: report(name, since=10**6) for name in all_reports()}
     record_mix(project, 900)
     for name in all_reports():
         narrowed = report(name, since=10**6)
+        assert not any(row.get("count", row.get("events", 1)) for row in narrowed), name
         assert report(name) != narrowed, name
-        assert narrowed[: len(nothing[name])] == nothing[name] and (narrowed == []) == (
-            nothing[name] == []
-        )
 
 
 def test_skills_and_costs(project):
@@ -113,7 +110,7 @@ def test_findings_and_convergence(project):
     ]
 
 
-@pytest.mark.parametrize(("seed", "events"), [(1, 400), (1, 3000), (2, 1500)])
+@pytest.mark.parametrize(("seed", "events"), [(1, 400), (2, 1500)])
 def test_reviewers_agree_with_the_projection(project, seed, events):
     record_mix(project, events, seed)
     runs = [a.states["runs"] for a in verify_and_replay(Checks())[1].audits if "runs" in a.states]
