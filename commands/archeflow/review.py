@@ -17,7 +17,8 @@ from loop_ledger.projections.cycle.policy import CRITICAL, INFO
 
 _NAME = re.compile(r"check-([A-Za-z0-9][A-Za-z0-9._-]{0,63})\.md").fullmatch
 _LINE_END = re.compile(r"(\r\n|\n|\r)")
-_NOTE = re.compile(r" \(downgraded: [^()]*+\)")
+# What is read past: the gate's own notes, and the colours of a review captured from a terminal.
+_NOTE = re.compile(r" \(downgraded: [^()]*+\)|\x1b\[[0-9;]*+m")
 _FENCE = re.compile(r"\s*+(?:[-*+] ++|[0-9]{1,4}\. ++)?(`{3,}+|~{3,}+)([^`]*+)").fullmatch
 _SEVERITY_WORD = re.compile(r"\b(?:((?i:no)|[0-9]{1,4})[ *_`]{1,6})?\b(CRITICAL|WARNING|INFO)\b")
 # In any case, as the whole of a cell or of a label's value.

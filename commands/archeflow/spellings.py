@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 from contextlib import suppress
 from typing import Any
 
@@ -79,16 +80,21 @@ def event_of(line: Fields) -> tuple[type[Payload], Fields]:
 
 
 def fitted(shape: type[msgspec.Struct], data: Fields) -> Fields:
-    """`data` without the fields whose values `shape` would refuse."""
+    """`data` without the values that `shape` would refuse. Quoted numbers become numbers."""
     with suppress(msgspec.ValidationError):
         msgspec.convert(data, shape)
         return data
     kept = dict(data)
     for field in msgspec.structs.fields(shape):
-        try:
-            msgspec.convert(kept.get(field.name), field.type)
-        except msgspec.ValidationError:
-            kept.pop(field.name, None)
+        value = kept.pop(field.name, None)
+        # ArcheFlow's budget counts no quoted cost, so neither may ours.
+        may_be_quoted = isinstance(value, str) and field.name != "estimated_cost_usd"
+        for reading in (value, _unquoted(value)) if may_be_quoted else (value,):
+            with suppress(msgspec.ValidationError):
+                msgspec.convert(reading, field.type)
+                if reading is not None:
+                    kept[field.name] = reading
+                break
     return kept
 
 
@@ -97,7 +103,7 @@ def listed_finding(entry: Fields) -> Fields:
     fields = entry | {"severity": _severity(entry.get("severity"))}
     if isinstance(source := entry.get("source"), str):
         fields["source"] = [name.strip() for name in source.replace("+", ",").split(",")]
-    fields = fitted(words.Consolidated, fields | {"line": _whole(entry.get("line"))})
+    fields = fitted(words.Consolidated, fields)
     if "id" not in fields:
         place = split_location(fields.get("file") or str(entry.get("location") or UNKNOWN_FILE))
         fields["id"] = f"{place[0]}:{fields.get('category') or 'quality'}"
@@ -110,13 +116,13 @@ def _respelled(shape: type[Payload], line: Fields, data: Fields) -> Fields:
             config, team = data.get("config"), data.get("team")
             limit = config.get("max_cycles") if isinstance(config, dict) else None
             names = [name.strip() for name in team.split(",")] if isinstance(team, str) else None
-            return {"max_cycles": _whole(data.get("max_cycles") or limit), "team": names}
+            return {"max_cycles": data.get("max_cycles") or limit, "team": names}
         case words.AgentCompleted if "tokens" not in data:
-            parts = [_whole(data.get(name)) for name in ("tokens_input", "tokens_output")]
-            return {"tokens": sum(filter(None, parts)) or None}
+            parts = (_unquoted(data.get(name)) for name in ("tokens_input", "tokens_output"))
+            return {"tokens": sum(part for part in parts if type(part) is int) or None}
         case words.ShadowDetected:
             number = data.get("cycle")
-            return {"cycle": _whole(line.get("cycle") if number is None else number)}
+            return {"cycle": line.get("cycle") if number is None else number}
         case words.ReviewerVerdict:
             verdict, findings = data.get("verdict"), data.get("findings")
             findings = findings if isinstance(findings, list) else []
@@ -126,7 +132,7 @@ def _respelled(shape: type[Payload], line: Fields, data: Fields) -> Fields:
                 "findings": [_reported(finding) for finding in findings],
             }
         case words.FixApplied if isinstance(source := data.get("source"), str):
-            return {"source": source.lower(), "line": _whole(data.get("line"))}
+            return {"source": source.lower()}
         case words.CycleBoundary:
             claim = data.get("convergence")
             claim = fitted(words.ClaimedConvergence, claim) if isinstance(claim, dict) else None
@@ -140,18 +146,18 @@ def _reported(finding: object) -> Fields:
     fields = finding if isinstance(finding, dict) else {"description": str(finding)}
     fields = fields | {"severity": _severity(fields.get("severity"))}
     if not fields.get("location") and isinstance(file := fields.get("file"), str):
-        fields["location"] = f"{file}:{line}" if (line := _whole(fields.get("line"))) else file
+        fields["location"] = f"{file}:{line}" if (line := fields.get("line")) else file
     return fitted(words.Reported, fields)
 
 
 def _severity(written: object) -> str:
-    word = str(written).strip(" *").upper().partition(" ")[0]
+    word = match[0].upper() if (match := re.search("[A-Za-z]+", str(written))) else ""
     return word if word in RANK else WARNING if word == "BUG" else INFO
 
 
-def _whole(value: object) -> int | None:
-    with suppress(msgspec.ValidationError):
-        return msgspec.convert(value, int, strict=False)
+def _unquoted(value: object) -> object:
+    with suppress(msgspec.DecodeError, RecursionError):
+        return msgspec.json.decode(value, type=int | float) if isinstance(value, str) else value
     return None
 
 

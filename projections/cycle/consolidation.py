@@ -48,7 +48,7 @@ def as_listed(listed: list[Consolidated]) -> list[Finding]:
                 entry.id,
                 file or UNKNOWN_FILE,
                 entry.line,
-                (category or "").lower(),
+                (category or "").strip().lower(),
                 entry.severity.upper(),
                 entry.source,
                 entry.description,

@@ -209,3 +209,12 @@ def test_what_was_redacted_does_not_come_back(project, space):
     assert space.add("run.complete", status="stopped").import_().added == 2
     assert not any(b"secret" in (e.data or b"") for e in loaded().entries)
     assert "_attachments" not in data_of("cycle.file.log")[-1]
+
+
+def test_quoted_numbers_are_read_except_as_a_cost(space):
+    space.add("agent.complete", estimated_cost_usd="9", duration_ms="5", tokens="nan")
+    space.write("findings-cycle-1.json", [BLOCKER | {"severity": "**Critical**.", "line": "3"}])
+    space.add("cycle.boundary", critical="0").import_()
+    assert [(c.usd, c.duration_ms, c.tokens) for c in space.run.costs] == [(None, 5, None)]
+    assert space.run.cycles[0].derived.findings[0].line == 3
+    assert "cycle.count-mismatch" in space.rules

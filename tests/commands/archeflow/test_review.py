@@ -32,6 +32,7 @@ def gist(review):
         CLEAN.replace("CRITICAL", "\U0001f534 `Critical` (blocks the merge)"),
         CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
+        CLEAN.replace("CRITICAL", "\x1b[1;31mCRITICAL\x1b[0m"),
         "\ufeff" + CLEAN.removeprefix("# Review\n\n"),
         CLEAN.encode("utf-16"),
         CLEAN.replace("src/a.py:31", "`.\\src\\a.py:31`").replace("security", "**Security**"),
