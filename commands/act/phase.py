@@ -15,6 +15,7 @@ from ledger.store import DEFAULT_WAIT
 from ledger.store.lock import FileLock
 from ledger.text import shorten
 from ledger.vocabulary.common import ArchiveStored
+from ledger.vocabulary.cycle import LogFile
 from loop_ledger.commands.act import intake
 from loop_ledger.commands.act.filing import Filing
 from loop_ledger.commands.act.report import ActResult
@@ -56,7 +57,7 @@ def act(
             f"{shorten(run_id)!r} is not a run id. Use letters, digits, dots, dashes and "
             "underscores, as in 2026-09-01-login."
         )
-    folder = find_run(run_id, start or Path.cwd())
+    folder = find_run(run_id, start or Path.cwd(), Path(chain.folder))
     lock = FileLock(os.path.join(chain.folder, "act.lock"), DEFAULT_WAIT)
     with lock if folder and not dry_run else nullcontext():
         return _Act(chain, STREAM_PREFIX + run_id, actor, folder, go_on).perform(dry_run=dry_run)
@@ -113,6 +114,11 @@ class _Act:
         self._notices += [f"{r.path.name}: an earlier cycle judged it; it is left out" for r in old]
         if caught:
             drafts += self._evidence(caught, new, run)
+        elif any(event.type == LogFile.TYPE for event in loaded.events):
+            raise InputError(
+                f"{self._stream} has an .archeflow folder, and it is not here. Run this in the "
+                "project that holds it, with LEDGER_DIR set if the ledger is elsewhere."
+            )
         drafts += self._ruling(loaded, drafts, new)
         run = self._checked(rehearse(self._chain, loaded, drafts), len(cycles) + 1)
         self._is_new = True

@@ -276,3 +276,16 @@ def test_a_redacted_verdict_is_not_imported_back_from_the_log(project, space):
     space.act()
     project.run("redact", space.run.verdicts[0][1].event.seq, "--reason", "private", "--shared-too")
     assert (space.import_().added, space.run.verdicts) == (0, [])
+
+
+def test_a_run_with_a_folder_is_not_decided_without_it(project, space, tmp_path):
+    space.add("review.verdict", "guardian", verdict="REJECTED").import_()
+    moved = space.root.rename(tmp_path / "moved")
+    assert_refused(project, space, InputError, "has an .archeflow folder, and it is not here")
+    moved.rename(space.root)
+    assert space.act(start=tmp_path / "home")["counts"]["critical"] == 1
+
+
+def test_findings_beyond_one_event_stop_it(project, space):
+    rows = (f"| f{number}.py:1 | INFO | design | {'x' * 20_000} | |" for number in range(60))
+    assert_refused(project, space.review("APPROVED", *rows), InputError, "take over 1 MiB")
