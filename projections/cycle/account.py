@@ -29,12 +29,25 @@ def summarize_cycle(cycle: Cycle) -> dict[str, object]:
         "verdicts": {role: verdict_word(given) for role, given in cycle.record.verdicts.items()},
         "findings": [{"id": f.id, "severity": f.severity, "life": life} for f, life in lives],
         "convergence": derived.convergence and msgspec.structs.asdict(derived.convergence),
-        "oscillating": derived.oscillating,
+        "oscillation": _oscillation(derived.oscillating) if cycle.number > 2 else None,
         "break_triggers": [trigger.code for trigger in derived.triggers],
         "exit_condition": derived.exit_condition,
         "decision": derived.decision,
         "reason": derived.reason,
         "recorded_decision": cycle.recorded_decision,
+    }
+
+
+def _oscillation(ids: list[str]) -> dict[str, object]:
+    """As ArcheFlow words it: a single id that came back is not counted."""
+    if len(ids) < 2:
+        return {"oscillation_detected": False, "count": 0}
+    return {
+        "oscillation_detected": True,
+        "count": len(ids),
+        "finding_ids": ids,
+        "action": "hard_wiggum_break",
+        "reason": f"{len(ids)} findings were absent in the last cycle, and are back",
     }
 
 

@@ -36,6 +36,8 @@ def test_the_command_imports_and_replays_the_fixtures(project):
         for cycle, want in zip(run["cycles"], wanted["cycles"], strict=True):
             assert cycle["cycle"] == want["cycle"]
             assert cycle["convergence"] == want["upstream"]["score"]
+            ours, theirs = cycle["oscillation"] or {}, want["upstream"]["oscillation"] or {}
+            assert ours | {"reason": ""} == theirs | {"reason": ""}
             for name in ("verdicts", "break_triggers", "exit_condition", "decision"):
                 assert cycle[name] == want["derived"][name]
     early = project.replay("--until", "2026-09-01T09:10:00Z", code=0)
