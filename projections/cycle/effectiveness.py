@@ -1,12 +1,15 @@
 """How much each reviewer was worth. No rule reads this, so a replay does not compute it."""
 
 import math
+from collections.abc import Sequence
 
 import msgspec
 
 from ledger.vocabulary.cycle import AgentCompleted
 from loop_ledger.projections.cycle.policy import INFO, role_order
 from loop_ledger.projections.cycle.state import Run
+
+_RUNS_AVERAGED = 10
 
 
 class Effectiveness(msgspec.Struct):
@@ -21,10 +24,30 @@ class Effectiveness(msgspec.Struct):
     fixes_applied: int
 
 
+class Standing(msgspec.Struct):
+    """One role across runs."""
+
+    average: float
+    recommendation: str
+    trend: str
+
+
 def effectiveness(run: Run) -> dict[str, Effectiveness]:
     """By role, for a run that has completed."""
     roles = {verdict.role for _, verdict in run.verdicts} if run.completed else set()
     return {role: _of_role(run, role) for role in sorted(roles, key=role_order)}
+
+
+def standing(composites: Sequence[float]) -> Standing:
+    """`composites` are one role's scores, oldest run first. There is at least one."""
+    newest = composites[-_RUNS_AVERAGED:]
+    average = _rounded(sum(newest) / len(newest))
+    advice = "keep" if average >= 0.7 else "optimize" if average >= 0.4 else "consider_removing"
+    if len(newest) < _RUNS_AVERAGED:
+        return Standing(average, advice, "n/a")
+    change = round((sum(newest[5:]) - sum(newest[:5])) / 5, 9)
+    trend = "improving" if change > 0.05 else "declining" if change < -0.05 else "stable"
+    return Standing(average, advice, trend)
 
 
 def _of_role(run: Run, role: str) -> Effectiveness:

@@ -1,12 +1,14 @@
 import json
 
+import msgspec
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ledger.vocabulary import all_payloads
 from loop_ledger.projections.cycle import WORKFLOW
 from loop_ledger.projections.cycle.account import describe, summarize
-from loop_ledger.projections.cycle.effectiveness import effectiveness
+from loop_ledger.projections.cycle.effectiveness import effectiveness, standing
 from tests.projections.cycle.runs import (
     boundary,
     entry,
@@ -124,6 +126,20 @@ def test_effectiveness_waits_for_the_end_and_skips_what_needs_no_fix():
     assert effectiveness(run_of(*steps)) == {}
     scores = effectiveness(run_of(*steps, step("run.completed")))["guardian"]
     assert (scores.signal_to_noise, scores.composite_score) == (0.5, 0.3)
+
+
+@pytest.mark.parametrize(
+    ("composites", "expected"),
+    [
+        ([0.7], (0.7, "keep", "n/a")),
+        ([0.39] * 9, (0.39, "consider_removing", "n/a")),
+        ([0.0] + [0.4] * 5 + [0.46] * 5, (0.43, "optimize", "improving")),
+        ([0.751] * 5 + [0.801] * 5, (0.78, "keep", "stable")),
+        ([0.8] * 5 + [0.7] * 5, (0.75, "keep", "declining")),
+    ],
+)
+def test_standing_across_runs(composites, expected):
+    assert msgspec.structs.astuple(standing(composites)) == expected
 
 
 SHAPES = {name: shape for name, shape in all_payloads().items() if name in WORKFLOW.types}
