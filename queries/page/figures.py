@@ -12,8 +12,8 @@ from loop_ledger.projections.loop.state import Step
 
 # The chart's own units. Scores lie in the upper band, and bars stand in the lower one.
 _LEFT, _WIDTH = 30, 284
-_SCORE_TOP, _SCORE_HEIGHT = 30, 52
-_BAR_FOOT, _BAR_HEIGHT = 176, 58
+_SCORE_TOP, _SCORE_HEIGHT = 34, 60
+BAR_FOOT, _BAR_HEIGHT = 224, 80
 _WAITING_FOR: Final = {
     "awaiting_review": "review",
     "approved": "merge",
@@ -53,7 +53,7 @@ def chart_columns(cycles: list[Cycle]) -> list[ChartColumn]:
     unit = _BAR_HEIGHT / max(1, *(len(cycle.derived.findings) for cycle in cycles))
     columns = []
     for index, cycle in enumerate(cycles):
-        top, boxes = float(_BAR_FOOT), []
+        top, boxes = float(BAR_FOOT), []
         for severity, number in cycle.derived.counts.items():
             if number:
                 top -= number * unit

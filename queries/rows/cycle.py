@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from msgspec.structs import astuple
+from msgspec.structs import asdict
 
 from loop_ledger.projections.cycle.account import verdict_word
 from loop_ledger.projections.cycle.effectiveness import effectiveness
@@ -38,7 +38,7 @@ def rows(run: Run, events: list[Event]) -> Iterator[Row]:
     for role, score in effectiveness(run).items():
         spent = sum(cost.usd or 0.0 for cost in run.costs if cost.role == role)
         start = opening(run.completed or run.last)
-        yield schema.ReviewerScore(*start, run.run_id, role, spent, *astuple(score))
+        yield schema.ReviewerScore(*start, run.run_id, role, spent, **asdict(score))
 
 
 def _cycle(run: Run, cycle: Cycle) -> schema.Cycle:
