@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from typing import Any
 
+import msgspec
 from eventsourcing.persistence import IntegrityError, PersistenceError, StoredEvent
 from eventsourcing.sqlite import (
     SQLiteAggregateRecorder,
@@ -22,10 +23,14 @@ from ledger.store.lock import FileLock
 
 _POLL_SECONDS = 0.1
 # The casts keep a tampered column from raising anything but a failed verification.
-_SELECT = (
-    "SELECT CAST(originator_version AS INTEGER), CAST(coalesce(state, '') AS BLOB) "
-    "FROM stored_events WHERE originator_id = ? "
-)
+_COLUMNS = "CAST(originator_version AS INTEGER), CAST(coalesce(state, '') AS BLOB)"
+_SELECT = f"SELECT {_COLUMNS} FROM stored_events WHERE originator_id = ? "
+_NEWEST = f"""
+SELECT name.value, {_COLUMNS} FROM json_each(?) AS name CROSS JOIN stored_events
+WHERE stored_events.rowid = (
+    SELECT rowid FROM stored_events WHERE originator_id = name.value
+    ORDER BY originator_version DESC LIMIT 1
+)"""
 
 
 class _Pool(SQLiteConnectionPool):
@@ -106,15 +111,8 @@ class SQLiteStore(Store):
             raise self._translate(error) from error
 
     def newest(self, originators: Collection[str]) -> Newest:
-        statement = _SELECT + "ORDER BY originator_version DESC LIMIT 1"
-        found = {}
-        try:
-            for originator in originators:
-                for row in self._connection.execute(statement, (originator,)):
-                    found[originator] = row
-        except sqlite3.Error as error:
-            raise self._translate(error) from error
-        return found
+        rows = self._run(_NEWEST, msgspec.json.encode(list(originators)).decode())
+        return {name: (version, state) for name, version, state in rows}
 
     def select(self, originator: str, after: int, limit: int) -> list[tuple[int, bytes]]:
         statement = _SELECT + "AND originator_version > ? ORDER BY originator_version LIMIT ?"
