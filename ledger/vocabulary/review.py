@@ -35,6 +35,10 @@ class Finding(_Part):
     recommendation: str
     file: str | None = None
     line: Count | None = None
+    area: str | None = None
+    repro: str | None = None
+    expected: str | None = None
+    evidence: str | None = None
 
 
 class CommandRun(_Part):

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from loop_ledger.projections.loop import state
-from loop_ledger.projections.loop.policy import ROUNDS_EXCEEDED
+from loop_ledger.projections.loop.policy import ROUNDS_EXCEEDED, passes_breaker
 from loop_ledger.projections.loop.state import Loop
 
 
@@ -42,15 +42,26 @@ def next_of(loop: Loop) -> Next:
     return Next(None, None, None)
 
 
-def _next_request(loop: Loop) -> Next:
+def needs_sanction(loop: Loop) -> bool:
+    """Whether the next round is past the cap or a breaker, with no human's leave as yet."""
     number, verdict = loop.rounds_used + 1, loop.last_verdict
-    if loop.live:
-        return Next("author", f"replace the request of round {loop.live[-1].round}", "supersede")
+    direction = loop.sanction.direction if loop.sanction else ""
+    if verdict and not verdict.followed:
+        direction = direction or verdict.addressed_direction
+    if loop.breaker and number >= loop.breaker:
+        return not passes_breaker(direction, number)
+    return number > loop.cap and not direction
+
+
+def _next_request(loop: Loop) -> Next:
+    number = loop.rounds_used + 1
     if loop.sanction and loop.sanction.restart:
         return Next("author", "request round 1 of the reworked scope", "request")
+    if loop.live:
+        return Next("author", f"replace the request of round {loop.live[-1].round}", "supersede")
     if loop.state == state.SANCTIONED and loop.owes_addressed:
         return Next("author", f"send addressed, then request round {number}", "addressed")
-    if number > loop.cap and not loop.sanction and not (verdict and verdict.addressed_direction):
-        return Next("author", f"ask a human to sanction round {number}, past the cap", "escalate")
+    if needs_sanction(loop):
+        return Next("author", f"ask a human to sanction round {number}", "escalate")
     where = " at the live head" if loop.state == state.STALE_LGTM else ""
     return Next("author", f"request round {number}{where}", "request")

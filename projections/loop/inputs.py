@@ -68,12 +68,22 @@ def read_inputs(events: list[Event]) -> Inputs:
             imported, sender = event.imported_from is not None, event.sender
             imports += imported
             id = getattr(data, "message_id", None) or f"seq-{event.seq}"
-            inputs.repeats_an_id |= id in inputs.senders
+            if id in inputs.senders:
+                if _is_imported_again(event, inputs.ordered):
+                    continue
+                inputs.repeats_an_id = True
             inputs.senders.setdefault(id, sender)
             inputs.ordered.append(Input(event, data, sender, imported, id))
     if imports > 1:
         inputs.ordered = _sorted_between_own_events(inputs.ordered)
     return inputs
+
+
+def _is_imported_again(event: Event, earlier: list[Input[Any]]) -> bool:
+    """Two importers may each record the same file. It is still one message."""
+    digest = event.imported_from.sha256 if event.imported_from else None
+    origins = (item.event.imported_from for item in earlier if item.event.type == event.type)
+    return digest is not None and any(origin and origin.sha256 == digest for origin in origins)
 
 
 def _sorted_between_own_events(inputs: list[Input[Any]]) -> list[Input[Any]]:

@@ -70,6 +70,11 @@ def breaker_in(direction: str) -> int | None:
     return int(named[-1][:18]) if named else None
 
 
+def passes_breaker(direction: str, number: int) -> bool:
+    """Whether a human's words let round `number` go past an earlier breaker."""
+    return "continue until merged" in direction.lower() and (breaker_in(direction) or 0) > number
+
+
 def is_echo(reason: str) -> bool:
     """Whether an escalation only passes on what the feedback said."""
     return ROUNDS_EXCEEDED in (text := reason.lower()) or BUDGET_EXCEEDED in text

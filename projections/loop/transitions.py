@@ -104,7 +104,7 @@ def correct(loop: Loop, item: Input[review.Judgement], verdict: Verdict) -> None
 def address(loop: Loop, item: Input[review.Addressed], feedback: Verdict) -> None:
     feedback.addressed_id, feedback.addressed_direction = item.id, direction_of(loop, item)
     loop.head = item.data.commit_sha
-    if loop.state != ESCALATED or feedback.addressed_direction:
+    if not loop.halted or feedback.addressed_direction:
         loop.state = ADDRESSED
 
 

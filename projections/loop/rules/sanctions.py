@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ledger.vocabulary.review import Requested
 from loop_ledger.projections.loop.inputs import Input
 from loop_ledger.projections.loop.moves import Ask
-from loop_ledger.projections.loop.policy import HIGHEST_CAP, breaker_in, is_standing
+from loop_ledger.projections.loop.policy import HIGHEST_CAP, breaker_in, is_standing, passes_breaker
 from loop_ledger.projections.loop.state import Loop
 from loop_ledger.projections.problems import VIOLATION, WARNING, Problem, Rule
 
@@ -24,14 +24,13 @@ def judge(loop: Loop, item: Input[Requested], move: Ask) -> Iterator[Problem]:
         yield from _judge_unsanctioned(loop, item, move)
     elif request.round > move.cap:
         yield from _judge_sanction(loop, item, move)
-    if loop.breaker and request.round >= loop.breaker and not move.restart:
-        words = request.direction.lower()
-        if "continue until merged" not in words or (breaker_in(words) or 0) <= request.round:
-            yield BREAKER_PASSED.at(
-                item.event,
-                f"round {request.round} reaches the breaker, round {loop.breaker}; that takes a "
-                "human's words `continue until merged`, and a later breaker",
-            )
+    at_breaker = loop.breaker and request.round >= loop.breaker and not move.restart
+    if at_breaker and not passes_breaker(request.direction, request.round):
+        yield BREAKER_PASSED.at(
+            item.event,
+            f"round {request.round} reaches the breaker, round {loop.breaker}; that takes a "
+            "human's words `continue until merged`, and a later breaker",
+        )
 
 
 def _judge_unsanctioned(loop: Loop, item: Input[Requested], move: Ask) -> Iterator[Problem]:
