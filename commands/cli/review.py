@@ -1,0 +1,131 @@
+"""`ledger review`. Each step's options are the fields of its arguments."""
+
+from collections.abc import Callable
+from inspect import Parameter, Signature
+from typing import Annotated, Any, get_args
+
+import msgspec
+import typer
+
+from ledger.errors import InputError, LedgerError
+from loop_ledger.commands import console
+from loop_ledger.commands.cli import options
+from loop_ledger.commands.review import arguments, wording
+from loop_ledger.commands.review.catalog import STEPS, function_of
+
+_ANYONE = "Anyone"
+_LINES = {"intake": wording.intake_lines, "archive": wording.archive_lines}
+
+
+def register(app: typer.Typer) -> None:
+    review = typer.Typer(help="Run a review loop, see where it stands, and gate a merge on it.")
+    status = _command(arguments.Status, _status, as_json=options.Json)
+    about = "Show where each loop stands, and the next command to run."
+    review.command("status", help=about, rich_help_panel=_ANYONE)(status)
+    review.command(rich_help_panel=_ANYONE)(check)
+    for name, entry in STEPS.items():
+        step = _command(entry.arguments, _step(name), actor=options.As, as_json=options.Json)
+        review.command(name, help=entry.help, rich_help_panel=entry.side)(step)
+    app.add_typer(review, name="review", rich_help_panel=options.WORKFLOWS)
+
+
+def check(
+    pr: Annotated[int, typer.Option(metavar="N", help="The pull request's number.")],
+    head: Annotated[str, typer.Option(metavar="SHA", help="The whole id of the commit to merge.")],
+    file: options.ExportArgument = None,
+    repo: Annotated[
+        str | None, typer.Option(metavar="OWNER/NAME", help="Default: from the git remote.")
+    ] = None,
+    root: options.Root = None,
+    checkpoint: options.CheckpointFile = None,
+    as_json: options.Json = False,
+) -> int:
+    """Gate a merge: exit 0 only if someone else approved this commit, and no rule was broken."""
+    from loop_ledger.commands.review import gate
+
+    result = gate.check(
+        arguments.Check(pr=pr, head=head, repo=repo, file=file, root=root, checkpoint=checkpoint)
+    )
+    code: int = result.pop("exit_code")
+    _show(result, wording.check_lines, as_json)
+    return code
+
+
+def _status(given: arguments.Status, as_json: bool) -> int:
+    from loop_ledger.commands.review.status import status
+
+    return _show(status(given), wording.status_lines, as_json)
+
+
+def _step(name: str) -> Callable[..., int]:
+    def take(given: arguments.Arguments, actor: str | None, as_json: bool) -> int:
+        from ledger.chain import acting_name
+
+        try:
+            result = function_of(name)(given, acting_name(actor))
+        except LedgerError as error:
+            if as_json:
+                failure = {"code": error.code, "message": console.explain(error)}
+                console.say_json({"ok": False, "error": failure})
+            raise
+        return _show(result, _LINES.get(name, wording.step_lines), as_json)
+
+    return take
+
+
+def _show(result: dict[str, Any], lines: Callable[[Any], list[str]], as_json: bool) -> int:
+    if as_json:
+        console.say_json(result)
+    else:
+        console.say(*lines(result))
+    return 0 if result.get("ok", True) else 1
+
+
+def _command(
+    shape: type[arguments.Arguments], run: Callable[..., int], **others: Any
+) -> Callable[..., int]:
+    """A function that Typer reads as having one option for each field of `shape`, and `others`."""
+
+    def command(**values: Any) -> int:
+        extras = {name: values.pop(name) for name in others}
+        try:
+            given = msgspec.convert({k: v for k, v in values.items() if v is not None}, shape)
+        except msgspec.ValidationError as error:
+            fault, _, field = str(error).partition(" - at `$.")
+            flag = field.rstrip("`").replace("_", "-")
+            raise InputError(f"--{flag} is out of range: {fault.lower()}. Correct it.") from None
+        return run(given, **extras)
+
+    fields = sorted(msgspec.structs.fields(shape), key=_prominence)
+    parameters = [_parameter(field) for field in fields] + [
+        Parameter(
+            name,
+            Parameter.KEYWORD_ONLY,
+            annotation=kind,
+            default=None if name == "actor" else False,
+        )
+        for name, kind in others.items()
+    ]
+    command.__signature__ = Signature(parameters)  # type: ignore[attr-defined]
+    command.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return command
+
+
+def _prominence(field: msgspec.structs.FieldInfo) -> tuple[bool, bool]:
+    return not field.required, field.name != "pr" and field.name in arguments.Step.__struct_fields__
+
+
+def _parameter(field: msgspec.structs.FieldInfo) -> Parameter:
+    kind, about = get_args(field.type)
+    if kind in (arguments.Positive | None, arguments.Natural | None):
+        kind = int | None
+    option = typer.Option(
+        "--" + field.name.replace("_", "-"), metavar=about.extra["word"], help=about.description
+    )
+    default = None if field.default is msgspec.NODEFAULT else field.default
+    return Parameter(
+        field.name,
+        Parameter.KEYWORD_ONLY,
+        annotation=Annotated[kind, option],
+        default=Parameter.empty if field.required else default,
+    )

@@ -1,0 +1,187 @@
+"""The arguments of each step. The command line is built from these, with their descriptions."""
+
+from typing import Annotated, Literal
+
+import msgspec
+from msgspec import Meta
+
+_MOST = 10**9
+
+
+def _about(description: str, word: str | None = None, *, least: int | None = None) -> Meta:
+    """`word` stands for the value in a usage line."""
+    most = None if least is None else _MOST
+    return Meta(description=description, extra={"word": word}, ge=least, le=most)
+
+
+Reason = Annotated[str, _about("Why. It is recorded.", "TEXT")]
+Notify = Annotated[str | None, _about("Also tell this OACP agent, the dispatcher.", "NAME")]
+Repo = Annotated[str | None, _about("Default: from the git remote.", "OWNER/NAME")]
+ProjectName = Annotated[str | None, _about("Default: the OACP project, else `default`.", "NAME")]
+OacpDir = Annotated[str | None, _about("An OACP home or project. Default: `.oacp`.", "DIR")]
+DryRun = Annotated[bool, _about("Say what would happen; change nothing.")]
+GitHub = Annotated[bool, _about("Check the pull request, and act on it, through `gh`.")]
+Pr = Annotated[int, _about("The pull request's number.", "N", least=0)]
+Positive = Annotated[int, Meta(ge=1, le=_MOST)]
+Natural = Annotated[int, Meta(ge=0, le=_MOST)]
+
+
+class Arguments(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
+    pass
+
+
+class Step(Arguments, kw_only=True):
+    pr: Pr
+    repo: Repo = None
+    project: ProjectName = None
+    oacp_dir: OacpDir = None
+    dry_run: DryRun = False
+
+
+class Request(Step, kw_only=True):
+    to: Annotated[str | None, _about("The reviewer. Round 1 needs it.", "NAME")] = None
+    summary: Annotated[str | None, _about("Default: the commit subjects.", "TEXT")] = None
+    branch: Annotated[str | None, _about("Default: the loop's, else the current.", "NAME")] = None
+    base: Annotated[str | None, _about("What it merges into. Default: main.", "BRANCH")] = None
+    artifact_class: Annotated[
+        str | None, _about("What kind of thing it is, and what it defends against.", "TEXT")
+    ] = None
+    max_rounds: Annotated[Positive | None, _about("The cap: 2, or at most 3.", "N")] = None
+    max_turns: Annotated[Positive | None, _about("The reviewer's turns: 8.", "N")] = None
+    max_runtime: Annotated[Positive | None, _about("The reviewer's time: 600.", "SECONDS")] = None
+    effect: Annotated[list[str], _about("Allow the reviewer this. Repeatable.", "NAME")] = []
+    reason: Annotated[str | None, _about("Why you pushed after an LGTM.", "TEXT")] = None
+    task: Annotated[str | None, _about("The task, whose budgets span its PRs.", "ID")] = None
+    files: Annotated[Natural | None, _about("The task's budget of changed files.", "N")] = None
+    minutes: Annotated[Natural | None, _about("The task's budget of time.", "N")] = None
+    began: Annotated[str | None, _about("When work on the task began.", "TIME")] = None
+    github: GitHub = False
+
+
+class Supersede(Step, kw_only=True):
+    reason: Reason
+    summary: Annotated[str | None, _about("Default: that of the old request.", "TEXT")] = None
+    base: Annotated[str | None, _about("Default: that of the old request.", "BRANCH")] = None
+    artifact_class: Annotated[str | None, _about("Default: as before.", "TEXT")] = None
+    github: GitHub = False
+
+
+class Addressed(Step, kw_only=True):
+    summary: Annotated[str, _about("What you changed.", "TEXT")]
+    finding: Annotated[list[str], _about("Default: all not disputed. Repeatable.", "ID")] = []
+    github: GitHub = False
+
+
+class Question(Step, kw_only=True):
+    finding: Annotated[str, _about("The finding in dispute, such as F-001.", "ID")]
+    text: Annotated[str, _about("The question.", "TEXT")]
+
+
+class Pause(Step, kw_only=True):
+    reason: Reason
+
+
+class Verdict(Step, kw_only=True):
+    commit: Annotated[str, _about("The commit that you reviewed.", "REV")] = "HEAD"
+    findings: Annotated[str | None, _about("Findings in YAML or JSON.", "FILE")] = None
+    ran: Annotated[list[str], _about("A command that passed. Repeatable.", "COMMAND")] = []
+    model: Annotated[str | None, _about("The model that reviewed.", "NAME")] = None
+    turns: Annotated[Natural | None, _about("Turns used.", "N")] = None
+    input_tokens: Annotated[Natural | None, _about("Tokens read.", "N")] = None
+    output_tokens: Annotated[Natural | None, _about("Tokens written.", "N")] = None
+    seconds: Annotated[float | None, _about("Time used.", "N")] = None
+    cost: Annotated[float | None, _about("Estimated cost.", "USD")] = None
+    github: GitHub = False
+
+
+class Feedback(Verdict, kw_only=True):
+    finding: Annotated[
+        list[str], _about("P0 and P1 block. Repeatable.", "'P1: [FILE:LINE:] TEXT'")
+    ] = []
+    failed: Annotated[list[str], _about("A command that failed. Repeatable.", "COMMAND")] = []
+    out_of_budget: Annotated[bool, _about("You ran out of turns or time: escalate.")] = False
+
+
+class Lgtm(Verdict, kw_only=True):
+    nit: Annotated[list[str], _about("For after the merge. Repeatable.", "'[P2:] TEXT'")] = []
+
+
+class Escalate(Step, kw_only=True):
+    reason: Annotated[str | None, _about("Default: that of the feedback.", "TEXT")] = None
+    notify: Notify = None
+
+
+class Timeout(Step, kw_only=True):
+    reason: Reason = "no verdict came"
+    notify: Notify = None
+
+
+class Sanction(Step, kw_only=True):
+    scope: Annotated[str, _about("What the author may go on with.", "TEXT")]
+    until: Annotated[
+        Literal["lgtm", "merged"] | None, _about("Cover every round before --breaker.")
+    ] = None
+    breaker: Annotated[Positive | None, _about("The round that needs you again.", "N")] = None
+    restart: Annotated[bool, _about("The scope is reworked: start again at round 1.")] = False
+
+
+class Authorize(Step, kw_only=True):
+    merge: Annotated[bool, _about("The author may merge, once approved.")] = False
+    files: Annotated[Natural | None, _about("The new budget of changed files.", "N")] = None
+    minutes: Annotated[Natural | None, _about("The new budget of time.", "N")] = None
+
+
+class Merge(Step, kw_only=True):
+    merge_commit: Annotated[str | None, _about("If git has made it already.", "REV")] = None
+    method: Annotated[Literal["squash", "merge", "rebase"], _about("With --github.")] = "squash"
+    notify: Notify = None
+    github: GitHub = False
+
+
+class Close(Step, kw_only=True):
+    reason: Reason
+    scope_reduced: Annotated[bool, _about("A human removed the scope in dispute.")] = False
+
+
+class Nit(Step, kw_only=True):
+    status: Annotated[
+        Literal["adopted", "tracked", "resolved", "task", "accepted_risk"],
+        _about("Its new status."),
+    ]
+    nit: Annotated[list[str], _about("Default: every open one. Repeatable.", "ID")] = []
+    ref: Annotated[str | None, _about("The issue or task that tracks it.", "TEXT")] = None
+    note: Annotated[str | None, _about("It is recorded.", "TEXT")] = None
+
+
+class Inbox(Arguments, kw_only=True):
+    project: ProjectName = None
+    oacp_dir: OacpDir = None
+    dry_run: DryRun = False
+
+
+class Intake(Inbox, kw_only=True):
+    as_feedback: Annotated[
+        str | None, _about("Count this notification as feedback, if `gh` agrees.", "MESSAGE_ID")
+    ] = None
+
+
+class Archive(Inbox, kw_only=True):
+    file: Annotated[str | None, _about("Default: every message that is done.", "NAME")] = None
+    digest: Annotated[str | None, _about("Default: the recorded one.", "SHA256")] = None
+
+
+class Status(Arguments, kw_only=True):
+    pr: Annotated[Natural | None, _about("Only this pull request.", "N")] = None
+    repo: Annotated[str | None, _about("Only this repository.", "OWNER/NAME")] = None
+    project: Annotated[str | None, _about("Only this project.", "NAME")] = None
+    oacp_dir: OacpDir = None
+    all: Annotated[bool, _about("Finished loops too.")] = False
+
+
+class Check(Arguments, kw_only=True):
+    pr: int
+    head: str
+    repo: str | None = None
+    file: str | None = None
+    root: str | None = None
+    checkpoint: str | None = None

@@ -1,0 +1,84 @@
+"""What the results of `ledger review` tell a person."""
+
+from typing import Any
+
+from ledger.text import counted, shorten
+
+Result = dict[str, Any]
+
+
+def step_lines(result: Result) -> list[str]:
+    loop, events = result["loop"], ", ".join(dict.fromkeys(result["events"]))
+    if result["duplicate"]:
+        entry = f" (entry {result['seq']})" if result["seq"] else ""
+        lines = [f"Done before{entry}; nothing new is recorded."]
+    elif result["dry_run"]:
+        lines = [f"Would record {events}. Nothing was changed."]
+    else:
+        lines = [f"Recorded {events} (entry {result['seq']})."]
+    lines += [f"  delivered {path}" for path in result["delivered"]]
+    lines += [f"  archived {path}" for path in result["archived"]]
+    lines += [_problem(problem) for problem in result["raised"]]
+    lines += [f"  note: {note}" for note in result["notes"]]
+    verb = "would be" if result["dry_run"] and not result["duplicate"] else "is"
+    lines.append(f"PR {loop['pr']} {verb} {loop['state']}, at {loop['head']}.")
+    if loop["next_action"]:
+        lines.append(f"  next ({loop['owed_by'] or 'author'}): {loop['next_action']}")
+    return lines + _commands(loop)
+
+
+def status_lines(result: Result) -> list[str]:
+    lines = _loop_lines(result["loops"])
+    if not lines:
+        lines = ["No open review loop. Start one with `ledger review request --pr N --to NAME`."]
+    if result["intake_command"]:
+        lines += ["", f"New OACP messages show only after `{result['intake_command']}`."]
+    return lines
+
+
+def intake_lines(result: Result) -> list[str]:
+    new = [message for message in result["accepted"] if message["new"]]
+    verb = "Would record" if result["dry_run"] else "Recorded"
+    lines = [f"{verb} {counted(len(new), 'new message')}; {len(result['held'])} held."]
+    for message in result["accepted"]:
+        age = "new" if message["new"] else "pending"
+        lines.append(f"  {age}: {message['type']} from {message['from']}, {message['file']}")
+    for held in result["held"]:
+        lines.append(f"  held: {held['file']} is {held['status']}: {held['reason']}")
+        lines += [f"    quarantined as {held['quarantined']}"] * bool(held["quarantined"])
+    lines += [f"  delivered {path}" for path in result["delivered"]]
+    return [*lines, "", *(_loop_lines(result["loops"]) or ["You have no open review loop."])]
+
+
+def archive_lines(result: Result) -> list[str]:
+    word = "WOULD ARCHIVE" if result["dry_run"] else "ARCHIVED"
+    lines = [f"{word}: {path}" for path in result["archived"]] + result["notes"]
+    return lines or ["No message in the inbox is done with yet."]
+
+
+def check_lines(result: Result) -> list[str]:
+    subject = f"{result['head']} of PR {result['pr']}"
+    if not result["ok"]:
+        return [f"FAIL: do not merge {subject}.", *(f"  {why}" for why in result["reasons"])]
+    unchecked = [f"  Not checked: {note}" for note in result["integrity"]["not_checked"]]
+    return [f"PASS: {result['approved_by']} approved {subject}.", *unchecked]
+
+
+def _loop_lines(loops: list[Result]) -> list[str]:
+    lines: list[str] = []
+    for loop in loops:
+        first, *rest = loop["account"]
+        where = [f"  branch {loop['branch']}, head {loop['head']}"] * bool(loop["head"])
+        problems = [_problem(problem) for problem in loop["problems"] if not problem["waived"]]
+        cut = len(rest) - bool(loop["next_action"])
+        lines += ["", first, *where, *rest[:cut], *problems, *rest[cut:], *_commands(loop)]
+    return lines[1:]
+
+
+def _commands(loop: Result) -> list[str]:
+    first = [f"  run: {loop['next_command']}"] * bool(loop["next_command"])
+    return first + [f"   or: {command}" for command in loop["other_commands"]]
+
+
+def _problem(problem: Result) -> str:
+    return f"  {problem['severity']} {problem['rule']}: {shorten(problem['message'], 400)}"
