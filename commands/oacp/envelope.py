@@ -1,6 +1,5 @@
 """A message's envelope: reading it, what can be wrong with it, and writing it."""
 
-import json
 import re
 from typing import Any, Final
 
@@ -107,4 +106,4 @@ def render(fields: dict[str, str | None], body: str) -> bytes:
 
 def _scalar(key: str, value: str) -> str:
     is_plain = key == "related_pr" or (_PLAIN(value) and plain_yaml.load(value) == value)
-    return value if is_plain else json.dumps(value, ensure_ascii=not value.isprintable())
+    return value if is_plain else plain_yaml.quoted(value)

@@ -111,3 +111,8 @@ def dump(mapping: dict[str, Any]) -> str:
         if not re.search("[\x85\u2028\u2029\ufeff]", text) and yaml.safe_load(text) == mapping:
             return text
     raise YamlError("it cannot be written as YAML that reads back the same")
+
+
+def quoted(text: str) -> str:
+    """`text` as one double-quoted line of ASCII."""
+    return yaml.safe_dump(text, default_style='"', width=1 << 30).rstrip("\n")

@@ -88,6 +88,8 @@ class Survey:
     def _survey(self) -> None:
         fresh = [file for file in self.files if self._is_fresh(file)]
         for file in fresh:
+            if file.copy.sha256 in self._stream_of_digest:
+                continue  # Another copy of bytes that were accepted before.
             if reason := file.why_held(trust_unsigned=self._trust_unsigned):
                 self.held[file] = reason
         requests = (file for file in fresh if file.content.kind == "review_request")

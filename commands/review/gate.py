@@ -35,6 +35,9 @@ def check(given: arguments.Check) -> Result:
             reasons = [f"no review of PR {given.pr}{f' in {repo}' * bool(repo)} approves {head}"]
         if reasons and len({loop_of(audit).repo for audit in audits} - {None}) > 1 and not repo:
             reasons.append(f"several repositories have a PR {given.pr}; name one with --repo")
+    unchecked = integrity.not_checked()
+    if any(loop.last_verdict and loop.last_verdict.imported for loop in approving):
+        unchecked.append("The approval is an OACP message, so it rests on the importer's word.")
     return {
         "ok": not reasons,
         "exit_code": integrity.exit_code or int(bool(reasons)),
@@ -44,7 +47,7 @@ def check(given: arguments.Check) -> Result:
         "approved_by": None if reasons else approving[0].reviewer,
         "streams": [audit.stream for audit in audits],
         "reasons": reasons,
-        "integrity": integrity.summary(),
+        "integrity": integrity.summary() | {"not_checked": unchecked},
     }
 
 

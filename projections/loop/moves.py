@@ -108,6 +108,7 @@ def read_verdict(loop: Loop, item: Input[Judgement], request: Request) -> Verdic
         data.findings or (),
         data.withheld_side_effects or (),
         data.telemetry,
+        item.imported,
     )
     if verdict.kind == "feedback":
         verdict.escalates = verdict.escalation is not None or request.round >= request.limit

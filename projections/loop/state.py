@@ -64,6 +64,7 @@ class Verdict(msgspec.Struct, gc=False):
     findings: Sequence[Finding]
     withheld: Sequence[str]
     telemetry: Telemetry | None
+    imported: bool = False
     escalates: bool = False
     not_converging: bool = False
     addressed_id: str | None = None

@@ -15,17 +15,27 @@ from tests.commands.review.team import rules, size
 
 
 def files(home, pattern):
-    return sorted(path for path in home.project.glob(pattern) if path.is_file() and path.name[0] != ".")
+    return sorted(
+        path for path in home.project.glob(pattern) if path.is_file() and path.name[0] != "."
+    )
 
 
 def approve(team, home, **options):
     """Bob answers by file alone."""
     asked = team.data(team.do("request"))
     thread = {"conversation_id": asked["conversation_id"], "parent_message_id": asked["message_id"]}
-    return home.send("bob", "alice", "review_lgtm", lgtm_body(team.head, **options.pop("body", {})), **thread | options)
+    return home.send(
+        "bob",
+        "alice",
+        "review_lgtm",
+        lgtm_body(team.head, **options.pop("body", {})),
+        **thread | options,
+    )
 
 
-def test_a_loop_is_delivered_and_archived_and_reads_the_same_elsewhere(team, home, tmp_path, monkeypatch):
+def test_a_loop_is_delivered_and_archived_and_reads_the_same_elsewhere(
+    team, home, tmp_path, monkeypatch
+):
     team.play("request", "pause", "push", "supersede")
     team.do("feedback", finding=["P1: One", "P1: Two"])
     team.play("question", "push", "addressed", "request", "feedback")
@@ -68,7 +78,10 @@ def test_both_sides_must_be_registered_and_pinned(team, home):
 
 def test_text_that_a_peer_would_misread_is_refused(team):
     team.do("request")
-    assert "misread" in team.refusal("escalate", reason="A test hits its timeout", notify="carol").message
+    assert (
+        "misread"
+        in team.refusal("escalate", reason="A test hits its timeout", notify="carol").message
+    )
     assert "Shorten" in team.refusal("supersede", summary="x" * 20_001).message
     assert "--ran" in team.refusal("lgtm", ran=[]).message
 
@@ -92,7 +105,9 @@ def test_a_crash_after_the_event_is_mended(team, home, monkeypatch, written, men
     assert len(team.do(mender, "bob")["delivered"]) == 3 - written
     assert team.do("feedback")["delivered"] == []
     [received], [kept] = files(home, "agents/alice/inbox/**/*"), files(home, "agents/bob/outbox/*")
-    assert received.read_bytes() == kept.read_bytes() and len(files(home, "packets/findings/*")) == 1
+    assert (
+        received.read_bytes() == kept.read_bytes() and len(files(home, "packets/findings/*")) == 1
+    )
     assert len(team.loop["order"]) == 2
 
 
@@ -116,8 +131,13 @@ def test_intake_records_holds_and_quarantines(team, home):
     assert (size(), files(home, "agents/*/dead_letter/*")) == (before, [])
     result = team.do("intake")
     assert tried["loops"][0]["state"] == result["loops"][0]["state"] == "approved"
-    assert [(message["file"], message["new"]) for message in result["accepted"]] == [(good.name, True)]
-    assert [(held["file"], held["status"]) for held in result["held"]] == [(unsigned.name, "unsigned"), (forged.name, "invalid")]
+    assert [(message["file"], message["new"]) for message in result["accepted"]] == [
+        (good.name, True)
+    ]
+    assert [(held["file"], held["status"]) for held in result["held"]] == [
+        (unsigned.name, "unsigned"),
+        (forged.name, "invalid"),
+    ]
     shown = team.project.run("review", "intake", "--as", "alice", "--oacp-dir", home.path).out
     assert "Recorded 0 new messages; 2 held" in shown and "run: ledger review merge" in shown
     [copy] = files(home, "agents/alice/dead_letter/*")
@@ -156,11 +176,20 @@ def test_archiving_waits_checks_and_is_recorded(team, home):
     stat, target = file.stat(), file.parent / "archive" / file.name
     assert team.do("archive", dry_run=True)["archived"] == [str(target)] and file.exists()
     for _ in range(2):
-        done = team.project.run("review", "archive", "--as", "alice", "--oacp-dir", home.path, "--file", file.name)
+        done = team.project.run(
+            "review", "archive", "--as", "alice", "--oacp-dir", home.path, "--file", file.name
+        )
         assert done.out == f"ARCHIVED: {target}\n"
-    assert (target.stat().st_mode, target.stat().st_mtime_ns, file.exists()) == (stat.st_mode, stat.st_mtime_ns, False)
+    assert (target.stat().st_mode, target.stat().st_mtime_ns, file.exists()) == (
+        stat.st_mode,
+        stat.st_mtime_ns,
+        False,
+    )
     [event] = [entry for entry in team.project.log() if entry["type"] == "archive.stored"]
-    assert (event["actor"], event["data"]["path"]) == ("alice", f"agents/alice/inbox/archive/{file.name}")
+    assert (event["actor"], event["data"]["path"]) == (
+        "alice",
+        f"agents/alice/inbox/archive/{file.name}",
+    )
 
 
 @pytest.mark.parametrize("unlinked", [False, True])
@@ -180,7 +209,11 @@ def test_a_crash_while_archiving_is_mended(team, home, unlinked):
     [
         ("../m.yaml", lambda inbox: None, "not a file name"),
         ("m.yaml", lambda inbox: (inbox / "archive").rmdir(), "missing, or is a link"),
-        ("m.yaml", lambda inbox: ((inbox / "archive").rmdir(), (inbox / "archive").symlink_to("..")), "is a link"),
+        (
+            "m.yaml",
+            lambda inbox: ((inbox / "archive").rmdir(), (inbox / "archive").symlink_to("..")),
+            "is a link",
+        ),
         ("l.yaml", lambda inbox: (inbox / "l.yaml").symlink_to("m.yaml"), "no regular file"),
         ("m.yaml", lambda inbox: (inbox / "m.yaml").write_text("x"), "has changed"),
         ("m.yaml", lambda inbox: (inbox / "archive/m.yaml").write_text("older"), "exists already"),

@@ -52,7 +52,9 @@ def test_the_fixtures_match(project, below):
     statuses = {}
     for wanted in expected["loops"]:
         loop = found[wanted["pr"]]
-        loop["rules"] = sorted({p["rule"] for p in result["problems"] if p["stream"] == loop["stream"]})
+        loop["rules"] = sorted(
+            {p["rule"] for p in result["problems"] if p["stream"] == loop["stream"]}
+        )
         assert {name: loop.get(name) for name in wanted} == wanted | {"about": None}
         for data in recorded(loop["stream"]):
             statuses[data["imported_from"]["sha256"]] = data["imported_from"]["signature"]
@@ -65,7 +67,12 @@ def test_a_workspace_is_only_read_and_only_what_is_new_is_added(home):
     assert (take(home), take(home), everything_in(home.path)) == (5, 0, before)
     assert (loops("state", "rounds_used"), rules(), passes()) == ([("approved", 2)], [], True)
     origin = recorded()[0]["imported_from"]
-    assert (origin["format"], origin["source"], origin["sender"], origin["role"]) == ("oacp", files[0].name, "alice", "agent")
+    assert (origin["format"], origin["source"], origin["sender"], origin["role"]) == (
+        "oacp",
+        files[0].name,
+        "alice",
+        "agent",
+    )
     files[0].rename(files[0].parent / "archive" / files[0].name)
     shutil.copy(files[1], files[1].with_name("again.yaml"))
     files[2].unlink()
@@ -113,7 +120,16 @@ def test_a_third_partys_pins_vouch_for_nothing(home):
 
 @pytest.mark.parametrize(
     "content",
-    [b"", b"\xff\xfe\x00", b"[" * 200_000, BOMB.encode(), b"#" * (2 << 20), b"id: a\nid: b\n", b"? [a]\n: b", b'id: "\\ud800"'],
+    [
+        b"",
+        b"\xff\xfe\x00",
+        b"[" * 200_000,
+        BOMB.encode(),
+        b"#" * (2 << 20),
+        b"id: a\nid: b\n",
+        b"? [a]\n: b",
+        b'id: "\\ud800"',
+    ],
     ids=range(8),
 )
 def test_a_bad_file_is_held_and_the_rest_is_imported(home, content):
@@ -123,19 +139,31 @@ def test_a_bad_file_is_held_and_the_rest_is_imported(home, content):
     (inbox / "link.yaml").symlink_to("/dev/zero")
     os.mkfifo(inbox / "pipe.yaml")
     assert (take(home, trust_unsigned=True), take(home, trust_unsigned=True)) == (6, 0)
-    assert [(state, len(held)) for state, held in loops("state", "held")] == [("approved", 0), ("none", 1)]
+    assert [(state, len(held)) for state, held in loops("state", "held")] == [
+        ("approved", 0),
+        ("none", 1),
+    ]
 
 
 def test_a_signed_body_that_expands_without_bound_is_held(home):
     ask(home)
     home.send("bob", "alice", "review_lgtm", BOMB)
     take(home)
-    assert (loops("state", "held"), rules()) == ([("awaiting_review", ["msg-2"])], ["loop.message-malformed"])
+    assert (loops("state", "held"), rules()) == (
+        [("awaiting_review", ["msg-2"])],
+        ["loop.message-malformed"],
+    )
 
 
 @pytest.mark.parametrize(
     ("body", "envelope"),
-    [("Looks good!", {}), (lgtm_body(A, merge_ready="maybe"), {}), (lgtm_body(A), {"mood": "fine"}), (lgtm_body(A), {"priority": "P9"}), (lgtm_body(A), {"created_at_utc": "2026-13-01T00:00:00Z"})],
+    [
+        ("Looks good!", {}),
+        (lgtm_body(A, merge_ready="maybe"), {}),
+        (lgtm_body(A), {"mood": "fine"}),
+        (lgtm_body(A), {"priority": "P9"}),
+        (lgtm_body(A), {"created_at_utc": "2026-13-01T00:00:00Z"}),
+    ],
 )
 def test_a_malformed_verdict_is_ignored(home, body, envelope):
     ask(home)
@@ -154,12 +182,21 @@ def test_a_malformed_request_applies_with_defaults(home):
 def test_older_names_and_envelope_telemetry_are_read(home):
     body = request_body(None, None, review_round=1, requested_head="1" * 40)
     ask(home, body)
-    home.send("bob", "alice", "review_lgtm", "quality_gate_result: pass\nmerge_ready: yes\nvalidated_head: " + "1" * 40, turns="9")
+    home.send(
+        "bob",
+        "alice",
+        "review_lgtm",
+        "quality_gate_result: pass\nmerge_ready: yes\nvalidated_head: " + "1" * 40,
+        turns="9",
+    )
     take(home)
     assert (loops("state"), rules()) == ([("approved",)], ["loop.reviewer-over-budget"])
 
 
-@pytest.mark.parametrize("path", ["packets/findings/gone.yaml", "../outside.yaml", "link.yaml", "bomb.yaml", "workspace.json"])
+@pytest.mark.parametrize(
+    "path",
+    ["packets/findings/gone.yaml", "../outside.yaml", "link.yaml", "bomb.yaml", "workspace.json"],
+)
 def test_a_packet_must_be_readable_and_inside_the_project(home, path):
     shutil.copy(home.project / home.packet(7, 1, A, 0), home.project.parent / "outside.yaml")
     (home.project / "link.yaml").symlink_to("../outside.yaml")
@@ -204,7 +241,11 @@ def test_a_message_joins_its_conversation_or_else_the_newest_loop(home):
     home.send("bob", "alice", "review_lgtm", lgtm_body(B), pr=8)
     home.send("carol", "alice", "task_request", "Add discounts", pr=None)
     take(home)
-    assert loops("repo", "state") == [("acme/shop", "approved"), ("acme/site", "approved"), (None, "none")]
+    assert loops("repo", "state") == [
+        ("acme/shop", "approved"),
+        ("acme/site", "approved"),
+        (None, "none"),
+    ]
     assert rules() == ["loop.thread-mismatch", "loop.verdict-without-request"]
     assert recorded("oacp/harbor")[0]["body"] == "Add discounts"
 
@@ -220,7 +261,10 @@ def test_a_replacement_in_another_project_continues_the_rounds_there(home, in_tw
     ask(home, moved, project=other, parent_message_id="msg-4")
     home.send("bob", "alice", "review_lgtm", lgtm_body(B), project=other)
     take(home)
-    assert sorted(loops("project", "state", "rounds_used")) == [("dock", "approved", 2), ("harbor", "closed", 1)]
+    assert sorted(loops("project", "state", "rounds_used")) == [
+        ("dock", "approved", 2),
+        ("harbor", "closed", 1),
+    ]
     assert (rules(), passes(), take(home)) == ([], True, 0)
 
 
@@ -229,14 +273,21 @@ def test_an_id_may_not_be_shared_even_across_loops(home):
     ask(home, request_body(A, pr=8), pr=8, id="msg-1")
     home.send("bob", "alice", "review_lgtm", lgtm_body(A), id="msg-1")
     take(home)
-    assert (loops("state"), rules()) == ([("awaiting_review",), ("none",)], ["loop.id-collision"] * 2)
+    assert (loops("state"), rules()) == (
+        [("awaiting_review",), ("none",)],
+        ["loop.id-collision"] * 2,
+    )
 
 
 def test_what_the_archive_gives_away(home):
     ask(home, box="inbox/archive")
     ask(home, request_body(A, pr=8), pr=8, box="inbox/archive", signed=False)
     take(home)
-    assert rules() == ["loop.archived-early", "loop.unverified-message", "loop.unverified-processed"]
+    assert rules() == [
+        "loop.archived-early",
+        "loop.unverified-message",
+        "loop.unverified-processed",
+    ]
 
 
 @pytest.mark.parametrize("change", ["altered", "cut-short", "key-changed"])
@@ -249,7 +300,9 @@ def test_a_message_that_changed_after_its_import_is_recorded(home, change):
         ask(home)
     else:
         content = file.read_bytes()
-        file.write_bytes(content[:300] if change == "cut-short" else content.replace(b"work", b"play"))
+        file.write_bytes(
+            content[:300] if change == "cut-short" else content.replace(b"work", b"play")
+        )
     assert take(home) > 0 == take(home)
     assert "import.source-changed" in rules() and loops("state") == [("awaiting_review",)]
     assert [data["change"] for data in recorded() if "change" in data] == [change]

@@ -33,7 +33,9 @@ class Peer:
     def receive(self, result):
         """Have `oacp` verify and validate what a step delivered, and return its fields."""
         [path] = [Path(path) for path in result["delivered"] if "/inbox/" in path]
-        checked = self.run("verify", path, "--project", "harbor", "--receiver", path.parts[-3], "--json")
+        checked = self.run(
+            "verify", path, "--project", "harbor", "--receiver", path.parts[-3], "--json"
+        )
         assert json.loads(checked)["status"] == "verified"
         self.run("validate", path)
         message = yaml.safe_load(path.read_text())
@@ -42,7 +44,9 @@ class Peer:
     def send(self, sender, kind, body, *thread):
         to = "bob" if sender == "alice" else "alice"
         words = ["--from", sender, "--to", to, "--type", kind, "--subject", kind, "--sign"]
-        self.run("send", "harbor", *words, "--related-pr", 7, "--body", yaml.safe_dump(body), *thread)
+        self.run(
+            "send", "harbor", *words, "--related-pr", 7, "--body", yaml.safe_dump(body), *thread
+        )
 
 
 @pytest.fixture
@@ -59,7 +63,9 @@ def team(project, peer):
 
 
 def test_two_rounds_as_the_author(team, peer):
-    asked = peer.receive(team.do("request", summary="Ünïcode: 'quoted'\n\n  id: indented # no comment"))
+    asked = peer.receive(
+        team.do("request", summary="Ünïcode: 'quoted'\n\n  id: indented # no comment")
+    )
     assert asked["body"]["diff_summary"].endswith("  id: indented # no comment")
     assert asked["body"]["declared_head"] == asked["body"]["requested_head"] == team.head
     peer.receive(team.do("pause"))

@@ -59,7 +59,9 @@ def test_a_violation_fails_it_until_a_human_waives_it(team):
     assert team.check()["ok"]
 
 
-@pytest.mark.parametrize("other", ["anything", "loop/elsewhere/acme/shop/7", "loop/default/acme/shop/8"])
+@pytest.mark.parametrize(
+    "other", ["anything", "loop/elsewhere/acme/shop/7", "loop/default/acme/shop/8"]
+)
 def test_a_second_loop_does_not_bury_the_first(team, other):
     team.project.grant(carol="agent")
     team.play("request", "feedback")
@@ -79,18 +81,28 @@ def test_a_loop_that_a_human_closed_is_set_aside(team):
 def test_an_author_cannot_approve_by_changing_sides(team):
     team.do("request")
     team.do("close", "hana")
-    emit(team, "swapped", request(head=team.head, by="bob", to="alice"), lgtm(team.head, by="alice"))
+    emit(
+        team, "swapped", request(head=team.head, by="bob", to="alice"), lgtm(team.head, by="alice")
+    )
     assert "an author of this PR" in why(team)
 
 
 def test_a_reviewer_cannot_move_the_head_to_a_commit_of_their_own(team):
-    emit(team, STREAM, request(by="bob", to="alice"), lgtm(team.head, by="alice"), step("alice", "head", head=team.head))
+    emit(
+        team,
+        STREAM,
+        request(by="bob", to="alice"),
+        lgtm(team.head, by="alice"),
+        step("alice", "head", head=team.head),
+    )
     assert "stale" in why(team)
 
 
 def test_an_approval_in_another_repository_does_not_count(team):
     team.play("request", "feedback")
-    emit(team, "loop/default/acme/site/7", request(head=team.head, repo="acme/site"), lgtm(team.head))
+    emit(
+        team, "loop/default/acme/site/7", request(head=team.head, repo="acme/site"), lgtm(team.head)
+    )
     assert "--repo" in why(team)
     assert team.check(repo="acme/site")["ok"]
     git("remote", "set-url", "origin", "https://example.com/acme/shop.git")

@@ -43,7 +43,16 @@ def github(team, tmp_path, monkeypatch):
     program.chmod(0o755)
     monkeypatch.setenv("PATH", f"{program.parent}{os.pathsep}{os.environ['PATH']}")
     monkeypatch.setenv("GH_STATE", str(state := tmp_path / "gh.json"))
-    pr = {"state": "OPEN", "headRefName": "work", "headRefOid": team.head, "mergeable": "MERGEABLE", "mergeCommit": None, "reviewDecision": "", "comments": [], "reviews": []}
+    pr = {
+        "state": "OPEN",
+        "headRefName": "work",
+        "headRefOid": team.head,
+        "mergeable": "MERGEABLE",
+        "mergeCommit": None,
+        "reviewDecision": "",
+        "comments": [],
+        "reviews": [],
+    }
     state.write_text(json.dumps({"pr": pr, "calls": [], "refuse": {}}))
     team.always = {"github": True}
     return GitHub(state)
@@ -71,11 +80,16 @@ def test_every_flag_and_field_is_in_the_manual_of_gh(team, github):
     used = {(call[1], word) for call in github.read()["calls"] for word in call if word[:2] == "--"}
     for verb in {verb for verb, _ in used}:
         manual = subprocess.check_output([REAL_GH, "pr", verb, "--help"], text=True)
-        flags = {flag for v, flag in used | {("merge", "--merge"), ("merge", "--rebase")} if v == verb}
+        flags = {
+            flag for v, flag in used | {("merge", "--merge"), ("merge", "--rebase")} if v == verb
+        }
         assert flags <= set(re.findall(r"--[a-z-]+", manual))
     # With no value, `--json` lists the fields and stops, before any request.
     listing = subprocess.run(
-        [REAL_GH, "pr", "view", "--json"], capture_output=True, text=True, env=os.environ | {"GH_TOKEN": "unused", "GH_NO_UPDATE_NOTIFIER": "1"}
+        [REAL_GH, "pr", "view", "--json"],
+        capture_output=True,
+        text=True,
+        env=os.environ | {"GH_TOKEN": "unused", "GH_NO_UPDATE_NOTIFIER": "1"},
     )
     assert set(github.calls("view")[0][-1].split(",")) <= set(listing.stderr.split())
 

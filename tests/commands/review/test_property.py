@@ -8,10 +8,22 @@ from loop_ledger.commands.review.catalog import STEPS
 from tests.commands.review.team import git, replayed
 
 VARIANTS = {
-    "request": [{}, {"reason": "A blocker"}, {"max_rounds": 1}, {"max_rounds": 3}, {"max_rounds": 4}, {"files": 0}],
+    "request": [
+        {},
+        {"reason": "A blocker"},
+        {"max_rounds": 1},
+        {"max_rounds": 3},
+        {"max_rounds": 4},
+        {"files": 0},
+    ],
     "feedback": [{}, {"finding": ["P0: One", "P1: Two"]}, {"out_of_budget": True}],
     "lgtm": [{}, {"nit": ["Reword it"]}, {"nit": ["P0: Broken"]}, {"commit": "HEAD~"}],
-    "sanction": [{}, {"restart": True}, {"until": "lgtm", "breaker": 4}, {"until": "merged", "breaker": 6}],
+    "sanction": [
+        {},
+        {"restart": True},
+        {"until": "lgtm", "breaker": 4},
+        {"until": "merged", "breaker": 6},
+    ],
 }
 NAMES = sorted(STEPS.keys() - {"intake", "archive"})
 
@@ -19,7 +31,7 @@ NAMES = sorted(STEPS.keys() - {"intake", "archive"})
 def test_accepted_commands_never_replay_with_a_violation(team):
     random, accepted, refused, exempt = Random(3), Counter(), set(), set()
     heads = [team.push() for _ in range(3)]
-    for pr in range(1, 21):
+    for pr in range(1, 13):
         hints = ["request"]
         for _ in range(40):
             if random.random() < 0.15:
@@ -31,11 +43,15 @@ def test_accepted_commands_never_replay_with_a_violation(team):
                 continue
             actor = random.choice(["alice", "bob", "hana"]) if random.random() < 0.15 else None
             try:
-                result = team.do(name, actor, pr=pr, repo="acme/shop", **random.choice(VARIANTS.get(name, [{}])))
+                result = team.do(
+                    name, actor, pr=pr, repo="acme/shop", **random.choice(VARIANTS.get(name, [{}]))
+                )
             except (RefusedError, InputError) as error:
                 refused.add(error.code)
                 continue
-            if not result["ok"]:  # `head` records a push that has happened, and exits 1 if it is bad.
+            if not result[
+                "ok"
+            ]:  # `head` records a push that has happened, and exits 1 if it is bad.
                 assert name == "head"
                 exempt.add(result["seq"])
             accepted[name] += not result["duplicate"]

@@ -216,7 +216,9 @@ def test_nits_go_from_captured_to_settled(team):
     "content",
     [
         b"- {severity: P2, blocking: yes, line: 3, recommendation: 404}",
-        '{"findings":\t[{"severity":"p2","blocking":true,"line":3,"recommendation":"404"}]}'.encode("utf-16"),
+        '{"findings":\t[{"severity":"p2","blocking":true,"line":3,"recommendation":"404"}]}'.encode(
+            "utf-16"
+        ),
     ],
 )
 def test_findings_come_from_a_file(team, content):
@@ -224,7 +226,10 @@ def test_findings_come_from_a_file(team, content):
     Path("found").write_bytes(content)
     sent = team.data(team.do("feedback", findings="found"))
     assert sent["blocking_count"] == 2
-    assert [(f["id"], f["recommendation"]) for f in sent["findings"]] == [("F-001", "404"), ("F-002", "Check the input")]
+    assert [(f["id"], f["recommendation"]) for f in sent["findings"]] == [
+        ("F-001", "404"),
+        ("F-002", "Check the input"),
+    ]
 
 
 @pytest.mark.parametrize("content", ["- {severity: P1}", "{", "words", "- &a [*a]", "findings: 3"])

@@ -7,8 +7,27 @@ from loop_ledger.projections.loop.account import describe, summarize
 from loop_ledger.projections.loop.inputs import SHAPES
 from loop_ledger.projections.loop.ordering import replay_order
 from tests.projections.loop.histories import (
-    AT_THE_CAP, NIT, STREAM, TWO_ROUNDS, A, B, C, addressed, archived, at, feedback, finding, held,
-    imported, lgtm, loop_of, replacement, request, sanction, step, thread,
+    AT_THE_CAP,
+    NIT,
+    STREAM,
+    TWO_ROUNDS,
+    A,
+    B,
+    C,
+    addressed,
+    archived,
+    at,
+    feedback,
+    finding,
+    held,
+    imported,
+    lgtm,
+    loop_of,
+    replacement,
+    request,
+    sanction,
+    step,
+    thread,
 )
 from tests.support import audit
 
@@ -32,12 +51,22 @@ PAUSE, TIMEOUT = step("alice", "paused", reason="x"), step("hana", "timeout", re
         ([*TWO_ROUNDS, feedback(2)], "escalated", 2, "human"),
         ([*AT_THE_CAP, addressed(2, human_direction="Go")], "escalated", 2, "human"),
         (thread(*AT_THE_CAP, addressed(2, human_direction="Go")), "addressed", 2, "author"),
-        (thread(*AT_THE_CAP, request(1, C, human_direction="Anew")), "awaiting_review", 0, "reviewer"),
+        (
+            thread(*AT_THE_CAP, request(1, C, human_direction="Anew")),
+            "awaiting_review",
+            0,
+            "reviewer",
+        ),
         ([*AT_THE_CAP, sanction()], "sanctioned", 2, "author"),
         ([*R, TIMEOUT], "timed_out", 0, "human"),
         ([*R, TIMEOUT, lgtm()], "approved", 1, "human"),
         ([*R, step("alice", "escalated", reason="Stuck")], "escalated", 0, "human"),
-        ([*R, step("alice", "escalated", reason="MAX_ROUNDS_EXCEEDED")], "awaiting_review", 0, "reviewer"),
+        (
+            [*R, step("alice", "escalated", reason="MAX_ROUNDS_EXCEEDED")],
+            "awaiting_review",
+            0,
+            "reviewer",
+        ),
         ([*R, lgtm(merge_ready=False), addressed()], "addressed", 1, "author"),
         ([*R, lgtm(B)], "stale_lgtm", 1, "author"),
         ([*R, lgtm(B), step("alice", "head", head=B)], "approved", 1, "human"),
@@ -58,7 +87,9 @@ def test_the_state_holds_each_round_and_what_is_open():
     findings = [finding(), finding(status="fixed", id="F-2")]
     verdict = at("01-15T10:00:00", feedback(findings=findings, telemetry={"turns": 3}))
     loop = loop_of(request(), replacement(), verdict, step("alice", "question", body="Why?"))
-    assert [(r.seq, r.head, r.verdict.seq, r.verdict.telemetry.turns) for r in loop.rounds] == [(2, B, 3, 3)]
+    assert [(r.seq, r.head, r.verdict.seq, r.verdict.telemetry.turns) for r in loop.rounds] == [
+        (2, B, 3, 3)
+    ]
     assert [f.id for f in loop.open_findings] == ["F-1"]
     assert [(s.sender, s.kind, s.state) for s in loop.timeline[2:]] == [
         ("bob", "feedback", "changes_requested"),
@@ -71,7 +102,9 @@ def test_a_correction_changes_the_nits_and_spends_nothing():
     other = NIT | {"nit_id": "N2"}
     adopted = step("alice", "nit", nit_id="N1", status="adopted")
     loop = loop_of(*R, lgtm(nits=[NIT, other]), adopted, lgtm(nits=[NIT | {"summary": "New"}]))
-    assert [(n.nit_id, n.summary, n.status) for n in loop.nits.values()] == [("N1", "New", "adopted")]
+    assert [(n.nit_id, n.summary, n.status) for n in loop.nits.values()] == [
+        ("N1", "New", "adopted")
+    ]
     assert (loop.state, loop.rounds_used) == ("approved", 1)
 
 
@@ -81,7 +114,10 @@ def test_an_unsigned_message_marks_the_loop():
 
 
 def test_of_two_files_with_one_id_the_later_name_loses():
-    first, second = imported(feedback(), "x", source="2.yaml"), imported(lgtm(), "x", source="1.yaml")
+    first, second = (
+        imported(feedback(), "x", source="2.yaml"),
+        imported(lgtm(), "x", source="1.yaml"),
+    )
     assert loop_of(*R, first, second).state == "approved"
 
 
@@ -118,21 +154,68 @@ def test_ties_go_by_round_then_rank_and_a_cycle_by_its_smallest():
 
 
 VALUES = st.sampled_from(
-    [None, True, 0, 1, 2, -1, 10**15, 10**30, 1.5, "", A, B, "seq-1", "bob", "alice", "N1", [], {}, ["bob"], [NIT], [{}], "9999-12-31T23:59:59Z", "continue until merged, breaker " + "9" * 5000]
+    [
+        None,
+        True,
+        0,
+        1,
+        2,
+        -1,
+        10**15,
+        10**30,
+        1.5,
+        "",
+        A,
+        B,
+        "seq-1",
+        "bob",
+        "alice",
+        "N1",
+        [],
+        {},
+        ["bob"],
+        [NIT],
+        [{}],
+        "9999-12-31T23:59:59Z",
+        "continue until merged, breaker " + "9" * 5000,
+    ]
 )
 FIELDS = st.sampled_from(sorted({f for shape in SHAPES.values() for f in shape.__struct_fields__}))
 STEPS = st.sampled_from(
     [
-        *AT_THE_CAP, request(), request(estimated_minutes=1), replacement(), lgtm(nits=[NIT]), lgtm(B), PAUSE, TIMEOUT, sanction(), sanction(restart=True), held(), archived(message_id="seq-1"),
-        request(supersedes_message_id="x", continues={"stream": "s", "rounds_used": 1, "cap": 2, "live_round": 2}),
-        step("bob", "started"), step("alice", "head", head=C), step("hana", "merged"), step("hana", "authorized", estimated_minutes=1),
-        step("importer", "moved", stream="s"), step("alice", "nit", nit_id="N1", status="task"),
+        *AT_THE_CAP,
+        request(),
+        request(estimated_minutes=1),
+        replacement(),
+        lgtm(nits=[NIT]),
+        lgtm(B),
+        PAUSE,
+        TIMEOUT,
+        sanction(),
+        sanction(restart=True),
+        held(),
+        archived(message_id="seq-1"),
+        request(
+            supersedes_message_id="x",
+            continues={"stream": "s", "rounds_used": 1, "cap": 2, "live_round": 2},
+        ),
+        step("bob", "started"),
+        step("alice", "head", head=C),
+        step("hana", "merged"),
+        step("hana", "authorized", estimated_minutes=1),
+        step("importer", "moved", stream="s"),
+        step("alice", "nit", nit_id="N1", status="task"),
     ]
 )
 TIMES = st.sampled_from(["0001-01-01T00:00:00.000000Z", "9999-12-31T23:59:59.000000Z"])
 
 
-@given(st.lists(st.tuples(STEPS, st.dictionaries(FIELDS, VALUES, max_size=2), st.booleans(), TIMES), max_size=12))
+@given(
+    st.lists(
+        st.tuples(STEPS, st.dictionaries(FIELDS, VALUES, max_size=2), st.booleans(), TIMES),
+        max_size=12,
+    )
+)
 @settings(max_examples=300)
 def test_no_signed_data_crashes_the_fold(drawn):
     steps = []
@@ -141,4 +224,6 @@ def test_no_signed_data_crashes_the_fold(drawn):
         steps.append(imported(changed) if is_imported else changed)
     if loop := audit(STREAM, *steps).states.get("loops"):
         assert describe(loop)[0].startswith(STREAM)
-        assert (summarize(loop)["approved_head"] is not None) <= (loop.state in ("approved", "merged"))
+        assert (summarize(loop)["approved_head"] is not None) <= (
+            loop.state in ("approved", "merged")
+        )
