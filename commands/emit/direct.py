@@ -1,6 +1,6 @@
 """Records events by writing to the store from this process. The server uses the same steps."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import BinaryIO
 
 import msgspec
@@ -20,13 +20,14 @@ TOO_LONG = "data is over the limit of 1 MiB. Store large content with --attach."
 _encode_lines = msgspec.json.Encoder().encode_lines
 
 
-def emit(
+def record(
     given: EmitArguments,
     actor: str,
     source: BinaryIO,
     files: Iterable[tuple[str, bytes]],
-    token: str | None = None,
-) -> int:
+    write: Callable[[bytes], object],
+    token: str | None,
+) -> list[str]:
     """`token` is that of a request which a server may have committed without answering."""
     with Chain() as chain:
         if given.batch:
@@ -37,10 +38,8 @@ def emit(
             drafts = [single_draft(given, actor, source, files)]
         ours = give_ids(drafts, token) if token else ()
         for receipts in chain.writer.append_batch(drafts):
-            console.write(receipt_lines(receipts, ours))
-    for hint in spelling_hints(drafts):
-        console.warn(hint)
-    return 0
+            write(receipt_lines(receipts, ours))
+    return spelling_hints(drafts)
 
 
 def single_draft(

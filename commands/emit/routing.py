@@ -12,7 +12,7 @@ from loop_ledger.commands.serve import client, wire
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Iterable
+    from collections.abc import Callable, Iterable
     from typing import BinaryIO
 
 _PATIENCE = 10.0
@@ -25,6 +25,13 @@ _MAYBE_RECORDED = ("no-answer", "store-unavailable")
 
 
 def emit(given: EmitArguments) -> int:
+    for hint in record(given, console.write):
+        console.warn(hint)
+    return 0
+
+
+def record(given: EmitArguments, write: "Callable[[bytes], object]") -> list[str]:
+    """Pass receipt lines to `write` as their events reach the disk, and return any hints."""
     _check_usage(given)
     actor = given.actor or os.environ.get("LEDGER_AS") or _ask_for_actor()
     source = _standard_input() if given.data is None else io.BytesIO(os.fsencode(given.data))
@@ -36,16 +43,16 @@ def emit(given: EmitArguments) -> int:
         patience = _PATIENCE + len(content) / _BYTES_A_SECOND
         reply = client.ask(folder, _request(given, actor, token, content, files), patience)
         if reply.code not in client.NOT_SERVED or reply.output:
-            console.write(reply.output)
-            for message in reply.messages:
-                console.warn(message)
-            return reply.exit_code
+            write(reply.output)
+            if reply.exit_code:
+                raise reply.error()
+            return reply.messages
         is_whole = len(content) <= wire.MAX_REQUEST
         source = io.BytesIO(content) if is_whole else io.BufferedReader(_Rejoined(content, source))
     from loop_ledger.commands.emit import direct
 
     try:
-        return direct.emit(given, actor, source, files, token)
+        return direct.record(given, actor, source, files, write, token)
     except LedgerError as error:
         if folder and error.code in _SHUT_OUT and client.is_foreign(folder):
             error = reply.error() if reply else client.no_server(folder)

@@ -51,11 +51,11 @@ _RULES: tuple[tuple[tuple[str, ...], str], ...] = (
     (("npm_", "hf_", "gsk_", "xai-"), _START + r"(?:npm_|hf_|gsk_|xai-)[A-Za-z0-9]{30,}"),
     (("pypi-", "dop_v1_", "hvs.", "dckr_pat_"), r"(?:pypi-Ag|dop_v1_|hvs\.|dckr_pat_)[\w-]{20,}"),
     (("sg.",), r"SG\.[\w-]{16,64}+\.[\w-]{16,}"),
-    (("eyj",), r"eyJ[\w-]{8,2000}+\.[\w-]{2,}+(?:\.[\w-]*+)*"),
+    (("eyj",), _START + r"eyJ[\w-]{8,2000}+\.[\w-]{2,}+(?:\.[\w-]*+)*"),
     (("sig=", "signature="), r"(?i)[?&](?:sig|[\w-]{0,10}signature)=(?P<secret>[^\s&\"'\\]++)"),
     (("curl",), r"""\s(?:-u|--user)[ =]?["']?[^\s:"']{1,256}+:(?P<secret>[^\s"']++)"""),
     (_NAME_HINTS, rf"""(?i){_NAME}\\?["']?[ \t]{{0,8}}(?:=>|:=|[:=])[ \t]{{0,8}}{_VALUE}"""),
-    (("--",), rf"(?i)--[\w-]{{0,40}}?{_NAME} (?!-){_VALUE}"),
+    (_NAME_HINTS, rf"(?i)--(?=\w)(?:\w{{1,20}}+-){{0,4}}\w{{0,20}}?{_NAME} (?!-){_VALUE}"),
 )
 
 

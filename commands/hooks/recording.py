@@ -75,6 +75,7 @@ class Recorder(ExitStack):
             self.record([seen for path in page if (seen := _read_kept(path, self._settings))])
             unrecorded.discard(page)
             done += len(page)
+        unrecorded.tidy(self._folder)
         return done
 
     def record(self, events: Sequence[Observation]) -> None:

@@ -1,6 +1,7 @@
 """Events that could not be recorded yet: one private file each, removed once it is in the chain."""
 
 import os
+import time
 from contextlib import suppress
 
 import msgspec
@@ -13,6 +14,7 @@ from loop_ledger.commands.hooks.observations import Observation
 from loop_ledger.commands.serve.client import new_token
 
 _SUFFIX = ".json"
+_ABANDONED_SECONDS = 3600  # A half-written file this old is from a hook that was killed.
 
 
 def keep(seen: Observation, folder: str | None) -> str:
@@ -47,12 +49,21 @@ def discard(paths: list[str]) -> None:
     for path in paths:
         with suppress(FileNotFoundError):  # Another hook recorded it too.
             os.unlink(path)
-    top = places.in_home()
-    for here in {os.path.dirname(path) for path in paths}:
-        with suppress(OSError):  # It is not empty.
-            os.rmdir(here)
-            while (here := os.path.dirname(here)).startswith(top):
+
+
+def tidy(folder: str) -> None:
+    """Remove emptied folders, which would keep every hook off its quick path."""
+    in_home = places.in_home(places.reach_of(folder))
+    for top in (places.in_ledger(folder), in_home):
+        for here, _, names in os.walk(top, topdown=False):
+            with suppress(OSError):  # It is not empty.
+                for path in (os.path.join(here, name) for name in names if name.endswith(".tmp")):
+                    if time.time() - os.stat(path).st_mtime > _ABANDONED_SECONDS:
+                        os.unlink(path)
                 os.rmdir(here)
+    with suppress(OSError):
+        while (in_home := os.path.dirname(in_home)).startswith(places.in_home() + os.sep):
+            os.rmdir(in_home)
 
 
 def _is_own_ledger(folder: str) -> bool:

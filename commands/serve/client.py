@@ -76,7 +76,7 @@ def _connect(connection: _socket.socket, folder: str) -> None:
     try:
         wire.at_socket(folder, connection.connect)
     except PermissionError:
-        raise not_admitted(os.geteuid()) from None
+        raise (not_admitted(os.geteuid()) if has_socket(folder) else no_server(folder)) from None
     except (FileNotFoundError, ConnectionRefusedError):
         raise no_server(folder) from None
     if not _may_serve(uid := wire.peer_uid(connection), folder):
@@ -103,6 +103,12 @@ def is_foreign(folder: str) -> bool:
 
 
 def no_server(folder: str) -> LedgerError:
+    if not os.access(folder, os.X_OK, effective_ids=True):
+        return StoreUnavailableError(
+            f"you have no access to {folder}. Its owner can let you reach its server with "
+            "`chmod 711` on it, and `ledger serve --allow`.",
+            code="user-not-allowed",
+        )
     return StoreUnavailableError(
         f"no server is running for {folder}. Its owner starts one with `ledger serve`.",
         code="no-server",

@@ -137,7 +137,10 @@ def test_events_from_before_the_ledger_reach_it_and_no_other(empty, tmp_path):
 def test_a_damaged_waiting_file_is_marked_and_blocks_nothing(project):
     assert "waits in" in hook(project, prompt("kept"), env={"LEDGER_KEYS": project.path / "none"})
     (project.folder / "unrecorded" / "0.json").write_text('{"type": "gate.rev')
+    (abandoned := project.folder / "unrecorded" / ".1.json.ab.tmp").touch()
+    os.utime(abandoned, (0, 0))
     hook(project, prompt("next"))
+    assert not abandoned.parent.exists()
     assert recorded(project)[0].type == "session.unreadable"
     assert texts(project)[1:] == ["kept", "next"]
 

@@ -71,6 +71,8 @@ def test_by_default_only_its_own_user_may_connect(shared):
         assert f"--allow {NOBODY}=NAME" in as_user(shared, *NOTE, "alice", code=1).stderr
         (shared.folder / "serve.sock").chmod(0o666)  # The file's mode is not the only check.
         assert "does not admit" in as_user(shared, *NOTE, "alice", code=1).stderr
+        shared.folder.chmod(0o700)
+        assert "chmod 711" in as_user(shared, *NOTE, "alice", code=4).stderr
     assert recorded(shared) == []
 
 

@@ -282,3 +282,18 @@ def test_it_never_unlocks_a_key_and_the_client_asks_for_itself(project, monkeypa
 )
 def test_a_bad_allowance_stops_it_from_starting(project, allowance, fault):
     assert fault in project.run("serve", "--allow", allowance, code=2).err
+
+
+def test_it_outlives_a_restart_of_postgresql(empty, postgres):
+    project = empty.init(postgres.new_database(), alice="agent")
+    with serving(project):
+        project.run(*NOTE, env=NO_KEYS)
+        postgres.stop()
+        try:
+            assert "retry with --id" in project.run(*NOTE, code=4).err
+            assert "waits in" in project.run("hook", "codex", stdin="{}").err
+        finally:
+            postgres.start()
+        project.run("hook", "flush", env={"LEDGER_KEYS": project.path / "none"})
+        project.run(*NOTE, env=NO_KEYS)
+    assert [event.type for event in recorded(project)] == ["note", "session.other", "note"]
