@@ -27,6 +27,7 @@ _LOCK_FILE = "lock"
 _LOCK_WAIT = 900.0  # Longer than the first build of a very large ledger.
 _BUILD_MEMORY = "512MB"
 _LONGEST_TAIL = 2000
+_CANNOT_WRITE = (duckdb.OperationalError, duckdb.FatalException)
 
 Advance = Callable[[int], None] | None
 
@@ -45,11 +46,15 @@ def open_temporary(verify: Callable[[Collect], Verified]) -> Iterator[Database]:
     from loop_ledger.queries.catch_up import fill
 
     with tempfile.TemporaryDirectory(prefix="ledger-") as folder:
-        with Database(path := os.path.join(folder, CACHE_FILE)) as database:
-            database.spill_into(folder, None)
-            database.create_tables()
-            fill(database, verify)
-            database.checkpoint()
+        try:
+            with Database(path := os.path.join(folder, CACHE_FILE)) as database:
+                database.spill_into(folder, None)
+                database.create_tables()
+                fill(database, verify)
+                database.checkpoint()
+        except _CANNOT_WRITE as error:
+            message = f"cannot make the tables ({error}). Free some space, or set TMPDIR."
+            raise StoreUnavailableError(message) from None
         database = Database(path, read_only=True)
     with database:  # The open file outlives its name, so even a killed query leaves nothing.
         database.create_views()
@@ -93,7 +98,7 @@ class _Cache:
                     return database
                 _clear(self._folder, keep={_LOCK_FILE} if fresh else {_LOCK_FILE, CACHE_FILE})
                 return self._replace()
-        except (OSError, StoreUnavailableError, duckdb.OperationalError, duckdb.FatalException):
+        except (OSError, StoreUnavailableError, *_CANNOT_WRITE):
             # A read-only folder, a full disk, or a cache that was deleted under our hands.
             database = None if fresh else self._with_tail(only_if_cheap=False)
             return database or self._in_memory()
@@ -137,14 +142,19 @@ class _Cache:
         if usable := self._usable():
             usable[0].close()
             with suppress(duckdb.Error):  # Damage deep in the file shows only when it is read.
-                return self._build(usable[1], _BUILD_MEMORY)
+                return self._build(usable[1])
         _clear(self._folder, keep={_LOCK_FILE})
-        try:
-            return self._build(Bookmark(), _BUILD_MEMORY)
-        except duckdb.OutOfMemoryException:  # DuckDB works on 2,048 rows at once, of any size.
-            return self._build(Bookmark(), None)
+        return self._build(Bookmark())
 
-    def _build(self, start: Bookmark, memory_limit: str | None) -> Database:
+    def _build(self, start: Bookmark) -> Database:
+        try:
+            return self._build_within(start, _BUILD_MEMORY)
+        except _CANNOT_WRITE:
+            # DuckDB works on 2,048 rows at once, so very large data can outgrow any fixed limit.
+            # That takes several forms, by the step that meets it.
+            return self._build_within(start, None)
+
+    def _build_within(self, start: Bookmark, memory_limit: str | None) -> Database:
         from loop_ledger.queries.catch_up import catch_up
 
         with tempfile.TemporaryDirectory(dir=self._folder, ignore_cleanup_errors=True) as work:

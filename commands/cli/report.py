@@ -1,5 +1,6 @@
 """`ledger report`."""
 
+import re
 from typing import Annotated
 
 import typer
@@ -39,8 +40,7 @@ def report(
     """
     from loop_ledger.queries.scope import Scope
 
-    start, end = (None if text is None else seq_or_time(text) for text in (since, until))
-    scope = Scope(stream, start, end)
+    scope = Scope(stream, _bound(since, "00:00:00"), _bound(until, "23:59:59.999999"))
     if html is not None:
         from loop_ledger.commands.reporting.page import write_page
         from loop_ledger.commands.verification import Checks
@@ -64,3 +64,10 @@ def report(
     question = answers.Question(query, values, Limits(timeout, memory), scope, export, fresh)
     answers.ask_and_show(question, form)
     return 0
+
+
+def _bound(text: str | None, time_of_day: str) -> int | str | None:
+    """A bare date is that whole day in UTC, the zone in which reports print every time."""
+    if text is not None and re.fullmatch(r"\d{4}-\d\d-\d\d", text):
+        text = f"{text}T{time_of_day}Z"
+    return None if text is None else seq_or_time(text)

@@ -1,6 +1,7 @@
 """The cache holds only what was verified, mends itself, and keeps nothing that was erased."""
 
 import os
+import resource
 import shutil
 import subprocess
 import tempfile
@@ -201,6 +202,28 @@ def test_a_read_only_folder_still_answers(project):
     assert run_read_only(project, SKILLS) == ["one", "two"]
     redact(project, seq, erase=False)
     assert run_read_only(project, SKILLS) == ["two"]
+
+
+def test_a_full_disk_costs_only_the_cache(project, tmp_path):
+    def limit_files():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (100_000, 100_000))
+
+    call(project, "lint")
+    assert "lint" in project.run("sql", SKILLS, preexec_fn=limit_files).out
+    assert os.listdir(project.folder / "cache") == ["lock"]
+    export = write_export(project, tmp_path / "export.jsonl")
+    assert (
+        "TMPDIR"
+        in project.run("sql", SKILLS, "--export", export, code=4, preexec_fn=limit_files).err
+    )
+
+
+def test_data_that_outgrows_the_memory_of_a_build_is_still_cached(project, monkeypatch):
+    monkeypatch.setattr(cache, "_BUILD_MEMORY", "8MB")
+    for _ in range(12):
+        project.emit("note", "s", "alice", {"text": os.urandom(500_000).hex()})
+    assert column("SELECT count(*) FROM events WHERE strlen(data) > 1e6") == [12]
+    assert cache_file(project).exists()
 
 
 def test_an_export_gives_the_same_tables_and_leaves_nothing(project, tmp_path, monkeypatch):

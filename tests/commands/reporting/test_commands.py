@@ -125,6 +125,13 @@ def test_bad_usage_says_what_is_wrong(project, words, reason):
         run(words)
 
 
+def test_a_date_is_that_whole_day(project, ledger):
+    for at in ("01T23:59:59Z", "02T00:00:00Z", "02T23:59:59.5Z", "03T00:00:00Z"):
+        project.emit("skill.call", "s", "alice", {"skill": "lint"}, at=f"2026-01-{at}")
+    day = ("--since", "2026-01-02", "--until", "2026-01-02")
+    assert "\nlint,2," in ledger("report", "skills", *day, "--format", "csv").out
+
+
 def test_query_rows_says_when_there_are_more(project):
     question = Question("SELECT seq FROM events WHERE seq < 3 ORDER BY seq")
     assert query_rows(question, 1) == ([{"seq": 1}], True)
