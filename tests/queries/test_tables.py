@@ -66,7 +66,9 @@ def test_state_and_problems_are_those_of_replay(project):
 
 
 @needs_shared
-@pytest.mark.parametrize("source", ["self-review/public", "findings-cycle/workspace"])
+@pytest.mark.parametrize(
+    "source", ["self-review/public", "findings-cycle/workspace", "review-loop/workspace"]
+)
 def test_imported_history_reads_as_in_replay(project, source):
     project.run("import", SHARED / source)
     assert_same_as_replay()
