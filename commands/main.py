@@ -42,6 +42,11 @@ def _run(words: list[str]) -> int:
 
             return emit(arguments)
     match words:
+        case ["sql" | "report", *_]:
+            from loop_ledger.commands.reporting.shortcut import run_plainly
+
+            if run_plainly(words):
+                return 0
         case ["run", "--skill", skill, "--", *command] if command:
             return _wrap(skill, None, command)
         case ["run", "--skill", skill, "--stream", stream, "--", *command] if command:
