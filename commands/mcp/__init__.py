@@ -1,0 +1,1 @@
+"""`ledger mcp`: the commands that agents use, as MCP tools."""
