@@ -19,11 +19,11 @@ HostName = Annotated[
 User = Annotated[
     bool, typer.Option("--user", help="Change your own settings, for every project, instead.")
 ]
-_HOOK_HELP = """Have an agent record its own prompts, tool calls and skills.
-
-Once installed, the agent runs `ledger hook HOST [--event NAME] [--serve]` with each payload on
-standard input. That always exits 0, and prints nothing.
-"""
+_HOOK_HELP = (
+    "Have an agent record its own prompts, tool calls and skills.\n\n"
+    "Once installed, the agent runs `ledger hook HOST [--event NAME] [--serve]` with each payload "
+    "on standard input. That always exits 0, with nothing on standard output."
+)
 
 
 def register(app: typer.Typer) -> None:
