@@ -19,8 +19,8 @@ SELECT
     sum(rounds) AS rounds,
     round(avg(rounds), 2) AS mean_rounds,
     max(rounds) AS most_rounds,
-    count(*) FILTER (approved) AS approved,
-    count(*) FILTER (approved_at_once) AS in_round_1,
+    count(*) FILTER (approved AND state <> 'stale_lgtm') AS approved,
+    count(*) FILTER (approved_at_once AND state <> 'stale_lgtm') AS in_round_1,
     count(*) FILTER (escalated) AS escalated,
     coalesce(sum(blockers), 0) AS blockers,
     round(median(minutes), 1) AS median_minutes
