@@ -50,9 +50,9 @@ def _deliver(
     if (message := packets.pop(name, None)) is None:
         return []  # Erased on the record.
     written = [
-        path
+        Path(path)
         for named, content in packets.items()
-        if (path := packet_path(project, named)) and write_new(path, content)
+        if (path := packet_path(project, named)) and write_new(Path(path), content)
     ]
     inbox, archive = (project.folder(recipient, box, name) for box in (INBOX, ARCHIVE))
     if not inbox.exists() and not archive.exists() and write_new(inbox, message):

@@ -1,5 +1,6 @@
 """Imports an OACP home, or one of its projects."""
 
+import gc
 from functools import cache
 from itertools import islice
 from pathlib import Path
@@ -17,6 +18,14 @@ def find_homes(path: Path) -> list[Path]:
 
 
 def import_home(job: ImportJob, path: Path) -> None:
+    gc.disable()  # Every message stays in memory to the end, so collecting would only cost time.
+    try:
+        _import_projects(job, path)
+    finally:
+        gc.enable()
+
+
+def _import_projects(job: ImportJob, path: Path) -> None:
     from loop_ledger.commands.oacp.recording import Survey
     from loop_ledger.commands.oacp.relocation import drafts_of
     from loop_ledger.commands.oacp.workspace import projects_at
@@ -31,7 +40,7 @@ def import_home(job: ImportJob, path: Path) -> None:
         for file, detail in survey.changed.items():
             job.notice(file.copy.label, f"is not as it was imported before: {detail}")
         for file, reason in islice(survey.held.items(), _MOST_NOTICES):
-            job.notice(file.copy.label, f"is held as {file.checked.status}: {reason}")
+            job.notice(file.copy.label, f"held as {file.checked.status}: {reason}")
         if len(survey.held) > _MOST_NOTICES:
             job.notice(project.name, f"{len(survey.held) - _MOST_NOTICES:,} more files are held")
         unsigned = any(file.checked.status == "unsigned" for file in survey.held)

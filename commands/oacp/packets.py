@@ -1,8 +1,9 @@
 """Findings packets: the unsigned files that a verdict names."""
 
+import os
 import re
 from hashlib import sha256
-from pathlib import Path, PurePosixPath
+from itertools import accumulate
 from typing import Any
 
 import msgspec
@@ -19,16 +20,18 @@ _SUMMARY = ("round", "reviewed_head", "verdict", "blocking_count", "non_blocking
 _MOST_RECORDED = MAX_SIZE // 2
 
 
-def packet_path(project: Project, named: str) -> Path | None:
+def packet_path(project: Project, named: str) -> str | None:
     """Where a packet is, if its name keeps it inside the project."""
-    relative = PurePosixPath(named)
-    if relative.is_absolute() or ".." in relative.parts or relative.suffix != ".yaml":
+    parts, root = named.split("/"), str(project.path)
+    if not parts[0] or ".." in parts or "\0" in named or len(named) > 1000:
         return None
-    try:
-        path = (project.path / relative).resolve()
-    except (OSError, ValueError, RuntimeError):
+    if not named.endswith(".yaml"):
         return None
-    return path if path.is_relative_to(project.path.resolve()) else None
+    steps = list(accumulate([root, *parts], os.path.join))[1:]
+    if not any(map(os.path.islink, steps)):
+        return steps[-1]
+    path = os.path.realpath(steps[-1])
+    return path if path.startswith(os.path.realpath(root) + os.sep) else None
 
 
 def read_packet(project: Project, verdict: Judgement) -> bytes | None:

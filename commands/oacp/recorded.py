@@ -88,7 +88,7 @@ class Recorded:
 
     def entry(self, file: MessageFile, what: str = "message") -> Entry | None:
         """The record in one of a file's slots. An agent cannot fill a slot for another."""
-        for entry in self._by_id.get(file.id_of(what), ()):
+        for entry in self._by_id.get(file.id_of(what), ()) if self._by_id else ():
             if entry.role == "importer":
                 return entry
             if what == "archive" and entry.header.type == ArchiveStored.TYPE:

@@ -44,7 +44,9 @@ def _continue(record: Record, loop: Loop) -> bool:
     request = record.payload
     assert isinstance(request, Requested)
     target = loop.request_named(request.supersedes_message_id)
-    if target is None or loop.state in FINAL or loop.author != record.file.sender:
+    if target is None or loop.author != record.file.sender:
+        return False
+    if loop.state in FINAL or loop.halted:  # Moving is no way around a human.
         return False
     live_round = target.round if target.status == "live" else None
     request.continues = Continuation(loop.stream, loop.rounds_used, loop.cap, live_round)

@@ -13,7 +13,7 @@ from loop_ledger.commands.review.finding import loop_of
 from loop_ledger.commands.review.github import PullRequest
 from loop_ledger.commands.review.mailbox import Mailbox, still_needed
 from loop_ledger.commands.review.status import Result, standing
-from loop_ledger.projections.loop.policy import identity_in
+from loop_ledger.projections.loop.policy import identity_in, project_stream
 from loop_ledger.projections.loop.state import FINAL
 
 
@@ -32,7 +32,7 @@ def intake(given: arguments.Intake, actor: str) -> Result:
         touched = {record.stream for record in mailbox.records} | {*mailbox.pending.values()}
         loops, delivered = [], []
         for stream in mailbox.streams:
-            if identity_in(stream)[0] != project.name:
+            if identity_in(stream)[0] != identity_in(project_stream(project.name))[0]:
                 continue
             loaded = mailbox.load(stream)
             loop = loop_of(loaded.audit)

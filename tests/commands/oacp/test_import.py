@@ -316,3 +316,13 @@ def test_a_redacted_message_does_not_come_back(project, home):
     project.run("redact", seq, "--reason", "A secret")
     shutil.copy(file, file.with_name("again.yaml"))
     assert take(home) == 0
+
+
+def test_moving_to_another_project_is_no_way_out_of_an_escalation(home):
+    ask(home)
+    home.send("alice", "carol", "notification", "Reason: stuck", subject="Review escalation")
+    moved = request_body(B, supersedes_message_id="msg-1", supersede_reason="A fresh start")
+    ask(home, moved, project=home.add_project("dock"), parent_message_id="msg-1")
+    take(home)
+    assert ("harbor", "escalated") in loops("project", "state")
+    assert rules() == ["loop.supersede-invalid"]

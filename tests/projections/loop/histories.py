@@ -97,3 +97,56 @@ def loop_of(*steps):
 
 TWO_ROUNDS = [request(), feedback(1, 2), addressed(), request(2, B)]
 AT_THE_CAP = [*TWO_ROUNDS, feedback(2, escalation="max_rounds_exceeded")]
+R, APPROVED = [request()], [request(), lgtm()]
+MERGED = [request(), lgtm(nits=[NIT]), step("hana", "merged")]
+TRACKED = [
+    *MERGED[:2],
+    step("alice", "nit", nit_id="N1", status="tracked", tracking_ref="#9"),
+    MERGED[2],
+]
+STARTED = [request(), step("bob", "started")]
+STANDING = "Continue until LGTM; breaker at round 4"
+ROUND_3 = [
+    *AT_THE_CAP,
+    sanction(STANDING),
+    addressed(2, C),
+    request(3, C, max_rounds=4),
+    feedback(3, 0),
+]
+STALLED = [
+    request(max_rounds=3),
+    feedback(),
+    addressed(),
+    request(2, B),
+    feedback(2),
+    addressed(2, C),
+]
+PACKET = {
+    "round": 1,
+    "reviewed_head": A,
+    "verdict": "fail",
+    "blocking_count": 1,
+    "non_blocking_count": 0,
+}
+PASSED, FAILED = [{"command": "make", "result": "pass"}], [{"command": "make", "result": "warn"}]
+
+
+def with_packet(packet=None, **changes):
+    fields = {"findings_packet": "p.yaml", "findings": [finding()], "commands_run": PASSED}
+    return feedback(**fields | {"validated_head": A, "packet": PACKET | (packet or {})} | changes)
+
+
+def later(time):
+    return at(time, step("alice", "note", body="Still here"))
+
+
+def past_cap(first, second=None, **changes):
+    """An imported round 3, with the author's word for it on the addressed and the request."""
+    asked = request(3, C, **{"max_rounds": 3, "human_direction": second or first} | changes)
+    return [*AT_THE_CAP, addressed(2, C, human_direction=first), asked]
+
+
+def round_4(words):
+    escalating = feedback(3, 0, escalation="max_rounds_exceeded")
+    asked = request(4, A, max_rounds=4, human_direction=words)
+    return thread(*past_cap("Go on"), escalating, addressed(3, A, human_direction=words), asked)
