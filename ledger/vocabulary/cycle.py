@@ -188,7 +188,7 @@ class OtherLine(Costed):
 
 
 class ReviewFile(Payload):
-    """What a review file held. Its findings are listed only where no verdict gives them."""
+    """What a review file held. Findings are listed if no verdict gives them, or for a CRITICAL."""
 
     TYPE = "cycle.file.review"
     ROLES = _IMPORTER

@@ -4,7 +4,7 @@ from ledger.vocabulary.common import ArchiveStored
 from loop_ledger.projections.cycle import rules
 from loop_ledger.projections.cycle.consolidation import as_listed, consolidate
 from loop_ledger.projections.cycle.decision import advance, derive
-from loop_ledger.projections.cycle.policy import STREAM_PREFIX, role_order
+from loop_ledger.projections.cycle.policy import MERGED_STATUSES, STREAM_PREFIX, role_order
 from loop_ledger.projections.cycle.reading import READERS, Reading, verdict_of
 from loop_ledger.projections.cycle.state import Cycle, Record, Run
 from loop_ledger.projections.workflow import Folded, Stream
@@ -31,7 +31,8 @@ def fold(stream: Stream) -> Folded[Run] | None:
         advance(run, cycle)
     run.open = _with_all_verdicts(reading.records[reading.number])
     statuses = ["merged" if reading.merged else None, run.status, reading.index_status]
-    problems += rules.judge_status(run, statuses)
+    claim = reading.merged or (run.completed if run.status in MERGED_STATUSES else None)
+    problems += rules.judge_status(run, statuses, claim)
     run.status = "merged" if "merged" in statuses else run.status or reading.index_status
     return Folded(run, problems)
 

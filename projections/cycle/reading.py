@@ -31,7 +31,7 @@ class Reading:
         self.records: defaultdict[int, Record] = defaultdict(Record)
         self.boundaries: list[tuple[Event, words.CycleBoundary]] = []
         self.number = 1
-        self.merged = False
+        self.merged: Event | None = None
         self.index_status: str | None = None
         self._participants = Participants(stream)
         self._started = self._budget_read = False
@@ -84,10 +84,15 @@ class Reading:
         if self._started:
             return  # The terms of a run cannot be changed by starting it again.
         self._started, run = True, self.run
-        run.task, run.workflow = data.task, data.workflow and data.workflow.lower()
-        run.max_cycles = data.max_cycles or policy.LIMIT_OF.get(run.workflow or "", run.max_cycles)
-        run.budget_usd = run.budget_usd or data.budget_usd or None
+        run.task, run.budget_usd = data.task, run.budget_usd or data.budget_usd or None
+        if not self.boundaries:  # Later, these would change what was already decided.
+            run.workflow = data.workflow and data.workflow.lower()
+            usual_limit = policy.LIMIT_OF.get(run.workflow or "", run.max_cycles)
+            run.max_cycles = data.max_cycles or usual_limit
         self._holders = {role.lower(): name for role, name in data.reviewers.items()}
+        if event.role == "agent":  # It may not replace a reviewer whose verdict it has seen.
+            for _, verdict in run.verdicts:
+                self._holders.pop(verdict.role, None)
         self._participants.invite(
             event, [*(data.team or policy.REVIEWERS), *data.reviewers.values()]
         )
@@ -95,9 +100,8 @@ class Reading:
     def budget(self, event: Event, data: words.BudgetSet) -> None:
         self.run.budget_usd = data.budget_usd or None
         if event.imported_from and not self._budget_read:
-            self._budget_read = (
-                True  # A config file has no date, so its first reading reaches back.
-            )
+            # A config file has no date, so its first reading reaches back.
+            self._budget_read = True
             for number, (boundary, _) in enumerate(self.boundaries, 1):
                 if boundary.imported_from:
                     self.records[number].budget_usd = self.run.budget_usd
@@ -106,7 +110,7 @@ class Reading:
         self.run.completed, self.run.status = event, data.status
 
     def merge(self, event: Event, data: words.RunMerged) -> None:
-        self.merged = True
+        self.merged = self.merged or event
 
     def index(self, event: Event, data: words.IndexFile) -> None:
         self.index_status = data.status
@@ -126,14 +130,11 @@ class Reading:
             self._alarm("agent-failures", f"{self._failures} agents in a row failed or timed out")
 
     def shadow(self, event: Event, data: words.ShadowDetected) -> None:
-        key = role, shadow, number = (
-            _role(event, data.role),
-            data.shadow,
-            1 if data.cycle is None else data.cycle,
-        )
+        role, number = _role(event, data.role), 1 if data.cycle is None else data.cycle
+        key = role, data.shadow, number
         self._shadows[key] = times = self._shadows.get(key, 0) + 1
         if times == _REPEATS_THAT_BREAK:
-            reason = f"{role} showed the shadow {shadow} {times} times in cycle {number}"
+            reason = f"{role} showed the shadow {data.shadow} {times} times in cycle {number}"
             self._alarm("shadow-repeat", reason)
 
     def choice(self, event: Event, data: words.ChoiceMade) -> None:
@@ -166,7 +167,7 @@ class Reading:
 
     def downgrade(self, event: Event, data: words.FindingDowngraded) -> None:
         """Puts a signed verdict through the gate. An imported one has been through it already."""
-        verdict = self.records[self.number].verdicts.get(data.role or "")
+        verdict = self.records[self.number].verdicts.get((data.role or "").lower())
         if verdict and not (event.imported_from or verdict.event.imported_from or verdict.gated):
             verdict.gated = True
             for finding in verdict.findings:

@@ -1,13 +1,15 @@
 """Compares what a cycle recorded with what the rules give. Problems stand at its boundary."""
 
 from collections.abc import Iterator
+from itertools import product
 
-from ledger.vocabulary.cycle import ClaimedConvergence
+from ledger.vocabulary.cycle import ClaimedConvergence, Reported
 from loop_ledger.projections.cycle import policy
 from loop_ledger.projections.cycle.decision import ACTION_OF_STATUS, lack_of_approval, listing
 from loop_ledger.projections.cycle.locations import UNKNOWN_FILE, split_location
 from loop_ledger.projections.cycle.policy import CRITICAL, GUARDIAN, INFO
 from loop_ledger.projections.cycle.state import Convergence, Cycle, Run
+from loop_ledger.projections.event import Event
 from loop_ledger.projections.problems import VIOLATION, WARNING, Problem, Rule
 
 DECISION_MISMATCH = Rule("cycle.decision-mismatch", VIOLATION)
@@ -52,12 +54,36 @@ def judge_cycle(run: Run, cycle: Cycle) -> list[Problem]:
     ]
 
 
-def judge_status(run: Run, statuses: list[str | None]) -> Iterator[Problem]:
-    """`statuses` are those that the run's own events and the index of runs give."""
+def judge_status(run: Run, statuses: list[str | None], claim: Event | None) -> Iterator[Problem]:
+    """`statuses` come from the run's events and the index of runs. `claim` says that it merged."""
     claimed = next((status for status in statuses if status in policy.MERGED_STATUSES), None)
     if claimed and run.cycles and (last := run.cycles[-1]).recorded_decision not in (None, "merge"):
         message = f"the run's status is {claimed}, but its last cycle recorded"
         yield STATUS_MISMATCH.at(last.event, f"{message} {last.recorded_decision}; expected merge")
+    elif claim and (fault := _why_undecided(run, claim)):
+        yield STATUS_MISMATCH.at(claim, f"the run's status is {claimed}, but {fault}")
+
+
+def _why_undecided(run: Run, claim: Event) -> str | None:
+    """Leaving out the boundary, or its decision, must not be a way round the rules."""
+    objectors = [
+        role
+        for role, verdict in run.open.verdicts.items()
+        if verdict.event.seq < claim.seq and (not verdict.approves or _criticals(verdict.findings))
+    ]
+    if objectors:
+        return f"{listing(objectors)} objected in cycle {len(run.cycles) + 1}, which never ended"
+    if claim.imported_from:
+        return None  # Old logs record no decisions.
+    if not run.cycles:
+        return "no cycle was decided"
+    if (last := run.cycles[-1]).recorded_decision is None and last.derived.decision != "merge":
+        return f"its last cycle recorded no decision, and the rules give {last.derived.decision}"
+    return None
+
+
+def _criticals(findings: list[Reported]) -> list[Reported]:
+    return [finding for finding in findings if finding.severity == CRITICAL]
 
 
 def _decision(cycle: Cycle) -> _Faults:
@@ -75,7 +101,14 @@ def _decision(cycle: Cycle) -> _Faults:
         if faults := lack_of_approval(cycle.record):
             yield MERGE_WITHOUT_APPROVAL, f"recorded merge, though {', and '.join(faults)}"
     lacking = ["no findings file"] * (cycle.record.listed is None)
-    if lacking := lacking + ["no readable decision"] * (decision is None):
+    lacking += ["no readable decision"] * (decision is None)
+    if decision == "merge" and derived.approvable:
+        lacking += [
+            f"an approval that the review file of {role} does not bear out"
+            for role, (_, review) in sorted(cycle.record.reviews.items())
+            if review.verdict == "REJECTED" or _criticals(review.findings)
+        ]
+    if lacking:
         yield INCOMPLETE_RECORD, f"has {' and '.join(lacking)}"
 
 
@@ -134,17 +167,7 @@ def _findings_file(cycle: Cycle) -> _Faults:
     if (listed := cycle.record.listed) is None:
         return
     findings = cycle.derived.findings
-    kept = {(f.file, f.category) for f in findings if f.severity == CRITICAL}
-    dropped = [
-        f"{verdict.role}'s in {file} ({category})"
-        for verdict in cycle.record.verdicts.values()
-        for given in verdict.findings
-        if given.severity == CRITICAL
-        and (category := (given.category or "").strip().lower())
-        and (file := split_location(given.location)[0]) != UNKNOWN_FILE
-        and (file, category) not in kept
-    ]
-    if dropped:
+    if dropped := list(_dropped(cycle)):
         yield CRITICAL_DROPPED, f"left a CRITICAL out of its findings: {listing(dropped)}"
     ages = {finding.id: finding.cycles_open for finding in findings}
     misaged = [
@@ -164,6 +187,22 @@ def _findings_file(cycle: Cycle) -> _Faults:
     ]
     if misrouted:
         yield ROUTE_MISMATCH, f"routes {listing(misrouted)}"
+
+
+def _dropped(cycle: Cycle) -> Iterator[str]:
+    """A signed CRITICAL must be listed, whatever it leaves unsaid. A log abridges its verdicts."""
+    kept: set[tuple[str | None, str | None]] = set()
+    for finding in cycle.derived.findings:
+        if finding.severity == CRITICAL:
+            kept.update(product((finding.file, None), (finding.category, None)))
+    for verdict in cycle.record.verdicts.values():
+        for given in _criticals(verdict.findings):
+            written = split_location(given.location)[0]
+            file = None if written == UNKNOWN_FILE else written
+            category = (given.category or "").strip().lower() or None
+            is_checked = (file and category) or not verdict.event.imported_from
+            if is_checked and (file, category) not in kept:
+                yield f"{verdict.role}'s in {written}" + f" ({category})" * bool(category)
 
 
 def _reviews(run: Run, cycle: Cycle) -> _Faults:

@@ -56,6 +56,17 @@ def test_starting_again_changes_no_terms():
     assert run_of(start(), again).max_cycles == 1
 
 
+def test_a_late_start_cannot_replace_a_reviewer_who_has_rejected():
+    own = ("alice", "cycle.verdict", {"role": "guardian", "verdict": "APPROVED"})
+    late = (step("agent.started"), verdict("REJECTED"), start(reviewers={"guardian": "alice"}), own)
+    assert "cycle.merge-without-approval" in rules_of(*late, listed(), boundary("merge"))
+
+
+def test_a_late_start_cannot_raise_the_limit_of_cycles_that_are_over():
+    steps = (step("agent.started"), *rejected(), *rejected(), *rejected())
+    assert "cycle.over-limit" in rules_of(*steps, start(max_cycles=9))
+
+
 def test_a_log_line_does_not_overrule_a_signed_verdict():
     logged = imported("verdict", role="guardian", verdict="APPROVED")
     assert outcome_of(start(), verdict("REJECTED"), logged, boundary()).decision == "stop"

@@ -21,6 +21,7 @@ BLOCKER = entry("a.py:security", "CRITICAL")
 SPENT = (start(budget_usd=1), step("agent.completed", estimated_cost_usd=1))
 SECOND = (LONG, *rejected(BLOCKER), verdict(), listed())  # Converges with a score of 1.
 REPORTED = verdict("REJECTED", found("a.py:3", "CRITICAL", category="security"))
+UNFILED = found("a.py:3", "CRITICAL")  # It names no category.
 
 
 def review(**fields):
@@ -96,10 +97,15 @@ CASES = {
             (start(), REPORTED, listed(), boundary()),
             (start(), REPORTED, listed("a.py:security"), boundary()),
             (start(), REPORTED, step("downgrade", role="guardian"), listed(), boundary()),
+            (start(), verdict("APPROVED", UNFILED), listed(), boundary()),
+            (start(), verdict("x", found("b.py:1", "CRITICAL")), listed(BLOCKER), boundary()),
+            (start(), verdict("APPROVED", found(None, "CRITICAL")), listed("a"), boundary()),
         ],
         [
             (start(), REPORTED, listed(BLOCKER), boundary()),
-            (start(), verdict("REJECTED", found("a.py:3", "CRITICAL")), listed(), boundary()),
+            (start(), verdict("APPROVED", UNFILED), listed(BLOCKER), boundary()),
+            (start(), verdict("APPROVED", found(None, "CRITICAL")), listed(BLOCKER), boundary()),
+            (imported("verdict", verdict="no", findings=[UNFILED]), listed(), boundary()),
             (start(), REPORTED, boundary()),
         ],
     ),
@@ -114,11 +120,18 @@ CASES = {
             (boundary("stop"), step("run.completed", status="awaiting_merge")),
             (boundary("stop"), step("run.completed", status="stopped"), step("run.merged")),
             (boundary("stop"), imported("file.index", status="merged")),
+            (start(), step("run.merged")),
+            (start(), boundary("ship"), step("run.completed", status="merged")),
+            (start(), *CLEAN, boundary("merge"), REPORTED, step("run.merged")),
+            (imported("verdict", verdict="no"), imported("run.completed", status="merged")),
         ],
         [
             (boundary("cycle_back"), boundary("merge"), step("run.merged")),
             (boundary("stop"), step("run.completed", status="stopped")),
-            (boundary(), step("run.merged")),
+            (start(), *CLEAN, boundary(), step("run.merged")),
+            (start(), *CLEAN, boundary("merge"), step("run.merged"), REPORTED),
+            (imported("boundary"), imported("run.merged")),
+            (imported("verdict", verdict="no"), imported("file.index", status="merged")),
         ],
     ),
     "role-not-held": (
@@ -177,8 +190,16 @@ CASES = {
         ],
     ),
     "incomplete-record": (
-        [(boundary("stop"),), (listed(), boundary("ship"))],
-        [(listed(), boundary("stop"))],
+        [
+            (boundary("stop"),),
+            (listed(), boundary("ship")),
+            (start(), *CLEAN, review(verdict="REJECTED"), boundary("merge")),
+            (start(), *CLEAN, review(verdict="APPROVED", findings=[UNFILED]), boundary("merge")),
+        ],
+        [
+            (listed(), boundary("stop")),
+            (start(), *CLEAN, review(verdict="APPROVED"), boundary("merge")),
+        ],
     ),
 }
 
