@@ -191,9 +191,8 @@ class CatchUp:
         if review.role in seen:
             raise BadFileError(path, f"is a second review by {review.role}")
         seen.add(review.role)
-        drafts = self.statements.of_review(
-            review, cycle, at, gated=False, with_findings=review.role not in logged
-        )
+        is_needed = review.role not in logged or review.has_critical
+        drafts = self.statements.of_review(review, cycle, at, gated=False, with_findings=is_needed)
         self.drafts += drafts
         if review.unreadable:
             raise BadFileError(path, f"is unreadable: {review.unreadable}")

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import msgspec
 
-from ledger.text import shorten
 from ledger.vocabulary.cycle import Reported
 from loop_ledger.commands.archeflow.folder import BadFileError, as_text, as_utf8
+from loop_ledger.commands.archeflow.review_doubts import Doubts
 from loop_ledger.commands.archeflow.review_fields import reported
 from loop_ledger.commands.archeflow.review_forms import Scan, Span
 from loop_ledger.projections.cycle.evidence import downgrade_reason
@@ -20,9 +20,6 @@ _LINE_END = re.compile(r"(\r\n|\n|\r)")
 # What is read past: the gate's own notes, and the colours of a review captured from a terminal.
 _NOTE = re.compile(r" \(downgraded: [^()]*+\)|\x1b\[[0-9;]*+m")
 _FENCE = re.compile(r"\s*+(?:[-*+] ++|[0-9]{1,4}\. ++)?(`{3,}+|~{3,}+)([^`]*+)").fullmatch
-_SEVERITY_WORD = re.compile(r"\b(?:((?i:no)|[0-9]{1,4})[ *_`]{1,6})?\b(CRITICAL|WARNING|INFO)\b")
-# In any case, as the whole of a cell or of a label's value.
-_CRITICAL_VALUE = re.compile(r"(?i)[|:][ *_`]{0,6}critical[ *_`]{0,6}(?:\|(?![ 0-9]*\|$)|$)").search
 
 
 class Downgrade(msgspec.Struct):
@@ -41,6 +38,10 @@ class Review(msgspec.Struct):
     downgrades: list[Downgrade] = []
     unreadable: str | None = None
     notices: list[str] = []
+
+    @property
+    def has_critical(self) -> bool:
+        return any(finding.severity == CRITICAL for finding in self.findings)
 
     @property
     def digest(self) -> str:
@@ -62,13 +63,16 @@ def read_review(path: Path, content: bytes) -> Review:
         if reason := downgrade_reason(mark.severity, "\n".join(text.lines[span.start : span.end])):
             review.downgrades.append(Downgrade(mark.severity, reason, mark.line + 1))
             text.downgrade(span, reason, path.name)
-    review.unreadable = text.fault()
-    review.notices = text.notices()
+    review.verdict, stated_at = text.verdict(review.role)
+    doubts = Doubts(text.lines, text.fenced, text.scan)
+    review.unreadable = doubts.fault(text.unclosed)
+    if review.verdict == "APPROVED" and not review.unreadable:
+        review.unreadable = doubts.retraction(stated_at)
+    review.notices = doubts.notices()
     if review.downgrades:
         mark_of_order = codecs.BOM_UTF8 if content.startswith(codecs.BOM_UTF8) else b""
         review.gated = mark_of_order + text.written().encode()
         text = _Text(text.written())
-    review.verdict = text.verdict(review.role)
     review.findings = [
         reported(s, text.lines, text.fenced, review.role) for s in text.scan.findings
     ]
@@ -78,10 +82,9 @@ def read_review(path: Path, content: bytes) -> Review:
 class _Text:
     def __init__(self, text: str) -> None:
         self._pieces = _LINE_END.split(text)  # Lines, with their ends in between.
-        self._is_binary = "\0" in text
         self.lines = [_NOTE.sub("", line).replace("\xa0", " ") for line in self._pieces[::2]]
         _unwrap(self.lines)
-        self.fenced, self._unclosed = _fenced(self.lines)
+        self.fenced, self.unclosed = _fenced(self.lines)
         self.scan = Scan(self.lines, self.fenced)
 
     def written(self) -> str:
@@ -95,57 +98,14 @@ class _Text:
                 end = mark.start + len(mark.severity)
                 self._pieces[2 * mark.line] = line[: mark.start] + word + line[end:]
 
-    def verdict(self, role: str) -> str | None:
+    def verdict(self, role: str) -> tuple[str | None, int]:
+        """The verdict, and its line."""
         stated = re.compile(rf"(?:(?i:verdict|{re.escape(role)}) ?:\s*)?(APPROVED|REJECTED)\b")
         for number in reversed(range(len(self.lines))):
             line = self.lines[number].replace("#", "").replace("*", "").strip()
             if number not in self.fenced and (match := stated.match(line)):
-                return match[1]
-        return None
-
-    def fault(self) -> str | None:
-        """Why the review cannot be trusted to have been read in full."""
-        if self._is_binary:
-            return "it is not text"
-        if (row := self.scan.garbled) is not None:
-            return f"line {row + 1} says CRITICAL, but not as the whole of its severity cell"
-        if (fence := self._unclosed) is not None and any(map(_matters, self.lines[fence:])):
-            return f"the code fence of line {fence + 1} is never closed, and hides what follows"
-        if not self.scan.findings and (words := self._severity_words()):
-            number, word, _ = words[0]
-            return f"line {number + 1} says {word}{self._where(number)}, but no finding is given"
-        return None
-
-    def notices(self) -> list[str]:
-        """What looks like a finding and is none: above all, a CRITICAL outside a CRITICAL one."""
-        spans = [span for span in self.scan.findings if span.mark.severity == CRITICAL]
-        covered = {number for span in spans for number in range(span.start, span.end)}
-        strays = {
-            number
-            for number, word, count in self._severity_words()
-            if word == CRITICAL and (count is None or count > len(spans))
-        }
-        strays |= {number for number, line in enumerate(self.lines) if _CRITICAL_VALUE(line)}
-        faults = {n: f"has the severity {shorten(cell)}" for n, cell in self.scan.unrated.items()}
-        faults |= {number: f"says CRITICAL{self._where(number)}" for number in strays - covered}
-        return [f"line {n + 1} {faults[n]}, and is not read as a finding" for n in sorted(faults)]
-
-    def _where(self, number: int) -> str:
-        return " inside a code fence" if number in self.fenced else ""
-
-    def _severity_words(self) -> list[tuple[int, str, int | None]]:
-        """The line of each upper-case severity, and its count if it has one. Zero is left out."""
-        words = []
-        for number, line in enumerate(self.lines):
-            for before, word in _SEVERITY_WORD.findall(line):
-                count = int(before) if before.isdigit() else 0 if before else None
-                if (count := self.scan.tallies.get(number, count)) != 0:
-                    words.append((number, word, count))
-        return words
-
-
-def _matters(line: str) -> bool:
-    return re.search("(?i:critical|warning)|APPROVED|REJECTED", line) is not None
+                return match[1], number
+        return None, 0
 
 
 def _unwrap(lines: list[str]) -> None:

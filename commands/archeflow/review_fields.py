@@ -10,7 +10,7 @@ from loop_ledger.projections.cycle.policy import CATEGORIES, category_of
 _HEADS = {
     "location": ("location", "file", "file:line", "where"),
     "category": ("category",),
-    "description": ("description", "issue", "finding", "problem", "summary", "title"),
+    "description": ("description", "issue", "finding", "problem", "summary", "title", "details"),
     "fix": ("fix", "suggested fix", "recommendation"),
 }
 _PLACE_AFTER_SEVERITY = {"location": -1, "category": 1, "description": 2, "fix": 3}
@@ -45,11 +45,14 @@ def _of_row(span: Span) -> dict[str, str]:
             field: next((header.index(head) for head in heads if head in header), -1)
             for field, heads in _HEADS.items()
         }
-    return {
+    fields = {
         field: span.cells[place].strip().replace("\\|", "|")
         for field, place in places.items()
         if 0 <= place < len(span.cells)
     }
+    if header is not None and "location" not in fields:
+        fields["location"] = _first_place(span.cells)
+    return fields
 
 
 def _of_lines(span: Span, lines: list[str], fenced: set[int]) -> dict[str, str]:

@@ -11,7 +11,7 @@ ROW, HEADING, BLOCK, LINE = "row", "heading", "block", "line"
 # Not the start of a longer word or of a path, such as `info.py` or `critical-path`.
 _SEVERITY = r"(?P<severity>(?a:CRITICAL|WARNING|INFO))(?![^\W_]|/|[._-][^\W\d_])"
 _DECORATION = r"[\s*_`\[\u2139\u2190-\u2bff\ufe0f\U0001f300-\U0001faff]*+"
-_BULLET = r"(?:[-+\u2022]|\*(?=\s)|[0-9]{1,4}[.)])"
+_BULLET = r"(?:(?:[-+\u2022]|\*(?=\s)|[0-9]{1,4}[.)])(?: \[ \])?)"
 
 
 def _pattern(text: str) -> re.Pattern[str]:
@@ -25,9 +25,12 @@ _HEADING_FIRST = _pattern(
 ).match
 BRACKETED = _pattern(rf"[\[(][\s*]{{0,4}}{_SEVERITY}[\s*]{{0,4}}[\])]")
 LABEL = _pattern(
-    rf"\s*+{_BULLET}?[\s*_]*+(?:severity|impact)[\s*_]*+:{_DECORATION}{_SEVERITY}"
+    rf"[\s>]*+{_BULLET}?[\s*_]*+(?:severity|impact)[\s*_]*+:{_DECORATION}{_SEVERITY}"
 ).match
-_LINE = _pattern(rf"\s*+(?P<bullet>{_BULLET})?{_DECORATION}{_SEVERITY}(?P<mark>[:*\]])?").match
+_LINE = _pattern(
+    rf"\s*+(?P<bullet>>[\s>]*+{_BULLET}?|{_BULLET})?{_DECORATION}{_SEVERITY}"
+    r"(?P<mark>[:*\]]| [-\u2013\u2014] )?"
+).match
 _CELL = _pattern(rf"{_DECORATION}{_SEVERITY}[\s*_`\]]*+(?:\(.*\)[\s*_`]*+)?").fullmatch
 _TALLY = _pattern(r"\W*+(?:(?:findings?|issues?)\W*+)?([0-9]{1,4}|none)\W*+").fullmatch
 _PIPE = re.compile(r"(?<!\\)\|")
@@ -101,6 +104,9 @@ class Scan:
             self._header, self._column = names, heads[0]
             return
         found = {place: match for place, cell in enumerate(cells) if (match := _CELL(cell))}
+        if not self._header and len({match["severity"].upper() for match in found.values()}) == 3:
+            self.tallies[number] = 0  # The head of a table of counts.
+            return
         column = self._column if self._header else min(found, default=0)
         if column not in found:
             self._not_a_finding(number, cells, column)
@@ -148,7 +154,7 @@ class Scan:
 
 
 def _opens_finding(match: re.Match[str]) -> bool:
-    """In a list, `- critical paths are slow` is prose, and `- CRITICAL: ...` is a finding."""
+    """In a list or a quote, `critical paths are slow` is prose, and `Critical: ...` a finding."""
     return not match["bullet"] or match["severity"].isupper() or match["mark"] is not None
 
 

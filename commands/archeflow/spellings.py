@@ -34,6 +34,7 @@ SHAPE_OF_KIND: dict[str, type[Payload]] = {
 }
 # Names that mean something to the ledger, and that a source therefore may not set.
 _RESERVED = ("_attachments", "imported_from", "envelope", "original", "reviewers", "budget_usd")
+_WORDS = re.compile(r"(?i)(?:no[nt][ -])?[a-z]+").findall  # `non-critical` is no severity.
 
 
 def parse_json(text: str) -> object:
@@ -125,7 +126,10 @@ def _respelled(shape: type[Payload], line: Fields, data: Fields) -> Fields:
             return {"cycle": line.get("cycle") if number is None else number}
         case words.ReviewerVerdict:
             verdict, findings = data.get("verdict"), data.get("findings")
-            findings = findings if isinstance(findings, list) else []
+            if not isinstance(findings, list):  # One finding, or a count of them.
+                findings = (
+                    [findings] if isinstance(findings, dict) and "severity" in findings else []
+                )
             return {
                 "role": role_of(line) or "unknown",
                 "verdict": verdict if verdict and isinstance(verdict, str) else "none",
@@ -143,16 +147,22 @@ def _respelled(shape: type[Payload], line: Fields, data: Fields) -> Fields:
 
 
 def _reported(finding: object) -> Fields:
-    fields = finding if isinstance(finding, dict) else {"description": str(finding)}
+    fields = finding if isinstance(finding, dict) else _from_text(str(finding))
     fields = fields | {"severity": _severity(fields.get("severity"))}
     if not fields.get("location") and isinstance(file := fields.get("file"), str):
         fields["location"] = f"{file}:{line}" if (line := fields.get("line")) else file
     return fitted(words.Reported, fields)
 
 
+def _from_text(text: str) -> Fields:
+    """A finding that was logged as `CRITICAL: title`."""
+    return {"severity": "".join(_WORDS(text)[:1]), "description": text}
+
+
 def _severity(written: object) -> str:
-    word = match[0].upper() if (match := re.search("[A-Za-z]+", str(written))) else ""
-    return word if word in RANK else WARNING if word == "BUG" else INFO
+    """The first word that is a severity, so `High (critical)` is CRITICAL."""
+    named = (WARNING if word == "BUG" else word for word in _WORDS(str(written).upper()))
+    return next((word for word in named if word in RANK), INFO)
 
 
 def _unquoted(value: object) -> object:

@@ -218,3 +218,24 @@ def test_quoted_numbers_are_read_except_as_a_cost(space):
     assert [(c.usd, c.duration_ms, c.tokens) for c in space.run.costs] == [(None, 5, None)]
     assert space.run.cycles[0].derived.findings[0].line == 3
     assert "cycle.count-mismatch" in space.rules
+
+
+@pytest.mark.parametrize(
+    ("findings", "severities"),
+    [
+        (["CRITICAL: it leaks", "It is not critical"], ["CRITICAL", "INFO"]),
+        ({"severity": "High (critical)"}, ["CRITICAL"]),
+        ([{"severity": "non-critical"}, {"severity": "Bug"}], ["INFO", "WARNING"]),
+    ],
+)
+def test_a_sloppily_logged_critical_stays_one(project, findings, severities):
+    space = Workspace().add("review.verdict", "guardian", verdict="APPROVED", findings=findings)
+    space.import_()
+    assert [f.severity for f in space.run.open.verdicts["guardian"].findings] == severities
+
+
+def test_a_logged_approval_that_hides_the_review_files_critical_is_noticed(project):
+    space = Workspace().add("review.verdict", "guardian", verdict="APPROVED")
+    space.review("APPROVED", BYPASS).write("findings-cycle-1.json", [])
+    space.add("cycle.boundary", decision="merge").import_()
+    assert space.rules == ["cycle.incomplete-record"]

@@ -54,6 +54,11 @@ def gist(review):
         "Severity: CRITICAL\nLocation: src/a.py:31\nDescription: The key trusts a header",
         "CRITICAL: The key trusts a header\nsrc/a.py:31\nSeverity: INFO\ninfo.py:3 is fine",
         "- **CRITICAL**: The key trusts a header\n  - critical paths like src/a.py:31",
+        "> **Critical:** The key trusts a header\n> critical paths like src/a.py:31",
+        "- [ ] Critical: The key trusts a header\nsrc/a.py:31",
+        "### Attack 1: The key trusts a header\n> Severity: critical\nsrc/a.py:31",
+        "|Severity|Details|Proof|\n|Critical|The key trusts a header|see src/a.py:31|",
+        CLEAN + "\n| Critical | Warning | Info |\n|---|---|---|\n| 1 | 0 | 0 |\n",
         "CRITICAL: The key trusts a header\n```\n# a comment\n| a | b |\n```\nsrc\\a.py:31",
     ],
 )
@@ -67,6 +72,12 @@ def test_every_spelling_gives_the_same_finding(text):
 def test_paths_are_kept_whole(path):
     for text in (f"| {path}:3 | INFO |  | x |", f"INFO: x\nas `{path}:3` shows"):
         assert gist(read(text))[0][1:3] == (path, 3)
+
+
+@pytest.mark.parametrize("path", ["app/(shop)/[...id]/+page.ts", "@acme/ui/[id].vue"])
+def test_a_location_may_have_the_marks_of_web_frameworks(path):
+    assert split_location(f"`{path}:3`") == (path, 3)
+    assert split_location("[a.py:3](b)") == split_location("run(a.py:3)") == ("a.py", 3)
 
 
 def test_a_windows_code_page_is_read():
@@ -137,12 +148,70 @@ def test_a_downgrade_rewrites_the_severities_and_nothing_else():
         (f"{SLOW}\n```\n{BYPASS}", "the code fence of line 2 is never closed"),
         (table("APPROVED", SLOW, "| 1 " + BYPASS), "line 6 says CRITICAL, but not as the whole"),
         (table("APPROVED", SLOW, BYPASS.replace("CRITICAL", "critical!")), "line 6 says CRITICAL"),
+        ("APPROVED\n\n**Final verdict:** REJECTED", "line 3 says REJECTED"),
+        ("Verdict: APPROVED / REJECTED", "line 1 says REJECTED"),
         (b"PK\x03\x04\0\0", "it is not text"),
         (CLEAN.encode("utf-16")[:-1], "UTF-16"),
     ],
 )
 def test_an_unreadable_review_names_the_cause(text, cause):
     assert cause in read(text).unreadable
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "### SQL injection (Critical severity)",
+        "### SQL injection - Critical",
+        "### F1: Critical: SQL injection",
+        "### Finding #1 (Severity: Critical)",
+        "###critical: SQL injection",
+        "**Location:** a.py:1, **Severity:** Critical, security",
+        "Severity - Critical",
+        "Severity level: Critical (exploitable)",
+        "- SQL injection (Critical): is not fixed",
+        "| Severity | Critical |",
+        "> | a.py:1 | critical | security | SQL injection |",
+        "1. **SQL injection** (Critical) in a.py:1",
+        "- a.py:1 [Critical] SQL injection",
+        "<tr><td>a.py:1</td><td>Critical</td></tr>",
+    ],
+)
+def test_a_critical_in_another_form_cannot_be_merged_over(text):
+    assert read(f"{text}\nAPPROVED").unreadable.startswith("line 1 ")
+    assert read(f"{SLOW}\n\n{text}\nAPPROVED").unreadable.startswith("line 3 rates something")
+    blocked = read(f"{BYPASS}\n\n{text}")
+    assert (blocked.unreadable, blocked.notices[0][:20]) == (None, "line 3 says CRITICAL")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "There are no critical issues, and the critical path is non-critical.",
+        "Totals (critical: 0, warning: 1)",
+        "Found: Critical: 0 Warning: 1",
+        "Checked: critical paths",
+        "Scale: critical, warning, info",
+        "| Critical | 0 |",
+        "Previous verdict: REJECTED",
+    ],
+)
+def test_the_word_critical_alone_raises_no_doubt(text):
+    review = read(f"APPROVED\n{SLOW}\n\n{text}")
+    assert (review.unreadable, review.notices, len(review.findings)) == (None, [], 1)
+
+
+@pytest.mark.parametrize(
+    ("text", "notice"),
+    [
+        ("- SQL injection (Critical): fixed", "line 1 says CRITICAL"),
+        ("This is a critical security flaw.", "line 1 says CRITICAL"),
+        ('```json\n[{"severity": "critical"}]\n```', "line 2 says CRITICAL inside a code fence"),
+        ("Severity: CRITICAL\nLocation: a:1\n\nSeverity: CRITICAL\nLocation: b:1", "line 5 is a"),
+    ],
+)
+def test_what_may_be_a_further_critical_is_reported(text, notice):
+    assert (read(text).unreadable, read(text).notices[0][: len(notice)]) == (None, notice)
 
 
 def test_counting_none_is_readable():
