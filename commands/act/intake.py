@@ -1,15 +1,17 @@
 """Collects the open cycle's reviews, and drafts the verdicts and downgrades that are not in yet."""
 
 import os
+import re
 
 import msgspec
 
 from ledger.drafts import Draft, make_draft
 from ledger.errors import InputError
 from ledger.sealing import new_id
+from ledger.text import storable
 from ledger.vocabulary import cycle as words
 from loop_ledger.commands.archeflow.catch_up import CatchUp
-from loop_ledger.commands.archeflow.folder import BadFileError, as_text, as_utf8
+from loop_ledger.commands.archeflow.folder import BadFileError, RunFolder, as_text, as_utf8
 from loop_ledger.commands.archeflow.log_writing import LOGGED_ID
 from loop_ledger.commands.archeflow.review import Review, read_review
 from loop_ledger.commands.archeflow.spellings import data_of, role_of
@@ -19,6 +21,8 @@ from loop_ledger.projections.cycle.locations import split_location
 from loop_ledger.projections.cycle.policy import CRITICAL, INFO, approves, category_of, role_order
 from loop_ledger.projections.cycle.reading import MARKER_CHOICE
 from loop_ledger.projections.cycle.state import Cycle, Record, Verdict
+
+_LIKE_A_REVIEW = re.compile(r"(?i)(?:check|review)[-_].+\.(?:md|markdown|txt)").fullmatch
 
 
 def logged_id() -> str:
@@ -53,6 +57,14 @@ def open_reviews(caught: CatchUp, cycles: list[Cycle]) -> tuple[list[Review], li
     return new, old
 
 
+def misnamed_reviews(folder: RunFolder) -> list[str]:
+    return [
+        f"{storable(path.name)}: it is not read, since only check-ROLE.md is a review"
+        for path in folder.files(folder.artifacts)
+        if _LIKE_A_REVIEW(path.name) and not path.match("check-*.md")
+    ]
+
+
 def was_judged_in(cycle: Cycle, review: Review) -> bool:
     recorded = cycle.record.reviews.get(review.role)
     return recorded is not None and recorded[1].digest == review.digest
@@ -68,7 +80,8 @@ def review_drafts(
     if review.unreadable:
         raise InputError(
             f"{review.path} is unreadable: {review.unreadable}. Write its findings as a table "
-            "with Location, Severity, Category, Description and Fix, or say `No findings.`",
+            "with Location, Severity, Category, Description and Fix (or `No findings.`), "
+            "then one line `Verdict: APPROVED` or `Verdict: REJECTED`.",
             code="unreadable-review",
         )
     say, name = caught.statements, review.path.name
@@ -76,7 +89,7 @@ def review_drafts(
     drafts = say.of_review(review, number, None, gated=True, with_findings=False)
     notices += [f"{name}: {notice}" for notice in review.notices]
     if review.verdict is None:
-        notices.append(f"{name}: no line says APPROVED or REJECTED, so it does not approve")
+        notices.append(f"{name}: no line begins with APPROVED or REJECTED, so it does not approve")
     logged = [
         (role_of(line.fields), data_of(line.fields).get("line"))
         for line in caught.open_lines

@@ -82,7 +82,9 @@ class _Act:
         cycle = run.cycles[-1]
         problems = [problem for problem in step.after.problems if problem.seq == cycle.event.seq]
         is_archived = cycle.number in run.archives
-        goes_on = self._go_on or is_archived or cycle.derived.decision == "cycle_back"
+        decision = cycle.recorded_decision or cycle.derived.decision
+        is_due = is_archived or decision == "cycle_back"
+        goes_on = self._go_on or (is_due and decision == cycle.derived.decision)
         path = None
         if self._folder and (self._filing or is_archived) and goes_on:
             path = os.path.relpath(self._folder.artifacts / FEEDBACK_NAME)
@@ -106,6 +108,7 @@ class _Act:
         run = _run_in(audit)
         cycles = run.cycles if run else []
         new, old = intake.open_reviews(caught, cycles) if caught else ([], [])
+        self._notices += intake.misnamed_reviews(self._folder) if self._folder else []
         unfinished = bool(caught and caught.unwritten and cycles)
         self._note_ignored(audit, cycles[-1].event.seq if cycles else 0)
         if self._go_on or unfinished or not (new or (run and run.open.verdicts)):

@@ -73,6 +73,8 @@ class ActResult(msgspec.Struct):
     def _next_step(self) -> list[str]:
         cycle = self.run.cycles[-1]
         if not self.goes_on:
+            if (recorded := cycle.recorded_decision) not in (None, cycle.derived.decision):
+                return [f"The record says {recorded}, against the rules. A person must look at it."]
             return [_NEXT_STEP[cycle.derived.decision].format(run=self.run.run_id)]
         feedback = feedback_for(cycle)
         step = f"Cycle {cycle.number + 1} begins at {feedback.next_phase.title()}"

@@ -289,3 +289,14 @@ def test_a_run_with_a_folder_is_not_decided_without_it(project, space, tmp_path)
 def test_findings_beyond_one_event_stop_it(project, space):
     rows = (f"| f{number}.py:1 | INFO | design | {'x' * 20_000} | |" for number in range(60))
     assert_refused(project, space.review("APPROVED", *rows), InputError, "take over 1 MiB")
+
+
+def test_a_misnamed_review_is_pointed_out(space):
+    notices = space.write("check-sage.txt", BYPASS).act()["notices"]
+    assert notices[0].startswith("check-sage.txt: it is not read")
+
+
+def test_it_does_not_send_a_wrongly_ended_run_round_again(project, space):
+    space.add("cycle.boundary", decision="merge")
+    assert "The record says merge, against the rules" in project.run("act", "r1").out
+    assert space.act()["next_phase"] is None
