@@ -31,9 +31,10 @@ def integrity_lines(integrity: Integrity) -> list[str]:
         + " (pinned)" * (integrity.checks.root is not None),
     ]
     if integrity.checkpoint_size is not None:
-        lines.append(f"  matches the checkpoint of {integrity.checkpoint_size:,} entries")
+        how = "proved against" if verified.only_stream else "matches"
+        lines.append(f"  {how} the checkpoint of {integrity.checkpoint_size:,} entries")
     for seq in verified.unerased:
-        mend = "" if integrity.checks.file else f"; run `ledger redact {seq}` again to erase it"
+        mend = "" if integrity.checks.file else f"; run `ledger redact {seq} --reason TEXT` again"
         lines.append(f"  entry {seq} is redacted, yet its data is still in this copy{mend}")
     return lines
 

@@ -75,9 +75,7 @@ def export_stream(stream: str, output: str | None, checkpoint_file: str | None) 
 def _require_redactions_covered(chain: Chain, stream: str, checkpoint: Checkpoint) -> None:
     """Data that was erased after the checkpoint would look stolen to whoever verifies."""
     trust = chain.reader.trust()
-    if all(redaction.seq <= checkpoint.size for redaction in trust.redactions.values()):
-        return
-    for entry in chain.reader.stream(stream):
+    for entry in chain.reader.stream(stream):  # This checks each signature, as a stranger will.
         erased_at = [trust.blobs_erased_at.get(a.sha256, 0) for a in attachments_in(entry.data)]
         if redaction := trust.redactions.get(entry.header.seq):
             erased_at.append(redaction.seq)

@@ -9,10 +9,11 @@ from itertools import count
 from ledger.anchors import HeadMemory
 from ledger.chain import Chain
 from ledger.creation import check_new_folder, create_folder, holds_ledger, write_first_entries
-from ledger.errors import BrokenChainError, RefusedError
+from ledger.errors import BrokenChainError, InputError, RefusedError
 from ledger.files import sync_folder
 from ledger.location import require_folder
 from ledger.passphrase import ask_new
+from ledger.store import url_of
 from ledger.verify import verify_chain
 from loop_ledger.commands.hooks import places
 from loop_ledger.commands.hooks.settings import SETTINGS_FILE
@@ -20,13 +21,18 @@ from loop_ledger.commands.initializing import describe_ledger
 from loop_ledger.commands.verification import Checks, verify
 
 
-def recover(*, target: str | None, lock_owner_key: bool) -> list[str]:
+def recover(*, target: str | None, url: str | None, lock_owner_key: bool) -> list[str]:
     """With no `target`, the successor takes the old folder's name, so agents need no change."""
     folder = os.path.realpath(require_folder())
     verified = verify(Checks()).verified
     if not isinstance(error := verified.error, BrokenChainError):
         verified.require_intact()
         raise RefusedError("this ledger is intact, so there is nothing to recover from.")
+    if url_of(folder) and url is None and target is None:
+        raise InputError(
+            "this ledger is shared, so say where its successor goes: pass --db with an empty "
+            "database, which the other machines then join, or --to for a local one."
+        )
     known = HeadMemory(folder).recall()
     if known and (error.code in ("replaced", "rewritten") or not verified.size):
         root_key, size, head = known.root_key, known.size, known.head  # Nothing here is good.
@@ -40,8 +46,10 @@ def recover(*, target: str | None, lock_owner_key: bool) -> list[str]:
         passphrase=ask_new("owner") if lock_owner_key else None,
         further={"predecessor": predecessor | {"error": error.code}},
     )
-    if holds_ledger(successor) or not create_folder(successor, fill):
-        raise RefusedError(f"{successor} already holds a ledger. Choose another folder.")
+    if holds_ledger(successor) or not create_folder(successor, fill, url, join=False):
+        if target is None:
+            shutil.rmtree(successor)
+        raise RefusedError(f"{url or successor} already holds a ledger. Choose another place.")
     _carry_over(folder, successor)
     kept = folder
     if target is None:
@@ -53,7 +61,7 @@ def recover(*, target: str | None, lock_owner_key: bool) -> list[str]:
     # A revocation may lie past the damage, so no old key is carried over.
     names = {grant.name: grant.role for grant in verified.trust.active.values()}
     return [
-        *describe_ledger(successor, f"Started a successor in {successor}"),
+        *describe_ledger(successor, f"Started a successor in {url or successor}"),
         f"Its first entry names the last good head: entry {size}, {head or 'none'}",
         f"The damaged ledger is unchanged, in {kept}",
         *([f"Point agents at the successor with LEDGER_DIR={successor}"] if target else []),

@@ -10,14 +10,13 @@ from ledger.chain import Chain
 from ledger.checks import attachments_in
 from ledger.creation import trust_draft
 from ledger.erasure import BlobUses, leftovers
-from ledger.errors import RefusedError
+from ledger.errors import InputError, RefusedError
 from ledger.format import Entry
 from ledger.store import url_of
 from ledger.text import counted
 from ledger.trust import REDACTED, TRUST_STREAM, Trust
 from ledger.verify import verify_chain
 from ledger.vocabulary.base import Provenance
-from loop_ledger.commands.browsing import read_entry
 from loop_ledger.commands.relocation import MOVED_FILE
 from loop_ledger.commands.verification import verify_intact
 from loop_ledger.queries.cache import discard
@@ -25,45 +24,59 @@ from loop_ledger.queries.cache import discard
 
 def redact(chain: Chain, seq: int, *, reason: str, owner: str, shared_too: bool) -> list[str]:
     """Safe to repeat: each call finishes whatever an earlier one left undone."""
-    entry = read_entry(chain, seq)
-    if entry.header.stream == TRUST_STREAM:
-        raise RefusedError(f"entry {seq} is a trust entry, which verification needs. It must stay.")
     chain.store.require_erasing()
-    uses = BlobUses()
-    position = verify_intact(uses.take).require_intact()
+    uses, finder = BlobUses(), _Finder(seq)
+
+    def collect(entries: list[Entry]) -> None:
+        uses.take(entries)
+        finder.take(entries)
+
+    position = verify_intact(collect).require_intact()
+    if finder.entry is None:
+        raise InputError(f"there is no entry {seq}. Choose one from 1 to {position.size}.")
+    if finder.entry.header.stream == TRUST_STREAM:
+        raise RefusedError(f"entry {seq} is a trust entry, which verification needs. It must stay.")
     if seq not in position.trust.redactions:
-        blobs = _blobs_holding(chain, entry, uses)
+        blobs = finder.blobs_holding(finder.entry)
         if not shared_too:
             _refuse_if_shared(seq, blobs, uses, position.trust)
         data = {"seq": seq, "reason": reason} | ({"blobs": blobs} if blobs else {})
         chain.append([trust_draft(REDACTED, owner, data)])
+    discard(chain.folder)  # Any cache that is built from here on leaves the data out.
     with chain.store.writing():  # Under the lock, nobody can attach a blob as we delete it.
-        trust = (
-            verify_chain(chain.reader.stored, collect=uses.take, start=position)
-            .require_intact()
-            .trust
-        )
+        verified = verify_chain(chain.reader.stored, collect=uses.take, start=position)
+        trust = verified.require_intact().trust
         chain.store.erase(leftovers(chain.store, trust, uses))
-    discard(chain.folder)
     return _account(chain, seq, trust, uses)
 
 
-def _blobs_holding(chain: Chain, entry: Entry, uses: BlobUses) -> list[str]:
-    """The entry's attachments and, if it was imported, each stored copy of its source file."""
-    blobs = [attachment.sha256 for attachment in attachments_in(entry.data)]
-    if (source := _source_of(entry)) is not None:
-        for other in chain.reader.stream(entry.header.stream):
-            if _source_of(other) == source:
-                blobs += [attachment.sha256 for attachment in attachments_in(other.data)]
-    return [digest for digest in dict.fromkeys(blobs) if digest in uses.seqs]
+class _Finder:
+    """Picks one entry out of a verification, with the stored copies of imported files."""
+
+    def __init__(self, seq: int) -> None:
+        self._seq = seq
+        self.entry: Entry | None = None
+        self._copies: dict[tuple[str, str, str], list[str]] = {}
+
+    def take(self, entries: list[Entry]) -> None:
+        for entry in entries:
+            if entry.header.seq == self._seq:
+                self.entry = entry
+            if (attached := attachments_in(entry.data)) and (source := _source_of(entry)):
+                self._copies.setdefault(source, []).extend(item.sha256 for item in attached)
+
+    def blobs_holding(self, entry: Entry) -> list[str]:
+        """The entry's attachments and, if it was imported, each copy of its source file."""
+        copies = self._copies.get(source, []) if (source := _source_of(entry)) else []
+        return list(dict.fromkeys([item.sha256 for item in attachments_in(entry.data)] + copies))
 
 
-def _source_of(entry: Entry) -> tuple[str, str] | None:
+def _source_of(entry: Entry) -> tuple[str, str, str] | None:
     try:
         origin = msgspec.convert(jsondata.decode(entry.data or b"{}"), Provenance).imported_from
     except msgspec.ValidationError:
         return None
-    return (origin.format, origin.source) if origin and origin.source else None
+    return (entry.header.stream, origin.format, origin.source) if origin and origin.source else None
 
 
 def _refuse_if_shared(seq: int, blobs: list[str], uses: BlobUses, trust: Trust) -> None:

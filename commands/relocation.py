@@ -3,7 +3,7 @@
 import os
 from contextlib import ExitStack, closing
 
-from ledger.anchors import HeadMemory
+from ledger.anchors import HeadMemory, KnownHead, check_known_head
 from ledger.chain import Chain
 from ledger.copying import Copyable, RestorableExport, copy_chain
 from ledger.creation import check_new_folder, create_folder, holds_ledger
@@ -27,7 +27,8 @@ def back_up(target: str) -> list[str]:
     if os.path.commonpath([os.path.realpath(target), folder]) == folder:
         raise InputError(f"{target} is inside the ledger's own folder. Choose another place.")
     with Chain() as chain:
-        verified = _copy_to_new_folder(chain.reader.stored, target, None)
+        known = HeadMemory(folder).recall()
+        verified = _copy_to_new_folder(chain.reader.stored, target, None, known)
     return [
         f"Copied {verified.size:,} verified entries to {target}",
         f"  head  {verified.head}",
@@ -57,13 +58,17 @@ def restore(path: str, url: str | None) -> list[str]:
     return lines
 
 
-def _copy_to_new_folder(source: Copyable, folder: str, url: str | None) -> Verified:
+def _copy_to_new_folder(
+    source: Copyable, folder: str, url: str | None, known: KnownHead | None = None
+) -> Verified:
     check_new_folder(folder)
     copied: list[Verified] = []
 
     def fill(store: Store) -> None:
         with progress("Copying") as advance:
             copied.append(copy_chain(source, store, advance))
+        if known:
+            check_known_head(copied[0], known)
 
     if holds_ledger(folder) or not create_folder(folder, fill, url, join=False):
         where = folder if url is None or holds_ledger(folder) else "that database"

@@ -1,8 +1,8 @@
 """Verifies a ledger or an export against everything that the user knows from elsewhere."""
 
 import gc
+import re
 import shutil
-import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -18,6 +18,7 @@ from ledger.errors import BrokenChainError, InputError, UnsupportedError
 from ledger.exports import ExportFile
 from ledger.extracts import Extract, is_extract
 from ledger.location import require_folder
+from ledger.store.layout import MEND_INDEX
 from ledger.trust import Trust
 from ledger.verify import Collect, Verified, verify_chain
 from loop_ledger.commands.hooks import places
@@ -34,6 +35,7 @@ class Checks(msgspec.Struct, kw_only=True):
     file: str | None = None
     root: str | None = None
     checkpoint: str | None = None  # A file name.
+    stream: str | None = None  # The one stream that the caller is asking about.
     every_signature: bool = False
     accept_restore: bool = False
 
@@ -44,6 +46,7 @@ class Integrity(msgspec.Struct):
     checkpoint_size: int | None = None
     remembered_size: int | None = None  # How much of the ledger this user had verified before.
     has_unrecorded: bool = False
+    index_lags: bool = False
 
     @property
     def exit_code(self) -> int:
@@ -56,6 +59,8 @@ class Integrity(msgspec.Struct):
                 "The root key is not pinned (--root), so a ledger made afresh would pass"
                 + (" on another machine." if self.remembered_size else ".")
             )
+        if self.index_lags:
+            notes.append(f"The writers' indexes are damaged, so do not write. {MEND_INDEX}")
         if self.has_unrecorded:
             notes.append("Hook events are waiting to be recorded. Run `ledger hook flush`.")
         if earlier := self.verified.trust.predecessor:
@@ -68,6 +73,8 @@ class Integrity(msgspec.Struct):
                 "This is the export of one stream. It cannot show whether later entries of that "
                 "stream, or later revocations, were left out."
             )
+        elif self.checkpoint_size is None and self.checks.checkpoint is not None:
+            notes.append("The checkpoint was not compared, since the chain does not verify.")
         elif self.checkpoint_size is None:
             seen = f" after entry {self.remembered_size}" if self.remembered_size else ""
             notes.append(
@@ -98,17 +105,34 @@ class Integrity(msgspec.Struct):
 
 def verify(checks: Checks, collect: Collect | None = None) -> Integrity:
     """Broken integrity is a result here, in `verified.error`, and is not raised."""
+    if checks.root is not None and not re.fullmatch(r"[\w-]{43}", checks.root, re.ASCII):
+        raise InputError("--root takes a key id of 43 characters. `ledger key list` shows it.")
     checkpoint = None if checks.checkpoint is None else read_checkpoint(checks.checkpoint)
     if checks.file is None:
         return _verify_ledger(checks, checkpoint, collect)
     with open_export(checks.file) as export, progress("Verifying") as advance:
         if is_extract(export):
             verified = (extract := Extract(export)).verify(collect)
+            if checkpoint and checks.stream != extract.stream and not verified.error:
+                # Or anyone could hand over a part, where a checkpoint is meant to demand it all.
+                raise InputError(
+                    f"{checks.file} holds only the stream {extract.stream}, not all that the "
+                    "checkpoint covers. Ask for a whole export, or accept this part with --stream."
+                )
+            _refuse_stowaways(export, verified)
             return _anchored(Integrity(verified, checks), checkpoint, own=extract.checkpoint)
         verified = verify_chain(
             export, collect=collect, every_signature=checks.every_signature, progress=advance
         )
+    _refuse_stowaways(export, verified)
     return _anchored(Integrity(verified, checks), checkpoint)
+
+
+def _refuse_stowaways(export: ExportFile, verified: Verified) -> None:
+    """No signature covers an attachment that no entry lists."""
+    if not verified.error and (stray := export.unlisted - verified.trust.blobs_erased_at.keys()):
+        message = f"the export holds an attachment that no entry lists: {min(stray)}"
+        verified.error, verified.position = BrokenChainError(message, code="bad-attachment"), None
 
 
 def verify_intact(collect: Collect | None = None, checks: Checks | None = None) -> Verified:
@@ -123,7 +147,7 @@ def verify_and_replay(
 ) -> tuple[Integrity, Replay]:
     history = History()
     with _collector_paused():
-        integrity = verify(checks, history.take)
+        integrity = verify(msgspec.structs.replace(checks, stream=stream), history.take)
         if stream is not None and stream not in history.streams and not integrity.exit_code:
             raise InputError(f"there is no stream {stream!r}. `ledger log` shows the streams.")
         return integrity, replay(history, integrity.verified, stream=stream, until=until)
@@ -144,6 +168,7 @@ def _verify_ledger(
 ) -> Integrity:
     memory = anchors.HeadMemory(folder := require_folder())
     known = None if checks.accept_restore else memory.recall()
+    index_lags = False
     try:
         with Chain(folder) as chain, progress("Verifying", chain.reader.stored.size()) as advance:
             verified = verify_chain(
@@ -152,9 +177,14 @@ def _verify_ledger(
                 every_signature=checks.every_signature,
                 progress=advance,
             )
+            if collect is None and verified.error is None:  # A replay is of the chain alone.
+                index_lags = chain.reader.stored.has_lagging_index(
+                    verified.versions, verified.newest_seqs
+                )
     except BrokenChainError as error:  # The store would not even open.
         verified = Verified(size=0, head=None, trust=Trust(), error=error)
     integrity = _anchored(Integrity(verified, checks), checkpoint, known=known)
+    integrity.index_lags = index_lags
     if places.has_unrecorded(folder):
         from loop_ledger.commands.hooks.unrecorded import waiting_for
 
@@ -224,7 +254,7 @@ def open_seekable(path: str) -> Iterator[BinaryIO]:
 
 def open_input(path: str) -> BinaryIO:
     try:
-        return open(sys.stdin.fileno(), "rb", closefd=False) if path == "-" else open(path, "rb")
+        return open(0, "rb", closefd=False) if path == "-" else open(path, "rb")
     except IsADirectoryError:
         message = f"{path} is a folder. Name a file; to read another ledger, set LEDGER_DIR."
         raise InputError(message) from None

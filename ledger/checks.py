@@ -52,7 +52,9 @@ def open_entry(record: Record, seq: int, trust: Trust) -> Entry:
     header = read_header(record[0], seq)
     grant = trust.signer_of(header)
     if not grant.signed(record):
-        raise bad_signature(seq)
+        error = bad_signature(seq)
+        error.message += ". `ledger verify --every-signature` tells whether its key vouched for it."
+        raise error
     data = checked_data(header, record[2])
     if seq in trust.redactions:
         data, record = None, (record[0], record[1], b"")

@@ -104,6 +104,7 @@ class ExportFile:
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
         self._blob_sizes: dict[str, int] = {}
+        self.unlisted: set[str] = set()  # Blobs that no entry has asked for.
 
     def lines(self) -> Iterator[tuple[int, bytes]]:
         """Each line that is not blank, with its number."""
@@ -143,7 +144,10 @@ class ExportFile:
         return None
 
     def take_blob(self, digest: str, content: bytes) -> None:
+        if digest not in self._blob_sizes:
+            self.unlisted.add(digest)
         self._blob_sizes[digest] = len(content)
 
     def blob_size(self, digest: str) -> int | None:
+        self.unlisted.discard(digest)
         return self._blob_sizes.get(digest)

@@ -107,6 +107,13 @@ class Extract:
     def _take(self, record: Record, seq: int, proof: _Proof, checkpoint: Checkpoint) -> None:
         if self._entries and seq <= self._entries[-1].header.seq:
             raise BrokenChainError(f"entry {seq} is repeated or out of order", code="bad-seq")
+        digest, path = entry_hash(record), [parse_hash(node) for node in proof.path]
+        leaf = bytes.fromhex(digest)
+        if proof.proof != seq or not inclusion_holds(
+            leaf, seq - 1, checkpoint.size, path, checkpoint.root
+        ):
+            message = f"the proof of entry {seq} does not lead to the checkpoint"
+            raise BrokenChainError(message, code="bad-proof")
         header = read_header(record[0], seq)
         if checks.is_trust_entry(header):
             checks.extend_trust(self._trust, record, seq)
@@ -119,13 +126,6 @@ class Extract:
         self._version += header.stream == self.stream
         if (data := checks.checked_data(header, record[2])) is not None:
             self._attachments.take(seq, data)
-        digest, path = entry_hash(record), [parse_hash(node) for node in proof.path]
-        leaf = bytes.fromhex(digest)
-        if proof.proof != seq or not inclusion_holds(
-            leaf, seq - 1, checkpoint.size, path, checkpoint.root
-        ):
-            message = f"the proof of entry {seq} does not lead to the checkpoint"
-            raise BrokenChainError(message, code="bad-proof")
         self._entries.append(
             Entry(header, digest, self._trust.grants[header.key].role, data, record)
         )

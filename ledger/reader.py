@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from ledger import checks
 from ledger.blobs import missing_blob
-from ledger.format import Entry
+from ledger.format import Entry, is_label
 from ledger.store.base import Store
 from ledger.store.layout import StoredChain, bad_index
 from ledger.trust import TRUST_STREAM, Trust
@@ -31,7 +31,7 @@ class Reader:
         return [checks.open_entry(r, seq, trust) for seq, r in zip(seqs, records, strict=True)]
 
     def stream(self, stream: str) -> list[Entry]:
-        entries = self.entries(self.stored.seqs_of(stream))
+        entries = self.entries(self.stored.seqs_of(stream) if is_label(stream) else [])
         for version, entry in enumerate(entries, 1):
             if (entry.header.stream, entry.header.version) != (stream, version):
                 raise bad_index(f"the index of the stream {stream} points at other entries")
@@ -40,6 +40,8 @@ class Reader:
     def attachment(self, entry: Entry, digest: str) -> bytes | None:
         """One of the entry's attachments, or None if it was erased on the record."""
         content = self.stored.blob(digest)
-        if content is None and self.trust().blobs_erased_at.get(digest, 0) < entry.header.seq:
+        if self.trust().blobs_erased_at.get(digest, 0) > entry.header.seq:
+            return None  # Even if the erasure has not finished.
+        if content is None:
             raise missing_blob(digest, entry.header.seq)
         return content

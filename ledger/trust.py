@@ -54,6 +54,7 @@ class Grant(msgspec.Struct):
     revoked_seq: int | None = None
     revoke_reason: str | None = None
     suspect_since: int | None = None
+    suspected_at: int = 0  # The seq of the revocation that set `suspect_since`.
 
     def signed(self, record: Record) -> bool:
         return signature_holds(self.public_key, record[1], SIGNING_PREFIX + record[0])
@@ -161,8 +162,8 @@ class Trust:
         if self.active.pop(grant.key, None):
             grant.revoked_seq = header.seq
         grant.revoke_reason = revoked.reason
-        if revoked.since is not None:
-            grant.suspect_since = min(revoked.since, grant.suspect_since or revoked.since)
+        if revoked.since is not None and revoked.since < (grant.suspect_since or revoked.since + 1):
+            grant.suspect_since, grant.suspected_at = revoked.since, header.seq
 
     def _redact(self, header: Header, redacted: _Redacted) -> None:
         if not 1 <= redacted.seq < header.seq:

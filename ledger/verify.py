@@ -38,6 +38,8 @@ class Verified(msgspec.Struct, kw_only=True):
     bad_vouches: list[int] = []
     unerased: list[int] = []  # Entries that are redacted, and still have their data here.
     leaves: bytearray = bytearray()  # Hashes of the entries walked in this call, 32 bytes each.
+    versions: dict[str, int] = {}  # Where each stream walked ends.
+    newest_seqs: dict[str, int] = {}  # And each key.
     position: Position | None = None  # Where to go on from. None after an error.
     only_stream: str | None = None  # Set for the export of a single stream.
     entries_held: int | None = None  # Likewise: there, `size` is only the highest seq.
@@ -94,6 +96,8 @@ def verify_chain(
             {seq for seq in walk.trust.redactions if start.size < seq <= size} - set(walk.erased)
         ),
         leaves=walk.leaves,
+        versions=walk.versions,
+        newest_seqs={key: decode_header(last[0]).seq for key, last in walk.unvouched.items()},
         position=None
         if error
         else Position(size, head, walk.trust, walk.newest_by_key, _versions(walk, start)),
@@ -131,13 +135,13 @@ def _take(walk: Walk, page: list[Record], entries: list[Entry] | None) -> Ledger
 
 def _only_looks_newer(record: Record, trust: Trust) -> bool:
     """Whether an entry that seems to need a later release is provably an altered or forged one."""
-    as_version_1 = re.sub(rb'"v":-?\d+', b'"v":%d' % VERSION, record[0])
+    as_version_1 = re.sub(rb'"v":\s*-?\d+', b'"v":%d' % VERSION, record[0])
     try:
         header = decode_header(as_version_1)
     except ValueError:
         return False
     if as_version_1 == record[0]:
-        return not trust.grants[header.key].signed(record)
+        return header.key not in trust.grants or not trust.grants[header.key].signed(record)
     if header.seq == 1:
         try:
             (trust := Trust()).apply(header, checks.checked_data(header, record[2]) or b"{}")

@@ -98,16 +98,19 @@ def _doubts(event: Event, facts: TrustFacts) -> list[Problem]:
             f"signed by a key of {event.actor} that is suspect from entry {grant.suspect_since} "
             f"on ({grant.revoke_reason})"
         )
-        doubts.append(SUSPECT_KEY.at(event, message))
+        doubts.append(suspect := SUSPECT_KEY.at(event, message))
+        suspect.raised_by = grant.suspected_at
     return doubts
 
 
 def _redacted(event: Event, redaction: Redaction | None) -> Problem:
     how = f"redacted by entry {redaction.seq} ({redaction.reason})" if redaction else "erased"
-    if event.type in READ_TYPES:
-        return REDACTED.at(event, f"this {event.type} was {how}, so the rules cannot read it")
     problem = REDACTED.at(event, f"this {event.type} was {how}")
-    problem.severity = WARNING
+    problem.raised_by = redaction.seq if redaction else 0
+    if event.type in READ_TYPES:
+        problem.message += ", so the rules cannot read it"
+    else:
+        problem.severity = WARNING
     return problem
 
 

@@ -21,6 +21,7 @@ class Problem(msgspec.Struct, gc=False):
     waived_by: int | None = None  # The seq of the waiver.
     # A time rule: it holds only once the workflow's newest input, in any stream, is later.
     due: str | None = None
+    raised_by: int = 0  # A later entry that made this a problem, such as a revocation.
 
     @property
     def fails(self) -> bool:

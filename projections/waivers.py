@@ -15,12 +15,14 @@ def waiver_stream(stream: str) -> str:
 
 
 def apply_waivers(problems: list[Problem], events: list[Event], facts: TrustFacts) -> None:
-    waivers: dict[tuple[str, str, int | None], int] = {}
+    waivers: dict[tuple[str, str, int | None], list[int]] = {}
     for event in events:
         if event.type != ProblemWaived.TYPE or facts.is_suspect(event):
             continue
-        # Nobody can accept a problem before it has happened.
-        if (waiver := event.read(ProblemWaived)) and (waiver.seq or 0) < event.seq:
-            waivers.setdefault((event.stream, waiver.rule, waiver.seq), event.seq)
+        if waiver := event.read(ProblemWaived):
+            waivers.setdefault((event.stream, waiver.rule, waiver.seq), []).append(event.seq)
     for problem in problems:
-        problem.waived_by = waivers.get((waiver_stream(problem.stream), problem.rule, problem.seq))
+        seqs = waivers.get((waiver_stream(problem.stream), problem.rule, problem.seq), ())
+        # Nobody can accept a problem before it has happened.
+        known_at = max(problem.seq or 0, problem.raised_by)
+        problem.waived_by = next((seq for seq in seqs if seq > known_at), None)

@@ -120,7 +120,7 @@ def test_the_recipe_keeps_checkpoints_and_refuses_a_cut_ledger(project):
         log = subprocess.check_output(["git", "-C", "remote", "log", "--format=%s"], text=True)
         return re.findall(r"\d+", log)
 
-    assert (keep("another-root"), keep(), keep()) == (3, 0, 0)
+    assert (keep("A" * 43), keep(), keep()) == (3, 0, 0)
     project.run("backup", "earlier")
     project.emit("team.note", "s", "alice")
     assert (keep(), kept_sizes()) == (0, ["7", "6"])

@@ -26,6 +26,10 @@ def verify(
     every_signature: EverySignature = False,
     root: options.Root = None,
     checkpoint: options.CheckpointFile = None,
+    stream: Annotated[
+        str | None,
+        typer.Option(metavar="S", help="With --checkpoint: accept an export of this stream alone."),
+    ] = None,
     accept_restore: Annotated[
         bool,
         typer.Option("--accept-restore", help="Forget the head remembered for this ledger."),
@@ -42,6 +46,7 @@ def verify(
             root=root,
             checkpoint=checkpoint,
             every_signature=every_signature,
+            stream=stream,
             accept_restore=accept_restore,
         )
     )

@@ -84,9 +84,12 @@ def recover(
         str | None,
         typer.Option(metavar="DIR", help="Start it here, and do not rename the damaged folder."),
     ] = None,
+    db: Annotated[
+        str | None, typer.Option(metavar="URL", help="Start it in this PostgreSQL database.")
+    ] = None,
     passphrase: options.Passphrase = False,
 ) -> None:
     """After damage, start a successor that names the last good head."""
     from loop_ledger.commands import recovery
 
-    console.say(*recovery.recover(target=to, lock_owner_key=passphrase))
+    console.say(*recovery.recover(target=to, url=db, lock_owner_key=passphrase))

@@ -24,7 +24,8 @@ def log(
     since: Annotated[str | None, typer.Option(metavar="SEQ|TIME", help="From here on.")] = None,
     until: Annotated[str | None, typer.Option(metavar="SEQ|TIME", help="Up to here.")] = None,
     last: Annotated[
-        int | None, typer.Option("--last", "-n", min=0, metavar="N", help="Only the newest N.")
+        int | None,
+        typer.Option("--last", "-n", min=0, max=10**9, metavar="N", help="Only the newest N."),
     ] = None,
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Wait for new entries.")] = False,
     as_json: options.Json = False,

@@ -10,7 +10,7 @@
 The last three are indexes for writers, who check the entries that they point to.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from hashlib import sha256
 
 from ledger.blobs import altered_blob
@@ -20,6 +20,9 @@ from ledger.store.base import Row, Store
 
 ENTRIES = "entries"
 PAGE_SIZE = 500
+MEND_INDEX = (
+    "If `ledger verify` passes, `ledger backup` and then `ledger restore` rebuild the indexes."
+)
 
 
 def blob_index(digest: str) -> str:
@@ -78,7 +81,7 @@ def seqs_in(state: bytes) -> list[int]:
 
 
 def bad_index(fault: str) -> BrokenChainError:
-    return BrokenChainError(f"the store was altered: {fault}", code="bad-index")
+    return BrokenChainError(f"the store was altered: {fault}. {MEND_INDEX}", code="bad-index")
 
 
 class StoredChain:
@@ -110,6 +113,13 @@ class StoredChain:
 
     def size(self) -> int:
         return self._store.newest([ENTRIES]).get(ENTRIES, (0, b""))[0]
+
+    def has_lagging_index(self, versions: Mapping[str, int], keys: Mapping[str, int]) -> bool:
+        """Whether an index ends before these versions and seqs. A writer would then mislink."""
+        due = {stream_index(stream): version for stream, version in versions.items()}
+        due |= {key_index(key): seq for key, seq in keys.items()}
+        found = self._store.newest(due)
+        return any(found.get(index, (0,))[0] < version for index, version in due.items())
 
     def records(self, seqs: list[int]) -> list[Record]:
         states = self._store.fetch(ENTRIES, seqs)

@@ -11,7 +11,7 @@ from psycopg.rows import tuple_row
 
 from ledger.errors import ConflictError, LedgerError, StoreUnavailableError
 from ledger.store.base import PAGE_BYTES, Newest, Row, Store
-from ledger.store.postgres_connection import ConnectionLostError, Datastore
+from ledger.store.postgres_connection import CHANGE_ROLE, ConnectionLostError, Datastore
 from ledger.store.postgres_watch import watch
 
 TABLE = "ledger_events"
@@ -30,6 +30,12 @@ SELECT originator_version, {_STATE} FROM (
     FROM {TABLE} WHERE originator_id = %s AND originator_version > %s
     ORDER BY originator_version LIMIT %s
 ) AS page WHERE coalesce(bytes_before, 0) <= {PAGE_BYTES} ORDER BY originator_version"""
+_OLDER_READERS = """
+SELECT count(*) FROM (
+    SELECT unnest(ARRAY[backend_xmin, backend_xid]) AS needs FROM pg_stat_activity
+    WHERE coalesce(datname, current_database()) = current_database()
+    UNION ALL SELECT xmin FROM pg_replication_slots
+) AS reader WHERE age(needs) >= age(%s::text::xid)"""
 # The recorder's own table lock needs the right to update, which writers should not have. So they
 # queue on an advisory lock, and a trigger sends the notification that subscriptions wait for.
 _ADDITIONS = f"""
@@ -127,7 +133,7 @@ class PostgresStore(Store):
         return {name: (version, state) for name, version, state in rows}
 
     def select(self, originator: str, after: int, limit: int) -> list[tuple[int, bytes]]:
-        return self._run(_SELECT, originator, after, limit) if _is_storable(originator) else []
+        return self._run(_SELECT, originator, after, limit)
 
     def fetch(self, originator: str, versions: Collection[int]) -> dict[int, bytes]:
         statement = (
@@ -141,8 +147,7 @@ class PostgresStore(Store):
         owns = "SELECT pg_has_role(relowner, 'USAGE') FROM pg_class WHERE oid = %s::regclass"
         if not self._run(owns, TABLE)[0][0]:
             raise StoreUnavailableError(
-                f"only the database role that owns {TABLE} can erase from it. "
-                "Connect as that role, through PGUSER.",
+                f"only the database role that owns {TABLE} can erase from it. " + CHANGE_ROLE,
                 code="not-permitted",
             )
 
@@ -154,9 +159,22 @@ class PostgresStore(Store):
             else:
                 self._run(f"UPDATE {TABLE} SET state = %s {where}", state, *key)
         if not self._loading:
+            [(erasure,)] = self._run("SELECT pg_current_xact_id()::xid::text")
             if self._in_transaction:
                 self._end("COMMIT")
+            self._outwait_readers(erasure)
             self._run(f"VACUUM FULL {TABLE}")  # Writes the table anew, without the old rows.
+
+    def _outwait_readers(self, erasure: str) -> None:
+        """VACUUM keeps an old row while anyone could still see it, as a queued writer can."""
+        deadline = time.monotonic() + self._wait
+        while self._run(_OLDER_READERS, erasure)[0][0]:
+            if time.monotonic() > deadline:
+                raise StoreUnavailableError(
+                    "a transaction or replication slot older than the redaction keeps the erased "
+                    "text in the table's file. Run the same command again once it has moved on."
+                )
+            time.sleep(0.05)
 
     def changes(self) -> Iterator[None]:
         return watch(self._url, self._wait, TABLE)
@@ -185,7 +203,3 @@ class PostgresStore(Store):
             cursor = connection.cursor(row_factory=tuple_row, binary=bool(parameters))
             cursor.execute(statement.encode(), parameters or None)
             return cursor.fetchall() if cursor.rownumber is not None else []
-
-
-def _is_storable(text: str) -> bool:
-    return "\0" not in text and text.encode(errors="replace").decode() == text

@@ -20,6 +20,7 @@ from ledger.errors import (
     StoreUnavailableError,
 )
 
+CHANGE_ROLE = "Name another role in PGUSER, or in .ledger/database-url if that names one."
 # A writer that hangs while it holds the lock loses it after a minute. A receipt promises that the
 # entry is on disk, so a server's `synchronous_commit = off` does not apply to us.
 _SET_UP = """
@@ -44,7 +45,7 @@ def check_url(url: str) -> None:
             settings = conninfo_to_dict(url)
         except (psycopg.Error, ValueError):
             settings = None
-    if re.search(r"://[^@]*:[^@]*@|password=", url) or "password" in " ".join(settings or ()):
+    if re.search(r"://[^@?]*:[^@?]*@|password=", url) or "password" in " ".join(settings or ()):
         raise InputError(
             "the database URL holds a password, which would be stored with it. "
             "Remove it, and use PGPASSWORD, ~/.pgpass or a service file."
@@ -105,7 +106,7 @@ class Datastore(PostgresDatastore):
             return BrokenChainError(f"the database has lost its ledger ({cause})", code="empty")
         if isinstance(error, psycopg.errors.InsufficientPrivilege):
             return StoreUnavailableError(
-                f"this database role may not do that ({cause}). Use one that may, through PGUSER.",
+                f"this database role may not do that ({cause}). {CHANGE_ROLE}",
                 code="not-permitted",
             )
         is_lost = self._connection is None or self._connection.closed

@@ -140,11 +140,16 @@ class SQLiteStore(Store):
 
     def erase(self, states: Mapping[tuple[str, int], bytes | None]) -> None:
         where = "WHERE originator_id = ? AND originator_version = ?"
-        for key, state in states.items():
-            if state is None:
-                self._run(f"DELETE FROM stored_events {where}", *key)
-            else:
-                self._run(f"UPDATE stored_events SET state = ? {where}", state, *key)
+        self._run("BEGIN IMMEDIATE")
+        try:
+            for key, state in states.items():
+                if state is None:
+                    self._run(f"DELETE FROM stored_events {where}", *key)
+                else:
+                    self._run(f"UPDATE stored_events SET state = ? {where}", state, *key)
+            self._run("COMMIT")
+        finally:
+            self._connection.rollback()
         # `secure_delete` zeroes the rows' pages. Splitting a page can leave stale copies of a row
         # in its unused space, which only rebuilding the file removes.
         self._run("VACUUM")

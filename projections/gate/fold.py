@@ -36,13 +36,13 @@ def fold(stream: Stream) -> Folded[GateRun] | None:
         stream.name, chain.run_id if chain else _run_id_in(stream.name, steps), bool(chain)
     )
     if chain and not chain.ok:
-        run.outcome = "invalid"
-        message = f"the imported chain fails its own checks ({chain.reason}); no rule was applied"
-        return Folded(run, [origin_rules.CHAIN_INVALID.in_stream(run.stream, message)])
+        message = f"the imported chain fails its own checks ({chain.reason}), and is not judged"
+        problems.append(origin_rules.CHAIN_INVALID.in_stream(run.stream, message))
+        steps = [(event, fields) for event, fields in steps if not event.imported_from]
     problems += origin_rules.judge_identities(run.run_id, steps)
     if any(event.imported_from for event, _ in steps):
         problems += origin_rules.judge_keys(steps)
-    if chain and not chain.sealed:
+    if chain and chain.ok and not chain.sealed:
         problems.append(origin_rules.UNSEALED.in_stream(run.stream, "no imported line is signed"))
     if run.run_id.startswith(RUN_PREFIX):
         for event, fields in steps:
@@ -55,6 +55,8 @@ def fold(stream: Stream) -> Folded[GateRun] | None:
                 _call(run, event, persona, fields, problems)
         run.outcome = _outcome(run)
         problems += rules.judge_end(run)
+    if chain and not chain.ok:
+        run.outcome = "invalid"
     return Folded(run, problems)
 
 

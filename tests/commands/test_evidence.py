@@ -128,18 +128,21 @@ def test_a_stranger_replays_one_stream_and_learns_nothing_of_the_others(log):
     assert (alone["gates"], alone["problems"]) == (whole["gates"], whole["problems"])
     assert (alone["integrity"]["events"], alone["integrity"]["only_stream"]) == (8, "gate/IMPL-1")
     assert "later revocations" in log.run("verify", "-", stdin=export, **log.offline).out
-    log.run("verify", "-", "--checkpoint", "new", stdin=export)
-    log.run("verify", "-", "--checkpoint", "old", stdin=export, code=2)
-    log.run("verify", "-", "--root", "other", stdin=export, code=3)
+    part = ("verify", "-", "--stream", "gate/IMPL-1", "--checkpoint")
+    log.run(*part, "new", stdin=export)
+    log.run(*part, "old", stdin=export, code=2)
+    log.run("verify", "-", "--root", "A" * 43, stdin=export, code=3)
+    log.run("verify", "-", "--root", "no-key", stdin=export, code=2)
+    log.run("verify", "-", stdin=export.replace(b'"v":1', b'"v":2'), code=3)
     log.run("restore", "-", stdin=export, code=2, **log.offline)
 
 
 def test_a_stream_can_be_proved_against_the_stranger_s_own_checkpoint(log):
     export = log.run("export", "--stream", "gate/IMPL-1", "--checkpoint", "old").stdout
     assert (
-        log.run("verify", "-", "--checkpoint", "old", "--json", stdin=export).json["integrity"][
-            "events"
-        ]
+        log.run(
+            "verify", "-", "--stream", "gate/IMPL-1", "--checkpoint", "old", "--json", stdin=export
+        ).json["integrity"]["events"]
         == 7
     )
     log.run("redact", 7, "--reason", "leak")

@@ -114,3 +114,19 @@ def test_an_open_writer_outlives_its_connection(empty, postgres):
             "WHERE datname = current_database() AND pid <> pg_backend_pid()"
         )
         assert ledger.emit("team.note", stream="s", actor="alice").version == 2
+
+
+def test_a_shared_ledger_s_successor_is_shared_too(empty, postgres):
+    project = empty.init(old := postgres.new_database(), alice="agent")
+    project.emit("team.note", "s", "alice", {"ok": False})
+    project.edit_entry(5, b"false", b"true")
+    assert "--db" in project.run("recover", code=2).err
+    project.run("recover", "--db", old, code=1)
+    project.run("recover", "--db", new := postgres.new_database())
+    assert sorted(path.name for path in project.path.iterdir()) == [".ledger", ".ledger-broken-1"]
+    assert (
+        "Joined"
+        in project.run(
+            "init", "--db", new + "?application_name=a@b", env={"LEDGER_DIR": "other"}
+        ).out
+    )

@@ -3,11 +3,16 @@ import signal
 import subprocess
 import sys
 
+import psycopg
 import pytest
 
-from ledger import Ledger
+from ledger import Ledger, StoreUnavailableError
 from ledger.chain import Chain
 from ledger.creation import trust_draft
+from ledger.keyring import Keyring
+from loop_ledger.commands.redaction import redact
+from tests.forge import Forge, key_id, private_key
+from tests.stress.writers import Crowd
 
 SECRET = "hunter2-" + "q" * 24
 
@@ -58,18 +63,22 @@ def test_the_export_loses_the_data_salt_and_attachment(any_store):
 
 def test_it_finishes_after_a_crash(any_store):
     leak(any_store)
+    any_store.emit("team.note", "s", "bob", attach=[any_store.path.parent / "attached"])
+    any_store.run("sql", "SELECT 1")
     die_before_erasing = (
         "import os, sys\n"
         "from loop_ledger.commands import main, redaction\n"
         "redaction.leftovers = lambda *_: os.kill(os.getpid(), 9)\n"
         "main.main()"
     )
-    words = ("redact", "7", "--reason", "a token")
+    words = ("redact", "7", "--reason", "a token", "--shared-too")
     assert (
         subprocess.run([sys.executable, "-c", die_before_erasing, *words]).returncode
         == -signal.SIGKILL
     )
-    assert "run `ledger redact 7` again" in any_store.run("verify").out
+    assert "`ledger redact 7 --reason" in any_store.run("verify").out
+    assert files_holding(SECRET, any_store.folder / "cache") == []
+    any_store.run("show", 8, "--attachment", "attached", code=2)
     for reading in (["export"], ["log"], ["show", 7], ["sql", "FROM events", "--format", "json"]):
         text = any_store.run(*reading).stdout
         assert SECRET.encode() not in text and base64.b64encode(b"file with") not in text
@@ -109,13 +118,34 @@ def test_refusals(project, words, code):
     assert project.log()[-1]["data"]["token"] == SECRET
 
 
-def test_postgresql_s_table_files_lose_the_text(empty, postgres):
-    project = empty.init(postgres.new_database(), alice="agent")
+def test_postgresql_s_table_files_lose_the_text(empty, postgres, tmp_path):
+    project = empty.init(postgres.new_database(), alice="agent", bob="agent")
     leak(project)
     [(number,)] = project.tamper("SELECT oid FROM pg_database WHERE datname = current_database()")
     folder = postgres.folder / "base" / str(number)
     project.tamper("CHECKPOINT")
     assert files_holding(SECRET, folder)
-    assert "write-ahead log" in project.run("redact", 5, "--reason", "a token").out
+    with Crowd(project.folder, tmp_path / "notes", 4):  # Each holds a snapshot as it queues.
+        assert "write-ahead log" in project.run("redact", 6, "--reason", "a token").out
     project.tamper("CHECKPOINT")
     assert files_holding(SECRET, folder) == []
+
+
+def test_postgresql_says_so_if_an_old_reader_keeps_the_text(empty, postgres):
+    leak(empty.init(url := postgres.new_database(), alice="agent"))
+    with psycopg.connect(url) as reader, Chain(wait=0.2) as chain:
+        reader.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+        with pytest.raises(StoreUnavailableError, match="again"):
+            redact(chain, 5, reason="r", owner="owner", shared_too=False)
+    empty.run("redact", 5, "--reason", "r")
+
+
+def test_a_bad_signature_does_not_shield_an_entry(empty):
+    forge = Forge(runtime="runtime", bob="agent").add("bob", data={"t": SECRET}, signed_by="x")
+    empty.run("restore", forge.add("bob").write(empty.path.parent / "export"))
+    for name in ("owner", "runtime"):
+        Keyring(key_id("owner")).save(name, private_key(name))
+    for words in (("show", 4), ("export", "--stream", "s")):
+        assert "--every-signature" in empty.run(*words, code=3).err
+    empty.run("redact", 4, "--reason", "r")
+    assert files_holding(SECRET, empty.path) == []

@@ -107,6 +107,7 @@ def test_a_long_account_is_cut_and_says_so(project):
         (("--since", 9, "--until", 10), [9, 10]),
         (("--until", "2026-01-15T09:30:00Z"), [7, 8]),
         (("--last", 2), [10, 11]),
+        (("--stream", "\udcff"), []),
         (("--last", 1, "--actor", "runtime"), [9]),
     ],
 )

@@ -2,10 +2,12 @@
 
 import json
 import shutil
+from hashlib import sha256
 from pathlib import Path
 
 import pytest
 
+from ledger.exports import blob_line
 from tests.forge import Forge
 
 NOTE = ("emit", "team.note", "--stream", "s", "--as")
@@ -61,7 +63,21 @@ def test_files_cut_the_tail(watched):
     assert fault(watched, "--checkpoint", "checkpoint", stranger=True) == "cut-short"
     assert fault(watched) == "rolled-back"
     assert "--accept-restore" in watched.run("replay", code=3).out
+    watched.run("backup", "copy", code=3)
     assert fault(watched, "--accept-restore") is fault(watched) is None
+
+
+def test_files_pass_off_a_part_as_the_whole(watched):
+    part = watched.run("export", "--stream", "ledger", "--checkpoint", "checkpoint").stdout
+    for command in ("verify", "replay"):
+        refused = watched.run(command, "-", "--checkpoint", "checkpoint", stdin=part, code=2)
+        assert "only the stream ledger" in refused.err
+
+
+def test_files_slip_an_attachment_into_an_export(watched):
+    stowaway = blob_line(sha256(b"hi").hexdigest(), b"hi")
+    (watched.path / "export").write_bytes(watched.run("export").stdout + stowaway)
+    assert fault(watched, "export") == "bad-attachment"
 
 
 def test_files_replace_the_ledger(watched):

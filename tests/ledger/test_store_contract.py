@@ -207,3 +207,13 @@ def test_import_ledger_works_beside_a_program_s_own_modules(any_store):
     )
     assert subprocess.check_output([sys.executable, "-c", program]) == b"queries\n"
     any_store.run("replay", env={"PYTHONPATH": any_store.path})
+
+
+@pytest.mark.parametrize("index", ["stream/s", "key/"])
+def test_verify_points_out_a_lost_index_row_and_a_restore_mends_it(any_store, index):
+    any_store.emit("team.note", "s", "alice")
+    assert "indexes" not in any_store.run("verify").out
+    any_store.tamper("DELETE FROM {table} WHERE substr(originator_id, 1, ?) = ?", len(index), index)
+    assert "indexes are damaged" in any_store.run("verify").out
+    any_store.run("backup", "copy")
+    assert "indexes" not in any_store.run("verify", env={"LEDGER_DIR": "copy"}).out

@@ -156,6 +156,7 @@ REFUSED = {
         lambda f: f.trust("ledger.redacted", b'{"seq":4,"reason":"a","reason":"b"}'),
     ),
     "v edited after signing": ("bad-signature", lambda f: _edit(f.add("bob"), b'"v":1', b'"v":2')),
+    "v respelled": ("bad-signature", lambda f: _edit(f.add("bob"), b'"v":1', b'"v" :2')),
     "unknown role, forged": (
         "bad-signature",
         lambda f: f.trust("key.granted", _grant("x") | {"role": "bot"}, signed_by="x"),

@@ -156,3 +156,9 @@ def test_no_signed_data_crashes_the_fold(at, junk):
     history = [*SPENT, exhausted()]
     history[at] = (*history[at][:2], history[at][2] | junk)
     assert WORKFLOW.describe(audit(STREAM, *history).states["gates"])[0].startswith(STREAM)
+
+
+def test_a_failing_import_does_not_excuse_our_own_events():
+    audited = audit(STREAM, ("importer", "gate.chain", {"run_id": "IMPL-1", "ok": False}), review())
+    assert {("gate.chain-invalid", None), ("gate.review-without-gate", 2)} <= set(raised(audited))
+    assert audited.states["gates"].outcome == "invalid"

@@ -90,3 +90,10 @@ def test_a_waiver_that_does_not_count(try_to_waive):
 
 def test_nothing_is_waived_in_advance():
     assert not replayed(waive(team(), seq=7).add("alice", data=ORIGIN)).passes()
+
+
+def test_a_thief_cannot_waive_the_suspicion_that_a_later_revocation_brings():
+    forge = team().grant("boss", "owner").grant("evil", "human", by="boss")
+    waive(forge, "evil", "ledger/waivers", "trust.suspect-key", 7).revoke("boss", since=7)
+    assert not replayed(forge).passes()
+    assert replayed(waive(forge, "hana", "ledger/waivers", "trust.suspect-key", 7)).passes()
