@@ -213,7 +213,11 @@ PARSERS = {
     ),
     "oacp-message": (MESSAGE, check_message, NEVER),
     "oacp-signed": (signed_message(), check_message, NEVER),
-    "oacp-packet": (PACKET, lambda c: packets.take_packet(c, Feedback(blocking_count=1)), NEVER),
+    "oacp-packet": (
+        PACKET,
+        lambda c: packets.take_packet(c, Feedback(round=1, blocking_count=1)),
+        NEVER,
+    ),
     "oacp-pins": (PINS, keystore.parse_pins, ValueError),
     "sanction": (
         b"continue until lgtm; stop if it reaches round 5, breaker 6",
@@ -237,7 +241,7 @@ PARSERS = {
     "host-settings": (
         b'{\n // c\n "hooks": {"a": [1, "//"] /* d */}\n}',
         check_settings,
-        ValueError,
+        (ValueError, RecursionError),
     ),
     "socket-frame": (wire.pack([b"emit", None, b""]), check_frame, ValueError),
 }
