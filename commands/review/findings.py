@@ -17,6 +17,7 @@ from loop_ledger.projections.loop.policy import RESOLVED
 from loop_ledger.projections.loop.state import Loop
 
 _LIMIT = 400_000
+_FENCED = re.compile(rb"```\w*\r?\n(.*)```", re.DOTALL).fullmatch
 _WRITTEN = re.compile(
     r"(?:(P\d)\s*:)?\s*(?:(\S+?):(\d{1,9}):\s)?\s*(.*)", re.DOTALL | re.IGNORECASE
 )
@@ -38,7 +39,7 @@ class Report(msgspec.Struct):
         taken = {finding.id for finding in self.findings}
         free = next(id for n in range(1, len(taken) + 2) if (id := f"F-{n:03}") not in taken)
         severity = str(fields.get("severity")).strip().upper()
-        given = {name: value for name, value in fields.items() if value not in (None, "", "null")}
+        given = _filled(fields)
         if "severity" in given:
             given["severity"] = severity
         if isinstance(blocking := given.get("blocking"), str):
@@ -88,8 +89,11 @@ def read_report(path: str | None) -> Report:
         if not isinstance(fields, dict) or "findings" not in fields:
             raise ValueError("it is neither a list nor a mapping with `findings`")
         report.commands = msgspec.convert(commands_in(fields), list[CommandRun])
-        report.nits = msgspec.convert(fields.get("nits") or [], list[Nit])
-        listed = msgspec.convert(fields["findings"] or [], list[dict[str, Any]])
+        nits, listed = (
+            msgspec.convert(_filled(fields).get(name, []), list[dict[str, Any]])
+            for name in ("nits", "findings")
+        )
+        report.nits = [msgspec.convert(_filled(nit), Nit) for nit in nits]
         for number, finding in enumerate(listed, 1):
             where = f", finding {number}"
             report.add_fields(finding)
@@ -100,8 +104,15 @@ def read_report(path: str | None) -> Report:
     return report
 
 
+def _filled(fields: dict[str, Any]) -> dict[str, Any]:
+    """YAML is read as text here, so its spellings of nothing must be dropped by hand."""
+    return {name: value for name, value in fields.items() if value not in (None, "", "null", "~")}
+
+
 def _load(content: bytes) -> Any:
     """JSON is tried first: YAML parsers stumble on its tabs and its surrogate pairs."""
+    if fenced := _FENCED(content.strip()):  # As models write it.
+        content = fenced[1]
     try:
         return jsondata.parse_strictly(content)
     except InputError:

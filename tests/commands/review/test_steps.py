@@ -216,6 +216,7 @@ def test_nits_go_from_captured_to_settled(team):
     "content",
     [
         b"- {severity: P2, blocking: yes, line: 3, recommendation: 404}",
+        b"```yaml\nnits: null\nfindings: [{severity: P0, line: ~, recommendation: 404}]\n```\n",
         '{"findings":\t[{"severity":"p2","blocking":true,"line":3,"recommendation":"404"}]}'.encode(
             "utf-16"
         ),
