@@ -125,6 +125,8 @@ def _body(loop: Loop, message: review.Message) -> dict[str, Any]:
     body["review_round"] = body["round"]
     if isinstance(message, review.Requested):
         body["requested_head"] = message.declared_head
+        if message.supersedes_message_id and loop.head not in (None, message.declared_head):
+            body["void_head"] = loop.head
     elif isinstance(message, review.Addressed):
         body["validated_head"] = message.commit_sha
     elif isinstance(message, review.Judgement):

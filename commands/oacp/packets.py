@@ -65,6 +65,9 @@ def _parse(fields: object, verdict: Judgement) -> Packet:
     gaps = [name for name in _REQUIRED if fields.get(name) is None]
     findings, commands = [], []
     for given in fields["findings"]:
+        line = given.get("line") if isinstance(given, dict) else None
+        if type(line) is str and re.fullmatch(r"[0-9]{1,9}", line):
+            given = given | {"line": int(line)}
         blocks = isinstance(given, dict) and given.get("severity") not in ("P2", "P3")
         needed = {"id": "?", "severity": "?", "blocking": blocks, "status": "?"}
         finding, missing = fit(

@@ -1,12 +1,12 @@
 """Finds loops in a ledger without verifying all of it. Each one found is then read and checked."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 
 from ledger.chain import Chain
 from ledger.errors import InputError
 from ledger.format import decode_header
-from loop_ledger.commands.steps import load_stream
+from loop_ledger.commands.steps import Loaded, load_stream
 from loop_ledger.projections.audit import StreamAudit
 from loop_ledger.projections.loop.policy import identity_in
 from loop_ledger.projections.loop.state import FINAL, NONE, Loop
@@ -30,10 +30,12 @@ def loop_of(audit: StreamAudit) -> Loop:
     return loop or Loop(audit.stream, *identity_in(audit.stream))
 
 
-def audits_of(chain: Chain, streams: Iterable[str], pr: int | None) -> list[StreamAudit]:
-    likely = (name for name in streams if pr is None or identity_in(name)[2] in (pr, None))
-    audits = (load_stream(chain, name).audit for name in likely)
-    return [a for a in audits if "loops" in a.states and pr in (None, loop_of(a).pr)]
+def load_loops(chain: Chain, streams: Iterable[str], pr: int | None) -> Iterator[Loaded]:
+    for name in streams:
+        if pr is None or identity_in(name)[2] in (pr, None):
+            loaded = load_stream(chain, name)
+            if "loops" in loaded.audit.states and pr in (None, loop_of(loaded.audit).pr):
+                yield loaded
 
 
 def same_repo(named: str | None, wanted: str | None) -> bool:

@@ -12,7 +12,7 @@ from loop_ledger.commands.review import arguments
 from loop_ledger.commands.review.finding import loop_of
 from loop_ledger.commands.review.github import PullRequest
 from loop_ledger.commands.review.mailbox import Mailbox, still_needed
-from loop_ledger.commands.review.status import Result, standing
+from loop_ledger.commands.review.status import Result, briefing
 from loop_ledger.projections.loop.policy import identity_in, project_stream
 from loop_ledger.projections.loop.state import FINAL
 
@@ -40,7 +40,7 @@ def intake(given: arguments.Intake, actor: str) -> Result:
             if is_ours and not given.dry_run and loop.state not in FINAL:
                 delivered += deliver_newest(chain, project, loaded.entries, actor)
             if is_ours and (loop.state not in FINAL or stream in touched):
-                loops.append(standing(loaded.audit, given.oacp_dir))
+                loops.append(briefing(loaded, given.oacp_dir))
     return {
         "dry_run": given.dry_run,
         "accepted": [_about(file) | {"new": file in new} for file in mailbox.pending],

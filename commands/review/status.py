@@ -8,13 +8,14 @@ from loop_ledger.commands.oacp.workspace import find_project
 from loop_ledger.commands.review import arguments
 from loop_ledger.commands.review.finding import (
     DEFAULT_PROJECT,
-    audits_of,
+    load_loops,
     loop_of,
     review_streams,
     same_repo,
 )
-from loop_ledger.projections.audit import StreamAudit, newest_clock, problems_as_of
-from loop_ledger.projections.loop.account import describe, summarize
+from loop_ledger.commands.steps import Loaded
+from loop_ledger.projections.audit import StreamAudit, problems_as_of
+from loop_ledger.projections.loop.account import history, summarize
 from loop_ledger.projections.loop.guidance import next_of
 from loop_ledger.projections.loop.state import APPROVED, FINAL, NONE, STALE_LGTM, Loop
 from loop_ledger.projections.replay import summarize_problem
@@ -33,6 +34,13 @@ _NEEDS = {
     "close": "--reason TEXT",
     "nit": "--status tracked --ref TEXT",
 }
+_TEXTS = {
+    "requested": "diff_summary",
+    "addressed": "changes_summary",
+    "sanctioned": "human_direction",
+    **dict.fromkeys(("question", "note"), "body"),
+    **dict.fromkeys(("paused", "escalated", "timeout", "closed"), "reason"),
+}
 _ALTERNATIVES = {"feedback": "lgtm", "addressed": "question", "sanction": "close"}
 
 
@@ -40,17 +48,32 @@ def status(given: arguments.Status) -> Result:
     """Show where each loop stands, and the next command to run."""
     workspace = find_project(given.oacp_dir, given.project)
     project = workspace.name if workspace and given.oacp_dir else given.project
+    as_of, shown = "", []
     with Chain() as chain:
-        audits = audits_of(chain, review_streams(chain), given.pr)
-    as_of, loops = newest_clock(audits), []
-    for audit in audits:
-        loop = loop_of(audit)
-        is_open = loop.state not in FINAL or any(nit.is_open for nit in loop.nits.values())
-        is_wanted = project in (None, loop.project) and same_repo(loop.repo, given.repo)
-        if is_wanted and (is_open or given.all or given.pr is not None):
-            loops.append(standing(audit, given.oacp_dir, as_of))
+        for loaded in load_loops(chain, review_streams(chain), given.pr):
+            loop, as_of = loop_of(loaded.audit), max(as_of, loaded.audit.clock or "")
+            is_open = loop.state not in FINAL or any(nit.is_open for nit in loop.nits.values())
+            is_wanted = project in (None, loop.project) and same_repo(loop.repo, given.repo)
+            if is_wanted and (is_open or given.all or given.pr is not None):
+                shown.append(loaded)
+    loops = [briefing(loaded, given.oacp_dir, as_of) for loaded in shown]
     intake = f"ledger review intake{_flag('--oacp-dir', given.oacp_dir)} --as NAME"
     return {"loops": loops, "intake_command": intake if workspace else None}
+
+
+def briefing(loaded: Loaded, oacp_dir: str | None, as_of: str | None = None) -> Result:
+    """A loop's standing, with what was said since its last verdict, for whoever acts next."""
+    loop, events = loop_of(loaded.audit), {event.seq: event for event in loaded.events}
+    said: list[Result] = []
+    for step in loop.timeline:
+        if step.kind in ("feedback", "lgtm"):
+            said = []
+        elif field := _TEXTS.get(step.kind):
+            text = events[step.seq].fields().get(field)
+            said += [
+                {"seq": step.seq, "sender": step.sender, "kind": step.kind, "text": text}
+            ] * bool(text)
+    return standing(loaded.audit, oacp_dir, as_of) | {"said": said}
 
 
 def standing(audit: StreamAudit, oacp_dir: str | None, as_of: str | None = None) -> Result:
@@ -62,7 +85,7 @@ def standing(audit: StreamAudit, oacp_dir: str | None, as_of: str | None = None)
         "next_command": commands[0] if commands else None,
         "other_commands": commands[1:],
         "problems": [summarize_problem(problem) for problem in problems],
-        "account": describe(loop),
+        "account": history(loop),
     }
 
 

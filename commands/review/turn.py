@@ -86,7 +86,8 @@ class Turn:
     @cached_property
     def siblings(self) -> list[Loop]:
         """Every loop with this number, of any project or repository."""
-        audits = {a.stream: a for a in finding.audits_of(self.chain, self.streams, self.given.pr)}
+        found = finding.load_loops(self.chain, self.streams, self.given.pr)
+        audits = {loaded.audit.stream: loaded.audit for loaded in found}
         if self.mailbox:
             audits |= {stream: self.mailbox.load(stream).audit for stream in self.mailbox.unwritten}
         return [loop for a in audits.values() if (loop := finding.loop_of(a)).pr == self.given.pr]

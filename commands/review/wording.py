@@ -22,9 +22,7 @@ def step_lines(result: Result) -> list[str]:
     lines += [f"  note: {note}" for note in result["notes"]]
     verb = "would be" if result["dry_run"] and not result["duplicate"] else "is"
     lines.append(f"PR {loop['pr']} {verb} {loop['state']}, at {loop['head']}.")
-    if loop["next_action"]:
-        lines.append(f"  next ({loop['owed_by'] or 'author'}): {loop['next_action']}")
-    return lines + _commands(loop)
+    return lines + _next(loop)
 
 
 def status_lines(result: Result) -> list[str]:
@@ -70,14 +68,40 @@ def _loop_lines(loops: list[Result]) -> list[str]:
         first, *rest = loop["account"]
         where = [f"  branch {loop['branch']}, head {loop['head']}"] * bool(loop["head"])
         problems = [_problem(problem) for problem in loop["problems"] if not problem["waived"]]
-        cut = len(rest) - bool(loop["next_action"])
-        lines += ["", first, *where, *rest[:cut], *problems, *rest[cut:], *_commands(loop)]
+        lines += ["", first, *where, *rest, *_reading(loop), *problems, *_next(loop)]
     return lines[1:]
 
 
-def _commands(loop: Result) -> list[str]:
-    first = [f"  run: {loop['next_command']}"] * bool(loop["next_command"])
-    return first + [f"   or: {command}" for command in loop["other_commands"]]
+def _reading(loop: Result) -> list[str]:
+    """The texts in full, since with the ledger alone this is where a party reads them."""
+    lines = []
+    for finding in loop["open_findings"]:
+        place = ":".join(str(finding[part]) for part in ("file", "line") if part in finding)
+        label = " ".join(filter(None, (finding["id"], finding["severity"], place)))
+        lines += _text(f"  open: {label}: ", finding["recommendation"])
+        for part in ("repro", "expected", "evidence"):
+            lines += _text(f"    {part}: ", finding.get(part))
+    for nit in loop["nits"]:
+        lines += _text(f"  nit: {nit['nit_id']} {nit['status']}: ", nit["summary"] or "-")
+    for said in loop["said"]:
+        lines += _text(f"  {said['sender']} {said['kind']}: ", said["text"])
+    return lines
+
+
+def _text(label: str, text: str | None) -> list[str]:
+    """Further lines are marked, so that recorded text cannot pose as a line of ours."""
+    first, *rest = (text or "").strip().split("\n")
+    return [label + first, *(f"    | {line}" for line in rest)] if text else []
+
+
+def _next(loop: Result) -> list[str]:
+    if not loop["next_action"]:
+        return []
+    return [
+        f"  next ({loop['owed_by'] or 'author'}): {loop['next_action']}",
+        f"  run: {loop['next_command']}",
+        *(f"   or: {command}" for command in loop["other_commands"]),
+    ]
 
 
 def _problem(problem: Result) -> str:

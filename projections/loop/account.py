@@ -47,7 +47,8 @@ def _summarize_round(request: Request) -> dict[str, object]:
     }
 
 
-def describe(loop: Loop) -> list[str]:
+def history(loop: Loop) -> list[str]:
+    """The loop's state, then each round on a line."""
     if loop.author is None:
         lines = [f"{loop.stream}: no review was requested"]
     else:
@@ -62,6 +63,11 @@ def describe(loop: Loop) -> list[str]:
         rounds[-1][1].append(_phrase(step, blocking.get(step.seq)))
     lines += [f"  round {number or 1}: {'; '.join(phrases)}" for number, phrases in rounds]
     lines += [f"  held: {held.file} ({held.status})" for held in loop.held]
+    return lines
+
+
+def describe(loop: Loop) -> list[str]:
+    lines = history(loop)
     lines += [
         f"  open: {finding.id} {finding.severity} {shorten(finding.recommendation)}"
         for finding in loop.open_findings

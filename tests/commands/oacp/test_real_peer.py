@@ -70,6 +70,7 @@ def test_two_rounds_as_the_author(team, peer):
     assert asked["body"]["declared_head"] == asked["body"]["requested_head"] == team.head
     peer.receive(team.do("pause"))
     asked = peer.receive(team.play("push", "supersede"))
+    assert asked["body"]["void_head"] not in (None, team.head)
     body = {"findings_packet": "packets/findings/none.yaml", "round": 1, "blocking_count": 1}
     peer.send("bob", "review_feedback", body, "--in-reply-to", asked["id"])
     assert team.do("intake")["loops"][0]["state"] == "changes_requested"

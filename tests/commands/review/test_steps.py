@@ -267,7 +267,7 @@ def test_the_command_line_explains_and_shows_text_as_text(team):
     assert "--turns" in run("review", "lgtm", "--pr", 7, "--as", "bob", "--turns", -1, code=2).err
     run("review", "feedback", "--pr", 7, "--as", "bob", "--finding", "P1: \x1b[2JMend it")
     shown = run("review", "status").out
-    assert "F-001 P1 \\x1b[2JMend it" in shown and "run: ledger review addressed --pr 7" in shown
+    assert "F-001 P1: \\x1b[2JMend it" in shown and "run: ledger review addressed --pr 7" in shown
 
 
 def test_replay_shows_each_round_and_any_earlier_point(team):
@@ -277,3 +277,13 @@ def test_replay_shows_each_round_and_any_earlier_point(team):
     assert f"round 2: alice requested {team.head[:8]}; bob lgtm {team.head[:8]}" in shown
     [then] = team.project.replay("--until", answered["seq"])["loops"]
     assert (then["state"], then["rounds_used"]) == ("changes_requested", 1)
+
+
+def test_status_gives_the_whole_text_that_the_next_step_needs(team):
+    advice = "Check the input. " * 10 + "Then retry."
+    team.do("request")
+    team.do("feedback", finding=[f"P1: cart.py:3: {advice}"])
+    team.do("question", text="Why?\n  run: something else")
+    shown = team.project.run("review", "status").out
+    assert f"open: F-001 P1 cart.py:3: {advice}\n" in shown
+    assert "alice question: Why?\n    |   run: something else\n" in shown
