@@ -12,13 +12,15 @@ from ledger.proofs import prove_consistency, prove_inclusion
 from ledger.tree import Tree
 from ledger.trust import TRUST_STREAM
 from ledger.verify import Verified
+from loop_ledger.commands import console
 from loop_ledger.commands.outputs import in_blocks, write_output
 from loop_ledger.commands.verification import Checks, read_checkpoint, verify_intact
 
 
-def new_checkpoint(checks: Checks) -> str:
-    verified = verify_intact(checks=checks)
-    return _checkpoint(verified, Tree(verified.leaves), None).note
+def print_checkpoint(root: str | None, earlier_file: str | None) -> int:
+    verified = verify_intact(checks=Checks(root=root, checkpoint=earlier_file))
+    console.write(_checkpoint(verified, Tree(verified.leaves), None).note.encode())
+    return 0
 
 
 def inclusion_proof(seq: int, checkpoint_file: str | None) -> str:

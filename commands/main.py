@@ -4,6 +4,9 @@ import os
 import sys
 
 _HOOK_COMMANDS = ("install", "uninstall", "flush", "--help")
+_EMIT_FLAGS = "--stream --as --data --id --at --attach"
+_AUDIT_FLAGS = "--root --checkpoint --stream"
+_AUDIT_SWITCHES = "--json --every-signature"
 
 
 def main() -> None:
@@ -34,14 +37,26 @@ def _hook(words: list[str]) -> None:
 
 
 def _run(words: list[str]) -> int:
-    if words[:1] == ["emit"]:
-        from loop_ledger.commands.emit.arguments import parse_plainly
-
-        if arguments := parse_plainly(words[1:]):
-            from loop_ledger.commands.emit.routing import emit
-
-            return emit(arguments)
+    """A well-formed call of a busy command runs here. Typer gives help and usage errors."""
+    if sys.stdout is None and words[:1] != ["run"]:  # Closed by a caller who wants no output.
+        sys.stdout = open(os.devnull, "w")  # noqa: SIM115
     match words:
+        case ["emit", *rest] if call := _parse(rest, _EMIT_FLAGS, "--batch"):
+            return _emit(*call)
+        case ["verify", *rest] if call := _parse(rest, _AUDIT_FLAGS, _AUDIT_SWITCHES):
+            return _audit("verify", *call)
+        case ["replay", *rest] if call := _parse(
+            rest, _AUDIT_FLAGS + " --until", _AUDIT_SWITCHES + " --strict"
+        ):
+            return _audit("replay", *call)
+        case ["checkpoint"]:
+            from loop_ledger.commands.evidence import print_checkpoint
+
+            return print_checkpoint(None, None)
+        case ["skill", name] if not name.startswith("-"):
+            from loop_ledger.commands.gate.skill import answer_on_standard_streams
+
+            return answer_on_standard_streams(name)
         case ["sql" | "report", *_]:
             from loop_ledger.commands.reporting.shortcut import run_plainly
 
@@ -54,6 +69,52 @@ def _run(words: list[str]) -> int:
     from loop_ledger.commands.cli import run
 
     return run(words)
+
+
+def _parse(
+    words: list[str], flags: str, switches: str
+) -> tuple[str | None, list[tuple[str, str]]] | None:
+    """At most one argument, and each option with its value. None for anything else."""
+    argument, options, rest = None, [], iter(words)
+    for word in rest:
+        flag, equals, attached = word.partition("=")
+        if (
+            flag in flags.split()
+            and (value := attached if equals else next(rest, None)) is not None
+        ):
+            options.append((flag, value))
+        elif word in switches.split():
+            options.append((word, ""))
+        elif word.startswith("-") or argument is not None:
+            return None
+        else:
+            argument = word
+    return argument, options
+
+
+def _emit(event_type: str | None, options: list[tuple[str, str]]) -> int:
+    from loop_ledger.commands.emit.arguments import EmitArguments
+    from loop_ledger.commands.emit.routing import emit
+
+    given, named = EmitArguments(), dict(options)
+    given.type, given.batch = event_type, "--batch" in named
+    given.stream, given.actor, given.data = map(named.get, ("--stream", "--as", "--data"))
+    given.id, given.at = named.get("--id"), named.get("--at")
+    given.attach = tuple(value for flag, value in options if flag == "--attach")
+    return emit(given)
+
+
+def _audit(command: str, file: str | None, options: list[tuple[str, str]]) -> int:
+    from loop_ledger.commands import auditing
+    from loop_ledger.commands.verification import Checks
+
+    named = dict(options)
+    root, checkpoint, stream = map(named.get, ("--root", "--checkpoint", "--stream"))
+    checks = Checks(file, root, checkpoint, stream, "--every-signature" in named)
+    if command == "verify":
+        return auditing.verify(checks, as_json="--json" in named)
+    until, strict = named.get("--until"), "--strict" in named
+    return auditing.replay(checks, as_json="--json" in named, until=until, strict=strict)
 
 
 def _wrap(skill: str, stream: str | None, command: list[str]) -> int:

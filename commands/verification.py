@@ -29,7 +29,7 @@ from loop_ledger.projections.replay import Replay, replay
 _MAX_NOTE = 1 << 20
 
 
-class Checks(msgspec.Struct, kw_only=True):
+class Checks(msgspec.Struct):
     """What to verify, and against what. With no `file`, it is the local ledger."""
 
     file: str | None = None

@@ -40,6 +40,11 @@ def parse_time(value: str | datetime) -> str:
     )
 
 
+def seq_or_time(text: str) -> int | str:
+    """A point in a ledger, as a user names it."""
+    return int(text) if text.isascii() and text.isdigit() and len(text) < 19 else parse_time(text)
+
+
 def _tidy(text: str) -> str:
     text = re.sub(r"(UTC|GMT)$", "Z", text.strip().upper())
     return re.sub(r" (?=Z$|[+-][\d:]+$)", "", text)

@@ -51,10 +51,9 @@ def export(
 
 def checkpoint(root: options.Root = None, checkpoint: options.CheckpointFile = None) -> None:
     """Verify, then print a signed checkpoint. Kept elsewhere, it shows any later cut or rewrite."""
-    from loop_ledger.commands.evidence import new_checkpoint
-    from loop_ledger.commands.verification import Checks
+    from loop_ledger.commands.evidence import print_checkpoint
 
-    console.write(new_checkpoint(Checks(root=root, checkpoint=checkpoint)).encode())
+    print_checkpoint(root, checkpoint)
 
 
 def prove(

@@ -1,12 +1,9 @@
 """`ledger skill`."""
 
-import os
-import sys
 from typing import Annotated
 
 import typer
 
-from loop_ledger.commands import console
 from loop_ledger.commands.cli import options
 
 
@@ -26,13 +23,6 @@ def skill(
 
     Standard input is {"okrId": ..., "runId": "IMPL-...", "tier": ..., "round": ...}.
     """
-    from loop_ledger.commands.gate.skill import MAX_REQUEST, call_gate
+    from loop_ledger.commands.gate.skill import answer_on_standard_streams
 
-    is_piped = sys.stdin is not None and not sys.stdin.isatty()
-    answer = call_gate(
-        name, sys.stdin.buffer.read(MAX_REQUEST + 1) if is_piped else b"", os.environ
-    )
-    if answer.warning:
-        print(answer.warning, file=sys.stderr)
-    console.write(answer.line)
-    return 0 if answer.output["ok"] else 1
+    return answer_on_standard_streams(name)

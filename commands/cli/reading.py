@@ -5,9 +5,9 @@ from typing import Annotated
 import typer
 
 from ledger.chain import Chain
+from ledger.times import seq_or_time
 from loop_ledger.commands import console
 from loop_ledger.commands.cli import options
-from loop_ledger.commands.cli.audit import seq_or_time
 
 
 def register(app: typer.Typer) -> None:

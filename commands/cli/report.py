@@ -6,8 +6,8 @@ from typing import Annotated
 import typer
 
 from ledger.errors import InputError
+from ledger.times import seq_or_time
 from loop_ledger.commands.cli import options, sql
-from loop_ledger.commands.cli.audit import seq_or_time
 from loop_ledger.queries.limits import DEFAULT_MEMORY, DEFAULT_SECONDS, Limits
 
 

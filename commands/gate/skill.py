@@ -1,6 +1,7 @@
 """`ledger skill`: answers as research-runner's self-review skills do, and records the call."""
 
 import os
+import sys
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -16,7 +17,7 @@ from ledger.format import MAX_DATA_SIZE
 from ledger.location import find_folder
 from ledger.text import printable, shorten, storable
 from ledger.vocabulary.common import SkillCall
-from loop_ledger.commands.console import explain
+from loop_ledger.commands.console import explain, write
 from loop_ledger.commands.gate import javascript
 from loop_ledger.projections.gate.policy import (
     PERSONA_OF_SKILL,
@@ -42,6 +43,16 @@ class GateAnswer(msgspec.Struct):
     @property
     def line(self) -> bytes:
         return javascript.stringify(self.output).encode() + b"\n"
+
+
+def answer_on_standard_streams(skill: str) -> int:
+    is_piped = sys.stdin is not None and not sys.stdin.isatty()
+    request = sys.stdin.buffer.read(MAX_REQUEST + 1) if is_piped else b""
+    answer = call_gate(skill, request, os.environ)
+    if answer.warning and sys.stderr is not None:
+        print(answer.warning, file=sys.stderr, flush=True)
+    write(answer.line)
+    return 0 if answer.output["ok"] else 1
 
 
 def call_gate(skill: str, request: bytes, environment: Mapping[str, str]) -> GateAnswer:

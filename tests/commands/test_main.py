@@ -1,0 +1,49 @@
+"""The calls that skip Typer must do just what Typer would have made of them."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+
+from tests.support import LEDGER
+
+THROUGH_TYPER = (
+    "import sys; from loop_ledger.commands import cli, console; "
+    "sys.exit(console.exit_code_of(lambda: cli.run(sys.argv[1:])))"
+)
+REVIEW = {"persona": "impl-architect", "round": 1, "score": 0.9, "severity": "MINOR"}
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "verify",
+        "verify export --json --every-signature --checkpoint=checkpoint --stream s --root "
+        + "A" * 43,
+        "replay --until 6 --strict --stream=gate/IMPL-1 --checkpoint checkpoint",
+        "replay export --json --strict",
+        "checkpoint",
+        "skill self-review-impl-security",
+        "emit x --stream=s --as bob --id 1 --at 2026-01-15T09:30Z --attach export --data {}",
+        "emit --batch --as bob",
+    ],
+)
+def test_a_shortcut_answers_as_the_full_command_line_does(project, call):
+    project.emit("gate.review", "gate/IMPL-1", "alice", REVIEW)
+    (project.path / "checkpoint").write_bytes(project.run("checkpoint").stdout)
+    project.run("export", "-o", "export")
+    quick, full = (
+        subprocess.run(
+            [sys.executable, *start, *call.split()], input="", capture_output=True, text=True
+        )
+        for start in (["-X", "importtime", LEDGER], ["-c", THROUGH_TYPER])
+    )
+    assert " typer" not in quick.stderr
+    again = quick.stdout.replace('"duplicate":false', '"duplicate":true')
+    assert (quick.returncode, again) == (full.returncode, full.stdout)
+
+
+def test_closed_standard_streams_are_no_fault(project):
+    project.run("emit", "x", "--stream", "s", "--as", "bob", preexec_fn=lambda: os.closerange(0, 2))
+    assert len(project.log()) == 7
