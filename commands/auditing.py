@@ -4,7 +4,6 @@ from ledger.errors import BrokenChainError, InputError
 from ledger.times import seq_or_time
 from loop_ledger.commands import account, console, verification
 from loop_ledger.commands.verification import Checks
-from loop_ledger.projections.replay import summarize
 
 
 def verify(checks: Checks, *, as_json: bool) -> int:
@@ -27,6 +26,9 @@ def verify(checks: Checks, *, as_json: bool) -> int:
 
 
 def replay(checks: Checks, *, as_json: bool, until: str | None, strict: bool) -> int:
+    from loop_ledger.commands.replay_account import replay_lines
+    from loop_ledger.projections.replay import summarize
+
     stream, limit = checks.stream, None if until is None else seq_or_time(until)
     integrity, result = verification.verify_and_replay(checks, stream=stream, until=limit)
     passes = result.passes(strict=strict)
@@ -34,5 +36,5 @@ def replay(checks: Checks, *, as_json: bool, until: str | None, strict: bool) ->
         console.say_json({"ok": passes, "integrity": integrity.summary(), **summarize(result)})
     else:
         scope = [f"the stream {stream}"] * bool(stream) + [f"until {limit}"] * bool(until)
-        console.say(*account.replay_lines(integrity, result, strict=strict, scope=", ".join(scope)))
+        console.say(*replay_lines(integrity, result, strict=strict, scope=", ".join(scope)))
     return integrity.exit_code or (0 if passes else 1)

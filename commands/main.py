@@ -1,5 +1,6 @@
 """The `ledger` command. Agents' calls skip Typer, which takes longer to load than they to run."""
 
+import gc
 import os
 import sys
 
@@ -10,6 +11,7 @@ _AUDIT_SWITCHES = "--json --every-signature"
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # At the default of 700, collecting takes a tenth of a short call.
     words = sys.argv[1:]
     if words[:1] == ["hook"] and not any(word in _HOOK_COMMANDS for word in words[1:2]):
         _hook(words[1:])

@@ -6,7 +6,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 import msgspec
 
@@ -23,8 +23,9 @@ from ledger.trust import Trust
 from ledger.verify import Collect, Verified, verify_chain
 from loop_ledger.commands.hooks import places
 from loop_ledger.commands.progress import progress
-from loop_ledger.projections.audit import History
-from loop_ledger.projections.replay import Replay, replay
+
+if TYPE_CHECKING:
+    from loop_ledger.projections.replay import Replay
 
 _MAX_NOTE = 1 << 20
 
@@ -144,7 +145,11 @@ def verify_intact(collect: Collect | None = None, checks: Checks | None = None) 
 
 def verify_and_replay(
     checks: Checks, *, stream: str | None = None, until: int | str | None = None
-) -> tuple[Integrity, Replay]:
+) -> tuple[Integrity, "Replay"]:
+    # Only here: a plain verification should not wait for every workflow to load.
+    from loop_ledger.projections.audit import History
+    from loop_ledger.projections.replay import replay
+
     history = History()
     with _collector_paused():
         integrity = verify(msgspec.structs.replace(checks, stream=stream), history.take)

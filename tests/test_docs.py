@@ -98,7 +98,8 @@ def test_the_examples_run(page):
     assert done.returncode == 0, done.stdout[-2000:] + done.stderr
 
 
-def test_the_demo_runs_and_leaves_nothing_behind():
+def test_the_demo_runs_on_each_store_and_leaves_nothing_behind(database, monkeypatch):
+    monkeypatch.setenv("DEMO_DB", database or "")
     done = subprocess.run(
         ["bash", ROOT / "demo/run.sh"], env=with_ledger_on_path(), capture_output=True, text=True
     )
