@@ -26,8 +26,13 @@ def build_app(first_word: str = "") -> typer.Typer:
         if commands or groups:
             app.registered_commands, app.registered_groups = commands, groups
             break
-    app.registered_commands.sort(key=lambda c: options.PANELS.index(str(c.rich_help_panel)))
+    app.registered_commands.sort(key=_place_in_help)
     return app
+
+
+def _place_in_help(command: typer.models.CommandInfo) -> tuple[int, bool]:
+    comes_later = _name_of(command) not in ("init", "emit")
+    return options.PANELS.index(str(command.rich_help_panel)), comes_later
 
 
 def _name_of(command: typer.models.CommandInfo) -> str:
