@@ -10,7 +10,7 @@ import msgspec
 
 from ledger.format import MAX_DATA_SIZE
 from ledger.text import shorten, storable
-from loop_ledger.commands.hooks.masking import MASK, mask, names_a_secret
+from loop_ledger.commands.hooks.masking import MASK, is_in_key_after, mask, names_a_secret
 from loop_ledger.commands.hooks.settings import Settings
 
 # The fields that hold what people and tools wrote. The others only name things.
@@ -102,7 +102,8 @@ class _Cleaner:
         return _masked_start(text, limit if len(text) > limit else 16 * limit, self._settings)
 
     def _object(self, fields: dict[str, object], path: str, depth: int) -> dict[str, object]:
-        named = fields.get("name", fields.get("key"))  # As in {"name": "API_KEY", "value": ...}.
+        # As in {"name": "API_KEY", "value": ...}.
+        named = next((fields[key] for key in ("name", "key", "Name", "Key") if key in fields), None)
         cleaned: dict[str, object] = {}
         for key, value in fields.items():
             if self._is_full():
@@ -111,13 +112,14 @@ class _Cleaner:
             while name in cleaned:  # Two keys that were masked alike.
                 name += "'"
             self._room -= len(name)
-            is_secret = self._hides(key, value) or (key == "value" and self._hides(named, value))
+            is_secret = self._hides(named if key in ("value", "Value") else key, value)
             cleaned[name] = MASK if is_secret else self.clean(value, f"{path}.{name}", depth)
         return cleaned
 
     def _array(self, items: list[object], path: str, depth: int) -> list[object]:
         cleaned: list[object] = []
         before: object = None
+        is_in_key = False
         for number, item in enumerate(items):
             if self._is_full():
                 break
@@ -125,6 +127,9 @@ class _Cleaner:
             is_named = len(items) == 2 or (isinstance(before, str) and before.startswith("-"))
             is_login = before in ("-u", "--user") and isinstance(item, str) and ":" in item
             is_secret = (is_named and self._hides(before, item)) or (is_login and self._masks)
+            if isinstance(item, str) and self._masks:
+                is_secret, is_in_key = is_secret or is_in_key, is_in_key_after(item, is_in_key)
+            self._room -= 8 * is_secret
             cleaned.append(MASK if is_secret else self.clean(item, f"{path}.{number}", depth))
             before = item
         return cleaned

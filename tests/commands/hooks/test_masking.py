@@ -39,6 +39,38 @@ SECRETS = [
     f'{{"client_secret": "a \\" {BODY}"}}',
     f"login --password {BODY}",
     f"\x1b[31msk-{BODY}\x1b[0m",
+    f"  27\t{BODY}\n  28\t-----END {KEY}",
+    f"postgresql://app:a/{BODY}@db.example/app",
+    f"https:\\/\\/app:{BODY}@db.example",
+    f"app:{BODY}@tcp(db.example:3306)/app",
+    f"https://api.example/v1?key={BODY}",
+    f"headers['Authorization'] = 'Basic {BODY}'",
+    f'setHeader("Authorization", "Basic {BODY}")',
+    f'{{"Authorization": ["Basic {BODY}"]}}',
+    f'Authorization: f"Basic {BODY}"',
+    f'os.environ["API_KEY"] = "{BODY}"',
+    f'password: str = "{BODY}"',
+    f'password = """{BODY}"""',
+    f"token => `a {BODY}`",
+    f'api_key               = "{BODY}"',
+    f"PASSWORD=a&{BODY}",
+    f"export STRIPE_KEY={BODY}",
+    f"GITHUB_TOKEN_PROD={BODY}",
+    f"Server=db;Pwd={BODY};",
+    f"ENV API_KEY {BODY}",
+    f"aws configure set aws_secret_access_key {BODY}",
+    f"mysql -u root -p{BODY} app",
+    f"sshpass -p {BODY} ssh host",
+    f"docker login -u app -p {BODY}",
+    f"machine git.example login app password {BODY}",
+    f"<password>{BODY}</password>",
+    f'{{"auth": "{BODY}"}}',
+    f"client-key-data: {BODY}",
+    f"password: |\n  {BODY}",
+    f"- name: API_KEY\n  value: {BODY}",
+    f'{{"name": "API_KEY", "value": "{BODY}"}}',
+    f'\x1b[34m"password"\x1b[0m: \x1b[32m"{BODY}"',
+    json.dumps(json.dumps({"password": BODY})),
 ]
 
 
@@ -61,6 +93,8 @@ def test_a_secret_is_masked_at_any_depth(secret):
         {"headers": {"Authorization": BODY}},
         {"apiKey": [BODY]},
         {"env": [{"name": "DB_PASSWORD", "value": BODY}]},
+        {"Name": "DB_PASSWORD", "Value": BODY},
+        {"secrets": {"db": BODY}},
         [["X-Auth-Token", BODY]],
         ["deploy", "--token", BODY],
         ["curl", "-u", f"admin:{BODY}"],
@@ -78,6 +112,9 @@ def test_a_value_is_masked_for_its_name(value):
         "max_tokens=4096, tokens: 12; if token == other: the bearer of bad news",
         "-----BEGIN PUBLIC KEY-----\nabc\n-----END PUBLIC KEY-----",
         "ssh://git@git.example/repo and the password prompt",
+        "PWD=/home/ann SORT_KEY=created_at TOKEN_FILE=/run/secrets/token-1 PASS: 12 tests",
+        "mkdir -p build && mysql -u root -p app && docker run -p 80:80 web",
+        "http://localhost:5173/@vite/client and http://localhost:$PORT/@fs",
     ],
 )
 def test_ordinary_text_is_left_alone(text):
@@ -89,6 +126,12 @@ def test_only_the_secret_goes():
     assert mask(text) == 'DB_PASSWORD="[masked]" psql postgres://app:[masked]@db/app'
     counts = {"input": {"max_tokens": 5, "has_token": True, "author": "ann"}}
     assert clean(counts, Settings()) == counts
+
+
+def test_a_key_that_comes_as_a_list_of_lines_is_masked():
+    lines = [" before", f"+-----BEGIN {KEY}", f"+{BODY}", f"+{BODY}", f"+-----END {KEY}", " after"]
+    masked = [" before", "+[masked]", *["[masked]"] * 3, " after"]
+    assert clean({"output": {"lines": lines}}, Settings()) == {"output": {"lines": masked}}
 
 
 def test_a_cut_never_leaves_half_a_secret():
