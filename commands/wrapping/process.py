@@ -1,10 +1,12 @@
 """Runs a command as if nothing stood between it and its caller."""
 
+import errno
 import os
 import resource
+import shutil
 import signal
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 import msgspec
@@ -24,6 +26,7 @@ class Outcome(msgspec.Struct):
     duration_ms: float
     digests: dict[str, dict[str, object]] = {}
     failure: str | None = None  # Why the command did not start.
+    lost_output: str | None = None  # Why what it wrote could not be passed on.
 
 
 def run(command: Sequence[str]) -> Outcome:
@@ -39,22 +42,19 @@ def run(command: Sequence[str]) -> Outcome:
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, _AWAITED)
     started = time.monotonic()
     try:
-        child = os.posix_spawnp(
-            command[0],
-            list(command),
-            os.environ,
-            file_actions=[(os.POSIX_SPAWN_DUP2, end, n) for n, end in ends.items()],
-            setsigmask=mask,
-            setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),  # Python ignores these two.
-        )
-    except (OSError, ValueError) as error:
-        code = 127 if isinstance(error, FileNotFoundError | ValueError) else 126  # As a shell does.
-        return Outcome(code, 0, failure=getattr(error, "strerror", None) or str(error))
+        child = _spawn(command, ends, mask)
+    except OSError as error:
+        code = 127 if isinstance(error, FileNotFoundError) else 126  # As a shell does.
+        return Outcome(code, 0, failure=error.strerror)
     for tap in taps.values():
         tap.start()
     code = _wait(child)
     duration_ms = round((time.monotonic() - started) * 1000, 1)
-    return Outcome(code, duration_ms, {_STREAMS[n]: tap.finish() for n, tap in taps.items()})
+    digests = {_STREAMS[n]: tap.finish() for n, tap in taps.items()}
+    lost = next((tap.failure for tap in taps.values() if tap.failure), None)
+    if lost and code in (0, -signal.SIGPIPE):
+        code = 1  # Unwrapped, the command would have met the error itself.
+    return Outcome(code, duration_ms, digests, lost_output=lost)
 
 
 def end_as(code: int) -> int:
@@ -67,6 +67,41 @@ def end_as(code: int) -> int:
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [-code])
     os.kill(os.getpid(), -code)
     return 128 - code
+
+
+def _spawn(command: Sequence[str], ends: dict[int, int], mask: Iterable[int]) -> int:
+    if not command[0]:
+        raise FileNotFoundError(errno.ENOENT, "its name is empty")
+    try:
+        return os.posix_spawnp(
+            command[0],
+            list(command),
+            _given_environment(),
+            file_actions=[(os.POSIX_SPAWN_DUP2, end, n) for n, end in ends.items()],
+            setsigmask=mask,
+            setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),  # Python ignores these two.
+        )
+    except OSError as error:
+        if error.errno != errno.ENOEXEC or not _is_text(script := shutil.which(command[0])):
+            raise
+    return _spawn(["/bin/sh", "--", str(script), *command[1:]], ends, mask)  # It has no `#!`.
+
+
+def _is_text(path: str | None) -> bool:
+    if path is None:
+        return False
+    with open(path, "rb") as file:
+        return b"\0" not in file.readline(256)
+
+
+def _given_environment() -> dict[bytes, bytes]:
+    """In the C locale Python sets LC_CTYPE for itself, which would change how `wc` counts."""
+    environment = dict(os.environb)
+    with suppress(OSError), open("/proc/self/environ", "rb") as file:
+        given = dict(entry.partition(b"=")[::2] for entry in file.read().split(b"\0"))
+        environment.pop(b"LC_CTYPE", None)
+        environment |= {name: value for name, value in given.items() if name == b"LC_CTYPE"}
+    return environment
 
 
 def _tap(number: int, closed: list[int]) -> Tap | None:

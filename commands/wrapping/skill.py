@@ -21,7 +21,9 @@ def run_skill(skill: str, stream: str | None, command: Sequence[str]) -> int:
     stream = f"skill/{skill}" if stream is None else stream
     make_draft(SkillCall.TYPE, stream=stream, actor="runtime", data={"skill": skill})
     observations.check_not_the_gate(skill)
-    folder, token = find_folder(), new_token()
+    folder, token = None, new_token()
+    with suppress(OSError):  # The working directory is gone.
+        folder = find_folder()
     outcome = process.run(command)
     facts = {"skill": skill, "ok": outcome.code == 0, "duration_ms": outcome.duration_ms}
     facts |= {"command": list(command), **_ending(outcome), **outcome.digests}
@@ -35,7 +37,9 @@ def run_skill(skill: str, stream: str | None, command: Sequence[str]) -> int:
         trouble = f"this call could be neither recorded nor kept ({error}). Run `ledger doctor`."
     with suppress(OSError):
         if outcome.failure:
-            console.warn(f"cannot run {command[0]} ({outcome.failure}). Check the command.")
+            console.warn(f"cannot run {command[0]!r} ({outcome.failure}). Check the command.")
+        if outcome.lost_output:
+            console.warn(f"output was lost ({outcome.lost_output}). Check where it goes.")
         if trouble:
             console.warn(trouble)
     return process.end_as(outcome.code)
@@ -44,5 +48,6 @@ def run_skill(skill: str, stream: str | None, command: Sequence[str]) -> int:
 def _ending(outcome: process.Outcome) -> dict[str, object]:
     if outcome.code < 0:
         return {"signal": -outcome.code, "reason": signal.strsignal(-outcome.code)}
-    reason = outcome.failure or (f"exit code {outcome.code}" if outcome.code else None)
+    reason = outcome.failure or outcome.lost_output
+    reason = reason or (f"exit code {outcome.code}" if outcome.code else None)
     return {"exit_code": outcome.code, "reason": reason}

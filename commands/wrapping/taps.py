@@ -24,6 +24,7 @@ class Tap:
     """Stands between one of our standard streams and the command's."""
 
     child_end: int | None = None  # What the command gets in place of ours.
+    failure: str | None = None  # Why output that the command takes for written was lost.
 
     def __init__(self) -> None:
         self._hash, self._size = sha256(), 0
@@ -48,12 +49,19 @@ class Tap:
         self._hash.update(block)
         self._size += len(block)
 
-    def _wait_for(self, descriptor: int, event: int) -> int:
-        """What happened to `descriptor`, or 0 once the command has exited."""
+    def _wait_for(self, descriptor: int, event: int, outlet: int | None = None) -> int:
+        """What happened to `descriptor`, or 0 once the command has exited.
+
+        BrokenPipeError if the reader of `outlet` goes first: `tail -f` watches for that.
+        """
         poll = select.poll()
+        if outlet is not None:
+            poll.register(outlet, 0)
         poll.register(descriptor, event)
         poll.register(self._ended, select.POLLIN)
         happened = dict(poll.poll())
+        if happened.keys() == {outlet}:
+            raise BrokenPipeError
         return 0 if self._ended in happened else happened[descriptor]
 
 
@@ -64,12 +72,17 @@ class OutputTap(Tap):
         self._source, self.child_end = os.pipe()
 
     def _pump(self) -> None:
-        with suppress(OSError):  # If our reader has gone, the command gets its own broken pipe.
-            while self._wait_for(self._source, select.POLLIN):
+        try:
+            outlet = self._target if stat.S_ISFIFO(os.fstat(self._target).st_mode) else None
+            while self._wait_for(self._source, select.POLLIN, outlet):
                 if not self._pass_on(_BLOCK):
                     break
             else:
                 self._hand_over()
+        except ConnectionError:
+            pass  # Our reader has gone, and the command gets its own broken pipe.
+        except OSError as error:
+            self.failure = error.strerror
         os.close(self._source)
 
     def _pass_on(self, limit: int) -> int:

@@ -83,6 +83,36 @@ def test_a_closed_reader_stops_the_command(project):
     assert recorded(project)[0].data["signal"] == signal.SIGPIPE
 
 
+@on_linux
+def test_a_command_that_writes_nothing_more_sees_its_reader_go(project):
+    watch = "import select; p = select.poll(); p.register(1, 0); exit(7 if p.poll(20000) else 0)"
+    script = f"{WRAP} {sys.executable} -c '{watch}' | true; echo ${{PIPESTATUS[0]}}"
+    assert shell(script) == b"7\n"
+
+
+@on_linux
+@pytest.mark.parametrize("command", ["echo hi", "yes"])
+def test_output_that_cannot_be_written_is_a_failure(project, command):
+    said = shell(f"{WRAP} {command} 2>&1 >/dev/full; echo $?")
+    assert b"output was lost (No space left" in said and said.endswith(b"\n1\n")
+    assert recorded(project)[0].data["ok"] is False
+
+
+@on_linux
+def test_the_locale_is_the_callers(project):
+    show = f"{WRAP} sh -c 'echo ${{LC_CTYPE-unset}}'"
+    assert shell(f"unset LANG LC_ALL LC_CTYPE; {show}; LC_CTYPE=C {show}") == b"unset\nC\n"
+
+
+def test_a_script_without_a_first_line_runs_and_a_foreign_binary_does_not(project):
+    make = "echo 'echo $1' >script; printf 'a\\0b' >binary; chmod +x script binary"
+    assert shell(f"{make}; {WRAP} ./script hi; {WRAP} ./binary; echo $?") == b"hi\n126\n"
+
+
+def test_it_runs_in_a_folder_that_was_removed(project):
+    assert shell(f"mkdir gone; cd gone; rmdir ../gone; {WRAP} echo hi; echo $?") == b"hi\n0\n"
+
+
 def test_it_returns_with_the_command_and_what_that_left_running_still_writes(project):
     script = f"mkfifo go; {WRAP} sh -c '(read x <go; echo late) & echo early'; echo back; echo >go"
     assert shell(script) == b"early\nback\nlate\n"
