@@ -92,4 +92,8 @@ def _call(name: str, given: dict[str, Any], actor: str) -> Result:
     except msgspec.ValidationError as error:
         fields = ", ".join(tool.arguments.__struct_encode_fields__)
         raise InputError(f"bad arguments: {error}. {name} takes {fields}.") from None
+    for field, value in given.items():  # No command line can hold one, so no command expects it.
+        texts = value if isinstance(value, list) else [value]
+        if any(isinstance(text, str) and "\0" in text for text in texts):
+            raise InputError(f"bad arguments: {field} holds a zero byte. Remove it.")
     return tool.run(arguments, actor)

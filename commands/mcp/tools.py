@@ -9,9 +9,9 @@ from msgspec import Meta
 
 from ledger import jsondata
 from ledger.chain import Chain
-from ledger.times import parse_time
 from loop_ledger.commands import verification
 from loop_ledger.commands.act import phase
+from loop_ledger.commands.cli.audit import seq_or_time
 from loop_ledger.commands.emit import routing
 from loop_ledger.commands.emit.arguments import EmitArguments
 from loop_ledger.commands.gate.skill import call_gate
@@ -95,7 +95,7 @@ def _gate(given: Gate, _: str) -> Result:
 
 
 def _replay(given: Replay, _: str) -> Result:
-    until = parse_time(given.until) if isinstance(given.until, str) else given.until
+    until = None if given.until is None else seq_or_time(str(given.until))
     checks = verification.Checks()
     integrity, result = verification.verify_and_replay(checks, stream=given.stream, until=until)
     passes = result.passes(strict=given.strict)

@@ -92,6 +92,9 @@ def test_it_records_as_its_name_and_answers_as_the_commands_do(project, monkeypa
             )
             assert await refusal(client, "emit", **NOTE, actor="owner") == "bad-input"
             assert await refusal(client, "emit", type="key.granted", stream="ledger") == "bad-input"
+            assert await refusal(client, "emit", **NOTE, attach=["a\0"]) == "bad-input"
+            assert await refusal(client, "review_lgtm", pr=7, findings="a\0") == "bad-input"
+            assert await refusal(client, "replay", until=-1) == "bad-input"
             assert await refusal(client, "redact") == "bad-input"
             assert (await call(client, "gate", **gate, run_id="IMPL-1"))["shouldProceed"] is True
             rows = await call(client, "sql", query=query, parameters={"s": "s"}, max_rows=1)
@@ -100,6 +103,7 @@ def test_it_records_as_its_name_and_answers_as_the_commands_do(project, monkeypa
             assert await refusal(client, "sql", query="DELETE FROM events") == "not-a-query"
             assert await refusal(client, "sql", query="FROM read_text('log.txt')") == "bad-sql"
             assert (await call(client, "replay", until=first["seq"]))["gates"] == []
+            assert (await call(client, "replay", until=str(first["seq"])))["gates"] == []
             return await call(client, "replay")
 
     assert anyio.run(scenario) == project.replay()
