@@ -107,7 +107,10 @@ def _keys(folder: str) -> Iterator[Said]:
             yield "ok", f"{keyring.folder} holds {', '.join(grant.name for grant in held)}."
         if not any(grant.role == "runtime" for grant in held):
             fault = f"{keyring.folder} has no runtime key, which hooks and the gate sign with"
-            yield "fault", f"{fault}. Point LEDGER_KEYS at one, or run `ledger key new runtime`."
+            mend = "run `ledger key new runtime` and have an owner grant the key that it prints"
+            if any(grant.role == "owner" for grant in held):
+                mend = "run `ledger key add runtime --role runtime`"
+            yield "fault", f"{fault}. Point LEDGER_KEYS at one, or {mend}."
         for grant in held:
             is_plain = not faults and not keyring.is_locked(grant)
             if grant.role in ("owner", "human") and is_plain:
@@ -170,20 +173,22 @@ def _hooks_of(host: Host, root: str) -> Iterator[Said]:
     commands = set()
     for path, flag in {host.settings_path(root): "", host.settings_path(None): " --user"}.items():
         try:
-            ours, settings = installing.inspect(host, path)
+            ours = installing.inspect(host, path)[0]
         except LedgerError as error:
             yield "fault", error.message.replace("; nothing was changed", "")
             continue
         if not ours:
             continue
         commands.add(ours[0].command)
-        again = f"Run `ledger hook install {host.name}{flag}`."
-        if missing := [event for event in host.events if event not in {o.event for o in ours}]:
-            yield "fault", f"{path} has no hook for {', '.join(missing)}. {again}"
-        elif absent := next(filter(None, (_absent_in(found.command) for found in ours)), None):
-            yield "fault", f"the hooks in {path} need {absent}, which is not there. {again}"
-        elif switch := _switched_off(settings):
-            yield "fault", f"{path} turns all hooks off. Remove `{switch}` from it."
+        program, _, flags = ours[0].command.partition(f" hook {host.name}")
+        again = f"ledger hook install {host.name}{flag}" + " --serve" * ("--serve" in flags)
+        if absent := next(filter(None, (_absent_in(found.command) for found in ours)), None):
+            yield "fault", f"the hooks in {path} need {absent}, which is not there. Run `{again}`."
+        elif missing := [event for event in host.events if event not in {o.event for o in ours}]:
+            again += f" --program {shlex.quote(program)}"
+            yield "fault", f"{path} has no hook for {', '.join(missing)}. Run `{again}`."
+        elif fault := _switched_off(host, root):
+            yield "fault", fault
         else:
             yield "ok", f"{host.title} has {len(ours)} hooks in {path}."
     if len(commands) > 1:
@@ -209,12 +214,23 @@ def _absent_in(command: str) -> str | None:
     return None
 
 
-def _switched_off(settings: dict[str, object]) -> str | None:
-    if settings.get("disableAllHooks") is True:
-        return "disableAllHooks"
-    gemini = settings.get("hooksConfig")
-    is_off = isinstance(gemini, dict) and gemini.get("enabled") is False
-    return "hooksConfig.enabled" if is_off else None
+def _switched_off(host: Host, root: str) -> str | None:
+    """The switch may be in another file than the hooks. The nearest file that sets it decides."""
+    local = [os.path.join(root, host.local_file)] if host.local_file else []
+    for path in (*local, host.settings_path(root), host.settings_path(None)):
+        try:
+            settings = installing.inspect(host, path)[1]
+        except LedgerError:
+            continue
+        gemini = settings.get("hooksConfig")
+        if isinstance(gemini, dict) and "enabled" in gemini:
+            switch, is_off = "hooksConfig.enabled", gemini["enabled"] is False
+        elif "disableAllHooks" in settings:
+            switch, is_off = "disableAllHooks", settings["disableAllHooks"] is True
+        else:
+            continue
+        return f"{path} turns all hooks off. Remove `{switch}` from it." if is_off else None
+    return None
 
 
 def _server(folder: str) -> Iterator[Said]:
@@ -238,7 +254,7 @@ def _unrecorded(folder: str) -> Iterator[Said]:
     if waiting:
         mend = "Mend any fault above, then run `ledger hook flush`."
         yield "fault", f"{counted(waiting, 'hook event')} could not be recorded yet. {mend}"
-    else:
+    elif folder:
         yield "ok", "no hook event is waiting for this ledger."
     for place, count in unrecorded.waiting_elsewhere(folder).items():
         events = f"{counted(count, 'event')} from {place}"

@@ -19,6 +19,7 @@ class Host(msgspec.Struct, frozen=True, kw_only=True):
     home: str  # Its folder in the user's home,
     home_variable: str | None  # unless this variable names another.
     user_file: str
+    local_file: str | None = None  # A project's uncommitted settings, which override the others.
     events: tuple[str, ...]
     is_flat: bool = False  # Handlers stand directly under an event, not in groups.
     denies_on_failure: bool = False  # Even "command not found" would stop a tool call.
@@ -51,6 +52,7 @@ HOSTS = (
         home=".claude",
         home_variable="CLAUDE_CONFIG_DIR",
         user_file="settings.json",
+        local_file=".claude/settings.local.json",
         events=(
             *_COMMON,
             "PostToolUseFailure",

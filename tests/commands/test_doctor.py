@@ -90,6 +90,11 @@ FAULTS = {
         "hooks",
         "disableAllHooks",
     ),
+    "off in another file": (
+        lambda p: install(p).with_suffix(".local.json").write_text('{"disableAllHooks": true}'),
+        "hooks",
+        "settings.local.json turns all hooks off",
+    ),
     "twice": (
         lambda p: (install(p), install(None, "ledger hook claude-code --serve")),
         "hooks",
@@ -109,6 +114,7 @@ def test_each_fault_is_named(project, fault):
 MENDABLE = {
     "open store": lambda p: (p.folder / "ledger.db").chmod(0o666),
     "open keys": lambda _: key_file("bob").parent.chmod(0o755),
+    "no runtime key": lambda _: key_file("runtime").unlink(),
     "not ignored": lambda p: (p.folder / ".gitignore").unlink(),
     "a hook is gone": lambda p: rewrite(install(p), lambda s: s["hooks"].pop("Stop")),
     "unrecorded": lambda p: p.run("hook", "codex", stdin="{}", env={"LEDGER_KEYS": p.path / "k"}),
@@ -120,6 +126,21 @@ def test_the_command_that_it_suggests_mends_the_fault(project, fault):
     MENDABLE[fault](project)
     [(_, message)] = found()
     subprocess.run(re.search("`(.*)`", message)[1], shell=True, check=True, capture_output=True)
+    assert found() == []
+
+
+def test_mending_hooks_keeps_how_they_were_installed(project):
+    path = install(project, "ledger hook claude-code --serve")
+    before = json.loads(path.read_text())
+    rewrite(path, lambda s: s["hooks"].pop("Stop"))
+    [(_, message)] = found()
+    subprocess.run(re.search("`(.*)`", message)[1], shell=True, check=True, capture_output=True)
+    assert json.loads(path.read_text()) == before
+
+
+def test_a_project_can_switch_on_what_the_user_switched_off(project):
+    rewrite(install(None), lambda s: s.update(disableAllHooks=True))
+    rewrite(install(project), lambda s: s.update(disableAllHooks=False))
     assert found() == []
 
 
