@@ -14,6 +14,7 @@ _INPUT_SECONDS = 1.0
 
 
 def take_payload(words: list[str]) -> None:
+    _outlast_one_signal()
     host, event = _host_and_event(words)
     token, payload = client.new_token(), b"" if os.isatty(0) else _read_input()
     if not payload:
@@ -30,6 +31,12 @@ def take_payload(words: list[str]) -> None:
 
     source = Source(host, event, token)
     record_payload(payload, source, folder, reply, start_server="--serve" in words)
+
+
+def _outlast_one_signal() -> None:
+    """A host that is interrupted or closed signals its hooks, which are about to end anyway."""
+    for number in (_signal.SIGHUP, _signal.SIGINT, _signal.SIGTERM):
+        _signal.signal(number, lambda caught, _: _signal.signal(caught, _signal.SIG_DFL))
 
 
 def _host_and_event(words: list[str]) -> tuple[str, str | None]:

@@ -93,6 +93,15 @@ def test_it_exits_0_with_closed_streams_or_input_left_open(project):
     assert texts(project) == [None, "hello"]
 
 
+@pytest.mark.parametrize("number", [signal.SIGHUP, signal.SIGINT, signal.SIGTERM])
+def test_a_signal_from_a_closing_host_does_not_cost_the_event(project, number):
+    with subprocess.Popen([LEDGER, "hook", "codex"], stdin=subprocess.PIPE, bufsize=0) as process:
+        # More than a pipe holds, so the hook is reading by the time that this returns.
+        process.stdin.write(json.dumps(prompt("last words")).encode() + b" " * (2 << 20))
+        process.send_signal(number)
+    assert process.returncode == 0 and texts(project) == ["last words"]
+
+
 def test_it_exits_0_when_nothing_can_be_written(empty):
     result = empty.run("hook", "codex", stdin="{}", env={"HOME": "/dev/null"})
     assert result.stdout == b"" and "may be lost" in result.err
