@@ -9,9 +9,9 @@ from msgspec import Meta
 
 from ledger import jsondata
 from ledger.chain import Chain
+from ledger.times import seq_or_time
 from loop_ledger.commands import verification
 from loop_ledger.commands.act import phase
-from loop_ledger.commands.cli.audit import seq_or_time
 from loop_ledger.commands.emit import routing
 from loop_ledger.commands.emit.arguments import EmitArguments
 from loop_ledger.commands.gate.skill import call_gate
