@@ -8,6 +8,7 @@ MASK = "[masked]"
 
 # A name that ends like this holds a secret: `DB_PASSWORD`, `apiKey`, but not `max_tokens`.
 _NAME = (
+    r"(?=[acekmpst_;-])"  # The first letters of what follows: checking them speeds up a search.
     r"(?:pass(?:word|wd|phrase)|[_-]pass|[_;-]pwd|secret|token|credentials?|authorization|cookie"
     r"|(?:api|access|secret|private|account|signing|encryption|master|subscription)[_-]?key"
     r"|secret_key_base|key-data|_auth)"
@@ -70,7 +71,10 @@ _RULES: tuple[tuple[tuple[str, ...], str], ...] = (
     (("sshpass", " login "), rf"(?:sshpass|\w login(?: [^\n|;&]{{0,200}}?)?) -p ?{_VALUE}"),
     (("machine ",), r"\slogin \S{1,256}+\s{1,16}password (?P<secret>\S++)"),  # In `.netrc`.
     (("</",), rf"(?i){_NAME}>(?P<secret>[^<\n]{{1,1024}}+)</"),
-    (("value",), rf"""(?i){_NAME}\\?["']?,?(?:{_BREAK}| )?\\?["']?\bvalue{_IS}{_VALUE}"""),
+    (
+        ("value:", 'value"', "value\\"),
+        rf"""(?i){_NAME}\\?["']?,?(?:{_BREAK}| )?\\?["']?\bvalue{_IS}{_VALUE}""",
+    ),
     (("?key=", "&key="), rf"[?&]key={_LONG_VALUE}"),
     (('"auth',), rf'"auth{_IS}\\?"{_LONG_VALUE}'),  # In Docker's `config.json`.
     (
