@@ -12,12 +12,14 @@ import duckdb
 import msgspec
 
 from ledger.errors import InputError
+from ledger.text import shorten
 from loop_ledger.queries.database import Database
 from loop_ledger.queries.limits import Limits
 
 _BATCH_ROWS = 10_000
 _POLL_SECONDS = 0.05
 _GRACE_SECONDS = 1.0
+_LONGEST_MESSAGE = 1000
 _UNREADABLE = r"(IO Error: )?(Corrupt database file|Could not read .* from file)"
 _Result = TypeVar("_Result")
 
@@ -55,7 +57,9 @@ def check_query(database: Database, sql: str, parameters: Mapping[str, object]) 
         statements = database.connection.extract_statements(sql)
     except duckdb.Error as error:
         raise _mistake(error) from None
-    if len(statements) != 1:
+    if not statements:
+        raise InputError('the query is empty. Give one, as in `ledger sql "FROM events"`.')
+    if len(statements) > 1:
         raise InputError(f"this is {len(statements)} statements. Give exactly one query.")
     if statements[0].type != duckdb.StatementType.SELECT:
         pivot = " A PIVOT must list its values, as in ON type IN ('a', 'b')."
@@ -178,6 +182,7 @@ def _one_line(error: Exception) -> str:
     message, *place = re.split(r"\n+(LINE \d+: .*)\n( *)\^", str(error))
     sentences = [line.strip() for line in message.splitlines() if line.strip()]
     text = " ".join(s if s.endswith((".", "?", "!", ":")) else s + "." for s in sentences)
+    text = shorten(text, _LONGEST_MESSAGE)  # It may quote a whole value.
     if place:
         number, near = place[0].split()[1].rstrip(":"), place[0][len(place[1]) :][:40]
         text += f" (Line {number}, at: {near.strip() or 'its end'})"

@@ -13,6 +13,17 @@ class Scope(msgspec.Struct, frozen=True):
     since: int | str | None = None
     until: int | str | None = None
 
+    def __post_init__(self) -> None:
+        match self.since, self.until:
+            case int(first), int(last):
+                is_reversed = first > last
+            case str(earliest), str(latest):
+                is_reversed = earliest > latest
+            case _:
+                is_reversed = False
+        if is_reversed:
+            raise InputError("--since is after --until, so nothing could match. Swap them.")
+
     def macro(self) -> str:
         tests = [] if self.stream is None else [f"its_stream = {literal(self.stream)}"]
         for bound, operator in ((self.since, ">="), (self.until, "<=")):

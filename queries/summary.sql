@@ -29,4 +29,4 @@ lines AS (
 )
 SELECT topic, what, count
 FROM lines
-ORDER BY place, count DESC, what;
+ORDER BY place, list_position(['violation', 'warning', 'waived'], what), count DESC, what;

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from ledger.errors import InputError
+from ledger.text import shorten
 from ledger.times import seq_or_time
 from loop_ledger.commands.cli import options, sql
 from loop_ledger.queries.limits import DEFAULT_MEMORY, DEFAULT_SECONDS, Limits
@@ -56,6 +57,8 @@ def report(
     from loop_ledger.commands.reporting import answers, catalog, inputs
 
     if name is None:
+        if scope != Scope() or parameters or export is not None or fresh:
+            raise InputError("these options need a report's name. `ledger report` lists them.")
         answers.show(catalog.listing(), form)
         return 0
     query = catalog.query_of(name)
@@ -68,6 +71,15 @@ def report(
 
 def _bound(text: str | None, time_of_day: str) -> int | str | None:
     """A bare date is that whole day in UTC, the zone in which reports print every time."""
-    if text is not None and re.fullmatch(r"\d{4}-\d\d-\d\d", text):
-        text = f"{text}T{time_of_day}Z"
-    return None if text is None else seq_or_time(text)
+    if text is None:
+        return None
+    is_date = re.fullmatch(r"\d{4}-\d\d-\d\d", text)
+    try:
+        return seq_or_time(f"{text}T{time_of_day}Z" if is_date else text)
+    except InputError:
+        if ":" in text:
+            raise
+        raise InputError(
+            f"{shorten(text)!r} is not a seq, a date or a time. "
+            "Write it like 120, 2026-01-15 or 2026-01-15T09:30:00Z."
+        ) from None

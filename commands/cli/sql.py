@@ -1,6 +1,6 @@
 """`ledger sql`, and the options that `ledger report` shares with it."""
 
-import sys
+import os
 from enum import StrEnum
 from typing import Annotated
 
@@ -66,7 +66,7 @@ def sql(
     if query is None or query == "-":
         if (file or "-") == "-" == export:
             raise InputError("standard input can hold the query or the export. Put one in a file.")
-        if query is None and file is None and sys.stdin.isatty():
+        if query is None and file is None and os.isatty(0):
             raise InputError('give a query, as in `ledger sql "FROM events"`, or see --schema.')
         query = inputs.read_sql(file or "-")
     values = inputs.parse_parameters(parameters or [])

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from itertools import chain, islice
 from typing import Any
 
@@ -11,6 +12,7 @@ from ledger import jsondata
 from ledger.chain import Chain
 from ledger.errors import InputError
 from ledger.text import storable
+from ledger.verify import Collect, Verified
 from loop_ledger.commands import console
 from loop_ledger.commands.progress import progress
 from loop_ledger.commands.reporting.formats import json_objects, render
@@ -113,10 +115,20 @@ def open_tables(export: str | None = None, *, fresh: bool = False) -> Iterator[D
         with database:
             yield database
         return
+    with cache.open_temporary(partial(_verify_export, export)) as database:
+        yield database
+
+
+def _verify_export(path: str, collect: Collect) -> Verified:
     from loop_ledger.commands.verification import Checks, verify
 
-    with cache.open_temporary(lambda take: verify(Checks(file=export), take).verified) as database:
-        yield database
+    verified = verify(Checks(file=path), collect).verified
+    if verified.only_stream is not None and verified.error is None:
+        console.warn(
+            f"this export holds only the stream {verified.only_stream}, and may lack its newest "
+            "entries. For the whole history, ask for a whole export."
+        )
+    return verified
 
 
 def _ask(stack: ExitStack, question: Question, *, fresh: bool) -> Answer:

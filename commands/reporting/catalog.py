@@ -58,7 +58,7 @@ def query_of(name: str) -> str:
     reports = all_reports()
     if name in reports:
         return read_sql(reports[name].path)
-    if name.lower().endswith(".sql") and os.path.isfile(name):
+    if name.lower().endswith(".sql") and (os.path.exists(name) or name[:-4] not in reports):
         return read_sql(name)
     close = get_close_matches(name, reports, n=1)
     hint = f"Did you mean `{close[0]}`?" if close else "`ledger report` lists them."

@@ -97,7 +97,7 @@ def _csv_lines(rows: Batch) -> str:
 
 def _csv_cell(value: object) -> str:
     text = _as_text(value)
-    if isinstance(value, int | float | Decimal):
+    if isinstance(value, int | float | Decimal | timedelta):
         return text
     text = _STEERING.sub(lambda found: printable(found[0]), text)
     return "'" + text if _FORMULA.match(text) else text
@@ -125,7 +125,10 @@ def _for_people(value: object) -> str:
     if isinstance(value, datetime):
         return _time(value)[:19] + "Z"
     if isinstance(value, float):
-        return f"{value:.12g}"
+        # Twelve digits hide the noise of sums, but a large number keeps its whole part.
+        return f"{value:.0f}" if 1e11 <= abs(value) < 1e18 else f"{value:.12g}"
+    if isinstance(value, timedelta):  # Python would spell minus an hour "-1 day, 23:00:00".
+        return "-" * (value < timedelta()) + str(abs(value))
     return _as_text(value)
 
 
@@ -136,7 +139,7 @@ def _as_text(value: object) -> str:
         return ""
     if isinstance(value, bool | list | tuple | dict):
         return _encode(_plain(value)).decode()
-    return str(value if isinstance(value, timedelta) else _plain(value))
+    return str(_plain(value))
 
 
 def _plain(value: Any) -> Any:

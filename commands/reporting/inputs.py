@@ -13,7 +13,7 @@ _MAX_SQL = 1 << 20
 def read_sql(path: str) -> str:
     """The text of a file, or of standard input for `-`."""
     if path == "-":
-        return _read(sys.stdin.buffer, "standard input")
+        return "" if sys.stdin is None else _read(sys.stdin.buffer, "standard input")
     try:
         with open(path, "rb") as file:
             return _read(file, path)

@@ -45,8 +45,10 @@ def write_page(path: str, checks: Checks, scope: Scope) -> int:
     if error := result.verified.error:
         console.warn(console.explain(error))
     if path != "-":
-        violations = counted(sum(problem.fails for problem in result.problems), "violation")
-        console.say(f"Wrote {path}. {'PASS' if result.passes() else 'FAIL'}: {violations}.")
+        reason = counted(sum(problem.fails for problem in result.problems), "violation")
+        if error:
+            reason = "the record does not verify"
+        console.say(f"Wrote {path}. {'PASS' if result.passes() else 'FAIL'}: {reason}.")
     return integrity.exit_code
 
 

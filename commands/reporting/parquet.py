@@ -31,16 +31,23 @@ def export_parquet(directory: str) -> list[str]:
 
 def _write_tables(folder: str, *, fresh: bool) -> dict[str, int]:
     """Earlier files are replaced only once all the new ones are written."""
-    with open_tables(fresh=fresh) as database:
-        os.makedirs(folder, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".", dir=folder) as work:
-            counts = {
-                (name := f"{table.TABLE}.parquet"): _copy(database, table, os.path.join(work, name))
-                for table in schema.TABLES
-            }
-            for name in counts:
-                os.replace(os.path.join(work, name), os.path.join(folder, name))
+    with open_tables(fresh=fresh) as database, _work_folder_in(folder) as work:
+        counts = {
+            (name := f"{table.TABLE}.parquet"): _copy(database, table, os.path.join(work, name))
+            for table in schema.TABLES
+        }
+        for name in counts:
+            os.replace(os.path.join(work, name), os.path.join(folder, name))
     return counts
+
+
+def _work_folder_in(folder: str) -> tempfile.TemporaryDirectory[str]:
+    try:
+        os.makedirs(folder, exist_ok=True)
+        return tempfile.TemporaryDirectory(prefix=".", dir=folder)
+    except OSError as error:
+        message = f"cannot write in {folder} ({error.strerror}). Name another folder."
+        raise InputError(message) from None
 
 
 def _copy(database: Database, table: type[Row], path: str) -> int:

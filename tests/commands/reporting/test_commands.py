@@ -74,6 +74,36 @@ def test_sql_and_reports_run_over_an_export(project, ledger, tmp_path, monkeypat
     assert "hana" in project.run("sql", "FROM keys", "--export", "-", stdin=piped, cwd=tmp_path).out
 
 
+def test_the_export_of_one_stream_is_named_as_a_part(project, ledger, tmp_path):
+    project.emit("note", "mine", "alice")
+    project.run("export", "--stream", "mine", "-o", part := tmp_path / "part.jsonl")
+    assert "holds only the stream mine" in ledger("report", "summary", "--export", part).err
+    whole = write_export(project, tmp_path / "whole.jsonl")
+    assert ledger("report", "summary", "--export", whole).err == ""
+
+
+def test_a_closed_standard_input_is_an_empty_query(project, monkeypatch):
+    monkeypatch.setattr("sys.stdin", None)
+    with pytest.raises(InputError, match="query"):
+        run(["sql"])
+
+
+def test_a_mistake_does_not_quote_a_huge_value(project):
+    with pytest.raises(InputError, match="Could not convert") as caught:
+        run(["sql", "SELECT repeat('x', 100000)::INTEGER"])
+    assert len(caught.value.message) < 1200
+
+
+def test_the_summary_lists_problems_gravest_first(project, ledger):
+    lines = ledger("report", "summary", "--format", "csv").out.splitlines()
+    assert lines[3:] == ["problems,violation,0", "problems,warning,0", "problems,waived,0"]
+
+
+def test_a_page_that_fails_without_a_violation_says_why(project, capsys):
+    assert run(["report", "--html", "a.html", "--root", "A" * 43]) == 3
+    assert capsys.readouterr().out == "Wrote a.html. FAIL: the record does not verify.\n"
+
+
 def test_a_team_adds_a_report_by_adding_a_file(project, ledger, monkeypatch):
     project.emit("note", "mine", "alice")
     (folder := project.path / "ledger-reports").mkdir()
@@ -114,6 +144,13 @@ def test_a_team_adds_a_report_by_adding_a_file(project, ledger, monkeypatch):
         (["report", "skils"], "Did you mean `skills`"),
         (["report", "skills", "--stream", "absent"], "no stream 'absent'"),
         (["report", "skills", "--since", "2026-01-01T00:00"], "no time zone"),
+        (["report", "skills", "--since", "2026-13-45"], "'2026-13-45' is not a seq, a date"),
+        (["report", "skills", "--since", "5", "--until", "4"], "Swap them"),
+        (["report", "skills", "--since", "2026-01-02", "--until", "2026-01-01"], "Swap them"),
+        (["report", "--stream", "ledger"], "need a report's name"),
+        (["report", "absent.sql"], "cannot read absent.sql"),
+        (["report", "skills.sql"], "Did you mean `skills`"),
+        (["sql", "/* nothing */"], "the query is empty"),
         (["report", "skills", "--root", "key"], "go with --html"),
         (["report", "skills", "--html", "a.html"], "whole audit"),
         (["report", "--html", "absent/a.html"], "cannot write"),
@@ -154,7 +191,7 @@ def test_parquet_files_hold_the_tables(project):
             )
 
 
-@pytest.mark.parametrize("place", [".ledger/out", "file", ""])
+@pytest.mark.parametrize("place", [".ledger/out", "file", "file/out", ""])
 def test_parquet_needs_a_folder_outside_the_ledger(project, place):
     (project.path / "file").touch()
     with pytest.raises(InputError):

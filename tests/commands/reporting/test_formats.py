@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+from datetime import timedelta
 
 import pytest
 from markdown_it import MarkdownIt
@@ -93,3 +94,16 @@ def test_every_type_has_a_json_form(project, monkeypatch):
             }
         ]
     )
+
+
+@pytest.mark.parametrize(
+    ("form", "expected"),
+    [
+        ("table", "-3:00:00  1766643804123  0.3"),
+        ("csv", "-10800.0,1766643804123.0,0.30000000000000004"),
+    ],
+)
+def test_intervals_and_large_numbers_read_truly(form, expected):
+    columns = [Column("i", "INTERVAL"), Column("ms", "DOUBLE"), Column("sum", "DOUBLE")]
+    answer = Answer(columns, iter([[(timedelta(hours=-3), 1766643804123.0, 0.1 + 0.2)]]))
+    assert b"".join(render(answer, form)).decode().splitlines()[-1] == expected
