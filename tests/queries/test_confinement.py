@@ -24,7 +24,7 @@ def ask(sql, parameters=None, limits=None):
 @pytest.mark.parametrize(
     ("sql", "reason"),
     [
-        ("", "0 statements"),
+        ("", "the query is empty"),
         ("SELECT 1; SELECT 2", "2 statements"),
         ("DELETE FROM stored.events", "only a query"),
         ("CREATE TEMP VIEW problems AS SELECT 1", "only a query"),
