@@ -150,7 +150,7 @@ class _Cache:
         try:
             return self._build_within(start, _BUILD_MEMORY)
         except _CANNOT_WRITE:
-            # DuckDB works on 2,048 rows at once, so very large data can outgrow any fixed limit.
+            # A run of very large entries among small ones can outgrow any fixed limit.
             # That takes several forms, by the step that meets it.
             return self._build_within(start, None)
 
@@ -163,7 +163,9 @@ class _Cache:
                 shutil.copyfile(self._path, path)
             with Database(path) as database:
                 database.spill_into(work, memory_limit)
-                if not start.size:
+                if start.size:
+                    database.count_data(os.path.getsize(path), start.size)
+                else:
                     database.create_tables()
                 done = catch_up(database, self._stored, start, progress=self._progress)
                 stamp = done.bookmark.stamp = int(time.time()) // 2 * 2 - 2  # FAT counts in twos.

@@ -70,7 +70,7 @@ def fill(database: Database, verify: Callable[[Collect], Verified]) -> None:
 
 
 def _load(database: Database, verify: Callable[[Collect], Verified]) -> Verified:
-    with Loader(database.connection, database.destination) as loader:
+    with Loader(database) as loader:
         verified = verify(loader.add_entries)
         if verified.error is not None:
             raise verified.error

@@ -15,12 +15,15 @@ from loop_ledger.queries.table import Row, definition_of, literal
 
 # Small groups are compressed as they fill, beside the verification, and not all at the end.
 ROW_GROUP_SIZE = 16_384
+_BULKY_TOTAL = 64 << 20
+_BULKY_ENTRY = 16 << 10
 
 
 class Database:
     def __init__(self, path: str = ":memory:", *, read_only: bool = False) -> None:
         self.read_only = read_only
         self._in_tail: set[type[Row]] = set()
+        self._data_size = self._entries = 0
         self.connection = duckdb.connect(
             config={
                 "autoinstall_known_extensions": False,
@@ -31,7 +34,10 @@ class Database:
             }
         )
         try:
-            self.connection.execute("SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false")
+            self.connection.execute(
+                "SET GLOBAL TimeZone = 'UTC'; SET enable_progress_bar = false; "
+                "PRAGMA disable_checkpoint_on_shutdown"  # A build that failed is thrown away.
+            )
             self.attach(path, "stored", read_only=read_only)
         except BaseException:
             self.close()
@@ -51,6 +57,13 @@ class Database:
         self.connection.execute("SET temp_directory = ?", [os.path.join(folder, "spill")])
         if memory_limit:
             self.connection.execute("SET memory_limit = ?", [memory_limit])
+
+    def count_data(self, size: int, entries: int) -> None:
+        """DuckDB works on 2,048 rows at once. Huge ones fit no fixed limit, and pack slowly."""
+        self._data_size += size
+        self._entries += entries
+        if self._data_size > max(_BULKY_TOTAL, self._entries * _BULKY_ENTRY):
+            self.connection.execute("RESET memory_limit; SET force_compression = 'uncompressed'")
 
     def create_tables(self) -> None:
         for table in schema.TABLES:

@@ -1,16 +1,16 @@
 """Bulk inserts. Rows travel as a few long strings, which DuckDB splits on a second thread."""
 
 import gc
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
 from operator import attrgetter
 from typing import Self
 
 import msgspec
-from duckdb import DuckDBPyConnection
 
 from ledger.format import Entry
 from loop_ledger.queries import schema
+from loop_ledger.queries.database import Database
 from loop_ledger.queries.duplicate_keys import last_keys_only
 from loop_ledger.queries.table import Row, columns_of
 
@@ -24,13 +24,11 @@ _SPLIT_EVENTS = (
 
 
 class Loader:
-    """One transaction of inserts. `destination` names the SQL table that takes a kind of row."""
+    """One transaction of inserts."""
 
-    def __init__(
-        self, connection: DuckDBPyConnection, destination: Callable[[type[Row]], str]
-    ) -> None:
-        self._cursor = connection.cursor()
-        self._destination = destination
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        self._cursor = database.connection.cursor()
         self._worker = ThreadPoolExecutor(1)
         self._running: Future[object] = self._worker.submit(self._cursor.begin)
         self._lines: list[str] = []
@@ -73,6 +71,7 @@ class Loader:
 
     def _send_entries(self) -> None:
         if self._lines:
+            self._database.count_data(self._characters, len(self._lines))
             self._send(schema.Event, _SPLIT_EVENTS, ["\n".join(self._lines)])
             self._lines, self._characters = [], 0
 
@@ -84,5 +83,5 @@ class Loader:
 
     def _send(self, table: type[Row], select: str, texts: list[str]) -> None:
         self._running.result()  # One batch loads while the next is made, which bounds memory.
-        statement = f"INSERT INTO {self._destination(table)} {select}"
+        statement = f"INSERT INTO {self._database.destination(table)} {select}"
         self._running = self._worker.submit(self._cursor.execute, statement, texts)

@@ -45,7 +45,7 @@ def refold(database: Database, trust: Trust, streams: set[str] | None) -> None:
         for table in schema.DERIVED:
             statement = f"DELETE FROM stored.{table.TABLE} WHERE stream IN {NAMES}"
             database.connection.execute(statement, [as_array(streams)])
-    with Loader(database.connection, database.destination) as loader:
+    with Loader(database) as loader:
         for name, events in _streams(database, selection):
             loader.add_rows(rows_of(audit_stream(name, events, facts), events, trust))
 

@@ -226,6 +226,16 @@ def test_data_that_outgrows_the_memory_of_a_build_is_still_cached(project, monke
     assert cache_file(project).exists()
 
 
+def test_bulky_data_is_cached_at_the_first_attempt(project, monkeypatch):
+    monkeypatch.setattr(cache, "_BUILD_MEMORY", "8MB")
+    monkeypatch.setattr(cache, "_CANNOT_WRITE", ())  # No second attempt, and no fallback.
+    monkeypatch.setattr("loop_ledger.queries.database._BULKY_TOTAL", 10**7)
+    for count in (12, 1):  # A build, then a catch-up.
+        for _ in range(count):
+            newest = project.emit("note", "s", "alice", {"text": os.urandom(500_000).hex()})
+        assert column("SELECT max(seq) FROM events WHERE strlen(data) > 1e6") == [newest.seq]
+
+
 def test_an_export_gives_the_same_tables_and_leaves_nothing(project, tmp_path, monkeypatch):
     record_mix(project, 150)
     redact(project, 40, erase=False)
