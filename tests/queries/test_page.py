@@ -104,7 +104,7 @@ def test_a_clean_ledger_passes_and_a_pinned_root_is_checked(project):
         root = chain.reader.trust().root_key
     text = page_of(project, root=root).text
     assert "PASS" in text and "No rule was broken" in text and "not pinned" not in text
-    text = page_of(project, code=3, root="another").text
+    text = page_of(project, code=3, root="A" * 43).text
     assert "FAIL" in text and "wrong-root" in text and "No rule was broken" not in text
 
 
