@@ -1,6 +1,7 @@
 """`ledger review`. Each step's options are the fields of its arguments."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from inspect import Parameter, Signature
 from typing import Annotated, Any, get_args
 
@@ -8,6 +9,7 @@ import msgspec
 import typer
 
 from ledger.errors import InputError, LedgerError
+from ledger.text import storable
 from loop_ledger.commands import console
 from loop_ledger.commands.cli import options
 from loop_ledger.commands.review import arguments, wording
@@ -43,9 +45,11 @@ def check(
     """Gate a merge: exit 0 only if someone else approved this commit, and no rule was broken."""
     from loop_ledger.commands.review import gate
 
-    result = gate.check(
-        arguments.Check(pr=pr, head=head, repo=repo, file=file, root=root, checkpoint=checkpoint)
+    given = arguments.Check(
+        pr=pr, head=head, repo=repo, file=file, root=root, checkpoint=checkpoint
     )
+    with _failing_in_json(as_json):
+        result = gate.check(given)
     code: int = result.pop("exit_code")
     _show(result, wording.check_lines, as_json)
     return code
@@ -54,23 +58,31 @@ def check(
 def _status(given: arguments.Status, as_json: bool) -> int:
     from loop_ledger.commands.review.status import status
 
-    return _show(status(given), wording.status_lines, as_json)
+    with _failing_in_json(as_json):
+        result = status(given)
+    return _show(result, wording.status_lines, as_json)
 
 
 def _step(name: str) -> Callable[..., int]:
     def take(given: arguments.Arguments, actor: str | None, as_json: bool) -> int:
         from ledger.chain import acting_name
 
-        try:
+        with _failing_in_json(as_json):
             result = function_of(name)(given, acting_name(actor))
-        except LedgerError as error:
-            if as_json:
-                failure = {"code": error.code, "message": console.explain(error)}
-                console.say_json({"ok": False, "error": failure})
-            raise
         return _show(result, _LINES.get(name, wording.step_lines), as_json)
 
     return take
+
+
+@contextmanager
+def _failing_in_json(as_json: bool) -> Iterator[None]:
+    try:
+        yield
+    except LedgerError as error:
+        if as_json:
+            failure = {"code": error.code, "message": storable(console.explain(error))}
+            console.say_json({"ok": False, "error": failure})
+        raise
 
 
 def _show(result: dict[str, Any], lines: Callable[[Any], list[str]], as_json: bool) -> int:

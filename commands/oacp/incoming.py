@@ -37,6 +37,7 @@ BODIES: dict[str, tuple[type[Message], dict[str, object], tuple[str, ...]]] = {
     ),
     "review_lgtm": (review.Lgtm, {"quality_gate_result": "fail", "merge_ready": False}, _VERDICT),
 }  # fmt: skip
+_MOST_EXPANDED = 250_000  # With its findings, an event must still fit the limit on data.
 _DIGITS = re.compile(r"[0-9]{1,15}").fullmatch
 
 
@@ -60,6 +61,8 @@ class Content:
         raw = self.envelope.fields.get("body")
         try:
             body = plain_yaml.load(raw[: 2 * MAX_BODY]) if type(raw) is str else None
+            if body and "*" in str(raw) and len(ascii(body)) > _MOST_EXPANDED:
+                raise plain_yaml.UnboundedError("its aliases expand past what can be recorded")
         except plain_yaml.YamlError as error:
             self.not_a_mapping = f"its body is not a mapping: {error}"
             # A notification's body is usually prose, which owes YAML nothing.

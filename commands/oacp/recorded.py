@@ -1,6 +1,7 @@
 """What a ledger already holds of one OACP project, and which stream a message belongs in."""
 
 from collections.abc import Iterable
+from math import inf
 
 import msgspec
 
@@ -9,6 +10,7 @@ from ledger.format import Entry
 from ledger.vocabulary.base import ImportedFrom
 from ledger.vocabulary.common import ArchiveStored
 from ledger.vocabulary.review import Requested
+from loop_ledger.commands.oacp.incoming import translate
 from loop_ledger.commands.oacp.screening import MessageFile
 from loop_ledger.commands.oacp.workspace import Project
 from loop_ledger.projections.loop.policy import identity_in, loop_stream, project_stream
@@ -64,6 +66,7 @@ class Recorded:
         self._by_id: dict[str, list[Entry]] = {}
         self._loops: dict[int, dict[str, _Opened]] = {}
         self._claimed: dict[int, dict[str, _Opened]] = {}  # By requests that were held.
+        self._asked_in: dict[str | None, tuple[float, str]] = {}  # By id: first seq, and stream.
         self.holders: dict[str, tuple[str, str]] = {}  # Each message id's stream and file.
         self.newest: dict[str, str] = {}  # The time of each stream's last input.
         own = project_stream(self._project)
@@ -82,24 +85,27 @@ class Recorded:
             self.holders.setdefault(facts.message_id, (header.stream, facts.imported_from.source))
         if header.type == Requested.TYPE and (pr := identity_in(header.stream)[2]) is not None:
             _open(self._loops, pr, header.stream, header.occurred_at, facts.conversation_id)
+            self._note_asking(facts.message_id, header.seq, header.stream)
+
+    def _note_asking(self, message_id: str | None, seq: float, stream: str) -> None:
+        if message_id and (message_id not in self._asked_in or seq < self._asked_in[message_id][0]):
+            self._asked_in[message_id] = seq, stream
 
     def advance(self, stream: str, time: str) -> None:
         self.newest[stream] = max(time, self.newest.get(stream, time))
 
     def entry(self, file: MessageFile, what: str = "message") -> Entry | None:
-        """The record in one of a file's slots. An agent cannot fill a slot for another."""
+        """The record in one of a file's slots. An agent's counts only if it is true to the file."""
         for entry in self._by_id.get(file.id_of(what), ()) if self._by_id else ():
-            if entry.role == "importer":
-                return entry
-            if what == "archive" and entry.header.type == ArchiveStored.TYPE:
-                if entry.header.actor == file.recipient:
-                    return entry
-            elif what == "message" and self._sent_by(entry.header.actor, file):
+            if entry.role == "importer" or (what == "message" and _records_sending(entry, file)):
                 return entry
         return None
 
-    def _sent_by(self, actor: str, file: MessageFile) -> bool:
-        return file.copy.name[14:].startswith(f"_{actor}_review_") or actor == file.sender
+    def has_archived(self, file: MessageFile, stream: str) -> bool:
+        for entry in self._by_id.get(file.id_of("archive"), ()) if self._by_id else ():
+            if entry.role == "importer" or _records_archiving(entry, file, stream):
+                return True
+        return False
 
     def series(self, file: MessageFile, what: str) -> list[Entry]:
         """The records of a kind that one file may earn again as it changes."""
@@ -113,7 +119,10 @@ class Recorded:
         if (pr := file.content.pr) is not None:
             conversation = file.envelope.text("conversation_id")
             loops = self._claimed if held else self._loops
-            _open(loops, pr, self._stream_among(loops.get(pr, {}), file), file.time, conversation)
+            stream = self._stream_among(loops.get(pr, {}), file)
+            _open(loops, pr, stream, file.time, conversation)
+            if not held:
+                self._note_asking(file.envelope.text("id"), inf, stream)
 
     def stream_of(self, file: MessageFile, *, held: bool = False) -> str:
         if (pr := file.content.pr) is None:
@@ -134,7 +143,35 @@ class Recorded:
         if file.content.repo and (believe or named in loops):
             unnamed = loop_stream(self._project, None, pr)
             return unnamed if named not in loops and unnamed in same else named
+        # Two repositories may share a conversation id, which is only a day, a name and a number.
+        _, parents = self._asked_in.get(file.envelope.text("parent_message_id"), (0, ""))
+        if parents in same:
+            return parents
         return max(same or loops, key=lambda name: (loops[name].at, name), default=named)
+
+
+def _records_sending(entry: Entry, file: MessageFile) -> bool:
+    """Anyone can sign an event under a slot's id, and so try to keep that file from an import."""
+    header, facts, content = entry.header, facts_of(entry), file.content
+    _, repo, pr = identity_in(header.stream)
+    if facts.digest != file.copy.sha256:  # Erased, or else a change that will be flagged.
+        is_named = file.copy.name[14:].startswith(f"_{header.actor}_review_")
+        if not is_named and header.actor != file.sender:
+            return False
+        if entry.data is None or content.pr is None:
+            return True
+    elif header.actor != file.sender or header.type != translate(content).TYPE:
+        return False
+    named = identity_in(loop_stream("-", content.repo, 0))[1]
+    return pr == content.pr and (None in (repo, named) or str(repo).lower() == str(named).lower())
+
+
+def _records_archiving(entry: Entry, file: MessageFile, stream: str) -> bool:
+    header, facts = entry.header, facts_of(entry)
+    if (header.type, header.actor, header.stream) != (ArchiveStored.TYPE, file.recipient, stream):
+        return False
+    told = (facts.sha256, facts.message_id)
+    return entry.data is None or told == (file.copy.sha256, file.envelope.text("id"))
 
 
 def _open(

@@ -185,7 +185,7 @@ class Survey:
             self._remark(
                 file, stream, review.CopiesDiffer(file.differing_outbox.sha256), "mismatch"
             )
-        if file.copy.box == ARCHIVE and not self.recorded.entry(file, "archive"):
+        if file.copy.box == ARCHIVE and not self.recorded.has_archived(file, stream):
             self._remark(file, stream, archived(file), "archive")
             # The move has no time of its own. It is known to be no earlier than what was read.
             self.remarks[-1].at = max(file.time, self.recorded.newest.get(stream, ""))

@@ -8,13 +8,14 @@ from pathlib import Path
 
 from ledger.errors import RefusedError
 from ledger.files import sync_folder
+from ledger.text import storable
 from ledger.times import now
 from loop_ledger.commands.oacp.delivery import write_new
 from loop_ledger.commands.oacp.workspace import Project, Snapshot, read_bounded
 
 
 def retained(reason: str) -> RefusedError:
-    return RefusedError(f"RETAINED: {reason}", code="retained")
+    return RefusedError(storable(f"RETAINED: {reason}"), code="retained")
 
 
 def check_name(name: str) -> None:
@@ -66,7 +67,8 @@ def _is_regular(path: Path) -> bool:
 
 def quarantine(project: Project, copy: Snapshot) -> Path:
     """Keep one private copy of these bytes as evidence. The original stays in the inbox."""
-    folder, stem = project.folder(copy.agent, "dead_letter"), f"{copy.name[:200]}.{copy.sha256[:8]}"
+    name = copy.label.encode()[:200].decode(errors="ignore")  # A name has at most 255 bytes.
+    folder, stem = project.folder(copy.agent, "dead_letter"), f"{name}.{copy.sha256[:8]}"
     for path in sorted(folder.glob(f"{escape(stem)}.*")):
         if _is_regular(path) and read_bounded(path) == copy.content:
             return path

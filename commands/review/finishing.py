@@ -95,9 +95,10 @@ def close(given: arguments.Close, actor: str) -> Result:
         def decide(loop: Loop) -> Decision:
             if not turn.is_human:
                 turn.require_party(loop, loop.author, "author")
-            if loop.state == CLOSED and loop.ended:
-                return loop.ended.seq
-            turn.require_open(loop)
+            if loop.state != CLOSED:
+                turn.require_open(loop)
+            elif loop.closed_by_human or loop.moved_to or not turn.is_human:
+                return next(s.seq for s in reversed(loop.timeline) if s.kind in ("closed", "moved"))
             if given.scope_reduced and not turn.is_human and loop.sanction is None:
                 raise turn.refuse(loop, "role-not-allowed", "only a human reduces the scope")
             return [

@@ -21,11 +21,16 @@ def check(given: arguments.Check) -> Result:
     repo = given.repo or Checkout().hosted_repo
     checks = Checks(file=given.file, root=given.root, checkpoint=given.checkpoint)
     integrity, replayed = verify_and_replay(checks)
-    audits = [audit for audit in replayed.audits if _concerns(audit, given.pr, repo)]
+    if integrity.verified.only_stream is not None and not integrity.verified.error:
+        raise InputError(
+            f"{given.file} holds only the stream {integrity.verified.only_stream}, which could "
+            "hide another loop. Export the whole ledger: `ledger export` without --stream."
+        )
+    audits = [audit for audit in replayed.audits if _concerns(loop_of(audit), given.pr, repo)]
     approving = [
         loop
         for loop in map(loop_of, audits)
-        if loop.approved_head == head and loop.pr == given.pr and same_repo(loop.repo, repo)
+        if loop.approved_head == head and _is_only_about(loop, given.pr, repo)
     ]
     if integrity.verified.error:
         reasons = [explain(integrity.verified.error)]
@@ -51,11 +56,21 @@ def check(given: arguments.Check) -> Result:
     }
 
 
-def _concerns(audit: StreamAudit, pr: int, repo: str | None) -> bool:
+def _concerns(loop: Loop, pr: int, repo: str | None) -> bool:
     """By its name or by its data. The author picks both, and the project, so none may excuse it."""
-    loop, (_, named_repo, named_pr) = loop_of(audit), identity_in(audit.stream)
-    by_name = named_pr == pr and (str(named_repo).startswith("~") or same_repo(named_repo, repo))
-    return by_name or (loop.pr == pr and same_repo(loop.repo, repo))
+    return _is_named_for(loop.stream, pr, repo) or (loop.pr == pr and same_repo(loop.repo, repo))
+
+
+def _is_only_about(loop: Loop, pr: int, repo: str | None) -> bool:
+    """A reviewer may have gone by either the name or the data, so both must agree."""
+    is_unnamed = identity_in(loop.stream)[2] is None
+    by_name = is_unnamed or _is_named_for(loop.stream, pr, repo)
+    return by_name and loop.pr == pr and same_repo(loop.repo, repo)
+
+
+def _is_named_for(stream: str, pr: int, repo: str | None) -> bool:
+    _, named_repo, named_pr = identity_in(stream)
+    return named_pr == pr and (str(named_repo).startswith("~") or same_repo(named_repo, repo))
 
 
 def _objections(audits: list[StreamAudit], head: str) -> Iterator[str]:
@@ -83,4 +98,6 @@ def _shortfall(loop: Loop, head: str) -> str:
     if loop.state == STALE_LGTM and loop.last_verdict:
         approved = loop.last_verdict.head or "no named commit"
         return f"has a stale approval, for {approved}, and its head is {loop.head}"
+    if loop.state == CLOSED and loop.moved_to is None:
+        return "was closed by its author; a human sets it aside with `ledger review close`"
     return f"is {loop.state}, not approved"

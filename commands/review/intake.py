@@ -2,6 +2,7 @@
 
 from ledger.chain import Chain
 from ledger.errors import InputError, RefusedError
+from ledger.text import storable
 from ledger.vocabulary.review import Feedback
 from loop_ledger.commands.oacp.delivery import deliver_newest
 from loop_ledger.commands.oacp.recording import Record
@@ -139,7 +140,7 @@ def _archive_named(
         if (file.copy.agent, file.copy.box, file.copy.name) != (actor, ARCHIVE, name):
             continue
         if digest is None or digest.lower() == file.copy.sha256:
-            return str(target)
+            return storable(str(target))
     raise retained(f"{name} is no message in the inbox of {actor}. Run `ledger review intake`.")
 
 

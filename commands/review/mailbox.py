@@ -3,6 +3,7 @@
 from ledger.chain import Chain
 from ledger.drafts import Draft, draft_of
 from ledger.errors import RefusedError
+from ledger.text import storable
 from loop_ledger.commands.oacp.recording import Survey, archived
 from loop_ledger.commands.oacp.relocation import drafts_of
 from loop_ledger.commands.oacp.screening import MessageFile
@@ -35,7 +36,14 @@ class Mailbox:
             self._record()
         for file in () if dry_run else self.held:
             if file.checked.status == INVALID:
-                self.quarantined[file] = str(quarantine(project, file.copy))
+                self._quarantine(file)
+
+    def _quarantine(self, file: MessageFile) -> None:
+        """The file is held and on the record anyway, so a failure must not stop the inbox."""
+        try:
+            self.quarantined[file] = storable(str(quarantine(self._project, file.copy)))
+        except OSError as error:
+            self.held[file] += f"; dead_letter/ took no copy ({error.strerror})"
 
     def _find_streams(self) -> list[str]:
         self.streams = review_streams(self._chain)
@@ -100,10 +108,10 @@ class Mailbox:
         """Move, then record. After a crash between the two, the next survey sees the move."""
         inbox = self._project.folder(self._actor, INBOX)
         target = archive_file(inbox, file.copy.name, digest, dry_run=self._dry_run)
-        if not self._dry_run and not self.survey.recorded.entry(file, "archive"):
+        if not self._dry_run and not self.survey.recorded.has_archived(file, stream):
             id = file.id_of("archive")
             self._chain.append([draft_of(archived(file), stream=stream, actor=self._actor, id=id)])
-        return str(target)
+        return storable(str(target))
 
 
 def _is_pause(loop: Loop, message_id: str | None) -> bool:

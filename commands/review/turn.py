@@ -11,6 +11,7 @@ import msgspec
 from ledger.chain import Chain
 from ledger.drafts import Draft, make_draft
 from ledger.errors import InputError, RefusedError
+from ledger.text import storable
 from ledger.times import now
 from ledger.vocabulary import may_write
 from ledger.vocabulary.base import HUMANS, Payload
@@ -252,7 +253,10 @@ class Turn:
 def open_turn(given: arguments.Step, actor: str) -> Iterator[Turn]:
     for name in given.__struct_fields__:
         values = value if isinstance(value := getattr(given, name), list) else [value]
-        if any(isinstance(text, str) and not text.strip() for text in values):
-            raise InputError(f"--{name.replace('_', '-')} is empty. Give it some text.")
+        flag, texts = "--" + name.replace("_", "-"), [v for v in values if isinstance(v, str)]
+        if any(not text.strip() for text in texts):
+            raise InputError(f"{flag} is empty. Give it some text.")
+        if any(storable(text) != text for text in texts):
+            raise InputError(f"{flag} is not UTF-8. Convert it.")
     with Chain() as chain:
         yield Turn(chain, given, actor)

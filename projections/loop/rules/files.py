@@ -56,10 +56,14 @@ def judge(loop: Loop, inputs: Inputs) -> Iterator[Problem]:
 def _judge_held(loop: Loop, inputs: Inputs) -> Iterator[Problem]:
     events = {event.seq: (event, held.reason) for event, held in inputs.held}
     archived = {stored.sha256 for event, stored in inputs.archived if _counts(loop, event)}
+    # A held file may only have borrowed the id of the true parent. But nobody can make one up.
+    asked = {request.message_id for request in loop.requests}
     replies = {
-        (item.data.parent_message_id, item.sender)
+        (parent, item.sender)
         for item in inputs.ordered
-        if type(item.data) in REVIEW_MESSAGES and item.data.parent_message_id not in inputs.senders
+        if type(item.data) in REVIEW_MESSAGES
+        and inputs.senders.get(parent := item.data.parent_message_id, item.sender) == item.sender
+        and not (parent in asked and getattr(item.data, "supersedes_message_id", None) == parent)
     }
     for held in loop.held:
         event, reason = events[held.seq]

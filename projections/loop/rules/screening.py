@@ -123,6 +123,8 @@ def is_idle(loop: Loop, item: Input[Any]) -> bool:
         return True
     if shape is review.Merged:
         return loop.state in FINAL and loop.state != CLOSED
+    if shape is review.Closed and loop.state == CLOSED:  # A human may confirm the author's word.
+        return loop.closed_by_human or loop.moved_to is not None or not item.by_human
     return loop.state in FINAL or (loop.state == NONE and shape is not review.Authorized)
 
 

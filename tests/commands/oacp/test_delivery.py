@@ -228,3 +228,32 @@ def test_a_file_is_retained_when_in_doubt(home, name, damage, reason):
     with pytest.raises(RefusedError, match=f"RETAINED: .*{reason}"):
         archive_file(inbox, name, sha256(b"").hexdigest())
     assert {path: path.lstat().st_ino for path in inbox.rglob("*")} == before
+
+
+@pytest.mark.parametrize("name", ["é" * 120, os.fsdecode(b"\xff")])
+def test_a_bad_file_with_an_odd_name_is_quarantined(team, home, name):
+    (home.project / f"agents/bob/inbox/{name}.yaml").write_text("id: x\nauth: bad\n")
+    intake = ("review", "intake", "--as", "bob", "--oacp-dir", home.path, "--json")
+    [held] = team.project.run(*intake).json["held"]
+    assert Path(held["quarantined"]).read_text() == "id: x\nauth: bad\n"
+
+
+def test_a_quarantine_that_fails_does_not_stop_the_loop(team, home):
+    (home.project / "agents/alice/dead_letter").touch()
+    (home.project / "agents/alice/inbox/bad.yaml").write_text("id: x\nauth: bad\n")
+    result = team.do("request")
+    assert result["delivered"] and "took no copy" in result["notes"][0]
+
+
+def test_a_body_that_expands_past_the_limit_on_data_is_held(team, home):
+    body = 'pr: 3\nbranch: b\ndiff_summary: &a "' + "\\0" * 9500 + '"\nside_effects: ['
+    home.send("alice", "bob", "review_request", body + "*a," * 15 + "]", pr=3)
+    home.send("alice", "bob", "review_request", request_body(team.head))
+    import_path(str(home.path))
+    assert (team.loop["state"], rules()) == ("awaiting_review", ["loop.message-malformed"])
+
+
+def test_text_that_is_not_utf_8_is_refused(team):
+    asking = ("review", "request", "--pr", 7, "--to", "bob", "--as", "alice", "--json")
+    failed = team.project.run(*asking, "--summary", os.fsdecode(b"\xff"), code=2)
+    assert failed.json["error"]["message"].startswith("--summary is not UTF-8")

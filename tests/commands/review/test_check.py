@@ -4,7 +4,7 @@ import pytest
 
 from ledger.errors import InputError
 from tests.commands.review.team import STREAM, git
-from tests.projections.loop.histories import feedback, imported, lgtm, request, step
+from tests.projections.loop.histories import feedback, held, imported, lgtm, request, step
 
 
 def emit(team, stream, *steps):
@@ -68,7 +68,7 @@ def test_a_second_loop_does_not_bury_the_first(team, other):
     emit(team, other, request(head=team.head, to="carol"), lgtm(team.head, by="carol"))
     assert "changes_requested" in why(team, repo="acme/shop")
     emit(team, STREAM, step("alice", "closed", resolution="moved"))
-    assert "is closed" in why(team, repo="acme/shop")
+    assert "closed by its author" in why(team, repo="acme/shop")
 
 
 def test_a_loop_that_a_human_closed_is_set_aside(team):
@@ -143,3 +143,35 @@ def test_the_chain_must_verify_against_what_ci_knows(team):
     project.run(*check, code=1)
     project.edit_entry(approved["seq"] + 1, b"We disagree", b"We all agree")
     assert project.run(*check, "--json", code=3).json["ok"] is False
+
+
+def test_the_export_of_one_stream_is_refused(team):
+    team.play("request", "feedback")
+    emit(team, "again", request(head=team.head), lgtm(team.head))
+    team.project.run("export", "--stream", "again", "-o", "../part.jsonl")
+    check = ("review", "check", "../part.jsonl", "--pr", 7, "--head", team.head, "--json")
+    assert "whole ledger" in team.project.run(*check, code=2).json["error"]["message"]
+
+
+@pytest.mark.parametrize("stream", ["loop/default/acme/shop/8", "loop/default/acme/site/7"])
+def test_an_approval_given_under_another_name_does_not_count(team, stream):
+    emit(team, stream, request(head=team.head), lgtm(team.head))
+    assert "no review" in why(team, repo="acme/shop")
+
+
+def test_a_human_can_set_aside_a_loop_that_its_author_closed(team):
+    team.play("request", "feedback", "close")
+    team.do("request", project="again")
+    team.do("lgtm", project="again")
+    assert "closed by its author" in why(team)
+    assert team.do("close", project="default")["duplicate"]
+    assert not team.do("close", "hana", project="default")["duplicate"]
+    assert team.do("close", "hana", project="default")["duplicate"]
+    assert team.check()["ok"]
+
+
+def test_an_author_cannot_excuse_her_reply_to_a_held_message(team):
+    asked = request(head=team.head, parent_message_id="held-1")
+    emit(team, STREAM, held(), asked, lgtm(team.head))
+    emit(team, STREAM, step("alice", "note", body="Mine", message_id="held-1"))
+    assert "loop.unverified-processed" in why(team)
