@@ -23,6 +23,11 @@ def write(content: bytes) -> None:
     sys.stdout.buffer.flush()
 
 
+def abandon_output() -> None:
+    """After a failed write, so that what is still buffered does not fail a second time."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
 def say(*lines: str) -> None:
     """Lines for a person. Whatever recorded text they hold is shown, never obeyed."""
     write("".join(printable(line) + "\n" for line in lines).encode())
@@ -70,7 +75,7 @@ def exit_code_of(command: "Callable[[], int | None]") -> int:
     try:
         return command() or 0
     except BrokenPipeError:  # As in `ledger log | head`.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        abandon_output()
         return 141
     except KeyboardInterrupt:
         return 130

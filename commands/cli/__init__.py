@@ -48,6 +48,10 @@ def run(words: list[str]) -> int:
         cause = " ".join(error.format_message().split())
         console.warn(f"{cause}{'' if cause.endswith(('.', '?')) else '.'} See `{command} --help`.")
         return 2
+    except SystemExit as stop:  # Typer turns a closed pipe into exit 1, which means a violation.
+        if isinstance(stop.__context__, BrokenPipeError):
+            raise stop.__context__ from None
+        raise
     except typer.Abort:
         return 130
     return code if isinstance(code, int) else 0

@@ -4,7 +4,7 @@ import io
 import os
 import sys
 
-from ledger.errors import InputError, LedgerError
+from ledger.errors import InputError, LedgerError, StoreUnavailableError
 from ledger.location import find_folder
 from loop_ledger.commands import console
 from loop_ledger.commands.emit.arguments import EmitArguments
@@ -25,9 +25,22 @@ _MAYBE_RECORDED = ("no-answer", "store-unavailable")
 
 
 def emit(given: EmitArguments) -> int:
-    for hint in record(given, console.write):
+    for hint in record(given, _print_receipts):
         console.warn(hint)
     return 0
+
+
+def _print_receipts(lines: bytes) -> None:
+    try:
+        console.write(lines)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        console.abandon_output()
+        raise StoreUnavailableError(
+            f"recorded, but the receipt could not be printed ({error.strerror}). "
+            "See `ledger log`, and repeat only events that have an id."
+        ) from None
 
 
 def record(given: EmitArguments, write: "Callable[[bytes], object]") -> list[str]:

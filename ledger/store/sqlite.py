@@ -181,6 +181,10 @@ class SQLiteStore(Store):
         name = getattr(error.__cause__ or error, "sqlite_errorname", "")
         if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")) or name == "SQLITE_ERROR":
             return BrokenChainError(f"{self._path} is damaged ({error})", code="store-damaged")
+        if name.startswith("SQLITE_BUSY"):
+            return StoreUnavailableError(
+                f"another program holds {self._path} locked. Close it, then retry.", code="locked"
+            )
         return StoreUnavailableError(
             f"cannot use {self._path} ({error}). "
             "Check free space and permissions, then retry; the same --id is safe to repeat."

@@ -47,3 +47,19 @@ def test_a_shortcut_answers_as_the_full_command_line_does(project, call):
 def test_closed_standard_streams_are_no_fault(project):
     project.run("emit", "x", "--stream", "s", "--as", "bob", preexec_fn=lambda: os.closerange(0, 2))
     assert len(project.log()) == 7
+
+
+def test_a_closed_pipe_is_not_taken_for_a_violation(project):
+    reader, writer = os.pipe()
+    os.close(reader)
+    done = subprocess.run([LEDGER, "log"], stdout=writer, stderr=subprocess.PIPE)
+    os.close(writer)
+    assert (done.returncode, done.stderr) == (141, b"")
+
+
+def test_a_receipt_that_cannot_be_printed_does_not_invite_a_second_event(project):
+    words = [LEDGER, "emit", "x", "--stream", "s", "--as", "bob", "--data", "{}"]
+    with open("/dev/full", "wb") as full:
+        done = subprocess.run(words, stdout=full, stderr=subprocess.PIPE, text=True)
+    assert done.returncode == 4 and done.stderr.count("\n") == 1
+    assert "recorded, but" in done.stderr and len(project.log()) == 7

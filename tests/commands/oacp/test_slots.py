@@ -66,7 +66,11 @@ def test_another_event_does_not_stand_for_her_request(project, home, event_type,
 @pytest.mark.parametrize(("stream", "is_true"), [(STREAM, False), (DECOY, True)])
 def test_a_false_record_of_archiving_does_not_replace_the_true_one(project, home, stream, is_true):
     home.send("alice", "bob", "review_request", request_body(A))
-    held = home.send("bob", "alice", "review_lgtm", lgtm_body(A), signed=False, box="inbox/archive")
+    held = home.send("bob", "alice", "review_lgtm", lgtm_body(A), signed=False)
+    import_path(
+        str(home.path)
+    )  # While it is pending, so that only the archiving is left to record.
+    held = held.rename(held.parent / "archive" / held.name)
     digest = sha256(held.read_bytes() * is_true).hexdigest()
     data = {"path": held.name, "sha256": digest, "message_id": "msg-2"}
     occupy(project, home, held, "archive.stored", data, stream, "archive")
