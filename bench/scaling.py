@@ -21,7 +21,7 @@ def measure(folder: Path) -> Iterator[Result]:
     small, large = mixed_ledger(folder, few), mixed_ledger(folder, many)
     for name, words in WORK.items():
         times = interleaved(
-            3,
+            2,
             small=partial(_cold_seconds, small, words),
             large=partial(_cold_seconds, large, words),
         )

@@ -15,6 +15,13 @@ INTERNAL_ERROR = 70
 _UNSAFE_IN_JSON = "[\x7f-\x9f\u2028-\u202e\u2066-\u2069]"
 
 
+def collect_rarely() -> None:
+    """Call before loading libraries. At its default pace, the collector slows a short command."""
+    import gc
+
+    gc.set_threshold(100_000)
+
+
 def write(content: bytes) -> None:
     """Bytes for standard output, as they are. Unbuffered output may take them only in part."""
     rest = memoryview(content)

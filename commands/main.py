@@ -1,6 +1,5 @@
 """The `ledger` command. Agents' calls skip Typer, which takes longer to load than they to run."""
 
-import gc
 import os
 import sys
 
@@ -11,12 +10,13 @@ _AUDIT_SWITCHES = "--json --every-signature"
 
 
 def main() -> None:
-    gc.set_threshold(100_000)  # At the default of 700, collecting takes a tenth of a short call.
     words = sys.argv[1:]
     if words[:1] == ["hook"] and not any(word in _HOOK_COMMANDS for word in words[1:2]):
         _hook(words[1:])
-    from loop_ledger.commands.console import exit_code_of
+    from loop_ledger.commands.console import collect_rarely, exit_code_of
 
+    if words[:1] != ["emit"]:  # A served `emit` loads too little for that to pay.
+        collect_rarely()
     code = exit_code_of(lambda: _run(words))
     # Everything is flushed and closed by now, and tearing the interpreter down takes a while.
     if sys.stdout is not None:

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from loop_ledger.projections.replay import Replay
 
 _MAX_NOTE = 1 << 20
+_WORTH_A_FORK = 2000
 
 
 class Checks(msgspec.Struct):
@@ -181,6 +182,7 @@ def _verify_ledger(
                 collect=collect,
                 every_signature=checks.every_signature,
                 progress=advance,
+                may_fork=chain.reader.stored.size() > _WORTH_A_FORK,
             )
             if collect is None and verified.error is None:  # A replay is of the chain alone.
                 index_lags = chain.reader.stored.has_lagging_index(

@@ -1,11 +1,13 @@
 """Ed25519 public keys: their spelling, their ids, and checking a signature."""
 
 from binascii import a2b_base64, b2a_base64
+from functools import lru_cache
 from hashlib import sha256
 
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
+_load = lru_cache(maxsize=256)(Ed25519PublicKey.from_public_bytes)
 _FIELD_PRIME = 2**255 - 19
 _ORDER_EIGHT_Y = 0x7A03AC9277FDC74EC6CC392CFA53202A0F67100D760B3CBA4FD84D3D706A17C7
 # Anyone can forge signatures for the eight points of small order. These are their y coordinates.
@@ -58,7 +60,7 @@ def parse_public_key(text: str) -> bytes:
 
 def signature_holds(public_key: bytes, signature: bytes, message: bytes) -> bool:
     try:
-        Ed25519PublicKey.from_public_bytes(public_key).verify(signature, message)
+        _load(public_key).verify(signature, message)
     except (InvalidSignature, ValueError):
         return False
     return True

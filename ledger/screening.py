@@ -30,22 +30,47 @@ class Screened(msgspec.Struct):
     may_list_attachments: bool
 
 
-def screen(records: list[Record]) -> Screened | None:
+class Digested(msgspec.Struct, array_like=True):
+    """The costly half of the work on a page, which needs no header decoded."""
+
+    hashes: list[str]
+    digests: list[str]  # Of the bodies that are not erased.
+    has_sound_data: bool
+    may_list_attachments: bool
+
+
+def digest_page(records: list[Record]) -> Digested:
+    bodies = [body for _, _, body in records if body]
+    data = [body[SALT_SIZE:] for body in bodies]
+    joined = b"\n".join(data)
+    try:
+        is_sound = all(data) and _are_objects(data, joined)
+    except (ValueError, RecursionError):
+        is_sound = False
+    return Digested(
+        [sha256(b"\0" + raw + signature).hexdigest() for raw, signature, _ in records],
+        [sha256(body).hexdigest() for body in bodies],
+        is_sound,
+        jsondata.mentions(joined, b"_attachments"),
+    )
+
+
+def screen(records: list[Record], digested: Digested) -> Screened | None:
     text = b"\n".join([record[0] for record in records]) + b"\n"
     try:
         headers: list[Header] = _decode_headers(text)
         data = [record[2][SALT_SIZE:] for record in records]
-        joined = b"\n".join(data)
         if (
-            len(headers) == len(records)
+            digested.has_sound_data
+            and len(headers) == len(records)
             and _encode_headers(headers) == text
             and {header.v for header in headers} == {VERSION}
             and _are_ids([header.id for header in headers])
             and _are_times({h.recorded_at for h in headers} | {h.occurred_at for h in headers})
-            and _match_digests(headers, records)
-            and _are_objects([item for item in data if item], joined)
+            and [h.digest for h, item in zip(headers, data, strict=True) if item]
+            == digested.digests
         ):
-            return Screened(headers, data, jsondata.mentions(joined, b"_attachments"))
+            return Screened(headers, data, digested.may_list_attachments)
     except (ValueError, RecursionError):
         pass
     return None
@@ -62,14 +87,6 @@ def _are_times(times: set[str]) -> bool:
         and b"T24" not in text
         and all(map(datetime.fromisoformat, times))
     )
-
-
-def _match_digests(headers: list[Header], records: list[Record]) -> bool:
-    return not [
-        header
-        for header, (_, _, body) in zip(headers, records, strict=True)
-        if body and sha256(body).hexdigest() != header.digest
-    ]
 
 
 def _are_objects(data: Sequence[bytes], joined: bytes) -> bool:

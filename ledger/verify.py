@@ -10,6 +10,7 @@ import msgspec
 from ledger import checks
 from ledger.errors import BrokenChainError, LedgerError, UnsupportedError
 from ledger.format import VERSION, Entry, Record, decode_header
+from ledger.screening import Digested, digest_page
 from ledger.signatures import EverySignature, first_unvouched
 from ledger.trust import Trust
 from ledger.walk import Position, Walk
@@ -58,16 +59,20 @@ def verify_chain(
     every_signature: bool = False,
     start: Position | None = None,
     progress: Callable[[int], None] | None = None,
+    may_fork: bool = False,
 ) -> Verified:
-    """Verify `source` to its end, or as far as it is intact."""
+    """Verify `source` to its end, or as far as it is intact.
+
+    `may_fork` reads a page ahead, so it is only for a store: in an export, order matters.
+    """
     start = start or Position()
     walk = Walk(start, source.blob_size)
     signatures = EverySignature(walk.trust) if every_signature else None
     error: LedgerError | None = None
     try:
-        for page in source.pages(start.size):
+        for page, digested in _digested_pages(source, walk, may_fork and not every_signature):
             entries: list[Entry] | None = [] if collect or signatures else None
-            error = _take(walk, page, entries)
+            error = _take(walk, page, digested, entries)
             if entries and signatures:
                 signatures.take(entries)
             if entries and collect:
@@ -120,10 +125,24 @@ class _Versions(msgspec.Struct):
         return self.known.get(stream) or self.fallback(stream)
 
 
-def _take(walk: Walk, page: list[Record], entries: list[Entry] | None) -> LedgerError | None:
+def _digested_pages(
+    source: Source, walk: Walk, may_fork: bool
+) -> Iterator[tuple[list[Record], Digested]]:
+    if may_fork:
+        from ledger.second_core import digested_ahead
+
+        yield from digested_ahead(source.pages(walk.size))
+    # The last page is always taken here, so that a redaction made meanwhile is still read.
+    for page in source.pages(walk.size):
+        yield page, digest_page(page)
+
+
+def _take(
+    walk: Walk, page: list[Record], digested: Digested, entries: list[Entry] | None
+) -> LedgerError | None:
     before = walk.size
     try:
-        walk.take(page, entries)
+        walk.take(page, digested, entries)
     except UnsupportedError as error:
         if _only_looks_newer(page[walk.size - before], walk.trust):
             return checks.bad_signature(walk.size + 1)

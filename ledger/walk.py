@@ -14,7 +14,6 @@ What passes is still provisional, until `ledger.verify` has checked the signatur
 """
 
 from collections.abc import Callable
-from hashlib import sha256
 
 import msgspec
 
@@ -28,7 +27,7 @@ from ledger.format import (
     is_label,
     read_header,
 )
-from ledger.screening import Screened, screen
+from ledger.screening import Digested, Screened, screen
 from ledger.trust import TRUST_STREAM, TRUST_TYPES, Trust
 
 
@@ -55,12 +54,12 @@ class Walk:
         self._earlier_version = start.version_of
         self._plain_types: set[str] = set()
 
-    def take(self, records: list[Record], entries: list[Entry] | None) -> None:
+    def take(self, records: list[Record], digested: Digested, entries: list[Entry] | None) -> None:
         """Check the next records, adding them to `entries`. Raises at the first bad one."""
-        hashes = [sha256(b"\0" + raw + signature).hexdigest() for raw, signature, _ in records]
+        hashes = digested.hashes
         before = self.size
         try:
-            if page := screen(records):
+            if page := screen(records, digested):
                 self._take_screened(records, hashes, page, entries)
                 return
             for record, digest in zip(records, hashes, strict=True):

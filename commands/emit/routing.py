@@ -62,6 +62,7 @@ def record(given: EmitArguments, write: "Callable[[bytes], object]") -> list[str
             return reply.messages
         is_whole = len(content) <= wire.MAX_REQUEST
         source = io.BytesIO(content) if is_whole else io.BufferedReader(_Rejoined(content, source))
+    console.collect_rarely()
     from loop_ledger.commands.emit import direct
 
     try:

@@ -1,0 +1,54 @@
+"""A verification that uses a helper process must find just what one without it finds."""
+
+import subprocess
+import sys
+
+import pytest
+
+from ledger import Ledger
+
+ENTRY = "originator_id = 'entries' AND originator_version"
+VERIFY = """
+import os, sys
+from ledger import second_core
+from ledger.chain import Chain
+from ledger.verify import verify_chain
+
+os.cpu_count, real, calls = lambda: 2, second_core.digest_page, []
+
+def digest_page(page):
+    calls.append(print("helped", flush=True))
+    if len(calls) == int(sys.argv[1]):
+        os._exit(1)
+    return real(page)
+
+second_core.digest_page = digest_page
+for may_fork in (True, False):
+    seqs = []
+    def collect(entries):
+        seqs.extend(entry.header.seq for entry in entries)
+    result = verify_chain(Chain().reader.stored, collect=collect, may_fork=may_fork)
+    print(result.size, result.head, result.error and result.error.code, seqs)
+"""
+
+
+@pytest.mark.parametrize(
+    ("damage", "dies_at", "size"),
+    [
+        (lambda project: None, 0, 1606),
+        (lambda project: None, 2, 1606),
+        (lambda project: project.edit_entry(700, b"false", b"true"), 0, 699),
+        (lambda project: project.edit_entry(500, b"team.note", b"team.nose"), 0, 499),
+        (lambda project: project.tamper(f"DELETE FROM {{table}} WHERE {ENTRY} = 1001"), 0, 1000),
+        (lambda project: project.tamper(f"DELETE FROM {{table}} WHERE {ENTRY} = 1200"), 0, 1199),
+    ],
+)
+def test_the_helper_changes_no_result(any_store, damage, dies_at, size):
+    event = {"type": "team.note", "stream": "s", "data": {"ok": False}}
+    with Ledger.open() as ledger:
+        ledger.emit_batch([event] * 1600, actor="alice")
+    damage(any_store)
+    lines = subprocess.check_output([sys.executable, "-c", VERIFY, str(dies_at)], text=True)
+    helped, alone = (line for line in lines.splitlines() if line != "helped")
+    assert lines.count("helped") >= 2
+    assert helped == alone and helped.startswith(f"{size} ")
