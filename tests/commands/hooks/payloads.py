@@ -2,12 +2,12 @@
 
 
 def snake(event, **fields):
-    common = {"session_id": "c-1", "cwd": "/work", "transcript_path": "/work/t.jsonl"}
+    common = {"session_id": "c-1", "cwd": "/project", "transcript_path": "/project/t.jsonl"}
     return common | {"hook_event_name": event} | fields
 
 
 def camel(**fields):
-    return {"sessionId": "c-1", "cwd": "/work", "timestamp": 1768469400000} | fields
+    return {"sessionId": "c-1", "cwd": "/project", "timestamp": 1768469400000} | fields
 
 
 def tool(event, name="Bash", given=None, call="call-1", **fields):

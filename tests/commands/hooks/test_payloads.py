@@ -127,7 +127,7 @@ CASES = [
 def test_each_payload_is_one_event_of_its_conversation(host, payload, event_type, fields):
     seen = read(payload, host)
     assert (seen.type, seen.stream) == (event_type, "session/c-1")
-    assert seen.data.items() >= (fields | {"host": host.split()[0], "cwd": "/work"}).items()
+    assert seen.data.items() >= (fields | {"host": host.split()[0], "cwd": "/project"}).items()
 
 
 @pytest.mark.parametrize("host", HOSTS, ids=lambda host: host.name)
