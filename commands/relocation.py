@@ -50,7 +50,7 @@ def restore(path: str, url: str | None) -> list[str]:
         verified = _copy_to_new_folder(source, folder, url)
     lines = [f"Restored {verified.size:,} entries to {folder}", f"  head  {verified.head}"]
     known = HeadMemory(folder).recall()
-    if known and verified.leaves[32 * (known.size - 1) : 32 * known.size].hex() != known.head:
+    if known and verified.hash_at(known.size) != known.head:
         lines.append(
             f"This is not the history of {known.size:,} entries that was last verified here. "
             "To accept it, run `ledger verify --accept-restore`."

@@ -10,7 +10,7 @@ from ledger.checkpoints import Checkpoint, verifiers_at
 from ledger.errors import BrokenChainError, InputError
 from ledger.files import write_whole
 from ledger.location import keys_folder
-from ledger.tree import HASH_SIZE, Tree
+from ledger.tree import Tree
 from ledger.verify import Verified
 
 _ACCEPT = "If you restored or replaced it on purpose, run `ledger verify --accept-restore`."
@@ -91,7 +91,7 @@ def check_known_head(verified: Verified, known: KnownHead) -> None:
     elif known.size > verified.size:
         fault = f"was rolled back: it had {known.size} entries, and now has {verified.size}"
         code, seq = "rolled-back", verified.size + 1
-    elif verified.leaves[(known.size - 1) * HASH_SIZE : known.size * HASH_SIZE].hex() != known.head:
+    elif verified.hash_at(known.size) != known.head:
         fault, code, seq = f"was rewritten at or before entry {known.size}", "rewritten", None
     else:
         return

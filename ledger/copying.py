@@ -52,7 +52,7 @@ def copy_chain(
 
     verified = verify_chain(source, collect=copy, progress=progress)
     verified.require_intact()
-    if held and verified.leaves[32 * (held - 1) : 32 * held].hex() != held_head:
+    if held and verified.hash_at(held) != held_head:
         raise RefusedError("that database holds another history. Choose an empty one.")
     if verified.unerased:
         target.erase(leftovers(target, verified.trust, uses))

@@ -45,6 +45,10 @@ class Verified(msgspec.Struct, kw_only=True):
     only_stream: str | None = None  # Set for the export of a single stream.
     entries_held: int | None = None  # Likewise: there, `size` is only the highest seq.
 
+    def hash_at(self, seq: int) -> str:
+        """The hash of an entry, in a chain verified from its start. Empty past its end."""
+        return self.leaves[32 * (seq - 1) : 32 * seq].hex()
+
     def require_intact(self) -> Position:
         if self.error is not None:
             raise self.error

@@ -7,7 +7,6 @@ from ledger import checks
 from ledger.chain import Chain
 from ledger.errors import BrokenChainError
 from ledger.format import Entry, Record, decode_header, entry_hash
-from ledger.tree import HASH_SIZE
 from ledger.verify import Verified
 from loop_ledger.commands.verification import open_export
 
@@ -28,7 +27,7 @@ def _opened(record: Record, seq: int, verified: Verified) -> Entry:
     if verified.only_stream is not None:
         return checks.open_entry(record, seq, verified.trust)
     digest, header = entry_hash(record), decode_header(record[0])
-    if digest != verified.leaves[(seq - 1) * HASH_SIZE : seq * HASH_SIZE].hex():
+    if digest != verified.hash_at(seq):
         raise BrokenChainError(f"entry {seq} has changed")
     role = verified.trust.grants[header.key].role
     return Entry(header, digest, role, checks.checked_data(header, record[2]), record)
