@@ -2,11 +2,10 @@
 
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
 
 from ledger import checks, jsondata
 from ledger.drafts import Draft, Receipt
-from ledger.ends import EndFinder, indexes_of
+from ledger.ends import EndFinder
 from ledger.errors import ConflictError, RefusedError, StoreUnavailableError
 from ledger.format import Entry, Header, Record
 from ledger.keyring import Keyring, Signer
@@ -45,16 +44,17 @@ class Writer:
         for _ in range(_ATTEMPTS):
             signers = self._signers(drafts)  # Before the lock: it may ask for a passphrase.
             grants = [signer.grant for signer in signers.values()]
-            with self._store.writing([*indexes_of(streams, grants), *named]) as rows:
-                if self._ends.trust_has_moved(rows):
+            with self._store.writing([*self._ends.indexes_for(streams, grants), *named]) as rows:
+                if (ends := self._ends.find(rows, streams, grants)) is None:
                     continue
-                ends = self._ends.find(rows, streams, grants)
                 for stream, version in (expect or {}).items():
                     if ends.versions[stream] != version:
                         raise ConflictError(f"the stream {stream} changed meanwhile. Retry.")
-                repeats = self._first_receipts(named, rows)
-                with suppress(ConflictError):  # We lost the lock, as when a connection drops.
+                repeats = self._first_receipts(named, rows) if named else {}
+                try:
                     return self._commit(zip(drafts, ids, strict=True), signers, ends, repeats)
+                except ConflictError:  # We lost the lock, as when a connection drops.
+                    continue
         raise StoreUnavailableError(
             "the store keeps refusing this entry as a conflict. Retry, then run `ledger verify`."
         )
@@ -98,8 +98,8 @@ class Writer:
             if TRUST_STREAM in ends.versions:
                 self._check_trust_rules(sealed)
             rows = layout.rows_of(sealed)
-            self._store.insert(rows + self._new_blob_rows(blobs))
-            self._ends.remember(rows)
+            self._store.insert(rows + self._new_blob_rows(blobs) if blobs else rows)
+            self._ends.remember(rows, ends)
         return receipts
 
     def _signers(self, drafts: Sequence[Draft]) -> dict[str, Signer]:

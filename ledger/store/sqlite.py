@@ -13,8 +13,8 @@ from eventsourcing.sqlite import (
     SQLiteAggregateRecorder,
     SQLiteApplicationRecorder,
     SQLiteConnection,
-    SQLiteConnectionPool,
     SQLiteDatastore,
+    SQLiteTransaction,
 )
 
 from ledger.errors import BrokenChainError, ConflictError, LedgerError, StoreUnavailableError
@@ -22,9 +22,16 @@ from ledger.store.base import PAGE_BYTES, URL_FILE, Newest, Row, Store
 from ledger.store.lock import FileLock
 
 _POLL_SECONDS = 0.1
+_PRAGMAS = (
+    "synchronous = FULL",
+    "fullfsync = ON",
+    "secure_delete = ON",
+    "wal_autocheckpoint = 400",  # A short log is soon reused, and syncs faster than one that grows.
+)
 # The casts keep a tampered column from raising anything but a failed verification.
 _COLUMNS = "CAST(originator_version AS INTEGER), CAST(coalesce(state, '') AS BLOB)"
 _SELECT = f"SELECT {_COLUMNS} FROM stored_events WHERE originator_id = ? "
+_NEWEST_OF_ONE = _SELECT + "ORDER BY originator_version DESC LIMIT 1"
 _NEWEST = f"""
 SELECT name.value, {_COLUMNS} FROM json_each(?) AS name CROSS JOIN stored_events
 WHERE stored_events.rowid = (
@@ -33,20 +40,15 @@ WHERE stored_events.rowid = (
 )"""
 
 
-class _Pool(SQLiteConnectionPool):
-    """Lends the recorder our one connection: its own pool has no hook for setting pragmas."""
+class _Datastore(SQLiteDatastore):
+    """Lends the recorders our one connection: their own pool has no hook for setting pragmas."""
 
     def __init__(self, connection: sqlite3.Connection) -> None:
-        super().__init__(db_name="")
+        super().__init__("", originator_id_type="text")
         self._connection = SQLiteConnection(connection, max_age=None)
 
-    def get_connection(
-        self, timeout: float | None = None, *, is_writer: bool | None = None
-    ) -> SQLiteConnection:
-        return self._connection
-
-    def put_connection(self, conn: SQLiteConnection) -> None:
-        """There is nothing to give back."""
+    def transaction(self, *, commit: bool) -> SQLiteTransaction:  # type: ignore[override]
+        return SQLiteTransaction(self._connection, commit=commit)
 
 
 class SQLiteStore(Store):
@@ -57,10 +59,9 @@ class SQLiteStore(Store):
         self._path, self._wait = path, wait
         self._lock_path = os.path.join(os.path.dirname(path), "write.lock")
         self._url_path = os.path.join(os.path.dirname(path), URL_FILE)
-        datastore = SQLiteDatastore("", originator_id_type="text")
         try:
             self._connection = self._connect("rwc" if create else "rw")
-            datastore.pool = _Pool(self._connection)
+            datastore = _Datastore(self._connection)
             if create:
                 self._connection.execute("PRAGMA journal_mode = WAL")
                 SQLiteApplicationRecorder(datastore).create_table()
@@ -79,7 +80,7 @@ class SQLiteStore(Store):
         connection = sqlite3.connect(
             uri, uri=True, timeout=self._wait, isolation_level=None, check_same_thread=False
         )
-        for pragma in ("synchronous = FULL", "fullfsync = ON", "secure_delete = ON"):
+        for pragma in _PRAGMAS:
             connection.execute(f"PRAGMA {pragma}")
         return connection
 
@@ -111,6 +112,8 @@ class SQLiteStore(Store):
             raise self._translate(error) from error
 
     def newest(self, originators: Collection[str]) -> Newest:
+        if len(originators) == 1:
+            return {name: row for name in originators for row in self._run(_NEWEST_OF_ONE, name)}
         rows = self._run(_NEWEST, msgspec.json.encode(list(originators)).decode())
         return {name: (version, state) for name, version, state in rows}
 

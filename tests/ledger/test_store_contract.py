@@ -45,10 +45,10 @@ def test_writers_that_take_turns_keep_every_link(any_store):
         receipts = [
             ledger.emit("team.note", stream=stream, actor=actor)
             for ledger in (one, two, one)
-            for stream, actor in (("s", "alice"), ("s", "bob"), ("t", "alice"))
+            for stream, actor in (("s", "alice"), ("s", "alice"), ("s", "bob"), ("t", "alice"))
         ]
-        assert one.verify() == receipts[-1].seq == 15
-    assert [receipt.version for receipt in receipts] == [1, 2, 1, 3, 4, 2, 5, 6, 3]
+        assert one.verify() == receipts[-1].seq == 18
+    assert [receipt.version for receipt in receipts] == [1, 2, 3, 1, 4, 5, 6, 2, 7, 8, 9, 3]
 
 
 def test_an_append_at_a_stale_version_is_a_conflict(any_store):
@@ -59,13 +59,38 @@ def test_an_append_at_a_stale_version_is_a_conflict(any_store):
         assert chain.append([note()], expect={"s": 1})[0].version == 2
 
 
-def test_an_open_writer_learns_of_a_revocation(any_store):
+@pytest.mark.parametrize("events", [1, 3])
+def test_an_open_writer_learns_of_a_revocation(any_store, events):
     with Ledger.open() as ledger:
-        ledger.emit("team.note", stream="s", actor="bob")
+        for _ in range(events):
+            ledger.emit("team.note", stream="s", actor="bob")
         any_store.run("key", "revoke", "bob", "--reason", "left")
         with pytest.raises(RefusedError, match="revoked"):
             ledger.emit("team.note", stream="s", actor="bob")
-        assert ledger.verify() == 8
+        assert ledger.verify() == 7 + events
+
+
+def test_a_writer_that_was_alone_keeps_no_end_of_a_commit_that_failed(any_store):
+    with Chain() as chain:
+        for _ in range(3):
+            chain.append([note()])
+        any_store.tamper("INSERT INTO {table} VALUES ('entries', 11, '', 'in the way')")
+        with pytest.raises(BrokenChainError):
+            chain.append([note(), note()])
+        any_store.tamper(f"DELETE FROM {{table}} WHERE {ENTRY} = 11")
+        with pytest.raises(ConflictError):
+            chain.append([note()], expect={"s": 2})
+        assert chain.append([note()])[0].version == 4
+    any_store.run("verify")
+
+
+def test_a_writer_that_was_alone_does_not_write_past_a_cut_tail(any_store):
+    with Chain() as chain:
+        for _ in range(3):
+            chain.append([note()])
+        any_store.tamper(f"DELETE FROM {{table}} WHERE {ENTRY} = 9")
+        with pytest.raises(BrokenChainError, match="entry 9 is missing"):
+            chain.append([note()])
 
 
 def test_a_held_lock_times_out(any_store):
