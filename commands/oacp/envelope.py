@@ -58,24 +58,19 @@ class Envelope:
             self.unreadable = str(error)
             fields = dict(_LABEL_LINES.findall(content[:4096].decode(errors="replace")))
         self.fields: dict[str, Any] = fields
+        self.id, self.kind, self.sender = self.text("id"), self.text("type"), self.text("from", 64)
+        self.parent_id = self.text("parent_message_id")
+        self.conversation_id = self.text("conversation_id")
+        listed = to if isinstance(to := fields.get("to"), list) else [to]
+        self.recipients = [name for name in listed[:10] if type(name) is str and is_name(name)]
+        self.time = _stored_time(self.text("created_at_utc") or "")
+        self.fault = self._find_fault()
 
     def text(self, field: str, limit: int = 200) -> str | None:
         value = self.fields.get(field)
         return (value.strip()[:limit] or None) if type(value) is str else None
 
-    @property
-    def recipients(self) -> list[str]:
-        listed = to if isinstance(to := self.fields.get("to"), list) else [to]
-        return [name for name in listed[:10] if type(name) is str and is_name(name)]
-
-    @property
-    def time(self) -> str | None:
-        """`created_at_utc` in the ledger's form."""
-        text = self.text("created_at_utc") or ""
-        stored = text[:-1] + ".000000Z"
-        return stored if text.endswith("Z") and is_stored_form(stored) else None
-
-    def fault(self) -> str | None:
+    def _find_fault(self) -> str | None:
         fields = self.fields
         allowed = TELEMETRY if fields.get("type") in _WITH_TELEMETRY else ()
         for field, value in fields.items():
@@ -84,7 +79,7 @@ class Envelope:
             if type(value) is not str and field != "to":
                 return f"`{field}` is not a single value"
         for field in _REQUIRED:
-            if field != "to" and self.text(field) is None:
+            if field != "to" and not fields.get(field, "").strip():
                 return f"the envelope lacks `{field}`"
         for field, fits in _SHAPES.items():
             if (value := fields.get(field, "").strip()) and not fits(value):
@@ -95,6 +90,11 @@ class Envelope:
         if not self.recipients or not is_name(sender):
             return "`from` and `to` must be agents' names"
         return None if self.time else "`created_at_utc` is not like 2026-01-15T09:30:00Z"
+
+
+def _stored_time(text: str) -> str | None:
+    stored = text[:-1] + ".000000Z"
+    return stored if text.endswith("Z") and is_stored_form(stored) else None
 
 
 def render(fields: dict[str, str | None], body: str) -> bytes:

@@ -46,7 +46,7 @@ class Content:
 
     def __init__(self, envelope: Envelope) -> None:
         self.envelope = envelope
-        self.kind = envelope.text("type") or "unknown"
+        self.kind = envelope.kind or "unknown"
         self.text = envelope.text("body", MAX_BODY) or ""
         self.body: dict[str, Any] = {}
         self.not_a_mapping: str | None = "its body is not a mapping"
@@ -76,7 +76,7 @@ class Content:
 def translate(content: Content) -> Message:
     envelope = content.envelope
     message: Message
-    if fault := envelope.fault():
+    if fault := envelope.fault:
         message = _note(content, fault)
     elif content.kind in BODIES:
         message = _review_message(content)
@@ -88,9 +88,9 @@ def translate(content: Content) -> Message:
         message = _note(content)
     to = envelope.recipients
     message.to = to[0] if len(to) == 1 else to or None
-    message.message_id = envelope.text("id")
-    message.parent_message_id = envelope.text("parent_message_id")
-    message.conversation_id = envelope.text("conversation_id")
+    message.message_id = envelope.id
+    message.parent_message_id = envelope.parent_id
+    message.conversation_id = envelope.conversation_id
     return message
 
 

@@ -27,7 +27,7 @@ def packet_path(project: Project, named: str) -> str | None:
         return None
     if not named.endswith(".yaml"):
         return None
-    steps = list(accumulate([root, *parts], os.path.join))[1:]
+    steps = list(accumulate([root, *filter(None, parts)], "{}/{}".format))[1:]
     if not any(map(os.path.islink, steps)):
         return steps[-1]
     path = os.path.realpath(steps[-1])

@@ -117,12 +117,12 @@ class Recorded:
     def note_request(self, file: MessageFile, *, held: bool) -> None:
         """Let a request open its loop. A held one only shows where its like should gather."""
         if (pr := file.content.pr) is not None:
-            conversation = file.envelope.text("conversation_id")
+            conversation = file.envelope.conversation_id
             loops = self._claimed if held else self._loops
             stream = self._stream_among(loops.get(pr, {}), file)
             _open(loops, pr, stream, file.time, conversation)
             if not held:
-                self._note_asking(file.envelope.text("id"), inf, stream)
+                self._note_asking(file.envelope.id, inf, stream)
 
     def stream_of(self, file: MessageFile, *, held: bool = False) -> str:
         if (pr := file.content.pr) is None:
@@ -137,14 +137,14 @@ class Recorded:
     def _stream_among(
         self, loops: dict[str, _Opened], file: MessageFile, *, believe: bool = True
     ) -> str:
-        pr, conversation = file.content.pr or 0, file.envelope.text("conversation_id")
+        pr, conversation = file.content.pr or 0, file.envelope.conversation_id
         named = loop_stream(self._project, file.content.repo, pr)
         same = [name for name, loop in loops.items() if conversation in loop.conversations]
         if file.content.repo and (believe or named in loops):
             unnamed = loop_stream(self._project, None, pr)
             return unnamed if named not in loops and unnamed in same else named
         # Two repositories may share a conversation id, which is only a day, a name and a number.
-        _, parents = self._asked_in.get(file.envelope.text("parent_message_id"), (0, ""))
+        _, parents = self._asked_in.get(file.envelope.parent_id, (0, ""))
         if parents in same:
             return parents
         return max(same or loops, key=lambda name: (loops[name].at, name), default=named)
@@ -171,7 +171,7 @@ def _records_archiving(entry: Entry, file: MessageFile, stream: str) -> bool:
     if (header.type, header.actor, header.stream) != (ArchiveStored.TYPE, file.recipient, stream):
         return False
     told = (facts.sha256, facts.message_id)
-    return entry.data is None or told == (file.copy.sha256, file.envelope.text("id"))
+    return entry.data is None or told == (file.copy.sha256, file.envelope.id)
 
 
 def _open(

@@ -94,7 +94,7 @@ class Survey:
                 self.held[file] = reason
         requests = (file for file in fresh if file.content.kind == "review_request")
         for file in sorted(requests, key=lambda file: file.time):
-            self.recorded.note_request(file, held=file in self.held or bool(file.envelope.fault()))
+            self.recorded.note_request(file, held=file in self.held or bool(file.envelope.fault))
         for file in fresh:
             if file not in self.held and file not in self.changed:
                 self._accept(file)
@@ -172,8 +172,8 @@ class Survey:
         payload = review.Held(
             status,
             None if status == UNSIGNED and reason == "it has no signature" else reason[:300],
-            envelope.text("id"),
-            envelope.text("type"),
+            envelope.id,
+            envelope.kind,
             file.recipient,
         )
         keeps = [(copy.label, copy.content)] * (0 < len(copy.content) <= MAX_SIZE)
@@ -213,7 +213,7 @@ class ArchivedMessage(ArchiveStored):
 
 def archived(file: MessageFile) -> ArchivedMessage:
     path = f"agents/{file.copy.agent}/{ARCHIVE}/{file.copy.label}"
-    return ArchivedMessage(path, file.copy.sha256, message_id=file.envelope.text("id"))
+    return ArchivedMessage(path, file.copy.sha256, message_id=file.envelope.id)
 
 
 class _IdentifiedMessage(MessageSent):
@@ -227,8 +227,8 @@ def _plain_message(file: MessageFile) -> MessageSent:
         envelope.text("subject"),
         file.content.text,
         file.content.kind,
-        envelope.text("parent_message_id"),
-        envelope.text("id"),
+        envelope.parent_id,
+        envelope.id,
     )
 
 

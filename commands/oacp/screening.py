@@ -58,7 +58,7 @@ class MessageFile:
 
     @property
     def sender(self) -> str | None:
-        return self.envelope.text("from", 64)
+        return self.envelope.sender
 
     @property
     def recipient(self) -> str:
@@ -69,11 +69,11 @@ class MessageFile:
     @property
     def time(self) -> str:
         """When it says it was sent. Never the time of the import, which would move the clock."""
+        if self.envelope.time:
+            return self.envelope.time
         named = _NAME_TIME(self.copy.name)
         guess = "{}-{}-{}T{}:{}:{}.000000Z".format(*named.groups()) if named else ""
-        return self.envelope.time or (
-            guess if is_stored_form(guess) else "1970-01-01T00:00:00.000000Z"
-        )
+        return guess if is_stored_form(guess) else "1970-01-01T00:00:00.000000Z"
 
     def id_of(self, what: str = "message") -> str:
         return slot_id(self.project, self.recipient, self._slot, what)

@@ -32,19 +32,16 @@ class Snapshot(msgspec.Struct):
 
     @property
     def label(self) -> str:
-        return storable(self.name)
+        return self.name if self.name.isascii() else storable(self.name)
 
     @property
     def place(self) -> str:
         return f"agents/{self.agent}/{self.box}/{self.label}"
 
 
-class Project(msgspec.Struct, frozen=True):
-    path: Path
-
-    @property
-    def name(self) -> str:
-        return storable(self.path.name)
+class Project:
+    def __init__(self, path: Path) -> None:
+        self.path, self.name = path, storable(path.name)
 
     @property
     def keys(self) -> Path:
@@ -61,18 +58,18 @@ class Project(msgspec.Struct, frozen=True):
         if not folder.is_dir():
             return
         with os.scandir(folder) as listing:
-            files = [file for file in listing if file.is_file(follow_symlinks=False)]
-        for file in sorted(files, key=lambda file: file.name):
-            if not file.name.endswith(".yaml") or file.name.startswith("."):
+            files = {f.name: f.path for f in listing if f.is_file(follow_symlinks=False)}
+        for name in sorted(files):
+            if not name.endswith(".yaml") or name.startswith("."):
                 continue
             content, error = b"", None
             try:
-                content = read_bounded(file.path)
+                content = read_bounded(files[name])
             except FileNotFoundError:
                 continue  # Archived meanwhile, and the archive is read next.
             except OSError as failure:
                 error = f"it cannot be read: {failure.strerror}"
-            yield Snapshot(agent, box, file.name, content, sha256(content).hexdigest(), error)
+            yield Snapshot(agent, box, name, content, sha256(content).hexdigest(), error)
 
     def review_has_started(self, reviewer: str, request_id: str) -> bool:
         for path in self.folder(reviewer, "audit/autonomy_decisions").glob("*"):
@@ -87,10 +84,17 @@ class Project(msgspec.Struct, frozen=True):
 
 def read_bounded(path: str | Path) -> bytes:
     """One byte past the size limit at most, and only from a regular file: a pipe would hang."""
-    with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
-        if not stat.S_ISREG((status := os.fstat(file.fileno())).st_mode):
+    file = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+    try:
+        if not stat.S_ISREG((status := os.fstat(file)).st_mode):
             raise OSError(0, "not a regular file")
-        return file.read(min(status.st_size, MAX_SIZE) + 1)
+        size = min(status.st_size, MAX_SIZE + 1)
+        content = os.read(file, size)
+        while len(content) < size and (more := os.read(file, size - len(content))):
+            content += more
+        return content
+    finally:
+        os.close(file)
 
 
 def projects_at(path: Path) -> list[Project]:

@@ -60,8 +60,8 @@ def _about(file: MessageFile) -> Result:
     return {
         "file": file.copy.label,
         "sha256": file.copy.sha256,
-        "message_id": file.envelope.text("id"),
-        "type": file.envelope.text("type"),
+        "message_id": file.envelope.id,
+        "type": file.envelope.kind,
         "from": file.sender,
         "pr": file.content.pr,
     }
@@ -69,7 +69,7 @@ def _about(file: MessageFile) -> Result:
 
 def _count_as_feedback(chain: Chain, mailbox: Mailbox, given: arguments.Intake) -> None:
     """A reviewer may ask for changes on GitHub, and only say so in a notification."""
-    named = (f for f in mailbox.pending if f.envelope.text("id") == given.as_feedback)
+    named = (f for f in mailbox.pending if f.envelope.id == given.as_feedback)
     if (file := next(named, None)) is None or file.content.kind != "notification":
         raise InputError(
             f"{given.as_feedback} is no verified notification in your inbox. Check it."
@@ -126,7 +126,7 @@ def _archive_named(
     for file, stream in mailbox.pending.items():
         if file.copy.name == name:
             loop = loop_of(mailbox.load(stream).audit)
-            if owed := still_needed(loop, file.envelope.text("id")):
+            if owed := still_needed(loop, file.envelope.id):
                 message = f"RETAINED: loop.archived-early keeps {name} in the inbox until {owed}."
                 raise RefusedError(message, code="loop.archived-early")
             return mailbox.archive(file, stream, (digest or file.copy.sha256).lower())

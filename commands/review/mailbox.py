@@ -95,7 +95,7 @@ class Mailbox:
             return []
         loop, moved = loop_of(self.load(stream).audit), []
         for file in files:
-            message_id = file.envelope.text("id")
+            message_id = file.envelope.id
             is_loop_input = file.content.kind.startswith("review_") or _is_pause(loop, message_id)
             if is_loop_input and still_needed(loop, message_id) is None:
                 try:

@@ -2,6 +2,7 @@
 
 import re
 from datetime import datetime, timedelta
+from functools import lru_cache
 from hashlib import sha256
 from typing import Final
 
@@ -29,6 +30,7 @@ DAY: Final = 86_400
 
 _HEAD = re.compile(r"[0-9a-f]{40}").fullmatch
 _PART = r"[A-Za-z0-9_.][A-Za-z0-9_.-]*"
+_REPO = rf"{_PART}/{_PART}"
 _STREAM = re.compile(r"loop/([^/]+)/(.+)/([0-9]{1,16})").fullmatch
 _STANDING = re.compile(r"continue[- ]until[- ](?:lgtm|merged)", re.IGNORECASE).search
 _BREAKERS = re.compile(r"(?:breaker|reaches)\D{0,30}(\d+)", re.IGNORECASE | re.ASCII).findall
@@ -39,7 +41,7 @@ def is_head(text: str | None) -> bool:
 
 
 def loop_stream(project: str, repo: str | None, pr: int) -> str:
-    place = "-" if repo is None else _label(repo, rf"{_PART}/{_PART}", 110)
+    place = "-" if repo is None else _label(repo, _REPO, 110)
     return f"loop/{_label(project, _PART, 64)}/{place}/{pr}"
 
 
@@ -55,6 +57,7 @@ def identity_in(stream: str) -> tuple[str | None, str | None, int | None]:
     return (stream[5:] if stream.startswith("oacp/") else None), None, None
 
 
+@lru_cache(maxsize=256)
 def _label(text: str, shape: str, limit: int) -> str:
     if len(text) <= limit and re.fullmatch(shape, text):
         return text
