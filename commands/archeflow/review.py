@@ -17,8 +17,11 @@ from loop_ledger.projections.cycle.policy import CRITICAL, INFO
 
 _NAME = re.compile(r"check-([A-Za-z0-9][A-Za-z0-9._-]{0,63})\.md").fullmatch
 _LINE_END = re.compile(r"(\r\n|\n|\r)")
-# What is read past: the gate's own notes, and the colours of a review captured from a terminal.
-_NOTE = re.compile(r" \(downgraded: [^()]*+\)|\x1b\[[0-9;]*+m")
+_INVISIBLE = r"[\xad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff]{1,8}+"
+# What is read past: the gate's own notes, a terminal's colours, and what is invisible in a word.
+_NOTE = re.compile(
+    rf" \(downgraded: [^()]*+\)|\x1b\[[0-9;]*+m|(?<=[A-Za-z]){_INVISIBLE}|{_INVISIBLE}(?=[A-Za-z])"
+)
 _FENCE = re.compile(r"\s*+(?:[-*+] ++|[0-9]{1,4}\. ++)?(`{3,}+|~{3,}+)([^`]*+)").fullmatch
 
 

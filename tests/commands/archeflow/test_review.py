@@ -33,6 +33,7 @@ def gist(review):
         CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
         CLEAN.replace("CRITICAL", "\x1b[1;31mCRITICAL\x1b[0m"),
+        CLEAN.replace("CRITICAL", "\u200eCRI\u200bTI\xadCAL"),
         "\ufeff" + CLEAN.removeprefix("# Review\n\n"),
         CLEAN.encode("utf-16"),
         CLEAN.replace("src/a.py:31", "`.\\src\\a.py:31`").replace("security", "**Security**"),
