@@ -83,6 +83,9 @@ _RULES: tuple[tuple[tuple[str, ...], str], ...] = (
         rf"""{_NAME_END}[:=]{_GAP}\\?["']?(?=\S{{0,64}}\d){_LONG_VALUE}""",
     ),
     (_NAME_HINTS, rf"(?i){_NAME}{_IS}(?:[|>]-?{_BREAK})?{_VALUE}"),
+    # In YAML or an INI file, the value that the last rule masked goes on to the end of the line.
+    (("pass",), r"""(?i)pass(?:word|wd|phrase)(?::| =) ++(?P<secret>\[masked\] [^\r\n"\\]++)"""),
+    (("pwd",), rf"""(?i)\bpwd{_IS}(?![\\"']{{0,8}}+(?:[/~$.]|[a-z]:[/\\])){_VALUE}"""),  # No path.
     (_NAME_HINTS, rf"(?i)--(?=\w)(?:\w{{1,20}}+-){{0,4}}\w{{0,20}}?{_NAME} ++(?!-){_VALUE}"),
     (("env ", "configure set "), rf"(?:\bENV|configure set) \w{{0,40}}?(?i:{_NAME}) ++{_VALUE}"),
 )
