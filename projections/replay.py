@@ -33,7 +33,7 @@ def replay(
     stream: str | None = None,
     until: int | str | None = None,
 ) -> Replay:
-    """Audit the intact part of `history`. `until` is a seq, or a stored-form time."""
+    """Audit the intact part of `history`, using it up. `until` is a seq or a stored-form time."""
     if verified.error is not None:
         history.keep(lambda event: event.seq <= verified.size)
     if isinstance(until, int):
@@ -42,13 +42,14 @@ def replay(
         history.keep(lambda event: event.occurred_at <= until)
     facts = trust_facts(verified.trust, frozenset(verified.bad_vouches))
     streams = history.streams
-    names = streams if stream is None else streams.keys() & {audited_with(stream)}
-    audits = [audit_stream(name, streams[name], facts) for name in names]
-    if stream is not None and any(problem.due for a in audits for problem in a.problems):
+    names = list(streams if stream is None else streams.keys() & {audited_with(stream)})
+    # Each stream's state takes the memory that its events leave.
+    audits = [audit_stream(name, streams.pop(name), facts) for name in names]
+    as_of = newest_clock(audits)
+    if streams and any(problem.due for audit in audits for problem in audit.problems):
         # Time rules run on the clock of all streams, so that one stream reads as it does in full.
-        as_of = newest_clock(audit_stream(name, events, facts) for name, events in streams.items())
-    else:
-        as_of = newest_clock(audits)
+        others = (audit_stream(name, events, facts) for name, events in streams.items())
+        as_of = max(as_of, newest_clock(others))
     return Replay(verified, audits, [p for audit in audits for p in problems_as_of(audit, as_of)])
 
 
