@@ -27,10 +27,11 @@ def verify(checks: Checks, *, as_json: bool) -> int:
 
 def replay(checks: Checks, *, as_json: bool, until: str | None, strict: bool) -> int:
     from loop_ledger.commands.replay_account import replay_lines
+    from loop_ledger.commands.replaying import verify_and_replay
     from loop_ledger.projections.replay import summarize
 
     stream, limit = checks.stream, None if until is None else seq_or_time(until)
-    integrity, result = verification.verify_and_replay(checks, stream=stream, until=limit)
+    integrity, result = verify_and_replay(checks, stream=stream, until=limit)
     passes = result.passes(strict=strict)
     if as_json:
         console.say_json({"ok": passes, "integrity": integrity.summary(), **summarize(result)})

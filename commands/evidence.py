@@ -13,8 +13,9 @@ from ledger.tree import Tree
 from ledger.trust import TRUST_STREAM
 from ledger.verify import Verified
 from loop_ledger.commands import console
+from loop_ledger.commands.inputs import read_checkpoint
 from loop_ledger.commands.outputs import in_blocks, write_output
-from loop_ledger.commands.verification import Checks, read_checkpoint, verify_intact
+from loop_ledger.commands.verification import Checks, verify_intact
 
 
 def print_checkpoint(root: str | None, earlier_file: str | None) -> int:

@@ -7,6 +7,7 @@ _HOOK_COMMANDS = ("install", "uninstall", "flush", "--help")
 _EMIT_FLAGS = "--stream --as --data --id --at --attach"
 _AUDIT_FLAGS = "--root --checkpoint --stream"
 _AUDIT_SWITCHES = "--json --every-signature"
+_FORMS = ("table", "json", "csv", "markdown")
 
 
 def main() -> None:
@@ -59,15 +60,14 @@ def _run(words: list[str]) -> int:
             from loop_ledger.commands.gate.skill import answer_on_standard_streams
 
             return answer_on_standard_streams(name)
-        case ["sql" | "report", *_]:
-            from loop_ledger.commands.reporting.shortcut import run_plainly
-
-            if run_plainly(words):
-                return 0
-        case ["run", "--skill", skill, "--", *command] if command:
-            return _wrap(skill, None, command)
-        case ["run", "--skill", skill, "--stream", stream, "--", *command] if command:
-            return _wrap(skill, stream, command)
+        case ["sql" | "report" as command, *rest] if call := _parse(rest, "--format", ""):
+            form = dict(call[1]).get("--format", _FORMS[0])
+            if call[0] is not None and form in _FORMS:
+                return _ask(command, call[0], form)
+        case ["run", "--skill", skill, "--", *program] if program:
+            return _wrap(skill, None, program)
+        case ["run", "--skill", skill, "--stream", stream, "--", *program] if program:
+            return _wrap(skill, stream, program)
     from loop_ledger.commands.cli import run
 
     return run(words)
@@ -117,6 +117,14 @@ def _audit(command: str, file: str | None, options: list[tuple[str, str]]) -> in
         return auditing.verify(checks, as_json="--json" in named)
     until, strict = named.get("--until"), "--strict" in named
     return auditing.replay(checks, as_json="--json" in named, until=until, strict=strict)
+
+
+def _ask(command: str, subject: str, form: str) -> int:
+    from loop_ledger.commands.reporting import answers, catalog
+
+    query = subject if command == "sql" else catalog.query_of(subject)
+    answers.ask_and_show(answers.Question(query), form)
+    return 0
 
 
 def _wrap(skill: str, stream: str | None, command: list[str]) -> int:

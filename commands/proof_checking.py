@@ -7,7 +7,7 @@ from ledger.checks import checked_data
 from ledger.errors import InputError
 from ledger.format import SIGNATURE_SIZE, Record, decode_header, read_header
 from ledger.proofs import ConsistencyProof, InclusionProof, parse_proof
-from loop_ledger.commands.verification import open_export, read_checkpoint, read_note
+from loop_ledger.commands.inputs import open_export, read_checkpoint, read_note
 
 
 def check_proof(

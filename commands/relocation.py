@@ -16,8 +16,9 @@ from ledger.store.base import Store
 from ledger.store.layout import StoredChain
 from ledger.store.sqlite import SQLiteStore
 from ledger.verify import Verified
+from loop_ledger.commands.inputs import open_seekable
 from loop_ledger.commands.progress import progress
-from loop_ledger.commands.verification import open_seekable, verify_intact
+from loop_ledger.commands.verification import verify_intact
 
 MOVED_FILE = DATABASE_FILE + ".moved"
 

@@ -1,19 +1,12 @@
 """Verifies a ledger or an export against everything that the user knows from elsewhere."""
 
-import gc
 import re
-import shutil
-import tempfile
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
-from typing import TYPE_CHECKING, BinaryIO
 
 import msgspec
 
 from ledger import anchors
 from ledger.chain import Chain
-from ledger.checkpoints import Checkpoint, parse_checkpoint
-from ledger.encodings import read_utf8
+from ledger.checkpoints import Checkpoint
 from ledger.errors import BrokenChainError, InputError, UnsupportedError
 from ledger.exports import ExportFile
 from ledger.extracts import Extract, is_extract
@@ -22,12 +15,9 @@ from ledger.store.layout import MEND_INDEX
 from ledger.trust import Trust
 from ledger.verify import Collect, Verified, verify_chain
 from loop_ledger.commands.hooks import places
+from loop_ledger.commands.inputs import open_export, read_checkpoint
 from loop_ledger.commands.progress import progress
 
-if TYPE_CHECKING:
-    from loop_ledger.projections.replay import Replay
-
-_MAX_NOTE = 1 << 20
 _WORTH_A_FORK = 2000
 
 
@@ -131,10 +121,8 @@ def verify(checks: Checks, collect: Collect | None = None) -> Integrity:
 
 
 def _refuse_stowaways(export: ExportFile, verified: Verified) -> None:
-    """No signature covers an attachment that no entry lists."""
-    if not verified.error and (stray := export.unlisted - verified.trust.blobs_erased_at.keys()):
-        message = f"the export holds an attachment that no entry lists: {min(stray)}"
-        verified.error, verified.position = BrokenChainError(message, code="bad-attachment"), None
+    if not verified.error and (error := export.stowaway_error(verified.trust)):
+        verified.error, verified.position = error, None
 
 
 def verify_intact(collect: Collect | None = None, checks: Checks | None = None) -> Verified:
@@ -142,31 +130,6 @@ def verify_intact(collect: Collect | None = None, checks: Checks | None = None) 
     verified = verify(checks or Checks(), collect).verified
     verified.require_intact()
     return verified
-
-
-def verify_and_replay(
-    checks: Checks, *, stream: str | None = None, until: int | str | None = None
-) -> tuple[Integrity, "Replay"]:
-    # Only here: a plain verification should not wait for every workflow to load.
-    from loop_ledger.projections.audit import History
-    from loop_ledger.projections.replay import replay
-
-    history = History()
-    with _collector_paused():
-        integrity = verify(msgspec.structs.replace(checks, stream=stream), history.take)
-        if stream is not None and stream not in history.streams and not integrity.exit_code:
-            raise InputError(f"there is no stream {stream!r}. `ledger log` shows the streams.")
-        return integrity, replay(history, integrity.verified, stream=stream, until=until)
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """A replay makes millions of objects and no cycles, so collecting would only cost time."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.enable()
 
 
 def _verify_ledger(
@@ -227,43 +190,3 @@ def _anchored(
     except BrokenChainError as error:
         verified.error, verified.position = error, None
     return integrity
-
-
-def read_checkpoint(path: str) -> Checkpoint:
-    try:
-        return parse_checkpoint(read_note(path))
-    except ValueError as error:
-        message = f"{path} is not a checkpoint ({error}). Pass what `ledger checkpoint` printed."
-        raise InputError(message) from None
-
-
-def read_note(path: str) -> str:
-    """A checkpoint or proof, as it was before a shell or git changed its encoding or line ends."""
-    with open_input(path) as file:
-        text = read_utf8(file, _MAX_NOTE, f"{path} is too large for a checkpoint or a proof.")
-    return text.decode(errors="replace").replace("\r\n", "\n").rstrip("\n") + "\n"
-
-
-@contextmanager
-def open_export(path: str) -> Iterator[ExportFile]:
-    with open_seekable(path) as file:
-        yield ExportFile(file)
-
-
-@contextmanager
-def open_seekable(path: str) -> Iterator[BinaryIO]:
-    with ExitStack() as stack:
-        file = stack.enter_context(open_input(path))
-        if path == "-" or not file.seekable():  # A pipe can be read only once.
-            shutil.copyfileobj(file, file := stack.enter_context(tempfile.TemporaryFile()))
-        yield file
-
-
-def open_input(path: str) -> BinaryIO:
-    try:
-        return open(0, "rb", closefd=False) if path == "-" else open(path, "rb")
-    except IsADirectoryError:
-        message = f"{path} is a folder. Name a file; to read another ledger, set LEDGER_DIR."
-        raise InputError(message) from None
-    except OSError as error:
-        raise InputError(f"cannot read {path} ({error.strerror}). Check the path.") from None

@@ -4,7 +4,8 @@ from ledger.chain import Chain
 from ledger.drafts import draft_of
 from ledger.errors import InputError
 from ledger.vocabulary.common import ProblemWaived
-from loop_ledger.commands.verification import Checks, verify_and_replay
+from loop_ledger.commands.replaying import verify_and_replay
+from loop_ledger.commands.verification import Checks
 from loop_ledger.projections.admission import BAD_VOUCH
 from loop_ledger.projections.problems import Problem
 from loop_ledger.projections.waivers import waiver_stream

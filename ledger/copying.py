@@ -52,6 +52,8 @@ def copy_chain(
 
     verified = verify_chain(source, collect=copy, progress=progress)
     verified.require_intact()
+    if isinstance(source, ExportFile) and (error := source.stowaway_error(verified.trust)):
+        raise error
     if held and verified.hash_at(held) != held_head:
         raise RefusedError("that database holds another history. Choose an empty one.")
     if verified.unerased:

@@ -104,7 +104,7 @@ class ExportFile:
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
         self._blob_sizes: dict[str, int] = {}
-        self.unlisted: set[str] = set()  # Blobs that no entry has asked for.
+        self._unlisted: set[str] = set()  # Blobs that no entry has asked for.
 
     def lines(self) -> Iterator[tuple[int, bytes]]:
         """Each line that is not blank, with its number."""
@@ -145,9 +145,16 @@ class ExportFile:
 
     def take_blob(self, digest: str, content: bytes) -> None:
         if digest not in self._blob_sizes:
-            self.unlisted.add(digest)
+            self._unlisted.add(digest)
         self._blob_sizes[digest] = len(content)
 
     def blob_size(self, digest: str) -> int | None:
-        self.unlisted.discard(digest)
+        self._unlisted.discard(digest)
         return self._blob_sizes.get(digest)
+
+    def stowaway_error(self, trust: Trust) -> BrokenChainError | None:
+        """Ask after a walk. No signature covers an attachment that no entry lists."""
+        if stray := self._unlisted - trust.blobs_erased_at.keys():
+            message = f"the export holds an attachment that no entry lists: {min(stray)}"
+            return BrokenChainError(message, code="bad-attachment")
+        return None

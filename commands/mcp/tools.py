@@ -10,14 +10,15 @@ from msgspec import Meta
 from ledger import jsondata
 from ledger.chain import Chain
 from ledger.times import seq_or_time
-from loop_ledger.commands import verification
 from loop_ledger.commands.act import phase
 from loop_ledger.commands.emit import routing
 from loop_ledger.commands.emit.arguments import EmitArguments
 from loop_ledger.commands.gate.skill import call_gate
+from loop_ledger.commands.replaying import verify_and_replay
 from loop_ledger.commands.review import arguments, catalog
 from loop_ledger.commands.review.arguments import Arguments
 from loop_ledger.commands.review.status import status
+from loop_ledger.commands.verification import Checks
 from loop_ledger.projections.replay import summarize
 
 Result = dict[str, Any]
@@ -96,8 +97,7 @@ def _gate(given: Gate, _: str) -> Result:
 
 def _replay(given: Replay, _: str) -> Result:
     until = None if given.until is None else seq_or_time(str(given.until))
-    checks = verification.Checks()
-    integrity, result = verification.verify_and_replay(checks, stream=given.stream, until=until)
+    integrity, result = verify_and_replay(Checks(), stream=given.stream, until=until)
     passes = result.passes(strict=given.strict)
     return {"ok": passes, "integrity": integrity.summary(), **summarize(result)}
 

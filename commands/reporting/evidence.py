@@ -8,7 +8,7 @@ from ledger.chain import Chain
 from ledger.errors import BrokenChainError
 from ledger.format import Entry, Record, decode_header, entry_hash
 from ledger.verify import Verified
-from loop_ledger.commands.verification import open_export
+from loop_ledger.commands.inputs import open_export
 
 
 def verified_entries(export: str | None, verified: Verified, seqs: set[int]) -> dict[int, Entry]:

@@ -11,8 +11,10 @@ from msgspec.structs import replace
 
 from ledger.errors import InputError
 from ledger.text import counted
-from loop_ledger.commands import console, verification
+from loop_ledger.commands import console
+from loop_ledger.commands.inputs import open_input
 from loop_ledger.commands.outputs import check_output_path, write_output
+from loop_ledger.commands.replaying import verify_and_replay
 from loop_ledger.commands.reporting.evidence import verified_entries
 from loop_ledger.commands.verification import Checks
 from loop_ledger.queries.page.contents import Audit
@@ -30,7 +32,7 @@ def write_page(path: str, checks: Checks, scope: Scope) -> int:
             f"the page would replace {path}, which it is made from. Name another file."
         )
     with _readable_twice(checks.file) as export:
-        integrity, result = verification.verify_and_replay(
+        integrity, result = verify_and_replay(
             replace(checks, file=export), stream=scope.stream, until=scope.until
         )
         audit = Audit(
@@ -64,7 +66,7 @@ def _readable_twice(export: str | None) -> Iterator[str | None]:
     if export is None or (export != "-" and os.path.isfile(export)):
         yield export
         return
-    with verification.open_input(export) as pipe, tempfile.NamedTemporaryFile() as copy:
+    with open_input(export) as pipe, tempfile.NamedTemporaryFile() as copy:
         shutil.copyfileobj(pipe, copy)
         copy.flush()
         yield copy.name

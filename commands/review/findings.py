@@ -10,9 +10,9 @@ from ledger.encodings import read_utf8
 from ledger.errors import InputError
 from ledger.text import shorten
 from ledger.vocabulary.review import CommandRun, Finding, Nit
+from loop_ledger.commands.inputs import open_input
 from loop_ledger.commands.oacp import plain_yaml
 from loop_ledger.commands.oacp.packets import commands_in
-from loop_ledger.commands.verification import open_input
 from loop_ledger.projections.loop.policy import RESOLVED
 from loop_ledger.projections.loop.state import Loop
 

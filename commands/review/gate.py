@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 from ledger.errors import InputError
 from loop_ledger.commands.console import explain
+from loop_ledger.commands.replaying import verify_and_replay
 from loop_ledger.commands.review import arguments
 from loop_ledger.commands.review.finding import loop_of, same_repo
 from loop_ledger.commands.review.git import Checkout
 from loop_ledger.commands.review.status import Result
-from loop_ledger.commands.verification import Checks, verify_and_replay
+from loop_ledger.commands.verification import Checks
 from loop_ledger.projections.audit import StreamAudit
 from loop_ledger.projections.loop.policy import identity_in, is_head
 from loop_ledger.projections.loop.state import CLOSED, NONE, STALE_LGTM, Loop

@@ -27,6 +27,8 @@ REVIEW = {"persona": "impl-architect", "round": 1, "score": 0.9, "severity": "MI
         "skill self-review-impl-security",
         "emit x --stream=s --as bob --id 1 --at 2026-01-15T09:30Z --attach export --data {}",
         "emit --batch --as bob",
+        "report keys",
+        "sql --format=json FROM/**/keys",
     ],
 )
 def test_a_shortcut_answers_as_the_full_command_line_does(project, call):
@@ -42,6 +44,14 @@ def test_a_shortcut_answers_as_the_full_command_line_does(project, call):
     assert " typer" not in quick.stderr
     again = quick.stdout.replace('"duplicate":false', '"duplicate":true')
     assert (quick.returncode, again) == (full.returncode, full.stdout)
+
+
+@pytest.mark.parametrize(
+    ("call", "code"), [("sql -", 0), ("report --help", 0), ("report", 0), ("sql x --format x", 2)]
+)
+def test_other_calls_are_left_to_typer(project, call, code):
+    env = {"PYTHONPROFILEIMPORTTIME": "1"}
+    assert " typer" in project.run(*call.split(), stdin=b"FROM keys", env=env, code=code).err
 
 
 def test_closed_standard_streams_are_no_fault(project):

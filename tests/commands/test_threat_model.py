@@ -78,6 +78,8 @@ def test_files_slip_an_attachment_into_an_export(watched):
     stowaway = blob_line(sha256(b"hi").hexdigest(), b"hi")
     (watched.path / "export").write_bytes(watched.run("export").stdout + stowaway)
     assert fault(watched, "export") == "bad-attachment"
+    assert "no entry lists" in watched.run("restore", "export", env={"LEDGER_DIR": "x"}, code=3).err
+    assert not list(watched.path.glob("x/*.db"))
 
 
 def test_files_replace_the_ledger(watched):

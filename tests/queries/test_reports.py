@@ -6,8 +6,9 @@ import pytest
 
 from ledger.chain import Chain
 from loop_ledger.commands.key_management import revoke_key
+from loop_ledger.commands.replaying import verify_and_replay
 from loop_ledger.commands.reporting.catalog import all_reports
-from loop_ledger.commands.verification import Checks, verify_and_replay
+from loop_ledger.commands.verification import Checks
 from loop_ledger.projections.cycle.effectiveness import effectiveness, standing
 from tests.queries.support import record_mix, report
 

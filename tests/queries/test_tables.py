@@ -4,7 +4,8 @@ import re
 
 import pytest
 
-from loop_ledger.commands.verification import Checks, verify_and_replay
+from loop_ledger.commands.replaying import verify_and_replay
+from loop_ledger.commands.verification import Checks
 from loop_ledger.projections.replay import summarize
 from loop_ledger.queries import schema
 from loop_ledger.queries.duplicate_keys import last_keys_only

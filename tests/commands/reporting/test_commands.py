@@ -8,7 +8,6 @@ from loop_ledger.commands.cli import run
 from loop_ledger.commands.reporting.answers import Question, query_rows
 from loop_ledger.commands.reporting.inputs import read_sql
 from loop_ledger.commands.reporting.parquet import export_parquet
-from loop_ledger.commands.reporting.shortcut import run_plainly
 from loop_ledger.queries import schema
 from tests.queries.support import all_tables, record_mix, write_export
 
@@ -44,19 +43,6 @@ def test_a_mistake_gets_duckdbs_message_and_exit_2(project):
     result = project.run("sql", "SELECT seq,\n  actr FROM events", code=2)
     assert 'Referenced column "actr" not found' in result.err and "Line 2, at: actr" in result.err
     assert result.out == "" and result.err.count("\n") == 1
-
-
-@pytest.mark.parametrize("words", [["report", "keys"], ["sql", "FROM keys", "--format", "json"]])
-def test_the_shortcut_answers_as_the_full_command_line_does(project, ledger, capsys, words):
-    assert run_plainly(words)
-    assert capsys.readouterr() == ledger(*words)
-
-
-@pytest.mark.parametrize(
-    "words", [["sql", "-"], ["report", "--help"], ["report"], ["sql", "FROM keys", "--format", "x"]]
-)
-def test_the_shortcut_leaves_all_else_alone(words):
-    assert not run_plainly(words)
 
 
 def test_the_schema_needs_no_ledger(empty, ledger):

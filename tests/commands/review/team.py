@@ -8,10 +8,11 @@ import pytest
 
 from ledger.chain import Chain
 from ledger.errors import LedgerError
+from loop_ledger.commands.replaying import verify_and_replay
 from loop_ledger.commands.review import arguments, gate
 from loop_ledger.commands.review.catalog import STEPS, function_of
 from loop_ledger.commands.review.status import status
-from loop_ledger.commands.verification import Checks, verify_and_replay
+from loop_ledger.commands.verification import Checks
 from loop_ledger.projections.replay import summarize
 
 STREAM = "loop/default/acme/shop/7"
