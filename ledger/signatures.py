@@ -1,17 +1,16 @@
 """The signature checks of a whole-chain verification."""
 
 import os
-from collections import deque
 from collections.abc import Iterable
-from typing import TYPE_CHECKING
+from contextlib import closing
 
-from ledger.format import Entry, Record, decode_header
+from ledger.format import SIGNING_PREFIX, Entry, Record, decode_header
+from ledger.keys import signature_holds
 from ledger.trust import Trust
 
-if TYPE_CHECKING:
-    from concurrent.futures import Future
-
 _STRIDE = 256
+_MOST_HELPERS = 12  # The walk can feed no more.
+_Claim = tuple[int, bytes, bytes, bytes]  # A seq, a public key, a signature and a header.
 
 
 def first_unvouched(records: Iterable[Record], newest: dict[str, int], trust: Trust) -> int:
@@ -40,26 +39,32 @@ def first_unvouched(records: Iterable[Record], newest: dict[str, int], trust: Tr
 
 
 class EverySignature:
-    """Checks every signature on all cores, while the walk goes on. OpenSSL releases the GIL."""
+    """Checks every signature on all cores, while the walk goes on."""
 
     def __init__(self, trust: Trust) -> None:
-        from concurrent.futures import ThreadPoolExecutor
+        from ledger.helpers import Helpers
 
         self._trust = trust
-        self._workers = os.cpu_count() or 1
-        self._pool = ThreadPoolExecutor(self._workers)
-        self._pending: deque[Future[list[int]]] = deque()
+        most = min(os.cpu_count() or 1, _MOST_HELPERS)
+        self._helpers = Helpers(_bad_among, list[_Claim], list[int], most)
         self._bad: list[int] = []
 
     def take(self, entries: list[Entry]) -> None:
-        self._pending.append(self._pool.submit(self._bad_among, entries))
-        if len(self._pending) > 2 * self._workers:
-            self._bad += self._pending.popleft().result()
+        grants = self._trust.grants
+        claims = [
+            (e.header.seq, grants[e.header.key].public_key, e.record[1], e.record[0])
+            for e in entries
+        ]
+        self._bad += [seq for _, bad in self._helpers.submit(claims) for seq in bad]
 
     def finish(self) -> list[int]:
-        with self._pool:
-            return self._bad + [seq for future in self._pending for seq in future.result()]
+        with closing(self._helpers):
+            return self._bad + [seq for _, bad in self._helpers.finish() for seq in bad]
 
-    def _bad_among(self, entries: list[Entry]) -> list[int]:
-        grants = self._trust.grants
-        return [e.header.seq for e in entries if not grants[e.header.key].signed(e.record)]
+
+def _bad_among(claims: list[_Claim]) -> list[int]:
+    return [
+        seq
+        for seq, public_key, signature, header in claims
+        if not signature_holds(public_key, signature, SIGNING_PREFIX + header)
+    ]

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from contextlib import closing, suppress
 from itertools import chain
 from typing import Protocol
 
@@ -133,9 +134,12 @@ def _digested_pages(
     source: Source, walk: Walk, may_fork: bool
 ) -> Iterator[tuple[list[Record], Digested]]:
     if may_fork:
-        from ledger.second_core import digested_ahead
+        from ledger.helpers import Helpers
 
-        yield from digested_ahead(source.pages(walk.size))
+        helper = Helpers(digest_page, list[Record], Digested, 1)
+        with closing(helper), suppress(LedgerError):  # It is met again below, in its turn.
+            for page in source.pages(walk.size):
+                yield from helper.submit(page)
     # The last page is always taken here, so that a redaction made meanwhile is still read.
     for page in source.pages(walk.size):
         yield page, digest_page(page)

@@ -6,29 +6,46 @@ import sys
 import pytest
 
 from ledger import Ledger
+from tests.forge import Forge
 
 ENTRY = "originator_id = 'entries' AND originator_version"
 VERIFY = """
 import os, sys
-from ledger import second_core
+from ledger import verify
 from ledger.chain import Chain
 from ledger.verify import verify_chain
 
-os.cpu_count, real, calls = lambda: 2, second_core.digest_page, []
+os.cpu_count, real, calls = lambda: 2, verify.digest_page, []
+parent = os.getpid()
 
 def digest_page(page):
-    calls.append(print("helped", flush=True))
-    if len(calls) == int(sys.argv[1]):
-        os._exit(1)
+    if os.getpid() != parent:
+        calls.append(print("helped", flush=True))
+        if len(calls) == int(sys.argv[1]):
+            os._exit(1)
     return real(page)
 
-second_core.digest_page = digest_page
+verify.digest_page = digest_page
 for may_fork in (True, False):
     seqs = []
     def collect(entries):
         seqs.extend(entry.header.seq for entry in entries)
     result = verify_chain(Chain().reader.stored, collect=collect, may_fork=may_fork)
     print(result.size, result.head, result.error and result.error.code, seqs)
+"""
+CHECK_SIGNATURES = """
+import os, sys
+from ledger import exports, signatures, verify
+
+os.cpu_count, real, parent = lambda: int(sys.argv[1]), signatures._bad_among, os.getpid()
+
+def bad_among(claims):
+    if os.getpid() != parent and claims[0][0] == int(sys.argv[2]):
+        os._exit(1)
+    return real(claims)
+
+signatures._bad_among = bad_among
+print(verify.verify_chain(exports.ExportFile(open("x", "rb")), every_signature=True).bad_vouches)
 """
 
 
@@ -52,3 +69,13 @@ def test_the_helper_changes_no_result(any_store, damage, dies_at, size):
     helped, alone = (line for line in lines.splitlines() if line != "helped")
     assert lines.count("helped") >= 2
     assert helped == alone and helped.startswith(f"{size} ")
+
+
+def test_no_bad_signature_is_lost_with_a_helper(empty):
+    forge, bad = Forge(alice="agent"), [3, 500, 501, 1001, 1599]
+    for seq in range(3, 1601):
+        forge.add("alice", signed_by="nobody" if seq in bad else None)
+    forge.write(empty.path / "x")
+    for cores, dies_at in (("1", "0"), ("2", "0"), ("2", "501"), ("3", "1")):
+        words = [sys.executable, "-c", CHECK_SIGNATURES, cores, dies_at]
+        assert subprocess.check_output(words, text=True) == f"{bad}\n"
