@@ -13,12 +13,10 @@ from ledger.extracts import Extract, is_extract
 from ledger.location import require_folder
 from ledger.store.layout import MEND_INDEX
 from ledger.trust import Trust
-from ledger.verify import Collect, Verified, verify_chain
+from ledger.verify import WORTH_A_FORK, Collect, Verified, verify_chain
 from loop_ledger.commands.hooks import places
 from loop_ledger.commands.inputs import open_export, read_checkpoint
 from loop_ledger.commands.progress import progress
-
-_WORTH_A_FORK = 2000
 
 
 class Checks(msgspec.Struct):
@@ -145,7 +143,7 @@ def _verify_ledger(
                 collect=collect,
                 every_signature=checks.every_signature,
                 progress=advance,
-                may_fork=chain.reader.stored.size() > _WORTH_A_FORK,
+                may_fork=chain.reader.stored.size() > WORTH_A_FORK,
             )
             if collect is None and verified.error is None:  # A replay is of the chain alone.
                 index_lags = chain.reader.stored.has_lagging_index(

@@ -16,6 +16,8 @@ from ledger.signatures import EverySignature, first_unvouched
 from ledger.trust import Trust
 from ledger.walk import Position, Walk
 
+WORTH_A_FORK = 2000  # Entries.
+
 # Receives entries page by page, before their signatures are checked. The caller must hold them
 # back until the `Verified` arrives, then drop those past its size and the data that it redacts.
 Collect = Callable[[list[Entry]], None]

@@ -6,13 +6,14 @@ throw the database away.
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 
 import msgspec
 
 from ledger.format import Record, entry_hash
 from ledger.store.layout import StoredChain
 from ledger.trust import Trust
-from ledger.verify import Collect, Verified, verify_chain
+from ledger.verify import WORTH_A_FORK, Collect, Verified, verify_chain
 from ledger.walk import Position
 from loop_ledger.queries import schema
 from loop_ledger.queries.bookmark import Bookmark, code_fingerprint
@@ -41,9 +42,9 @@ def catch_up(
     source = _Remainder(stored, database, start.size)
     earlier = start.trust()
     position = Position(start.size, start.head, earlier, start.newest_by_key, source.version_of)
-    verified = _load(
-        database, lambda take: verify_chain(source, collect=take, start=position, progress=progress)
-    )
+    may_fork = stored.size() - start.size > WORTH_A_FORK
+    verify = partial(verify_chain, source, start=position, progress=progress, may_fork=may_fork)
+    verified = _load(database, lambda take: verify(collect=take))
     erased_text = _erase(database, earlier, verified.trust)
     changed = (
         _changed_streams(database, start.size, earlier, verified.trust) if start.size else None

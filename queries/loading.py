@@ -3,7 +3,6 @@
 import gc
 from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from operator import attrgetter
 from typing import Self
 
 import msgspec
@@ -29,8 +28,10 @@ class Loader:
     def __init__(self, database: Database) -> None:
         self._database = database
         self._cursor = database.connection.cursor()
-        self._worker = ThreadPoolExecutor(1)
-        self._running: Future[object] = self._worker.submit(self._cursor.begin)
+        self._cursor.begin()
+        self._worker = ThreadPoolExecutor(1)  # Its thread starts late, so a verifier can fork.
+        self._running: Future[object] = Future()
+        self._running.set_result(None)
         self._lines: list[str] = []
         self._characters = 0
         self._rows: dict[type[Row], list[Row]] = {}
@@ -78,7 +79,8 @@ class Loader:
     def _send_rows(self, table: type[Row]) -> None:
         rows, columns = self._rows.pop(table), columns_of(table)
         arrays = [f"unnest(from_json(?, '[\"{kind}\"]'))" for kind in columns.values()]
-        texts = [msgspec.json.encode([*map(attrgetter(name), rows)]).decode() for name in columns]
+        by_column = zip(*map(msgspec.structs.astuple, rows), strict=True)
+        texts = [msgspec.json.encode(values).decode() for values in by_column]
         self._send(table, "SELECT " + ", ".join(arrays), texts)
 
     def _send(self, table: type[Row], select: str, texts: list[str]) -> None:
