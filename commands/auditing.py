@@ -1,7 +1,7 @@
 """`ledger verify` and `ledger replay`: each prints its result and returns its exit code."""
 
 from ledger.errors import BrokenChainError, InputError
-from ledger.times import seq_or_time
+from ledger.times import last_point
 from loop_ledger.commands import account, console, verification
 from loop_ledger.commands.verification import Checks
 
@@ -30,7 +30,7 @@ def replay(checks: Checks, *, as_json: bool, until: str | None, strict: bool) ->
     from loop_ledger.commands.replaying import verify_and_replay
     from loop_ledger.projections.replay import summarize
 
-    stream, limit = checks.stream, None if until is None else seq_or_time(until)
+    stream, limit = checks.stream, last_point(until)
     integrity, result = verify_and_replay(checks, stream=stream, until=limit)
     passes = result.passes(strict=strict)
     if as_json:

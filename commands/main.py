@@ -3,7 +3,7 @@
 import os
 import sys
 
-_HOOK_COMMANDS = ("install", "uninstall", "flush", "--help")
+_HOOK_COMMANDS = ("install", "uninstall", "flush", "--help", "-h")
 _EMIT_FLAGS = "--stream --as --data --id --at --attach"
 _AUDIT_FLAGS = "--root --checkpoint --stream"
 _AUDIT_SWITCHES = "--json --every-signature"

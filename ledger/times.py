@@ -40,9 +40,30 @@ def parse_time(value: str | datetime) -> str:
     )
 
 
-def seq_or_time(text: str) -> int | str:
-    """A point in a ledger, as a user names it."""
-    return int(text) if text.isascii() and text.isdigit() and len(text) < 19 else parse_time(text)
+def first_point(text: str | None) -> int | str | None:
+    """What a user means by --since: a seq, or a time in the stored form."""
+    return None if text is None else _point(text, "00:00:00")
+
+
+def last_point(text: str | None) -> int | str | None:
+    """Likewise for --until."""
+    return None if text is None else _point(text, "23:59:59.999999")
+
+
+def _point(text: str, time_of_day: str) -> int | str:
+    """A bare date is that whole day in UTC, the zone in which every time is printed."""
+    if text.isascii() and text.isdigit() and len(text) < 19:
+        return int(text)
+    is_date = re.fullmatch(r"\d{4}-\d\d-\d\d", text)
+    try:
+        return parse_time(f"{text}T{time_of_day}Z" if is_date else text)
+    except InputError:
+        if ":" in text:
+            raise
+        raise InputError(
+            f"{shorten(text)!r} is not a seq, a date or a time. "
+            "Write it like 120, 2026-01-15 or 2026-01-15T09:30:00Z."
+        ) from None
 
 
 def _tidy(text: str) -> str:

@@ -6,7 +6,7 @@ that command, so that one does not pay for all.
 
 from importlib import import_module
 from pkgutil import iter_modules
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -16,7 +16,8 @@ from loop_ledger.commands.cli import options
 
 def build_app(first_word: str = "") -> typer.Typer:
     """With a known command as `first_word`, the rest are left out: building them all is slow."""
-    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+    settings = {"help_option_names": ["--help", "-h"]}
+    app = typer.Typer(add_completion=False, context_settings=settings)
     app.callback(invoke_without_command=True)(_ledger)
     for name in sorted((m.name for m in iter_modules(__path__)), key=lambda n: n != first_word):
         if register := getattr(import_module(f"{__name__}.{name}"), "register", None):
@@ -39,10 +40,23 @@ def _name_of(command: typer.models.CommandInfo) -> str:
     return command.name or getattr(command.callback, "__name__", "").replace("_", "-")
 
 
+def _hide_types_of_switches(command: Any, parent: typer.Context | None) -> None:
+    """Typer would show `--json <bool>`, as if it took a value."""
+    context = typer.Context(command, parent, **command.context_settings)
+    for parameter in command.get_params(context):
+        if getattr(parameter, "is_flag", False):
+            parameter.metavar = ""
+    for inner in getattr(command, "commands", {}).values():
+        _hide_types_of_switches(inner, context)
+
+
 def run(words: list[str]) -> int:
     words = words or ["--help"]
+    root = typer.main.get_command(build_app(words[0]))
+    if "--help" in words or "-h" in words:
+        _hide_types_of_switches(root, None)
     try:
-        code = build_app(words[0])(words, prog_name="ledger", standalone_mode=False)
+        code = root.main(words, prog_name="ledger", standalone_mode=False)
     except typer.TyperException as error:
         command = getattr(getattr(error, "ctx", None), "command_path", "ledger")
         cause = " ".join(error.format_message().split())

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from ledger.chain import Chain
-from ledger.times import seq_or_time
+from ledger.times import first_point, last_point
 from loop_ledger.commands import console
 from loop_ledger.commands.cli import options
 
@@ -33,7 +33,7 @@ def log(
     """List entries, oldest first. With --json, one object a line."""
     from loop_ledger.commands import browsing
 
-    start, end = (None if text is None else seq_or_time(text) for text in (since, until))
+    start, end = first_point(since), last_point(until)
     wanted = browsing.Filter(stream, event_type, actor, start, end)
     with Chain() as chain:
         for entries in browsing.read_log(chain, wanted, last=last, follow=follow):

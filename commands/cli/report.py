@@ -1,13 +1,11 @@
 """`ledger report`."""
 
-import re
 from typing import Annotated
 
 import typer
 
 from ledger.errors import InputError
-from ledger.text import shorten
-from ledger.times import seq_or_time
+from ledger.times import first_point, last_point
 from loop_ledger.commands.cli import options, sql
 from loop_ledger.queries.limits import DEFAULT_MEMORY, DEFAULT_SECONDS, Limits
 
@@ -27,6 +25,7 @@ def report(
     until: Annotated[str | None, typer.Option(metavar="SEQ|TIME", help="Up to here.")] = None,
     stream: options.Stream = None,
     form: sql.Format = sql.Form.TABLE,
+    as_json: sql.Json = False,
     parameters: sql.Parameters = None,
     export: sql.Export = None,
     root: options.Root = None,
@@ -41,7 +40,8 @@ def report(
     """
     from loop_ledger.queries.scope import Scope
 
-    scope = Scope(stream, _bound(since, "00:00:00"), _bound(until, "23:59:59.999999"))
+    form = sql.chosen(form, as_json=as_json)
+    scope = Scope(stream, first_point(since), last_point(until))
     if html is not None:
         from loop_ledger.commands.reporting.page import write_page
         from loop_ledger.commands.verification import Checks
@@ -49,7 +49,7 @@ def report(
         if name is not None or since is not None or parameters or form is not sql.Form.TABLE:
             raise InputError(
                 "--html writes the whole audit, which only --stream and --until narrow. "
-                "Leave out NAME, --since, --format and --param."
+                "Leave out NAME, --since, --format, --json and --param."
             )
         return write_page(html, Checks(file=export, root=root, checkpoint=checkpoint), scope)
     if root is not None or checkpoint is not None:
@@ -67,19 +67,3 @@ def report(
     question = answers.Question(query, values, Limits(timeout, memory), scope, export, fresh)
     answers.ask_and_show(question, form)
     return 0
-
-
-def _bound(text: str | None, time_of_day: str) -> int | str | None:
-    """A bare date is that whole day in UTC, the zone in which reports print every time."""
-    if text is None:
-        return None
-    is_date = re.fullmatch(r"\d{4}-\d\d-\d\d", text)
-    try:
-        return seq_or_time(f"{text}T{time_of_day}Z" if is_date else text)
-    except InputError:
-        if ":" in text:
-            raise
-        raise InputError(
-            f"{shorten(text)!r} is not a seq, a date or a time. "
-            "Write it like 120, 2026-01-15 or 2026-01-15T09:30:00Z."
-        ) from None

@@ -20,6 +20,7 @@ class Form(StrEnum):
 
 
 Format = Annotated[Form, typer.Option("--format", case_sensitive=False, help="How to print rows.")]
+Json = Annotated[bool, typer.Option("--json", help="Short for --format json.")]
 Parameters = Annotated[
     list[str] | None,
     typer.Option("--param", metavar="NAME=VALUE", help="The value of $NAME. May be repeated."),
@@ -30,6 +31,12 @@ Export = Annotated[
 Fresh = Annotated[bool, typer.Option("--fresh", help="Verify everything, and rebuild the cache.")]
 Timeout = Annotated[float, typer.Option("--timeout", metavar="SECONDS", help="The time limit.")]
 Memory = Annotated[str, typer.Option("--memory", metavar="SIZE", help="The memory limit.")]
+
+
+def chosen(form: Form, *, as_json: bool) -> Form:
+    if as_json and form not in (Form.TABLE, Form.JSON):
+        raise InputError(f"--json and --format {form} disagree. Give only one.")
+    return Form.JSON if as_json else form
 
 
 def register(app: typer.Typer) -> None:
@@ -45,6 +52,7 @@ def sql(
     ] = None,
     schema: Annotated[bool, typer.Option("--schema", help="List the tables and columns.")] = False,
     form: Format = Form.TABLE,
+    as_json: Json = False,
     parameters: Parameters = None,
     export: Export = None,
     fresh: Fresh = False,
@@ -57,6 +65,7 @@ def sql(
     """
     from loop_ledger.commands.reporting import answers, inputs
 
+    form = chosen(form, as_json=as_json)
     if (query is not None) + (file is not None) + schema > 1:
         raise InputError("give only one of a query, --file and --schema.")
     if schema and form is Form.TABLE:

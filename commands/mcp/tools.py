@@ -9,7 +9,7 @@ from msgspec import Meta
 
 from ledger import jsondata
 from ledger.chain import Chain
-from ledger.times import seq_or_time
+from ledger.times import last_point
 from loop_ledger.commands.act import phase
 from loop_ledger.commands.emit import routing
 from loop_ledger.commands.emit.arguments import EmitArguments
@@ -62,7 +62,7 @@ class Gate(Arguments, kw_only=True):
 
 class Replay(Arguments, kw_only=True):
     stream: Annotated[str | None, Meta(description="Only this stream.")] = None
-    until: Annotated[int | str | None, Meta(description="A seq or an ISO 8601 time.")] = None
+    until: Annotated[int | str | None, Meta(description="A seq, a date or a time.")] = None
     strict: Annotated[bool, Meta(description="Fail on warnings too.")] = False
 
 
@@ -96,7 +96,7 @@ def _gate(given: Gate, _: str) -> Result:
 
 
 def _replay(given: Replay, _: str) -> Result:
-    until = None if given.until is None else seq_or_time(str(given.until))
+    until = None if given.until is None else last_point(str(given.until))
     integrity, result = verify_and_replay(Checks(), stream=given.stream, until=until)
     passes = result.passes(strict=given.strict)
     return {"ok": passes, "integrity": integrity.summary(), **summarize(result)}

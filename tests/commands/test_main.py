@@ -73,3 +73,20 @@ def test_a_receipt_that_cannot_be_printed_does_not_invite_a_second_event(project
         done = subprocess.run(words, stdout=full, stderr=subprocess.PIPE, text=True)
     assert done.returncode == 4 and done.stderr.count("\n") == 1
     assert "recorded, but" in done.stderr and len(project.log()) == 7
+
+
+@pytest.mark.parametrize("call", ["-h", "emit -h", "hook -h", "review status --help"])
+def test_help_shows_a_switch_without_a_value(empty, call):
+    shown = empty.run(*call.split()).out
+    assert "Usage: ledger" in shown and "bool" not in shown
+
+
+def test_every_command_takes_a_date_as_that_whole_day(project):
+    for at in ("2031-01-01T23:59:59Z", "2031-01-02T00:00:00Z", "2031-01-03T00:00:00Z"):
+        project.emit("gate.review", f"gate/IMPL-{at[9]}", "alice", REVIEW, at=at)
+    day = ("--since", "2031-01-02", "--until", "2031-01-02")
+    assert [entry["seq"] for entry in project.run("log", "--json", *day).json_lines] == [8]
+    assert len(project.run("report", "self-reviews", "--json", *day).json) == 1
+    assert len(project.replay(*day[2:])["gates"]) == 2
+    assert "not a seq, a date" in project.run("log", "--until", "soon", code=2).err
+    assert "disagree" in project.run("sql", "--json", "--format", "csv", "FROM keys", code=2).err
