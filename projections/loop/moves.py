@@ -106,7 +106,6 @@ def read_verdict(loop: Loop, item: Input[Judgement], request: Request) -> Verdic
         getattr(data, "blocking_count", None),
         getattr(data, "escalation", None) or None,
         data.findings or (),
-        data.withheld_side_effects or (),
         data.telemetry,
         item.imported,
     )

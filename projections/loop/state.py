@@ -62,7 +62,6 @@ class Verdict(msgspec.Struct, gc=False):
     blocking_count: int | None
     escalation: str | None
     findings: Sequence[Finding]
-    withheld: Sequence[str]
     telemetry: Telemetry | None
     imported: bool = False
     escalates: bool = False

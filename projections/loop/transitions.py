@@ -94,7 +94,6 @@ def answer(loop: Loop, item: Input[review.Judgement], request: Request, verdict:
 
 
 def correct(loop: Loop, item: Input[review.Judgement], verdict: Verdict) -> None:
-    verdict.withheld = item.data.withheld_side_effects
     if verdict.approves:
         kept = {nit.nit_id for nit in item.data.nits}
         loop.nits = {id: n for id, n in loop.nits.items() if n.seq != verdict.seq or id in kept}
