@@ -20,9 +20,9 @@ def measure(folder: Path) -> Iterator[Result]:
     rates = interleaved(
         5,
         bare=checking_rate,
-        verify=lambda: events / ledger.ledger("verify").seconds,
-        checkpoint=lambda: events / ledger.ledger("checkpoint").seconds,
-        replay=lambda: events / ledger.ledger("replay", codes=(0, 1)).seconds,
+        verify=lambda: events / ledger.ledger("verify"),
+        checkpoint=lambda: events / ledger.ledger("checkpoint"),
+        replay=lambda: events / ledger.ledger("replay", codes=(0, 1)),
     )
     for name, target in (("verify", 10), ("replay", 5)):
         detail = f"{rates[name]:,.0f} against {rates['bare']:,.0f} a second"
@@ -34,9 +34,9 @@ def measure(folder: Path) -> Iterator[Result]:
     yield Result("`checkpoint` time / `verify` time", ratio, detail, at_most=1.3)
 
     rates = interleaved(
-        3,
+        5,
         bare=checking_rate,
-        every=lambda: events / ledger.ledger("verify", "--every-signature").seconds,
+        every=lambda: events / ledger.ledger("verify", "--every-signature"),
     )
     detail = f"{rates['every']:,.0f} against {rates['bare']:,.0f} a second"
     ratio = rates["every"] / rates["bare"]
@@ -46,8 +46,8 @@ def measure(folder: Path) -> Iterator[Result]:
     small = Scratch(folder / "single")
     times = interleaved(
         41,
-        bare=lambda: small.python(BARE_IMPORTS).seconds,
-        emit=lambda: small.ledger(*EMIT).seconds,
+        bare=lambda: small.python(BARE_IMPORTS),
+        emit=lambda: small.ledger(*EMIT),
     )
     detail = f"{times['emit'] * 1000:.0f} ms against {times['bare'] * 1000:.0f} ms"
     yield Result("one `emit` / bare imports", times["emit"] / times["bare"], detail, at_most=1.25)
@@ -65,7 +65,7 @@ def _batches(folder: Path, events: int) -> Iterator[Result]:
             for n in range(events)
         )
         (file := ledger.path / "batch").write_bytes(msgspec.json.Encoder().encode_lines(lines))
-        return events / ledger.ledger("emit", "--batch", "--as", "alice", stdin=file).seconds
+        return events / ledger.ledger("emit", "--batch", "--as", "alice", stdin=file)
 
     rates = interleaved(
         3,

@@ -72,5 +72,5 @@ def _acting(scratch: Scratch, run_id: str) -> float:
     for cycle in (1, 2):
         for name, content in _reviews(cycle, 100).items():
             (artifacts / name).write_bytes(content)
-        run = scratch.ledger("act", run_id)
-    return run.seconds
+        seconds = scratch.ledger("act", run_id)
+    return seconds

@@ -12,6 +12,7 @@ from pathlib import Path
 LEDGER = str(Path(sys.executable).parent / "ledger")
 # BENCH_SCALE=0.1 gives a quick look. The targets are set for the full size.
 SCALE = float(os.environ.get("BENCH_SCALE", "1"))
+Codes = tuple[int, ...]  # The exit codes that count as success.
 
 
 def scaled(count: int) -> int:
@@ -37,12 +38,6 @@ class Result:
         return f"| {self.name} | {self.value:.2f} | {target} | {self.detail} |"
 
 
-@dataclass
-class Run:
-    seconds: float
-    megabytes: float  # Peak resident memory.
-
-
 class Scratch:
     """A folder with a ledger and keys of its own. The agents alice and bob are granted."""
 
@@ -55,7 +50,7 @@ class Scratch:
         for name in ("alice", "bob"):
             self.ledger("key", "add", name, "--role", "agent")
 
-    def ledger(self, *words: str, stdin: Path | None = None, codes: tuple[int, ...] = (0,)) -> Run:
+    def ledger(self, *words: str, stdin: Path | None = None, codes: Codes = (0,)) -> float:
         return self.process(LEDGER, *words, stdin=stdin, codes=codes)
 
     def peak_megabytes(self, *words: str) -> float:
@@ -70,21 +65,20 @@ class Scratch:
         command = [sys.executable, "-c", parent, LEDGER, *words]
         return int(subprocess.check_output(command, cwd=self.path, env=self.env)) * 1024 / 1e6
 
-    def python(self, source: str) -> Run:
+    def python(self, source: str) -> float:
         return self.process(sys.executable, "-c", source)
 
-    def process(self, *words: str, stdin: Path | None = None, codes: tuple[int, ...] = (0,)) -> Run:
+    def process(self, *words: str, stdin: Path | None = None, codes: Codes = (0,)) -> float:
+        """How many seconds it took."""
         with open(stdin or os.devnull, "rb") as source:
             started = time.perf_counter()
-            child = subprocess.Popen(
+            code = subprocess.call(
                 words, stdin=source, stdout=subprocess.DEVNULL, cwd=self.path, env=self.env
             )
-            _, status, usage = os.wait4(child.pid, 0)
             seconds = time.perf_counter() - started
-        child.returncode = os.waitstatus_to_exitcode(status)
-        if child.returncode not in codes:
-            raise SystemExit(f"{' '.join(words)} exited with {child.returncode}")
-        return Run(seconds, usage.ru_maxrss / 1024)
+        if code not in codes:
+            raise SystemExit(f"{' '.join(words)} exited with {code}")
+        return seconds
 
 
 def interleaved(rounds: int, **contenders: Callable[[], float]) -> dict[str, float]:

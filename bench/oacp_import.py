@@ -26,7 +26,7 @@ def _import(folder: Path, loops: int) -> float:
     for pr in range(1, loops + 1):
         two_round_loop(home, pr, box="inbox/archive")
     scratch = Scratch(folder / "project")
-    seconds = scratch.ledger("import", str(home.path)).seconds
+    seconds = scratch.ledger("import", str(home.path))
     # A quick import of the wrong thing must not pass.
     scratch.ledger("replay", "--strict")
     scratch.ledger("review", "check", "--pr", str(loops), "--head", "b" * 40)

@@ -48,47 +48,56 @@ class Signet:
 
 
 def measure(folder: Path) -> Iterator[Result]:
-    yield _verifying(folder)
-    yield _single_events(folder)
+    yield from _on_a_grown_log(folder)
+    yield _on_a_new_log(folder)
     yield from _whole_processes(folder)
 
 
-def _verifying(folder: Path) -> Result:
+def _synced_rate(ledger: Ledger, events: int) -> float:
+    started = time.perf_counter()
+    for number in range(events):
+        ledger.emit("skill.call", stream="run/7", data=skill_call(number), actor="alice")
+    return events / (time.perf_counter() - started)
+
+
+def _on_a_grown_log(folder: Path) -> Iterator[Result]:
     """In process. signet-auth appends more slowly as its log grows, which bounds the size."""
     signet, events, deadline = Signet(folder / "signet"), 1, time.monotonic() + scaled(60)
     while time.monotonic() < deadline:
         signet.agent.sign("lint", skill_call(events))
         events += 1
     with Ledger.open(Scratch(folder / "beside-signet").folder) as ledger:
-        for number in range(events):
-            ledger.emit("skill.call", stream="run/7", data=skill_call(number), actor="alice")
-        rates = interleaved(
+        _synced_rate(ledger, events)
+        verifying = interleaved(
             7,
             signet=lambda: events / seconds_of(signet.verify),
             ours=lambda: events / seconds_of(ledger.verify),
         )
-    detail = f"{rates['ours']:,.0f} against {rates['signet']:,.0f} a second, at {events:,} events"
-    return Result("verify / signet-auth", rates["ours"] / rates["signet"], detail, at_least=10)
+        writing = interleaved(
+            7, signet=lambda: signet.synced_rate(100), ours=lambda: _synced_rate(ledger, 100)
+        )
+    yield _against_signet(f"verify, at {events:,} events", verifying, 10)
+    yield _against_signet(f"synced single events, at {events:,} events", writing, 1)
 
 
-def _single_events(folder: Path, events: int = 500) -> Result:
+def _on_a_new_log(folder: Path, events: int = 500) -> Result:
     """Each round starts a new log, where signet-auth is at its fastest."""
     numbers = count()
 
     def ours() -> float:
         with Ledger.open(Scratch(folder / f"singles-{next(numbers)}").folder) as ledger:
-            ledger.emit("skill.call", stream="run/7", data=skill_call(0), actor="alice")
-            started = time.perf_counter()
-            for number in range(events):
-                ledger.emit("skill.call", stream="run/7", data=skill_call(number), actor="alice")
-            return events / (time.perf_counter() - started)
+            _synced_rate(ledger, 1)
+            return _synced_rate(ledger, events)
 
     rates = interleaved(
         7, signet=lambda: Signet(folder / f"signet-{next(numbers)}").synced_rate(events), ours=ours
     )
+    return _against_signet(f"synced single events, the first {events}", rates, 1)
+
+
+def _against_signet(work: str, rates: dict[str, float], target: float) -> Result:
     detail = f"{rates['ours']:,.0f} against {rates['signet']:,.0f} a second"
-    ratio = rates["ours"] / rates["signet"]
-    return Result("synced single events / signet-auth", ratio, detail, at_least=1)
+    return Result(f"{work} / signet-auth", rates["ours"] / rates["signet"], detail, at_least=target)
 
 
 def _whole_processes(folder: Path) -> Iterator[Result]:
@@ -110,10 +119,10 @@ def _whole_processes(folder: Path) -> Iterator[Result]:
             server.stdout.readline()  # It says so once it listens.
             times = interleaved(
                 41,
-                signet=lambda: direct.python(program).seconds,
-                served=lambda: served.ledger(*EMIT).seconds,
-                oacp=lambda: direct.process(OACP, *send).seconds,
-                direct=lambda: direct.ledger(*EMIT).seconds,
+                signet=lambda: direct.python(program),
+                served=lambda: served.ledger(*EMIT),
+                oacp=lambda: direct.process(OACP, *send),
+                direct=lambda: direct.ledger(*EMIT),
             )
         finally:
             server.terminate()

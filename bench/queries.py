@@ -5,7 +5,7 @@ import statistics
 from collections.abc import Iterator
 from pathlib import Path
 
-from bench.harness import Result, Run, Scratch, interleaved, scaled
+from bench.harness import Result, Scratch, interleaved, scaled
 from bench.mix import extend, mixed_ledger
 from loop_ledger.commands.reporting.catalog import all_reports
 
@@ -14,27 +14,22 @@ _WARM_ROUNDS = 5
 
 
 def measure(folder: Path) -> Iterator[Result]:
-    for events, rounds in ((scaled(100_000), 3), (scaled(1_000_000), 1)):
+    for events, rounds in ((scaled(100_000), 7), (scaled(1_000_000), 3)):
         scratch = mixed_ledger(folder, events)
         yield _cold(scratch, events, rounds)
     yield from _warm(scratch, events)
 
 
 def _cold(scratch: Scratch, events: int, rounds: int) -> Result:
-    builds: list[Run] = []
-
     def build() -> float:
         shutil.rmtree(scratch.folder / "cache", ignore_errors=True)
-        builds.append(scratch.ledger("sql", "SELECT count(*) FROM events"))
-        return builds[-1].seconds
+        return scratch.ledger("sql", "SELECT count(*) FROM events")
 
-    took = interleaved(
-        rounds, build=build, replay=lambda: scratch.ledger("replay", codes=(0, 1)).seconds
-    )
+    took = interleaved(rounds, build=build, replay=lambda: scratch.ledger("replay", codes=(0, 1)))
     return Result(
         f"Cold cache build / replay, {events:,} events",
         took["build"] / took["replay"],
-        f"{took['build']:.2f} s ({builds[-1].megabytes:.0f} MB), {took['replay']:.2f} s",
+        f"{took['build']:.2f} s, {took['replay']:.2f} s",
         at_most=2,
     )
 
@@ -46,8 +41,8 @@ def _warm(scratch: Scratch, events: int) -> Iterator[Result]:
     for _ in range(_WARM_ROUNDS):
         for name, samples in reports.items():
             extend(scratch, 100)
-            samples.append(scratch.ledger("report", name).seconds)
-            floors.append(scratch.python(_FLOOR).seconds)
+            samples.append(scratch.ledger("report", name))
+            floors.append(scratch.python(_FLOOR))
     floor = statistics.median(floors)
     medians = {name: statistics.median(samples) for name, samples in reports.items()}
     slowest = max(medians, key=medians.__getitem__)

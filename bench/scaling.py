@@ -21,7 +21,7 @@ def measure(folder: Path) -> Iterator[Result]:
     small, large = mixed_ledger(folder, few), mixed_ledger(folder, many)
     for name, words in WORK.items():
         times = interleaved(
-            2,
+            3,
             small=partial(_cold_seconds, small, words),
             large=partial(_cold_seconds, large, words),
         )
@@ -31,9 +31,7 @@ def measure(folder: Path) -> Iterator[Result]:
     for name, limit in (("verify", 300), ("checkpoint", 300), ("replay", 1000)):
         megabytes = large.peak_megabytes(name)
         yield Result(f"`{name}`, peak MB", megabytes, f"{many:,} events", at_most=limit)
-    times = interleaved(
-        41, small=lambda: small.ledger(*EMIT).seconds, large=lambda: large.ledger(*EMIT).seconds
-    )
+    times = interleaved(41, small=lambda: small.ledger(*EMIT), large=lambda: large.ledger(*EMIT))
     detail = f"{times['large'] * 1000:.0f} ms against {times['small'] * 1000:.0f} ms"
     # "Unchanged" gets 5%, which is about what two runs of the same command differ by.
     yield Result("one `emit`, large / small", times["large"] / times["small"], detail, at_most=1.05)
@@ -41,4 +39,4 @@ def measure(folder: Path) -> Iterator[Result]:
 
 def _cold_seconds(ledger: Scratch, words: tuple[str, ...]) -> float:
     shutil.rmtree(ledger.folder / "cache", ignore_errors=True)
-    return ledger.ledger(*words, codes=(0, 1)).seconds
+    return ledger.ledger(*words, codes=(0, 1))

@@ -53,14 +53,14 @@ def _whole_processes(scratch: Scratch) -> Iterator[Result]:
             "tool_response": {"stdout": "tests/test_auth.py::test_token PASSED\n" * 50},
         }
         payload.write_text(json.dumps(call))
-        return scratch.ledger("hook", "claude-code", stdin=payload).seconds
+        return scratch.ledger("hook", "claude-code", stdin=payload)
 
     emit = ("emit", "skill.call", "--stream", "bench", "--as", "alice", "--data", DATA)
     before = _size(scratch)
     times = interleaved(
         rounds,
-        bare=lambda: scratch.python("pass").seconds,
-        emit=lambda: scratch.ledger(*emit).seconds,
+        bare=lambda: scratch.python("pass"),
+        emit=lambda: scratch.ledger(*emit),
         hook=hook,
     )
     assert _size(scratch) == before + 2 * rounds, "a hook exits 0 even if it records nothing"
