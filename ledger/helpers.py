@@ -4,6 +4,7 @@ They only ever save time. A helper sees the very bytes that we read, and whateve
 answer is worked out here.
 """
 
+import gc
 import os
 import socket
 import threading
@@ -71,6 +72,7 @@ class Helpers(Generic[_Task, _Result]):
                 self._children[ours] = child
                 return
             try:
+                gc.disable()  # DuckDB's threads are gone, so none of its objects may be freed here.
                 for parents_end in (ours, *self._children):
                     parents_end.close()
                 while request := _receive(theirs):
