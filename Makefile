@@ -23,9 +23,11 @@ demo: .venv/ready
 	PATH="$(CURDIR)/$(BIN):$$PATH" bash demo/run.sh
 
 # Benchmarks time an ordinary install, since an editable one starts more slowly.
+# So does one by an old pip, whose launcher imports `re`.
 bench:
 	$(PYTHON) -m venv build/bench
 	rm -rf build/lib
+	build/bench/bin/python $(INSTALL) --upgrade pip
 	build/bench/bin/python $(INSTALL) ".[postgres]" oacp-cli signet-auth
 	build/bench/bin/python -m bench $(ONLY)
 

@@ -6,7 +6,13 @@ from pathlib import Path
 
 import msgspec
 
-from bench.floors import BARE_IMPORTS, checking_rate, signing_rate, skill_call
+from bench.floors import (
+    BARE_IMPORTS,
+    checking_rate,
+    checking_rate_on_two_cores,
+    signing_rate,
+    skill_call,
+)
 from bench.harness import Result, Scratch, interleaved, scaled
 from bench.mix import mixed_ledger
 
@@ -36,11 +42,14 @@ def measure(folder: Path) -> Iterator[Result]:
     rates = interleaved(
         5,
         bare=checking_rate,
+        both=checking_rate_on_two_cores,
         every=lambda: events / ledger.ledger("verify", "--every-signature"),
     )
     detail = f"{rates['every']:,.0f} against {rates['bare']:,.0f} a second"
     ratio = rates["every"] / rates["bare"]
     yield Result("`--every-signature` / bare checks", ratio, detail, at_least=1.6)
+    detail = f"{rates['both']:,.0f} against {rates['bare']:,.0f} a second"
+    yield Result("bare checks on two cores / on one", rates["both"] / rates["bare"], detail)
     yield from _batches(folder, events)
 
     small = Scratch(folder / "single")
@@ -68,7 +77,7 @@ def _batches(folder: Path, events: int) -> Iterator[Result]:
         return events / ledger.ledger("emit", "--batch", "--as", "alice", stdin=file)
 
     rates = interleaved(
-        3,
+        5,
         bare=signing_rate,
         plain=lambda: batch_rate(with_ids=False),
         ids=lambda: batch_rate(with_ids=True),

@@ -1,6 +1,7 @@
 """What the machine can do with none of our code. Each returns events a second."""
 
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
@@ -13,13 +14,19 @@ BARE_IMPORTS = (
 _KEY = Ed25519PrivateKey.generate()
 
 
-def signing_rate(count: int = 10_000) -> float:
+def signing_rate(count: int = 50_000) -> float:
     return count / seconds_of(lambda: [_KEY.sign(MESSAGE) for _ in range(count)])
 
 
-def checking_rate(count: int = 5_000) -> float:
+def checking_rate(count: int = 20_000) -> float:
     public, signature = _KEY.public_key(), _KEY.sign(MESSAGE)
     return count / seconds_of(lambda: [public.verify(signature, MESSAGE) for _ in range(count)])
+
+
+def checking_rate_on_two_cores(count: int = 20_000) -> float:
+    """Less than twice that of one, where a busy core slows its neighbour. OpenSSL frees the GIL."""
+    with ThreadPoolExecutor(2) as pool:
+        return 2 * count / seconds_of(lambda: list(pool.map(checking_rate, [count, count])))
 
 
 def skill_call(number: int) -> dict[str, object]:
