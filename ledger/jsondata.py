@@ -81,7 +81,8 @@ def is_stored_form(data: bytes) -> bool:
 
 def mentions(data: bytes, field: bytes) -> bool:
     """A quick test that is true whenever `data` could hold `field`, however it is escaped."""
-    return data.find(field) >= 0 or data.find(b"\\u00") >= 0  # Far quicker than `in`, for bytes.
+    # For bytes, `find` is far quicker than `in`, and quickest for one byte. 92 is a backslash.
+    return data.find(field) >= 0 or (data.find(92) >= 0 and data.find(b"\\u00") >= 0)
 
 
 def same_value(left: bytes, right: bytes) -> bool:
