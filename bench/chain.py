@@ -24,7 +24,7 @@ def measure(folder: Path) -> Iterator[Result]:
     events = scaled(100_000)
     ledger = mixed_ledger(folder, events)
     rates = interleaved(
-        5,
+        11,
         bare=checking_rate,
         verify=lambda: events / ledger.ledger("verify"),
         checkpoint=lambda: events / ledger.ledger("checkpoint"),

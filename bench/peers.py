@@ -69,7 +69,7 @@ def _on_a_grown_log(folder: Path) -> Iterator[Result]:
     with Ledger.open(Scratch(folder / "beside-signet").folder) as ledger:
         _synced_rate(ledger, events)
         verifying = interleaved(
-            7,
+            15,
             signet=lambda: events / seconds_of(signet.verify),
             ours=lambda: events / seconds_of(ledger.verify),
         )
