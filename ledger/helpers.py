@@ -6,13 +6,12 @@ answer is worked out here.
 
 import gc
 import os
+import selectors
 import socket
 import threading
-from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
-from itertools import cycle
-from typing import Generic, TypeVar
+from typing import Generic, TypeVar, cast
 
 import msgspec
 
@@ -21,7 +20,7 @@ _Result = TypeVar("_Result")
 
 
 class Helpers(Generic[_Task, _Result]):
-    """Results come in the order of their tasks. Each helper has one task at a time."""
+    """Each helper has one task at a time. With one helper, results come in order."""
 
     def __init__(
         self, work: Callable[[_Task], _Result], task: type[_Task], result: type[_Result], most: int
@@ -30,25 +29,30 @@ class Helpers(Generic[_Task, _Result]):
         self._read_task = msgspec.msgpack.Decoder(task).decode
         self._read_result = msgspec.msgpack.Decoder(result).decode
         self._children: dict[socket.socket, int] = {}
-        self._pending: deque[tuple[_Task, socket.socket]] = deque()
+        self._busy = selectors.PollSelector()  # Each connection's data is its task.
         if (os.cpu_count() or 1) > 1 and threading.active_count() == 1:  # Else a fork is unsafe.
             with suppress(OSError):
                 for _ in range(most):
                     self._fork()
-        self._turns = cycle(self._children)
+        self._idle = list(self._children)
 
     def submit(self, task: _Task) -> list[tuple[_Task, _Result]]:
-        """Hand over a task, and return the one that made room for it, if any."""
-        if not self._children:
-            return [(task, self._work(task))]
-        done = [self._oldest()] if len(self._pending) == len(self._children) else []
-        self._pending.append((task, connection := next(self._turns)))
-        with suppress(OSError):
+        """Hand over a task, and return those that were finished to make room for it."""
+        done = []
+        while not self._idle and self._busy.get_map():
+            done.append(self._next_result())
+        if not self._idle:
+            return [*done, (task, self._work(task))]
+        self._busy.register(connection := self._idle.pop(), selectors.EVENT_READ, task)
+        try:
             _send(connection, task)
+        except OSError:
+            with suppress(OSError):
+                connection.shutdown(socket.SHUT_RDWR)  # So that neither side waits for the rest.
         return done
 
     def finish(self) -> list[tuple[_Task, _Result]]:
-        return [self._oldest() for _ in range(len(self._pending))]
+        return [self._next_result() for _ in range(len(self._busy.get_map()))]
 
     def close(self) -> None:
         for connection in self._children:
@@ -57,13 +61,16 @@ class Helpers(Generic[_Task, _Result]):
             with suppress(ChildProcessError):
                 os.waitpid(child, 0)
 
-    def _oldest(self) -> tuple[_Task, _Result]:
-        task, connection = self._pending.popleft()
+    def _next_result(self) -> tuple[_Task, _Result]:
+        """From whichever helper is first: cores differ in speed. One that fails gets no more."""
+        key = self._busy.unregister(self._busy.select()[0][0].fileobj)
+        connection = cast(socket.socket, key.fileobj)
         try:
-            return task, self._read_result(_receive(connection))
+            result = self._read_result(_receive(connection))
         except (OSError, msgspec.DecodeError):
-            connection.close()  # Or a late answer could pass for that of the next task.
-            return task, self._work(task)
+            return key.data, self._work(key.data)
+        self._idle.append(connection)
+        return key.data, result
 
     def _fork(self) -> None:
         ours, theirs = socket.socketpair()
@@ -83,12 +90,8 @@ class Helpers(Generic[_Task, _Result]):
 
 def _send(connection: socket.socket, value: object) -> None:
     message = msgspec.msgpack.encode(value)
-    try:
-        connection.sendall(len(message).to_bytes(8))
-        connection.sendall(message)
-    except OSError:
-        connection.close()  # Its peer must not wait for the rest, nor we for an answer.
-        raise
+    connection.sendall(len(message).to_bytes(8))
+    connection.sendall(message)
 
 
 def _receive(connection: socket.socket) -> bytes:

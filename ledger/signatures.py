@@ -59,7 +59,7 @@ class EverySignature:
 
     def finish(self) -> list[int]:
         with closing(self._helpers):
-            return self._bad + [seq for _, bad in self._helpers.finish() for seq in bad]
+            return sorted(self._bad + [seq for _, bad in self._helpers.finish() for seq in bad])
 
 
 def _bad_among(claims: list[_Claim]) -> list[int]:
