@@ -7,6 +7,7 @@ that fails here is not judged here: `ledger.checks` then goes through it, and na
 from collections.abc import Sequence
 from datetime import datetime
 from hashlib import sha256
+from itertools import compress
 
 import msgspec
 
@@ -18,6 +19,7 @@ _encode_headers = msgspec.json.Encoder().encode_lines
 _reformat = msgspec.json.format
 _DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"000000000")
 _TIME_SHAPE = b"0000-00-00T00:00:00.000000Z "
+_PRINTABLE_ASCII = bytes(range(32, 127))
 _ALL_BUT_OPENERS = bytes(set(range(256)) - set(b"[{\n"))
 
 
@@ -66,9 +68,9 @@ def screen(records: list[Record], digested: Digested) -> Screened | None:
             and _encode_headers(headers) == text
             and {header.v for header in headers} == {VERSION}
             and _are_ids([header.id for header in headers])
-            and _are_times({h.recorded_at for h in headers} | {h.occurred_at for h in headers})
-            and [h.digest for h, item in zip(headers, data, strict=True) if item]
-            == digested.digests
+            and _are_times([header.recorded_at for header in headers])
+            and _are_times([h.occurred_at for h in headers if h.occurred_at != h.recorded_at])
+            and [header.digest for header in compress(headers, data)] == digested.digests
         ):
             return Screened(headers, data, digested.may_list_attachments)
     except (ValueError, RecursionError):
@@ -77,11 +79,13 @@ def screen(records: list[Record], digested: Digested) -> Screened | None:
 
 
 def _are_ids(ids: list[str]) -> bool:
-    return all(ids) and max(map(len, ids)) <= MAX_LABEL_LENGTH and "".join(ids).isprintable()
+    text = "".join(ids)
+    is_printable = not text.encode().translate(None, _PRINTABLE_ASCII) or text.isprintable()
+    return is_printable and all(ids) and max(map(len, ids)) <= MAX_LABEL_LENGTH
 
 
-def _are_times(times: set[str]) -> bool:
-    text = (" ".join(times) + " ").encode()
+def _are_times(times: list[str]) -> bool:
+    text = " ".join([*times, ""]).encode()
     return (
         text.translate(_DIGITS_TO_ZERO) == _TIME_SHAPE * len(times)
         and b"T24" not in text

@@ -5,6 +5,7 @@ import sqlite3
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
+from operator import itemgetter
 from typing import Any
 
 import msgspec
@@ -22,6 +23,7 @@ from ledger.store.base import PAGE_BYTES, URL_FILE, Newest, Row, Store
 from ledger.store.lock import FileLock
 
 _POLL_SECONDS = 0.1
+_state_of = itemgetter(1)
 _PRAGMAS = (
     "synchronous = FULL",
     "fullfsync = ON",
@@ -125,7 +127,7 @@ class SQLiteStore(Store):
             with closing(self._connection.execute(statement, (originator, after, limit))) as cursor:
                 while size <= PAGE_BYTES and (more := cursor.fetchmany(16)):
                     rows += more
-                    size += sum([len(state) for _, state in more])
+                    size += sum(map(len, map(_state_of, more)))
         except sqlite3.Error as error:
             if rows:
                 return rows  # The next call meets the damage, after the rows before it.

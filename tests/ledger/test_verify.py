@@ -105,6 +105,7 @@ REFUSED = {
     "control in stream": ("bad-header", lambda f: f.add("alice", stream="a\x85")),
     "long id": ("bad-header", lambda f: f.add("alice", id="x" * 201)),
     "empty id": ("bad-header", lambda f: f.add("alice", id="")),
+    "control in id": ("bad-header", lambda f: f.add("alice", id="a\x7f")),
     "bad type": ("bad-header", lambda f: f.add("alice", "Team.Note")),
     "short time": ("bad-header", lambda f: f.add("alice", recorded_at="2026-01-15T09:30:00Z")),
     "no such day": (
