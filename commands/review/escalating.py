@@ -38,9 +38,16 @@ def escalate(given: arguments.Escalate, actor: str) -> Result:
                 and (earlier[1].reason, earlier[1].to) == (reason, given.notify)
             ):
                 return earlier[0]
-            return [review.Escalated(to=dispatcher(turn, given.notify), reason=reason)]
+            to = dispatcher(turn, given.notify)
+            return [review.Escalated(to=to, parent_message_id=_stopped_at(loop), reason=reason)]
 
         return turn.take(decide)
+
+
+def _stopped_at(loop: Loop) -> str | None:
+    """A notice's parent. Without one, an import could put it after a merge of the same second."""
+    newest = loop.live[-1] if loop.live else loop.last_verdict
+    return newest.message_id if newest else None
 
 
 def _is_unanswered(loop: Loop, seq: int) -> bool:
@@ -68,7 +75,8 @@ def timeout(given: arguments.Timeout, actor: str) -> Result:
             if not loop.live:
                 why = "the verdict has come, so there is no timeout"
                 raise turn.refuse(loop, TIMEOUT_WITHOUT_DRAIN.id, why)
-            return [review.TimedOut(to=dispatcher(turn, given.notify), reason=given.reason)]
+            to, parent = dispatcher(turn, given.notify), _stopped_at(loop)
+            return [review.TimedOut(to=to, parent_message_id=parent, reason=given.reason)]
 
         return turn.take(decide)
 

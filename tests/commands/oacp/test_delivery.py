@@ -2,15 +2,19 @@
 
 import os
 from hashlib import sha256
+from itertools import count
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from bench.oacp_home import lgtm_body, request_body
 from ledger.errors import RefusedError
+from ledger.times import now
 from loop_ledger.commands.importing.detection import import_path
 from loop_ledger.commands.oacp import delivery
 from loop_ledger.commands.oacp.shelving import archive_file
+from loop_ledger.commands.review import turn
 from tests.commands.review.team import rules, size
 
 
@@ -55,6 +59,31 @@ def test_a_loop_is_delivered_and_archived_and_reads_the_same_elsewhere(
     import_path(str(home.path))
     assert (team.loop["state"], team.loop["rounds_used"], rules()) == ("merged", 3, [])
     assert sorted(team.loop["order"]) == sorted(ours["order"])
+
+
+def test_an_escalation_keeps_its_place_among_messages_of_one_second(
+    team, home, tmp_path, monkeypatch
+):
+    time, falling = now(), count(0xFFFF, -1)  # Ids break ties, and these do so backwards.
+    monkeypatch.setattr(turn, "now", lambda: time)
+    monkeypatch.setattr(turn, "secrets", SimpleNamespace(token_hex=lambda _: f"{next(falling):x}"))
+    team.reach_the_cap()
+    team.do("escalate", reason=None, notify="carol")
+    team.play("sanction", "push", "addressed", "request", "lgtm", "authorize")
+    team.do("merge", "alice", notify="carol")
+    ours = team.loop["order"]
+    monkeypatch.setenv("LEDGER_DIR", str(tmp_path / "other"))
+    team.project.run("init")
+    import_path(str(home.path))
+    assert sorted(team.loop["order"]) == sorted(ours) and team.loop["order"][-1] == ours[-1]
+
+
+@pytest.mark.parametrize("step", ["escalate", "timeout"])
+def test_a_notice_names_the_request_that_it_stops(team, step):
+    team.play("request", "feedback", "push", "addressed")
+    asked = team.do("request")
+    stopped = team.data(team.do(step, reason="No answer", notify="carol"))
+    assert stopped["parent_message_id"] == asked["message_id"]
 
 
 def test_the_marker_leads_to_the_project(team, home):
