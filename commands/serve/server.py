@@ -37,13 +37,16 @@ def serve(folder: str, access: Access, *, idle: float | None, ready: Callable[[]
     """Serve until stopped, or until no request has come for `idle` seconds."""
     with closing((desk := Desk(folder, access)).committer):
         access.check_names(desk.committer.chain)
-        with _only_server(folder), _listening(folder, is_shared=bool(access.names)) as listener:
+        with (
+            _only_server(folder),
+            _listening(folder, is_shared=bool(access.names)) as (listener, is_reachable),
+        ):
             server = _Server(folder, access, desk, listener)
             for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
                 if signal.getsignal(number) != signal.SIG_IGN:
                     signal.signal(number, lambda *_: setattr(desk, "is_told_to_stop", True))
             ready()
-            server.run(idle)
+            server.run(idle, is_reachable)
 
 
 def stop(folder: str) -> bool:
@@ -71,7 +74,10 @@ def _only_server(folder: str) -> Iterator[None]:
 
 
 @contextmanager
-def _listening(folder: str, *, is_shared: bool) -> Iterator[socket.socket]:
+def _listening(
+    folder: str, *, is_shared: bool
+) -> Iterator[tuple[socket.socket, Callable[[], bool]]]:
+    """The listener, and a check that the folder's socket file still leads to it."""
     path = os.path.join(folder, wire.SOCKET_FILE)
     with socket.socket(socket.AF_UNIX) as listener:
         with suppress(FileNotFoundError):
@@ -81,14 +87,19 @@ def _listening(folder: str, *, is_shared: bool) -> Iterator[socket.socket]:
             wire.at_socket(folder, listener.bind)
         finally:
             os.umask(mask)
-        bound = _inode_of(path)
+        bound = _inode_of(path)  # None if the folder has gone already.
+
+        def is_reachable() -> bool:
+            return bound is not None and _inode_of(path) == bound
+
         try:
             listener.listen(socket.SOMAXCONN)
             listener.setblocking(False)
-            yield listener
+            yield listener, is_reachable
         finally:
-            if _inode_of(path) == bound:
-                os.unlink(path)
+            if is_reachable():
+                with suppress(FileNotFoundError):
+                    os.unlink(path)
 
 
 class _Server:
@@ -102,9 +113,7 @@ class _Server:
         self._workers = ThreadPoolExecutor(_WORKERS)
         self._large: dict[Future[None], int] = {}  # With each one's size.
 
-    def run(self, idle: float | None) -> None:
-        path = os.path.join(self._folder, wire.SOCKET_FILE)
-        bound = _inode_of(path)
+    def run(self, idle: float | None, is_reachable: Callable[[], bool]) -> None:
         last_busy = last_tidied = time.monotonic()
         with self._workers, self._selector:
             while not self._desk.is_told_to_stop:
@@ -113,7 +122,7 @@ class _Server:
                 if now - last_tidied >= _TICK:
                     last_tidied = now
                     self._tidy(now)
-                    if _inode_of(path) != bound:
+                    if not is_reachable():
                         break  # The folder was moved or removed, so nobody can call any more.
                 if self._complete or self._large:
                     self._wait_for_company()

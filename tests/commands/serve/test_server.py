@@ -249,6 +249,24 @@ def test_it_exits_when_idle_stopped_signalled_or_orphaned(project):
         assert server.wait(60) == 0
 
 
+ORPHANED = """
+import os, shutil, sys
+from loop_ledger.commands.serve.access import Access
+from loop_ledger.commands.serve.server import serve
+folder = sys.argv[1]
+serve(folder, Access(), idle=None, ready=lambda: {loss})
+"""
+
+
+@pytest.mark.parametrize(
+    "loss", ["shutil.rmtree(folder)", "os.rename(folder, folder + '2')"], ids=["removed", "moved"]
+)
+def test_it_exits_if_orphaned_the_moment_it_is_ready(project, loss):
+    words = [sys.executable, "-c", ORPHANED.format(loss=loss), project.folder]
+    assert subprocess.run(words, timeout=60).returncode == 0
+    assert not project.folder.exists()
+
+
 def test_it_follows_other_writers_revocations_and_a_replaced_store(project):
     with serving(project):
         project.emit("note", "s", "alice")
