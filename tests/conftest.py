@@ -38,6 +38,8 @@ def isolated(tmp_path, monkeypatch):
         "COPILOT_HOME",
     ):
         monkeypatch.delenv(name, raising=False)
+    for name in ("GITHUB_ACTIONS", "FORCE_COLOR", "PY_COLORS"):  # Each makes Typer colour a pipe.
+        monkeypatch.delenv(name, raising=False)
     for folder in ("home", "project"):
         (tmp_path / folder).mkdir()
     monkeypatch.setenv("HOME", str(tmp_path / "home"))

@@ -1,6 +1,7 @@
 """The calls that skip Typer must do just what Typer would have made of them."""
 
 import os
+import re
 import subprocess
 import sys
 
@@ -79,6 +80,21 @@ def test_a_receipt_that_cannot_be_printed_does_not_invite_a_second_event(project
 def test_help_shows_a_switch_without_a_value(empty, call):
     shown = empty.run(*call.split()).out
     assert "Usage: ledger" in shown and "bool" not in shown
+
+
+def test_help_groups_the_commands_by_task(empty):
+    shown = empty.run("--help").out
+    # A panel's title, or the first word of a row in it.
+    words = [title or name for title, name in re.findall(r"(?m)^(?:╭─ (.+?) ─|│ (\w\S*))", shown)]
+    assert " ".join(words) == (
+        "Options Set up init guide key "
+        "Record emit mcp run import serve hook "
+        "Run a workflow act skill review "
+        "Audit replay verify waive "
+        "Look and query log show report sql "
+        "Give evidence export checkpoint prove check-proof "
+        "Maintain doctor redact backup restore move recover"
+    )
 
 
 def test_every_command_takes_a_date_as_that_whole_day(project):
