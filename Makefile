@@ -34,7 +34,7 @@ bench:
 stress: .venv/ready
 	STRESS=full $(BIN)/pytest --quiet tests/stress
 
-.venv/ready: pyproject.toml setup.py constraints.txt
+.venv/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/python $(INSTALL) --editable ".[dev,mcp,postgres]"
 	touch $@

@@ -23,7 +23,7 @@ def repository(tmp_path_factory):
     copy = tmp_path_factory.mktemp("source")
     for name in ("ledger", *LAYERS):
         shutil.copytree(ROOT / name, copy / name, ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("pyproject.toml", "setup.py", "README.md"):
+    for name in ("pyproject.toml", "README.md"):
         shutil.copy(ROOT / name, copy)
     for words in (["init"], ["add", "."], ["commit", "--message=copy"]):
         git(*words, cwd=copy)
