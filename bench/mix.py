@@ -10,8 +10,8 @@ import msgspec
 
 from bench.harness import Scratch
 from ledger.chain import Chain
-from ledger.drafts import Draft
-from ledger.times import stored_form
+from ledger.format.times import stored_form
+from ledger.write.drafts import Draft
 
 AGENTS = ("alice", "bob", "guardian", "skeptic", "sage")
 Step = tuple[str, str, dict[str, object]]  # Actor, type and data.

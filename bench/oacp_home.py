@@ -8,8 +8,8 @@ from pathlib import Path
 import yaml
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from ledger.keyring import public_half
-from ledger.keys import key_id, to_base64url
+from ledger.format.public_keys import key_id, to_base64url
+from ledger.keys.keyring import public_half
 from loop_ledger.commands.oacp.envelope import render
 from loop_ledger.commands.oacp.signatures import SigningKey, sign
 

@@ -1,7 +1,7 @@
 """`ledger verify` and `ledger replay`: each prints its result and returns its exit code."""
 
 from ledger.errors import BrokenChainError, InputError
-from ledger.times import last_point
+from ledger.format.times import last_point
 from loop_ledger.commands import account, console, verification
 from loop_ledger.commands.verification import Checks
 

@@ -7,13 +7,13 @@ from fnmatch import fnmatchcase
 import msgspec
 
 from ledger.chain import Chain
-from ledger.checks import attachments_in
 from ledger.errors import InputError
-from ledger.format import Entry, Header
+from ledger.format.attachments import attachments_in
+from ledger.format.entry import Entry, Header
+from ledger.format.trust import Trust
 from ledger.text import shorten
-from ledger.trust import Trust
-from ledger.verify import verify_chain
-from ledger.walk import Position
+from ledger.verify.chain import Position
+from ledger.verify.whole import verify_chain
 from loop_ledger.commands import console
 from loop_ledger.commands.progress import progress
 

@@ -9,12 +9,12 @@ from typing import Literal
 
 import msgspec
 
-from ledger.anchors import HeadMemory
 from ledger.chain import Chain
 from ledger.errors import BrokenChainError, LedgerError
-from ledger.location import find_folder, require_folder
+from ledger.evidence.anchors import HeadMemory
+from ledger.files.location import find_folder, require_folder
+from ledger.format.trust import Grant
 from ledger.text import counted
-from ledger.trust import Grant
 from loop_ledger.commands import console, verification
 from loop_ledger.commands.hooks import installing, places, unrecorded
 from loop_ledger.commands.hooks.checking import check_hooks

@@ -1,17 +1,17 @@
 """Checkpoints, proofs and exports: what is handed to someone outside."""
 
-from ledger.anchors import check_checkpoint
 from ledger.chain import Chain
-from ledger.checkpoints import Checkpoint, parse_checkpoint, sign_checkpoint
-from ledger.checks import attachments_in
 from ledger.errors import BrokenChainError, InputError, UnsupportedError
-from ledger.exports import export_lines
-from ledger.extracts import extract_lines
-from ledger.format import Entry
-from ledger.proofs import prove_consistency, prove_inclusion
-from ledger.tree import Tree
-from ledger.trust import TRUST_STREAM
-from ledger.verify import Verified
+from ledger.evidence.anchors import check_checkpoint
+from ledger.evidence.checkpoints import Checkpoint, parse_checkpoint, sign_checkpoint
+from ledger.evidence.exports import export_lines
+from ledger.evidence.extracts import extract_lines
+from ledger.evidence.proofs import prove_consistency, prove_inclusion
+from ledger.format.attachments import attachments_in
+from ledger.format.entry import Entry
+from ledger.format.merkle import Tree
+from ledger.format.trust import TRUST_STREAM
+from ledger.verify.whole import Verified
 from loop_ledger.commands import console
 from loop_ledger.commands.inputs import read_checkpoint
 from loop_ledger.commands.outputs import in_blocks, write_output

@@ -1,13 +1,13 @@
 """Sets up the ledger folder for `ledger init`."""
 
-from ledger.anchors import HeadMemory
 from ledger.chain import Chain
-from ledger.creation import check_new_folder, create_folder, holds_ledger, write_first_entries
 from ledger.errors import RefusedError
-from ledger.location import folder_to_create
-from ledger.passphrase import ask_new
+from ledger.evidence.anchors import HeadMemory
+from ledger.files.location import folder_to_create
+from ledger.keys.passphrase import ask_new
 from ledger.store import url_of
 from ledger.store.base import Store
+from ledger.write.creation import check_new_folder, create_folder, holds_ledger, write_first_entries
 
 
 def initialize(*, origin: str | None, lock_owner_key: bool, url: str | None = None) -> list[str]:

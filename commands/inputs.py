@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import BinaryIO
 
-from ledger.checkpoints import Checkpoint, parse_checkpoint
-from ledger.encodings import read_utf8
 from ledger.errors import InputError
-from ledger.exports import ExportFile
+from ledger.evidence.checkpoints import Checkpoint, parse_checkpoint
+from ledger.evidence.exports import ExportFile
+from ledger.files.encodings import read_utf8
 
 _MAX_NOTE = 1 << 20
 

@@ -3,16 +3,16 @@
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from ledger.chain import Chain
-from ledger.checkpoints import Verifier
-from ledger.creation import trust_draft
-from ledger.drafts import Draft
 from ledger.errors import InputError, RefusedError
-from ledger.format import is_name
-from ledger.keyring import public_half
-from ledger.keys import key_id, parse_public_key, to_base64url
-from ledger.passphrase import ask_new
-from ledger.trust import GRANTED, REVOKED, ROLES, Grant
+from ledger.evidence.checkpoints import Verifier
+from ledger.format.entry import is_name
+from ledger.format.public_keys import key_id, parse_public_key, to_base64url
+from ledger.format.trust import GRANTED, REVOKED, ROLES, Grant
+from ledger.keys.keyring import public_half
+from ledger.keys.passphrase import ask_new
 from ledger.vocabulary.base import HUMANS
+from ledger.write.creation import trust_draft
+from ledger.write.drafts import Draft
 
 
 def owner_name(chain: Chain, given: str | None) -> str:

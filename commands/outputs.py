@@ -5,8 +5,8 @@ import sys
 from collections.abc import Iterable, Iterator
 
 from ledger.errors import InputError
-from ledger.files import replacing
-from ledger.location import find_folder
+from ledger.files.atomic import replacing
+from ledger.files.location import find_folder
 from loop_ledger.commands import console
 
 

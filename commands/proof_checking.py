@@ -2,11 +2,11 @@
 
 from contextlib import suppress
 
-from ledger.checkpoints import parse_verifier
-from ledger.checks import checked_data
 from ledger.errors import InputError
-from ledger.format import SIGNATURE_SIZE, Record, decode_header, read_header
-from ledger.proofs import ConsistencyProof, InclusionProof, parse_proof
+from ledger.evidence.checkpoints import parse_verifier
+from ledger.evidence.proofs import ConsistencyProof, InclusionProof, parse_proof
+from ledger.format.entry import SIGNATURE_SIZE, Record, decode_header, read_header
+from ledger.verify.entry_checks import checked_data
 from loop_ledger.commands.inputs import open_export, read_checkpoint, read_note
 
 

@@ -6,15 +6,15 @@ from contextlib import suppress
 from functools import partial
 from itertools import count
 
-from ledger.anchors import HeadMemory
 from ledger.chain import Chain
-from ledger.creation import check_new_folder, create_folder, holds_ledger, write_first_entries
 from ledger.errors import BrokenChainError, InputError, RefusedError
-from ledger.files import sync_folder
-from ledger.location import require_folder
-from ledger.passphrase import ask_new
+from ledger.evidence.anchors import HeadMemory
+from ledger.files.atomic import sync_folder
+from ledger.files.location import require_folder
+from ledger.keys.passphrase import ask_new
 from ledger.store import url_of
-from ledger.verify import verify_chain
+from ledger.verify.whole import verify_chain
+from ledger.write.creation import check_new_folder, create_folder, holds_ledger, write_first_entries
 from loop_ledger.commands.hooks import places
 from loop_ledger.commands.hooks.settings import SETTINGS_FILE
 from loop_ledger.commands.initializing import describe_ledger

@@ -5,18 +5,18 @@ import os
 
 import msgspec
 
-from ledger import jsondata
 from ledger.chain import Chain
-from ledger.checks import attachments_in
-from ledger.creation import trust_draft
-from ledger.erasure import BlobUses, leftovers
 from ledger.errors import InputError, RefusedError
-from ledger.format import Entry
+from ledger.format import jsondata
+from ledger.format.attachments import attachments_in
+from ledger.format.entry import Entry
+from ledger.format.trust import REDACTED, TRUST_STREAM, Trust
 from ledger.store import url_of
 from ledger.text import counted
-from ledger.trust import REDACTED, TRUST_STREAM, Trust
-from ledger.verify import verify_chain
+from ledger.verify.whole import verify_chain
 from ledger.vocabulary.base import Provenance
+from ledger.write.creation import trust_draft
+from ledger.write.erasure import BlobUses, leftovers
 from loop_ledger.commands.relocation import MOVED_FILE
 from loop_ledger.commands.verification import verify_intact
 from loop_ledger.queries.cache import discard

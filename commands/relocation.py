@@ -3,19 +3,19 @@
 import os
 from contextlib import ExitStack, closing
 
-from ledger.anchors import HeadMemory, KnownHead, check_known_head
 from ledger.chain import Chain
-from ledger.copying import Copyable, RestorableExport, copy_chain
-from ledger.creation import check_new_folder, create_folder, holds_ledger
 from ledger.errors import InputError, RefusedError
-from ledger.extracts import is_extract
-from ledger.files import sync_folder, write_whole
-from ledger.location import folder_to_create, require_folder
+from ledger.evidence.anchors import HeadMemory, KnownHead, check_known_head
+from ledger.evidence.extracts import is_extract
+from ledger.files.atomic import sync_folder, write_whole
+from ledger.files.location import folder_to_create, require_folder
 from ledger.store import DATABASE_FILE, DEFAULT_WAIT, URL_FILE, open_postgres, url_of
 from ledger.store.base import Store
 from ledger.store.layout import StoredChain
 from ledger.store.sqlite import SQLiteStore
-from ledger.verify import Verified
+from ledger.verify.whole import Verified
+from ledger.write.copying import Copyable, RestorableExport, copy_chain
+from ledger.write.creation import check_new_folder, create_folder, holds_ledger
 from loop_ledger.commands.inputs import open_seekable
 from loop_ledger.commands.progress import progress
 from loop_ledger.commands.verification import verify_intact

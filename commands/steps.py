@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 import msgspec
 
 from ledger.chain import Chain
-from ledger.drafts import Draft, Receipt
 from ledger.errors import ConflictError, RefusedError
-from ledger.format import Entry
-from ledger.times import now
+from ledger.format.entry import Entry
+from ledger.format.times import now
+from ledger.write.drafts import Draft, Receipt
 from loop_ledger.projections.admission import TrustFacts, trust_facts
 from loop_ledger.projections.audit import StreamAudit, audit_stream, events_of, problems_as_of
 from loop_ledger.projections.event import Event

@@ -4,16 +4,16 @@ import re
 
 import msgspec
 
-from ledger import anchors
 from ledger.chain import Chain
-from ledger.checkpoints import Checkpoint
 from ledger.errors import BrokenChainError, InputError, UnsupportedError
-from ledger.exports import ExportFile
-from ledger.extracts import Extract, is_extract
-from ledger.location import require_folder
+from ledger.evidence import anchors
+from ledger.evidence.checkpoints import Checkpoint
+from ledger.evidence.exports import ExportFile
+from ledger.evidence.extracts import Extract, is_extract
+from ledger.files.location import require_folder
+from ledger.format.trust import Trust
 from ledger.store.layout import MEND_INDEX
-from ledger.trust import Trust
-from ledger.verify import WORTH_A_FORK, Collect, Verified, verify_chain
+from ledger.verify.whole import WORTH_A_FORK, Collect, Verified, verify_chain
 from loop_ledger.commands.hooks import places
 from loop_ledger.commands.inputs import open_export, read_checkpoint
 from loop_ledger.commands.progress import progress

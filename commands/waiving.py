@@ -1,9 +1,9 @@
 """`ledger waive`: a human accepts one problem, with a signed reason."""
 
 from ledger.chain import Chain
-from ledger.drafts import draft_of
 from ledger.errors import InputError
 from ledger.vocabulary.common import ProblemWaived
+from ledger.write.drafts import draft_of
 from loop_ledger.commands.replaying import verify_and_replay
 from loop_ledger.commands.verification import Checks
 from loop_ledger.projections.admission import BAD_VOUCH

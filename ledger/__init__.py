@@ -7,7 +7,6 @@ The names in `__all__` are the whole public API. Submodules are internal.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from ledger.api import Ledger
-    from ledger.drafts import Receipt
     from ledger.errors import (
         BrokenChainError,
         InputError,
@@ -16,6 +15,7 @@ if TYPE_CHECKING:
         StoreUnavailableError,
         UnsupportedError,
     )
+    from ledger.write.drafts import Receipt
 
 __all__ = [
     "BrokenChainError",
@@ -34,7 +34,7 @@ def __getattr__(name: str) -> object:
         raise AttributeError(f"module 'ledger' has no attribute {name!r}")
     from importlib import import_module
 
-    module = {"Ledger": "api", "Receipt": "drafts"}.get(name, "errors")
+    module = {"Ledger": "api", "Receipt": "write.drafts"}.get(name, "errors")
     return getattr(import_module(f"ledger.{module}"), name)
 
 

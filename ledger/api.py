@@ -9,9 +9,9 @@ from typing import Any, Self
 import msgspec
 
 from ledger.chain import Chain, acting_name
-from ledger.drafts import Draft, Receipt, make_draft, read_attachment
 from ledger.errors import InputError
-from ledger.location import FOLDER_NAME
+from ledger.files.location import FOLDER_NAME
+from ledger.write.drafts import Draft, Receipt, make_draft, read_attachment
 
 
 class _Event(msgspec.Struct, forbid_unknown_fields=True):
@@ -83,7 +83,7 @@ class Ledger:
 
     def verify(self) -> int:
         """Verify the whole chain and return its number of entries, or raise BrokenChainError."""
-        from ledger.verify import verify_chain
+        from ledger.verify.whole import verify_chain
 
         with self._turn:
             return verify_chain(self._open_chain().reader.stored).require_intact().size

@@ -5,13 +5,13 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Self
 
-from ledger.drafts import Draft, Receipt
 from ledger.errors import InputError
-from ledger.keyring import Keyring
-from ledger.location import require_folder
-from ledger.reader import Reader
+from ledger.files.location import require_folder
+from ledger.keys.keyring import Keyring
 from ledger.store import DEFAULT_WAIT, open_store
-from ledger.writer import Writer
+from ledger.verify.reader import Reader
+from ledger.write.drafts import Draft, Receipt
+from ledger.write.writer import Writer
 
 
 class Chain:

@@ -2,8 +2,8 @@
 
 import msgspec
 
-from ledger import jsondata
-from ledger.trust import Grant, Redaction, Trust
+from ledger.format import jsondata
+from ledger.format.trust import Grant, Redaction, Trust
 from ledger.vocabulary import may_write
 from ledger.vocabulary.base import Provenance
 from ledger.vocabulary.common import ProblemWaived, SourceChanged

@@ -5,9 +5,9 @@ from typing import Any
 
 import msgspec
 
-from ledger.format import Entry
-from ledger.jsondata import mentions
-from ledger.trust import TRUST_STREAM
+from ledger.format.entry import Entry
+from ledger.format.jsondata import mentions
+from ledger.format.trust import TRUST_STREAM
 from loop_ledger.projections.admission import READ_TYPES, TrustFacts, admit
 from loop_ledger.projections.event import Event
 from loop_ledger.projections.problems import Problem

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from ledger import jsondata
+from ledger.format import jsondata
 from ledger.vocabulary.base import ImportedFrom
 
 _Shape = TypeVar("_Shape")

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from ledger.verify import Verified
+from ledger.verify.whole import Verified
 from loop_ledger.projections.admission import trust_facts
 from loop_ledger.projections.audit import (
     History,

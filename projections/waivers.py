@@ -1,6 +1,6 @@
 """Marks the problems that a human has accepted."""
 
-from ledger.trust import TRUST_STREAM
+from ledger.format.trust import TRUST_STREAM
 from ledger.vocabulary.common import ProblemWaived
 from loop_ledger.projections.admission import TrustFacts
 from loop_ledger.projections.event import Event

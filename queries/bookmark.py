@@ -8,9 +8,9 @@ import duckdb
 import msgspec
 
 import ledger
-from ledger.format import Header, entry_hash
+from ledger.format.entry import Header, entry_hash
+from ledger.format.trust import Trust
 from ledger.store.layout import StoredChain
-from ledger.trust import Trust
 from loop_ledger import projections, queries
 from loop_ledger.queries.database import Database
 

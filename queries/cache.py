@@ -17,7 +17,7 @@ from ledger.chain import Chain
 from ledger.errors import BrokenChainError, StoreUnavailableError
 from ledger.store.layout import StoredChain
 from ledger.store.lock import FileLock
-from ledger.verify import Collect, Verified
+from ledger.verify.whole import Collect, Verified
 from loop_ledger.queries.bookmark import Bookmark, read_bookmark
 from loop_ledger.queries.database import Database
 

@@ -10,11 +10,11 @@ from functools import partial
 
 import msgspec
 
-from ledger.format import Record, entry_hash
+from ledger.format.entry import Record, entry_hash
+from ledger.format.trust import Trust
 from ledger.store.layout import StoredChain
-from ledger.trust import Trust
-from ledger.verify import WORTH_A_FORK, Collect, Verified, verify_chain
-from ledger.walk import Position
+from ledger.verify.chain import Position
+from ledger.verify.whole import WORTH_A_FORK, Collect, Verified, verify_chain
 from loop_ledger.queries import schema
 from loop_ledger.queries.bookmark import Bookmark, code_fingerprint
 from loop_ledger.queries.database import Database

@@ -7,7 +7,7 @@ from typing import Self
 
 import msgspec
 
-from ledger.format import Entry
+from ledger.format.entry import Entry
 from loop_ledger.queries import schema
 from loop_ledger.queries.database import Database
 from loop_ledger.queries.duplicate_keys import last_keys_only

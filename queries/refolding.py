@@ -6,7 +6,7 @@ from operator import attrgetter
 
 import msgspec
 
-from ledger.trust import TRUST_STREAM, Trust
+from ledger.format.trust import TRUST_STREAM, Trust
 from loop_ledger.projections.admission import trust_facts
 from loop_ledger.projections.audit import audit_stream
 from loop_ledger.projections.event import Event

@@ -8,8 +8,8 @@ from hashlib import sha256
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from ledger.exports import ExportFile
-from ledger.verify import verify_chain
+from ledger.evidence.exports import ExportFile
+from ledger.verify.whole import verify_chain
 
 TIME = "2026-01-15T09:30:00.000000Z"
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from ledger.files import sync_folder, write_whole
+from ledger.files.atomic import sync_folder, write_whole
 from loop_ledger.commands.act.feedback import feedback_for
 from loop_ledger.commands.act.intake import was_judged_in
 from loop_ledger.commands.act.ruling import plain_number

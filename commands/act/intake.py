@@ -5,11 +5,11 @@ import re
 
 import msgspec
 
-from ledger.drafts import Draft, make_draft
 from ledger.errors import InputError
-from ledger.sealing import new_id
 from ledger.text import storable
 from ledger.vocabulary import cycle as words
+from ledger.write.drafts import Draft, make_draft
+from ledger.write.sealing import new_id
 from loop_ledger.commands.archeflow.catch_up import CatchUp
 from loop_ledger.commands.archeflow.folder import BadFileError, RunFolder, as_text, as_utf8
 from loop_ledger.commands.archeflow.log_writing import LOGGED_ID

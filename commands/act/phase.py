@@ -9,13 +9,13 @@ from contextlib import nullcontext
 from pathlib import Path
 
 from ledger.chain import Chain
-from ledger.drafts import Draft, make_draft
 from ledger.errors import InputError, RefusedError
 from ledger.store import DEFAULT_WAIT
 from ledger.store.lock import FileLock
 from ledger.text import shorten
 from ledger.vocabulary.common import ArchiveStored
 from ledger.vocabulary.cycle import LogFile
+from ledger.write.drafts import Draft, make_draft
 from loop_ledger.commands.act import intake
 from loop_ledger.commands.act.filing import Filing
 from loop_ledger.commands.act.report import ActResult

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 
 import msgspec
 
-from ledger.drafts import Draft, make_draft
 from ledger.errors import InputError
 from ledger.vocabulary import cycle as words
+from ledger.write.drafts import Draft, make_draft
 from loop_ledger.commands.act.intake import logged_id
 from loop_ledger.commands.archeflow.review import Review
 from loop_ledger.projections.cycle.consolidation import as_entry, consolidate

@@ -6,11 +6,11 @@ from pathlib import Path
 
 import msgspec
 
-from ledger.drafts import Draft
 from ledger.errors import InputError
-from ledger.format import Entry
+from ledger.format.entry import Entry
 from ledger.vocabulary import cycle as words
 from ledger.vocabulary.common import ArchiveStored, SourceChanged
+from ledger.write.drafts import Draft
 from loop_ledger.commands.archeflow import artifacts
 from loop_ledger.commands.archeflow.folder import BadFileError, RunFolder
 from loop_ledger.commands.archeflow.log import Line, Log

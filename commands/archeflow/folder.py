@@ -7,10 +7,10 @@ import stat
 from collections.abc import Iterator
 from pathlib import Path
 
-from ledger.encodings import utf8_blocks
 from ledger.errors import InputError
-from ledger.format import MAX_ATTACHMENT_SIZE, MAX_LABEL_LENGTH
-from ledger.location import in_main_checkout
+from ledger.files.encodings import utf8_blocks
+from ledger.files.location import in_main_checkout
+from ledger.format.entry import MAX_ATTACHMENT_SIZE, MAX_LABEL_LENGTH
 from ledger.text import storable
 from loop_ledger.projections.cycle.policy import STREAM_PREFIX
 

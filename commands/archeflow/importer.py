@@ -3,8 +3,8 @@
 from contextlib import suppress
 from pathlib import Path
 
-from ledger.encodings import utf8_blocks
 from ledger.errors import InputError
+from ledger.files.encodings import utf8_blocks
 from ledger.text import storable
 from loop_ledger.commands.archeflow.catch_up import CatchUp, Shared
 from loop_ledger.commands.archeflow.folder import FOLDER_NAME, BadFileError, RunFolder, is_run_id

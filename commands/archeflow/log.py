@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 
 from ledger.errors import InputError
-from ledger.times import parse_time
+from ledger.format.times import parse_time
 from loop_ledger.commands.archeflow.folder import as_text, as_utf8
 from loop_ledger.commands.archeflow.spellings import Fields, parse_json
 

@@ -9,10 +9,10 @@ from pathlib import Path
 
 import msgspec
 
-from ledger import jsondata
 from ledger.errors import StoreUnavailableError
-from ledger.files import sync_folder
-from ledger.format import Entry
+from ledger.files.atomic import sync_folder
+from ledger.format import jsondata
+from ledger.format.entry import Entry
 from ledger.store.lock import FileLock
 from loop_ledger.commands.archeflow.folder import BadFileError, RunFolder, as_utf8
 from loop_ledger.commands.archeflow.log import Line, Log

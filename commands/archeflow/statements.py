@@ -5,12 +5,12 @@ from pathlib import Path
 
 import msgspec
 
-from ledger import jsondata
-from ledger.drafts import Draft, make_draft
 from ledger.errors import InputError
-from ledger.format import Entry
+from ledger.format import jsondata
+from ledger.format.entry import Entry
 from ledger.vocabulary.base import Payload
 from ledger.vocabulary.cycle import ReviewFile
+from ledger.write.drafts import Draft, make_draft
 from loop_ledger.commands.archeflow.folder import BadFileError, RunFolder
 from loop_ledger.commands.archeflow.log import Line
 from loop_ledger.commands.archeflow.review import Review

@@ -48,7 +48,7 @@ def install(
     dry_run: options.DryRun = False,
 ) -> None:
     """Add the hooks to this project's settings for an agent. Repeating is safe."""
-    from ledger.location import find_folder
+    from ledger.files.location import find_folder
     from loop_ledger.commands.hooks import hosts, installing
 
     host = hosts.host_named(host_name)
@@ -83,7 +83,7 @@ def _apply(change: "Change", if_none: str, *, dry_run: bool) -> bool:
 
 def flush() -> None:
     """Record the events that hooks had to put aside. The next hook would do so too."""
-    from ledger.location import require_folder
+    from ledger.files.location import require_folder
     from ledger.store import DEFAULT_WAIT
     from ledger.text import counted
     from loop_ledger.commands.hooks.recording import Recorder

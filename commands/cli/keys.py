@@ -5,8 +5,8 @@ from typing import Annotated
 import typer
 
 from ledger.chain import Chain
-from ledger.keys import to_base64url
-from ledger.trust import ROLES, Grant
+from ledger.format.public_keys import to_base64url
+from ledger.format.trust import ROLES, Grant
 from loop_ledger.commands import console
 from loop_ledger.commands.cli import options
 

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from ledger.chain import Chain
-from ledger.times import first_point, last_point
+from ledger.format.times import first_point, last_point
 from loop_ledger.commands import console
 from loop_ledger.commands.cli import options
 

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from ledger.errors import InputError
-from ledger.times import first_point, last_point
+from ledger.format.times import first_point, last_point
 from loop_ledger.commands.cli import options, sql
 from loop_ledger.queries.limits import DEFAULT_MEMORY, DEFAULT_SECONDS, Limits
 

@@ -27,7 +27,7 @@ def serve(
     stop: Annotated[bool, typer.Option("--stop", help="Stop the running server.")] = False,
 ) -> None:
     """Keep the ledger open, so that emit, hook and run are quick and need no keys."""
-    from ledger.location import require_folder
+    from ledger.files.location import require_folder
     from loop_ledger.commands.serve import server
     from loop_ledger.commands.serve.access import Access
 

@@ -5,11 +5,11 @@ from typing import BinaryIO
 
 import msgspec
 
-from ledger import jsondata
-from ledger.drafts import Draft, make_draft
-from ledger.encodings import TooLongError, utf8_lines
 from ledger.errors import InputError
-from ledger.format import MAX_DATA_SIZE
+from ledger.files.encodings import TooLongError, utf8_lines
+from ledger.format import jsondata
+from ledger.format.entry import MAX_DATA_SIZE
+from ledger.write.drafts import Draft, make_draft
 
 _MAX_TEXT = 8 * MAX_DATA_SIZE
 _TOO_LONG = (

@@ -6,10 +6,10 @@ from typing import BinaryIO
 import msgspec
 
 from ledger.chain import Chain
-from ledger.drafts import Draft, Receipt, make_draft
-from ledger.encodings import read_utf8
-from ledger.format import MAX_DATA_SIZE
+from ledger.files.encodings import read_utf8
+from ledger.format.entry import MAX_DATA_SIZE
 from ledger.vocabulary import likely_meant
+from ledger.write.drafts import Draft, Receipt, make_draft
 from loop_ledger.commands import console
 from loop_ledger.commands.emit.arguments import EmitArguments
 

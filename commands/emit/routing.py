@@ -5,7 +5,7 @@ import os
 import sys
 
 from ledger.errors import InputError, LedgerError, StoreUnavailableError
-from ledger.location import find_folder
+from ledger.files.location import find_folder
 from loop_ledger.commands import console
 from loop_ledger.commands.emit.arguments import EmitArguments
 from loop_ledger.commands.serve import client, wire
@@ -109,7 +109,7 @@ def _ask_for_actor() -> str:
 
 
 def _attachments(paths: tuple[str, ...]) -> "Iterable[tuple[str, bytes]]":
-    from ledger.drafts import read_attachment
+    from ledger.write.drafts import read_attachment
 
     return ((os.path.basename(path), read_attachment(path)) for path in paths)
 

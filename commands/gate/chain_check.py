@@ -9,7 +9,7 @@ from cryptography.exceptions import UnsupportedAlgorithm
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 from cryptography.hazmat.primitives.serialization import load_pem_public_key
 
-from ledger.keys import signature_holds
+from ledger.format.public_keys import signature_holds
 from loop_ledger.commands.gate import javascript
 
 _KINDS = {

@@ -3,13 +3,13 @@
 from contextlib import suppress
 from typing import Any
 
-from ledger.drafts import Draft, make_draft
 from ledger.errors import InputError
-from ledger.keys import key_id
+from ledger.format.public_keys import key_id
+from ledger.format.times import parse_time
 from ledger.text import storable
-from ledger.times import parse_time
 from ledger.vocabulary.common import SkillCall
 from ledger.vocabulary.gate import GateExhausted, GateOther, GateReview
+from ledger.write.drafts import Draft, make_draft
 from loop_ledger.commands.gate import javascript
 from loop_ledger.commands.gate.chain_check import ORIGIN_OF_KIND, epoch_of, parse_pem
 from loop_ledger.projections.gate.state import Fields

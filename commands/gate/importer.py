@@ -9,13 +9,13 @@ from typing import Any
 
 import msgspec
 
-from ledger import jsondata
-from ledger.drafts import Draft, make_draft
-from ledger.format import MAX_ATTACHMENT_SIZE, Entry
-from ledger.keys import key_id
+from ledger.format import jsondata
+from ledger.format.entry import MAX_ATTACHMENT_SIZE, Entry
+from ledger.format.public_keys import key_id
 from ledger.text import storable
 from ledger.vocabulary.common import SourceChanged
 from ledger.vocabulary.gate import GateChain
+from ledger.write.drafts import Draft, make_draft
 from loop_ledger.commands.gate.chain_check import CheckedChain, check_chain, epoch_of, parse_pem
 from loop_ledger.commands.gate.chain_events import line_draft, time_of
 from loop_ledger.commands.importing.job import Importer, ImportJob, position_id

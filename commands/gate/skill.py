@@ -11,12 +11,12 @@ from typing import Any
 import msgspec
 
 from ledger.chain import Chain
-from ledger.drafts import make_draft
 from ledger.errors import InputError, LedgerError
-from ledger.format import MAX_DATA_SIZE
-from ledger.location import find_folder
+from ledger.files.location import find_folder
+from ledger.format.entry import MAX_DATA_SIZE
 from ledger.text import printable, shorten, storable
 from ledger.vocabulary.common import SkillCall
+from ledger.write.drafts import make_draft
 from loop_ledger.commands.console import explain, write
 from loop_ledger.commands.gate import javascript
 from loop_ledger.projections.gate.policy import (

@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from ledger.format import MAX_DATA_SIZE
+from ledger.format.entry import MAX_DATA_SIZE
 from ledger.text import shorten, storable
 from loop_ledger.commands.hooks.masking import MASK, is_in_key_after, mask, names_a_secret
 from loop_ledger.commands.hooks.settings import Settings

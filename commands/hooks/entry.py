@@ -3,7 +3,7 @@
 import _signal  # type: ignore[import-not-found]  # `signal` is slow to import.
 import os
 
-from ledger.location import find_folder
+from ledger.files.location import find_folder
 from loop_ledger.commands.hooks import places
 from loop_ledger.commands.serve import client, wire
 

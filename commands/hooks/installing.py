@@ -11,10 +11,10 @@ from typing import Any
 
 import msgspec
 
-from ledger.encodings import read_utf8
 from ledger.errors import InputError
-from ledger.files import write_whole
-from ledger.location import FOLDER_NAME
+from ledger.files.atomic import write_whole
+from ledger.files.encodings import read_utf8
+from ledger.files.location import FOLDER_NAME
 from loop_ledger.commands.hooks.hosts import Host
 from loop_ledger.commands.hooks.jsonedit import Document, Path
 

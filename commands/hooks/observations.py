@@ -6,13 +6,13 @@ from typing import Any
 
 import msgspec
 
-from ledger.drafts import Draft, make_draft
 from ledger.errors import LedgerError, RefusedError
-from ledger.format import is_label
+from ledger.format.entry import is_label
+from ledger.format.times import stored_form
 from ledger.text import printable
-from ledger.times import stored_form
 from ledger.vocabulary.common import SkillCall
 from ledger.vocabulary.session import STREAM_PREFIX
+from ledger.write.drafts import Draft, make_draft
 from loop_ledger.commands.hooks.cleaning import without_content
 from loop_ledger.commands.hooks.settings import Settings
 

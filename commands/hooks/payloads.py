@@ -9,8 +9,8 @@ from typing import Any
 
 import msgspec
 
-from ledger.encodings import utf8_blocks
 from ledger.errors import InputError
+from ledger.files.encodings import utf8_blocks
 from ledger.vocabulary import session
 from ledger.vocabulary.base import Payload
 from ledger.vocabulary.common import SkillCall

@@ -6,7 +6,7 @@ folder, under a copy of the path where they arose, so that one look shows if a l
 
 import os
 
-from ledger.location import FOLDER_NAME, keys_folder
+from ledger.files.location import FOLDER_NAME, keys_folder
 
 UNRECORDED = "unrecorded"
 

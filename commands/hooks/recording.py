@@ -10,7 +10,7 @@ import msgspec
 
 from ledger.chain import Chain
 from ledger.errors import InputError, LedgerError
-from ledger.location import find_folder, keys_folder
+from ledger.files.location import find_folder, keys_folder
 from loop_ledger.commands import console
 from loop_ledger.commands.hooks import observations, unrecorded
 from loop_ledger.commands.hooks.entry import PATIENCE

@@ -7,8 +7,8 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from ledger.encodings import read_utf8
 from ledger.errors import InputError
+from ledger.files.encodings import read_utf8
 
 SETTINGS_FILE = "settings.toml"
 

@@ -6,8 +6,8 @@ from contextlib import suppress
 
 import msgspec
 
-from ledger.files import write_whole
-from ledger.location import FOLDER_NAME, in_main_checkout
+from ledger.files.atomic import write_whole
+from ledger.files.location import FOLDER_NAME, in_main_checkout
 from ledger.store import DATABASE_FILE, URL_FILE
 from loop_ledger.commands.hooks import places
 from loop_ledger.commands.hooks.observations import Observation

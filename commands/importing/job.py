@@ -7,9 +7,9 @@ from pathlib import Path
 import msgspec
 
 from ledger.chain import Chain
-from ledger.drafts import Draft
-from ledger.format import Entry
+from ledger.format.entry import Entry
 from ledger.text import counted
+from ledger.write.drafts import Draft
 from loop_ledger.commands.progress import progress
 
 _FLUSH_EVENTS = 2000

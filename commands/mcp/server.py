@@ -10,9 +10,9 @@ from mcp import types
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
-from ledger import jsondata
 from ledger.errors import InputError, LedgerError
-from ledger.location import require_folder
+from ledger.files.location import require_folder
+from ledger.format import jsondata
 from loop_ledger.commands import console
 from loop_ledger.commands.mcp.tools import TOOLS, Result
 from loop_ledger.commands.serve import client

@@ -7,9 +7,9 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta
 
-from ledger import jsondata
 from ledger.chain import Chain
-from ledger.times import last_point
+from ledger.format import jsondata
+from ledger.format.times import last_point
 from loop_ledger.commands.act import phase
 from loop_ledger.commands.emit import routing
 from loop_ledger.commands.emit.arguments import EmitArguments

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from ledger.chain import Chain
 from ledger.errors import StoreUnavailableError
-from ledger.files import sync_folder, write_whole
-from ledger.format import Entry, is_name
+from ledger.files.atomic import sync_folder, write_whole
+from ledger.format.entry import Entry, is_name
 from loop_ledger.commands.oacp.outgoing import require_accepted
 from loop_ledger.commands.oacp.packets import packet_path
 from loop_ledger.commands.oacp.recorded import facts_of

@@ -3,9 +3,9 @@
 import re
 from typing import Any, Final
 
-from ledger.format import is_name
+from ledger.format.entry import is_name
+from ledger.format.times import is_stored_form
 from ledger.text import shorten
-from ledger.times import is_stored_form
 from loop_ledger.commands.oacp import plain_yaml, signatures
 
 MAX_BODY: Final = 20_000

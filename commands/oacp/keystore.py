@@ -8,8 +8,8 @@ import msgspec
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from ledger.errors import InputError
-from ledger.keyring import public_half
-from ledger.keys import from_base64url, key_id, parse_public_key, to_base64url
+from ledger.format.public_keys import from_base64url, key_id, parse_public_key, to_base64url
+from ledger.keys.keyring import public_half
 from loop_ledger.commands.oacp import plain_yaml, signatures
 from loop_ledger.commands.oacp.signatures import Pin, SigningKey
 from loop_ledger.commands.oacp.workspace import Project, read_bounded

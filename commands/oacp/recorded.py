@@ -6,7 +6,7 @@ from math import inf
 import msgspec
 
 from ledger.chain import Chain
-from ledger.format import Entry
+from ledger.format.entry import Entry
 from ledger.vocabulary.base import ImportedFrom
 from ledger.vocabulary.common import ArchiveStored
 from ledger.vocabulary.review import Requested

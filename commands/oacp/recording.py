@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterable, Sequence
 import msgspec
 
 from ledger.chain import Chain
-from ledger.drafts import Draft, make_draft
-from ledger.format import Entry
+from ledger.format.entry import Entry
 from ledger.vocabulary import review
 from ledger.vocabulary.base import Payload
 from ledger.vocabulary.common import ArchiveStored, MessageSent, SourceChanged
+from ledger.write.drafts import Draft, make_draft
 from loop_ledger.commands.oacp.incoming import BODIES, translate
 from loop_ledger.commands.oacp.packets import read_packet
 from loop_ledger.commands.oacp.recorded import Recorded, facts_of

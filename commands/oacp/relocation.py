@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 
 from ledger.chain import Chain
-from ledger.drafts import Draft
 from ledger.vocabulary.review import Continuation, Moved, Requested
+from ledger.write.drafts import Draft
 from loop_ledger.commands.oacp.recording import Record
 from loop_ledger.commands.steps import load_stream, rehearse
 from loop_ledger.projections.loop.policy import identity_in

@@ -3,7 +3,7 @@
 import re
 from functools import cached_property
 
-from ledger.times import is_stored_form
+from ledger.format.times import is_stored_form
 from loop_ledger.commands.importing.job import position_id
 from loop_ledger.commands.oacp import signatures
 from loop_ledger.commands.oacp.envelope import Envelope

@@ -7,9 +7,9 @@ from hashlib import sha256
 from pathlib import Path
 
 from ledger.errors import RefusedError
-from ledger.files import sync_folder
+from ledger.files.atomic import sync_folder
+from ledger.format.times import now
 from ledger.text import storable
-from ledger.times import now
 from loop_ledger.commands.oacp.delivery import write_new
 from loop_ledger.commands.oacp.workspace import Project, Snapshot, read_bounded
 

@@ -15,9 +15,9 @@ from typing import Any, Final
 import msgspec
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from ledger import jsondata
 from ledger.errors import InputError
-from ledger.keys import from_base64url, signature_holds, to_base64url
+from ledger.format import jsondata
+from ledger.format.public_keys import from_base64url, signature_holds, to_base64url
 
 MAX_SIZE: Final = 1 << 20
 MAX_SIGNATURES: Final = 8

@@ -11,8 +11,8 @@ from pathlib import Path
 import msgspec
 
 from ledger.errors import InputError
-from ledger.format import is_name
-from ledger.location import in_main_checkout
+from ledger.files.location import in_main_checkout
+from ledger.format.entry import is_name
 from ledger.text import storable
 from loop_ledger.commands.oacp import plain_yaml
 from loop_ledger.commands.oacp.signatures import MAX_SIZE

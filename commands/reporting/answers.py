@@ -8,11 +8,11 @@ from typing import Any
 
 import msgspec
 
-from ledger import jsondata
 from ledger.chain import Chain
 from ledger.errors import InputError
+from ledger.format import jsondata
 from ledger.text import storable
-from ledger.verify import Collect, Verified
+from ledger.verify.whole import Collect, Verified
 from loop_ledger.commands import console
 from loop_ledger.commands.progress import progress
 from loop_ledger.commands.reporting.formats import json_objects, render

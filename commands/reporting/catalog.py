@@ -8,7 +8,7 @@ from difflib import get_close_matches
 import msgspec
 
 from ledger.errors import InputError
-from ledger.location import find_folder
+from ledger.files.location import find_folder
 from loop_ledger import queries
 from loop_ledger.commands import console
 from loop_ledger.commands.reporting.inputs import read_sql

@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from contextlib import suppress
 
-from ledger import checks
 from ledger.chain import Chain
 from ledger.errors import BrokenChainError
-from ledger.format import Entry, Record, decode_header, entry_hash
-from ledger.verify import Verified
+from ledger.format.entry import Entry, Record, decode_header, entry_hash
+from ledger.verify import entry_checks
+from ledger.verify.whole import Verified
 from loop_ledger.commands.inputs import open_export
 
 
@@ -25,12 +25,12 @@ def verified_entries(export: str | None, verified: Verified, seqs: set[int]) -> 
 
 def _opened(record: Record, seq: int, verified: Verified) -> Entry:
     if verified.only_stream is not None:
-        return checks.open_entry(record, seq, verified.trust)
+        return entry_checks.open_entry(record, seq, verified.trust)
     digest, header = entry_hash(record), decode_header(record[0])
     if digest != verified.hash_at(seq):
         raise BrokenChainError(f"entry {seq} has changed")
     role = verified.trust.grants[header.key].role
-    return Entry(header, digest, role, checks.checked_data(header, record[2]), record)
+    return Entry(header, digest, role, entry_checks.checked_data(header, record[2]), record)
 
 
 def _from_ledger(seqs: set[int]) -> Iterator[tuple[int, Record]]:

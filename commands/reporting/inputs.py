@@ -3,8 +3,8 @@
 import sys
 from typing import BinaryIO
 
-from ledger.encodings import read_utf8
 from ledger.errors import InputError
+from ledger.files.encodings import read_utf8
 from ledger.text import shorten
 
 _MAX_SQL = 1 << 20

@@ -6,7 +6,7 @@ import tempfile
 import duckdb
 
 from ledger.errors import InputError, StoreUnavailableError
-from ledger.location import require_folder
+from ledger.files.location import require_folder
 from ledger.text import counted
 from loop_ledger.commands.reporting.answers import open_tables
 from loop_ledger.queries import schema

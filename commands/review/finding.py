@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from ledger.chain import Chain
 from ledger.errors import InputError
-from ledger.format import decode_header
+from ledger.format.entry import decode_header
 from loop_ledger.commands.steps import Loaded, load_stream
 from loop_ledger.projections.audit import StreamAudit
 from loop_ledger.projections.loop.policy import identity_in

@@ -5,9 +5,9 @@ from typing import Any
 
 import msgspec
 
-from ledger import jsondata
-from ledger.encodings import read_utf8
 from ledger.errors import InputError
+from ledger.files.encodings import read_utf8
+from ledger.format import jsondata
 from ledger.text import shorten
 from ledger.vocabulary.review import CommandRun, Finding, Nit
 from loop_ledger.commands.inputs import open_input

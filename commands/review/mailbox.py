@@ -1,9 +1,9 @@
 """An agent's side of an OACP project: take in what has come, and archive what is done with."""
 
 from ledger.chain import Chain
-from ledger.drafts import Draft, draft_of
 from ledger.errors import RefusedError
 from ledger.text import storable
+from ledger.write.drafts import Draft, draft_of
 from loop_ledger.commands.oacp.recording import Survey, archived
 from loop_ledger.commands.oacp.relocation import drafts_of
 from loop_ledger.commands.oacp.screening import MessageFile

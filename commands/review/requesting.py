@@ -6,7 +6,7 @@ import secrets
 from msgspec.structs import replace
 
 from ledger.errors import InputError, RefusedError
-from ledger.times import parse_time
+from ledger.format.times import parse_time
 from ledger.vocabulary.base import HUMANS, Payload
 from ledger.vocabulary.review import Requested, Started
 from loop_ledger.commands.review import arguments

@@ -9,13 +9,13 @@ from typing import TypeAlias, TypeVar
 import msgspec
 
 from ledger.chain import Chain
-from ledger.drafts import Draft, make_draft
 from ledger.errors import InputError, RefusedError
+from ledger.format.times import now
 from ledger.text import storable
-from ledger.times import now
 from ledger.vocabulary import may_write
 from ledger.vocabulary.base import HUMANS, Payload
 from ledger.vocabulary.review import Message
+from ledger.write.drafts import Draft, make_draft
 from loop_ledger.commands.oacp.delivery import deliver_newest
 from loop_ledger.commands.oacp.outgoing import compose
 from loop_ledger.commands.oacp.screening import slot_id

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from ledger.chain import Chain
-from ledger.drafts import Draft, Receipt
 from ledger.errors import RefusedError, StoreUnavailableError
-from ledger.keyring import Keyring
+from ledger.format.trust import Grant
+from ledger.keys.keyring import Keyring
 from ledger.store import DEFAULT_WAIT
-from ledger.trust import Grant
+from ledger.write.drafts import Draft, Receipt
 
 
 class _UnattendedKeyring(Keyring):

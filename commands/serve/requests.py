@@ -16,8 +16,8 @@ from collections.abc import Sequence
 
 import msgspec
 
-from ledger.drafts import Draft, Receipt
 from ledger.errors import InputError, LedgerError, RefusedError, StoreUnavailableError
+from ledger.write.drafts import Draft, Receipt
 from loop_ledger.commands import console
 from loop_ledger.commands.emit import direct
 from loop_ledger.commands.emit.arguments import EmitArguments

@@ -4,9 +4,9 @@ import signal
 from collections.abc import Sequence
 from contextlib import suppress
 
-from ledger.drafts import make_draft
-from ledger.location import find_folder
+from ledger.files.location import find_folder
 from ledger.vocabulary.common import SkillCall
+from ledger.write.drafts import make_draft
 from loop_ledger.commands import console
 from loop_ledger.commands.hooks import observations
 from loop_ledger.commands.hooks.cleaning import clean

@@ -13,9 +13,9 @@ The last three are indexes for writers, who check the entries that they point to
 from collections.abc import Iterable, Iterator, Mapping
 from hashlib import sha256
 
-from ledger.blobs import altered_blob
 from ledger.errors import BrokenChainError
-from ledger.format import SIGNATURE_SIZE, Header, Record, entry_hash
+from ledger.format.attachments import altered_blob
+from ledger.format.entry import SIGNATURE_SIZE, Header, Record, entry_hash
 from ledger.store.base import Row, Store
 
 ENTRIES = "entries"

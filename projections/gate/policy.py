@@ -2,7 +2,7 @@
 
 from hashlib import sha256
 
-from ledger.format import is_label
+from ledger.format.entry import is_label
 from ledger.text import printable
 
 PERSONA_OF_SKILL = {

@@ -7,7 +7,7 @@ from hashlib import sha256
 from typing import Final
 
 from ledger.errors import InputError
-from ledger.times import parse_time, stored_form
+from ledger.format.times import parse_time, stored_form
 
 DEFAULT_CAP: Final = 2
 HIGHEST_CAP: Final = 3

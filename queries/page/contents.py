@@ -6,7 +6,7 @@ from typing import Any, Final
 
 import msgspec
 
-from ledger.format import Entry
+from ledger.format.entry import Entry
 from loop_ledger.projections.audit import StreamAudit
 from loop_ledger.projections.loop.guidance import next_of
 from loop_ledger.projections.problems import Problem

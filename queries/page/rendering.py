@@ -10,7 +10,7 @@ import jinja2
 import msgspec
 from markupsafe import Markup, escape
 
-from ledger.format import Entry
+from ledger.format.entry import Entry
 from ledger.text import counted, printable, shorten
 from loop_ledger.projections.cycle.account import verdict_word
 from loop_ledger.projections.gate.policy import PASS_MARK, PERSONAS

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from ledger.trust import TRUST_STREAM, Trust
+from ledger.format.trust import TRUST_STREAM, Trust
 from loop_ledger.projections.audit import StreamAudit
 from loop_ledger.projections.event import Event
 from loop_ledger.queries.rows import common, cycle, gate, loop

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from ledger.trust import TRUST_STREAM, Trust
+from ledger.format.trust import TRUST_STREAM, Trust
 from ledger.vocabulary.common import ArchiveStored, MessageSent, SkillCall, VerdictGiven
 from loop_ledger.projections.audit import StreamAudit
 from loop_ledger.projections.event import Event

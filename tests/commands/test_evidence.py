@@ -8,8 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from ledger.checkpoints import parse_checkpoint, parse_verifier
 from ledger.errors import BrokenChainError
+from ledger.evidence.checkpoints import parse_checkpoint, parse_verifier
 from loop_ledger.commands.verification import Checks, verify
 from tests.support import require
 

@@ -8,8 +8,8 @@ import pytest
 
 from ledger import Ledger, StoreUnavailableError
 from ledger.chain import Chain
-from ledger.creation import trust_draft
-from ledger.keyring import Keyring
+from ledger.keys.keyring import Keyring
+from ledger.write.creation import trust_draft
 from loop_ledger.commands.redaction import redact
 from tests.forge import Forge, key_id, private_key
 from tests.stress.writers import Crowd

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from ledger.exports import blob_line
+from ledger.evidence.exports import blob_line
 from tests.forge import Forge
 
 NOTE = ("emit", "team.note", "--stream", "s", "--as")

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from bench.mix import AGENTS, mixed_drafts
 from ledger.chain import Chain
-from ledger.creation import trust_draft
-from ledger.drafts import Draft
 from ledger.store.layout import ENTRIES, pack
+from ledger.write.creation import trust_draft
+from ledger.write.drafts import Draft
 from loop_ledger import queries
 from loop_ledger.commands.reporting.answers import Question, open_tables, query_rows
 from loop_ledger.queries import cache, schema

@@ -11,7 +11,7 @@ from html.parser import HTMLParser
 import pytest
 
 from ledger.chain import Chain
-from ledger.drafts import make_draft
+from ledger.write.drafts import make_draft
 from loop_ledger.commands.replaying import verify_and_replay
 from loop_ledger.commands.reporting.page import write_page
 from loop_ledger.commands.verification import Checks

@@ -5,17 +5,17 @@ import json
 from contextlib import suppress
 from pathlib import Path
 
-from ledger import jsondata
-from ledger.checkpoints import Verifier, parse_checkpoint, parse_verifier, sign_checkpoint
 from ledger.errors import LedgerError
-from ledger.exports import ExportFile
-from ledger.extracts import Extract
-from ledger.keyring import Signer, public_half
-from ledger.keys import to_base64
-from ledger.proofs import InclusionProof, parse_proof
-from ledger.times import parse_time
-from ledger.tree import Tree
-from ledger.trust import Grant
+from ledger.evidence.checkpoints import Verifier, parse_checkpoint, parse_verifier, sign_checkpoint
+from ledger.evidence.exports import ExportFile
+from ledger.evidence.extracts import Extract
+from ledger.evidence.proofs import InclusionProof, parse_proof
+from ledger.format import jsondata
+from ledger.format.merkle import Tree
+from ledger.format.public_keys import to_base64
+from ledger.format.times import parse_time
+from ledger.format.trust import Grant
+from ledger.keys.keyring import Signer, public_half
 from ledger.vocabulary.review import Feedback
 from loop_ledger.commands.archeflow import artifacts, spellings
 from loop_ledger.commands.archeflow.log import Log

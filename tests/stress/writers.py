@@ -9,9 +9,11 @@ from datetime import UTC, datetime, timedelta
 
 import msgspec
 
-from ledger import Ledger, StoreUnavailableError, times, writer
+from ledger import Ledger, StoreUnavailableError
 from ledger.chain import Chain
-from ledger.verify import verify_chain
+from ledger.format import times
+from ledger.verify.whole import verify_chain
+from ledger.write import writer
 
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload([__name__, "ledger.api", "ledger.store.postgres"])

@@ -3,7 +3,7 @@ import shutil
 
 import pytest
 
-from ledger import jsondata
+from ledger.format import jsondata
 from loop_ledger.commands.importing.detection import import_path
 from loop_ledger.projections.cycle.account import summarize
 from tests.commands.archeflow.workspace import BYPASS, VAGUE, Workspace, loaded, snapshot

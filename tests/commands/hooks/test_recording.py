@@ -5,8 +5,8 @@ import subprocess
 
 import pytest
 
+from ledger.format.times import now
 from ledger.store.lock import FileLock
-from ledger.times import now
 from tests.commands.hooks.payloads import camel, prompt, tool
 from tests.commands.serve.support import ask, eventually, files_holding, recorded, serving
 from tests.support import LEDGER

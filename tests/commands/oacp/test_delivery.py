@@ -10,7 +10,7 @@ import pytest
 
 from bench.oacp_home import lgtm_body, request_body
 from ledger.errors import RefusedError
-from ledger.times import now
+from ledger.format.times import now
 from loop_ledger.commands.importing.detection import import_path
 from loop_ledger.commands.oacp import delivery
 from loop_ledger.commands.oacp.shelving import archive_file

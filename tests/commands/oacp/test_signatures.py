@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ledger.errors import InputError
-from ledger.keys import from_base64url, to_base64url
+from ledger.format.public_keys import from_base64url, to_base64url
 from loop_ledger.commands.oacp import plain_yaml, signatures
 from loop_ledger.commands.oacp.envelope import Envelope, render
 from loop_ledger.commands.oacp.keystore import parse_pins, read_pins, signing_keys

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from types import SimpleNamespace
 
 from ledger.chain import Chain
-from ledger.verify import verify_chain
+from ledger.verify.whole import verify_chain
 from loop_ledger.commands.serve import client, wire
 from tests.support import LEDGER
 

@@ -11,8 +11,8 @@ import pytest
 
 from ledger.chain import Chain
 from ledger.errors import StoreUnavailableError
-from ledger.sealing import new_id
 from ledger.store.sqlite import SQLiteStore
+from ledger.write.sealing import new_id
 from loop_ledger.commands.key_management import add_key
 from loop_ledger.commands.serve import client, wire
 from loop_ledger.commands.serve.access import Access

@@ -1,0 +1,1 @@
+"""What can be checked away from the ledger: checkpoints, proofs and exports."""

@@ -1,0 +1,75 @@
+"""Checks of one entry that need nothing from the entries around it."""
+
+from hashlib import sha256
+
+from ledger.errors import BrokenChainError
+from ledger.format import jsondata
+from ledger.format.entry import SALT_SIZE, Entry, Header, Record, entry_hash, read_header
+from ledger.format.trust import TRUST_STREAM, TRUST_TYPES, Trust
+
+
+def checked_data(header: Header, body: bytes) -> bytes | None:
+    """The data that `header` commits to, or None if it was erased."""
+    seq = header.seq
+    if not body:
+        return None
+    if sha256(body).hexdigest() != header.digest:
+        message = f"the data of entry {seq} was changed: it does not match its digest"
+        raise BrokenChainError(message, code="bad-digest", seq=seq)
+    if not jsondata.is_stored_form(data := body[SALT_SIZE:]):
+        message = f"the data of entry {seq} is not a compact JSON object"
+        raise BrokenChainError(message, code="bad-data", seq=seq)
+    return data
+
+
+def is_trust_entry(header: Header) -> bool:
+    return header.stream == TRUST_STREAM or header.type in TRUST_TYPES or header.seq == 1
+
+
+def open_entry(record: Record, seq: int, trust: Trust) -> Entry:
+    """Check one entry alone, signature included. Data that `trust` redacts is left out."""
+    header = read_header(record[0], seq)
+    grant = trust.signer_of(header)
+    if not grant.signed(record):
+        error = bad_signature(seq)
+        error.message += ". `ledger verify --every-signature` tells whether its key vouched for it."
+        raise error
+    data = checked_data(header, record[2])
+    if seq in trust.redactions:
+        data, record = None, (record[0], record[1], b"")
+    elif data is None:
+        raise erased_silently(seq)
+    return Entry(header, entry_hash(record), grant.role, data, record)
+
+
+def extend_trust(trust: Trust, record: Record, seq: int) -> None:
+    """Check the next entry of the stream `ledger` alone, and apply it."""
+    header = read_header(record[0], seq)
+    if header.version != len(trust.entries) + 1:
+        raise bad_version(header, len(trust.entries) + 1)
+    if (data := checked_data(header, record[2])) is None:
+        raise erased_silently(seq)
+    signers = trust
+    if seq == 1:  # Entry 1 names its own key.
+        (signers := Trust()).apply(header, data)
+    if not signers.signer_of(header).signed(record):
+        raise bad_signature(seq)
+    trust.apply(header, data)
+
+
+def bad_signature(seq: int) -> BrokenChainError:
+    message = f"the signature of entry {seq} does not match: it was changed or forged"
+    return BrokenChainError(message, code="bad-signature", seq=seq)
+
+
+def bad_version(header: Header, expected: int) -> BrokenChainError:
+    message = (
+        f"entry {header.seq} is version {header.version} of the stream {header.stream}, "
+        f"where version {expected} was due"
+    )
+    return BrokenChainError(message, code="bad-version", seq=header.seq)
+
+
+def erased_silently(seq: int) -> BrokenChainError:
+    message = f"the data of entry {seq} is gone, and no redaction accounts for it"
+    return BrokenChainError(message, code="missing-data", seq=seq)

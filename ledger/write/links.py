@@ -1,0 +1,110 @@
+"""Finds what a new entry must link to. The indexes say where to look, and are not believed."""
+
+from collections.abc import Iterable
+
+from ledger.format.entry import Record, entry_hash, read_header
+from ledger.format.trust import TRUST_STREAM, Grant
+from ledger.store import layout
+from ledger.store.base import Newest, Row
+from ledger.store.layout import ENTRIES, bad_index, key_index, stream_index
+from ledger.verify import entry_checks
+from ledger.verify.reader import Reader
+from ledger.write.sealing import Ends
+
+_TRUST_INDEX = stream_index(TRUST_STREAM)
+_MAX_REMEMBERED = 50_000
+
+
+class EndFinder:
+    """For each commit: `indexes_for`, then `find` with their newest rows, then `remember`."""
+
+    def __init__(self, reader: Reader) -> None:
+        self._reader = reader
+        self._written: Newest = {}  # A row that we wrote ourselves needs no check.
+        self._is_alone = False  # Whether nobody else wrote between our last two commits.
+        self._left: Ends | None = None  # The ends as we left them. They hold if the head is ours.
+
+    def indexes_for(self, streams: Iterable[str], grants: Iterable[Grant]) -> list[str]:
+        keys = [grant.key for grant in grants]
+        if (left := self._left) is None:
+            return [ENTRIES, _TRUST_INDEX, *map(stream_index, streams), *map(key_index, keys)]
+        return [
+            ENTRIES,
+            *[stream_index(stream) for stream in streams if stream not in left.versions],
+            *[key_index(key) for key in keys if key not in left.newest_by_key],
+        ]
+
+    def find(self, rows: Newest, streams: Iterable[str], grants: Iterable[Grant]) -> Ends | None:
+        """None if the caller must start again: trust has moved, or more rows are needed."""
+        ends, self._left = self._left, None
+        size, state = head = rows.get(ENTRIES, (0, b""))
+        self._is_alone = head == self._written.get(ENTRIES)
+        if ends is None:
+            if self._trust_has_moved(rows):
+                return None
+            read_header((record := layout.unpack(state))[0], size)
+            ends = Ends(size, entry_hash(record))
+        elif not self._is_alone:
+            return None
+        streams = [stream for stream in streams if stream not in ends.versions]
+        grants = [grant for grant in grants if grant.key not in ends.newest_by_key]
+        if streams or grants:
+            self._add(ends, rows, streams, grants)
+        return ends
+
+    def remember(self, rows: list[Row], ends: Ends) -> None:
+        """Take note of a commit, and of the ends that it left."""
+        if len(self._written) > _MAX_REMEMBERED:
+            self._written.clear()
+        elif self._is_alone and TRUST_STREAM not in ends.versions:
+            self._left = ends
+        for index, version, state in rows:
+            if not index.startswith("id/"):
+                self._written[index] = (version, state)
+
+    def _trust_has_moved(self, rows: Newest) -> bool:
+        """If so, it is read again, and the caller must choose its keys afresh."""
+        known = len(self._reader.known_trust.entries)
+        if (version := rows.get(_TRUST_INDEX, (0, b""))[0]) < known:
+            raise bad_index("it has lost trust entries")
+        if version > known:
+            self._reader.trust()
+        return version > known
+
+    def _add(self, ends: Ends, rows: Newest, streams: list[str], grants: list[Grant]) -> None:
+        size = ends.size
+        doubted_streams: list[tuple[int, str]] = []
+        doubted_keys: list[tuple[int, Grant]] = []
+        for stream in streams:
+            row = rows.get(index := stream_index(stream))
+            ends.versions[stream] = row[0] if row else 0
+            if row and (row != self._written.get(index) or row[0] > size):
+                doubted_streams.append((layout.seqs_in(row[1])[-1], stream))
+        for grant in grants:
+            row = rows.get(index := key_index(grant.key))
+            ends.newest_by_key[grant.key] = row[1].decode(errors="replace") if row else None
+            if row and (row != self._written.get(index) or row[0] > size):
+                doubted_keys.append((row[0], grant))
+        if seqs := [seq for seq, _ in (*doubted_streams, *doubted_keys)]:
+            records = {size: layout.unpack(rows[ENTRIES][1])}
+            others = [seq for seq in seqs if seq != size]
+            records.update(zip(others, self._reader.stored.records(others), strict=True))
+            for seq, stream in doubted_streams:
+                _check_stream_end(records[seq], seq, stream, ends.versions[stream])
+            for seq, grant in doubted_keys:
+                _check_key_end(records[seq], seq, grant, ends.newest_by_key[grant.key])
+
+
+def _check_stream_end(record: Record, seq: int, stream: str, version: int) -> None:
+    header = read_header(record[0], seq)
+    if (header.stream, header.version) != (stream, version):
+        raise bad_index(f"the index of the stream {stream} points at another entry")
+
+
+def _check_key_end(record: Record, seq: int, grant: Grant, listed_hash: str | None) -> None:
+    # Our next signature will vouch for this entry, so it had better be ours.
+    if not grant.signed(record):
+        raise entry_checks.bad_signature(seq)
+    read_header(record[0], seq)
+    if entry_hash(record) != listed_hash:
+        raise bad_index(f"the index of the key of {grant.name} points at another entry")
