@@ -13,7 +13,7 @@ from loop_ledger.projections.cycle.decision import advance, derive
 from loop_ledger.projections.cycle.policy import REVIEWERS
 from loop_ledger.projections.cycle.reading import verdict_of
 from loop_ledger.projections.cycle.state import Cycle, Record, Run
-from loop_ledger.projections.event import Event
+from loop_ledger.projections.model.event import Event
 
 FINDINGS = scaled(1000)
 _ROUNDS = 5

@@ -28,7 +28,7 @@ def verify(checks: Checks, *, as_json: bool) -> int:
 def replay(checks: Checks, *, as_json: bool, until: str | None, strict: bool) -> int:
     from loop_ledger.commands.replay_account import replay_lines
     from loop_ledger.commands.replaying import verify_and_replay
-    from loop_ledger.projections.replay import summarize
+    from loop_ledger.projections.audit.replay import summarize
 
     stream, limit = checks.stream, last_point(until)
     integrity, result = verify_and_replay(checks, stream=stream, until=limit)

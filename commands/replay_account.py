@@ -3,9 +3,9 @@
 from ledger.text import counted, shorten
 from loop_ledger.commands.account import integrity_lines, not_checked_lines
 from loop_ledger.commands.verification import Integrity
-from loop_ledger.projections.problems import VIOLATION, WARNING, Problem
-from loop_ledger.projections.replay import Replay
-from loop_ledger.projections.workflows import WORKFLOWS
+from loop_ledger.projections.audit.replay import Replay
+from loop_ledger.projections.audit.rulebook import WORKFLOWS
+from loop_ledger.projections.model.problems import VIOLATION, WARNING, Problem
 
 _MOST_STREAMS = 20
 _MOST_PROBLEMS = 50

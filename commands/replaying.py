@@ -6,8 +6,8 @@ import msgspec
 
 from ledger.errors import InputError
 from loop_ledger.commands.verification import Checks, Integrity, verify
-from loop_ledger.projections.audit import History
-from loop_ledger.projections.replay import Replay, replay
+from loop_ledger.projections.audit.replay import Replay, replay
+from loop_ledger.projections.audit.streams import History
 
 
 def verify_and_replay(

@@ -10,10 +10,15 @@ from ledger.errors import ConflictError, RefusedError
 from ledger.format.entry import Entry
 from ledger.format.times import now
 from ledger.write.drafts import Draft, Receipt
-from loop_ledger.projections.admission import TrustFacts, trust_facts
-from loop_ledger.projections.audit import StreamAudit, audit_stream, events_of, problems_as_of
-from loop_ledger.projections.event import Event
-from loop_ledger.projections.problems import Problem
+from loop_ledger.projections.audit.admission import TrustFacts, trust_facts
+from loop_ledger.projections.audit.streams import (
+    StreamAudit,
+    audit_stream,
+    events_of,
+    problems_as_of,
+)
+from loop_ledger.projections.model.event import Event
+from loop_ledger.projections.model.problems import Problem
 
 _ATTEMPTS = 100
 

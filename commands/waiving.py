@@ -6,9 +6,9 @@ from ledger.vocabulary.common import ProblemWaived
 from ledger.write.drafts import draft_of
 from loop_ledger.commands.replaying import verify_and_replay
 from loop_ledger.commands.verification import Checks
-from loop_ledger.projections.admission import BAD_VOUCH
-from loop_ledger.projections.problems import Problem
-from loop_ledger.projections.waivers import waiver_stream
+from loop_ledger.projections.audit.admission import BAD_VOUCH
+from loop_ledger.projections.audit.waivers import waiver_stream
+from loop_ledger.projections.model.problems import Problem
 
 
 def waive(rule: str, *, seq: int | None, stream: str | None, reason: str, actor: str) -> str:

@@ -7,10 +7,10 @@ from operator import attrgetter
 import msgspec
 
 from ledger.format.trust import TRUST_STREAM, Trust
-from loop_ledger.projections.admission import trust_facts
-from loop_ledger.projections.audit import audit_stream
-from loop_ledger.projections.event import Event
-from loop_ledger.projections.waivers import TRUST_WAIVERS
+from loop_ledger.projections.audit.admission import trust_facts
+from loop_ledger.projections.audit.streams import audit_stream
+from loop_ledger.projections.audit.waivers import TRUST_WAIVERS
+from loop_ledger.projections.model.event import Event
 from loop_ledger.queries import schema
 from loop_ledger.queries.database import Database
 from loop_ledger.queries.loading import Loader

@@ -17,9 +17,9 @@ from ledger.chain import Chain
 from ledger.store import url_of
 from loop_ledger.commands.initializing import initialize
 from loop_ledger.commands.key_management import add_key
-from loop_ledger.projections.admission import TrustFacts
-from loop_ledger.projections.audit import audit_stream, problems_as_of
-from loop_ledger.projections.event import Event
+from loop_ledger.projections.audit.admission import TrustFacts
+from loop_ledger.projections.audit.streams import audit_stream, problems_as_of
+from loop_ledger.projections.model.event import Event
 
 ROOT = Path(__file__).parent.parent
 LEDGER = str(Path(sys.executable).parent / "ledger")

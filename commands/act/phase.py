@@ -26,12 +26,12 @@ from loop_ledger.commands.archeflow.folder import FEEDBACK_NAME, RunFolder, find
 from loop_ledger.commands.archeflow.log_writing import append_lines, check_appendable
 from loop_ledger.commands.archeflow.review import Review
 from loop_ledger.commands.steps import Loaded, Step, load_stream, rehearse, take_step
-from loop_ledger.projections.admission import SOURCE_CHANGED
-from loop_ledger.projections.audit import StreamAudit
+from loop_ledger.projections.audit.admission import SOURCE_CHANGED
+from loop_ledger.projections.audit.streams import StreamAudit
 from loop_ledger.projections.cycle import WORKFLOW, rules
 from loop_ledger.projections.cycle.policy import STREAM_PREFIX
 from loop_ledger.projections.cycle.state import Run
-from loop_ledger.projections.workflow import MALFORMED, NOT_A_PARTICIPANT
+from loop_ledger.projections.model.workflow import MALFORMED, NOT_A_PARTICIPANT
 
 _IGNORING = (NOT_A_PARTICIPANT.id, rules.ROLE_NOT_HELD.id, MALFORMED.id)
 # These blame what others recorded before, and no decision could avoid them.

@@ -19,7 +19,7 @@ from loop_ledger.commands.archeflow.log import Line, Log
 from loop_ledger.commands.archeflow.spellings import SHAPE_OF_KIND, Fields
 from loop_ledger.commands.steps import Loaded
 from loop_ledger.projections.cycle.rules import ROLE_NOT_HELD
-from loop_ledger.projections.workflow import NOT_A_PARTICIPANT
+from loop_ledger.projections.model.workflow import NOT_A_PARTICIPANT
 
 # The id of an event that `ledger act` copies to the log begins like this.
 LOGGED_ID = "act-"

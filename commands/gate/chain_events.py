@@ -12,7 +12,7 @@ from ledger.vocabulary.gate import GateExhausted, GateOther, GateReview
 from ledger.write.drafts import Draft, make_draft
 from loop_ledger.commands.gate import javascript
 from loop_ledger.commands.gate.chain_check import ORIGIN_OF_KIND, epoch_of, parse_pem
-from loop_ledger.projections.gate.state import Fields
+from loop_ledger.projections.self_review.state import Fields
 
 _TYPE_OF_KIND = {
     "skill_call": SkillCall.TYPE,

@@ -19,7 +19,7 @@ from ledger.write.drafts import Draft, make_draft
 from loop_ledger.commands.gate.chain_check import CheckedChain, check_chain, epoch_of, parse_pem
 from loop_ledger.commands.gate.chain_events import line_draft, time_of
 from loop_ledger.commands.importing.job import Importer, ImportJob, position_id
-from loop_ledger.projections.gate.policy import RUN_PREFIX, gate_stream
+from loop_ledger.projections.self_review.policy import RUN_PREFIX, gate_stream
 
 FORMAT = "research-runner"
 _AUDIT_FOLDERS = (".maintainability/audit", "audit", "okrs/*/audit", "*/audit")

@@ -19,7 +19,7 @@ from ledger.vocabulary.common import SkillCall
 from ledger.write.drafts import make_draft
 from loop_ledger.commands.console import explain, write
 from loop_ledger.commands.gate import javascript
-from loop_ledger.projections.gate.policy import (
+from loop_ledger.projections.self_review.policy import (
     PERSONA_OF_SKILL,
     RUN_PREFIX,
     as_round,

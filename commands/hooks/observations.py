@@ -58,7 +58,7 @@ def draft_of(seen: Observation, runtime: str, settings: Settings) -> Draft:
 
 
 def check_not_the_gate(skill: object) -> None:
-    from loop_ledger.projections.gate.policy import PERSONA_OF_SKILL
+    from loop_ledger.projections.self_review.policy import PERSONA_OF_SKILL
 
     if isinstance(skill, str) and skill in PERSONA_OF_SKILL:
         raise RefusedError(f"only the gate answers for {skill}. Run `ledger skill {skill}`.")

@@ -19,7 +19,7 @@ from loop_ledger.commands.review import arguments, catalog
 from loop_ledger.commands.review.arguments import Arguments
 from loop_ledger.commands.review.status import status
 from loop_ledger.commands.verification import Checks
-from loop_ledger.projections.replay import summarize
+from loop_ledger.projections.audit.replay import summarize
 
 Result = dict[str, Any]
 

@@ -7,7 +7,7 @@ from loop_ledger.commands.review.status import Result
 from loop_ledger.commands.review.turn import Decision, Turn, open_turn
 from loop_ledger.projections.loop import policy
 from loop_ledger.projections.loop.guidance import next_of
-from loop_ledger.projections.loop.rules.screening import TIMEOUT_WITHOUT_DRAIN
+from loop_ledger.projections.loop.rules.ignored import TIMEOUT_WITHOUT_DRAIN
 from loop_ledger.projections.loop.state import (
     AWAITING_REVIEW,
     ESCALATED,

@@ -7,7 +7,7 @@ from ledger.chain import Chain
 from ledger.errors import InputError
 from ledger.format.entry import decode_header
 from loop_ledger.commands.steps import Loaded, load_stream
-from loop_ledger.projections.audit import StreamAudit
+from loop_ledger.projections.audit.streams import StreamAudit
 from loop_ledger.projections.loop.policy import identity_in
 from loop_ledger.projections.loop.state import FINAL, NONE, Loop
 

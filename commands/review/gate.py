@@ -10,7 +10,7 @@ from loop_ledger.commands.review.finding import loop_of, same_repo
 from loop_ledger.commands.review.git import Checkout
 from loop_ledger.commands.review.status import Result
 from loop_ledger.commands.verification import Checks
-from loop_ledger.projections.audit import StreamAudit
+from loop_ledger.projections.audit.streams import StreamAudit
 from loop_ledger.projections.loop.policy import identity_in, is_head
 from loop_ledger.projections.loop.state import CLOSED, NONE, STALE_LGTM, Loop
 

@@ -12,8 +12,8 @@ from loop_ledger.commands.review.status import Result
 from loop_ledger.commands.review.turn import Decision, Turn, open_turn
 from loop_ledger.projections.loop import policy
 from loop_ledger.projections.loop.moves import is_correction
+from loop_ledger.projections.loop.rules.ignored import VERDICT_WITHOUT_REQUEST
 from loop_ledger.projections.loop.rules.sanctions import ROUND_PAST_CAP
-from loop_ledger.projections.loop.rules.screening import VERDICT_WITHOUT_REQUEST
 from loop_ledger.projections.loop.rules.verdicts import LGTM_HEAD_MISMATCH
 from loop_ledger.projections.loop.state import Loop, Request
 

@@ -12,9 +12,9 @@ from loop_ledger.commands.oacp.signatures import INVALID
 from loop_ledger.commands.oacp.workspace import INBOX, Project
 from loop_ledger.commands.review.finding import loop_of, review_streams
 from loop_ledger.commands.steps import Loaded, load_stream
-from loop_ledger.projections.audit import audit_stream
-from loop_ledger.projections.event import Event
+from loop_ledger.projections.audit.streams import audit_stream
 from loop_ledger.projections.loop.state import FINAL, STALE_LGTM, Loop
+from loop_ledger.projections.model.event import Event
 
 
 class Mailbox:

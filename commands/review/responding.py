@@ -6,7 +6,7 @@ from loop_ledger.commands.review import arguments
 from loop_ledger.commands.review.offer import Offer
 from loop_ledger.commands.review.status import Result
 from loop_ledger.commands.review.turn import Decision, Turn, open_turn
-from loop_ledger.projections.loop.rules.screening import ADDRESSED_UNEXPECTED
+from loop_ledger.projections.loop.rules.ignored import ADDRESSED_UNEXPECTED
 from loop_ledger.projections.loop.state import Loop
 
 

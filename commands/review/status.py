@@ -14,11 +14,11 @@ from loop_ledger.commands.review.finding import (
     same_repo,
 )
 from loop_ledger.commands.steps import Loaded
-from loop_ledger.projections.audit import StreamAudit, problems_as_of
+from loop_ledger.projections.audit.replay import summarize_problem
+from loop_ledger.projections.audit.streams import StreamAudit, problems_as_of
 from loop_ledger.projections.loop.account import history, summarize
 from loop_ledger.projections.loop.guidance import next_of
 from loop_ledger.projections.loop.state import APPROVED, FINAL, NONE, STALE_LGTM, Loop
-from loop_ledger.projections.replay import summarize_problem
 
 Result = dict[str, Any]
 

@@ -25,12 +25,12 @@ from loop_ledger.commands.review.git import Checkout
 from loop_ledger.commands.review.mailbox import Mailbox
 from loop_ledger.commands.review.status import Result, next_commands, standing
 from loop_ledger.commands.steps import Loaded, Step, take_step
+from loop_ledger.projections.audit.replay import summarize_problem
 from loop_ledger.projections.loop.guidance import next_of
 from loop_ledger.projections.loop.policy import loop_stream
-from loop_ledger.projections.loop.rules import packets, screening, verdicts
+from loop_ledger.projections.loop.rules import ignored, packets, verdicts
 from loop_ledger.projections.loop.state import FINAL, NONE, Loop
-from loop_ledger.projections.problems import Problem
-from loop_ledger.projections.replay import summarize_problem
+from loop_ledger.projections.model.problems import Problem
 
 _Data = TypeVar("_Data", bound=Payload)
 # The events to record, or the seq of the entry that took this same step before.
@@ -38,9 +38,9 @@ Decision: TypeAlias = Sequence[Payload] | int
 
 # Only warnings in a replay, but a step that raises one would be ignored or is plainly a slip.
 _POINTLESS = {
-    screening.AFTER_CLOSE.id,
-    screening.VERDICT_ON_VOID_REQUEST.id,
-    screening.ADDRESSED_UNEXPECTED.id,
+    ignored.AFTER_CLOSE.id,
+    ignored.VERDICT_ON_VOID_REQUEST.id,
+    ignored.ADDRESSED_UNEXPECTED.id,
     packets.PACKET_INVALID.id,
     verdicts.NIT_MALFORMED.id,
 }
@@ -238,7 +238,7 @@ class Turn:
 
     def require_open(self, loop: Loop) -> None:
         if loop.state in FINAL:
-            raise self.refuse(loop, screening.AFTER_CLOSE.id, "the loop has ended")
+            raise self.refuse(loop, ignored.AFTER_CLOSE.id, "the loop has ended")
         if loop.state == NONE:
             raise self.refuse(loop, "no-loop", "no review was requested")
 
@@ -246,7 +246,7 @@ class Turn:
         """Before looking for a repeat, so that nobody is told that another's step was theirs."""
         if loop.state != NONE and self.actor != name:
             why = f"this step is for the {side}, {name}, and not for {self.actor}"
-            raise self.refuse(loop, screening.WRONG_ACTOR.id, why)
+            raise self.refuse(loop, ignored.WRONG_ACTOR.id, why)
 
 
 @contextmanager

@@ -2,6 +2,6 @@
 
 from loop_ledger.projections.cycle.account import describe, summarize
 from loop_ledger.projections.cycle.fold import TYPES, fold
-from loop_ledger.projections.workflow import Workflow
+from loop_ledger.projections.model.workflow import Workflow
 
 WORKFLOW = Workflow("runs", "Findings cycles", TYPES, fold, summarize, describe)

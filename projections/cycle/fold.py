@@ -7,7 +7,7 @@ from loop_ledger.projections.cycle.decision import advance, derive
 from loop_ledger.projections.cycle.policy import MERGED_STATUSES, STREAM_PREFIX, role_order
 from loop_ledger.projections.cycle.reading import READERS, Reading, verdict_of
 from loop_ledger.projections.cycle.state import Cycle, Record, Run
-from loop_ledger.projections.workflow import Folded, Stream
+from loop_ledger.projections.model.workflow import Folded, Stream
 
 TYPES = frozenset(READERS)
 

@@ -11,9 +11,9 @@ from loop_ledger.projections.cycle import policy
 from loop_ledger.projections.cycle.evidence import reason_against
 from loop_ledger.projections.cycle.rules import ROLE_NOT_HELD
 from loop_ledger.projections.cycle.state import Archive, Cost, Fix, Record, Run, Verdict
-from loop_ledger.projections.event import Event
-from loop_ledger.projections.problems import Problem
-from loop_ledger.projections.workflow import Participants, Stream, malformed
+from loop_ledger.projections.model.event import Event
+from loop_ledger.projections.model.problems import Problem
+from loop_ledger.projections.model.workflow import Participants, Stream, malformed
 
 # The `cycle.choice` by which `ledger act` dates ArcheFlow's post-merge marker file.
 MARKER_CHOICE = ("post_merge_marker", "FAILED")

@@ -9,8 +9,8 @@ from loop_ledger.projections.cycle.decision import ACTION_OF_STATUS, lack_of_app
 from loop_ledger.projections.cycle.locations import UNKNOWN_FILE, split_location
 from loop_ledger.projections.cycle.policy import CRITICAL, GUARDIAN, INFO
 from loop_ledger.projections.cycle.state import Convergence, Cycle, Run
-from loop_ledger.projections.event import Event
-from loop_ledger.projections.problems import VIOLATION, WARNING, Problem, Rule
+from loop_ledger.projections.model.event import Event
+from loop_ledger.projections.model.problems import VIOLATION, WARNING, Problem, Rule
 
 DECISION_MISMATCH = Rule("cycle.decision-mismatch", VIOLATION)
 EXIT_CONDITION_MISMATCH = Rule("cycle.exit-condition-mismatch", VIOLATION)

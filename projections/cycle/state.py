@@ -14,7 +14,7 @@ from ledger.vocabulary.cycle import (
     ReviewFile,
 )
 from loop_ledger.projections.cycle.policy import DECISIONS, DEFAULT_LIMIT, RANK
-from loop_ledger.projections.event import Event
+from loop_ledger.projections.model.event import Event
 
 NEW: Final = "new"
 PERSISTING: Final = "persisting"

@@ -2,6 +2,6 @@
 
 from loop_ledger.projections.loop.account import describe, summarize
 from loop_ledger.projections.loop.fold import TYPES, fold
-from loop_ledger.projections.workflow import Workflow
+from loop_ledger.projections.model.workflow import Workflow
 
 WORKFLOW = Workflow("loops", "Review loops", TYPES, fold, summarize, describe)

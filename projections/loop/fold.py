@@ -12,14 +12,14 @@ from loop_ledger.projections.loop.rules import (
     budgets,
     endings,
     files,
+    ignored,
     requests,
     sanctions,
-    screening,
     verdicts,
 )
 from loop_ledger.projections.loop.state import APPROVED, FINAL, MERGED, NONE, Loop, Step
-from loop_ledger.projections.problems import Problem
-from loop_ledger.projections.workflow import Folded, Stream
+from loop_ledger.projections.model.problems import Problem
+from loop_ledger.projections.model.workflow import Folded, Stream
 
 TYPES = frozenset({*SHAPES, ArchiveStored.TYPE})
 _KINDS = {event_type: event_type.removeprefix("review.") for event_type in SHAPES}
@@ -43,17 +43,17 @@ def fold(stream: Stream) -> Folded[Loop] | None:
     if all(event.type == ArchiveStored.TYPE for event in stream.events):
         return None
     loop, inputs = Loop(stream.name, *identity_in(stream.name)), read_inputs(stream.events)
-    problems = [screening.unreadable(event) for event in inputs.unreadable]
+    problems = [ignored.unreadable(event) for event in inputs.unreadable]
     loop.held = files.still_held(inputs)
-    collisions = screening.id_collisions(inputs) if inputs.repeats_an_id else {}
+    collisions = ignored.id_collisions(inputs) if inputs.repeats_an_id else {}
     clock = ""
     for item in inputs.ordered:
         clock = max(clock, item.event.occurred_at)
         if (origin := item.event.imported_from) and origin.signature != "verified":
             loop.unauthenticated = True
-        if objection := screening.objection(loop, item, collisions):
+        if objection := ignored.objection(loop, item, collisions):
             problems.append(objection)
-        elif not screening.is_idle(loop, item):
+        elif not ignored.is_idle(loop, item):
             _take(loop, item, inputs.senders, problems)
     problems += files.judge(loop, inputs)
     problems += endings.judge_waiting(loop)

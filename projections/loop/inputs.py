@@ -9,8 +9,8 @@ from ledger.vocabulary import review
 from ledger.vocabulary.base import HUMANS, Payload
 from ledger.vocabulary.common import ArchiveStored
 from ledger.vocabulary.review import CopiesDiffer, Held, Message, Moved
-from loop_ledger.projections.event import Event
 from loop_ledger.projections.loop.ordering import replay_order
+from loop_ledger.projections.model.event import Event
 
 Data = TypeVar("Data", bound=Payload, covariant=True)
 

@@ -7,10 +7,10 @@ from typing import Any, Final
 import msgspec
 
 from ledger.format.entry import Entry
-from loop_ledger.projections.audit import StreamAudit
+from loop_ledger.projections.audit.replay import Replay
+from loop_ledger.projections.audit.streams import StreamAudit
 from loop_ledger.projections.loop.guidance import next_of
-from loop_ledger.projections.problems import Problem
-from loop_ledger.projections.replay import Replay
+from loop_ledger.projections.model.problems import Problem
 
 
 class Audit(msgspec.Struct, kw_only=True):

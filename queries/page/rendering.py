@@ -13,9 +13,9 @@ from markupsafe import Markup, escape
 from ledger.format.entry import Entry
 from ledger.text import counted, printable, shorten
 from loop_ledger.projections.cycle.account import verdict_word
-from loop_ledger.projections.gate.policy import PASS_MARK, PERSONAS
 from loop_ledger.projections.loop.guidance import next_of
-from loop_ledger.projections.problems import Problem
+from loop_ledger.projections.model.problems import Problem
+from loop_ledger.projections.self_review.policy import PASS_MARK, PERSONAS
 from loop_ledger.queries.page import contents, figures
 from loop_ledger.queries.page.contents import Audit, Section
 

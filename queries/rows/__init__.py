@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from ledger.format.trust import TRUST_STREAM, Trust
-from loop_ledger.projections.audit import StreamAudit
-from loop_ledger.projections.event import Event
+from loop_ledger.projections.audit.streams import StreamAudit
+from loop_ledger.projections.model.event import Event
 from loop_ledger.queries.rows import common, cycle, gate, loop
 from loop_ledger.queries.table import Row
 

@@ -7,8 +7,8 @@ import msgspec
 
 from ledger.format.trust import TRUST_STREAM, Trust
 from ledger.vocabulary.common import ArchiveStored, MessageSent, SkillCall, VerdictGiven
-from loop_ledger.projections.audit import StreamAudit
-from loop_ledger.projections.event import Event
+from loop_ledger.projections.audit.streams import StreamAudit
+from loop_ledger.projections.model.event import Event
 from loop_ledger.queries import schema
 from loop_ledger.queries.table import Row, Time
 

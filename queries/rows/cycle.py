@@ -7,7 +7,7 @@ from msgspec.structs import asdict
 from loop_ledger.projections.cycle.account import verdict_word
 from loop_ledger.projections.cycle.effectiveness import effectiveness
 from loop_ledger.projections.cycle.state import RESOLVED, Cycle, Run
-from loop_ledger.projections.event import Event
+from loop_ledger.projections.model.event import Event
 from loop_ledger.queries import schema
 from loop_ledger.queries.rows.common import opening, span
 from loop_ledger.queries.table import Row

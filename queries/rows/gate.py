@@ -3,8 +3,8 @@
 from collections.abc import Callable, Iterator
 
 from ledger.vocabulary.gate import GateReview
-from loop_ledger.projections.event import Event
-from loop_ledger.projections.gate.state import GateRun
+from loop_ledger.projections.model.event import Event
+from loop_ledger.projections.self_review.state import GateRun
 from loop_ledger.queries import schema
 from loop_ledger.queries.rows.common import opening, span
 from loop_ledger.queries.table import Row

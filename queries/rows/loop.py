@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 import msgspec
 
 from ledger.vocabulary import review
-from loop_ledger.projections.event import Event
 from loop_ledger.projections.loop.guidance import next_of
 from loop_ledger.projections.loop.inputs import SHAPES
 from loop_ledger.projections.loop.state import Loop, Request, Verdict
+from loop_ledger.projections.model.event import Event
 from loop_ledger.queries import schema
 from loop_ledger.queries.rows.common import opening, span
 from loop_ledger.queries.table import Row, Time

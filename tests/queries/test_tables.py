@@ -6,7 +6,7 @@ import pytest
 
 from loop_ledger.commands.replaying import verify_and_replay
 from loop_ledger.commands.verification import Checks
-from loop_ledger.projections.replay import summarize
+from loop_ledger.projections.audit.replay import summarize
 from loop_ledger.queries import schema
 from loop_ledger.queries.duplicate_keys import last_keys_only
 from tests.queries.support import all_tables, column, record_mix, record_unchecked, rows

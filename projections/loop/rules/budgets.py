@@ -7,7 +7,7 @@ from ledger.vocabulary.review import Addressed, Judgement, Requested
 from loop_ledger.projections.loop.inputs import Input
 from loop_ledger.projections.loop.policy import BUDGET_EXCEEDED, CLOSE_OUT_MINUTES
 from loop_ledger.projections.loop.state import Loop, Request, Verdict
-from loop_ledger.projections.problems import VIOLATION, WARNING, Problem, Rule
+from loop_ledger.projections.model.problems import VIOLATION, WARNING, Problem, Rule
 
 REVIEWER_OVER_BUDGET = Rule("loop.reviewer-over-budget", WARNING)
 FILE_BUDGET_EXCEEDED = Rule("loop.file-budget-exceeded", VIOLATION)

@@ -9,7 +9,7 @@ from loop_ledger.projections.loop.policy import DAY, later
 from loop_ledger.projections.loop.rules.requests import POST_LGTM_PUSH, ROUND_ABANDONED
 from loop_ledger.projections.loop.state import APPROVED, AWAITING_REVIEW, MERGED, STALE_LGTM, Loop
 from loop_ledger.projections.loop.transitions import abandoned_by
-from loop_ledger.projections.problems import VIOLATION, WARNING, Problem, Rule
+from loop_ledger.projections.model.problems import VIOLATION, WARNING, Problem, Rule
 
 MERGE_WITHOUT_APPROVAL = Rule("loop.merge-without-approval", VIOLATION)
 MERGE_UNAUTHORIZED = Rule("loop.merge-unauthorized", VIOLATION)

@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 
-from loop_ledger.projections.event import Event
 from loop_ledger.projections.loop.inputs import Inputs
-from loop_ledger.projections.loop.rules.screening import MESSAGE_MALFORMED, REVIEW_MESSAGES
+from loop_ledger.projections.loop.rules.ignored import MESSAGE_MALFORMED, REVIEW_MESSAGES
 from loop_ledger.projections.loop.state import (
     ADDRESSED,
     AWAITING_REVIEW,
@@ -12,7 +11,8 @@ from loop_ledger.projections.loop.state import (
     HeldMessage,
     Loop,
 )
-from loop_ledger.projections.problems import VIOLATION, WARNING, Problem, Rule
+from loop_ledger.projections.model.event import Event
+from loop_ledger.projections.model.problems import VIOLATION, WARNING, Problem, Rule
 
 UNVERIFIED_MESSAGE = Rule("loop.unverified-message", WARNING)
 INVALID_SIGNATURE = Rule("loop.invalid-signature", VIOLATION)

@@ -4,7 +4,7 @@ import re
 
 from ledger.vocabulary.review import CommandRun, Finding, Judgement, Packet
 from loop_ledger.projections.loop.policy import RESOLVED
-from loop_ledger.projections.problems import WARNING, Rule
+from loop_ledger.projections.model.problems import WARNING, Rule
 
 PACKET_INVALID = Rule("loop.packet-invalid", WARNING)
 

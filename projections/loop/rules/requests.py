@@ -7,9 +7,9 @@ from loop_ledger.projections.loop.inputs import Input
 from loop_ledger.projections.loop.moves import Ask
 from loop_ledger.projections.loop.policy import is_head
 from loop_ledger.projections.loop.rules import threads
-from loop_ledger.projections.loop.rules.screening import MESSAGE_MALFORMED
+from loop_ledger.projections.loop.rules.ignored import MESSAGE_MALFORMED
 from loop_ledger.projections.loop.state import APPROVED, Loop
-from loop_ledger.projections.problems import VIOLATION, WARNING, Problem, Rule
+from loop_ledger.projections.model.problems import VIOLATION, WARNING, Problem, Rule
 
 REQUEST_INCOMPLETE = Rule("loop.request-incomplete", WARNING)
 DUPLICATE_REQUEST = Rule("loop.duplicate-request", VIOLATION)

@@ -7,7 +7,7 @@ from loop_ledger.projections.loop.inputs import Input
 from loop_ledger.projections.loop.moves import Ask
 from loop_ledger.projections.loop.policy import HIGHEST_CAP, breaker_in, is_standing, passes_breaker
 from loop_ledger.projections.loop.state import Loop
-from loop_ledger.projections.problems import VIOLATION, WARNING, Problem, Rule
+from loop_ledger.projections.model.problems import VIOLATION, WARNING, Problem, Rule
 
 CAP_RAISED = Rule("loop.cap-raised", VIOLATION)
 ROUND_PAST_CAP = Rule("loop.round-past-cap", VIOLATION)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ledger.vocabulary.review import Message
 from loop_ledger.projections.loop.inputs import Input
 from loop_ledger.projections.loop.state import Loop
-from loop_ledger.projections.problems import VIOLATION, WARNING, Problem, Rule
+from loop_ledger.projections.model.problems import VIOLATION, WARNING, Problem, Rule
 
 THREAD_MISMATCH = Rule("loop.thread-mismatch", VIOLATION)
 PARENT_MISMATCH = Rule("loop.parent-mismatch", WARNING)

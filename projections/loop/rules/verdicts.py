@@ -9,7 +9,7 @@ from loop_ledger.projections.loop.policy import SUBMITS_REVIEW
 from loop_ledger.projections.loop.rules import threads
 from loop_ledger.projections.loop.rules.packets import PACKET_INVALID, packet_fault
 from loop_ledger.projections.loop.state import Loop, Request, Verdict
-from loop_ledger.projections.problems import VIOLATION, WARNING, Problem, Rule
+from loop_ledger.projections.model.problems import VIOLATION, WARNING, Problem, Rule
 
 ESCALATION_MISSING = Rule("loop.escalation-missing", WARNING)
 NOT_CONVERGING = Rule("loop.not-converging", WARNING)

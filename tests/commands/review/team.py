@@ -13,7 +13,7 @@ from loop_ledger.commands.review import arguments, gate
 from loop_ledger.commands.review.catalog import STEPS, function_of
 from loop_ledger.commands.review.status import status
 from loop_ledger.commands.verification import Checks
-from loop_ledger.projections.replay import summarize
+from loop_ledger.projections.audit.replay import summarize
 
 STREAM = "loop/default/acme/shop/7"
 # Who takes each step unless a test says otherwise, and what the step cannot do without.

@@ -1,12 +1,12 @@
-"""What a workflow gives the replay. To add one, define a `WORKFLOW` in a new subpackage."""
+"""What a workflow gives the replay."""
 
 from collections.abc import Callable, Iterable
 from typing import Generic, TypeVar
 
 import msgspec
 
-from loop_ledger.projections.event import Event
-from loop_ledger.projections.problems import VIOLATION, Problem, Rule
+from loop_ledger.projections.model.event import Event
+from loop_ledger.projections.model.problems import VIOLATION, Problem, Rule
 
 State = TypeVar("State")
 

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from loop_ledger.projections.event import Event
-from loop_ledger.projections.gate.state import Fields
-from loop_ledger.projections.problems import VIOLATION, WARNING, Problem, Rule
+from loop_ledger.projections.model.event import Event
+from loop_ledger.projections.model.problems import VIOLATION, WARNING, Problem, Rule
+from loop_ledger.projections.self_review.state import Fields
 
 CHAIN_INVALID = Rule("gate.chain-invalid", VIOLATION)
 IDENTITY_MISMATCH = Rule("gate.identity-mismatch", VIOLATION)

@@ -3,8 +3,9 @@
 import msgspec
 
 from ledger.verify.whole import Verified
-from loop_ledger.projections.admission import trust_facts
-from loop_ledger.projections.audit import (
+from loop_ledger.projections.audit.admission import trust_facts
+from loop_ledger.projections.audit.rulebook import WORKFLOWS
+from loop_ledger.projections.audit.streams import (
     History,
     StreamAudit,
     audit_stream,
@@ -12,8 +13,7 @@ from loop_ledger.projections.audit import (
     newest_clock,
     problems_as_of,
 )
-from loop_ledger.projections.problems import Problem
-from loop_ledger.projections.workflows import WORKFLOWS
+from loop_ledger.projections.model.problems import Problem
 
 
 class Replay(msgspec.Struct):

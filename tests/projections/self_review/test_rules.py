@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from loop_ledger.projections.gate import WORKFLOW
-from loop_ledger.projections.gate.state import Fields
+from loop_ledger.projections.self_review import WORKFLOW
+from loop_ledger.projections.self_review.state import Fields
 from tests.support import audit, raised
 
 STREAM = "gate/IMPL-1"

@@ -4,7 +4,7 @@ from typing import Final
 
 import msgspec
 
-from loop_ledger.projections.event import Event
+from loop_ledger.projections.model.event import Event
 
 VIOLATION: Final = "violation"
 WARNING: Final = "warning"

@@ -2,10 +2,16 @@
 
 from collections.abc import Iterator
 
-from loop_ledger.projections.event import Event
-from loop_ledger.projections.gate.policy import CAP_OF_TIER, PERSONAS, as_number, band_of, cap_of
-from loop_ledger.projections.gate.state import Call, Fields, GateRun, Review
-from loop_ledger.projections.problems import VIOLATION, WARNING, Problem, Rule
+from loop_ledger.projections.model.event import Event
+from loop_ledger.projections.model.problems import VIOLATION, WARNING, Problem, Rule
+from loop_ledger.projections.self_review.policy import (
+    CAP_OF_TIER,
+    PERSONAS,
+    as_number,
+    band_of,
+    cap_of,
+)
+from loop_ledger.projections.self_review.state import Call, Fields, GateRun, Review
 
 CALL_FAILED = Rule("gate.call-failed", WARNING)
 TIER_CHANGED = Rule("gate.tier-changed", VIOLATION)

@@ -4,8 +4,8 @@ from typing import Any
 
 import msgspec
 
-from loop_ledger.projections.event import Event
-from loop_ledger.projections.gate.policy import PASS_MARK, PERSONAS
+from loop_ledger.projections.model.event import Event
+from loop_ledger.projections.self_review.policy import PASS_MARK, PERSONAS
 
 
 class Line(msgspec.Struct, gc=False):

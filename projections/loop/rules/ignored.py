@@ -3,13 +3,13 @@
 from typing import Any
 
 from ledger.vocabulary import review
-from loop_ledger.projections.event import Event
 from loop_ledger.projections.loop.inputs import Input, Inputs, recipients
 from loop_ledger.projections.loop.moves import is_correction, request_answered
 from loop_ledger.projections.loop.policy import is_echo
 from loop_ledger.projections.loop.state import CLOSED, FINAL, NONE, Loop
-from loop_ledger.projections.problems import VIOLATION, WARNING, Problem, Rule
-from loop_ledger.projections.workflow import NOT_A_PARTICIPANT
+from loop_ledger.projections.model.event import Event
+from loop_ledger.projections.model.problems import VIOLATION, WARNING, Problem, Rule
+from loop_ledger.projections.model.workflow import NOT_A_PARTICIPANT
 
 ID_COLLISION = Rule("loop.id-collision", VIOLATION)
 MESSAGE_MALFORMED = Rule("loop.message-malformed", VIOLATION)

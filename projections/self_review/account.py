@@ -1,7 +1,7 @@
 """A self-review run, as JSON and as text."""
 
-from loop_ledger.projections.gate.policy import PERSONAS, RUN_PREFIX
-from loop_ledger.projections.gate.state import GateRun, Review
+from loop_ledger.projections.self_review.policy import PERSONAS, RUN_PREFIX
+from loop_ledger.projections.self_review.state import GateRun, Review
 
 
 def summarize(run: GateRun) -> dict[str, object]:

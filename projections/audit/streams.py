@@ -8,12 +8,12 @@ import msgspec
 from ledger.format.entry import Entry
 from ledger.format.jsondata import mentions
 from ledger.format.trust import TRUST_STREAM
-from loop_ledger.projections.admission import READ_TYPES, TrustFacts, admit
-from loop_ledger.projections.event import Event
-from loop_ledger.projections.problems import Problem
-from loop_ledger.projections.waivers import TRUST_WAIVERS, apply_waivers
-from loop_ledger.projections.workflow import Stream
-from loop_ledger.projections.workflows import WORKFLOWS
+from loop_ledger.projections.audit.admission import READ_TYPES, TrustFacts, admit
+from loop_ledger.projections.audit.rulebook import WORKFLOWS
+from loop_ledger.projections.audit.waivers import TRUST_WAIVERS, apply_waivers
+from loop_ledger.projections.model.event import Event
+from loop_ledger.projections.model.problems import Problem
+from loop_ledger.projections.model.workflow import Stream
 
 
 class StreamAudit(msgspec.Struct):

@@ -2,9 +2,11 @@
 
 from ledger.vocabulary.common import SkillCall
 from ledger.vocabulary.gate import GateChain, GateExhausted, GateOther, GateReview
-from loop_ledger.projections.event import Event
-from loop_ledger.projections.gate import origin_rules, rules
-from loop_ledger.projections.gate.policy import (
+from loop_ledger.projections.model.event import Event
+from loop_ledger.projections.model.problems import Problem
+from loop_ledger.projections.model.workflow import Folded, Participants, Stream, malformed
+from loop_ledger.projections.self_review import origin_rules, rules
+from loop_ledger.projections.self_review.policy import (
     PERSONA_OF_SKILL,
     PERSONAS,
     RUN_PREFIX,
@@ -15,9 +17,7 @@ from loop_ledger.projections.gate.policy import (
     cap_of,
     gate_stream,
 )
-from loop_ledger.projections.gate.state import Call, Fields, GateRun, Review
-from loop_ledger.projections.problems import Problem
-from loop_ledger.projections.workflow import Folded, Participants, Stream, malformed
+from loop_ledger.projections.self_review.state import Call, Fields, GateRun, Review
 
 TYPES = frozenset(
     payload.TYPE for payload in (SkillCall, GateReview, GateExhausted, GateOther, GateChain)

@@ -7,10 +7,10 @@ from ledger.format.trust import Grant, Redaction, Trust
 from ledger.vocabulary import may_write
 from ledger.vocabulary.base import Provenance
 from ledger.vocabulary.common import ProblemWaived, SourceChanged
-from loop_ledger.projections.event import Event
-from loop_ledger.projections.problems import VIOLATION, WARNING, Problem, Rule
-from loop_ledger.projections.workflow import malformed
-from loop_ledger.projections.workflows import WORKFLOWS
+from loop_ledger.projections.audit.rulebook import WORKFLOWS
+from loop_ledger.projections.model.event import Event
+from loop_ledger.projections.model.problems import VIOLATION, WARNING, Problem, Rule
+from loop_ledger.projections.model.workflow import malformed
 
 BAD_VOUCH = Rule("trust.bad-vouch", VIOLATION)
 REDACTED = Rule("trust.redacted", VIOLATION)

@@ -2,9 +2,9 @@
 
 from ledger.format.trust import TRUST_STREAM
 from ledger.vocabulary.common import ProblemWaived
-from loop_ledger.projections.admission import TrustFacts
-from loop_ledger.projections.event import Event
-from loop_ledger.projections.problems import Problem
+from loop_ledger.projections.audit.admission import TrustFacts
+from loop_ledger.projections.model.event import Event
+from loop_ledger.projections.model.problems import Problem
 
 # A waiver stands in its problem's stream. The trust stream takes none, so it has this companion.
 TRUST_WAIVERS = TRUST_STREAM + "/waivers"

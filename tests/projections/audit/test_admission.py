@@ -2,8 +2,8 @@
 
 import pytest
 
-from loop_ledger.projections.audit import History
-from loop_ledger.projections.replay import replay
+from loop_ledger.projections.audit.replay import replay
+from loop_ledger.projections.audit.streams import History
 from tests.forge import Forge
 
 REVIEW = {"persona": "impl-architect", "round": 1, "score": 0.9, "severity": "MINOR"}

@@ -1,0 +1,1 @@
+"""Runs the rulebook over events: admission, the folds, the cross rules and waivers."""

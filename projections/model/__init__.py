@@ -1,0 +1,1 @@
+"""What every fold takes and gives: events, problems and facts."""
