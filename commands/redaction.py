@@ -19,7 +19,7 @@ from ledger.write.creation import trust_draft
 from ledger.write.erasure import BlobUses, leftovers
 from loop_ledger.commands.relocation import MOVED_FILE
 from loop_ledger.commands.verification import verify_intact
-from loop_ledger.queries.cache import discard
+from loop_ledger.queries.sql.cache import discard
 
 
 def redact(chain: Chain, seq: int, *, reason: str, owner: str, shared_too: bool) -> list[str]:

@@ -1,1 +1,1 @@
-"""SQL over verified history: the DuckDB cache and the reports."""
+"""Every read. Returns structs, and prints nothing."""

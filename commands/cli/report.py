@@ -7,7 +7,7 @@ import typer
 from ledger.errors import InputError
 from ledger.format.times import first_point, last_point
 from loop_ledger.commands.cli import options, sql
-from loop_ledger.queries.limits import DEFAULT_MEMORY, DEFAULT_SECONDS, Limits
+from loop_ledger.queries.sql.limits import DEFAULT_MEMORY, DEFAULT_SECONDS, Limits
 
 
 def register(app: typer.Typer) -> None:
@@ -38,7 +38,7 @@ def report(
 
     For example: ledger report open-loops, or ledger report --html audit.html
     """
-    from loop_ledger.queries.scope import Scope
+    from loop_ledger.queries.sql.scope import Scope
 
     form = sql.chosen(form, as_json=as_json)
     scope = Scope(stream, first_point(since), last_point(until))

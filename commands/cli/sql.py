@@ -9,7 +9,7 @@ import typer
 from ledger.errors import InputError
 from loop_ledger.commands import console
 from loop_ledger.commands.cli import options
-from loop_ledger.queries.limits import DEFAULT_MEMORY, DEFAULT_SECONDS, Limits
+from loop_ledger.queries.sql.limits import DEFAULT_MEMORY, DEFAULT_SECONDS, Limits
 
 
 class Form(StrEnum):

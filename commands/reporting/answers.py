@@ -16,8 +16,8 @@ from ledger.verify.whole import Collect, Verified
 from loop_ledger.commands import console
 from loop_ledger.commands.progress import progress
 from loop_ledger.commands.reporting.formats import json_objects, render
-from loop_ledger.queries import cache, schema
-from loop_ledger.queries.confinement import (
+from loop_ledger.queries.sql import cache, schema
+from loop_ledger.queries.sql.confinement import (
     Answer,
     Column,
     DamagedCacheError,
@@ -25,9 +25,9 @@ from loop_ledger.queries.confinement import (
     noticing_damage,
     run_query,
 )
-from loop_ledger.queries.database import Database
-from loop_ledger.queries.limits import Limits
-from loop_ledger.queries.scope import Scope
+from loop_ledger.queries.sql.database import Database
+from loop_ledger.queries.sql.limits import Limits
+from loop_ledger.queries.sql.scope import Scope
 
 
 class Question(msgspec.Struct, frozen=True):

@@ -9,10 +9,10 @@ import msgspec
 
 from ledger.errors import InputError
 from ledger.files.location import find_folder
-from loop_ledger import queries
 from loop_ledger.commands import console
 from loop_ledger.commands.reporting.inputs import read_sql
-from loop_ledger.queries.confinement import Answer, Column
+from loop_ledger.queries.sql import reports as built_in
+from loop_ledger.queries.sql.confinement import Answer, Column
 
 # Beside `.ledger` and not in it, since git ignores that folder and a team will commit these.
 TEAM_FOLDER = "ledger-reports"
@@ -33,7 +33,7 @@ class Report(msgspec.Struct):
 
 def all_reports() -> dict[str, Report]:
     """A team's report cannot take a built-in name: `problems` must always mean the same."""
-    reports = _reports_in(queries.__path__[0], built_in=True)
+    reports = _reports_in(built_in.__path__[0], built_in=True)
     for name, report in _reports_in(team_folder()).items():
         if reports.setdefault(name, report) is not report:
             console.warn(f"{report.path} is ignored: a built-in report has its name. Rename it.")

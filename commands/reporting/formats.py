@@ -12,7 +12,7 @@ import msgspec
 
 from ledger.text import printable
 from loop_ledger.commands.console import safe_json
-from loop_ledger.queries.confinement import Answer, Batch, Column
+from loop_ledger.queries.sql.confinement import Answer, Batch, Column
 
 _WIDEST_PADDING = 66  # A hash fits. A longer cell is printed whole, and pushes its row along.
 _NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|DOUBLE|FLOAT|DECIMAL\([\d,]+\)")

@@ -19,7 +19,7 @@ from loop_ledger.commands.reporting.evidence import verified_entries
 from loop_ledger.commands.verification import Checks
 from loop_ledger.queries.page.contents import Audit
 from loop_ledger.queries.page.rendering import render_page
-from loop_ledger.queries.scope import Scope
+from loop_ledger.queries.sql.scope import Scope
 
 
 def write_page(path: str, checks: Checks, scope: Scope) -> int:

@@ -10,8 +10,8 @@ from ledger.write.creation import trust_draft
 from ledger.write.drafts import Draft
 from loop_ledger import queries
 from loop_ledger.commands.reporting.answers import Question, open_tables, query_rows
-from loop_ledger.queries import cache, schema
-from loop_ledger.queries.scope import Scope
+from loop_ledger.queries.sql import cache, schema
+from loop_ledger.queries.sql.scope import Scope
 
 MARKUP = '</script><img src=x onerror="document.title=1"> **b** [a](http://a.invalid) `c` | \\'
 STEERING = "\x1b[2J\x9b31m\u202e\r\n\x07"
@@ -26,7 +26,9 @@ def column(sql, **options):
 
 
 def report(name, **scope):
-    return rows((Path(queries.__path__[0]) / f"{name}.sql").read_text(), scope=Scope(**scope))
+    return rows(
+        (Path(queries.__path__[0], "sql/reports") / f"{name}.sql").read_text(), scope=Scope(**scope)
+    )
 
 
 def all_tables(export=None, *, fresh=False):

@@ -8,7 +8,7 @@ from loop_ledger.commands.cli import run
 from loop_ledger.commands.reporting.answers import Question, query_rows
 from loop_ledger.commands.reporting.inputs import read_sql
 from loop_ledger.commands.reporting.parquet import export_parquet
-from loop_ledger.queries import schema
+from loop_ledger.queries.sql import schema
 from tests.queries.support import all_tables, record_mix, write_export
 
 QUERY = "-- Größe\nSELECT actor\nFROM events WHERE seq = $seq;\n"

@@ -9,7 +9,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from loop_ledger.commands.reporting.formats import render
-from loop_ledger.queries.confinement import Answer, Column
+from loop_ledger.queries.sql.confinement import Answer, Column
 from tests.queries.support import MARKUP, STEERING, rows
 
 

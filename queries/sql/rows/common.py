@@ -9,8 +9,8 @@ from ledger.format.trust import TRUST_STREAM, Trust
 from ledger.vocabulary.common import ArchiveStored, MessageSent, SkillCall, VerdictGiven
 from loop_ledger.projections.audit.streams import StreamAudit
 from loop_ledger.projections.model.event import Event
-from loop_ledger.queries import schema
-from loop_ledger.queries.table import Row, Time
+from loop_ledger.queries.sql import schema
+from loop_ledger.queries.sql.table import Row, Time
 
 
 class _Call(msgspec.Struct, gc=False):

@@ -18,8 +18,8 @@ from ledger.errors import BrokenChainError, StoreUnavailableError
 from ledger.store.layout import StoredChain
 from ledger.store.lock import FileLock
 from ledger.verify.whole import Collect, Verified
-from loop_ledger.queries.bookmark import Bookmark, read_bookmark
-from loop_ledger.queries.database import Database
+from loop_ledger.queries.sql.bookmark import Bookmark, read_bookmark
+from loop_ledger.queries.sql.database import Database
 
 CACHE_FOLDER = "cache"
 CACHE_FILE = "tables.duckdb"
@@ -43,7 +43,7 @@ def open_cached(chain: Chain, *, fresh: bool = False, progress: Advance = None) 
 @contextmanager
 def open_temporary(verify: Callable[[Collect], Verified]) -> Iterator[Database]:
     """Tables for what `verify` collects, such as an export. Nothing stays on disk."""
-    from loop_ledger.queries.catch_up import fill
+    from loop_ledger.queries.sql.catch_up import fill
 
     with tempfile.TemporaryDirectory(prefix="ledger-") as folder:
         try:
@@ -122,7 +122,7 @@ class _Cache:
         database, bookmark = usable
         if bookmark.size >= self._size:
             return database
-        from loop_ledger.queries.catch_up import TailTooCostlyError, catch_up
+        from loop_ledger.queries.sql.catch_up import TailTooCostlyError, catch_up
 
         try:
             if not only_if_cheap or self._size - bookmark.size <= longest_tail(bookmark.size):
@@ -155,7 +155,7 @@ class _Cache:
             return self._build_within(start, None)
 
     def _build_within(self, start: Bookmark, memory_limit: str | None) -> Database:
-        from loop_ledger.queries.catch_up import catch_up
+        from loop_ledger.queries.sql.catch_up import catch_up
 
         with tempfile.TemporaryDirectory(dir=self._folder, ignore_cleanup_errors=True) as work:
             path = os.path.join(work, CACHE_FILE)
@@ -179,7 +179,7 @@ class _Cache:
         return Database(self._path, read_only=True)
 
     def _in_memory(self) -> Database:
-        from loop_ledger.queries.catch_up import catch_up
+        from loop_ledger.queries.sql.catch_up import catch_up
 
         database = Database()
         try:

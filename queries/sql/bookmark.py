@@ -12,7 +12,7 @@ from ledger.format.entry import Header, entry_hash
 from ledger.format.trust import Trust
 from ledger.store.layout import StoredChain
 from loop_ledger import projections, queries
-from loop_ledger.queries.database import Database
+from loop_ledger.queries.sql.database import Database
 
 
 class Bookmark(msgspec.Struct, kw_only=True):

@@ -15,11 +15,11 @@ from ledger.format.trust import Trust
 from ledger.store.layout import StoredChain
 from ledger.verify.chain import Position
 from ledger.verify.whole import WORTH_A_FORK, Collect, Verified, verify_chain
-from loop_ledger.queries import schema
-from loop_ledger.queries.bookmark import Bookmark, code_fingerprint
-from loop_ledger.queries.database import Database
-from loop_ledger.queries.loading import Loader
-from loop_ledger.queries.refolding import NAMES, SEQS, as_array, refold, with_companions
+from loop_ledger.queries.sql import schema
+from loop_ledger.queries.sql.bookmark import Bookmark, code_fingerprint
+from loop_ledger.queries.sql.database import Database
+from loop_ledger.queries.sql.loading import Loader
+from loop_ledger.queries.sql.refolding import NAMES, SEQS, as_array, refold, with_companions
 
 
 class CaughtUp(msgspec.Struct):

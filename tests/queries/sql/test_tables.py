@@ -7,8 +7,8 @@ import pytest
 from loop_ledger.commands.replaying import verify_and_replay
 from loop_ledger.commands.verification import Checks
 from loop_ledger.projections.audit.replay import summarize
-from loop_ledger.queries import schema
-from loop_ledger.queries.duplicate_keys import last_keys_only
+from loop_ledger.queries.sql import schema
+from loop_ledger.queries.sql.duplicate_keys import last_keys_only
 from tests.queries.support import all_tables, column, record_mix, record_unchecked, rows
 from tests.support import ROOT, SHARED, needs_shared
 

@@ -15,7 +15,7 @@ from ledger import BrokenChainError
 from ledger.chain import Chain
 from ledger.store.lock import FileLock
 from loop_ledger.commands.reporting.parquet import export_parquet
-from loop_ledger.queries import bookmark, cache
+from loop_ledger.queries.sql import bookmark, cache
 from tests.queries.support import all_tables, column, record_mix, redact, rows, write_export
 
 SKILLS = "SELECT skill FROM skill_calls ORDER BY seq"
@@ -229,7 +229,7 @@ def test_data_that_outgrows_the_memory_of_a_build_is_still_cached(project, monke
 def test_bulky_data_is_cached_at_the_first_attempt(project, monkeypatch):
     monkeypatch.setattr(cache, "_BUILD_MEMORY", "8MB")
     monkeypatch.setattr(cache, "_CANNOT_WRITE", ())  # No second attempt, and no fallback.
-    monkeypatch.setattr("loop_ledger.queries.database._BULKY_TOTAL", 10**7)
+    monkeypatch.setattr("loop_ledger.queries.sql.database._BULKY_TOTAL", 10**7)
     for count in (12, 1):  # A build, then a catch-up.
         for _ in range(count):
             newest = project.emit("note", "s", "alice", {"text": os.urandom(500_000).hex()})

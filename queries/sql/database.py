@@ -10,8 +10,8 @@ from typing import Self
 
 import duckdb
 
-from loop_ledger.queries import schema
-from loop_ledger.queries.table import Row, definition_of, literal
+from loop_ledger.queries.sql import schema
+from loop_ledger.queries.sql.table import Row, definition_of, literal
 
 # Small groups are compressed as they fill, beside the verification, and not all at the end.
 ROW_GROUP_SIZE = 16_384

@@ -8,9 +8,9 @@ from loop_ledger.projections.cycle.account import verdict_word
 from loop_ledger.projections.cycle.effectiveness import effectiveness
 from loop_ledger.projections.cycle.state import RESOLVED, Cycle, Run
 from loop_ledger.projections.model.event import Event
-from loop_ledger.queries import schema
-from loop_ledger.queries.rows.common import opening, span
-from loop_ledger.queries.table import Row
+from loop_ledger.queries.sql import schema
+from loop_ledger.queries.sql.rows.common import opening, span
+from loop_ledger.queries.sql.table import Row
 
 
 def rows(run: Run, events: list[Event]) -> Iterator[Row]:

@@ -11,11 +11,11 @@ from loop_ledger.projections.audit.admission import trust_facts
 from loop_ledger.projections.audit.streams import audit_stream
 from loop_ledger.projections.audit.waivers import TRUST_WAIVERS
 from loop_ledger.projections.model.event import Event
-from loop_ledger.queries import schema
-from loop_ledger.queries.database import Database
-from loop_ledger.queries.loading import Loader
-from loop_ledger.queries.rows import rows_of
-from loop_ledger.queries.table import literal
+from loop_ledger.queries.sql import schema
+from loop_ledger.queries.sql.database import Database
+from loop_ledger.queries.sql.loading import Loader
+from loop_ledger.queries.sql.rows import rows_of
+from loop_ledger.queries.sql.table import literal
 
 # Subqueries that take one parameter, made by `as_array`.
 NAMES = "(SELECT unnest(from_json(?, '[\"VARCHAR\"]')))"

@@ -13,8 +13,8 @@ import msgspec
 
 from ledger.errors import InputError
 from ledger.text import shorten
-from loop_ledger.queries.database import Database
-from loop_ledger.queries.limits import Limits
+from loop_ledger.queries.sql.database import Database
+from loop_ledger.queries.sql.limits import Limits
 
 _BATCH_ROWS = 10_000
 _POLL_SECONDS = 0.05

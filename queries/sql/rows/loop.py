@@ -9,9 +9,9 @@ from loop_ledger.projections.loop.guidance import next_of
 from loop_ledger.projections.loop.inputs import SHAPES
 from loop_ledger.projections.loop.state import Loop, Request, Verdict
 from loop_ledger.projections.model.event import Event
-from loop_ledger.queries import schema
-from loop_ledger.queries.rows.common import opening, span
-from loop_ledger.queries.table import Row, Time
+from loop_ledger.queries.sql import schema
+from loop_ledger.queries.sql.rows.common import opening, span
+from loop_ledger.queries.sql.table import Row, Time
 
 
 class _Envelope(msgspec.Struct, gc=False):

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from ledger.chain import Chain
 from loop_ledger.commands.key_management import revoke_key
-from loop_ledger.queries import cache, loading, refolding
+from loop_ledger.queries.sql import cache, loading, refolding
 from tests.queries.support import (
     all_tables,
     append,

@@ -15,7 +15,7 @@ from ledger.write.drafts import make_draft
 from loop_ledger.commands.replaying import verify_and_replay
 from loop_ledger.commands.reporting.page import write_page
 from loop_ledger.commands.verification import Checks
-from loop_ledger.queries.scope import Scope
+from loop_ledger.queries.sql.scope import Scope
 from tests.queries.support import MARKUP, STEERING, append, record_mix, redact, write_export
 from tests.support import require
 

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 from ledger.vocabulary.gate import GateReview
 from loop_ledger.projections.model.event import Event
 from loop_ledger.projections.self_review.state import GateRun
-from loop_ledger.queries import schema
-from loop_ledger.queries.rows.common import opening, span
-from loop_ledger.queries.table import Row
+from loop_ledger.queries.sql import schema
+from loop_ledger.queries.sql.rows.common import opening, span
+from loop_ledger.queries.sql.table import Row
 
 
 def rows(run: GateRun, events: list[Event]) -> Iterator[Row]:

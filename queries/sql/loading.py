@@ -8,10 +8,10 @@ from typing import Self
 import msgspec
 
 from ledger.format.entry import Entry
-from loop_ledger.queries import schema
-from loop_ledger.queries.database import Database
-from loop_ledger.queries.duplicate_keys import last_keys_only
-from loop_ledger.queries.table import Row, columns_of
+from loop_ledger.queries.sql import schema
+from loop_ledger.queries.sql.database import Database
+from loop_ledger.queries.sql.duplicate_keys import last_keys_only
+from loop_ledger.queries.sql.table import Row, columns_of
 
 _BATCH_ROWS = 8192
 _BATCH_CHARACTERS = 16 << 20

@@ -2,7 +2,7 @@
 
 from typing import Final
 
-from loop_ledger.queries.table import Json, Row, Time, columns_of
+from loop_ledger.queries.sql.table import Json, Row, Time, columns_of
 
 
 class Event(Row):

@@ -3,7 +3,7 @@
 import msgspec
 
 from ledger.errors import InputError
-from loop_ledger.queries.table import literal
+from loop_ledger.queries.sql.table import literal
 
 
 class Scope(msgspec.Struct, frozen=True):

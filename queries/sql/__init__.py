@@ -1,0 +1,1 @@
+"""SQL over verified history: the DuckDB cache, its tables and the reports."""
