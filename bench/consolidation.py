@@ -7,7 +7,7 @@ from pathlib import Path
 
 from bench.harness import Result, Scratch, scaled, seconds_of
 from ledger.vocabulary.cycle import CycleBoundary
-from loop_ledger.commands.archeflow.review import read_review
+from loop_ledger.commands.sources.archeflow.review import read_review
 from loop_ledger.projections.cycle.consolidation import consolidate
 from loop_ledger.projections.cycle.decision import advance, derive
 from loop_ledger.projections.cycle.policy import REVIEWERS

@@ -10,8 +10,8 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from ledger.format.public_keys import key_id, to_base64url
 from ledger.keys.keyring import public_half
-from loop_ledger.commands.oacp.envelope import render
-from loop_ledger.commands.oacp.signatures import SigningKey, sign
+from loop_ledger.commands.sources.oacp.envelope import render
+from loop_ledger.commands.sources.oacp.signatures import SigningKey, sign
 
 START = datetime(2026, 1, 15, 9, 0, tzinfo=UTC)
 _DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)

@@ -1,1 +1,1 @@
-"""What people and agents do: the command line, workflow steps, importers and servers."""
+"""Every write, and the front ends. Only `cli` and `terminal` print."""

@@ -14,7 +14,7 @@ def main() -> None:
     words = sys.argv[1:]
     if words[:1] == ["hook"] and not any(word in _HOOK_COMMANDS for word in words[1:2]):
         _hook(words[1:])
-    from loop_ledger.commands.console import collect_rarely, exit_code_of
+    from loop_ledger.commands.terminal.console import collect_rarely, exit_code_of
 
     if words[:1] != ["emit"]:  # A served `emit` loads too little for that to pay.
         collect_rarely()
@@ -28,7 +28,7 @@ def main() -> None:
 def _hook(words: list[str]) -> None:
     """Whatever happens, the exit code is 0: any other can block the agent."""
     try:
-        from loop_ledger.commands.hooks.entry import take_payload
+        from loop_ledger.commands.record.hooks.entry import take_payload
 
         take_payload(words)
     except BaseException as error:
@@ -53,11 +53,11 @@ def _run(words: list[str]) -> int:
         ):
             return _audit("replay", *call)
         case ["checkpoint"]:
-            from loop_ledger.commands.evidence import print_checkpoint
+            from loop_ledger.commands.admin.evidence import print_checkpoint
 
             return print_checkpoint(None, None)
         case ["skill", name] if not name.startswith("-"):
-            from loop_ledger.commands.gate.skill import answer_on_standard_streams
+            from loop_ledger.commands.workflows.self_review.skill import answer_on_standard_streams
 
             return answer_on_standard_streams(name)
         case ["sql" | "report" as command, *rest] if call := _parse(rest, "--format", ""):
@@ -95,8 +95,8 @@ def _parse(
 
 
 def _emit(event_type: str | None, options: list[tuple[str, str]]) -> int:
-    from loop_ledger.commands.emit.arguments import EmitArguments
-    from loop_ledger.commands.emit.routing import emit
+    from loop_ledger.commands.record.emit.arguments import EmitArguments
+    from loop_ledger.commands.record.emit.routing import emit
 
     given, named = EmitArguments(), dict(options)
     given.type, given.batch = event_type, "--batch" in named
@@ -107,7 +107,7 @@ def _emit(event_type: str | None, options: list[tuple[str, str]]) -> int:
 
 
 def _audit(command: str, file: str | None, options: list[tuple[str, str]]) -> int:
-    from loop_ledger.commands import auditing
+    from loop_ledger.commands.cli import auditing
     from loop_ledger.commands.verification import Checks
 
     named = dict(options)
@@ -128,7 +128,7 @@ def _ask(command: str, subject: str, form: str) -> int:
 
 
 def _wrap(skill: str, stream: str | None, command: list[str]) -> int:
-    from loop_ledger.commands.wrapping.skill import run_skill
+    from loop_ledger.commands.record.run.skill import run_skill
 
     return run_skill(skill, stream, command)
 

@@ -14,9 +14,9 @@ from ledger.files.location import require_folder
 from ledger.format.trust import Trust
 from ledger.store.layout import MEND_INDEX
 from ledger.verify.whole import WORTH_A_FORK, Collect, Verified, verify_chain
-from loop_ledger.commands.hooks import places
-from loop_ledger.commands.inputs import open_export, read_checkpoint
-from loop_ledger.commands.progress import progress
+from loop_ledger.commands.record.hooks import places
+from loop_ledger.commands.terminal.progress import progress
+from loop_ledger.queries.inputs import open_export, read_checkpoint
 
 
 class Checks(msgspec.Struct):
@@ -154,7 +154,7 @@ def _verify_ledger(
     integrity = _anchored(Integrity(verified, checks), checkpoint, known=known)
     integrity.index_lags = index_lags
     if places.has_unrecorded(folder):
-        from loop_ledger.commands.hooks.unrecorded import waiting_for
+        from loop_ledger.commands.record.hooks.unrecorded import waiting_for
 
         integrity.has_unrecorded = bool(waiting_for(folder))
     if verified.error is None:

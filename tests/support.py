@@ -15,8 +15,8 @@ import pytest
 from ledger import Ledger
 from ledger.chain import Chain
 from ledger.store import url_of
-from loop_ledger.commands.initializing import initialize
-from loop_ledger.commands.key_management import add_key
+from loop_ledger.commands.admin.initializing import initialize
+from loop_ledger.commands.admin.key_management import add_key
 from loop_ledger.projections.audit.admission import TrustFacts
 from loop_ledger.projections.audit.streams import audit_stream, problems_as_of
 from loop_ledger.projections.model.event import Event

@@ -10,8 +10,8 @@ from typing import Annotated, Any
 
 import typer
 
-from loop_ledger.commands import console
 from loop_ledger.commands.cli import options
+from loop_ledger.commands.terminal import console
 
 
 def build_app(first_word: str = "") -> typer.Typer:

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from loop_ledger.commands import console
 from loop_ledger.commands.cli import options
+from loop_ledger.commands.terminal import console
 
 
 def register(app: typer.Typer) -> None:
@@ -31,7 +31,7 @@ def act(
     The reviews are .archeflow/artifacts/RUN/check-ROLE.md, or cycle.verdict events in run/RUN.
     """
     from ledger.chain import Chain
-    from loop_ledger.commands.act import phase
+    from loop_ledger.commands.workflows.cycle import phase
 
     with Chain() as chain:
         signer = actor or os.environ.get("LEDGER_AS") or chain.name_with_role("runtime")

@@ -37,7 +37,7 @@ def guide(output: options.Output = None) -> None:
     """
     from importlib.resources import files
 
-    from loop_ledger.commands.outputs import write_output
+    from loop_ledger.commands.terminal.outputs import write_output
 
     if output and (folder := os.path.dirname(output)):
         os.makedirs(folder, exist_ok=True)

@@ -33,7 +33,7 @@ def verify(
     ] = False,
 ) -> int:
     """Check that the record is intact."""
-    from loop_ledger.commands import auditing
+    from loop_ledger.commands.cli import auditing
     from loop_ledger.commands.verification import Checks
 
     checks = Checks(file, root, checkpoint, stream, every_signature, accept_restore)
@@ -53,7 +53,7 @@ def replay(
     strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,
 ) -> int:
     """Verify the record, rebuild every run and loop, and name each broken rule."""
-    from loop_ledger.commands import auditing
+    from loop_ledger.commands.cli import auditing
     from loop_ledger.commands.verification import Checks
 
     checks = Checks(file, root, checkpoint, stream, every_signature)

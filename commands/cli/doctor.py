@@ -2,8 +2,8 @@
 
 import typer
 
-from loop_ledger.commands import console
 from loop_ledger.commands.cli import options
+from loop_ledger.commands.terminal import console
 
 
 def register(app: typer.Typer) -> None:
@@ -12,7 +12,7 @@ def register(app: typer.Typer) -> None:
 
 def doctor(as_json: options.Json = False) -> int:
     """Check the store, keys, file modes, hooks, server and unrecorded events."""
-    from loop_ledger.commands.doctor import examine, exit_code, lines
+    from loop_ledger.commands.admin.doctor import examine, exit_code, lines
 
     findings = examine()
     code = exit_code(findings)

@@ -5,8 +5,8 @@ from typing import Annotated
 import typer
 
 from ledger.errors import InputError
-from loop_ledger.commands import console
 from loop_ledger.commands.cli import options
+from loop_ledger.commands.terminal import console
 
 Against = Annotated[
     str | None,
@@ -33,14 +33,14 @@ def export(
     ] = None,
 ) -> None:
     """Write the ledger as one file, which `verify` and `replay` can check anywhere."""
-    from loop_ledger.commands import evidence
+    from loop_ledger.commands.admin import evidence
 
     if checkpoint is not None and stream is None:
         raise InputError("--checkpoint is for the export of one stream. Add --stream.")
     if parquet is not None:
         if stream is not None or output is not None:
             raise InputError("--parquet writes every table, whole. Leave out --stream and -o.")
-        from loop_ledger.commands.reporting.parquet import export_parquet
+        from loop_ledger.commands.admin.parquet import export_parquet
 
         console.say(*export_parquet(parquet))
     elif stream is None:
@@ -51,7 +51,7 @@ def export(
 
 def checkpoint(root: options.Root = None, checkpoint: options.CheckpointFile = None) -> None:
     """Verify, then print a signed checkpoint. Kept elsewhere, it shows any later cut or rewrite."""
-    from loop_ledger.commands.evidence import print_checkpoint
+    from loop_ledger.commands.admin.evidence import print_checkpoint
 
     print_checkpoint(root, checkpoint)
 
@@ -63,8 +63,8 @@ def prove(
     output: options.Output = None,
 ) -> None:
     """Prove that an entry is in the log, or that the log only grew since a checkpoint."""
-    from loop_ledger.commands.evidence import consistency_proof, inclusion_proof
-    from loop_ledger.commands.outputs import write_output
+    from loop_ledger.commands.admin.evidence import consistency_proof, inclusion_proof
+    from loop_ledger.commands.terminal.outputs import write_output
 
     if seq is not None and old is None:
         proof = inclusion_proof(seq, checkpoint)
@@ -88,6 +88,6 @@ def check_proof(
     ] = None,
 ) -> None:
     """Check a proof offline. It needs no ledger."""
-    from loop_ledger.commands import proof_checking
+    from loop_ledger.commands.admin import proof_checking
 
     console.say(*proof_checking.check_proof(proof, key, old_file=old, entry_file=entry))

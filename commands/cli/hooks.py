@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from loop_ledger.commands import console
 from loop_ledger.commands.cli import options
+from loop_ledger.commands.terminal import console
 
 if TYPE_CHECKING:
-    from loop_ledger.commands.hooks.installing import Change
+    from loop_ledger.commands.record.hooks.installing import Change
 
 HostName = Annotated[
     str, typer.Argument(metavar="HOST", help="claude-code, codex, gemini or copilot.")
@@ -49,7 +49,7 @@ def install(
 ) -> None:
     """Add the hooks to this project's settings for an agent. Repeating is safe."""
     from ledger.files.location import find_folder
-    from loop_ledger.commands.hooks import hosts, installing
+    from loop_ledger.commands.record.hooks import hosts, installing
 
     host = hosts.host_named(host_name)
     path = host.settings_path(None if user else installing.project_root())
@@ -63,7 +63,7 @@ def install(
 
 def uninstall(host_name: HostName, user: User = False, dry_run: options.DryRun = False) -> None:
     """Take the hooks out of an agent's settings, and leave the rest."""
-    from loop_ledger.commands.hooks import hosts, installing
+    from loop_ledger.commands.record.hooks import hosts, installing
 
     host = hosts.host_named(host_name)
     path = host.settings_path(None if user else installing.project_root())
@@ -86,7 +86,7 @@ def flush() -> None:
     from ledger.files.location import require_folder
     from ledger.store import DEFAULT_WAIT
     from ledger.text import counted
-    from loop_ledger.commands.hooks.recording import Recorder
+    from loop_ledger.commands.record.hooks.recording import Recorder
 
     with Recorder(require_folder(), DEFAULT_WAIT) as recorder:
         console.say(f"Recorded {counted(recorder.catch_up(), 'waiting event')}.")
@@ -103,6 +103,6 @@ def run_skill(
 
     Example: ledger run --skill lint -- ruff check .
     """
-    from loop_ledger.commands.wrapping import skill as wrapping
+    from loop_ledger.commands.record.run import skill as wrapping
 
     return wrapping.run_skill(skill, stream, command)

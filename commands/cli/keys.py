@@ -7,8 +7,8 @@ import typer
 from ledger.chain import Chain
 from ledger.format.public_keys import to_base64url
 from ledger.format.trust import ROLES, Grant
-from loop_ledger.commands import console
 from loop_ledger.commands.cli import options
+from loop_ledger.commands.terminal import console
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The name that the key signs as.")]
 Which = Annotated[str, typer.Argument(metavar="KEY", help="A key id, or a name with one key.")]
@@ -38,7 +38,7 @@ def add(
     actor: options.AsOwner = None,
 ) -> None:
     """Make a key and grant it. Example: ledger key add alice --role agent"""
-    from loop_ledger.commands.key_management import add_key, owner_name
+    from loop_ledger.commands.admin.key_management import add_key, owner_name
 
     with Chain() as chain:
         owner = owner_name(chain, actor)
@@ -54,7 +54,7 @@ def add(
 
 def new(name: Name, passphrase: options.Passphrase = False) -> None:
     """Make a key on this machine and print its public half, for an owner to grant."""
-    from loop_ledger.commands.key_management import new_key
+    from loop_ledger.commands.admin.key_management import new_key
 
     with Chain() as chain:
         public_key = to_base64url(new_key(chain, name, locked=passphrase))
@@ -71,7 +71,7 @@ def rotate(
     actor: options.AsOwner = None,
 ) -> None:
     """Replace a key. History keeps verifying under the same root key."""
-    from loop_ledger.commands.key_management import owner_name, rotate_key
+    from loop_ledger.commands.admin.key_management import owner_name, rotate_key
 
     with Chain() as chain:
         owner = owner_name(chain, actor)
@@ -89,7 +89,7 @@ def revoke(
     actor: options.AsOwner = None,
 ) -> None:
     """Stop a key from signing, for good."""
-    from loop_ledger.commands.key_management import owner_name, revoke_key
+    from loop_ledger.commands.admin.key_management import owner_name, revoke_key
 
     with Chain() as chain:
         grant = revoke_key(chain, which, owner=owner_name(chain, actor), reason=reason, since=since)
@@ -98,7 +98,7 @@ def revoke(
 
 def list_keys(as_json: options.Json = False) -> None:
     """List every key ever granted, and the verifier keys for checkpoints."""
-    from loop_ledger.commands.key_management import summarize_key
+    from loop_ledger.commands.admin.key_management import summarize_key
 
     with Chain() as chain:
         trust = chain.reader.trust()

@@ -5,8 +5,8 @@ from typing import Annotated
 import typer
 
 from ledger.chain import Chain, acting_name
-from loop_ledger.commands import console
 from loop_ledger.commands.cli import options
+from loop_ledger.commands.terminal import console
 
 
 def register(app: typer.Typer) -> None:
@@ -25,7 +25,7 @@ def waive(
     actor: options.As = None,
 ) -> None:
     """Accept one problem, as a human. It stays visible, and no longer fails an audit."""
-    from loop_ledger.commands import waiving
+    from loop_ledger.commands.admin import waiving
 
     console.say(
         waiving.waive(rule, seq=seq, stream=stream, reason=reason, actor=acting_name(actor))
@@ -41,8 +41,8 @@ def redact(
     actor: options.AsOwner = None,
 ) -> None:
     """Erase an entry's data and attachments for good. The chain still verifies."""
-    from loop_ledger.commands import redaction
-    from loop_ledger.commands.key_management import owner_name
+    from loop_ledger.commands.admin import redaction
+    from loop_ledger.commands.admin.key_management import owner_name
 
     with Chain() as chain:
         owner = owner_name(chain, actor)
@@ -53,7 +53,7 @@ def redact(
 
 def backup(folder: Annotated[str, typer.Argument(metavar="DIR", help="A new folder.")]) -> None:
     """Make a verified copy of the ledger. Agents can go on writing meanwhile."""
-    from loop_ledger.commands.relocation import back_up
+    from loop_ledger.commands.admin.relocation import back_up
 
     console.say(*back_up(folder))
 
@@ -65,7 +65,7 @@ def restore(
     ] = None,
 ) -> None:
     """Build a ledger from an export or a backup, where there is none yet."""
-    from loop_ledger.commands import relocation
+    from loop_ledger.commands.admin import relocation
 
     console.say(*relocation.restore(path, db))
 
@@ -74,7 +74,7 @@ def move(
     db: Annotated[str, typer.Option(metavar="URL", help="An empty PostgreSQL database.")],
 ) -> None:
     """Move this ledger to PostgreSQL, with every hash unchanged."""
-    from loop_ledger.commands.relocation import move_to_postgres
+    from loop_ledger.commands.admin.relocation import move_to_postgres
 
     console.say(*move_to_postgres(db))
 
@@ -90,6 +90,6 @@ def recover(
     passphrase: options.Passphrase = False,
 ) -> None:
     """After damage, start a successor that names the last good head."""
-    from loop_ledger.commands import recovery
+    from loop_ledger.commands.admin import recovery
 
     console.say(*recovery.recover(target=to, url=db, lock_owner_key=passphrase))

@@ -6,8 +6,8 @@ import typer
 
 from ledger.chain import Chain
 from ledger.format.times import first_point, last_point
-from loop_ledger.commands import console
 from loop_ledger.commands.cli import options
+from loop_ledger.commands.terminal import console
 
 
 def register(app: typer.Typer) -> None:
@@ -31,7 +31,7 @@ def log(
     as_json: options.Json = False,
 ) -> None:
     """List entries, oldest first. With --json, one object a line."""
-    from loop_ledger.commands import browsing
+    from loop_ledger.commands.cli import browsing
 
     start, end = first_point(since), last_point(until)
     wanted = browsing.Filter(stream, event_type, actor, start, end)
@@ -52,8 +52,8 @@ def show(
     as_json: options.Json = False,
 ) -> None:
     """Print one entry in full, or get one of its attachments back."""
-    from loop_ledger.commands import browsing
-    from loop_ledger.commands.outputs import write_output
+    from loop_ledger.commands.cli import browsing
+    from loop_ledger.commands.terminal.outputs import write_output
 
     with Chain() as chain:
         entry = browsing.read_entry(chain, seq)

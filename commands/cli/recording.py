@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from loop_ledger.commands import console
 from loop_ledger.commands.cli import options
+from loop_ledger.commands.terminal import console
 
 
 def register(app: typer.Typer) -> None:
@@ -41,8 +41,8 @@ def emit(
 
     Example: ledger emit skill.call --stream run/7 --as alice --data '{"skill": "lint"}'
     """
-    from loop_ledger.commands.emit import routing
-    from loop_ledger.commands.emit.arguments import EmitArguments
+    from loop_ledger.commands.record.emit import routing
+    from loop_ledger.commands.record.emit.arguments import EmitArguments
 
     given = EmitArguments()
     given.type, given.stream, given.actor, given.data = event_type, stream, actor, data
@@ -59,7 +59,7 @@ def import_history(
     as_json: options.Json = False,
 ) -> None:
     """Import history that other tools wrote. The format is detected, and repeating is safe."""
-    from loop_ledger.commands.importing.detection import import_path
+    from loop_ledger.commands.sources.detection import import_path
 
     report = import_path(path, trust_unsigned=trust_unsigned)
     for source, message in report.notices:

@@ -10,13 +10,14 @@ import typer
 
 from ledger.errors import InputError, LedgerError
 from ledger.text import storable
-from loop_ledger.commands import console
 from loop_ledger.commands.cli import options
-from loop_ledger.commands.review import arguments, wording
-from loop_ledger.commands.review.catalog import STEPS, function_of
+from loop_ledger.commands.cli.views import review
+from loop_ledger.commands.terminal import console
+from loop_ledger.commands.workflows.review import arguments
+from loop_ledger.commands.workflows.review.catalog import STEPS, function_of
 
 _ANYONE = "Anyone"
-_LINES = {"intake": wording.intake_lines, "archive": wording.archive_lines}
+_LINES = {"intake": review.intake_lines, "archive": review.archive_lines}
 
 
 def register(app: typer.Typer) -> None:
@@ -43,7 +44,7 @@ def check(
     as_json: options.Json = False,
 ) -> int:
     """Gate a merge: exit 0 only if someone else approved this commit, and no rule was broken."""
-    from loop_ledger.commands.review import gate
+    from loop_ledger.commands.workflows.review import gate
 
     given = arguments.Check(
         pr=pr, head=head, repo=repo, file=file, root=root, checkpoint=checkpoint
@@ -51,16 +52,16 @@ def check(
     with _failing_in_json(as_json):
         result = gate.check(given)
     code: int = result.pop("exit_code")
-    _show(result, wording.check_lines, as_json)
+    _show(result, review.check_lines, as_json)
     return code
 
 
 def _status(given: arguments.Status, as_json: bool) -> int:
-    from loop_ledger.commands.review.status import status
+    from loop_ledger.commands.workflows.review.status import status
 
     with _failing_in_json(as_json):
         result = status(given)
-    return _show(result, wording.status_lines, as_json)
+    return _show(result, review.status_lines, as_json)
 
 
 def _step(name: str) -> Callable[..., int]:
@@ -69,7 +70,7 @@ def _step(name: str) -> Callable[..., int]:
 
         with _failing_in_json(as_json):
             result = function_of(name)(given, acting_name(actor))
-        return _show(result, _LINES.get(name, wording.step_lines), as_json)
+        return _show(result, _LINES.get(name, review.step_lines), as_json)
 
     return take
 

@@ -5,8 +5,8 @@ from typing import Annotated
 import typer
 
 from ledger.errors import InputError
-from loop_ledger.commands import console
 from loop_ledger.commands.cli import options
+from loop_ledger.commands.terminal import console
 
 
 def register(app: typer.Typer) -> None:
@@ -28,8 +28,8 @@ def serve(
 ) -> None:
     """Keep the ledger open, so that emit, hook and run are quick and need no keys."""
     from ledger.files.location import require_folder
-    from loop_ledger.commands.serve import server
-    from loop_ledger.commands.serve.access import Access
+    from loop_ledger.commands.record.server import server
+    from loop_ledger.commands.record.server.access import Access
 
     folder = require_folder()
     if not stop:

@@ -4,8 +4,8 @@ from typing import Annotated
 
 import typer
 
-from loop_ledger.commands import console
 from loop_ledger.commands.cli import options
+from loop_ledger.commands.terminal import console
 
 
 def register(app: typer.Typer) -> None:
@@ -24,6 +24,6 @@ def init(
     passphrase: options.Passphrase = False,
 ) -> None:
     """Create a ledger in .ledger, with keys for owner, runtime and importer."""
-    from loop_ledger.commands.initializing import initialize
+    from loop_ledger.commands.admin.initializing import initialize
 
     console.say(*initialize(origin=origin, lock_owner_key=passphrase, url=db))

@@ -7,8 +7,8 @@ from typing import Annotated
 import typer
 
 from ledger.errors import InputError
-from loop_ledger.commands import console
 from loop_ledger.commands.cli import options
+from loop_ledger.commands.terminal import console
 from loop_ledger.queries.sql.limits import DEFAULT_MEMORY, DEFAULT_SECONDS, Limits
 
 

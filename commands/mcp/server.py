@@ -13,10 +13,10 @@ from mcp.server.stdio import stdio_server
 from ledger.errors import InputError, LedgerError
 from ledger.files.location import require_folder
 from ledger.format import jsondata
-from loop_ledger.commands import console
 from loop_ledger.commands.mcp.tools import TOOLS, Result
-from loop_ledger.commands.serve import client
-from loop_ledger.commands.serve.committing import open_unattended
+from loop_ledger.commands.record.client import client
+from loop_ledger.commands.record.emit.committing import open_unattended
+from loop_ledger.commands.terminal import console
 
 
 def serve(actor: str) -> None:

@@ -10,15 +10,15 @@ from msgspec import Meta
 from ledger.chain import Chain
 from ledger.format import jsondata
 from ledger.format.times import last_point
-from loop_ledger.commands.act import phase
-from loop_ledger.commands.emit import routing
-from loop_ledger.commands.emit.arguments import EmitArguments
-from loop_ledger.commands.gate.skill import call_gate
+from loop_ledger.commands.record.emit import routing
+from loop_ledger.commands.record.emit.arguments import EmitArguments
 from loop_ledger.commands.replaying import verify_and_replay
-from loop_ledger.commands.review import arguments, catalog
-from loop_ledger.commands.review.arguments import Arguments
-from loop_ledger.commands.review.status import status
 from loop_ledger.commands.verification import Checks
+from loop_ledger.commands.workflows.cycle import phase
+from loop_ledger.commands.workflows.review import arguments, catalog
+from loop_ledger.commands.workflows.review.arguments import Arguments
+from loop_ledger.commands.workflows.review.status import status
+from loop_ledger.commands.workflows.self_review.skill import call_gate
 from loop_ledger.projections.audit.replay import summarize
 
 Result = dict[str, Any]

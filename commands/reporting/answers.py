@@ -13,9 +13,9 @@ from ledger.errors import InputError
 from ledger.format import jsondata
 from ledger.text import storable
 from ledger.verify.whole import Collect, Verified
-from loop_ledger.commands import console
-from loop_ledger.commands.progress import progress
 from loop_ledger.commands.reporting.formats import json_objects, render
+from loop_ledger.commands.terminal import console
+from loop_ledger.commands.terminal.progress import progress
 from loop_ledger.queries.sql import cache, schema
 from loop_ledger.queries.sql.confinement import (
     Answer,

@@ -9,8 +9,8 @@ import msgspec
 
 from ledger.errors import InputError
 from ledger.files.location import find_folder
-from loop_ledger.commands import console
 from loop_ledger.commands.reporting.inputs import read_sql
+from loop_ledger.commands.terminal import console
 from loop_ledger.queries.sql import reports as built_in
 from loop_ledger.queries.sql.confinement import Answer, Column
 

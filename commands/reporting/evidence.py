@@ -8,7 +8,7 @@ from ledger.errors import BrokenChainError
 from ledger.format.entry import Entry, Record, decode_header, entry_hash
 from ledger.verify import entry_checks
 from ledger.verify.whole import Verified
-from loop_ledger.commands.inputs import open_export
+from loop_ledger.queries.inputs import open_export
 
 
 def verified_entries(export: str | None, verified: Verified, seqs: set[int]) -> dict[int, Entry]:

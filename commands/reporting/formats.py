@@ -11,7 +11,7 @@ from typing import Any
 import msgspec
 
 from ledger.text import printable
-from loop_ledger.commands.console import safe_json
+from loop_ledger.commands.terminal.console import safe_json
 from loop_ledger.queries.sql.confinement import Answer, Batch, Column
 
 _WIDEST_PADDING = 66  # A hash fits. A longer cell is printed whole, and pushes its row along.

@@ -11,12 +11,12 @@ from msgspec.structs import replace
 
 from ledger.errors import InputError
 from ledger.text import counted
-from loop_ledger.commands import console
-from loop_ledger.commands.inputs import open_input
-from loop_ledger.commands.outputs import check_output_path, write_output
 from loop_ledger.commands.replaying import verify_and_replay
 from loop_ledger.commands.reporting.evidence import verified_entries
+from loop_ledger.commands.terminal import console
+from loop_ledger.commands.terminal.outputs import check_output_path, write_output
 from loop_ledger.commands.verification import Checks
+from loop_ledger.queries.inputs import open_input
 from loop_ledger.queries.page.contents import Audit
 from loop_ledger.queries.page.rendering import render_page
 from loop_ledger.queries.sql.scope import Scope

@@ -10,7 +10,8 @@ import pytest
 from tests.support import LEDGER
 
 THROUGH_TYPER = (
-    "import sys; from loop_ledger.commands import cli, console; "
+    "import sys; from loop_ledger.commands import cli; "
+    "from loop_ledger.commands.terminal import console; "
     "sys.exit(console.exit_code_of(lambda: cli.run(sys.argv[1:])))"
 )
 REVIEW = {"persona": "impl-architect", "round": 1, "score": 0.9, "severity": "MINOR"}

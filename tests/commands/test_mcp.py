@@ -11,9 +11,9 @@ import pytest
 from mcp import Client, StdioServerParameters
 
 from ledger.chain import Chain
-from loop_ledger.commands.key_management import add_key
-from loop_ledger.commands.review.catalog import STEPS
-from tests.commands.serve.support import recorded, serving
+from loop_ledger.commands.admin.key_management import add_key
+from loop_ledger.commands.workflows.review.catalog import STEPS
+from tests.commands.record.server.support import recorded, serving
 from tests.support import LEDGER
 
 NOTE = {"type": "note", "stream": "s"}

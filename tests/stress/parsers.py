@@ -17,23 +17,23 @@ from ledger.format.times import parse_time
 from ledger.format.trust import Grant
 from ledger.keys.keyring import Signer, public_half
 from ledger.vocabulary.review import Feedback
-from loop_ledger.commands.archeflow import artifacts, spellings
-from loop_ledger.commands.archeflow.log import Log
-from loop_ledger.commands.archeflow.review import read_review
-from loop_ledger.commands.emit.batch import read_batch
-from loop_ledger.commands.gate.chain_check import check_chain
-from loop_ledger.commands.gate.skill import call_gate
-from loop_ledger.commands.hooks.jsonedit import Document
-from loop_ledger.commands.hooks.masking import mask
-from loop_ledger.commands.hooks.observations import draft_of
-from loop_ledger.commands.hooks.payloads import Source, observe
-from loop_ledger.commands.hooks.settings import Settings
-from loop_ledger.commands.oacp import incoming, keystore, packets, signatures
-from loop_ledger.commands.oacp.envelope import Envelope
-from loop_ledger.commands.serve import wire
-from loop_ledger.commands.serve.client import new_token
+from loop_ledger.commands.record.client import wire
+from loop_ledger.commands.record.client.client import new_token
+from loop_ledger.commands.record.emit.batch import read_batch
+from loop_ledger.commands.record.hooks.jsonedit import Document
+from loop_ledger.commands.record.hooks.masking import mask
+from loop_ledger.commands.record.hooks.observations import draft_of
+from loop_ledger.commands.record.hooks.payloads import Source, observe
+from loop_ledger.commands.record.hooks.settings import Settings
+from loop_ledger.commands.sources.archeflow import artifacts, spellings
+from loop_ledger.commands.sources.archeflow.log import Log
+from loop_ledger.commands.sources.archeflow.review import read_review
+from loop_ledger.commands.sources.oacp import incoming, keystore, packets, signatures
+from loop_ledger.commands.sources.oacp.envelope import Envelope
+from loop_ledger.commands.sources.research_runner.chain_check import check_chain
+from loop_ledger.commands.workflows.self_review.skill import call_gate
 from loop_ledger.projections.loop.policy import breaker_in, is_standing
-from tests.commands.test_gate_import import Upstream
+from tests.commands.sources.test_research_runner import Upstream
 from tests.forge import Forge, key_id, private_key, public_key, verify_bytes
 
 KEY = private_key("runtime")

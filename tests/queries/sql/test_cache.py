@@ -14,7 +14,7 @@ import pytest
 from ledger import BrokenChainError
 from ledger.chain import Chain
 from ledger.store.lock import FileLock
-from loop_ledger.commands.reporting.parquet import export_parquet
+from loop_ledger.commands.admin.parquet import export_parquet
 from loop_ledger.queries.sql import bookmark, cache
 from tests.queries.support import all_tables, column, record_mix, redact, rows, write_export
 

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from ledger.chain import Chain
-from loop_ledger.commands.key_management import revoke_key
+from loop_ledger.commands.admin.key_management import revoke_key
 from loop_ledger.commands.replaying import verify_and_replay
 from loop_ledger.commands.reporting.catalog import all_reports
 from loop_ledger.commands.verification import Checks

@@ -1,0 +1,1 @@
+"""Looking after a ledger: keys, erasure, copies, waivers and evidence."""

@@ -1,0 +1,200 @@
+"""`ledger doctor`: finds what would stop events from being recorded, and says how to mend it."""
+
+import os
+import shlex
+import shutil
+import stat
+from collections.abc import Callable, Iterator
+from typing import Literal
+
+import msgspec
+
+from ledger.chain import Chain
+from ledger.errors import BrokenChainError, LedgerError
+from ledger.evidence.anchors import HeadMemory
+from ledger.files.location import find_folder, require_folder
+from ledger.format.trust import Grant
+from ledger.text import counted
+from loop_ledger.commands import verification
+from loop_ledger.commands.record.client import client, wire
+from loop_ledger.commands.record.hooks import installing, places, unrecorded
+from loop_ledger.commands.record.hooks.checking import check_hooks
+from loop_ledger.commands.record.hooks.hosts import HOSTS
+from loop_ledger.commands.record.hooks.settings import read_settings
+from loop_ledger.commands.terminal import console
+
+_WAIT = 2.0
+_LOW_SPACE = 100 << 20
+_EXIT_CODES = {"fault": 1, "broken": BrokenChainError.exit_code}
+
+Status = Literal["ok", "note", "fault", "broken"]  # The last is a fault of integrity.
+Said = tuple[Status, str]
+
+
+class Finding(msgspec.Struct):
+    check: str
+    status: Status
+    message: str  # For a fault: the cause, then how to mend it.
+
+
+def examine() -> list[Finding]:
+    """It records nothing and mends nothing."""
+    checks: dict[str, Callable[[str], Iterator[Said]]] = {
+        "store": _store,
+        "keys": _keys,
+        "modes": _modes,
+        "settings": _settings,
+        "hooks": _hooks,
+        "server": _server,
+        "unrecorded": _unrecorded,
+    }
+    if (folder := find_folder()) is None:
+        checks = {name: checks[name] for name in ("store", "hooks", "unrecorded")}
+    elif client.is_foreign(folder):
+        checks["store"] = _foreign_store
+        del checks["keys"]
+    findings: list[Finding] = []
+    for name, check in checks.items():
+        said: list[Said] = []
+        try:
+            for item in check(folder or ""):
+                said.append(item)  # One by one: an error must not cost what came before it.
+        except (LedgerError, OSError) as error:
+            status: Status = "broken" if isinstance(error, BrokenChainError) else "fault"
+            said.append((status, console.describe_failure(error)[1]))
+        told = {finding.message for finding in findings}  # One broken store fails several checks.
+        findings += [Finding(name, *item) for item in said if item[1] not in told]
+    return findings
+
+
+def exit_code(findings: list[Finding]) -> int:
+    return max(_EXIT_CODES.get(finding.status, 0) for finding in findings)
+
+
+def lines(findings: list[Finding]) -> list[str]:
+    faults = sum(finding.status in _EXIT_CODES for finding in findings)
+    shown = [
+        f"{f.status.upper() if f.status in _EXIT_CODES else f.status:<6} {f.check:<11} {f.message}"
+        for f in findings
+    ]
+    return [*shown, f"{counted(faults, 'fault')} to mend." if faults else "No faults."]
+
+
+def _store(folder: str) -> Iterator[Said]:
+    require_folder()
+    verified = verification.verify(verification.Checks()).verified
+    if verified.error:
+        raise verified.error
+    yield "ok", f"{folder} verifies: {counted(verified.size, 'entry', 'entries')}."
+    if (free := shutil.disk_usage(folder).free) < _LOW_SPACE:
+        yield "fault", f"its disk has only {free >> 20} MiB left. Free some space."
+    with Chain(folder, wait=_WAIT) as chain, chain.store.writing():
+        pass
+    if HeadMemory(folder).recall() is None:
+        fault = "the head cannot be remembered, so a rollback would not show"
+        yield "fault", f"{fault}. Point LEDGER_KEYS at a folder that you can write to."
+
+
+def _foreign_store(folder: str) -> Iterator[Said]:
+    yield "note", f"{folder} is another user's. Run `ledger doctor` as that user to check it."
+
+
+def _keys(folder: str) -> Iterator[Said]:
+    with Chain(folder, wait=_WAIT) as chain:
+        keyring, trust = chain.keyring, chain.reader.trust()
+        held = [grant for grant in trust.active.values() if keyring.holds(grant)]
+        faults = [fault for grant in held if (fault := _key_fault(chain, grant))]
+        yield from (("fault", fault) for fault in faults)
+        if held and not faults:
+            yield "ok", f"{keyring.folder} holds {', '.join(grant.name for grant in held)}."
+        if not any(grant.role == "runtime" for grant in held):
+            fault = f"{keyring.folder} has no runtime key, which hooks and the gate sign with"
+            mend = "run `ledger key new runtime` and have an owner grant the key that it prints"
+            if any(grant.role == "owner" for grant in held):
+                mend = "run `ledger key add runtime --role runtime`"
+            yield "fault", f"{fault}. Point LEDGER_KEYS at one, or {mend}."
+        for grant in held:
+            is_plain = not faults and not keyring.is_locked(grant)
+            if grant.role in ("owner", "human") and is_plain:
+                risk = f"an agent running as you can sign as {grant.name}"
+                yield "note", f"{risk}. `ledger key rotate {grant.name} --passphrase` stops that."
+
+
+def _key_fault(chain: Chain, grant: Grant) -> str | None:
+    try:
+        if not chain.keyring.is_locked(grant):
+            chain.keyring.load(grant)
+        elif os.stat(path := chain.keyring.path_of(grant.name, grant.key)).st_mode & 0o077:
+            return f"other users have access to the key {path}. Run `chmod 600` on it."
+    except (LedgerError, OSError) as error:
+        return console.describe_failure(error)[1]
+    return None
+
+
+def _modes(folder: str) -> Iterator[Said]:
+    paths = [folder]
+    if os.access(folder, os.R_OK):
+        paths += [entry.path for entry in os.scandir(folder) if entry.name != wire.SOCKET_FILE]
+    open_to_all = [path for path in paths if _mode_of(path) & stat.S_IWOTH]
+    for path in open_to_all:
+        yield "fault", f"any user can change {path}. Run `chmod o-w {shlex.quote(path)}`."
+    if client.is_foreign(folder):
+        return
+    if not os.path.exists(ignore := os.path.join(folder, ".gitignore")):
+        yield "fault", f"git could commit the ledger. Run `echo '*' > {shlex.quote(ignore)}`."
+    with Chain(folder, wait=_WAIT) as chain:
+        keys = chain.keyring.folder
+    if _mode_of(keys) & 0o077:
+        yield "fault", f"others have access to {keys}. Run `chmod 700 {shlex.quote(keys)}`."
+    elif not open_to_all:
+        yield "ok", "strangers can neither change the ledger's files nor reach the keys."
+
+
+def _mode_of(path: str) -> int:
+    try:
+        return os.stat(path).st_mode
+    except FileNotFoundError:
+        return 0
+
+
+def _settings(folder: str) -> Iterator[Said]:
+    content = read_settings(folder).content
+    if content == "unmasked":
+        yield "note", "hooks record secrets too. Remove `content` from settings.toml to mask them."
+    else:
+        yield "ok", f"hooks record {'digests only' if content == 'digests' else 'masked content'}."
+
+
+def _hooks(_: str) -> Iterator[Said]:
+    root = installing.project_root()
+    said: list[Said] = [item for host in HOSTS for item in check_hooks(host, root)]
+    yield from said or [("note", "none is installed. `ledger hook install HOST` adds them.")]
+
+
+def _server(folder: str) -> Iterator[Said]:
+    reply = client.ask(folder, [b"status"], _WAIT)
+    if reply.exit_code == 0:
+        status = msgspec.json.decode(reply.output)
+        names = f" It signs for you as {', '.join(status['names'])}." if status["names"] else ""
+        yield "ok", f"it is running, as process {status['pid']}.{names}"
+    elif reply.code == "no-answer":
+        yield "fault", "it does not answer. End the `ledger serve` process, and start it again."
+    elif reply.code != "no-server" or client.is_foreign(folder):
+        raise reply.error()
+    elif client.has_socket(folder):
+        yield "note", "it was killed, so events are written directly. `ledger serve` restarts it."
+    else:
+        yield "ok", "none is running, so events are written directly. `ledger serve` is quicker."
+
+
+def _unrecorded(folder: str) -> Iterator[Said]:
+    waiting = len(unrecorded.waiting_for(folder)) if folder else 0
+    if waiting:
+        mend = "Mend any fault above, then run `ledger hook flush`."
+        yield "fault", f"{counted(waiting, 'hook event')} could not be recorded yet. {mend}"
+    elif folder:
+        yield "ok", "no hook event is waiting for this ledger."
+    for place, count in unrecorded.waiting_elsewhere(folder).items():
+        events = f"{counted(count, 'event')} from {place}"
+        mend = "Run `ledger init` and `ledger hook flush` there, or delete"
+        yield "note", f"{events} found no ledger. {mend} {places.in_home(place)}/*.json."

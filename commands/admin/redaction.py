@@ -1,0 +1,107 @@
+"""`ledger redact`: records a redaction, then erases what it names."""
+
+import glob
+import os
+
+import msgspec
+
+from ledger.chain import Chain
+from ledger.errors import InputError, RefusedError
+from ledger.format import jsondata
+from ledger.format.attachments import attachments_in
+from ledger.format.entry import Entry
+from ledger.format.trust import REDACTED, TRUST_STREAM, Trust
+from ledger.store import url_of
+from ledger.text import counted
+from ledger.verify.whole import verify_chain
+from ledger.vocabulary.base import Provenance
+from ledger.write.creation import trust_draft
+from ledger.write.erasure import BlobUses, leftovers
+from loop_ledger.commands.admin.relocation import MOVED_FILE
+from loop_ledger.commands.verification import verify_intact
+from loop_ledger.queries.sql.cache import discard
+
+
+def redact(chain: Chain, seq: int, *, reason: str, owner: str, shared_too: bool) -> list[str]:
+    """Safe to repeat: each call finishes whatever an earlier one left undone."""
+    chain.store.require_erasing()
+    uses, finder = BlobUses(), _Finder(seq)
+
+    def collect(entries: list[Entry]) -> None:
+        uses.take(entries)
+        finder.take(entries)
+
+    position = verify_intact(collect).require_intact()
+    if finder.entry is None:
+        raise InputError(f"there is no entry {seq}. Choose one from 1 to {position.size}.")
+    if finder.entry.header.stream == TRUST_STREAM:
+        raise RefusedError(f"entry {seq} is a trust entry, which verification needs. It must stay.")
+    if seq not in position.trust.redactions:
+        blobs = finder.blobs_holding(finder.entry)
+        if not shared_too:
+            _refuse_if_shared(seq, blobs, uses, position.trust)
+        data = {"seq": seq, "reason": reason} | ({"blobs": blobs} if blobs else {})
+        chain.append([trust_draft(REDACTED, owner, data)])
+    discard(chain.folder)  # Any cache that is built from here on leaves the data out.
+    with chain.store.writing():  # Under the lock, nobody can attach a blob as we delete it.
+        verified = verify_chain(chain.reader.stored, collect=uses.take, start=position)
+        trust = verified.require_intact().trust
+        chain.store.erase(leftovers(chain.store, trust, uses))
+    return _account(chain, seq, trust, uses)
+
+
+class _Finder:
+    """Picks one entry out of a verification, with the stored copies of imported files."""
+
+    def __init__(self, seq: int) -> None:
+        self._seq = seq
+        self.entry: Entry | None = None
+        self._copies: dict[tuple[str, str, str], list[str]] = {}
+
+    def take(self, entries: list[Entry]) -> None:
+        for entry in entries:
+            if entry.header.seq == self._seq:
+                self.entry = entry
+            if (attached := attachments_in(entry.data)) and (source := _source_of(entry)):
+                self._copies.setdefault(source, []).extend(item.sha256 for item in attached)
+
+    def blobs_holding(self, entry: Entry) -> list[str]:
+        """The entry's attachments and, if it was imported, each copy of its source file."""
+        copies = self._copies.get(source, []) if (source := _source_of(entry)) else []
+        return list(dict.fromkeys([item.sha256 for item in attachments_in(entry.data)] + copies))
+
+
+def _source_of(entry: Entry) -> tuple[str, str, str] | None:
+    try:
+        origin = msgspec.convert(jsondata.decode(entry.data or b"{}"), Provenance).imported_from
+    except msgspec.ValidationError:
+        return None
+    return (entry.header.stream, origin.format, origin.source) if origin and origin.source else None
+
+
+def _refuse_if_shared(seq: int, blobs: list[str], uses: BlobUses, trust: Trust) -> None:
+    others = {other for digest in blobs for other in uses.seqs[digest]} - {seq, *trust.redactions}
+    if others:
+        named = ", ".join(map(str, sorted(others)[:10])) + ", ..." * (len(others) > 10)
+        raise RefusedError(
+            f"a file with the content of entry {seq} is also attached to entry {named}, and would "
+            "be erased there too. Nothing was changed; pass --shared-too to go ahead.",
+            code="shared-attachment",
+        )
+
+
+def _account(chain: Chain, seq: int, trust: Trust, uses: BlobUses) -> list[str]:
+    redaction = trust.redactions[seq]
+    kept = {d: later for d in redaction.blobs if (later := uses.later_use(d, trust))}
+    erased = counted(len(redaction.blobs) - len(kept), "attachment")
+    lines = [f"Erased the data of entry {seq} and {erased}; entry {redaction.seq} records that."]
+    lines += [f"The attachment {d} stays: entry {s} attached it anew." for d, s in kept.items()]
+    lines.append("Exports, backups and imported source files are out of reach: see to those too.")
+    if url_of(chain.folder):
+        lines.append(
+            "So are PostgreSQL's write-ahead log and replicas, and other machines' query caches "
+            "until their next query."
+        )
+    if copies := glob.glob(os.path.join(glob.escape(chain.folder), MOVED_FILE + "*")):
+        lines.append(f"So is {copies[0]}, the copy from before the move. Delete it.")
+    return lines

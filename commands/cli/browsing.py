@@ -1,0 +1,145 @@
+"""Finds entries and shows them, for `ledger log` and `ledger show`."""
+
+from collections import deque
+from collections.abc import Generator, Iterator
+from fnmatch import fnmatchcase
+
+import msgspec
+
+from ledger.chain import Chain
+from ledger.errors import InputError
+from ledger.format.attachments import attachments_in
+from ledger.format.entry import Entry, Header
+from ledger.format.trust import Trust
+from ledger.text import shorten
+from ledger.verify.chain import Position
+from ledger.verify.whole import verify_chain
+from loop_ledger.commands.terminal import console
+from loop_ledger.commands.terminal.progress import progress
+
+_PAGE = 500
+
+
+class Filter(msgspec.Struct):
+    stream: str | None = None
+    type: str | None = None
+    actor: str | None = None
+    since: int | str | None = None  # A seq, or a time to compare with `occurred_at`.
+    until: int | str | None = None
+
+    def matches(self, header: Header) -> bool:
+        return (
+            self.stream in (None, header.stream)
+            and self.actor in (None, header.actor)
+            and (self.type is None or fnmatchcase(header.type, self.type))
+            and (self.since is None or _compare(header, self.since) >= 0)
+            and (self.until is None or _compare(header, self.until) <= 0)
+        )
+
+
+def read_log(
+    chain: Chain, wanted: Filter, *, last: int | None, follow: bool
+) -> Iterator[list[Entry]]:
+    """Yield matching entries, never before they are verified."""
+    if not follow and wanted.stream is not None:
+        entries = chain.reader.stream(wanted.stream)
+        yield list(deque((entry for entry in entries if wanted.matches(entry.header)), last))
+    elif not follow and last is not None and wanted == Filter():
+        size = chain.reader.stored.size()
+        yield chain.reader.entries(range(max(1, size - last + 1), size + 1))
+    elif not follow:
+        yield from _verify_onward(chain, wanted, Position(), last)
+    else:
+        position = Position()
+        for _ in chain.store.changes():
+            position = yield from _verify_onward(chain, wanted, position, last)
+            last = None
+
+
+def _verify_onward(
+    chain: Chain, wanted: Filter, start: Position, last: int | None
+) -> Generator[list[Entry], None, Position]:
+    found: deque[Entry] = deque(maxlen=last)
+
+    def collect(entries: list[Entry]) -> None:
+        for entry in entries:
+            if wanted.matches(entry.header):
+                entry.record = (b"", b"", b"")  # The whole log may be held here at once.
+                found.append(entry)
+
+    if start.size and start.size == chain.reader.stored.size():
+        return start
+    with progress("Verifying", chain.reader.stored.size()) as advance:
+        verified = verify_chain(chain.reader.stored, collect=collect, start=start, progress=advance)
+    intact = [entry for entry in found if entry.header.seq <= verified.size]
+    for entry in intact:
+        if entry.header.seq in verified.trust.redactions:
+            entry.data = None
+    for at in range(0, len(intact), _PAGE):
+        yield intact[at : at + _PAGE]
+    return verified.require_intact()
+
+
+def read_entry(chain: Chain, seq: int) -> Entry:
+    if not 1 <= seq <= (size := chain.reader.stored.size()):
+        raise InputError(f"there is no entry {seq}. Choose one from 1 to {size}; see `ledger log`.")
+    return chain.reader.entries([seq])[0]
+
+
+def read_attachment(chain: Chain, entry: Entry, which: str | None) -> bytes:
+    """The attachment with that name or hash. With no name, the only one."""
+    seq, listed = entry.header.seq, attachments_in(entry.data)
+    if not listed:
+        cause = "was redacted" if entry.data is None else "has no attachments"
+        raise InputError(f"entry {seq} {cause}. `ledger show {seq}` prints what it holds.")
+    chosen = {item.sha256 for item in listed if which in (None, item.name, item.sha256)}
+    if len(chosen) != 1:
+        names = ", ".join(f"{item.name} ({item.sha256})" for item in listed)
+        raise InputError(f"pass --attachment the name or hash of exactly one of these: {names}.")
+    if (content := chain.reader.attachment(entry, chosen.pop())) is None:
+        raise InputError("that attachment was erased. See `ledger log --type ledger.redacted`.")
+    return content
+
+
+def as_json(entry: Entry) -> bytes:
+    """The columns of the SQL table `events`, with the data as it is stored."""
+    header = entry.header
+    names = ("seq", "recorded_at", "occurred_at", "stream", "version", "type", "actor", "key", "id")
+    fields = {name: getattr(header, name) for name in names}
+    fields |= {"role": entry.role, "hash": entry.hash, "data": msgspec.Raw(entry.data or b"null")}
+    return console.safe_json(msgspec.json.encode(fields))
+
+
+def as_line(entry: Entry) -> str:
+    header = entry.header
+    data = "(redacted)" if entry.data is None else shorten(entry.data[:400].decode(errors="ignore"))
+    when = header.occurred_at[:19] + "Z"
+    return f"{header.seq:>5}  {when}  {header.stream}  {header.type}  {header.actor}  {data}"
+
+
+def as_page(entry: Entry, trust: Trust) -> list[str]:
+    header = entry.header
+    lines = [
+        f"Entry {header.seq}: {header.type} (signature checked)",
+        f"  stream    {header.stream}, version {header.version}",
+        f"  actor     {header.actor} ({entry.role}), key {header.key}",
+        f"  occurred  {header.occurred_at}",
+        f"  recorded  {header.recorded_at}",
+        f"  id        {header.id}",
+        f"  hash      {entry.hash}",
+    ]
+    if entry.data is None:
+        redaction = trust.redactions[header.seq]
+        return [*lines, f"Redacted by entry {redaction.seq}: {redaction.reason}"]
+    lines += msgspec.json.format(entry.data, indent=2).decode().split("\n")
+    if attachments_in(entry.data):
+        lines.append(
+            f"Get an attachment with `ledger show {header.seq} --attachment NAME -o FILE`."
+        )
+    return lines
+
+
+def _compare(header: Header, bound: int | str) -> int:
+    if isinstance(bound, int):
+        return header.seq - bound
+    return (header.occurred_at > bound) - (header.occurred_at < bound)

@@ -1,0 +1,70 @@
+"""What `replay` tells a person."""
+
+from ledger.text import counted, shorten
+from loop_ledger.commands.cli.views.integrity import integrity_lines, not_checked_lines
+from loop_ledger.commands.verification import Integrity
+from loop_ledger.projections.audit.replay import Replay
+from loop_ledger.projections.audit.rulebook import WORKFLOWS
+from loop_ledger.projections.model.problems import VIOLATION, WARNING, Problem
+
+_MOST_STREAMS = 20
+_MOST_PROBLEMS = 50
+
+
+def replay_lines(integrity: Integrity, result: Replay, *, strict: bool, scope: str) -> list[str]:
+    lines = integrity_lines(integrity)
+    if result.verified.error is not None:
+        size = result.verified.size
+        if size and result.verified.error.seq == size + 1:
+            lines.append(f"  What follows covers only the intact part: entries 1 to {size:,}.")
+        elif size:
+            lines.append("  What follows is this copy's account, and cannot be relied on.")
+    if scope:
+        lines.append(f"  replayed  {scope}")
+    lines += _workflow_lines(result) + _problem_lines(result.problems)
+    return [*lines, *not_checked_lines(integrity), "", _verdict(result, strict=strict)]
+
+
+def _workflow_lines(result: Replay) -> list[str]:
+    lines = []
+    troubled = {problem.stream for problem in result.problems if problem.waived_by is None}
+    for workflow in WORKFLOWS:
+        if not (audits := [audit for audit in result.audits if workflow.name in audit.states]):
+            continue
+        lines += ["", f"{workflow.title} ({len(audits):,})"]
+        shown = audits
+        if len(audits) > _MOST_STREAMS:
+            shown = sorted(audits, key=lambda audit: audit.stream in troubled)[-_MOST_STREAMS:]
+        for audit in shown:
+            lines += ["  " + line for line in workflow.describe(audit.states[workflow.name])]
+        if shown is not audits:
+            lines.append(f"  ... and {len(audits) - len(shown):,} more: use --stream or --json")
+    return lines or ["", "No workflow events, so only the trust rules apply."]
+
+
+def _problem_lines(problems: list[Problem]) -> list[str]:
+    if not problems:
+        return []
+    ranked = sorted(
+        problems, key=lambda problem: (problem.waived_by is not None, not problem.fails)
+    )
+    lines = ["", f"Problems ({len(problems):,})"]
+    for problem in ranked[:_MOST_PROBLEMS]:
+        where = f"entry {problem.seq} of {problem.stream}" if problem.seq else problem.stream
+        waived = f" (waived by entry {problem.waived_by})" if problem.waived_by else ""
+        lines.append(f"  {problem.severity} {problem.rule}, {where}{waived}")
+        lines.append(f"    {shorten(problem.message, 400)}")
+    if len(problems) > _MOST_PROBLEMS:
+        lines.append(f"  ... and {len(problems) - _MOST_PROBLEMS:,} more: use --stream or --json")
+    return lines
+
+
+def _verdict(result: Replay, *, strict: bool) -> str:
+    standing = [problem.severity for problem in result.problems if problem.waived_by is None]
+    parts = [counted(standing.count(severity), severity) for severity in (VIOLATION, WARNING)]
+    if waived := len(result.problems) - len(standing):
+        parts.append(f"{waived:,} waived")
+    if result.verified.error is not None:
+        parts.insert(0, "the chain does not verify")
+    hint = " `ledger show SEQ` prints an entry." if standing else ""
+    return f"{'PASS' if result.passes(strict=strict) else 'FAIL'}: {', '.join(parts)}.{hint}"

@@ -1,1 +1,0 @@
-"""`ledger import`, and what its importers share. Each importer lives with its workflow."""

@@ -1,0 +1,1 @@
+"""What agents call all day: `emit`, `hook` and `run`, and the server behind them."""

@@ -1,0 +1,144 @@
+"""Makes what a hook saw fit to keep: secrets masked, large values cut, everything storable."""
+
+import json
+import math
+from collections.abc import Mapping
+from hashlib import sha256
+from typing import Any
+
+import msgspec
+
+from ledger.format.entry import MAX_DATA_SIZE
+from ledger.text import shorten, storable
+from loop_ledger.commands.record.hooks.masking import MASK, is_in_key_after, mask, names_a_secret
+from loop_ledger.commands.record.hooks.settings import Settings
+
+# The fields that hold what people and tools wrote. The others only name things.
+CONTENT = ("text", "input", "output", "reason", "command", "details")
+_MAX_LABEL = 500
+_MAX_DEPTH = 32
+_TEXTS_PER_FIELD = 4
+_MARGIN = 4096  # Masking looks this far past a cut, so that it sees a secret that the cut splits.
+
+
+def clean(data: Mapping[str, Any], settings: Settings) -> dict[str, Any]:
+    cleaned: dict[str, Any] = {}
+    cuts: list[dict[str, object]] = []
+    for name, value in data.items():
+        if value is None or value == {}:
+            continue
+        if name not in CONTENT:
+            cleaned[name] = label(value, settings) if isinstance(value, str) else value
+        elif settings.content == "digests":
+            cuts.append(_describe(name, value))
+        else:
+            cleaner = _Cleaner(settings)
+            cleaned[name] = cleaner.clean(value, name, 0)
+            cuts += [_describe(name, value)] if cleaner.dropped_some else cleaner.cuts
+    cleaned |= {"cut": cuts} if cuts else {}
+    if len(msgspec.json.encode(cleaned)) > MAX_DATA_SIZE:
+        return clean(data, msgspec.structs.replace(settings, content="digests"))
+    return cleaned
+
+
+def without_content(data: Mapping[str, Any]) -> dict[str, Any]:
+    """Reduce an event that was cleaned under other settings to digests."""
+    cuts = list(data["cut"]) if isinstance(data.get("cut"), list) else []
+    described = [cut.get("field") for cut in cuts if isinstance(cut, dict)]
+    cuts += [_describe(n, data[n]) for n in CONTENT if n in data and n not in described]
+    return {n: v for n, v in data.items() if n not in CONTENT} | ({"cut": cuts} if cuts else {})
+
+
+def label(text: str, settings: Settings) -> str:
+    return _masked_start(text, _MAX_LABEL, settings)
+
+
+def _masked_start(text: str, limit: int, settings: Settings) -> str:
+    start = text[: limit + _MARGIN]
+    if settings.content != "unmasked":
+        start = mask(start, settings.secrets)
+    if len(text) > limit + _MARGIN and len(start) < limit + _MARGIN // 2:
+        start = start[: -_MARGIN // 2]  # Masking shortened it, and brought the far end into view.
+    return start[:limit] if start.isascii() else storable(start[:limit])
+
+
+def _describe(field: str, value: object) -> dict[str, object]:
+    """The size and digest of a text in UTF-8, or of anything else as compact JSON."""
+    if not isinstance(value, str):
+        value = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+    content = value.encode(errors="surrogatepass")
+    return {"field": field, "size": len(content), "sha256": sha256(content).hexdigest()}
+
+
+class _Cleaner:
+    """Cleans one field, within a budget of characters."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.cuts: list[dict[str, object]] = []
+        self.dropped_some = False
+        self._settings = settings
+        self._masks = settings.content != "unmasked"
+        self._room = _TEXTS_PER_FIELD * settings.max_text
+
+    def clean(self, value: object, path: str, depth: int) -> object:
+        self._room -= 8
+        if isinstance(value, str):
+            return self._text(value, path)
+        if isinstance(value, dict | list) and depth >= _MAX_DEPTH:
+            self.dropped_some = True
+            return None
+        if isinstance(value, dict):
+            return self._object(value, path, depth + 1)
+        if isinstance(value, list):
+            return self._array(value, path, depth + 1)
+        return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+    def _text(self, text: str, path: str) -> str:
+        limit = self._settings.max_text
+        self._room -= min(len(text), limit)
+        if len(text) > limit:
+            self.cuts.append(_describe(shorten(path, _MAX_LABEL), text))
+        # A short text is kept whole, even where a mask is longer than what it hides.
+        return _masked_start(text, limit if len(text) > limit else 16 * limit, self._settings)
+
+    def _object(self, fields: dict[str, object], path: str, depth: int) -> dict[str, object]:
+        # As in {"name": "API_KEY", "value": ...}.
+        named = next((fields[key] for key in ("name", "key", "Name", "Key") if key in fields), None)
+        cleaned: dict[str, object] = {}
+        for key, value in fields.items():
+            if self._is_full():
+                break
+            name = label(key, self._settings)
+            while name in cleaned:  # Two keys that were masked alike.
+                name += "'"
+            self._room -= len(name)
+            is_secret = self._hides(named if key in ("value", "Value") else key, value)
+            cleaned[name] = MASK if is_secret else self.clean(value, f"{path}.{name}", depth)
+        return cleaned
+
+    def _array(self, items: list[object], path: str, depth: int) -> list[object]:
+        cleaned: list[object] = []
+        before: object = None
+        is_in_key = False
+        for number, item in enumerate(items):
+            if self._is_full():
+                break
+            # As in ["--token", ...], or the pair ["Authorization", ...].
+            is_named = len(items) == 2 or (isinstance(before, str) and before.startswith("-"))
+            is_login = before in ("-u", "--user") and isinstance(item, str) and ":" in item
+            is_secret = (is_named and self._hides(before, item)) or (is_login and self._masks)
+            if isinstance(item, str) and self._masks:
+                is_secret, is_in_key = is_secret or is_in_key, is_in_key_after(item, is_in_key)
+            self._room -= 8 * is_secret
+            cleaned.append(MASK if is_secret else self.clean(item, f"{path}.{number}", depth))
+            before = item
+        return cleaned
+
+    def _hides(self, name: object, value: object) -> bool:
+        if not self._masks or value in (None, "") or isinstance(value, bool):
+            return False
+        return isinstance(name, str) and names_a_secret(name)
+
+    def _is_full(self) -> bool:
+        self.dropped_some |= self._room <= 0
+        return self._room <= 0

@@ -1,0 +1,147 @@
+"""Gets observations into the chain: through the server, else directly, else later."""
+
+import os
+import sys
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+
+import msgspec
+
+from ledger.chain import Chain
+from ledger.errors import InputError, LedgerError
+from ledger.files.location import find_folder, keys_folder
+from loop_ledger.commands.record.client import client
+from loop_ledger.commands.record.emit.committing import open_unattended
+from loop_ledger.commands.record.hooks import observations, unrecorded
+from loop_ledger.commands.record.hooks.entry import PATIENCE
+from loop_ledger.commands.record.hooks.observations import Observation
+from loop_ledger.commands.record.hooks.payloads import Source, observe
+from loop_ledger.commands.record.hooks.settings import Settings, settings_or_safest
+from loop_ledger.commands.terminal import console
+
+_CATCH_UP_SECONDS = 0.5
+_PAGE = 100
+_SERVER_IDLE_SECONDS = 1800
+
+
+def record_payload(
+    payload: bytes,
+    source: Source,
+    folder: str | None,
+    tried: client.Reply | None,
+    *,
+    start_server: bool,
+) -> None:
+    """`tried` is the server's reply, if it was asked already."""
+    seen = observe(payload, source, settings_or_safest(folder))
+    if folder is None and (folder := _ledger_at(seen.data.get("cwd"))):
+        seen = observe(payload, source, settings_or_safest(folder))
+    if trouble := record_or_keep(seen, folder, tried):
+        if source.host != "gemini":  # It would show the line in the conversation.
+            console.warn(trouble)
+    elif start_server and folder and client.ask(folder, [b"status"], 0.1).code == "no-server":
+        _start_server(folder)
+
+
+def record_or_keep(
+    seen: Observation, folder: str | None, tried: client.Reply | None = None
+) -> str | None:
+    """Record `seen` after the events that wait. If it has to wait too, say why."""
+    try:
+        if folder is None:
+            raise InputError("there is no ledger. Run `ledger init`.")
+        with Recorder(folder, PATIENCE, tried) as recorder:
+            recorder.catch_up(time.monotonic() + _CATCH_UP_SECONDS)
+            recorder.record([seen])
+    except Exception as error:
+        cause = console.describe_failure(error)[1]
+        return f"this event waits in {unrecorded.keep(seen, folder)}, because {cause}"
+    return None
+
+
+class Recorder(ExitStack):
+    def __init__(self, folder: str, wait: float, tried: client.Reply | None = None) -> None:
+        super().__init__()
+        self._folder, self._wait, self._failed = folder, wait, tried
+        self._settings = settings_or_safest(folder)
+        self._chain: Chain | None = None
+
+    def catch_up(self, deadline: float = float("inf")) -> int:
+        """Record the events that wait, and return how many."""
+        paths, done = unrecorded.waiting_for(self._folder), 0
+        while done < len(paths) and time.monotonic() < deadline:
+            page = paths[done : done + _PAGE]
+            self.record([seen for path in page if (seen := _read_kept(path, self._settings))])
+            unrecorded.discard(page)
+            done += len(page)
+        unrecorded.tidy(self._folder)
+        return done
+
+    def record(self, events: Sequence[Observation]) -> None:
+        """Recording an event again changes nothing, so each way may follow one that failed."""
+        if self._failed is None and self._served(events):
+            return
+        try:
+            self._write(events)
+        except LedgerError:
+            if self._failed and client.is_foreign(self._folder):
+                raise self._failed.error() from None
+            raise
+
+    def _served(self, events: Sequence[Observation]) -> bool:
+        for seen in events:
+            reply = client.ask(self._folder, [b"observed", msgspec.json.encode(seen)], self._wait)
+            if reply.exit_code:
+                self._failed = reply
+                return False
+        return True
+
+    def _write(self, events: Sequence[Observation]) -> None:
+        if self._chain is None:
+            self._chain = self.enter_context(open_unattended(self._folder, self._wait))
+        runtime = self._chain.name_with_role("runtime")
+        try:
+            self._chain.append([observations.draft_of(e, runtime, self._settings) for e in events])
+        except LedgerError as error:
+            if not observations.is_repeat(error):
+                raise
+            for seen in events if len(events) > 1 else ():
+                self._write([seen])
+
+
+def _read_kept(path: str, settings: Settings) -> Observation | None:
+    """A damaged file is recorded as unreadable, so that it neither blocks the rest nor vanishes."""
+    try:
+        with open(path, "rb") as file:
+            text = file.read()
+    except FileNotFoundError:
+        return None
+    with suppress(ValueError, RecursionError, LedgerError):
+        observations.draft_of(seen := observations.decode(text), "runtime", settings)
+        return seen
+    # The prefix keeps text that happens to be a JSON object from being read as a payload.
+    return observe(b"damaged: " + text, Source("unknown", None, client.new_token()), settings)
+
+
+def _ledger_at(cwd: object) -> str | None:
+    with suppress(OSError, ValueError):
+        return find_folder(cwd) if isinstance(cwd, str) and os.path.isabs(cwd) else None
+    return None
+
+
+def _start_server(folder: str) -> None:
+    """Start it apart from the agent: a host waits for whatever holds a hook's output open."""
+    import subprocess
+
+    program = [sys.executable, "-P", "-m", "loop_ledger.commands.main"]
+    with suppress(OSError):
+        subprocess.Popen(
+            [*program, "serve", "--idle", str(_SERVER_IDLE_SECONDS)],
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            cwd="/",
+            env=os.environ | {"LEDGER_DIR": folder, "LEDGER_KEYS": keys_folder()},
+            start_new_session=True,
+        )

@@ -1,0 +1,99 @@
+"""Events that could not be recorded yet: one private file each, removed once it is in the chain."""
+
+import os
+import time
+from contextlib import suppress
+
+import msgspec
+
+from ledger.files.atomic import write_whole
+from ledger.files.location import FOLDER_NAME, in_main_checkout
+from ledger.store import DATABASE_FILE, URL_FILE
+from loop_ledger.commands.record.client.client import new_token
+from loop_ledger.commands.record.hooks import places
+from loop_ledger.commands.record.hooks.observations import Observation
+
+_SUFFIX = ".json"
+_ABANDONED_SECONDS = 3600  # A half-written file this old is from a hook that was killed.
+
+
+def keep(seen: Observation, folder: str | None) -> str:
+    """Put an event aside for `folder`, or for the ledger that may yet be made here. Says where."""
+    if folder and _is_own_ledger(folder):
+        with suppress(OSError):
+            return _write(places.in_ledger(folder), seen)
+    os.makedirs(places.in_home(), mode=0o700, exist_ok=True)
+    return _write(places.in_home(folder or _place_of(seen)), seen)
+
+
+def waiting_for(folder: str) -> list[str]:
+    """The files that hold this ledger's unrecorded events, oldest first."""
+    paths = _files_in(places.in_ledger(folder))
+    top = places.in_home()
+    for here, inner, _ in os.walk(places.in_home(places.reach_of(folder))):
+        paths += _files_in(here)
+        place = here.removeprefix(top)
+        inner[:] = [n for n in inner if not os.path.isdir(os.path.join(place, n, FOLDER_NAME))]
+    return sorted(paths, key=os.path.basename)
+
+
+def waiting_elsewhere(folder: str) -> dict[str, int]:
+    """How many events wait in the user's own folder and are not this ledger's, by their place."""
+    top, ours = places.in_home(), set(waiting_for(folder) if folder else ())
+    others = {here: set(_files_in(here)) - ours for here, _, _ in os.walk(top)}
+    return {here.removeprefix(top) or "/": len(others[here]) for here in others if others[here]}
+
+
+def discard(paths: list[str]) -> None:
+    """Remove recorded events, which `ledger redact` could not reach here."""
+    for path in paths:
+        with suppress(FileNotFoundError):  # Another hook recorded it too.
+            os.unlink(path)
+
+
+def tidy(folder: str) -> None:
+    """Remove emptied folders, which would keep every hook off its quick path."""
+    in_home = places.in_home(places.reach_of(folder))
+    for top in (places.in_ledger(folder), in_home):
+        for here, _, names in os.walk(top, topdown=False):
+            with suppress(OSError):  # It is not empty.
+                for path in (os.path.join(here, name) for name in names if name.endswith(".tmp")):
+                    if time.time() - os.stat(path).st_mtime > _ABANDONED_SECONDS:
+                        os.unlink(path)
+                os.rmdir(here)
+    with suppress(OSError):
+        while (in_home := os.path.dirname(in_home)).startswith(places.in_home() + os.sep):
+            os.rmdir(in_home)
+
+
+def _is_own_ledger(folder: str) -> bool:
+    """An empty `.ledger` does not count: `ledger init` would refuse it with our files in it."""
+    has_store = any(os.path.exists(os.path.join(folder, n)) for n in (DATABASE_FILE, URL_FILE))
+    return has_store and os.stat(folder).st_uid == os.geteuid()
+
+
+def _place_of(seen: Observation) -> str:
+    try:
+        named = os.environ.get("LEDGER_DIR")
+        return os.path.abspath(named) if named else in_main_checkout(os.getcwd())
+    except OSError:  # The working directory is gone.
+        return os.path.normpath("/" + str(seen.data.get("cwd", "")).replace("\0", "").lstrip("/"))
+
+
+def _write(into: str, seen: Observation, attempts: int = 3) -> str:
+    try:
+        os.makedirs(into, mode=0o700, exist_ok=True)
+        write_whole(os.path.join(into, new_token() + _SUFFIX), msgspec.json.encode(seen), 0o600)
+    except FileNotFoundError:  # Another hook emptied the folder and removed it.
+        if attempts == 1:
+            raise
+        return _write(into, seen, attempts - 1)
+    return into
+
+
+def _files_in(here: str) -> list[str]:
+    try:
+        with os.scandir(here) as found:
+            return [f.path for f in found if f.name.endswith(_SUFFIX) and f.is_file()]
+    except OSError:
+        return []

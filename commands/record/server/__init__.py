@@ -1,0 +1,1 @@
+"""The resident writer, `ledger serve`."""

@@ -1,0 +1,1 @@
+"""`ledger import`: one job, and a package for each format, which yields its events."""

@@ -1,0 +1,147 @@
+"""The lines that `ledger act` adds to a run's log, and how an import knows them again."""
+
+import os
+import shutil
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import msgspec
+
+from ledger.errors import StoreUnavailableError
+from ledger.files.atomic import sync_folder
+from ledger.format import jsondata
+from ledger.format.entry import Entry
+from ledger.store.lock import FileLock
+from loop_ledger.commands.sources.archeflow.folder import BadFileError, RunFolder, as_utf8
+from loop_ledger.commands.sources.archeflow.log import Line, Log
+from loop_ledger.commands.sources.archeflow.spellings import SHAPE_OF_KIND, Fields
+from loop_ledger.commands.workflows.steps import Loaded
+from loop_ledger.projections.cycle.rules import ROLE_NOT_HELD
+from loop_ledger.projections.model.workflow import NOT_A_PARTICIPANT
+
+# The id of an event that `ledger act` copies to the log begins like this.
+LOGGED_ID = "act-"
+
+_KIND_OF_TYPE = {shape.TYPE: kind for kind, shape in SHAPE_OF_KIND.items()}
+_CHECK_KINDS = ("review.verdict", "evidence.downgrade")
+_ANCHORS = ("run.start", "phase.transition", "cycle.boundary")
+_LOCK_WAIT = 10
+_STALE_LOCK = 60
+
+
+class OwnLines:
+    """The events of `ledger act` that no line of the log has been matched with yet."""
+
+    def __init__(self, loaded: Loaded) -> None:
+        ignoring = (NOT_A_PARTICIPANT.id, ROLE_NOT_HELD.id)
+        ignored = {problem.seq for problem in loaded.audit.problems if problem.rule in ignoring}
+        self._waiting: dict[tuple[str, str], list[Entry]] = {}
+        for entry in loaded.entries:
+            header = entry.header
+            is_logged = header.id.startswith(LOGGED_ID) and header.type in _KIND_OF_TYPE
+            if is_logged and header.seq not in ignored:
+                self._waiting.setdefault((_ts(entry), _KIND_OF_TYPE[header.type]), []).append(entry)
+
+    def claim(self, line: Line) -> bool:
+        waiting = self._waiting.get((str(line.fields.get("ts")), line.fields["type"]), [])
+        for place, entry in enumerate(waiting):
+            # A redacted event has only its time and type left, and must not come back.
+            if entry.data is None or _data(entry) == line.fields.get("data"):
+                del waiting[place]
+                return True
+        return False
+
+    def unwritten(self) -> list[Entry]:
+        entries = (e for waiting in self._waiting.values() for e in waiting if e.data is not None)
+        return sorted(entries, key=lambda entry: entry.header.seq)
+
+
+def check_appendable(folder: RunFolder, content: bytes) -> None:
+    folder.refuse_links(_lock_path(folder))
+    if not content.endswith(as_utf8(folder.log, content)):
+        raise BadFileError(folder.log, "is not in UTF-8, so lines cannot be added to it")
+
+
+def append_lines(folder: RunFolder, entries: Sequence[Entry]) -> None:
+    """Add the lines in one write, under the lock that ArcheFlow's own writers take."""
+    folder.refuse_links(folder.log)
+    folder.log.parent.mkdir(exist_ok=True)
+    with _locked(_lock_path(folder)):
+        content = folder.read(folder.log) or b""
+        opening = b"\n" if content and not content.endswith(b"\n") else b""
+        log, seq = Log(folder.log, content), (content + opening).count(b"\n")
+        anchors = (line.number for line in reversed(log.lines) if line.fields["type"] in _ANCHORS)
+        anchor = next(anchors, None)
+        starts = {
+            str(line.fields.get("agent")): line.number
+            for line in log.lines
+            if line.fields["type"] == "agent.start"
+        }
+        lines = []
+        for entry in entries:
+            seq += 1
+            kind, data = _KIND_OF_TYPE[entry.header.type], _data(entry)
+            agent = data.get("archetype")
+            parent = (kind == "review.verdict" and starts.get(str(agent))) or anchor or seq - 1
+            lines.append(
+                {
+                    "ts": _ts(entry),
+                    "run_id": folder.run_id,
+                    "seq": seq,
+                    "parent": [parent] if parent else [],
+                    "type": kind,
+                    "phase": "check" if kind in _CHECK_KINDS else "act",
+                    "agent": agent,
+                    "data": data,
+                }
+            )
+            anchor = seq if kind in _ANCHORS else anchor
+        with folder.log.open("ab") as file:
+            file.write(opening + msgspec.json.Encoder().encode_lines(lines))
+            file.flush()
+            os.fsync(file.fileno())
+    sync_folder(folder.log.parent)
+
+
+def _ts(entry: Entry) -> str:
+    return entry.header.occurred_at[:19] + "Z"
+
+
+def _data(entry: Entry) -> Fields:
+    fields = jsondata.decode(entry.data or b"{}")
+    kept = (name for name in fields if name not in ("imported_from", "_attachments"))
+    return {"archetype" if name == "role" else name: fields[name] for name in kept}
+
+
+def _lock_path(folder: RunFolder) -> Path:
+    return folder.log.with_name(folder.log.name + ".lock")
+
+
+@contextmanager
+def _locked(path: Path) -> Iterator[None]:
+    """ArcheFlow locks with the `flock` program, and with a folder on systems that lack it."""
+    if shutil.which("flock"):
+        with FileLock(path, _LOCK_WAIT):
+            yield
+        return
+    marker, deadline = path.with_name(path.name + ".d"), time.monotonic() + _LOCK_WAIT
+    while not _made(marker):
+        if time.monotonic() > deadline:
+            raise StoreUnavailableError(f"{marker} is held. Retry in a minute.", code="locked")
+        time.sleep(0.05)
+    try:
+        yield
+    finally:
+        marker.rmdir()
+
+
+def _made(marker: Path) -> bool:
+    with suppress(FileNotFoundError):
+        if time.time() - marker.lstat().st_mtime > _STALE_LOCK:
+            marker.rmdir()
+    with suppress(FileExistsError):
+        marker.mkdir()
+        return True
+    return False

@@ -1,0 +1,84 @@
+"""What every importer is given, and what it reports."""
+
+from collections.abc import Callable, Sequence
+from hashlib import sha256
+from pathlib import Path
+
+import msgspec
+
+from ledger.chain import Chain
+from ledger.format.entry import Entry
+from ledger.text import counted
+from ledger.write.drafts import Draft
+from loop_ledger.commands.terminal.progress import progress
+
+_FLUSH_EVENTS = 2000
+_FLUSH_BYTES = 32 << 20
+
+
+class Importer(msgspec.Struct, frozen=True):
+    format: str  # The value of `imported_from.format`.
+    description: str  # What to point `ledger import` at.
+    unit: str  # What one place is, such as "self-review chain".
+    find: Callable[[Path], list[Path]]  # The places at or below a path that hold this format.
+    run: Callable[["ImportJob", Path], None]  # Imports one place.
+
+
+class ImportReport(msgspec.Struct):
+    places: dict[str, int] = {}  # By unit.
+    added: int = 0
+    notices: list[tuple[str, str]] = []  # A source's name, and what is wrong with it.
+
+    def summary(self) -> dict[str, object]:
+        notices = [{"source": source, "message": message} for source, message in self.notices]
+        return {"added": self.added, "notices": notices}
+
+    def lines(self) -> list[str]:
+        read = " and ".join(counted(count, unit) for unit, count in self.places.items())
+        added = f"added {counted(self.added, 'event')}" if self.added else "nothing is new"
+        return [f"Read {read}: {added}. Run `ledger replay` to audit them."]
+
+
+class ImportJob:
+    def __init__(self, chain: Chain, *, trust_unsigned: bool = False) -> None:
+        self.chain = chain
+        self.trust_unsigned = trust_unsigned
+        self.actor = chain.name_with_role("importer")
+        self.report = ImportReport()
+        self._pending: list[Draft] = []
+        self._pending_bytes = 0
+
+    def run(self, importer: Importer, places: list[Path]) -> None:
+        with progress("Importing", len(places)) as advance:
+            for done, place in enumerate(places, 1):
+                importer.run(self, place)
+                advance(done)
+        self.flush()
+        self.report.places[importer.unit] = len(places)
+
+    def recorded(self, stream: str) -> list[Entry]:
+        """What `stream` holds already. Redacted entries are there, with their ids and no data."""
+        if any(draft.stream == stream for draft in self._pending):
+            self.flush()
+        return self.chain.reader.stream(stream)
+
+    def add(self, drafts: Sequence[Draft]) -> None:
+        """Queue drafts, signed as `self.actor`, that `recorded` showed to be new."""
+        self._pending += drafts
+        self._pending_bytes += sum(len(blob) for draft in drafts for _, blob in draft.blobs)
+        if len(self._pending) >= _FLUSH_EVENTS or self._pending_bytes > _FLUSH_BYTES:
+            self.flush()
+
+    def flush(self) -> None:
+        for receipts in self.chain.writer.append_batch(self._pending):
+            self.report.added += sum(not receipt.duplicate for receipt in receipts)
+        self._pending, self._pending_bytes = [], 0
+
+    def notice(self, source: str, message: str) -> None:
+        self.report.notices.append((source, message))
+
+
+def position_id(*position: object) -> str:
+    """An event id from a place in the source. Never from content: see docs/imports.md."""
+    text = "\0".join(map(str, position)).encode(errors="surrogatepass")
+    return "import-" + sha256(text).hexdigest()[:32]

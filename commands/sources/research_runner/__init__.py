@@ -1,0 +1,1 @@
+"""research-runner's audit chains."""

@@ -1,0 +1,1 @@
+"""The console, progress bars and output files."""

@@ -1,0 +1,1 @@
+"""Steps: each gathers its inputs, decides, appends, and then acts on the world."""

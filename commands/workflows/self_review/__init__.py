@@ -1,0 +1,1 @@
+"""`ledger skill`: the self-review gate."""

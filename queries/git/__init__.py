@@ -1,0 +1,1 @@
+"""What git says of a repository. Nothing here changes one."""

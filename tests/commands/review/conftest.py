@@ -1,8 +1,0 @@
-import pytest
-
-from tests.commands.review.team import Team
-
-
-@pytest.fixture
-def team(project):
-    return Team(project)

@@ -1,0 +1,119 @@
+"""A checkout with a remote, and the review steps called in this process."""
+
+import subprocess
+from pathlib import Path
+
+import msgspec
+import pytest
+
+from ledger.chain import Chain
+from ledger.errors import LedgerError
+from loop_ledger.commands.replaying import verify_and_replay
+from loop_ledger.commands.verification import Checks
+from loop_ledger.commands.workflows.review import arguments, gate
+from loop_ledger.commands.workflows.review.catalog import STEPS, function_of
+from loop_ledger.commands.workflows.review.status import status
+from loop_ledger.projections.audit.replay import summarize
+
+STREAM = "loop/default/acme/shop/7"
+# Who takes each step unless a test says otherwise, and what the step cannot do without.
+USUAL = {
+    "request": ("alice", {"to": "bob", "repo": "acme/shop"}),
+    "supersede": ("alice", {"reason": "A new head"}),
+    "addressed": ("alice", {"summary": "Fixed"}),
+    "question": ("alice", {"finding": "F-001", "text": "Why?"}),
+    "pause": ("alice", {"reason": "Hana asked for a change"}),
+    "escalate": ("alice", {"reason": "We disagree"}),
+    "nit": ("alice", {"status": "adopted"}),
+    "start": ("bob", {}),
+    "feedback": ("bob", {"finding": ["P1: Check the input"], "ran": ["make"]}),
+    "lgtm": ("bob", {"ran": ["make"]}),
+    "sanction": ("hana", {"scope": "One more round"}),
+    "authorize": ("hana", {"merge": True}),
+    "merge": ("hana", {}),
+    "close": ("alice", {"reason": "Not needed"}),
+}
+
+
+def git(*words):
+    identity = ("-c", "user.name=Test", "-c", "user.email=test@example.com")
+    done = subprocess.run(["git", *identity, *words], capture_output=True, text=True, check=True)
+    return done.stdout.strip()
+
+
+def replayed():
+    return summarize(verify_and_replay(Checks())[1])
+
+
+def rules():
+    return [problem["rule"] for problem in replayed()["problems"]]
+
+
+def size():
+    with Chain() as chain:
+        return chain.reader.stored.size()
+
+
+class Team:
+    """Alice has pushed the branch `work`, which adds 100 lines to `main`."""
+
+    def __init__(self, project):
+        self.project, self.always, self.commits = project, {}, 0
+        self.remote = project.path.parent / "shop.git"
+        git("init", "--bare", str(self.remote))
+        git("init", "--initial-branch", "main")
+        git("remote", "add", "origin", str(self.remote))
+        self.push("README")
+        git("switch", "--create", "work")
+        self.push(lines=100)
+
+    def commit(self, name="cart.py", lines=1):
+        self.commits += 1
+        with Path(name).open("a") as file:
+            file.write(f"change {self.commits}\n" * lines)
+        git("add", name)
+        git("commit", "--message", f"Change {self.commits}")
+        self.head = git("rev-parse", "HEAD")
+        return self.head
+
+    def push(self, name="cart.py", lines=1):
+        self.commit(name, lines)
+        git("push", "origin", "HEAD")
+        return self.head
+
+    def do(self, name, actor=None, **given):
+        usual_actor, usual = USUAL.get(name, ("alice", {}))
+        shape = STEPS[name].arguments
+        pr = {"pr": 7} if "pr" in shape.__struct_fields__ else {}
+        fields = msgspec.convert(pr | usual | self.always | given, shape)
+        return function_of(name)(fields, actor or usual_actor)
+
+    def play(self, *names):
+        for name in names:
+            result = self.push() if name == "push" else self.do(name)
+        return result
+
+    def refusal(self, name, actor=None, **given):
+        """The error of a step that must fail, and write nothing."""
+        before = size()
+        with pytest.raises(LedgerError) as caught:
+            self.do(name, actor, **given)
+        assert size() == before
+        return caught.value
+
+    def check(self, head=None, **given):
+        return gate.check(arguments.Check(**{"pr": 7, "head": head or self.head} | given))
+
+    @property
+    def loop(self):
+        [loop] = status(arguments.Status(pr=7))["loops"]
+        return loop
+
+    def data(self, result):
+        with Chain() as chain:
+            return msgspec.json.decode(chain.reader.entries([result["seq"]])[0].data)
+
+    def reach_the_cap(self):
+        self.do("request")
+        self.do("feedback", finding=["P1: One", "P0: Two"])
+        return self.play("push", "addressed", "request", "feedback")
