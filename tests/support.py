@@ -20,6 +20,7 @@ from loop_ledger.commands.admin.key_management import add_key
 from loop_ledger.projections.audit.admission import TrustFacts
 from loop_ledger.projections.audit.streams import audit_stream, problems_as_of
 from loop_ledger.projections.model.event import Event
+from tests.processes import PIPE_CAPACITY, run_forked
 
 ROOT = Path(__file__).parent.parent
 LEDGER = str(Path(sys.executable).parent / "ledger")
@@ -74,18 +75,22 @@ class Project:
 
     def run(self, *words, stdin=b"", code=0, env=None, cwd=None, unprivileged=False, **options):
         """Run `ledger`, and check its exit code unless `code` is None."""
-        # Root ignores file modes until it gives up its capabilities.
-        drop = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"]
-        done = subprocess.run(
-            [*(drop if unprivileged and os.geteuid() == 0 else []), LEDGER, *map(str, words)],
-            input=stdin.encode() if isinstance(stdin, str) else stdin,
-            capture_output=True,
-            cwd=cwd or self.path,
-            env=os.environ | {name: str(value) for name, value in (env or {}).items()},
-            timeout=120,
-            **options,
-        )
-        result = Result(done.returncode, done.stdout, done.stderr.decode())
+        words, cwd = [str(word) for word in words], cwd or self.path
+        stdin = stdin.encode() if isinstance(stdin, str) else stdin
+        env = {name: str(value) for name, value in (env or {}).items()}
+        sets_up_python = any(name.startswith(("PYTHON", "LC_", "LANG", "TZ")) for name in env)
+        env = os.environ | env
+        if options or unprivileged or sets_up_python or len(stdin) > PIPE_CAPACITY:
+            # Root ignores file modes until it gives up its capabilities.
+            drop = ["setpriv", "--bounding-set=-all", "--inh-caps=-all"]
+            command = [*(drop if unprivileged and os.geteuid() == 0 else []), LEDGER, *words]
+            done = subprocess.run(
+                command, input=stdin, capture_output=True, cwd=cwd, env=env, timeout=120, **options
+            )
+            exit_code, out, err = done.returncode, done.stdout, done.stderr
+        else:
+            exit_code, out, err = run_forked(words, stdin, cwd, env, timeout=120)
+        result = Result(exit_code, out, err.decode())
         assert "Traceback" not in result.err and "internal error" not in result.err, result.err
         assert code is None or result.code == code, f"exit {result.code}\n{result.out}{result.err}"
         return result

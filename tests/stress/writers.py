@@ -1,7 +1,6 @@
 """A crowd of writer processes that behave as a careful agent does: same id, try again."""
 
 import json
-import multiprocessing
 import os
 import time
 from collections import Counter
@@ -14,9 +13,7 @@ from ledger.chain import Chain
 from ledger.format import times
 from ledger.verify.whole import verify_chain
 from ledger.write import writer
-
-_CONTEXT = multiprocessing.get_context("forkserver")
-_CONTEXT.set_forkserver_preload([__name__, "ledger.api", "ledger.store.postgres"])
+from tests.processes import CONTEXT
 
 
 def _write(number, environment, folder, notes, clock_jumps):
@@ -83,7 +80,7 @@ class Crowd:
 
     def _start(self, number):
         arguments = (number, dict(os.environ), self.folder, self.notes, self._clock_jumps)
-        self._processes[number] = _CONTEXT.Process(target=_write, args=arguments)
+        self._processes[number] = CONTEXT.Process(target=_write, args=arguments)
         self._processes[number].start()
 
     def kill(self, number):
