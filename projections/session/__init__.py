@@ -1,0 +1,1 @@
+"""What agents did in their sessions, and what they said of it."""

@@ -1,0 +1,171 @@
+"""The files that a line is known to write or read, for when git cannot be asked.
+
+Paths are from the folder in which the line started, or absolute. They may be folders or globs.
+"""
+
+import posixpath
+import re
+from itertools import pairwise
+
+import msgspec
+
+from loop_ledger.projections.session.shell.command import (
+    Command,
+    names,
+    operands,
+    program_of,
+    within,
+)
+
+_UNKNOWN = "$"  # Stands for files that the command does not name.
+_NOT_LITERAL = re.compile(r"[$`]|\{\}|^[<>]\(")
+_IN_PLACE = re.compile(r"--in-place.*|-[nErszuplaw0]*i.*")
+_SCRIPT_OPTIONS = names("-e -f --expression --file --regexp")
+_FIX_OPTIONS = names("--fix --write --apply --apply-unsafe --autocorrect --in-place")
+_CHECK_OPTIONS = names("--check --check-only --diff --dry-run --version --help")
+_FORMATTERS = names("black isort rustfmt pyupgrade")
+_FIXERS = names("ruff eslint prettier biome stylelint oxlint golangci-lint cargo rubocop autoflake")
+_WITH_FLAG = {
+    **dict.fromkeys(("gofmt", "goimports", "gofumpt", "prettier", "shfmt"), "-w"),
+    **dict.fromkeys(("clang-format", "autopep8", "yapf"), "-i"),
+}
+_FORMAT_TASK = re.compile(
+    r"(format|fmt|fix|(lint|format|prettier)[:_-](fix|write)|spotless:?[aA]pply)"
+)
+_TASK_RUNNERS = names("ruff cargo go deno npm pnpm yarn bun make just task mvn mvnw gradle gradlew")
+_GIT_REWRITES = names("apply am merge pull rebase cherry-pick revert")
+_READERS = names(
+    "cat head tail less more bat nl tac wc sort uniq cut od xxd hexdump strings base64 diff cmp "
+    "source ."
+)
+_SEARCHERS = names("grep egrep fgrep rg ag sed awk jq yq")  # The first operand is no file.
+_SEARCH_VALUES = _SCRIPT_OPTIONS | names(
+    "-A -B -C -m -g -t --glob --type --include --exclude --exclude-dir --max-count"
+)
+_READER_VALUES = {"head": "-n -c", "tail": "-n -c", "cut": "-d -f -c", "sort": "-k -t -o"}
+
+
+class Writes(msgspec.Struct, frozen=True):
+    paths: tuple[str, ...] = ()  # Created, changed or removed.
+    unknown: bool = False  # It may write others too, and does not say which.
+    removed: tuple[str, ...] = ()  # Those of `paths` that it deletes or moves away.
+
+
+def files_written(*commands: Command) -> Writes:
+    paths, removed = [], []
+    for command in commands:
+        paths += [*command.outputs, *(within(command.folder, p) for p in _written(command))]
+        removed += [within(command.folder, path) for path in _removed(command)]
+    return Writes(_literal(paths), any(map(_NOT_LITERAL.search, paths)), _literal(removed))
+
+
+def files_read(*commands: Command) -> tuple[str, ...]:
+    paths = []
+    for command in commands:
+        paths += [*command.inputs, *(within(command.folder, path) for path in _read(command))]
+    return _literal(paths)
+
+
+def _literal(paths: list[str]) -> tuple[str, ...]:
+    named = (path or "." for path in paths if not _NOT_LITERAL.search(path))
+    return tuple(dict.fromkeys(path for path in named if not path.startswith("/dev/")))
+
+
+def _removed(command: Command) -> list[str]:
+    words = command.arguments if command.program == "git" else command.words
+    program, named = program_of(words), operands(words[1:])
+    if program in ("rm", "unlink") and "--cached" not in words:
+        return named
+    return named[:-1] if program == "mv" else []
+
+
+def _written(command: Command) -> list[str]:
+    program, arguments = command.program, command.arguments
+    paths = _named_targets(command)
+    if paths is None:
+        return [_UNKNOWN] if _rewrites(program, arguments) else []
+    if any(layer[0] == "xargs" for layer in command.layers[:-1]):
+        paths.append(_UNKNOWN)
+    return paths
+
+
+def _named_targets(command: Command) -> list[str] | None:
+    arguments = command.arguments
+    match command.program:
+        case "rm" | "unlink" | "tee" | "touch":
+            return operands(arguments)
+        case "truncate":
+            return operands(arguments, names("-s"))
+        case "mv":
+            return [*_removed(command), *_destinations(arguments)]
+        case "cp" | "ln" | "install" | "rsync":
+            return _destinations(arguments)
+        case "sed" | "perl" if any(map(_IN_PLACE.fullmatch, arguments)):
+            return _searched(tuple(filter(None, arguments)))
+        case "dd":
+            return [word[3:] for word in arguments if word.startswith("of=")]
+        case "curl" | "wget":
+            options = ("-o", "--output") if command.program == "curl" else ("-O",)
+            pairs = pairwise(arguments)
+            return [path for option, path in pairs if option in options and path != "-"]
+        case "git" if arguments:
+            return _git_targets(command, arguments[0], arguments[1:])
+    return None
+
+
+def _git_targets(command: Command, action: str, arguments: tuple[str, ...]) -> list[str]:
+    named = operands(arguments, names("-s --source"))
+    if action == "mv":
+        return [*_removed(command), *_destinations(arguments)]
+    if action == "restore" and ("--staged" not in arguments or "--worktree" in arguments):
+        return named
+    if action == "checkout" and "--" in arguments:
+        return list(arguments[arguments.index("--") + 1 :])
+    if action in ("checkout", "switch"):
+        only_branches = {"-b", "-B", "-c", "-C"} & set(arguments) and len(named) == 1
+        return [] if only_branches else [_UNKNOWN]
+    if (
+        (action in _GIT_REWRITES and not {"--check", "--stat"} & set(arguments))
+        or (action == "reset" and "--hard" in arguments)
+        or (action == "stash" and named[:1] not in (["list"], ["show"], ["drop"], ["clear"]))
+        or (action == "clean" and not {"-n", "-nd", "--dry-run"} & set(arguments))
+    ):
+        return [_UNKNOWN]
+    return _removed(command)
+
+
+def _destinations(arguments: tuple[str, ...]) -> list[str]:
+    *sources, target = operands(arguments, names("-m --exclude")) or [_UNKNOWN]
+    if "-t" in arguments:
+        return [_UNKNOWN]
+    if len(sources) > 1 or target.endswith("/") or target in (".", ".."):
+        return [posixpath.join(target, posixpath.basename(source)) for source in sources]
+    return [target]
+
+
+def _rewrites(program: str, arguments: tuple[str, ...]) -> bool:
+    if not _CHECK_OPTIONS.isdisjoint(arguments):
+        return False
+    if program in _FORMATTERS or program in ("patch", "apply_patch"):
+        return True
+    if program in _TASK_RUNNERS and any(map(_FORMAT_TASK.fullmatch, operands(arguments)[:2])):
+        return True
+    if program in _FIXERS | _TASK_RUNNERS and not _FIX_OPTIONS.isdisjoint(arguments):
+        return True
+    return _WITH_FLAG.get(program) in arguments or (program == "find" and "-delete" in arguments)
+
+
+def _searched(arguments: tuple[str, ...]) -> list[str]:
+    named = operands(arguments, _SEARCH_VALUES)
+    return named[1:] if _SCRIPT_OPTIONS.isdisjoint(arguments) else named
+
+
+def _read(command: Command) -> list[str]:
+    program, arguments = command.program, command.arguments
+    if program in _READERS:
+        return operands(arguments, names(_READER_VALUES.get(program, "")))
+    if program in _SEARCHERS:
+        return _searched(arguments)
+    if program in ("cp", "scp", "rsync"):
+        return operands(arguments)[:-1]
+    return []

@@ -1,0 +1,102 @@
+"""A command pattern: a program, then words that must all be among its arguments.
+
+`*` is a wildcard, and bundled short flags count. `NAME=value` before the program must be among
+the command's assignments. `curl | sh` is a `curl` that is piped, at any distance, into `sh`.
+"""
+
+import re
+import shlex
+from itertools import takewhile
+
+import msgspec
+
+from loop_ledger.projections.session.shell.command import Command, Words, names, program_of
+from loop_ledger.projections.session.shell.wrappers import ASSIGNMENT
+
+_BUNDLE = re.compile(r"-[A-Za-z0-9]+")
+# Their long options have one dash, so `-delete` is no bundle.
+_UNBUNDLED = names("find go java javac gcc g++ clang terraform tofu openssl ffmpeg xcodebuild")
+_GIT_VALUE = re.compile(r"(?<=m).*")  # In `-amnote`, the message is no flag.
+
+
+class Pattern(msgspec.Struct, frozen=True):
+    text: str
+    program: str
+    words: Words
+    assignments: Words = ()
+    piped_into: "Pattern | None" = None
+
+    def matches(self, command: Command) -> bool:
+        """A wrapped command is tried as written and without each wrapper."""
+        return (
+            any(self._matches_words(layer) for layer in command.layers)
+            and all(_among(wanted, command.assignments) for wanted in self.assignments)
+            and (self.piped_into is None or any(map(self.piped_into.matches, command.piped_into)))
+        )
+
+    def _matches_words(self, words: Words) -> bool:
+        program = program_of(words)
+        if not words or not _fits(self.program, program):
+            return False
+        arguments = words[1:]
+        return all(
+            _among(wanted, arguments) or _is_bundled(wanted, program, arguments)
+            for wanted in self.words
+        )
+
+
+def parse_pattern(text: str) -> Pattern:
+    """Raises ValueError, with the cause, for what could never match as its author meant."""
+    lexer = shlex.shlex(text, posix=True, punctuation_chars="|&;<>")
+    lexer.whitespace_split, lexer.commenters = True, ""
+    words = list(lexer)
+    if joins := [word for word in words if word != "|" and word and not word.strip("|&;<>")]:
+        raise ValueError(
+            f"it has `{joins[0]}`; a pattern is one command, or one piped into another"
+        )
+    if words.count("|") > 1:
+        raise ValueError("it has more than one pipe; name only the first and the last command")
+    if "|" not in words:
+        return _stage(text, words)
+    at = words.index("|")
+    return _stage(text, words[:at], _stage(text, words[at + 1 :]))
+
+
+def _stage(text: str, words: list[str], piped_into: Pattern | None = None) -> Pattern:
+    assignments = tuple(takewhile(ASSIGNMENT.match, words))
+    rest = tuple(words[len(assignments) :])
+    if not program_of(rest):
+        raise ValueError("it names no program")
+    return Pattern(text, program_of(rest), rest[1:], assignments, piped_into)
+
+
+def _among(wanted: str, arguments: Words) -> bool:
+    if wanted in arguments:
+        return True
+    if "*" in wanted:
+        return any(_fits(wanted, argument) for argument in arguments)
+    return wanted.startswith("--") and any(word.startswith(f"{wanted}=") for word in arguments)
+
+
+def _is_bundled(wanted: str, program: str, arguments: Words) -> bool:
+    if program in _UNBUNDLED or not _BUNDLE.fullmatch(wanted):
+        return False
+    bundles = list(filter(_BUNDLE.fullmatch, takewhile(lambda word: word != "--", arguments)))
+    if program == "git":
+        bundles = [_GIT_VALUE.sub("", bundle) for bundle in bundles]
+    return set(wanted) <= set("".join(bundles))
+
+
+def _fits(pattern: str, word: str) -> bool:
+    """Each piece is taken at its first place, so nothing backtracks."""
+    if "*" not in pattern:
+        return pattern == word
+    first, *middle, last = pattern.split("*")
+    if not word.startswith(first):
+        return False
+    at = len(first)
+    for piece in middle:
+        if (found := word.find(piece, at)) < 0:
+            return False
+        at = found + len(piece)
+    return word.endswith(last) and len(word) - len(last) >= at
