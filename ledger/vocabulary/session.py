@@ -1,12 +1,19 @@
-"""What an agent's hooks observe in one conversation. A skill call there is a `skill.call`."""
+"""What hooks observe in one conversation, or its transcript tells. A skill there is a `skill.call`.
 
-from typing import Any, Final
+Events of earlier versions have only `tool`, `input`, `output` and `reason` for a call.
+`tool_calls.py` derives the rest from those.
+"""
+
+from typing import Annotated, Any, Final
 
 import msgspec
 
 from ledger.vocabulary.base import Amount, Digest, Payload, Text
+from ledger.vocabulary.worktree import Git
 
 STREAM_PREFIX: Final = "session/"
+
+Count = Annotated[int, msgspec.Meta(ge=0)]
 
 
 class Cut(msgspec.Struct, gc=False):
@@ -18,7 +25,7 @@ class Cut(msgspec.Struct, gc=False):
 
 
 class _Observed(Payload):
-    ROLES = frozenset({"runtime"})
+    ROLES = frozenset({"runtime", "importer"})
 
     host: Text
     event: str | None = None  # The host's own name for it.
@@ -26,6 +33,11 @@ class _Observed(Payload):
     model: str | None = None
     agent_id: str | None = None  # Of a subagent.
     agent_type: str | None = None
+    person: str | None = None  # Git's `user.email`.
+    acting_as: str | None = None  # The agent that LEDGER_AS names.
+    repo: str | None = None
+    branch: str | None = None
+    late: bool = False  # It waited to be recorded, so its `seq` does not say when it happened.
     details: dict[str, Any] = {}  # The payload's other fields.
     cut: list[Cut] = []
 
@@ -48,16 +60,41 @@ class Prompt(_Observed):
     text: str | None = None
 
 
+class Notice(_Observed):
+    """Text that the host gave to the model as a prompt, and that no person typed."""
+
+    TYPE = "session.notice"
+
+    text: str | None = None
+
+
 class Reply(_Observed):
     TYPE = "session.reply"
 
     text: str | None = None
+    interim: bool = False  # Said between calls, and not at the end of a turn.
+
+
+class Usage(_Observed):
+    """Tokens that no other event counts, so a session's total is the sum."""
+
+    TYPE = "session.usage"
+
+    request_id: str | None = None
+    input_tokens: Count = 0  # Without the cache.
+    cache_read_tokens: Count = 0
+    cache_write_tokens: Count = 0
+    output_tokens: Count = 0  # With reasoning.
 
 
 class _ToolCall(_Observed):
     tool: str | None = None
     call_id: str | None = None
     input: Any = None
+    kind: str | None = None  # shell, read, edit or other
+    command: str | None = None
+    paths: list[str] = []  # As the tool was given them: absolute, or from `cwd`.
+    git: Git | None = None
 
 
 class ToolRequested(_ToolCall):
@@ -68,13 +105,32 @@ class ToolFinished(_ToolCall):
     TYPE = "session.tool.finished"
 
     output: Any = None
+    output_tail: str | None = None  # The end of what a command printed, if `output` lost it.
     duration_ms: Amount | None = None
+    outcome: str | None = None  # ok, failed, denied or unknown
+    exit_code: int | None = None
+    background: bool = False  # It only started. A `TaskEnded` may tell how it ended.
+    task_id: str | None = None
 
 
 class ToolFailed(ToolFinished):
     TYPE = "session.tool.failed"
 
     reason: str | None = None
+
+
+class TaskEnded(_Observed):
+    """The end of a background call: the one with this `call_id`, or else this `task_id`."""
+
+    TYPE = "session.task.ended"
+
+    call_id: str | None = None
+    task_id: str | None = None
+    outcome: str | None = None
+    exit_code: int | None = None
+    text: str | None = None  # The host's notice, or what the command printed.
+    output_tail: str | None = None
+    git: Git | None = None
 
 
 class SubagentStarted(_Observed):

@@ -14,7 +14,8 @@ from loop_ledger.commands.record.hooks.masking import MASK, is_in_key_after, mas
 from loop_ledger.commands.record.hooks.settings import Settings
 
 # The fields that hold what people and tools wrote. The others only name things.
-CONTENT = ("text", "input", "output", "reason", "command", "details")
+CONTENT = ("text", "input", "output", "reason", "command", "details", "paths", "output_tail")
+_TAIL = 2000
 _MAX_LABEL = 500
 _MAX_DEPTH = 32
 _TEXTS_PER_FIELD = 4
@@ -27,7 +28,12 @@ def clean(data: Mapping[str, Any], settings: Settings) -> dict[str, Any]:
     for name, value in data.items():
         if value is None or value == {}:
             continue
-        if name not in CONTENT:
+        if name == "git":
+            cleaned[name] = _clean_git(value, settings)
+        elif name == "output_tail":
+            if settings.content != "digests" and len(value) > settings.max_text:
+                cleaned[name] = _masked_end(value, min(_TAIL, settings.max_text), settings)
+        elif name not in CONTENT:
             cleaned[name] = label(value, settings) if isinstance(value, str) else value
         elif settings.content == "digests":
             cuts.append(_describe(name, value))
@@ -46,7 +52,10 @@ def without_content(data: Mapping[str, Any]) -> dict[str, Any]:
     cuts = list(data["cut"]) if isinstance(data.get("cut"), list) else []
     described = [cut.get("field") for cut in cuts if isinstance(cut, dict)]
     cuts += [_describe(n, data[n]) for n in CONTENT if n in data and n not in described]
-    return {n: v for n, v in data.items() if n not in CONTENT} | ({"cut": cuts} if cuts else {})
+    kept = {name: value for name, value in data.items() if name not in CONTENT}
+    if isinstance(kept.get("git"), dict):
+        kept["git"] = _clean_git(kept["git"], Settings(content="digests"))
+    return kept | ({"cut": cuts} if cuts else {})
 
 
 def label(text: str, settings: Settings) -> str:
@@ -60,6 +69,27 @@ def _masked_start(text: str, limit: int, settings: Settings) -> str:
     if len(text) > limit + _MARGIN and len(start) < limit + _MARGIN // 2:
         start = start[: -_MARGIN // 2]  # Masking shortened it, and brought the far end into view.
     return start[:limit] if start.isascii() else storable(start[:limit])
+
+
+def _masked_end(text: str, limit: int, settings: Settings) -> str:
+    end = text[-limit - _MARGIN :]
+    if settings.content != "unmasked":
+        end = mask(end, settings.secrets)
+    if len(text) > limit + _MARGIN and len(end) < limit + _MARGIN // 2:
+        end = end[_MARGIN // 2 :]
+    return storable(end[-limit:])
+
+
+def _clean_git(git: dict[str, Any], settings: Settings) -> dict[str, Any]:
+    """Of what git says, only a commit's subject is content."""
+    if not isinstance(git.get("commits"), list):
+        return git
+    commits = [dict(commit) for commit in git["commits"] if isinstance(commit, dict)]
+    for commit in commits:
+        subject = commit.pop("subject", None)
+        if isinstance(subject, str) and settings.content != "digests":
+            commit["subject"] = label(subject, settings)
+    return git | {"commits": commits}
 
 
 def _describe(field: str, value: object) -> dict[str, object]:
