@@ -1,18 +1,13 @@
 """Reads text as people's tools write it: UTF-8 with or without a BOM, UTF-16 or UTF-32."""
 
 import codecs
+import json
 from collections.abc import Iterator
 from typing import BinaryIO
 
 from ledger.errors import InputError
 
 _BLOCK = 1 << 16
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 
 
 class TooLongError(InputError):
@@ -22,7 +17,7 @@ class TooLongError(InputError):
 def utf8_blocks(file: BinaryIO) -> Iterator[bytes]:
     """The file as UTF-8 without a BOM. Bytes that claim to be UTF-8 pass through unchecked."""
     block = file.read(_BLOCK)
-    if (encoding := _wide_encoding(block)) is None:
+    if (encoding := json.detect_encoding(block)).startswith("utf-8"):
         yield block.removeprefix(codecs.BOM_UTF8)
         while block := file.read(_BLOCK):
             yield block
@@ -61,13 +56,3 @@ def utf8_lines(file: BinaryIO, limit: int, too_long: str) -> Iterator[bytes]:
                 yield line.removesuffix(b"\r")
     if pending:
         yield bytes(pending).removesuffix(b"\r")
-
-
-def _wide_encoding(start: bytes) -> str | None:
-    for mark, encoding in _MARKS:
-        if start.startswith(mark):
-            return encoding
-    # JSON starts with an ASCII character, so without a BOM its zero byte gives the order away.
-    if start[:2].count(0) == 1:
-        return "utf-16-be" if start[0] == 0 else "utf-16-le"
-    return None

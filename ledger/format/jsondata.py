@@ -14,6 +14,8 @@ from ledger.text import shorten
 _decode = msgspec.json.Decoder().decode
 _encode = msgspec.json.Encoder().encode
 _reformat = msgspec.json.format
+_ESCAPED_LETTER = re.compile(rb"\\u00[5-7]").search
+_ALL_BUT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 
 
 def compact(text: bytes) -> bytes:
@@ -33,7 +35,7 @@ def compact(text: bytes) -> bytes:
             'Wrap it, as in {"value": ...}.'
         )
     check_size(data)
-    if data.count(b"{") + data.count(b"[") > MAX_NESTING and nesting(data)[1] > MAX_NESTING:
+    if _is_too_deep(data):
         raise _too_deep()
     return data
 
@@ -72,17 +74,22 @@ def is_stored_form(data: bytes) -> bool:
     try:
         if not data.isascii():
             data.decode()
-        if data.count(b"{") + data.count(b"[") > MAX_NESTING and nesting(data)[1] > MAX_NESTING:
-            return False
-        return data[:1] == b"{" and _reformat(data, indent=-1) == data
+        return data[:1] == b"{" and not _is_too_deep(data) and _reformat(data, indent=-1) == data
     except ValueError:
         return False
 
 
 def mentions(data: bytes, field: bytes) -> bool:
-    """A quick test that is true whenever `data` could hold `field`, however it is escaped."""
+    """A quick test that is true whenever `data` could hold `field`, however it is escaped.
+
+    `field` is of lower-case letters and underscores.
+    """
     # For bytes, `find` is far quicker than `in`, and quickest for one byte. 92 is a backslash.
-    return data.find(field) >= 0 or (data.find(92) >= 0 and data.find(b"\\u00") >= 0)
+    if data.find(field) >= 0:
+        return True
+    if (escape := data.find(92)) < 0 or (escape := data.find(b"\\u00", escape)) < 0:
+        return False
+    return _ESCAPED_LETTER(data, escape) is not None
 
 
 def same_value(left: bytes, right: bytes) -> bool:
@@ -92,8 +99,9 @@ def same_value(left: bytes, right: bytes) -> bool:
 
 def nesting(text: bytes) -> tuple[int, int]:
     """Return how many brackets stay open at the end of `text`, and the most open at once."""
+    between_strings = text.replace(b"\\\\", b"").replace(b'\\"', b"").split(b'"')[::2]
     depth = deepest = 0
-    for bracket in re.sub(rb'"(?:[^"\\]++|\\.)*+"?|[^][{}"]+', b"", text):
+    for bracket in b"".join(between_strings).translate(None, _ALL_BUT_BRACKETS):
         depth += 1 if bracket in b"[{" else -1
         deepest = max(deepest, depth)
     return depth, deepest
@@ -125,6 +133,12 @@ def parse_strictly(text: bytes) -> object:
             "Mend it there, and check the shell's quoting."
         ) from None
     return value
+
+
+def _is_too_deep(data: bytes) -> bool:
+    # `replace` finds a byte with memchr, which makes it several times quicker than `count`.
+    openers = len(data) - len(data.replace(b"[", b"").replace(b"{", b""))
+    return openers > MAX_NESTING and nesting(data)[1] > MAX_NESTING
 
 
 def _sorted_form(data: bytes) -> str:

@@ -1,10 +1,20 @@
 """Checks of one entry that need nothing from the entries around it."""
 
+import re
 from hashlib import sha256
 
-from ledger.errors import BrokenChainError
+from ledger.errors import BrokenChainError, LedgerError
 from ledger.format import jsondata
-from ledger.format.entry import SALT_SIZE, Entry, Header, Record, entry_hash, read_header
+from ledger.format.entry import (
+    SALT_SIZE,
+    VERSION,
+    Entry,
+    Header,
+    Record,
+    decode_header,
+    entry_hash,
+    read_header,
+)
 from ledger.format.trust import TRUST_STREAM, TRUST_TYPES, Trust
 
 
@@ -55,6 +65,24 @@ def extend_trust(trust: Trust, record: Record, seq: int) -> None:
     if not signers.signer_of(header).signed(record):
         raise bad_signature(seq)
     trust.apply(header, data)
+
+
+def only_looks_newer(record: Record, trust: Trust) -> bool:
+    """Whether an entry that seems to need a later release is provably an altered or forged one."""
+    as_version_1 = re.sub(rb'"v":\s*-?\d+', b'"v":%d' % VERSION, record[0])
+    try:
+        header = decode_header(as_version_1)
+    except ValueError:
+        return False
+    if as_version_1 == record[0]:
+        return header.key not in trust.grants or not trust.grants[header.key].signed(record)
+    if header.seq == 1:
+        try:
+            (trust := Trust()).apply(header, checked_data(header, record[2]) or b"{}")
+        except LedgerError:
+            return False
+    grant = trust.grants.get(header.key)
+    return grant is not None and grant.signed((as_version_1, record[1], b""))
 
 
 def bad_signature(seq: int) -> BrokenChainError:

@@ -1,80 +1,178 @@
-"""Checks a page of entries at once, for all that needs nothing from the rest of the chain.
+"""Every shortcut of the walk in `chain.py`. None of them ever refuses an entry.
 
-Working on whole columns keeps the loops in C, which about halves the cost of verifying. A page
-that fails here is not judged here: `ledger.checks` then goes through it, and names the fault.
+A page is screened whole, in columns, which keeps the loops in C. The common entry of a screened
+page is settled inline. Whatever is new, rare or wrong goes to `Walk.take`, which accepts it or
+names the fault. A forked helper may do the hashing meanwhile.
 """
 
-from collections.abc import Sequence
+from collections.abc import Generator, Iterator
+from contextlib import closing, suppress
 from datetime import datetime
 from hashlib import sha256
-from itertools import compress
 
 import msgspec
 
-from ledger.format import jsondata
-from ledger.format.entry import MAX_LABEL_LENGTH, MAX_NESTING, SALT_SIZE, VERSION, Header, Record
+from ledger.errors import LedgerError
+from ledger.format.attachments import ATTACHMENTS_FIELD
+from ledger.format.entry import (
+    MAX_LABEL_LENGTH,
+    SALT_SIZE,
+    VERSION,
+    Entry,
+    Header,
+    Record,
+    is_label,
+)
+from ledger.format.jsondata import is_stored_form, mentions
+from ledger.format.trust import TRUST_STREAM, TRUST_TYPES
+from ledger.verify.chain import Position, Source, Walk
 
 _decode_headers = msgspec.json.Decoder(Header).decode_lines
 _encode_headers = msgspec.json.Encoder().encode_lines
-_reformat = msgspec.json.format
+_encode = msgspec.json.Encoder().encode
+_decode_two_levels = msgspec.json.Decoder(
+    dict[str, dict[str, msgspec.Raw] | list[msgspec.Raw] | str | int | float | bool | None]
+).decode
+_LARGE = 1500  # Bytes.
 _DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"000000000")
 _TIME_SHAPE = b"0000-00-00T00:00:00.000000Z "
 _PRINTABLE_ASCII = bytes(range(32, 127))
-_ALL_BUT_OPENERS = bytes(set(range(256)) - set(b"[{\n"))
-
-
-class Screened(msgspec.Struct):
-    """A page in which these hold: each header is canonical, with a valid `v`, `id` and times, and
-    each entry's data is erased (empty here), or is a compact object that matches its digest."""
-
-    headers: list[Header]
-    data: list[bytes]
-    may_list_attachments: bool
 
 
 class Digested(msgspec.Struct, array_like=True):
     """The costly half of the work on a page, which needs no header decoded."""
 
     hashes: list[str]
-    digests: list[str]  # Of the bodies that are not erased.
-    has_sound_data: bool
-    may_list_attachments: bool
+    # Of each body. None unless its data is a compact object that lists no attachments.
+    digests: list[str | None]
 
 
-def digest_page(records: list[Record]) -> Digested:
-    bodies = [body for _, _, body in records if body]
-    data = [body[SALT_SIZE:] for body in bodies]
-    joined = b"\n".join(data)
+class FastWalk(Walk):
+    def __init__(self, source: Source, start: Position, *, may_fork: bool = False) -> None:
+        super().__init__(source, start)
+        self._may_fork = may_fork
+        self._plain_types: set[str] = set()
+
+    def run(self, entries: list[Entry] | None) -> Iterator[None]:
+        with closing(self._digested_pages()) as pages:
+            for page, digested in pages:
+                if headers := screened_headers(page):
+                    self._take_screened(page, headers, digested, entries)
+                else:
+                    for record in page:
+                        self.take(record, entries)
+                yield
+
+    def _digested_pages(self) -> Generator[tuple[list[Record], Digested], None, None]:
+        if self._may_fork:
+            from ledger.verify.forks import Helpers
+
+            helper = Helpers(digest_page, list[Record], Digested, 1)
+            with closing(helper), suppress(LedgerError):  # It is met again below, in its turn.
+                for page in self.source.pages(self.size):
+                    yield from helper.submit(page)
+        # The last page is always taken here, so that a redaction made meanwhile is still read.
+        for page in self.source.pages(self.size):
+            yield page, digest_page(page)
+
+    def _take_screened(
+        self,
+        page: list[Record],
+        headers: list[Header],
+        digested: Digested,
+        entries: list[Entry] | None,
+    ) -> None:
+        """This loop sets the speed of every reader."""
+        seq, head = self.size, self.head
+        active, newest, unvouched = self.trust.active, self.newest_by_key, self.unvouched
+        versions, plain_types = self.versions, self._plain_types
+        settled: list[str] = []
+        for record, header, hash, digest in zip(
+            page, headers, digested.hashes, digested.digests, strict=True
+        ):
+            seq += 1
+            key, stream = header.key, header.stream
+            if (
+                header.seq == seq
+                and header.prev == head
+                and header.digest == digest
+                and (grant := active.get(key)) is not None
+                and grant.name == header.actor
+                and header.own == newest.get(key)
+                and header.version - 1 == (versions.get(stream) or self._first_sight(stream))
+                and header.type in plain_types
+                and stream != TRUST_STREAM
+            ):
+                newest[key], unvouched[key], versions[stream] = hash, record, header.version
+                settled.append(hash)
+                if entries is not None:
+                    entries.append(Entry(header, hash, grant.role, record[2][SALT_SIZE:], record))
+            else:
+                self._advance(settled)
+                self.take(record, entries)
+                if header.type not in TRUST_TYPES:
+                    plain_types.add(header.type)
+            head = hash
+        self._advance(settled)
+
+    def _first_sight(self, stream: str) -> int | None:
+        return self.earlier_version(stream) if is_label(stream) else None
+
+    def _advance(self, settled: list[str]) -> None:
+        if settled:
+            self.size, self.head = self.size + len(settled), settled[-1]
+            self.leaves += bytes.fromhex("".join(settled))
+            settled.clear()
+
+
+def digest_page(page: list[Record]) -> Digested:
+    hashes = [sha256(b"\0" + header + signature).hexdigest() for header, signature, _ in page]
+    digests = [
+        sha256(body).hexdigest() if _is_plain(body[SALT_SIZE:]) else None for _, _, body in page
+    ]
+    return Digested(hashes, digests)
+
+
+def _is_plain(data: bytes) -> bool:
+    if len(data) > _LARGE and _is_plain_in_one_pass(data):
+        return True
+    return is_stored_form(data) and not mentions(data, ATTACHMENTS_FIELD)
+
+
+def _is_plain_in_one_pass(data: bytes) -> bool:
+    """Large data is mostly text two levels down, as in a tool's input and output. One decoding
+    that passes over that text shows its syntax, spacing, depth and fields."""
     try:
-        is_sound = all(data) and _are_objects(data, joined)
+        if not data.isascii():
+            data.decode()
+        fields = _decode_two_levels(data)
     except (ValueError, RecursionError):
-        is_sound = False
-    return Digested(
-        [sha256(b"\0" + raw + signature).hexdigest() for raw, signature, _ in records],
-        [sha256(body).hexdigest() for body in bodies],
-        is_sound,
-        jsondata.mentions(joined, b"_attachments"),
-    )
+        return False
+    if "_attachments" in fields or _encode(fields) != data:
+        return False
+    deeper = []
+    for value in fields.values():
+        if type(value) is dict:
+            deeper += [raw for raw in value.values() if memoryview(raw)[0] in b"[{"]
+        elif type(value) is list:
+            deeper += [raw for raw in value if memoryview(raw)[0] in b"[{"]
+    return not deeper or is_stored_form(b'{"":%s}' % _encode(deeper))  # Two levels down again.
 
 
-def screen(records: list[Record], digested: Digested) -> Screened | None:
-    text = b"\n".join([record[0] for record in records]) + b"\n"
-    try:
+def screened_headers(page: list[Record]) -> list[Header] | None:
+    """The page's headers, if each is canonical, with a valid `v`, `id` and times."""
+    text = b"\n".join([record[0] for record in page]) + b"\n"
+    with suppress(ValueError, RecursionError):
         headers: list[Header] = _decode_headers(text)
-        data = [record[2][SALT_SIZE:] for record in records]
         if (
-            digested.has_sound_data
-            and len(headers) == len(records)
+            len(headers) == len(page)
             and _encode_headers(headers) == text
             and {header.v for header in headers} == {VERSION}
             and _are_ids([header.id for header in headers])
             and _are_times([header.recorded_at for header in headers])
             and _are_times([h.occurred_at for h in headers if h.occurred_at != h.recorded_at])
-            and [header.digest for header in compress(headers, data)] == digested.digests
         ):
-            return Screened(headers, data, digested.may_list_attachments)
-    except (ValueError, RecursionError):
-        pass
+            return headers
     return None
 
 
@@ -91,12 +189,3 @@ def _are_times(times: list[str]) -> bool:
         and b"T24" not in text
         and all(map(datetime.fromisoformat, times))
     )
-
-
-def _are_objects(data: Sequence[bytes], joined: bytes) -> bool:
-    if not joined.isascii():
-        joined.decode()
-    if [_reformat(item, indent=-1) for item in data if item[0] == 123] != data:  # 123 is "{".
-        return False
-    most_openers = max(map(len, joined.translate(None, _ALL_BUT_OPENERS).split(b"\n")))
-    return most_openers <= MAX_NESTING or all(map(jsondata.is_stored_form, data))

@@ -5,6 +5,7 @@ answer is worked out here.
 """
 
 import gc
+import mmap
 import os
 import selectors
 import socket
@@ -17,6 +18,7 @@ import msgspec
 
 _Task = TypeVar("_Task")
 _Result = TypeVar("_Result")
+_ROOM = 32 << 20  # For one task or result. Only the part that is used costs memory.
 
 
 class Helpers(Generic[_Task, _Result]):
@@ -29,6 +31,7 @@ class Helpers(Generic[_Task, _Result]):
         self._read_task = msgspec.msgpack.Decoder(task).decode
         self._read_result = msgspec.msgpack.Decoder(result).decode
         self._children: dict[socket.socket, int] = {}
+        self._shared: dict[socket.socket, mmap.mmap] = {}  # Far cheaper than sending the bytes.
         self._busy = selectors.PollSelector()  # Each connection's data is its task.
         if (os.cpu_count() or 1) > 1 and threading.active_count() == 1:  # Else a fork is unsafe.
             with suppress(OSError):
@@ -45,8 +48,8 @@ class Helpers(Generic[_Task, _Result]):
             return [*done, (task, self._work(task))]
         self._busy.register(connection := self._idle.pop(), selectors.EVENT_READ, task)
         try:
-            _send(connection, task)
-        except OSError:
+            self._send(connection, task)
+        except (OSError, ValueError):
             with suppress(OSError):
                 connection.shutdown(socket.SHUT_RDWR)  # So that neither side waits for the rest.
         return done
@@ -66,7 +69,7 @@ class Helpers(Generic[_Task, _Result]):
         key = self._busy.unregister(self._busy.select()[0][0].fileobj)
         connection = cast(socket.socket, key.fileobj)
         try:
-            result = self._read_result(_receive(connection))
+            result = self._read_result(self._receive(connection))
         except (OSError, msgspec.DecodeError):
             return key.data, self._work(key.data)
         self._idle.append(connection)
@@ -74,6 +77,7 @@ class Helpers(Generic[_Task, _Result]):
 
     def _fork(self) -> None:
         ours, theirs = socket.socketpair()
+        self._shared[ours] = self._shared[theirs] = mmap.mmap(-1, _ROOM)
         with theirs:
             if child := os.fork():
                 self._children[ours] = child
@@ -82,18 +86,17 @@ class Helpers(Generic[_Task, _Result]):
                 gc.disable()  # DuckDB's threads are gone, so none of its objects may be freed here.
                 for parents_end in (ours, *self._children):
                     parents_end.close()
-                while request := _receive(theirs):
-                    _send(theirs, self._work(self._read_task(request)))
+                while request := self._receive(theirs):
+                    self._send(theirs, self._work(self._read_task(request)))
             finally:
                 os._exit(0)
 
+    def _send(self, connection: socket.socket, value: object) -> None:
+        """Raises ValueError if the value is too large."""
+        shared = self._shared[connection]
+        shared.seek(0)
+        connection.sendall(shared.write(msgspec.msgpack.encode(value)).to_bytes(8))
 
-def _send(connection: socket.socket, value: object) -> None:
-    message = msgspec.msgpack.encode(value)
-    connection.sendall(len(message).to_bytes(8))
-    connection.sendall(message)
-
-
-def _receive(connection: socket.socket) -> bytes:
-    size = int.from_bytes(connection.recv(8, socket.MSG_WAITALL))
-    return connection.recv(size, socket.MSG_WAITALL) if size else b""
+    def _receive(self, connection: socket.socket) -> memoryview:
+        size = int.from_bytes(connection.recv(8, socket.MSG_WAITALL))
+        return memoryview(self._shared[connection])[:size]

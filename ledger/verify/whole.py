@@ -1,19 +1,16 @@
 """Verification of a whole chain: the walk, then the signatures that nothing vouches for."""
 
-import re
-from collections.abc import Callable, Iterator
-from contextlib import closing, suppress
+from collections.abc import Callable
 from itertools import chain
-from typing import Protocol
 
 import msgspec
 
 from ledger.errors import BrokenChainError, LedgerError, UnsupportedError
-from ledger.format.entry import VERSION, Entry, Record, decode_header
+from ledger.format.entry import Entry, decode_header
 from ledger.format.trust import Trust
 from ledger.verify import entry_checks
-from ledger.verify.chain import Position, Walk
-from ledger.verify.fast import Digested, digest_page
+from ledger.verify.chain import Position, Source, Walk
+from ledger.verify.fast import FastWalk
 from ledger.verify.signatures import EverySignature, first_unvouched
 
 WORTH_A_FORK = 2000  # Entries.
@@ -21,15 +18,6 @@ WORTH_A_FORK = 2000  # Entries.
 # Receives entries page by page, before their signatures are checked. The caller must hold them
 # back until the `Verified` arrives, then drop those past its size and the data that it redacts.
 Collect = Callable[[list[Entry]], None]
-
-
-class Source(Protocol):
-    """A store or an export. It can be read more than once."""
-
-    def pages(self, after: int = 0) -> Iterator[list[Record]]: ...
-
-    def blob_size(self, digest: str) -> int | None:
-        """None if the blob is absent. Raises BrokenChainError if it was altered."""
 
 
 class Verified(msgspec.Struct, kw_only=True):
@@ -73,23 +61,26 @@ def verify_chain(
     `may_fork` reads a page ahead, so it is only for a store: in an export, order matters.
     """
     start = start or Position()
-    walk = Walk(start, source.blob_size)
+    walk = FastWalk(source, start, may_fork=may_fork and not every_signature)
     signatures = EverySignature(walk.trust) if every_signature else None
+    entries: list[Entry] = []
+    steps = walk.run(entries if collect or signatures else None)
     error: LedgerError | None = None
     try:
-        for page, digested in _digested_pages(source, walk, may_fork and not every_signature):
-            entries: list[Entry] | None = [] if collect or signatures else None
-            error = _take(walk, page, digested, entries)
+        while error is None:
+            try:
+                next(steps)
+            except StopIteration:
+                break
+            except (BrokenChainError, UnsupportedError) as fault:
+                error = fault
             if entries and signatures:
                 signatures.take(entries)
             if entries and collect:
-                collect(entries)
+                collect(entries.copy())
+            entries.clear()
             if progress:
                 progress(walk.size)
-            if error:
-                break
-    except BrokenChainError as unreadable:
-        error = unreadable
     finally:
         bad_signatures = signatures.finish() if signatures else []
     if error is not None:
@@ -130,54 +121,6 @@ class _Versions(msgspec.Struct):
 
     def __call__(self, stream: str) -> int:
         return self.known.get(stream) or self.fallback(stream)
-
-
-def _digested_pages(
-    source: Source, walk: Walk, may_fork: bool
-) -> Iterator[tuple[list[Record], Digested]]:
-    if may_fork:
-        from ledger.verify.forks import Helpers
-
-        helper = Helpers(digest_page, list[Record], Digested, 1)
-        with closing(helper), suppress(LedgerError):  # It is met again below, in its turn.
-            for page in source.pages(walk.size):
-                yield from helper.submit(page)
-    # The last page is always taken here, so that a redaction made meanwhile is still read.
-    for page in source.pages(walk.size):
-        yield page, digest_page(page)
-
-
-def _take(
-    walk: Walk, page: list[Record], digested: Digested, entries: list[Entry] | None
-) -> LedgerError | None:
-    before = walk.size
-    try:
-        walk.take(page, digested, entries)
-    except UnsupportedError as error:
-        if _only_looks_newer(page[walk.size - before], walk.trust):
-            return entry_checks.bad_signature(walk.size + 1)
-        return error
-    except BrokenChainError as error:
-        return error
-    return None
-
-
-def _only_looks_newer(record: Record, trust: Trust) -> bool:
-    """Whether an entry that seems to need a later release is provably an altered or forged one."""
-    as_version_1 = re.sub(rb'"v":\s*-?\d+', b'"v":%d' % VERSION, record[0])
-    try:
-        header = decode_header(as_version_1)
-    except ValueError:
-        return False
-    if as_version_1 == record[0]:
-        return header.key not in trust.grants or not trust.grants[header.key].signed(record)
-    if header.seq == 1:
-        try:
-            (trust := Trust()).apply(header, entry_checks.checked_data(header, record[2]) or b"{}")
-        except LedgerError:
-            return False
-    grant = trust.grants.get(header.key)
-    return grant is not None and grant.signed((as_version_1, record[1], b""))
 
 
 def _forged(source: Source, walk: Walk) -> BrokenChainError | None:

@@ -10,7 +10,8 @@ from ledger.format.entry import Entry, entry_hash
 from ledger.store import layout
 from ledger.store.base import Row, Store
 from ledger.store.layout import StoredChain
-from ledger.verify.whole import Source, Verified, verify_chain
+from ledger.verify.chain import Source
+from ledger.verify.whole import Verified, verify_chain
 from ledger.write.erasure import BlobUses, leftovers
 
 

@@ -11,11 +11,11 @@ from tests.forge import Forge
 ENTRY = "originator_id = 'entries' AND originator_version"
 VERIFY = """
 import os, sys
-from ledger import verify
 from ledger.chain import Chain
-from ledger.verify import verify_chain
+from ledger.verify import fast
+from ledger.verify.whole import verify_chain
 
-os.cpu_count, real, calls = lambda: 2, verify.digest_page, []
+os.cpu_count, real, calls = lambda: 2, fast.digest_page, []
 parent = os.getpid()
 
 def digest_page(page):
@@ -25,7 +25,7 @@ def digest_page(page):
             os._exit(1)
     return real(page)
 
-verify.digest_page = digest_page
+fast.digest_page = digest_page
 for may_fork in (True, False):
     seqs = []
     def collect(entries):
@@ -35,7 +35,8 @@ for may_fork in (True, False):
 """
 CHECK_SIGNATURES = """
 import os, sys
-from ledger import exports, signatures, verify
+from ledger.evidence import exports
+from ledger.verify import signatures, whole
 
 os.cpu_count, real, parent = lambda: int(sys.argv[1]), signatures._bad_among, os.getpid()
 
@@ -45,7 +46,7 @@ def bad_among(claims):
     return real(claims)
 
 signatures._bad_among = bad_among
-print(verify.verify_chain(exports.ExportFile(open("x", "rb")), every_signature=True).bad_vouches)
+print(whole.verify_chain(exports.ExportFile(open("x", "rb")), every_signature=True).bad_vouches)
 """
 
 
