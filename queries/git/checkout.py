@@ -48,6 +48,14 @@ def _ask(*words: str) -> str | None:
     return None if done.returncode else done.stdout.rstrip("\n")
 
 
+def repo_named(url: str, common_dir: str) -> str:
+    """A repository's name in the record, from its remote's URL or, with none, its own folder."""
+    if hosted := _HOSTED.fullmatch(url):
+        return hosted[1]
+    name = os.path.basename((url or common_dir).rstrip("/").removesuffix(".git").rstrip("/"))
+    return "local/" + (re.sub(r"[^A-Za-z0-9_.-]+", "-", name).strip("-") or "repo")
+
+
 class Checkout:
     @cached_property
     def remote(self) -> str | None:
@@ -66,11 +74,8 @@ class Checkout:
 
     @property
     def repo(self) -> str:
-        if self.hosted_repo:
-            return self.hosted_repo
-        place = self._url or _ask("rev-parse", "--path-format=absolute", "--git-common-dir") or ""
-        name = os.path.basename(place.rstrip("/").removesuffix(".git").rstrip("/"))
-        return "local/" + (re.sub(r"[^A-Za-z0-9_.-]+", "-", name).strip("-") or "repo")
+        common = _ask("rev-parse", "--path-format=absolute", "--git-common-dir")
+        return repo_named(self._url, common or "")
 
     def require(self) -> None:
         if _ask("rev-parse", "--git-dir") is None:

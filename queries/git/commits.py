@@ -1,0 +1,107 @@
+"""Describes commits in the terms in which hooks describe a working tree, so that the two join."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from ledger.vocabulary.worktree import Commit, mark_of, spelled
+from loop_ledger.queries.git.asking import NotKnownError, Repository
+
+_SECONDS = 120
+_DIFF = ("diff-tree", "-r", "--no-renames", "--full-index", "--ignore-submodules=none")
+_PATCH = (*_DIFF, "-p", "-U3", "--no-ext-diff", "--no-textconv", "--indent-heuristic")
+_MAX_REMEMBERED = 64
+
+Blobs = tuple[bytes | None, bytes | None]  # A file's id before and after. None: it is not there.
+
+# By folder, the last commit whose content was worked out. The next is seldom far from it.
+_last_content: dict[str, tuple[str, int]] = {}
+
+
+def describe_commit(revision: str, folder: str = ".") -> Commit | None:
+    """None if git does not have it."""
+    with suppress(NotKnownError):
+        git = Repository(folder, _SECONDS)
+        return describe(git, [_resolve(git, revision)])[0]
+    return None
+
+
+def content_of(revision: str, folder: str = ".") -> str | None:
+    """What `worktree.covers` takes. None if git does not have the commit."""
+    with suppress(NotKnownError):
+        git = Repository(folder, _SECONDS)
+        return spelled(content_mark(git, _resolve(git, revision)))
+    return None
+
+
+def patch_id(base: str, head: str, folder: str = ".") -> str | None:
+    """The id of the whole change between two commits. None if there is none, or git lacks one."""
+    with suppress(NotKnownError):
+        git = Repository(folder, _SECONDS)
+        sha = _resolve(git, head)
+        return patch_ids(git, [(sha, _resolve(git, base))]).get(sha)
+    return None
+
+
+def describe(git: Repository, shas: Sequence[str]) -> list[Commit]:
+    form = ("--no-walk=unsorted", "--no-show-signature", "--encoding=UTF-8", "-z")
+    listing = git.ask("log", *form, "--format=%H%n%T%n%P%n%s", *shas, "--")
+    rows = [row.split("\n", 3) for row in listing.decode(errors="replace").split("\0") if row]
+    commits = [Commit(sha, tree, parents.split(), subject) for sha, tree, parents, subject in rows]
+    ids: dict[str, str] = {}
+    with suppress(NotKnownError):  # Git has `--verbatim` since 2.39.
+        ids = patch_ids(git, [(commit.sha, *commit.parents[:1]) for commit in commits])
+    for commit in commits:
+        commit.patch_id = ids.get(commit.sha)
+        with suppress(NotKnownError):
+            commit.content = spelled(content_mark(git, commit.sha))
+    return commits
+
+
+def patch_ids(git: Repository, spans: Sequence[Sequence[str]]) -> dict[str, str]:
+    """By commit. A span is a commit's full id and then its base's, which a root commit lacks."""
+    lines = "".join(" ".join(span) + "\n" for span in spans)
+    patches = git.ask(*_PATCH, "--root", "--stdin", given=lines.encode())
+    listing = git.ask("patch-id", "--verbatim", given=patches).decode()
+    return {sha: found for found, sha in map(str.split, listing.splitlines())}
+
+
+def content_mark(git: Repository, sha: str | None) -> int:
+    if sha is None:
+        return 0
+    known, content = _last_content.get(git.folder, (None, 0))
+    try:
+        changes = differences(git, known, sha)
+    except NotKnownError:  # The remembered commit may be gone.
+        content, changes = 0, differences(git, None, sha)
+    for path, blobs in changes.items():
+        for blob in filter(None, blobs):
+            content ^= mark_of(path, blob)
+    if len(_last_content) > _MAX_REMEMBERED:
+        _last_content.clear()
+    _last_content[git.folder] = (sha, content)
+    return content
+
+
+def differences(git: Repository, old: str | None, new: str | None) -> dict[bytes, Blobs]:
+    """By path. None stands for a branch that has no commit yet."""
+    if old == new:
+        return {}
+    if old is None or new is None:
+        listing = git.ask("ls-tree", "-r", "-z", "--full-tree", str(old or new))
+        rows = (row.split(b"\t", 1) for row in listing.split(b"\0") if row)
+        blobs = {path: about.split()[2] for about, path in rows}
+        return {path: (blob, None) if old else (None, blob) for path, blob in blobs.items()}
+    fields = git.ask(*_DIFF, "--raw", "-z", "--no-abbrev", old, new, "--").split(b"\0")
+    return {
+        path: (blob_or_none(about.split()[2]), blob_or_none(about.split()[3]))
+        for about, path in zip(fields[::2], fields[1::2], strict=False)
+    }
+
+
+def blob_or_none(blob: bytes) -> bytes | None:
+    return blob if blob.strip(b"0") else None
+
+
+def _resolve(git: Repository, revision: str) -> str:
+    found = git.ask("rev-parse", "--verify", "--end-of-options", revision + "^{commit}")
+    return found.decode().strip()

@@ -1,0 +1,146 @@
+"""A working tree at one moment: its head, and the content of each file that differs from it."""
+
+import hashlib
+import os
+import stat
+import time
+
+import msgspec
+
+from ledger.vocabulary.worktree import MAX_UNTRACKED, Files, mark_of, spelled
+from loop_ledger.queries.git.asking import NotKnownError, Repository
+from loop_ledger.queries.git.commits import blob_or_none, content_mark
+
+_STATUS = (
+    *("status", "--porcelain=v2", "-z", "--branch", "--no-ahead-behind", "--no-renames"),
+    *("--untracked-files=all", "--ignore-submodules=untracked"),
+)
+_REFS = ("for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/remotes")
+_MAX_FILES = 20_000
+_AT_ONCE = 1000  # Paths in one command, and untracked files that are read.
+_MAX_UNTRACKED_BYTES = 32 << 20
+_SETTLED_NS = 2_000_000_000  # A younger file may change again without its times showing it.
+UNREAD = b"unread "  # Before a file's stamp, where that stands for its blob id.
+
+# Blob ids by path and stamp, so that the server reads a file once.
+_blobs: dict[tuple[bytes, bytes], bytes] = {}
+
+
+class Snapshot(msgspec.Struct):
+    top: str
+    head: str | None
+    branch: str | None
+    files: Files
+    committed: dict[bytes, bytes | None]  # For each file that may differ, its blob id in the head,
+    present: dict[bytes, bytes | None]  # and now. None: it is not there.
+    refs: bytes  # As `for-each-ref` lists them.
+
+
+def take(git: Repository) -> Snapshot:
+    status, refs = git.ask_at_once(_STATUS, _REFS)
+    if len(rows := status.split(b"\0")[:-1]) > _MAX_FILES:
+        raise NotKnownError(f"over {_MAX_FILES:,} files are changed or untracked")
+    headers = dict(row[2:].partition(b" ")[::2] for row in rows if row.startswith(b"#"))
+    oid, name = headers[b"branch.oid"].decode(), headers[b"branch.head"].decode(errors="replace")
+    head = None if oid == "(initial)" else oid
+    committed, tracked = _tracked(git, [row for row in rows if row.startswith((b"1", b"u"))])
+    # A name that ends in a slash is another repository.
+    others = [row[2:] for row in rows if row.startswith(b"?") and not row.endswith(b"/")]
+    untracked = _untracked(git, others)
+    content = content_mark(git, head)
+    for path, blob in (*committed.items(), *tracked.items()):
+        if blob:
+            content ^= mark_of(path, blob)
+    read = [(path, blob) for path, blob in untracked.items() if not blob.startswith(UNREAD)]
+    marks = sorted(spelled(mark_of(path, blob)) for path, blob in read[:MAX_UNTRACKED])
+    return Snapshot(
+        top=git.folder,
+        head=head,
+        branch=None if name == "(detached)" else name,
+        files=Files(spelled(content), marks, len(marks) < len(untracked)),
+        committed=dict.fromkeys(untracked) | committed,
+        present={**tracked, **untracked},
+        refs=refs,
+    )
+
+
+def stamp_of(top: str, path: bytes) -> bytes | None:
+    found = _status_of(top, path)
+    return found and _stamp(found)
+
+
+def _tracked(
+    git: Repository, rows: list[bytes]
+) -> tuple[dict[bytes, bytes | None], dict[bytes, bytes | None]]:
+    committed: dict[bytes, bytes | None] = {}
+    present: dict[bytes, bytes | None] = {}
+    edited = {}
+    for row in rows:
+        if row.startswith(b"1"):
+            _, state, submodule, _, _, _, in_head, staged, path = row.split(b" ", 8)
+        else:  # In conflict. Stage 2 is the head's.
+            _, state, submodule, _, _, _, _, _, in_head, staged, path = row.split(b" ", 10)
+        committed[path], present[path] = blob_or_none(in_head), None
+        if state.endswith(b"."):
+            present[path] = blob_or_none(staged)
+        elif (found := _status_of(git.folder, path)) and not stat.S_ISDIR(found.st_mode):
+            edited[path] = found
+        elif found and submodule.startswith(b"S"):
+            present[path] = _submodule(git, path)
+    return committed, present | _read(git, edited)
+
+
+def _submodule(git: Repository, path: bytes) -> bytes:
+    """Its commit, or with changes on top of that, something that no commit holds."""
+    head = git.ask("-C", path, "rev-parse", "HEAD").strip()
+    changes = git.ask("-C", path, "diff-index", "-p", "--full-index", "HEAD", "--")
+    return hashlib.sha256(head + changes).hexdigest().encode() if changes else head
+
+
+def _untracked(git: Repository, paths: list[bytes]) -> dict[bytes, bytes]:
+    """Newest first: those are the likeliest to be committed."""
+    found = [(path, status) for path in paths if (status := _status_of(git.folder, path))]
+    found.sort(key=lambda item: -item[1].st_mtime_ns)
+    chosen, room = {}, _MAX_UNTRACKED_BYTES
+    for path, status in found[:_AT_ONCE]:
+        is_readable = stat.S_ISLNK(status.st_mode) or os.access(_in(git.folder, path), os.R_OK)
+        if status.st_size <= room and is_readable:
+            chosen[path] = status
+            room -= status.st_size
+    blobs = _read(git, chosen)
+    return {path: blobs.get(path) or UNREAD + _stamp(status) for path, status in found}
+
+
+def _read(git: Repository, files: dict[bytes, os.stat_result]) -> dict[bytes, bytes]:
+    """The blob id that `git add` would give each, line endings and filters included."""
+    keys = {path: (_in(git.folder, path), _stamp(status)) for path, status in files.items()}
+    blobs = {path: blob for path, key in keys.items() if (blob := _blobs.get(key))}
+    plain, settled = [], time.time_ns() - _SETTLED_NS
+    for path in files.keys() - blobs.keys():
+        if stat.S_ISLNK(files[path].st_mode):
+            target = os.readlink(keys[path][0])
+            blobs[path] = git.ask("hash-object", "--stdin", given=target).strip()
+        elif stat.S_ISREG(files[path].st_mode):
+            plain.append(path)
+    for at in range(0, len(plain), _AT_ONCE):
+        paths = plain[at : at + _AT_ONCE]
+        blobs.update(zip(paths, git.ask("hash-object", "--", *paths).split(), strict=True))
+    if len(_blobs) > _MAX_FILES:
+        _blobs.clear()
+    _blobs.update({keys[p]: blob for p, blob in blobs.items() if files[p].st_ctime_ns < settled})
+    return blobs
+
+
+def _status_of(top: str, path: bytes) -> os.stat_result | None:
+    try:
+        return os.lstat(_in(top, path))
+    except OSError:
+        return None
+
+
+def _stamp(status: os.stat_result) -> bytes:
+    return b"%d %d %d %d" % (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+
+def _in(top: str, path: bytes) -> bytes:
+    return os.path.join(os.fsencode(top), path)

@@ -1,0 +1,131 @@
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from ledger.vocabulary.worktree import Push, covers
+from loop_ledger.queries.git import activity, snapshots
+from loop_ledger.queries.git.asking import NotKnownError, Repository
+from loop_ledger.queries.git.commits import content_of, describe_commit, patch_id
+from loop_ledger.queries.git.identity import identity_of
+
+
+def sh(script):
+    done = subprocess.run(["sh", "-ec", script], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
+
+
+def during(script):
+    before = snapshots.take(Repository(os.getcwd(), 60))
+    sh(script)
+    git = Repository(os.getcwd(), 60)
+    return activity.since(git, before, snapshots.take(git), may_delete="push" in script)
+
+
+@pytest.fixture(autouse=True)
+def shop():
+    (Path.home() / ".gitconfig").write_text("[user]\nname = Dev\nemail = dev@example.com\n")
+    sh("""git init -qb main; git init -qb main --bare ../shop.git; git remote add origin ../shop.git
+        mkdir src; echo 1 > a; echo 1 > src/b; echo '*.log' > .gitignore
+        git add .; git commit -qm Start; git push -qu origin main""")
+
+
+@pytest.mark.parametrize(
+    ("earlier", "script", "changed"),
+    [
+        ("", "touch a; echo x > out.log; chmod +x src/b", []),
+        ("", "echo 2 > a; rm src/b; echo > 'né w'; ln -s a link", ["a", "link", "né w", "src/b"]),
+        ("echo 2 > a; echo 1 > new", "git add .; git commit -qm x", []),
+        ("echo 2 > a", "echo 3 > a", ["a"]),
+        ("echo 2 > a; echo 1 > new", "git stash -qu", ["a", "new"]),
+        ("", "echo 2 > a; git commit -qam x", ["a"]),
+        ("echo 2 > a; git commit -qam x", "git reset -q HEAD~; git rm -q --cached src/b", []),
+        ("echo 2 > a; git commit -qam x", "git checkout -q HEAD~", ["a"]),
+        ("", "git checkout -q --orphan other", []),
+        ("", "git mv a c", ["a", "c"]),
+        (
+            "git switch -qc x; echo 2 > a; git commit -qam x; git switch -q -; echo 3 > a",
+            "git commit -qam y; ! git merge x",
+            ["a"],
+        ),
+    ],
+)
+def test_a_file_has_changed_only_if_its_content_has(earlier, script, changed):
+    sh(earlier)
+    seen = during(script)
+    assert (seen.changed, seen.unknown) == (changed, None)
+
+
+def test_a_run_covers_a_commit_of_its_content_made_before_or_after():
+    start = content_of("HEAD")
+    sh("git config core.autocrlf true; printf '2\\r\\n' > a; rm src/b; ln -s a link")
+    sh("echo > one; echo > two; echo > stray")
+    run = during("echo > made-by-the-run")
+    sh("git add a src one link; git commit -qm x; git add two; git commit -qm y")
+    assert covers(run, content_of("HEAD")) is covers(during("true"), content_of("HEAD")) is True
+    sh("echo 2 > stray; git add stray; git commit -qm z")
+    assert covers(run, content_of("HEAD")) is covers(run, start) is False
+    assert content_of("HEAD~3") == start and content_of("nothing") is None
+
+
+def test_a_submodule_with_changes_covers_no_commit():
+    sh("git -c protocol.file.allow=always submodule -q add $PWD/../shop.git lib; git commit -qm x")
+    assert covers(during("true"), content_of("HEAD")) is True
+    assert during("echo 2 > lib/a").changed == during("echo 3 > lib/a").changed == ["lib"]
+    assert covers(during("true"), content_of("HEAD")) is False
+
+
+def test_too_many_untracked_files_leave_coverage_open_and_changes_exact(monkeypatch):
+    monkeypatch.setattr(snapshots, "_AT_ONCE", 2)
+    sh("for n in 1 2 3 4; do echo $n > new$n; done")
+    run = during("true")
+    assert during("git add .; git commit -qm x").changed == []
+    assert covers(run, content_of("HEAD")) is None
+
+
+def test_commits_made_and_pushed_are_told_from_those_fetched():
+    sh("git clone -q ../shop.git ../other; cd ../other; echo > c; git add c; git commit -qm Theirs")
+    sh("git -C ../other push -q")
+    pulled = during("git pull -q")
+    assert (pulled.changed, pulled.commits, pulled.pushed) == (["c"], [], [])
+    seen = during("echo 2 > a; git commit -qam Ours; git push -q; git push -q origin main:x/y")
+    [commit], head = seen.commits, sh("git rev-parse HEAD")
+    assert commit == describe_commit("HEAD")
+    assert (commit.sha, commit.subject, commit.parents) == (head, "Ours", [pulled.head])
+    assert commit.tree == sh("git rev-parse HEAD^{tree}")
+    assert commit.patch_id == sh("git show | git patch-id --verbatim").split()[0]
+    assert sorted(seen.pushed, key=lambda push: push.branch) == [
+        Push("origin", "main", pulled.head, head),
+        Push("origin", "x/y", None, head),
+    ]
+    assert during("git push -q origin :x/y").pushed == [Push("origin", "x/y", head, None)]
+
+
+def test_a_squash_has_the_patch_id_of_its_whole_branch():
+    sh("git switch -qc x; echo 2 > a; git commit -qam 1; echo 3 > a; git commit -qam 2")
+    sh("git switch -q main; echo > c; git add c; git commit -qm Moved")
+    [squash] = during("git merge -q --squash x; git commit -qm Squash").commits
+    assert squash.patch_id == patch_id("x~2", "x") != patch_id("x~", "x")
+
+
+def test_nothing_in_the_repository_is_written_or_locked():
+    def listing():
+        return {path: path.stat().st_mtime_ns for path in Path(".git").rglob("*")}
+
+    sh("touch -d 2001-01-01 src/b; echo 2 > a; echo > new; touch .git/index.lock")
+    before = listing()
+    assert during("echo 3 > a").changed == ["a"]
+    assert listing() == before
+
+
+def test_past_the_time_limit_nothing_is_known():
+    with pytest.raises(NotKnownError, match="took over"):
+        snapshots.take(Repository(os.getcwd(), 0))
+
+
+def test_a_linked_worktree_has_its_own_branch_and_the_url_stays_out():
+    sh("git remote set-url origin https://me:pw@example.com/acme/shop; git worktree add -q ../x")
+    expected = {"person": "dev@example.com", "repo": "acme/shop", "branch": "x"}
+    assert identity_of(os.path.abspath("../x")) == expected
