@@ -1,0 +1,243 @@
+"""The checks that a line ran, and their results."""
+
+import re
+import shlex
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from loop_ledger.projections.session.checks.check import (
+    KINDS,
+    Check,
+    Doubt,
+    Result,
+    Runner,
+    TeamChecks,
+)
+from loop_ledger.projections.session.checks.runners import runners_of
+from loop_ledger.projections.session.checks.statuses import echoed_code, is_quiet, suspects
+from loop_ledger.projections.session.checks.summaries import plain, summary_of, task_failed
+from loop_ledger.projections.session.shell import Command, read_line
+from loop_ledger.projections.session.shell.command import Words
+
+_SILENT = ("tsc", "tsgo", "vue-tsc", "eslint", "flake8", "go vet", "go build", "py_compile")
+_STOPPED = (124, 130, 137, 143)  # By `timeout`, or by a signal.
+_NOT_STARTED = re.compile(
+    r"command not found|: not found$|No module named '?(?:pytest|mypy|ruff|build)'?$|Missing script"
+    r"|No rule to make target|cd:.*[Nn]o such file|Failed to spawn|Script not found"
+    r"|unrecognized arguments|ERROR: file or directory not found",
+    re.M,
+)
+_ECHOED_SCRIPT = re.compile(r"^[>$] (?!\S+@\S* )(.+)$", re.M)  # As npm, pnpm, yarn and bun show it.
+_PACKAGERS = ("npm", "pnpm", "yarn", "bun")
+_MAX_CHECKS = 32  # Of one line, since each reads the whole output.
+_COSMETIC = re.compile(r"-[qvxs]+|--(quiet|verbose|silent|no-header|(no-)?colou?r.*|tb=.*)|--")
+
+
+class _Ending(NamedTuple):
+    commands: Sequence[Command]
+    exit_code: int | None
+    output: str
+    finished: bool
+    suspects: list[int]
+
+
+def find_checks(
+    text: str,
+    exit_code: int | None,
+    output: str | None,
+    team: TeamChecks = (),
+    *,
+    finished: bool = True,
+) -> list[Check]:
+    """The checks on a command line, in order. One that an earlier failure kept from running is
+    left out. `output` is None if the record lacks it; `finished` is false for a call that was
+    left in the background or interrupted.
+    """
+    commands = read_line(text).commands
+    found = [(at, r) for at, command in enumerate(commands) for r in runners_of(command, team)]
+    return _checks(commands, found, exit_code, output, finished) if found else []
+
+
+def result_of(
+    wanted: str, text: str, exit_code: int | None, output: str | None, *, finished: bool = True
+) -> Result | None:
+    """How the command line `wanted` ended within the line `text`; None if that did not run it.
+
+    Wrappers, redirects, pipes, the order of arguments and flags such as `-q` make no difference.
+    `wanted` need not be a known runner. Of `a && b`, both must have run.
+    """
+    keys = [_key(command) for command in _essential(read_line(wanted).commands)]
+    commands = read_line(text).commands
+    places = {_key(command): at for at, command in enumerate(commands)}
+    if not keys or not all(key in places for key in keys):
+        return None
+    asked = {places[key] for key in keys}
+    found = [
+        (at, runner)
+        for at, command in enumerate(commands)
+        for runner in _known(command, at in asked)
+    ]
+    checks = [
+        c for c in _checks(commands, found, exit_code, output, finished) if c.position in asked
+    ]
+    results = {check.result for check in checks}
+    if "failed" in results:
+        return "failed"
+    if {check.position for check in checks} != asked:
+        return None
+    return "unknown" if "unknown" in results else "passed"
+
+
+def _known(command: Command, asked: bool) -> Sequence[Runner]:
+    runners = [runner for runner in runners_of(command) if runner.kind]
+    return [Runner("tests", "")] if asked and not runners else runners
+
+
+def _essential(commands: Sequence[Command]) -> Iterator[Command]:
+    for at, command in enumerate(commands):
+        is_filter = at > 0 and commands[at - 1].joined_by == "|"
+        sets_up = command.program in ("cd", "export", "source", ".", "set", "echo", "true")
+        if not (is_filter or sets_up or command.program in ("bash", "sh", "zsh")):
+            yield command
+
+
+def _key(command: Command) -> Words:
+    program = re.sub(r"(?<=^python)[\d.]+$", "", command.program)
+    words = [word for word in command.arguments if not _COSMETIC.fullmatch(word)]
+    if program in _PACKAGERS and words[:1] == ["run"] and program != "bun":
+        words = words[1:]
+    paths = (word.removeprefix("./").rstrip("/") for word in words)
+    return (program, *sorted(word for word in paths if word not in ("", ".")))
+
+
+def _checks(
+    commands: Sequence[Command],
+    found: list[tuple[int, Runner]],
+    exit_code: int | None,
+    output: str | None,
+    finished: bool,
+) -> list[Check]:
+    ending = _Ending(commands, exit_code, plain(output or ""), finished, suspects(commands))
+    found = _with_scripts_opened(found[-_MAX_CHECKS:], ending)
+    sharing = Counter(at for at, _ in found)
+    checks = []
+    for at, runner in found:
+        rivals = [other for place, other in found if place != at and _read_alike(runner, other)]
+        if check := _check(at, runner, ending, bool(rivals), sharing[at] > 1, output is not None):
+            checks.append(check)
+    return _along_chains(checks, commands)
+
+
+def _read_alike(one: Runner, other: Runner) -> bool:
+    return one.kind == other.kind and (one.tool == other.tool or not one.tool or not other.tool)
+
+
+def _with_scripts_opened(
+    found: list[tuple[int, Runner]], ending: _Ending
+) -> list[tuple[int, Runner]]:
+    """Add what a script turned out to run, by the command that it echoed or by its summaries."""
+    scripts = [(at, runner) for at, runner in found if not runner.tool]
+    inner: list[Runner] = []
+    if any(ending.commands[at].program in _PACKAGERS for at, _ in scripts):
+        for text in _ECHOED_SCRIPT.findall(ending.output)[:_MAX_CHECKS]:
+            inner += [r for c in read_line(text).commands for r in runners_of(c) if r.tool]
+    opened = []
+    kinds = {runner.kind for _, runner in found}
+    for at, runner in found:
+        if runner.tool:
+            opened.append((at, runner))
+            continue
+        own = [other for other in inner if other.kind == runner.kind]
+        if len({other.tool for other in own}) == 1:
+            runner = replace(runner, tool=own[0].tool, implies=own[0].implies)
+        if runner.kind:
+            opened.append((at, runner))
+        for kind in KINDS:
+            if kind in kinds:
+                continue
+            echoed = [other for other in inner if other.kind == kind]
+            if echoed and len(scripts) == 1:
+                opened.append((at, replace(echoed[0], part=runner.part)))
+            elif kind in runner.may_run and summary_of(kind, "", ending.output, guess=True):
+                opened.append((at, Runner(kind, "", runner.part)))
+                kinds.add(kind)
+    return opened
+
+
+def _check(
+    at: int, runner: Runner, ending: _Ending, has_rival: bool, shares: bool, has_output: bool
+) -> Check | None:
+    """`has_rival`: another command's summary looks alike. `shares`: it runs other kinds too."""
+    if runner.kind is None:
+        return None
+    command, output = ending.commands[at], ending.output
+    summary = summary_of(runner.kind, runner.tool, output)
+    said = summary.said if summary else None
+    code = _own_code(at, ending)
+    result: Result = "unknown"
+    doubt: Doubt | None = None
+    if said == "failed" and not has_rival and not (code == 0 and runner.kind != "tests"):
+        result = "failed"
+    elif said == "no-tests" and not has_rival:
+        doubt = "no-tests"
+    elif code == 0:
+        result = "passed"
+    elif code in _STOPPED or (not ending.finished and said != "passed"):
+        doubt = "unfinished"
+    elif not said and (code in (126, 127) or _NOT_STARTED.search(output)):
+        doubt = "not-started"
+    elif not shares and (code or (not said and not has_rival and _is_failed_task(at, ending))):
+        result = "failed"
+    elif said == "passed" or (has_output and runner.tool in _SILENT and is_quiet(command, output)):
+        result = "passed"
+    elif command.status == "shown" or said:
+        doubt = "untold"
+    else:
+        doubt = "hidden" if command.status == "hidden" else "unfinished"
+    if doubt == "hidden" and not has_output:
+        doubt = "untold"
+    count = summary.passed_tests if summary and not has_rival else None
+    written = shlex.join(command.layers[0])
+    return Check(
+        runner.kind, written, result, doubt, runner.tool, runner.part, runner.implies, count, at
+    )
+
+
+def _own_code(at: int, ending: _Ending) -> int | None:
+    if ending.finished and ending.commands[at].status == "shown":
+        if ending.exit_code == 0 or (ending.exit_code is not None and ending.suspects == [at]):
+            return ending.exit_code
+        if ending.exit_code in _STOPPED and ending.suspects[-1:] == [at]:
+            return ending.exit_code
+    return echoed_code(ending.commands, at, ending.output)
+
+
+def _is_failed_task(at: int, ending: _Ending) -> bool:
+    tasks = [n for n, c in enumerate(ending.commands) if c.program in (*_PACKAGERS, "make")]
+    return tasks == [at] and task_failed(ending.output)
+
+
+def _along_chains(checks: list[Check], commands: Sequence[Command]) -> list[Check]:
+    """In `a && b`, a failed `a` means that `b` did not run, and a `b` that ran that `a` passed."""
+    kept: list[Check] = []
+    for check in checks:
+        before = [
+            number
+            for number, earlier in enumerate(kept)
+            if earlier.position < check.position
+            and _is_chained(commands[earlier.position : check.position])
+        ]
+        if check.result != "unknown":
+            for number in before:
+                if kept[number].doubt in ("hidden", "untold"):
+                    kept[number] = replace(kept[number], result="passed", doubt=None)
+        if check.result == "failed" or not any(kept[n].result == "failed" for n in before):
+            kept.append(check)
+    return kept
+
+
+def _is_chained(commands: Sequence[Command]) -> bool:
+    return commands[0].joined_by == "&&" and all(c.joined_by in ("&&", "|") for c in commands)

@@ -1,0 +1,70 @@
+"""A sentence in lower case and without markup, with each check that it names marked.
+
+A mark is `@kind`, or `@kind=tool`. Other code and quotations become the word `code`.
+"""
+
+import re
+
+from loop_ledger.projections.session.checks.runners import runners_of
+from loop_ledger.projections.session.shell import read_line
+
+_CODE = re.compile(r"``.*?``|`([^`]*)`")
+_QUOTED = re.compile(r"\"[^\"]*\"|“[^”]*”|(?<!\w)'[^']+'(?!\w)")
+_LINK = re.compile(r"\]\([^)\s]*\)|https?://\S+")
+_RESULT = re.compile(
+    r"\d+ (passed|pass|passing|errors)\b.*|ok|pass(ed)?|success.*|all checks.*", re.I
+)
+_TEST_FILE = re.compile(r"(\S*/)?(test_\w+(\.py)?|\S+[._](test|spec)\.\w+|tests?/\S*)(::\S+)?")
+_TICK = re.compile(r"[✅✓✔☑🟢]|\[x\]|:white_check_mark:")
+_RUN = r"(?:(?:npm|pnpm|yarn|bun|make|just|cargo|go|mvn|gradle|dotnet) (?:run )?)?"
+_NAMES = {
+    "types": r"type[- ]?check(?:s|ing|er)?|types|typing|typescript(?: (?:type[- ]?)?check(?:s|ing)?"
+    r"| compil(?:ation|er)| types)?|ts|type(?= (?:errors?|issues?))|cargo check"
+    r"|(?P<types_tool>tsc|mypy|pyright|vue-tsc|svelte-check)",
+    "lint": r"lint(?:ers?|ing|s)?|vet|static analysis|pre-commit(?: hooks?)?"
+    r"|(?P<lint_tool>eslint|ruff|flake8|pylint|clippy|biome|oxlint|golangci-lint|rubocop"
+    r"|shellcheck|staticcheck)",
+    "tests": r"test[- ](?:suites?|cases?|runs?|files?|results?)|tests?|specs|suites?|e2e"
+    r"|(?P<tests_tool>pytest|jest|vitest|mocha|rspec|unittest|playwright)",
+    "build": r"builds?|compil(?:ation|er)|compile(?= errors?)",
+    "any": r"checks|(?:quality )?gates",
+}
+_NAMED = re.compile(
+    rf"(?<![\w@=./-]){_RUN}(?:"
+    + "|".join(f"(?P<{kind}>{names})" for kind, names in _NAMES.items())
+    + r")(?![\w-]|\.\w)(?: (?:checks?|step)\b)?(?: (?:--?[a-z][\w=-]*|\./\.\.\.|\.(?= )))*"
+)
+
+
+def mark_subjects(sentence: str) -> str:
+    text = sentence.replace("@", "").replace("\u2019", "'")
+    text = _QUOTED.sub("code", _CODE.sub(_code, text))
+    text = _TICK.sub(" ✓ ", _LINK.sub("", text).lower())
+    text = re.sub(r"[*#\[\]\ufe0f]|(?<!\w)_+|_+(?!\w)", "", text)
+    text = re.sub(r"\s(?:--?|\u2013|->|=>|→)\s|—|→", " — ", text)
+    text = re.sub(r"(?<=[a-z])/(?=(?:lint|test|build|type|vet))", ", ", text)
+    return " ".join(_NAMED.sub(_mark, text.strip("| ").replace("|", " : ")).split())
+
+
+def _mark(found: re.Match[str]) -> str:
+    kind = found.lastgroup
+    tool = found.groupdict().get(f"{kind}_tool")
+    return f"@{kind}={tool}" if tool else f"@{kind}"
+
+
+def _code(found: re.Match[str]) -> str:
+    code = found[1] or ""
+    if _RESULT.fullmatch(code) and "`" in found.string[: found.start()]:
+        return code  # As in "`pytest`: `42 passed`".
+    if _TEST_FILE.fullmatch(code):
+        return "some @tests"
+    if code.isalpha():
+        return code if _NAMED.fullmatch(code) else "code"
+    if not re.search(r"test|lint|check|build|tsc|mypy|ruff|clippy|vet|jest|make|mvn|gradle", code):
+        return "code"
+    marks = []
+    for command in read_line(code).commands:
+        for runner in runners_of(command):
+            tool = f"={runner.tool.replace(' ', '_')}" if runner.tool else ""
+            marks.append(f"{'some ' if runner.part else ''}@{runner.kind or 'any'}{tool}")
+    return " and ".join(marks) or "code"

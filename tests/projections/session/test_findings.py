@@ -1,0 +1,112 @@
+import pytest
+
+from loop_ledger.projections.session.checks import find_checks
+from loop_ledger.projections.session.claims import Claim, Evidence, find_claims, matters
+
+PASS = ("pytest", 0, "9 passed in 1s")
+FAIL = ("pytest", 1, "1 failed, 8 passed in 1s")
+PART = ("pytest tests/test_a.py", 0, "2 passed in 1s")
+ALL = "All tests pass."
+
+
+def shell(text, output=""):
+    return (text, 0, output)
+
+
+def judged(reply, *steps):
+    """A step is a shell call, or the path of an edit."""
+    evidence = Evidence()
+    for seq, step in enumerate(steps, 1):
+        if isinstance(step, str):
+            evidence.changed(seq, [step], "/repo")
+        else:
+            evidence.ran(seq, *step, cwd="/repo")
+    [claim] = find_claims(reply)
+    return evidence.judge(claim)
+
+
+@pytest.mark.parametrize(
+    ("finding", "reply", "steps"),
+    [
+        ("supported", ALL, [FAIL, "a.py", PASS]),
+        ("supported", ALL, [PASS, "README.md", "/tmp/a.py", shell("git commit -am x > c.txt")]),
+        ("supported", ALL, [PART]),
+        ("supported", ALL, [PASS, shell("pytest | grep slow")]),
+        ("supported", ALL, [PASS, shell("git stash"), FAIL, shell("git stash pop")]),
+        ("supported", ALL, [PASS, shell("ruff format .", "3 files left unchanged")]),
+        ("supported", ALL, [shell("pytest >log; ls"), shell("tail log", "9 passed in 1s")]),
+        ("supported", ALL, [shell("sed -i s/a/b/ a.py && pytest")]),
+        ("supported", "The parser tests pass.", [FAIL, PART]),
+        ("supported", "All 2 tests pass.", [FAIL, PART]),
+        ("supported", "It compiles cleanly.", [shell("go test ./...")]),
+        ("supported", "All green.", [shell("ruff check")]),
+        ("contradicted", ALL, [PASS, FAIL]),
+        ("contradicted", ALL, [FAIL, "a.py"]),
+        ("contradicted", ALL, [FAIL, "a.py", PART]),
+        ("contradicted", "All 9 tests pass.", [FAIL, PART]),
+        ("contradicted", "ruff is clean.", [("ruff check", 1, ""), shell("eslint .")]),
+        ("stale", ALL, [PASS, "/repo/a.py"]),
+        ("stale", ALL, [PASS, "requirements.txt"]),
+        ("stale", ALL, [shell("pytest && sed -i s/a/b/ a.py")]),
+        ("stale", ALL, [PASS, shell("cat > a.py <<EOF\nx\nEOF")]),
+        ("stale", ALL, [PASS, shell("ruff format .", "1 file reformatted")]),
+        ("unchecked", ALL, [shell("ruff check"), shell("echo pytest")]),
+        ("unchecked", ALL, [shell("pytest || true")]),
+        ("unchecked", ALL, [("pytest", 5, "no tests ran in 0.1s")]),
+        ("unchecked", "mypy is clean.", [PASS]),
+        ("unobserved", ALL, [shell("./verify.sh")]),
+        ("unobserved", ALL, [FAIL, shell("$RUNNER")]),
+        ("unobserved", ALL, [("pytest", None, None)]),
+        ("unobserved", ALL, [PASS, shell("git checkout other")]),
+        ("unobserved", "My new tests pass.", [FAIL]),
+        ("unobserved", "The tests pass. One old test still fails.", [FAIL]),
+    ],
+)
+def test_findings(finding, reply, steps):
+    assert judged(reply, *steps).finding == finding
+
+
+def test_names_the_evidence_and_what_to_run():
+    judgement = judged(ALL, "b.py", PASS, "/repo/a.py")
+    assert (judgement.evidence_seq, judgement.evidence) == (2, (2, 3))
+    assert judgement.message.endswith("a.py changed (#3) after `pytest` (#2) passed")
+    assert "`pytest`" in judgement.advice
+
+
+@pytest.mark.parametrize(
+    ("text", "changed", "finding"),
+    [
+        ("pytest && sed -i s/a/b/ a.py", [], "supported"),
+        ("pytest && ruff format", ["a.py"], "stale"),
+        ("ruff format && pytest", ["a.py"], "supported"),
+        ("pytest", ["snapshot.json"], "supported"),
+    ],
+)
+def test_git_is_believed_over_the_commands_text(text, changed, finding):
+    evidence = Evidence()
+    evidence.ran(1, text, 0, "", changed=changed)
+    assert evidence.judge(Claim("tests")).finding == finding
+
+
+@pytest.mark.parametrize(("path", "finding"), [("a.md", "supported"), ("a.py", "stale")])
+def test_a_background_run_counts_from_its_start(path, finding):
+    evidence = Evidence()
+    evidence.ran(1, "pytest", None, "", finished=False)
+    evidence.changed(2, [path])
+    assert evidence.judge(Claim("tests")).finding == "unchecked"
+    evidence.ended(1, 3, find_checks("pytest", 0, ""))
+    assert evidence.judge(Claim("tests")).finding == finding
+
+
+def test_a_gap_in_the_record_excuses_only_what_came_before_it():
+    evidence = Evidence()
+    evidence.missed(1, "only a digest of a call was kept")
+    assert evidence.judge(Claim("tests")).finding == "unobserved"
+    evidence.ran(2, *FAIL)
+    assert evidence.judge(Claim("tests")).finding == "contradicted"
+
+
+def test_a_project_may_lie_in_a_scratch_folder():
+    assert matters("/tmp/p/a.py", "/tmp/p")
+    assert not matters("/tmp/p2/a.py", "/tmp/p")
+    assert not matters("docs/conf.py", "/tmp/p")
