@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Mapping
+from functools import lru_cache
 from hashlib import sha256
 from typing import Any
 
@@ -10,11 +11,18 @@ import msgspec
 
 from ledger.format.entry import MAX_DATA_SIZE
 from ledger.text import shorten, storable
-from loop_ledger.commands.record.hooks.masking import MASK, is_in_key_after, mask, names_a_secret
+from loop_ledger.commands.record.hooks.masking import (
+    MASK,
+    holds_a_secret,
+    is_in_key_after,
+    mask,
+    reads_a_secret_store,
+)
 from loop_ledger.commands.record.hooks.settings import Settings
 
 # The fields that hold what people and tools wrote. The others only name things.
 CONTENT = ("text", "input", "output", "reason", "command", "details", "paths", "output_tail")
+_ABOUT_A_RESULT = ("type", "resultType", "result_type", "exitMeaning", "backgroundTaskId")
 _TAIL = 2000
 _MAX_LABEL = 500
 _MAX_DEPTH = 32
@@ -25,6 +33,7 @@ _MARGIN = 4096  # Masking looks this far past a cut, so that it sees a secret th
 def clean(data: Mapping[str, Any], settings: Settings) -> dict[str, Any]:
     cleaned: dict[str, Any] = {}
     cuts: list[dict[str, object]] = []
+    is_revealing = isinstance(command := data.get("command"), str) and reads_a_secret_store(command)
     for name, value in data.items():
         if value is None or value == {}:
             continue
@@ -32,13 +41,13 @@ def clean(data: Mapping[str, Any], settings: Settings) -> dict[str, Any]:
             cleaned[name] = _clean_git(value, settings)
         elif name == "output_tail":
             if settings.content != "digests" and len(value) > settings.max_text:
-                cleaned[name] = _masked_end(value, min(_TAIL, settings.max_text), settings)
+                cleaned[name] = _masked_end(value, settings, is_revealing)
         elif name not in CONTENT:
             cleaned[name] = label(value, settings) if isinstance(value, str) else value
         elif settings.content == "digests":
             cuts.append(_describe(name, value))
         else:
-            cleaner = _Cleaner(settings)
+            cleaner = _Cleaner(settings, is_revealing and name in ("output", "reason"))
             cleaned[name] = cleaner.clean(value, name, 0)
             cuts += [_describe(name, value)] if cleaner.dropped_some else cleaner.cuts
     cleaned |= {"cut": cuts} if cuts else {}
@@ -59,22 +68,30 @@ def without_content(data: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def label(text: str, settings: Settings) -> str:
+    if len(text) > _MAX_LABEL:
+        return _masked_start(text, _MAX_LABEL, settings)
+    return _short_label(text, settings)
+
+
+@lru_cache(maxsize=2048)  # Keys, folders and ids come again and again.
+def _short_label(text: str, settings: Settings) -> str:
     return _masked_start(text, _MAX_LABEL, settings)
 
 
-def _masked_start(text: str, limit: int, settings: Settings) -> str:
+def _masked_start(text: str, limit: int, settings: Settings, is_from_store: bool = False) -> str:
     start = text[: limit + _MARGIN]
     if settings.content != "unmasked":
-        start = mask(start, settings.secrets)
+        start = mask(start, settings.secrets, is_from_store=is_from_store)
     if len(text) > limit + _MARGIN and len(start) < limit + _MARGIN // 2:
         start = start[: -_MARGIN // 2]  # Masking shortened it, and brought the far end into view.
     return start[:limit] if start.isascii() else storable(start[:limit])
 
 
-def _masked_end(text: str, limit: int, settings: Settings) -> str:
+def _masked_end(text: str, settings: Settings, is_from_store: bool) -> str:
+    limit = min(_TAIL, settings.max_text)
     end = text[-limit - _MARGIN :]
     if settings.content != "unmasked":
-        end = mask(end, settings.secrets)
+        end = mask(end, settings.secrets, is_from_store=is_from_store)
     if len(text) > limit + _MARGIN and len(end) < limit + _MARGIN // 2:
         end = end[_MARGIN // 2 :]
     return storable(end[-limit:])
@@ -103,10 +120,11 @@ def _describe(field: str, value: object) -> dict[str, object]:
 class _Cleaner:
     """Cleans one field, within a budget of characters."""
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, is_from_store: bool) -> None:
         self.cuts: list[dict[str, object]] = []
         self.dropped_some = False
         self._settings = settings
+        self._is_from_store = is_from_store
         self._masks = settings.content != "unmasked"
         self._room = _TEXTS_PER_FIELD * settings.max_text
 
@@ -129,7 +147,9 @@ class _Cleaner:
         if len(text) > limit:
             self.cuts.append(_describe(shorten(path, _MAX_LABEL), text))
         # A short text is kept whole, even where a mask is longer than what it hides.
-        return _masked_start(text, limit if len(text) > limit else 16 * limit, self._settings)
+        kept = limit if len(text) > limit else 16 * limit
+        is_printed = self._is_from_store and path.rpartition(".")[2] not in _ABOUT_A_RESULT
+        return _masked_start(text, kept, self._settings, is_printed)
 
     def _object(self, fields: dict[str, object], path: str, depth: int) -> dict[str, object]:
         # As in {"name": "API_KEY", "value": ...}.
@@ -159,7 +179,8 @@ class _Cleaner:
             is_secret = (is_named and self._hides(before, item)) or (is_login and self._masks)
             if isinstance(item, str) and self._masks:
                 is_secret, is_in_key = is_secret or is_in_key, is_in_key_after(item, is_in_key)
-            self._room -= 8 * is_secret
+            if is_secret:
+                self._room -= 8
             cleaned.append(MASK if is_secret else self.clean(item, f"{path}.{number}", depth))
             before = item
         return cleaned
@@ -167,7 +188,7 @@ class _Cleaner:
     def _hides(self, name: object, value: object) -> bool:
         if not self._masks or value in (None, "") or isinstance(value, bool):
             return False
-        return isinstance(name, str) and names_a_secret(name)
+        return isinstance(name, str) and holds_a_secret(name, value)
 
     def _is_full(self) -> bool:
         self.dropped_some |= self._room <= 0

@@ -4,17 +4,14 @@ import pytest
 
 from loop_ledger.commands.record.hooks.cleaning import clean
 from loop_ledger.commands.record.hooks.masking import mask
+from loop_ledger.commands.record.hooks.masking.shaped import PREFIXES
 from loop_ledger.commands.record.hooks.settings import Settings
 
 # Put together here, so that no scanner takes this file for a leak.
 BODY = "Zq7Xw2Kp9Lm4Vb8Nc3Rt6Yh1Gd5Fs0Ja7Ue2"
-PREFIXES = (
-    "ghp_ ghs_ github_pat_ glpat- sk- sk-ant-api03- sk_live_ whsec_ AIza ya29. xoxb- npm_ hf_"
-)
+WORD = "Walrus42" + "Lamp"
 KEY = "PRIVATE KEY-----"
 SECRETS = [
-    *(prefix + BODY for prefix in PREFIXES.split()),
-    "pypi-Ag" + BODY,
     "AKIA" + BODY[:16].upper(),
     "AGE-SECRET-KEY-1" + BODY.upper(),
     f"SG.{BODY}.{BODY}",
@@ -134,7 +131,7 @@ def test_only_the_secret_goes():
 
 def test_a_key_that_comes_as_a_list_of_lines_is_masked():
     lines = [" before", f"+-----BEGIN {KEY}", f"+{BODY}", f"+{BODY}", f"+-----END {KEY}", " after"]
-    masked = [" before", "+[masked]", *["[masked]"] * 3, " after"]
+    masked = [*lines[:2], *["[masked]"] * 3, " after"]
     assert clean({"output": {"lines": lines}}, Settings()) == {"output": {"lines": masked}}
 
 
@@ -148,3 +145,150 @@ def test_a_cut_never_leaves_half_a_secret():
 def test_a_team_can_add_patterns():
     settings = Settings(secrets=(r"ACME-\d+", r"pin (?P<secret>\d+)"))
     assert clean({"text": "ACME-12, pin 34"}, settings) == {"text": "[masked], pin [masked]"}
+
+
+def test_each_providers_token_goes_and_nothing_beside_it():
+    for prefix in " ".join(PREFIXES.values()).split():
+        for body in (BODY, "0a1b" * 8, BODY[:9] + "_" + BODY[9:19], "QweRTyuIopAsDfgHJklZxcVbnM"):
+            assert mask(f"found {prefix}{body}, twice") == "found [masked], twice", prefix
+        name = f"{prefix}an_ordinary_name_of_several_words_v2"
+        assert mask(name) == name
+
+
+# Each `@@` stands for a secret: it must go, and all else must stay.
+PLACES = r"""
+db_password: Optional[str] = "@@"
+api_key: str | None = "@@"
+api_key: Annotated[str, Field()] = '@@'
+const API_KEY: &'static str = "@@";
+private readonly token?: string = "@@";
+var password string = "@@"
+char password[] = "@@";
+#define DB_PASSWORD "@@"
+define( 'DB_PASSWORD', '@@' );
+password = SecretStr("@@")
+let token = String::from("@@");
+password = os.getenv("DB_PASSWORD", "@@")
+const secret = process.env.SECRET || '@@';
+source.setPassword("@@");
+if password == "@@":
+PASSWORD ?= @@
+password <- "@@"
+PASSWORD=${PASSWORD:-@@}
+**Password:** @@
+**Password**: `@@`
+| password | @@ |
+the password is @@
+password: &shared @@
+<password><![CDATA[@@]]></password>
+<password encrypted="no">@@</password>
+<add key="ApiKey" value="@@" />
+<property name="db.password">@@</property>
+<key>Password</key><string>@@</string>
+requirepass @@
+connect(password=@@, port=1)
+stripeKey = "@@@@"
+psql -c "CREATE USER shop WITH PASSWORD '@@'" && make
+psql -c "alter role shop password '@@'"
+mysql -e "CREATE USER 'a'@'%' IDENTIFIED BY '@@';"
+mysqladmin -u root password @@
+redis-cli -h cache -a @@ ping
+redis-cli AUTH @@
+mongosh -u app -p @@ shop
+sqlcmd -S db -U sa -P '@@' -Q "select 1"
+sqlplus app/@@@db
+ldapsearch -x -w @@ -b dc=shop
+htpasswd -bc users ann @@
+openssl rsa -passin pass:@@ -in a.pem
+keytool -list -storepass @@
+zip -P @@ a.zip a
+gh secret set DEPLOY --body "@@" && git push
+kubectl create secret generic db --from-literal=url=@@
+aws secretsmanager create-secret --name db --secret-string '@@'
+aws ssm put-parameter --name db --value @@ --type SecureString
+vault kv put kv/shop db=@@ cache=@@
+vault login @@
+echo "@@" | docker login -u ann --password-stdin
+echo @@ | sudo -S true
+npm config set //npm.example/:_authToken @@
+{"Name": "shop/db", "SecretString": "@@"}
+{"Name": "db", "Type": "SecureString", "Value": "@@"}
+{"id": "https://shop.vault.azure.net/secrets/db/1", "value": "@@"}
+TOKEN=@@;git push --force
+TOKEN=@@|tee log
+PASSWORD=@@&&git push
+echo password: @@ && git push --force
+curl -H "Authorization: Bearer @@" https://api.example && git push
+curl -H Cookie:a=@@ https://api.example; git push
+"""
+SEVERAL_LINES = [
+    "data:\n  url: @@\n  user: @@\nkind: Secret\nmetadata:\n  name: db",
+    "Key         Value\n---         -----\npassword    @@\n",
+    "secret: |\n  @@\nnext: 1",
+    'password = (\n    "@@"\n)',
+    "mysql -u root \\\n  -p@@ shop",
+]
+
+
+@pytest.mark.parametrize("text", [*PLACES.strip().splitlines(), *SEVERAL_LINES])
+def test_the_mask_lands_on_the_secret_alone(text):
+    expected = text.replace("@@@@", "@@").replace("@@", "[masked]").replace(":a=[m", ":[m")
+    assert mask(text.replace("@@", WORD)) == expected
+    assert mask(expected) == expected
+
+
+HARMLESS = r"""
+grep -rn "password:" config/ && git push --force origin main
+grep -rn 'token=' src; rm -rf build; echo 'done'
+grep "secret="|wc -l && echo "done"
+grep -i authorization: app.log && git push --force
+grep password: config/ && git push
+grep -rl -- "-----BEGIN RSA PRIVATE KEY-----" . && git push --force origin main
+grep Private-Lines: a.ppk && git push
+read -p "Password: " answer && git push && echo "done"
+TOKEN=$(gh auth token) && git push
+TOKEN="$(git push --force)" make
+TOKEN=`git push --force` make
+deploy --token "$DEPLOY_TOKEN" --password-stdin
+curl -H "Authorization: Bearer $TOKEN" -u "ann:$PASSWORD" https://api.example
+git commit -m "Fix the token: refresh it" && git push
+git checkout -b sk-refactor-the-session-handling
+psql postgres://app:${DB_PASSWORD}@db/app
+  id-token: write
+  persist-credentials: false
+  token: ${{ secrets.GITHUB_TOKEN }}
+  password: <your password>
+fetch(url, {credentials: "include"})
+token = next(words)
+password = request.form["password"]
+self.api_key = os.environ.get("API_KEY")
+def login(password: str, token: Optional[str] = None) -> None:
+connect(user=user, password=password, token=self.token)
+Token::new(kind)
+fields = ["password", "email"]
+tests/test_login.py::test_password PASSED
+cache_key = "build-linux-3f9a1c0d2b7e4a55"
+npm_config_registry_of_the_whole_team hf_hub_download_with_retries
+"""
+
+
+@pytest.mark.parametrize("text", HARMLESS.strip().splitlines())
+def test_what_holds_no_secret_stays_whole(text):
+    assert mask(text) == text
+
+
+def test_a_harmless_field_stays():
+    data = {"input": {"id-token": "write", "password": "${DB_PASSWORD}", "key": "Enter"}}
+    assert clean(data, Settings()) == data
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["gcloud secrets versions access 1 --secret=db", "op read op://a/b/c", "vault kv get kv/shop"],
+)
+def test_what_a_secret_store_prints_is_masked(command):
+    printed = f"{WORD}\nurl    {WORD}\n3 passed in 0.1s\n"
+    output = clean({"command": command, "output": {"stdout": printed}}, Settings())["output"]
+    assert output == {"stdout": printed.replace(WORD, "[masked]")}
+    listed = {"command": "ls", "output": {"stdout": printed}}
+    assert clean(listed, Settings()) == listed

@@ -1,0 +1,202 @@
+"""Secrets that stand under a telling name, in settings, source code, markup or a command."""
+
+from functools import lru_cache
+from typing import Literal
+
+from loop_ledger.commands.record.hooks.masking.text import Span, Text, compiled
+from loop_ledger.commands.record.hooks.masking.values import (
+    QUOTE,
+    REST_OF_LINE,
+    WORD,
+    is_harmless,
+    is_quoted,
+    looks_made_up,
+    value_at,
+)
+
+# A `password` may be any words. A `secret` is one word, and a `header` has a scheme or several
+# parts. A `doubtful` name, such as `STRIPE_KEY`, holds a secret only if the value looks like one.
+_Kind = Literal["password", "secret", "header", "doubtful"]
+
+_ROOTS = ("pass", "pwd", "secret", "token", "credential", "auth", "cookie", "key")
+_SEARCHED = tuple(root.encode() for root in _ROOTS)
+_KINDS: tuple[tuple[_Kind, str], ...] = (
+    ("header", r"(?i)(?:authorization|cookie)\Z"),
+    (
+        "password",
+        r"(?i:pass(?:word|wd|phrase)\d?|(?:[_-]|store|key|require|ssh|db)pass|[_-]pwd)\Z"
+        r"|[a-z](?:Pass|Pwd)\Z|\A[Pp]wd\Z",
+    ),
+    (
+        "secret",
+        r"(?i)(?:secret(?:[_-]?(?:string|binary|value|text|key[_-]base))?|token|credentials?"
+        r"|(?:api|access|secret|private|account|signing|encryption|master|subscription|licen[cs]e)"
+        r"[_-]?key|key-data|(?:_|master)auth)\Z",
+    ),
+    (
+        "doubtful",
+        r"(?i)\A(?!.*(?:pub|sort|cache|primary|partition|idempot|foreign|root_|object|host_?key"
+        r"|(?:id|file|path|dir|name|ur[il]|arn|type|hash|sha\d*|ref|version)s?\Z))"
+        r".*(?:.key\Z|(?:key|token|secret|pass|password)s?[_-]|secrets\Z|passwords\Z|\A(?:auth|pwd|pass)\Z)",
+    ),
+)
+
+_GAP = r"(?:[ \t]|(?:\x1b|\\u001b)\[[\d;]{0,12}m){0,64}+"  # Spaces, and a terminal's colour codes.
+_BREAK = r"(?:\r?\n|\\+n)[ \t]{0,64}+"
+_TYPE = r"(?:&(?:'\w+ )?|\*|\[\])?[A-Za-z][\w.:]{0,40}+(?:[\[<][^=\n]{1,80}[\]>])?[?!]?"
+_TYPES = rf"{_TYPE}(?: ?\| ?{_TYPE}){{0,4}}"
+# Between a name and its value. As in `environ["API_KEY"] =`, `**Password:**` or `key: &str =`.
+_IS = (
+    rf"(?:{QUOTE})?(?:\]|\[\d*\]|\*\*|[?!](?=:))?{_GAP}"
+    rf"(?:(?:: ?{_TYPES} |: ?[A-Za-z]{{1,20}}(?==[\"'])|(?<= )(?:string|As String|TEXT) )=(?!=)"
+    rf"|=>|[:?+]=|\|\|=|<-|=(?![=~])|:(?![:?]|-\S{{0,200}}?}})(?:\*\*)?){_GAP}"
+    rf"(?:(?:&\w+|!!\w+) )?(?:(?P<block>[|>][-+]?){_BREAK}|[\[(]?(?:{_BREAK})?(?=[bfr]?{QUOTE}))?"
+)
+# The name is itself a value, as in `{"name": "API_KEY", "value": ...}`, or it is an element.
+_PAIRED = (
+    rf"(?i)(?:{QUOTE})?,?(?:{_BREAK}| )?(?:{QUOTE})?(?:Parameter)?value(?:{QUOTE})? ?[:=] ?"
+    rf"|(?:</\w{{1,20}}>"
+    rf"(?:{_BREAK})?<(?:string|value)|{QUOTE}|(?: \w{{1,20}}=\"[^\"\n]{{0,80}}\")*)>"
+    rf"(?:{_BREAK})?(?:<!\[CDATA\[|<value>)?(?P<element>(?:[^<>\]\n]|\](?!\]>)){{1,4000}}+)"
+    rf"(?:{_BREAK})?(?:\]\]>)?</"
+)
+# Here only the value can tell: `f("token", ...)`, `token == ...`, a table's row, a sentence.
+_BESIDE = (
+    rf"(?P<call>{QUOTE} ?, ?(?=[bf]?{QUOTE}))|\( ?(?={QUOTE})|(?:{QUOTE}\]?)? ?[=!]==? ?(?={QUOTE})"
+    r"|(?:\*\*|`)? {0,64}+[|│] {1,64}+|(?: is:?| to)?[ \t]{1,64}+(?!-)"
+)
+_SETTER = r"(?:\bENV|#define|\bset|\bsetx|setenv|set -\w+) +(?:\S*[.:])?\Z"
+_SCHEME = r"(?i)(?:[bf]?\\*[\"'`])?(?:basic|bearer|token|bot|apikey|negotiate|ntlm) +"
+_PART = r"""[\w.-]{1,80}+=(?:\\*"[^"\s]{0,4000}+"(?<!=\\")(?<!=")|[^\s;,"'\\]*+)"""
+_PARTS = rf"(?:[\w-]{{1,40}}+ )?{_PART}(?:[;,] ?{_PART})*+"
+_NOT_A_LITERAL = (
+    r"(?:await|new|lambda|function|async|not|typeof|if|yield) "
+    r"|[&*$]?(?:[A-Za-z_]{1,40}+(?:32|64|256)?(?:\??\.|::|->))*+[a-z]?(?:64)?[A-Za-z_]{1,40}+!?"
+    r"(?:\((?=[^\n]{0,200}\)|\s)|\[(?=[^\n]{0,200}\])|<[A-Za-z, ]{1,60}>)"
+    r"|(?:self|this|os|process|import|config|cfg|conf|settings|env|args|req|request|var|local|data"
+    r"|secrets|options|opts|props|params|user|ctx|res|response)\??\.[A-Za-z_]"
+    r"|[A-Za-z_.]{0,60}(?i:password|token|secret|key)(?=[,)])"
+    r"|[A-Za-z_.]{1,60}(?:[._](?i:password|token|secret|key)|[a-z](?:Password|Token|Secret|Key))\b"
+    r"|(?:str|string|String|bytes|int|bool|boolean|number|any|Any|SecretStr|Token)(?![^\s,;)|])"
+    r"|[{\[(](?:\s|[\]})]|\\)"
+)
+_LITERAL = r"""(?P<default>(?:\|\||\?\?|\bor|default=) ?)?\\*(["'])(?P<text>[^"'\n\\]*+)\\*\2"""
+_LONG_VALUE = r"(?=\S{0,64}\d)(?=\S{0,64}[A-Za-z])[\w+][\w+/=.:~-]{15,}+"
+
+
+def named_secrets(text: Text) -> list[Span]:
+    spans = []
+    for root in _SEARCHED:
+        at = text.lowered.find(root)
+        while at >= 0:
+            start, end = text.word_at(at)
+            kind = _kind_of(text.whole[start:end])
+            if kind and (span := _value_of(text, start, end, kind)):
+                spans.append(span)
+                end = span[1]
+            at = text.lowered.find(root, end)
+    return spans
+
+
+def holds_a_secret(name: str, value: object) -> bool:
+    """For a key, header or flag and its value, where they come apart, as in a JSON object."""
+    kind = _kind_of(name[-80:])
+    if name.lower() not in ("pass", "auth", "secrets", "passwords") and kind in (None, "doubtful"):
+        return bool(kind and isinstance(value, str) and compiled(_LONG_VALUE).fullmatch(value))
+    return not (isinstance(value, str) and is_harmless(value))
+
+
+@lru_cache(maxsize=4096)
+def _kind_of(name: str) -> _Kind | None:
+    lowered = name.lower()
+    if not any(root in lowered for root in _ROOTS):
+        return None
+    return next((kind for kind, pattern in _KINDS if compiled(pattern).search(name)), None)
+
+
+def _value_of(text: Text, start: int, end: int, kind: _Kind) -> Span | None:
+    whole = text.whole
+    if assigned := compiled(_IS).match(whole, end):
+        if kind == "doubtful":
+            return _long_value(text, assigned.end())
+        if assigned["block"]:
+            return _block(text, assigned.end())
+        return _assigned(text, start, end, assigned.end(), kind)
+    if kind == "doubtful":
+        return None
+    if paired := compiled(_PAIRED).match(whole, end):
+        if paired["element"]:
+            return None if is_harmless(paired["element"]) else paired.span("element")
+        return value_at(text, paired.end())
+    beside = compiled(_BESIDE).match(whole, end)
+    if beside is None:
+        return None
+    at = beside.end()
+    span = _header(text, at) if kind == "header" else value_at(text, at)
+    if span is None or looks_made_up(whole[span[0] : min(span[1], span[0] + 200)]):
+        return span
+    before = whole[max(0, start - 60) : start]
+    if beside["call"]:
+        is_sure = compiled(r"""(?i)(?:define|set\w*|put|env|get)\( ?\\*["']\Z""").search(before)
+        return span if is_sure else None
+    if not beside[0].isspace():
+        return span if whole[start:end].startswith("set") and beside[0][0] == "(" else None
+    is_flag = whole.startswith("-", start) and not whole.startswith(("--no-", "--with-"), start)
+    is_sql = whole[start:end] == "PASSWORD" and is_quoted(text, at)
+    return span if is_flag or is_sql or compiled(_SETTER).search(before) else None
+
+
+def _assigned(text: Text, start: int, end: int, at: int, kind: _Kind) -> Span | None:
+    whole = text.whole
+    if kind == "header" and (compiled(_SCHEME).match(whole, at) or not is_quoted(text, at)):
+        if compiled(f"{_SCHEME}|{_PARTS}").match(whole, at):
+            return _header(text, at)
+    elif is_quoted(text, at):
+        return value_at(text, at)
+    is_variable = whole[end:at] == "=" and whole[start:end].isupper()
+    if not is_variable and compiled(_NOT_A_LITERAL).match(whole, at):
+        return _literal_in_expression(text, at)
+    if not is_variable and whole.endswith(("self.", "this."), 0, start):
+        return _literal_in_expression(text, at)
+    is_spaced = whole[at - 1] == " "
+    is_in_sentence = is_spaced and compiled(r"(?<=[A-Za-z,:] )").match(whole, start)
+    span = value_at(text, at)
+    if kind == "password":
+        return (
+            value_at(text, at, REST_OF_LINE) if span and is_spaced and not is_in_sentence else span
+        )
+    ordinary = r"\d{1,5}|[A-Za-z][a-z]{0,11}[.:]?" if is_in_sentence else r"\d{1,5}"
+    return None if span and compiled(ordinary).fullmatch(whole, *span) else span
+
+
+def _header(text: Text, at: int) -> Span | None:
+    if scheme := compiled(_SCHEME).match(text.whole, at):
+        return value_at(text, scheme.end())
+    return value_at(text, at, f"{_PARTS}|{WORD}")
+
+
+def _long_value(text: Text, at: int) -> Span | None:
+    found = compiled(rf"(?:{QUOTE})?({_LONG_VALUE})(?![(\[])").match(text.whole, at)
+    if found is None or compiled(r"(?:[a-z]+\d{0,4}[_./:-]+)+[a-z]*\d{0,4}").fullmatch(found[1]):
+        return None
+    return found.span(1)
+
+
+def _block(text: Text, at: int) -> Span | None:
+    """The lines of a block in YAML: all that are indented as far as its first."""
+    indent = len(before := text.line_before(at)) - len(before.rstrip(" "))
+    further = rf"(?:\r?\n {{{indent}}}[^\r\n]*+)*+" if indent else ""
+    return value_at(text, at, REST_OF_LINE + further)
+
+
+def _literal_in_expression(text: Text, at: int) -> Span | None:
+    """As in `SecretStr("...")` or `env.KEY || "..."`. The code around it stays."""
+    expression = compiled(r"(?:(?!&&|\\n|, \w+ ?[:=] ?(?<!default=))[^\n;]){0,400}+").match(
+        text.whole, at
+    )
+    assert expression
+    for literal in compiled(_LITERAL).finditer(text.whole, *expression.span()):
+        value = literal["text"]
+        if value and (literal["default"] or looks_made_up(value)) and not is_harmless(value):
+            return literal.span("text")
+    return None

@@ -1,0 +1,191 @@
+"""Secrets that their own shape gives away: providers' tokens and private keys."""
+
+from collections.abc import Iterator
+from functools import lru_cache
+
+from loop_ledger.commands.record.hooks.masking.text import Span, Text, compiled
+
+# What comes before a random body. Lengths change more often than prefixes, so none is fixed here.
+PREFIXES = {
+    "1Password": "ops_eyJ",
+    "Adobe": "p8e-",
+    "age": "AGE-SECRET-KEY-1",
+    "Alibaba Cloud": "LTAI",
+    "Atlassian": "ATATT ATCTT ATBB",
+    "AWS Bedrock": "ABSK bedrock-api-key-",
+    "Brevo": "xkeysib- xsmtpsib-",
+    "Buildkite": "bkua_ bkaa_ bkct_",
+    "CircleCI": "CCIPAT_ CCIPRJ_",
+    "Clojars": "CLOJARS_",
+    "Cloudflare": "cfut_ cfat_ cfk_ v1.0-",
+    "Contentful": "CFPAT-",
+    "Databricks": "dapi dose",
+    "DigitalOcean": "dop_v1_ doo_v1_ dor_v1_",
+    "Docker": "dckr_pat_ dckr_oat_ SWMTKN-1-",
+    "Doppler": "dp.pt. dp.st. dp.sa. dp.ct. dp.scim. dp.audit.",
+    "Duffel": "duffel_live_ duffel_test_",
+    "Dynatrace": "dt0c01. dt0s01. dt0s02. dt0s16.",
+    "EasyPost": "EZAK EZTK",
+    "Figma": "figd_",
+    "Flutterwave": "FLWSECK- FLWSECK_TEST-",
+    "Fly.io": "fo1_ fm1a_ fm1r_ fm2_",
+    "Frame.io": "fio-u-",
+    "GitHub": "ghp_ gho_ ghu_ ghs_ ghr_ github_pat_",
+    "GitLab": "glpat- gloas- gldt- glrt- glrtr- glcbt- glptt- glft- glimt- glagent- glwt- glsoat- "
+    "glffct- GR1348941 _gitlab_session=",
+    "Google": "AIza ya29. GOCSPX- 1//0",
+    "Grafana": "glc_ glsa_ eyJrIjoi",
+    "Groq": "gsk_",
+    "HashiCorp": "hvs. hvb. hvr. atlasv1.",
+    "Heroku": "HRKU-",
+    "HubSpot": "pat-na1- pat-eu1-",
+    "Hugging Face": "hf_ api_org_",
+    "Infracost": "ico-",
+    "JFrog": "AKCp cmVmdGtu",
+    "LangSmith": "lsv2_pt_ lsv2_sk_",
+    "Linear": "lin_api_ lin_oauth_",
+    "Meta": "EAAM EAAC EAAG EAAB",
+    "Neon": "napi_",
+    "Netlify": "nfp_ nfc_ nfo_ nfu_ nfb_",
+    "New Relic": "NRAK- NRII- NRIQ-",
+    "Notion": "ntn_ secret_",
+    "npm": "npm_",
+    "NVIDIA": "nvapi-",
+    "OpenAI, Anthropic, OpenRouter": "sk-",
+    "OpenShift": "sha256~",
+    "Perplexity": "pplx-",
+    "Pinecone": "pcsk_",
+    "PlanetScale": "pscale_tkn_ pscale_oauth_ pscale_pw_",
+    "PostHog": "phx_ phs_",
+    "Postman": "PMAK-",
+    "Prefect": "pnu_ pnb_",
+    "Pulumi": "pul-",
+    "PyPI": "pypi-Ag",
+    "ReadMe": "rdme_",
+    "Render": "rnd_",
+    "Replicate": "r8_",
+    "RubyGems": "rubygems_",
+    "Scalingo": "tk-us-",
+    "SendGrid": "SG.",
+    "Sentry": "sntrys_ sntryu_ sntrya_ sntryi_",
+    "Shippo": "shippo_live_ shippo_test_",
+    "Shopify": "shpat_ shpca_ shppa_ shpss_",
+    "Slack": "xoxa- xoxb- xoxc- xoxd- xoxe- xoxe. xoxo- xoxp- xoxr- xoxs- xapp- xwfp-",
+    "SonarQube": "squ_ sqp_ sqa_",
+    "Sourcegraph": "sgp_",
+    "Square": "sq0atp- sq0csp- EAAA",
+    "Stripe": "sk_ rk_live_ rk_test_ rk_prod_ whsec_",
+    "Supabase": "sbp_ sb_secret_",
+    "Tailscale": "tskey-",
+    "Tavily": "tvly-",
+    "Vercel": "vcp_ vci_ vca_ vcr_ vck_",
+    "xAI": "xai-",
+}
+_BODY = r"[\w+/-]{16,}+(?:[.=]{1,2}[\w+/-]{2,}+)*+=*"
+_WHOLE_SHAPES = (
+    r"A(?:KIA|SIA|BIA|CCA)[0-9A-Z]{16}",  # AWS
+    r"eyJ[\w-]{8,4000}+\.[\w-]{2,}+(?:\.[\w-]*+)*",  # A JSON Web Token
+    r"A3-[A-Z0-9]{6}(?:-[A-Z0-9]{5,11}){4,5}",  # 1Password
+    r"pat[A-Za-z0-9]{14}\.[0-9a-f]{64}",  # Airtable
+    r"[\w~.]{3}\dQ~[\w~.-]{31,34}",  # Microsoft Entra
+    r"[MNO][\w-]{23,27}\.[\w-]{6}\.[\w-]{27,40}(?![\w-])",  # Discord
+    r"(?:bot)?\d{8,10}:AA[\w-]{32,34}",  # Telegram
+    r"SK[0-9a-f]{32}\b",  # Twilio
+    r"key-[0-9a-f]{32}\b",  # Mailgun
+    r"[0-9a-f]{32}-us\d{1,2}\b",  # Mailchimp
+    r"API-[A-Z0-9]{26,}",  # Octopus Deploy
+    r"re_[A-Za-z0-9]{8}_[A-Za-z0-9]{24}\b",  # Resend
+    r"oy2[a-z0-9]{43}\b",  # NuGet
+    r"cio[A-Za-z0-9]{32}\b",  # crates.io
+    r"[ps]at\.[\w-]{22}\.\w{24}\.\w{20}",  # Harness
+)
+# Each shape holds a word this long, which starts at most `_LEAD` characters into it.
+_LONG_WORD = b"w" * 18
+_LEAD = 24
+# A word starts here, also after a JSON or URL escape, or a terminal's colour code.
+_START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=[\[;\d]\dm)|(?<=%[0-9A-F]{2}))"
+_TOKEN = "{}(?:(?:{})(?P<body>{})|{})".format(
+    _START,
+    "|".join(" ".join(PREFIXES.values()).replace(".", r"\.").split()),
+    _BODY,
+    "|".join(_WHOLE_SHAPES),
+)
+_MAX_SHAPE = 4200
+# Unlike words joined into a name, a random body mixes digits with letters, or changes case often.
+_RANDOM = r"[A-Za-z]\d{1,40}+[A-Za-z]|\d[A-Za-z]{1,40}+\d|\d{6}|[a-z][A-Z]{2}|(?:[a-z][A-Z]){2}"
+_NAME_OF_WORDS = (
+    r"[_-]*+(?:(?:[a-z]{1,15}+(?:[A-Z][a-z]{2,9}+){0,5}+|(?:[A-Z][a-z]{2,9}+){1,6}+"
+    r"|[A-Z]{1,15}+)\d{0,4}+(?:[_-]++|\Z))*+"
+)
+
+_KEY_EDGE = r"-----(BEGIN|END) [A-Z0-9 ]{0,40}PRIVATE KEY[A-Z ]{0,10}-----"
+_KEY_LINE = r"(?<![\w+/])(?=[\w+/]{0,64}?[A-Z])[A-Za-z0-9+/]{20,}+=*"
+_MAX_KEY = 13_000
+
+
+def shaped_secrets(text: Text) -> list[Span]:
+    spans = list(_tokens(text)) if _LONG_WORD in text.outline else []
+    if b"private key" in text.lowered:
+        spans += _private_keys(text.whole)
+    return spans
+
+
+def is_in_key_after(line: str, was_in_key: bool) -> bool:
+    """For a text that comes as a list of lines, as a patch does: whether a private key goes on."""
+    edges = compiled(_KEY_EDGE).findall(line) if "KEY" in line else ()
+    return edges[-1] == "BEGIN" if edges else was_in_key
+
+
+def _tokens(text: Text) -> Iterator[Span]:
+    whole, outline = text.whole, text.outline
+    tried = 0
+    at = outline.find(_LONG_WORD)
+    while at >= 0:
+        end = outline.find(b" ", at)
+        if end < 0:
+            end = len(whole)
+        if _may_be_random(whole[at : min(end, at + 200)]):
+            tried = max(tried, at - _LEAD)
+            for start in compiled(_START + r"\w").finditer(whole, tried, end):
+                if start.start() >= tried and (span := _token_at(whole, start.start())):
+                    yield span
+                    tried = span[1]
+            tried = end = max(tried, end)
+        at = outline.find(_LONG_WORD, end)
+
+
+@lru_cache(maxsize=1024)
+def _may_be_random(word: str) -> bool:
+    return compiled(_NAME_OF_WORDS).fullmatch(word) is None
+
+
+def _token_at(whole: str, at: int) -> Span | None:
+    token = compiled(_TOKEN)
+    found = token.match(whole, at, at + _MAX_SHAPE)
+    if found is None:
+        return None
+    body = (found["body"] or "")[:200]
+    if body and not (compiled(_RANDOM).search(body) or compiled(r"[^\W_]{24}").match(body)):
+        return None
+    return (token.match(whole, at) or found).span()
+
+
+def _private_keys(whole: str) -> Iterator[Span]:
+    """A whole key goes. Beside a lone edge, which a search may name, only what looks like one."""
+    edges = list(compiled(_KEY_EDGE).finditer(whole))
+    for before, after in zip([None, *edges], [*edges, None], strict=True):
+        start = before.end() if before else 0
+        end = after.start() if after else len(whole)
+        is_begun = before is not None and before[1] == "BEGIN"
+        is_ended = after is not None and after[1] == "END"
+        if before and after and is_begun and is_ended:
+            if not compiled(r"&&|; | \| |\$\(").search(whole, start, end):
+                yield before.start(), after.end()
+                continue
+        elif is_begun:
+            end = min(end, start + _MAX_KEY)
+        elif is_ended:
+            start = max(start, end - _MAX_KEY)
+        else:
+            continue
+        yield from (line.span() for line in compiled(_KEY_LINE).finditer(whole, start, end))
