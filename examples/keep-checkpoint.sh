@@ -19,10 +19,11 @@ else
   echo "The default branch of $remote has no checkpoint. Use an empty repository." >&2
   exit 2
 fi
-cmp --silent "$work/new" "$kept" && exit 0
 
 mv "$work/new" "$kept"
-git -C "$work/kept" add checkpoint
+git -C "$work/kept" add checkpoint 2>"$work/log" || { cat "$work/log" >&2; exit 4; }
+# Git compares, since it may have changed the line ends in the file.
+git -C "$work/kept" diff --cached --quiet && exit 0
 git -C "$work/kept" -c user.name=ledger -c user.email=ledger@invalid \
   commit --quiet --message "Checkpoint of $(sed -n 2p "$kept") entries"
 git -C "$work/kept" push --quiet origin HEAD  # Never forced, so two runs cannot fork the record.

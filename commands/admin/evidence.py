@@ -1,27 +1,42 @@
 """Checkpoints, proofs and exports: what is handed to someone outside."""
 
 from ledger.chain import Chain
-from ledger.errors import BrokenChainError, InputError, UnsupportedError
+from ledger.errors import BrokenChainError, InputError, RefusedError, UnsupportedError
 from ledger.evidence.anchors import check_checkpoint
-from ledger.evidence.checkpoints import Checkpoint, parse_checkpoint, sign_checkpoint
+from ledger.evidence.checkpoints import Checkpoint
+from ledger.evidence.cosignatures import Cosigned
 from ledger.evidence.exports import export_lines
 from ledger.evidence.extracts import extract_lines
+from ledger.evidence.policy import Policy
 from ledger.evidence.proofs import prove_consistency, prove_inclusion
+from ledger.evidence.signing import WOULD_FORK, new_checkpoint
 from ledger.format.attachments import attachments_in
 from ledger.format.entry import Entry
 from ledger.format.merkle import Tree
 from ledger.format.trust import TRUST_STREAM
 from ledger.verify.whole import Verified
-from loop_ledger.commands.terminal import console
 from loop_ledger.commands.terminal.outputs import in_blocks, write_output
-from loop_ledger.commands.verification import Checks, verify_intact
+from loop_ledger.commands.verification import verify_intact
 from loop_ledger.queries.inputs import read_checkpoint
 
 
-def print_checkpoint(root: str | None, earlier_file: str | None) -> int:
-    verified = verify_intact(checks=Checks(root=root, checkpoint=earlier_file))
-    console.write(_checkpoint(verified, Tree(verified.leaves), None).note.encode())
-    return 0
+def take_checkpoint(verified: Verified, policy: Policy | None = None) -> Cosigned:
+    """Sign a checkpoint of the local ledger, and have the policy's witnesses cosign it."""
+    tree = Tree(verified.leaves)
+    if policy is None:
+        return Cosigned(_checkpoint(verified, tree, None), [])
+    from ledger.evidence.witnesses import cosign
+
+    try:
+        checkpoint = _checkpoint(verified, tree, None)
+    except RefusedError as error:
+        if error.code != WOULD_FORK:
+            raise
+        # Witnesses follow the log and not its key, so a new key would be no way on.
+        message = "this history does not extend the checkpoint that was last signed here"
+        raise BrokenChainError(message, code=WOULD_FORK) from None
+    with Chain() as chain:
+        return cosign(checkpoint, tree, policy, chain.reader.stored.size)
 
 
 def inclusion_proof(seq: int, checkpoint_file: str | None) -> str:
@@ -95,8 +110,4 @@ def _checkpoint(verified: Verified, tree: Tree, file: str | None) -> Checkpoint:
         return checkpoint
     with Chain() as chain:
         signer = chain.keyring.signer(chain.name_with_role("runtime"), verified.trust)
-    origin, size = verified.trust.origin, verified.size
-    try:
-        return parse_checkpoint(sign_checkpoint(origin, size, tree.root(size), signer))
-    except ValueError:
-        raise InputError(f"the log's name, {origin!r}, cannot stand in a checkpoint.") from None
+        return new_checkpoint(verified, tree, signer, chain.reader.stored)

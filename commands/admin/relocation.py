@@ -54,7 +54,8 @@ def restore(path: str, url: str | None) -> list[str]:
     if known and verified.hash_at(known.size) != known.head:
         lines.append(
             f"This is not the history of {known.size:,} entries that was last verified here. "
-            "To accept it, run `ledger verify --accept-restore`."
+            "To accept it, run `ledger verify --accept-restore`. Checkpoints of the entries that "
+            "are gone will be inconsistent with it, and a witness that saw one will refuse it."
         )
     return lines
 

@@ -49,11 +49,25 @@ def export(
         evidence.export_stream(stream, output, checkpoint)
 
 
-def checkpoint(root: options.Root = None, checkpoint: options.CheckpointFile = None) -> None:
+def checkpoint(
+    root: options.Root = None,
+    checkpoint: options.CheckpointFile = None,
+    policy: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="Have the witnesses of this policy cosign it."),
+    ] = None,
+) -> None:
     """Verify, then print a signed checkpoint. Kept elsewhere, it shows any later cut or rewrite."""
-    from loop_ledger.commands.admin.evidence import print_checkpoint
+    from ledger.evidence.policy import read_policy
+    from loop_ledger.commands.admin.evidence import take_checkpoint
+    from loop_ledger.commands.verification import Checks, verify_intact
 
-    print_checkpoint(root, checkpoint)
+    witnesses = None if policy is None else read_policy(policy)
+    verified = verify_intact(checks=Checks(root=root, checkpoint=checkpoint))
+    taken = take_checkpoint(verified, witnesses)
+    console.write(taken.checkpoint.note.encode())
+    for failure in taken.failures:
+        console.warn(f"{failure}.")
 
 
 def prove(

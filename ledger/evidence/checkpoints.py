@@ -12,24 +12,25 @@ from ledger.format.public_keys import from_base64, signature_holds, to_base64
 from ledger.format.trust import Trust
 from ledger.keys.keyring import Signer
 
-_ED25519 = b"\1"
+ED25519, COSIGNATURE = b"\1", b"\4"  # What a verifier key is for: a log, or a witness.
 _DASH = "\N{EM DASH} "
 _MAX_SIGNATURES = 100
 SIZE_PATTERN = r"0|[1-9][0-9]{0,17}"
 
 
 class Verifier(msgspec.Struct, frozen=True):
-    """A key that signs notes, under the name of its log."""
+    """A key that signs notes, under the name of its log or witness."""
 
     name: str
     public_key: bytes
+    kind: bytes = ED25519
 
     @property
     def id(self) -> bytes:
-        return sha256(self.name.encode() + b"\n" + _ED25519 + self.public_key).digest()[:4]
+        return sha256(self.name.encode() + b"\n" + self.kind + self.public_key).digest()[:4]
 
     def __str__(self) -> str:
-        return f"{self.name}+{self.id.hex()}+{to_base64(_ED25519 + self.public_key)}"
+        return f"{self.name}+{self.id.hex()}+{to_base64(self.kind + self.public_key)}"
 
 
 class Checkpoint(msgspec.Struct, frozen=True):
@@ -41,24 +42,36 @@ class Checkpoint(msgspec.Struct, frozen=True):
     note: str
     signatures: list[tuple[str, bytes]]  # Each key's name, and its id followed by the signature.
 
+    @property
+    def text(self) -> bytes:
+        """What the signatures cover."""
+        return self.note[: self.note.rindex("\n\n") + 1].encode()
+
+    def signatures_by(self, verifier: Verifier) -> list[bytes]:
+        """Unchecked, and without the key's id."""
+        wanted = (verifier.name, verifier.id)
+        return [signed[4:] for name, signed in self.signatures if (name, signed[:4]) == wanted]
+
+    def with_signature(self, verifier: Verifier, signature: bytes) -> "Checkpoint":
+        return parse_checkpoint(self.note + _signature_line(verifier, signature))
+
     def require_signed_by(self, verifiers: Iterable[Verifier]) -> None:
         """Signatures by unknown keys, such as a witness's, are passed over."""
-        text = self.note[: self.note.rindex("\n\n") + 1].encode()
         results = [
-            signature_holds(verifier.public_key, signed[4:], text)
+            signature_holds(verifier.public_key, signature, self.text)
             for verifier in verifiers
-            for name, signed in self.signatures
-            if (name, signed[:4]) == (verifier.name, verifier.id) and name == self.origin
+            if verifier.name == self.origin
+            for signature in self.signatures_by(verifier)
         ]
         if not results or not all(results):
             fault = "has a bad signature" if results else "is not signed by a key of this ledger"
             raise BrokenChainError(f"the checkpoint {fault}", code="bad-checkpoint")
 
 
-def parse_verifier(text: str) -> Verifier:
+def parse_verifier(text: str, kind: bytes = ED25519) -> Verifier:
     try:
         name, _, key = text.strip().split("+", 2)
-        verifier = Verifier(name, from_base64(key)[1:])
+        verifier = Verifier(name, from_base64(key)[1:], kind)
         if str(verifier) == text.strip() and len(verifier.public_key) == 32:
             return verifier
     except ValueError:
@@ -77,8 +90,12 @@ def verifiers_at(trust: Trust, size: int) -> list[Verifier]:
 
 def sign_checkpoint(origin: str, size: int, root: bytes, signer: Signer) -> str:
     text = f"{origin}\n{size}\n{to_base64(root)}\n"
-    signed = Verifier(origin, signer.grant.public_key).id + signer.private_key.sign(text.encode())
-    return f"{text}\n{_DASH}{origin} {to_base64(signed)}\n"
+    verifier = Verifier(origin, signer.grant.public_key)
+    return f"{text}\n{_signature_line(verifier, signer.private_key.sign(text.encode()))}"
+
+
+def _signature_line(verifier: Verifier, signature: bytes) -> str:
+    return f"{_DASH}{verifier.name} {to_base64(verifier.id + signature)}\n"
 
 
 def parse_checkpoint(note: str) -> Checkpoint:
