@@ -52,10 +52,6 @@ def _run(words: list[str]) -> int:
             rest, _AUDIT_FLAGS + " --until", _AUDIT_SWITCHES + " --strict"
         ):
             return _audit("replay", *call)
-        case ["checkpoint"]:
-            from loop_ledger.commands.admin.evidence import print_checkpoint
-
-            return print_checkpoint(None, None)
         case ["skill", name] if not name.startswith("-"):
             from loop_ledger.commands.workflows.self_review.skill import answer_on_standard_streams
 
