@@ -1,17 +1,27 @@
 """Sets up the ledger folder for `ledger init`."""
 
 from ledger.chain import Chain
-from ledger.errors import RefusedError
+from ledger.errors import InputError, RefusedError
 from ledger.evidence.anchors import HeadMemory
 from ledger.files.location import folder_to_create
 from ledger.keys.passphrase import ask_new
 from ledger.store import url_of
 from ledger.store.base import Store
-from ledger.write.creation import check_new_folder, create_folder, holds_ledger, write_first_entries
+from ledger.write.creation import (
+    check_new_folder,
+    create_folder,
+    holds_ledger,
+    join_database,
+    write_first_entries,
+)
 
 
-def initialize(*, origin: str | None, lock_owner_key: bool, url: str | None = None) -> list[str]:
+def initialize(
+    *, origin: str | None, lock_owner_key: bool, url: str | None = None, join_only: bool = False
+) -> list[str]:
     """Create the ledger unless it exists, and return what to tell the user."""
+    if join_only and (url is None or origin is not None or lock_owner_key):
+        raise InputError("--join goes with --db URL alone, since it creates no ledger and no key.")
     check_new_folder(folder := folder_to_create())
     existing = f"{folder} already holds a ledger. Nothing was changed."
     if holds_ledger(folder):
@@ -27,7 +37,9 @@ def initialize(*, origin: str | None, lock_owner_key: bool, url: str | None = No
         write_first_entries(store, origin=origin, passphrase=passphrase)
 
     passphrase = ask_new("owner") if lock_owner_key else None
-    if create_folder(folder, fill, url):
+    if join_only and url is not None:
+        join_database(folder, url)
+    elif create_folder(folder, fill, url):
         lines = describe_ledger(folder, f"Created a ledger in {url or folder}")
         return [*lines, "Next, give each agent a key: `ledger key add NAME --role agent`."]
     if url is None:

@@ -17,6 +17,9 @@ def init(
         str | None,
         typer.Option(metavar="URL", help="Create or join a shared ledger in PostgreSQL."),
     ] = None,
+    join: Annotated[
+        bool, typer.Option("--join", help="With --db: fail if it holds no ledger, as CI should.")
+    ] = False,
     origin: Annotated[
         str | None,
         typer.Option(metavar="NAME", help="The log's name in checkpoints, as example.com/team."),
@@ -26,4 +29,4 @@ def init(
     """Create a ledger in .ledger, with keys for owner, runtime and importer."""
     from loop_ledger.commands.admin.initializing import initialize
 
-    console.say(*initialize(origin=origin, lock_owner_key=passphrase, url=db))
+    console.say(*initialize(origin=origin, lock_owner_key=passphrase, url=db, join_only=join))

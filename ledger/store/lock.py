@@ -1,10 +1,17 @@
 """An exclusive `flock` with a time limit. The kernel frees it when its holder dies."""
 
-import fcntl
 import os
 import threading
 
-from ledger.errors import StoreUnavailableError
+from ledger.errors import StoreUnavailableError, UnsupportedError
+
+try:
+    import fcntl
+except ImportError:
+    raise UnsupportedError(
+        "a ledger needs the file locks of Linux or macOS. On Windows, run ledger in WSL.",
+        code="unsupported-system",
+    ) from None
 
 
 class FileLock:

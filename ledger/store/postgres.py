@@ -9,13 +9,13 @@ from eventsourcing.persistence import PersistenceError, StoredEvent
 from eventsourcing.postgres import PostgresAggregateRecorder, PostgresApplicationRecorder
 from psycopg.rows import tuple_row
 
-from ledger.errors import ConflictError, LedgerError, StoreUnavailableError
+from ledger.errors import ConflictError, InputError, LedgerError, StoreUnavailableError
 from ledger.store.base import PAGE_BYTES, Newest, Row, Store
-from ledger.store.postgres_connection import CHANGE_ROLE, ConnectionLostError, Datastore
+from ledger.store.postgres_connection import CHANGE_ROLE, TABLE, ConnectionLostError, Datastore
 from ledger.store.postgres_watch import watch
 
-TABLE = "ledger_events"
 _RECONNECT_SECONDS = 5.0
+_STANDBY_POLL_SECONDS = 0.5
 _STATE = "coalesce(state, '')"
 _NEWEST = f"""
 SELECT name, originator_version, {_STATE} FROM unnest({{names}}) AS name, LATERAL (
@@ -62,9 +62,18 @@ class PostgresStore(Store):
             self._create()
         self._recorder = PostgresAggregateRecorder(self._datastore, events_table_name=TABLE)
 
+    def is_set_up(self) -> bool:
+        return bool(self._run("SELECT to_regproc('ledger_lock_and_read') IS NOT NULL")[0][0])
+
     def _create(self) -> None:
         self._run("SELECT pg_advisory_lock(hashtext(%s))", TABLE)
-        if not self._run("SELECT to_regproc('ledger_lock_and_read') IS NOT NULL")[0][0]:
+        if not self.is_set_up():
+            [(encoding,)] = self._run("SELECT current_setting('server_encoding')")
+            if encoding not in ("UTF8", "SQL_ASCII"):  # The second keeps any bytes as they are.
+                raise InputError(
+                    f"this database is in {encoding}, which cannot hold every stream's name. "
+                    "Make one with `createdb --encoding=UTF8 --template=template0`."
+                )
             PostgresApplicationRecorder(self._datastore, events_table_name=TABLE).create_table()
             self._run(_ADDITIONS)
         self._run("SELECT pg_advisory_unlock(hashtext(%s))", TABLE)
@@ -177,7 +186,10 @@ class PostgresStore(Store):
             time.sleep(0.05)
 
     def changes(self) -> Iterator[None]:
-        return watch(self._url, self._wait, TABLE)
+        while self._run("SELECT pg_is_in_recovery()")[0][0]:  # A standby refuses LISTEN.
+            yield
+            time.sleep(_STANDBY_POLL_SECONDS)
+        yield from watch(self._url, self._wait, TABLE)
 
     def close(self) -> None:
         self._datastore.close()

@@ -20,17 +20,31 @@ from ledger.errors import (
     StoreUnavailableError,
 )
 
+TABLE = "ledger_events"
 CHANGE_ROLE = "Name another role in PGUSER, or in .ledger/database-url if that names one."
 # A writer that hangs while it holds the lock loses it after a minute. A receipt promises that the
 # entry is on disk, so a server's `synchronous_commit = off` does not apply to us.
 _SET_UP = """
-SELECT current_schema() AS schema,
+SELECT set_config('search_path', quote_ident(%s), false),
        set_config('lock_timeout', %s, false),
        set_config('idle_in_transaction_session_timeout', '60s', false),
        set_config('default_transaction_isolation', 'read committed', false),
        CASE current_setting('synchronous_commit')
            WHEN 'off' THEN set_config('synchronous_commit', 'on', false) END
 """
+_SEARCH_PATH = f"""
+SELECT setting, source, current_schema() AS first, (
+    SELECT nspname FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
+    WHERE pg_class.oid = to_regclass('{TABLE}')
+) AS visible FROM pg_settings WHERE name = 'search_path'
+"""
+_LEDGERS = f"""
+SELECT nspname AS name, has_schema_privilege(relnamespace, 'USAGE') AS is_usable,
+       nspname IN (SELECT rolname FROM pg_roles) AS is_a_role_s
+FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace
+WHERE relname = '{TABLE}' AND relkind = 'r' AND relpersistence <> 't' ORDER BY nspname
+"""
+_NAME_SCHEMA = "Name the schema in the URL, with ?options=-csearch_path%3DNAME."
 
 
 class ConnectionLostError(StoreUnavailableError):
@@ -89,11 +103,14 @@ class Datastore(PostgresDatastore):
         if "PGCONNECT_TIMEOUT" not in os.environ:
             defaults["connect_timeout"] = max(2, min(10, int(self._wait)))
         settings: dict[str, Any] = defaults | conninfo_to_dict(self._url)
+        settings["client_encoding"] = "UTF8"  # Else a SQL_ASCII database returns text as bytes.
         connection = psycopg.connect(autocommit=True, row_factory=dict_row, **settings)
-        row = connection.execute(_SET_UP, [f"{max(1, int(self._wait * 1000))}ms"]).fetchall()[0]
-        if row["schema"] is None:
-            raise InputError("no schema on the database's search_path exists. Create one.")
-        self.schema = row["schema"]
+        try:
+            self.schema = _find_schema(connection)
+        except LedgerError:
+            connection.close()
+            raise
+        connection.execute(_SET_UP, [self.schema, f"{max(1, int(self._wait * 1000))}ms"])
         for info in self.psycopg_type_adapters.values():
             register_composite(info, connection)
         return connection
@@ -102,8 +119,22 @@ class Datastore(PostgresDatastore):
         cause = str(error).strip().split("\n")[0].rstrip(".")
         if isinstance(error, psycopg.errors.UniqueViolation):
             return ConflictError("another writer got there first. Retry.")
-        if isinstance(error, psycopg.errors.UndefinedTable | psycopg.errors.UndefinedFunction):
-            return BrokenChainError(f"the database has lost its ledger ({cause})", code="empty")
+        if isinstance(error, psycopg.errors.UndefinedTable):
+            return BrokenChainError(
+                f"the database has lost its ledger, or is the wrong one ({cause})", code="empty"
+            )
+        if isinstance(error, psycopg.errors.DataCorrupted):
+            return BrokenChainError(f"the database is damaged ({cause})", code="store-damaged")
+        if isinstance(error, psycopg.errors.UntranslatableCharacter):
+            return InputError(
+                f"the database's encoding cannot hold that text ({cause}). "
+                "Use `ledger backup`, then `ledger restore --db` with a UTF8 database."
+            )
+        if isinstance(error, psycopg.errors.ReadOnlySqlTransaction):
+            return StoreUnavailableError(
+                f"the database {self._url} is read-only, as a standby is. Write to the primary.",
+                code="read-only",
+            )
         if isinstance(error, psycopg.errors.InsufficientPrivilege):
             return StoreUnavailableError(
                 f"this database role may not do that ({cause}). {CHANGE_ROLE}",
@@ -114,3 +145,38 @@ class Datastore(PostgresDatastore):
             f"cannot use the database {self._url} ({cause}). "
             "Check the server and your password settings, then retry; the same --id is safe."
         )
+
+
+def _find_schema(connection: psycopg.Connection[DictRow]) -> str:
+    """The ledger's schema, or where to make it. Every role that uses one URL must get the same.
+
+    The default search path starts with the role's own schema, and a role can have its own path.
+    """
+    path = connection.execute(_SEARCH_PATH).fetchall()[0]
+    if path["visible"] is not None:
+        return str(path["visible"])
+    # The path skips a schema that the role may not use, so that one is looked for by name.
+    named = [name.strip().strip('"') for name in path["setting"].split(",")]
+    is_per_role = path["source"] in ("user", "database user")
+    found = [
+        schema
+        for schema in connection.execute(_LEDGERS)
+        if schema["name"] in named or is_per_role or (schema["is_a_role_s"] and "$user" in named)
+    ]
+    if len(found) > 1:
+        names = ", ".join(schema["name"] for schema in found)
+        raise InputError(f"this database has several ledgers, in {names}. {_NAME_SCHEMA}")
+    if found and not found[0]["is_usable"]:
+        raise StoreUnavailableError(
+            f"the ledger is in the schema {found[0]['name']}, which this role may not use. Have "
+            f"its owner run GRANT USAGE ON SCHEMA. Or is another ledger meant? {_NAME_SCHEMA}",
+            code="not-permitted",
+        )
+    if found:
+        return str(found[0]["name"])
+    if path["first"] is None:
+        raise InputError(
+            "no schema on the database's search_path exists for this role. "
+            "Create one, or GRANT USAGE on it."
+        )
+    return str(path["first"])

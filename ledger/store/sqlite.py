@@ -18,18 +18,13 @@ from eventsourcing.sqlite import (
     SQLiteTransaction,
 )
 
-from ledger.errors import BrokenChainError, ConflictError, LedgerError, StoreUnavailableError
+from ledger.errors import BrokenChainError, ConflictError, StoreUnavailableError
 from ledger.store.base import PAGE_BYTES, URL_FILE, Newest, Row, Store
 from ledger.store.lock import FileLock
+from ledger.store.sqlite_connection import Connection
 
 _POLL_SECONDS = 0.1
 _state_of = itemgetter(1)
-_PRAGMAS = (
-    "synchronous = FULL",
-    "fullfsync = ON",
-    "secure_delete = ON",
-    "wal_autocheckpoint = 400",  # A short log is soon reused, and syncs faster than one that grows.
-)
 # The casts keep a tampered column from raising anything but a failed verification.
 _COLUMNS = "CAST(originator_version AS INTEGER), CAST(coalesce(state, '') AS BLOB)"
 _SELECT = f"SELECT {_COLUMNS} FROM stored_events WHERE originator_id = ? "
@@ -45,12 +40,13 @@ WHERE stored_events.rowid = (
 class _Datastore(SQLiteDatastore):
     """Lends the recorders our one connection: their own pool has no hook for setting pragmas."""
 
-    def __init__(self, connection: sqlite3.Connection) -> None:
+    def __init__(self, connection: Connection) -> None:
         super().__init__("", originator_id_type="text")
-        self._connection = SQLiteConnection(connection, max_age=None)
+        self._connection = connection
 
     def transaction(self, *, commit: bool) -> SQLiteTransaction:  # type: ignore[override]
-        return SQLiteTransaction(self._connection, commit=commit)
+        lent = self._connection.use(lambda current: SQLiteConnection(current, max_age=None))
+        return SQLiteTransaction(lent, commit=commit)
 
 
 class SQLiteStore(Store):
@@ -61,30 +57,17 @@ class SQLiteStore(Store):
         self._path, self._wait = path, wait
         self._lock_path = os.path.join(os.path.dirname(path), "write.lock")
         self._url_path = os.path.join(os.path.dirname(path), URL_FILE)
-        try:
-            self._connection = self._connect("rwc" if create else "rw")
-            datastore = _Datastore(self._connection)
-            if create:
-                self._connection.execute("PRAGMA journal_mode = WAL")
+        self._connection = Connection(path, wait, create=create)
+        datastore = _Datastore(self._connection)
+        self._run("PRAGMA journal_mode = WAL" if create else "SELECT 1")
+        if create:
+            try:
                 SQLiteApplicationRecorder(datastore).create_table()
-        except (sqlite3.Error, PersistenceError) as error:
-            raise self._translate(error) from error
+            except (sqlite3.Error, PersistenceError) as error:
+                raise self._connection.translate(error) from error
         self._opened = self._identity()
         # On the same table, this recorder inserts many rows in one call.
         self._recorder = SQLiteAggregateRecorder(datastore)
-
-    def _connect(self, mode: str) -> sqlite3.Connection:
-        escaped = self._path.replace("%", "%25").replace("?", "%3f").replace("#", "%23")
-        uri = f"file:{escaped}?mode={mode}"
-        is_read_only = not os.access(os.path.dirname(self._path), os.W_OK)
-        if is_read_only and not os.path.exists(self._path + "-wal"):
-            uri = f"file:{escaped}?immutable=1"  # SQLite could not create its side files.
-        connection = sqlite3.connect(
-            uri, uri=True, timeout=self._wait, isolation_level=None, check_same_thread=False
-        )
-        for pragma in _PRAGMAS:
-            connection.execute(f"PRAGMA {pragma}")
-        return connection
 
     @contextmanager
     def writing(self, originators: Collection[str] = ()) -> Iterator[Newest]:
@@ -109,9 +92,8 @@ class SQLiteStore(Store):
         except IntegrityError as error:
             raise ConflictError("another writer got there first. Retry.") from error
         except (sqlite3.Error, PersistenceError) as error:
-            if self._connection.in_transaction:
-                self._connection.rollback()
-            raise self._translate(error) from error
+            self._connection.use(sqlite3.Connection.rollback)
+            raise self._connection.translate(error) from error
 
     def newest(self, originators: Collection[str]) -> Newest:
         if len(originators) == 1:
@@ -121,20 +103,22 @@ class SQLiteStore(Store):
 
     def select(self, originator: str, after: int, limit: int) -> list[tuple[int, bytes]]:
         statement = _SELECT + "AND originator_version > ? ORDER BY originator_version LIMIT ?"
-        rows: list[tuple[int, bytes]] = []
-        size = 0
-        try:
-            with closing(self._connection.execute(statement, (originator, after, limit))) as cursor:
+
+        def read(connection: sqlite3.Connection) -> list[tuple[int, bytes]]:
+            rows: list[tuple[int, bytes]] = []
+            size = 0
+            with closing(connection.execute(statement, (originator, after, limit))) as cursor:
                 while size <= PAGE_BYTES and (more := cursor.fetchmany(16)):
                     rows += more
                     size += sum(map(len, map(_state_of, more)))
-        except sqlite3.Error as error:
-            if rows:
-                return rows  # The next call meets the damage, after the rows before it.
-            if limit > 1:
-                return self.select(originator, after, 1)
-            raise self._translate(error) from error
-        return rows
+            return rows
+
+        try:
+            return self._connection.use(read)
+        except BrokenChainError:
+            if limit == 1:
+                raise
+            return self.select(originator, after, limit // 2)  # The rows before the damage count.
 
     def fetch(self, originator: str, versions: Collection[int]) -> dict[int, bytes]:
         statement = _SELECT + "AND originator_version = ?"
@@ -154,7 +138,7 @@ class SQLiteStore(Store):
                     self._run(f"UPDATE stored_events SET state = ? {where}", state, *key)
             self._run("COMMIT")
         finally:
-            self._connection.rollback()
+            self._connection.use(sqlite3.Connection.rollback)
         # `secure_delete` zeroes the rows' pages. Splitting a page can leave stale copies of a row
         # in its unused space, which only rebuilding the file removes.
         self._run("VACUUM")
@@ -177,20 +161,6 @@ class SQLiteStore(Store):
         self._connection.close()
 
     def _run(self, statement: str, *parameters: object) -> list[Any]:
-        try:
-            return self._connection.execute(statement, parameters).fetchall()
-        except sqlite3.Error as error:
-            raise self._translate(error) from error
-
-    def _translate(self, error: BaseException) -> LedgerError:
-        name = getattr(error.__cause__ or error, "sqlite_errorname", "")
-        if name.startswith(("SQLITE_CORRUPT", "SQLITE_NOTADB")) or name == "SQLITE_ERROR":
-            return BrokenChainError(f"{self._path} is damaged ({error})", code="store-damaged")
-        if name.startswith("SQLITE_BUSY"):
-            return StoreUnavailableError(
-                f"another program holds {self._path} locked. Close it, then retry.", code="locked"
-            )
-        return StoreUnavailableError(
-            f"cannot use {self._path} ({error}). "
-            "Check free space and permissions, then retry; the same --id is safe to repeat."
+        return self._connection.use(
+            lambda current: current.execute(statement, parameters).fetchall()
         )

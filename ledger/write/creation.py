@@ -54,6 +54,19 @@ def create_folder(
         return is_empty
 
 
+def join_database(folder: str, url: str) -> None:
+    """Point the folder at the ledger that a database holds. Nothing is created there."""
+    with closing(open_postgres(url)) as database:
+        if not database.is_set_up() or not StoredChain(database).size():
+            raise InputError(
+                f"{url} holds no ledger to join. Check the URL, or leave out --join to create one.",
+                code="no-ledger",
+            )
+    with _staging(folder) as stage:
+        write_whole(path := os.path.join(stage, URL_FILE), url.encode() + b"\n")
+        _publish(path, folder)
+
+
 @contextmanager
 def _staging(folder: str) -> Iterator[str]:
     stage = os.path.join(folder, f"new-{os.urandom(6).hex()}")

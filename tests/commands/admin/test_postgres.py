@@ -1,10 +1,14 @@
 """What only a shared ledger does. The contract that both stores meet is tested elsewhere."""
 
+from contextlib import closing
+from itertools import islice
+
 import psycopg
 import pytest
 
 from ledger import Ledger, StoreUnavailableError
-from tests.postgres import free_port
+from ledger.chain import Chain
+from tests.postgres import Server, free_port
 
 NOTE = ("emit", "team.note", "--stream", "s", "--as")
 PASSWORD = "s3cret-pass"
@@ -130,3 +134,83 @@ def test_a_shared_ledger_s_successor_is_shared_too(empty, postgres):
             "init", "--db", new + "?application_name=a@b", env={"LEDGER_DIR": "other"}
         ).out
     )
+
+
+def as_role(project, url, role, *statements):
+    """The environment of another machine, which connects as a new role."""
+    project.tamper(f"CREATE ROLE {role} LOGIN PASSWORD '{PASSWORD}'")
+    for statement in statements:
+        project.tamper(statement)
+    return url.replace("admin@", f"{role}@"), {"LEDGER_DIR": role, "PGPASSWORD": PASSWORD}
+
+
+def administer(url, statement):
+    with psycopg.connect(url, autocommit=True) as connection:
+        connection.execute(statement)
+
+
+@pytest.mark.parametrize(
+    ("role", "set_up"),
+    [
+        ("own_schema", "CREATE SCHEMA AUTHORIZATION own_schema"),
+        ("own_path", "CREATE SCHEMA elsewhere; ALTER ROLE own_path SET search_path = elsewhere"),
+    ],
+)
+def test_roles_that_share_a_url_share_a_ledger(empty, postgres, role, set_up):
+    administer(url := postgres.new_database(), "CREATE SCHEMA admin")
+    project = empty.init(url, alice="agent")
+    url, env = as_role(project, url, role, set_up)
+    assert "GRANT USAGE" in project.run("init", "--db", url, env=env, code=4).err
+    project.tamper(
+        f"GRANT USAGE ON SCHEMA admin TO {role}; GRANT SELECT, INSERT ON ledger_events TO {role};"
+        f"GRANT USAGE ON SEQUENCE ledger_events_notification_id_seq TO {role}"
+    )
+    assert "Joined" in project.run("init", "--db", url, env=env).out
+    project.run(*NOTE, "alice", env=env)
+    assert len(project.log()) == 5
+
+
+def test_a_schema_made_later_does_not_hide_the_ledger(empty, postgres):
+    project = empty.init(postgres.new_database(), alice="agent")
+    project.tamper("CREATE SCHEMA admin")
+    assert project.emit("team.note", "s", "alice").seq == 5
+
+
+def test_joining_only_creates_nothing(empty, postgres):
+    join = ("init", "--join", "--db", url := postgres.new_database())
+    empty.run(*join, code=2)
+    empty.run("init", "--join", code=2)
+    assert not empty.folder.exists()
+    assert "Created" in empty.run("init", "--db", url, env={"LEDGER_DIR": "first"}).out
+    assert "Joined" in empty.run(*join).out
+
+
+def test_a_database_must_be_able_to_hold_any_name(empty, postgres):
+    for name in ("latin1", "sql_ascii"):
+        creation = f"CREATE DATABASE {name} ENCODING '{name}' TEMPLATE template0"
+        administer(postgres.url("postgres"), creation)
+    assert "UTF8" in empty.run("init", "--db", postgres.url("latin1"), code=2).err
+    project = empty.init(postgres.url("sql_ascii"), alice="agent")
+    assert [project.emit("team.note", "日本", "alice").version for _ in "12"] == [1, 2]
+    project.run("verify")
+
+
+def test_only_a_lost_table_is_damage(empty, postgres):
+    project = empty.init(postgres.new_database(), alice="agent")
+    project.tamper("DROP FUNCTION ledger_lock_and_read")
+    project.run(*NOTE, "alice", code=4)
+    project.tamper("DROP TABLE ledger_events")
+    project.run("verify", code=3)
+
+
+def test_a_standby_can_be_joined_audited_and_followed(empty, postgres):
+    with Server() as server:
+        project = empty.init(url := server.new_database(), alice="agent")
+        server.stop()
+        (server.folder / "standby.signal").touch()
+        server.start()
+        project.run("init", "--join", "--db", url, env={"LEDGER_DIR": "auditor"})
+        project.run("verify")
+        assert "standby" in project.run(*NOTE, "alice", code=4).err
+        with Chain() as chain, closing(chain.store.changes()) as changes:
+            assert list(islice(changes, 2)) == [None, None]
