@@ -16,7 +16,7 @@ from ledger.files.location import find_folder, require_folder
 from ledger.format.trust import Grant
 from ledger.text import counted
 from loop_ledger.commands import verification
-from loop_ledger.commands.record.client import client, wire
+from loop_ledger.commands.record.client import client, starting, wire
 from loop_ledger.commands.record.hooks import installing, places, unrecorded
 from loop_ledger.commands.record.hooks.checking import check_hooks
 from loop_ledger.commands.record.hooks.hosts import HOSTS
@@ -165,15 +165,17 @@ def _settings(folder: str) -> Iterator[Said]:
         yield "ok", f"hooks record {'digests only' if content == 'digests' else 'masked content'}."
 
 
-def _hooks(_: str) -> Iterator[Said]:
+def _hooks(folder: str) -> Iterator[Said]:
     root = installing.project_root()
-    said: list[Said] = [item for host in HOSTS for item in check_hooks(host, root)]
+    said: list[Said] = [item for host in HOSTS for item in check_hooks(host, root, folder)]
     yield from said or [("note", "none is installed. `ledger hook install HOST` adds them.")]
 
 
 def _server(folder: str) -> Iterator[Said]:
     reply = client.ask(folder, [b"status"], _WAIT)
-    if reply.exit_code == 0:
+    if reply.exit_code == 0 and not client.is_foreign(folder) and starting.is_outdated(reply.output):
+        yield "fault", "it is from an older install, so it is passed by. Run `ledger serve --stop`."
+    elif reply.exit_code == 0:
         status = msgspec.json.decode(reply.output)
         names = f" It signs for you as {', '.join(status['names'])}." if status["names"] else ""
         yield "ok", f"it is running, as process {status['pid']}.{names}"

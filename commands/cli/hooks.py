@@ -39,8 +39,8 @@ def install(
     host_name: HostName,
     user: User = False,
     serve: Annotated[
-        bool, typer.Option("--serve", help="Have the hooks start `ledger serve`, which is quicker.")
-    ] = False,
+        bool, typer.Option(help="Have the hooks keep a server running, which is much quicker.")
+    ] = True,
     program: Annotated[
         str | None,
         typer.Option(metavar="COMMAND", help="How hooks call ledger. Default: by its full path."),
@@ -49,7 +49,7 @@ def install(
 ) -> None:
     """Add the hooks to this project's settings for an agent. Repeating is safe."""
     from ledger.files.location import find_folder
-    from loop_ledger.commands.record.hooks import hosts, installing
+    from loop_ledger.commands.record.hooks import expected, hosts, installing
 
     host = hosts.host_named(host_name)
     path = host.settings_path(None if user else installing.project_root())
@@ -57,18 +57,32 @@ def install(
     change = installing.install(host, path, command)
     if _apply(change, f"{path} has these hooks already.", dry_run=dry_run):
         console.say(f"Installed {len(host.events)} hooks in {path}.", host.next_step)
-    if not user and find_folder() is None:
+        if program is None and not user:
+            console.say(
+                "They name a path on this machine. If you commit that file, install them again "
+                "with `--program ledger`."
+            )
+        if host.only_from_top and not user:
+            console.say(f"{host.title} skips them if started in a subfolder. --user covers that.")
+    if (folder := find_folder()) and not dry_run:
+        expected.expect(folder, host, path)
+    if not user and folder is None:
         console.say("There is no ledger here yet. Events will wait until you run `ledger init`.")
 
 
 def uninstall(host_name: HostName, user: User = False, dry_run: options.DryRun = False) -> None:
     """Take the hooks out of an agent's settings, and leave the rest."""
-    from loop_ledger.commands.record.hooks import hosts, installing
+    from ledger.files.location import find_folder
+    from loop_ledger.commands.record.hooks import expected, hosts, installing
 
-    host = hosts.host_named(host_name)
-    path = host.settings_path(None if user else installing.project_root())
+    host, root = hosts.host_named(host_name), installing.project_root()
+    path = host.settings_path(None if user else root)
     if _apply(installing.uninstall(host, path), f"{path} has no ledger hooks.", dry_run=dry_run):
         console.say(f"Removed the hooks from {path}.")
+    if dry_run or not (folder := find_folder()) or expected.installed_in(host, root):
+        return
+    if not expected.release(folder, host):
+        console.say("`ledger doctor` will miss them, until a person repeats this at a terminal.")
 
 
 def _apply(change: "Change", if_none: str, *, dry_run: bool) -> bool:
@@ -77,7 +91,9 @@ def _apply(change: "Change", if_none: str, *, dry_run: bool) -> bool:
         return False
     if not dry_run:
         change.save()
-    console.say(*change.lines(), *["Nothing was changed: this is a dry run."] * dry_run)
+    console.say(*change.lines())
+    if dry_run:
+        console.say("Nothing was changed: this is a dry run.")
     return not dry_run
 
 

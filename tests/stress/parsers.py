@@ -23,7 +23,8 @@ from loop_ledger.commands.record.emit.batch import read_batch
 from loop_ledger.commands.record.hooks.jsonedit import Document
 from loop_ledger.commands.record.hooks.masking import mask
 from loop_ledger.commands.record.hooks.observations import draft_of
-from loop_ledger.commands.record.hooks.payloads import Source, observe
+from loop_ledger.commands.record.hooks.observing import observe
+from loop_ledger.commands.record.hooks.payloads import Source
 from loop_ledger.commands.record.hooks.settings import Settings
 from loop_ledger.commands.sources.archeflow import artifacts, spellings
 from loop_ledger.commands.sources.archeflow.log import Log
@@ -162,8 +163,8 @@ def check_settings(content):
 
 
 def check_payload(content):
-    seen = observe(content, Source("claude-code", None, new_token()), Settings())
-    draft_of(seen, "runtime", Settings())
+    for seen in observe(content, Source("claude-code", None, new_token()), Settings()):
+        draft_of(seen, "runtime", Settings())
 
 
 def check_log(content):

@@ -40,6 +40,8 @@ def has_socket(folder: str) -> bool:
 
 def ask(folder: str, fields: list[bytes | None], patience: float) -> Reply:
     """Send one request. The lack of a server or of an answer is a reply too, in NOT_SERVED."""
+    if fields not in ([b"status"], [b"stop"]):  # Any version must understand those two.
+        fields = [b"build", b"%d" % wire.BUILD, *fields]
     if len(fields) > wire.MAX_FIELDS or sum(len(f) + 4 for f in fields if f) > wire.MAX_REQUEST:
         message = "the request is over the server's limit of 128 MiB. Send it in smaller parts."
         return Reply(2, "bad-request", b"", [message])

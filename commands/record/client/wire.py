@@ -2,7 +2,7 @@
 
     message   "LDG1", the size of the rest, then fields
     field     its size, then its bytes. The size 0xFFFFFFFF stands for an absent value.
-    request   its kind, then that kind's fields (see `requests`)
+    request   maybe "build" and the client's BUILD, then its kind, then its fields (see `requests`)
     reply     the exit code, the error's code, standard output, then lines for standard error
 
 Sizes take four bytes, big-endian. The format is private: a client that meets another version of it
@@ -24,6 +24,14 @@ MAX_REQUEST = 128 << 20
 MAX_FIELDS = 4096
 _ABSENT = b"\xff" * 4
 _MAX_ADDRESS = 100  # Of 108 bytes on Linux, and 104 on macOS.
+
+
+def installed_build() -> int:
+    """When this code was installed, which tells two installs of one version apart too."""
+    return os.stat(__file__).st_mtime_ns
+
+
+BUILD = installed_build()
 
 
 def pack(fields: "Sequence[bytes | None]") -> bytes:

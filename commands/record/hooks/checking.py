@@ -7,35 +7,72 @@ from collections.abc import Iterator
 from typing import Literal
 
 from ledger.errors import LedgerError
-from loop_ledger.commands.record.hooks import installing
+from loop_ledger.commands.record.hooks import expected, installing
 from loop_ledger.commands.record.hooks.hosts import Host
+from loop_ledger.commands.record.hooks.installing import Installed
+from loop_ledger.commands.record.hooks.trust import lack_of_trust
+
+Said = tuple[Literal["ok", "note", "fault"], str]
 
 
-def check_hooks(host: Host, root: str) -> Iterator[tuple[Literal["ok", "fault"], str]]:
-    commands = set()
-    for path, flag in {host.settings_path(root): "", host.settings_path(None): " --user"}.items():
+def check_hooks(host: Host, root: str, folder: str | None) -> Iterator[Said]:
+    """`folder` is the ledger's."""
+    commands, is_readable = {}, True
+    for path in dict.fromkeys((host.settings_path(root), host.settings_path(None))):
         try:
             ours = installing.inspect(host, path)[0]
         except LedgerError as error:
+            is_readable = False
             yield "fault", error.message.replace("; nothing was changed", "")
             continue
-        if not ours:
-            continue
-        commands.add(ours[0].command)
-        program, _, flags = ours[0].command.partition(f" hook {host.name}")
-        again = f"ledger hook install {host.name}{flag}" + " --serve" * ("--serve" in flags)
-        if absent := next(filter(None, (_absent_in(found.command) for found in ours)), None):
-            yield "fault", f"the hooks in {path} need {absent}, which is not there. Run `{again}`."
-        elif missing := [event for event in host.events if event not in {o.event for o in ours}]:
-            again += f" --program {shlex.quote(program)}"
-            yield "fault", f"{path} has no hook for {', '.join(missing)}. Run `{again}`."
-        elif fault := _switched_off(host, root):
-            yield "fault", fault
-        else:
-            yield "ok", f"{host.title} has {len(ours)} hooks in {path}."
-    if len(commands) > 1:
+        if ours:
+            commands[path] = ours[0].command
+            fault = _fault_in(host, path, ours) or _switched_off(host, root)
+            if not fault and not (folder and expected.has_run_since_changed(folder, host, path)):
+                fault = lack_of_trust(host, path, ours, root)
+            fine = f"{host.title} has {len(ours)} hooks in {path}."
+            yield ("fault", fault) if fault else ("ok", fine)
+    if len(commands) > 1 and (host.runs_both or len(set(commands.values())) > 1):
+        harm = "each runs twice" if host.runs_both else "prompts are recorded twice"
         mend = f"Run `ledger hook uninstall {host.name}`, with or without --user."
-        yield "fault", f"{host.title} has two sets of hooks, so prompts are recorded twice. {mend}"
+        yield "fault", f"{host.title} has two sets of hooks, so {harm}. {mend}"
+    if host.only_from_top and commands and host.settings_path(None) not in commands:
+        limit = f"{host.title} runs no hooks if it is started in a folder below {root}"
+        yield "note", f"{limit}. `ledger hook install {host.name} --user` covers those too."
+    if folder and is_readable and not commands:
+        yield from _gone(host, folder)
+
+
+def _fault_in(host: Host, path: str, ours: list[Installed]) -> str | None:
+    program, _, flags = ours[0].command.partition(f" hook {host.name}")
+    again = _install_command(host, path)
+    if "--serve" not in flags:
+        again += " --no-serve"
+    if absent := next(filter(None, (_absent_in(found.command) for found in ours)), None):
+        return f"the hooks in {path} need {absent}, which is not there. Run `{again}`."
+    again += f" --program {shlex.quote(program)}"
+    if missing := [event for event in host.events if event not in {o.event for o in ours}]:
+        return f"{path} has no hook for {', '.join(missing)}. Run `{again}`."
+    if len(ours) > len({found.event for found in ours}):
+        return f"{path} has some hooks twice. Run `{again}`."
+    return None
+
+
+def _gone(host: Host, folder: str) -> Iterator[Said]:
+    try:
+        path = os.fsdecode((note := expected.note_of(folder, host)).read_bytes())
+    except OSError:
+        return
+    if expected.has_hooks(host, path):
+        yield "note", f"{host.title} has no hooks here, but has in {path}."
+    else:
+        mend = f"Run `{_install_command(host, path)}`, or delete {note} if that was meant."
+        yield "fault", f"the hooks for {host.title} are gone from {path}. {mend}"
+
+
+def _install_command(host: Host, path: str) -> str:
+    flag = " --user" if path == host.settings_path(None) else ""
+    return f"ledger hook install {host.name}{flag}"
 
 
 def _absent_in(command: str) -> str | None:

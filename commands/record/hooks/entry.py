@@ -1,5 +1,6 @@
 """`ledger hook HOST`. With the server up, this passes the payload on and imports nothing more."""
 
+import _json
 import _signal  # type: ignore[import-not-found]  # `signal` is slow to import.
 import os
 
@@ -9,8 +10,16 @@ from loop_ledger.commands.record.hooks import places
 
 # Codex gives its last hook three seconds, which must cover the server and then the store.
 PATIENCE = 1.0
+GIT_SECONDS = 1.5
 MAX_PAYLOAD = 64 << 20
 _INPUT_SECONDS = 1.0
+
+
+class _Defaults:
+    """The settings that `_json` reads. `json` itself is slow to import."""
+
+    strict, object_hook, object_pairs_hook = False, None, None
+    parse_float = parse_int = parse_constant = str
 
 
 def take_payload(words: list[str]) -> None:
@@ -18,19 +27,57 @@ def take_payload(words: list[str]) -> None:
     host, event = _host_and_event(words)
     token, payload = client.new_token(), b"" if os.isatty(0) else _read_input()
     if not payload:
-        usage = "`ledger hook HOST` got no payload on standard input. See `ledger hook --help`."
-        os.write(2, f"ledger: {usage}\n".encode())
+        _refuse_no_payload(host)
         return
-    folder, reply = _find_ledger(host), None
-    if folder and client.has_socket(folder) and not places.has_unrecorded(folder):
-        request = [b"hook", token.encode(), wire.to_field(host), wire.to_field(event), payload]
-        if (reply := client.ask(folder, request, PATIENCE)).exit_code == 0:
+    fields, acting_as = _fields_of(payload), os.environ.get("LEDGER_AS")
+    folder, reply = find_ledger(host, fields.get("cwd")), None
+    # Another user's server opens no path of ours, so it could not ask git.
+    is_ready = folder and places.is_own(folder) and not places.has_unrecorded(folder)
+    if folder and is_ready and client.has_socket(folder):
+        named = [wire.to_field(text) for text in (token, host, event)]
+        is_call = "tool_name" in fields or "toolName" in fields
+        request = [b"hook", *named, payload, wire.to_field(acting_as)]
+        reply = client.ask(folder, request, PATIENCE + GIT_SECONDS if is_call else PATIENCE)
+        if reply.exit_code == 0:
             return
     from loop_ledger.commands.record.hooks.payloads import Source
     from loop_ledger.commands.record.hooks.recording import record_payload
 
-    source = Source(host, event, token)
+    source = Source(host, event, token, acting_as)
     record_payload(payload, source, folder, reply, start_server="--serve" in words)
+
+
+def find_ledger(host: str, cwd: object) -> str | None:
+    """The project's ledger, even if the agent has since changed to a folder outside it."""
+    variable = {"claude-code": "CLAUDE_PROJECT_DIR", "gemini": "GEMINI_PROJECT_DIR"}.get(host)
+    for place in (os.environ.get(variable) if variable else None, cwd):
+        if isinstance(place, str) and os.path.isabs(place) and (folder := find_folder(place)):
+            return folder
+    try:
+        return find_folder()
+    except OSError:  # The working directory is gone.
+        return None
+
+
+def _fields_of(payload: bytes) -> dict[str, object]:
+    try:
+        value = _json.make_scanner(_Defaults)(payload.decode().lstrip(), 0)[0]  # type: ignore[arg-type]
+    except Exception:  # It is read with more care later.
+        return {}
+    return value if isinstance(value, dict) else {}
+
+
+def _refuse_no_payload(word: str) -> None:
+    """No host calls without a payload under another name, so that is a person's slip."""
+    from loop_ledger.commands.record.hooks.hosts import HOSTS
+
+    if word in ("unknown", *(host.name for host in HOSTS)):
+        usage = "`ledger hook HOST` got no payload on standard input. See `ledger hook --help`."
+        os.write(2, f"ledger: {usage}\n".encode())
+        return
+    usage = f"`ledger hook` has no command {word!a}. Choose install, uninstall or flush."
+    os.write(2, f"ledger: {usage}\n".encode())
+    os._exit(2)
 
 
 def _outlast_one_signal() -> None:
@@ -50,15 +97,6 @@ def _host_and_event(words: list[str]) -> tuple[str, str | None]:
         elif host is None and not word.startswith("-"):
             host = word
     return host or "unknown", event
-
-
-def _find_ledger(host: str) -> str | None:
-    """The project's ledger, even if the agent has since changed to a folder outside it."""
-    project = os.environ.get("GEMINI_PROJECT_DIR" if host == "gemini" else "CLAUDE_PROJECT_DIR")
-    try:
-        return (find_folder(project) if project else None) or find_folder()
-    except OSError:  # The working directory is gone.
-        return None
 
 
 def _read_input() -> bytes:

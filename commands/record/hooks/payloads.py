@@ -1,10 +1,9 @@
-"""Reads any host's hook payload as one event. Every field is optional, and nothing is refused."""
+"""Reads any host's hook payload by itself. Every field is optional, and nothing is refused."""
 
 import io
 import json
 import re
 from contextlib import suppress
-from hashlib import sha256
 from typing import Any
 
 import msgspec
@@ -14,9 +13,16 @@ from ledger.files.encodings import utf8_blocks
 from ledger.vocabulary import session
 from ledger.vocabulary.base import Payload
 from ledger.vocabulary.common import SkillCall
-from loop_ledger.commands.record.hooks.cleaning import clean, label
-from loop_ledger.commands.record.hooks.observations import Observation, stream_named, time_of
-from loop_ledger.commands.record.hooks.settings import Settings
+from ledger.vocabulary.tool_calls import is_notice
+from ledger.vocabulary.tool_results import (
+    Ending,
+    Result,
+    call_fields,
+    ending_in_notice,
+    failure_in,
+    read_result,
+    result_fields,
+)
 
 # By the host's name for the event, in lower case: Copilot spells each in two ways.
 _KINDS: dict[str, type[Payload]] = {
@@ -40,9 +46,9 @@ _KINDS: dict[str, type[Payload]] = {
 }
 _TOOL_KINDS = (session.ToolRequested, session.ToolFinished, session.ToolFailed)
 _SKILL_TOOLS = ("Skill", "skill", "activate_skill")
-_SUBAGENT_TOOL = "invoke_agent"  # Gemini has no events of its own for subagents.
+BATCH_EVENT = "PostToolBatch"
+SUBAGENT_TOOL = "invoke_agent"  # Gemini has no events of its own for subagents.
 _TYPED_COMMAND = r"\s*[/$]([a-z][a-z0-9:_-]{0,99})(?:\s|\Z)"
-_NO_SESSION = "unknown"
 
 Reading = tuple[type[Payload], dict[str, Any]]
 
@@ -51,6 +57,18 @@ class Source(msgspec.Struct):
     host: str
     event: str | None  # From the command line, for a host that leaves it out of the payload.
     token: str
+    acting_as: str | None = None
+
+
+class Delivery(msgspec.Struct):
+    """One payload. Its data is not yet cleaned."""
+
+    kind: type[Payload]
+    data: dict[str, Any]
+    conversation: str | None
+    transcript: str | None = None
+    is_request: bool = False
+    is_result: bool = False
 
 
 class _Fields:
@@ -66,17 +84,36 @@ class _Fields:
         return self.take(*(name for name in names if isinstance(self.rest.get(name), str))) or None
 
 
-def observe(raw: bytes, source: Source, settings: Settings) -> Observation:
+def read_payload(raw: bytes, source: Source) -> Delivery:
     text = _as_text(raw)
-    try:
+    with suppress(ValueError, RecursionError):
         if isinstance(payload := json.loads(text, strict=False), dict):
-            return _observe_object(_Fields(payload), source, settings)
-    except (ValueError, RecursionError):
-        pass
+            return _read_object(_Fields(payload), source)
     found = re.search(r'"session_?[iI]d"\s*:\s*"([\w.-]+)"', text[:4096])
-    data = clean({"host": source.host, "event": source.event, "text": text}, settings)
-    stream = _stream_of(found and found[1], settings)
-    return Observation(session.Unreadable.TYPE, stream, source.token, time_of(source.token), data)
+    data = {"host": source.host, "event": source.event, "text": text}
+    return Delivery(session.Unreadable, data, found[1] if found else None)
+
+
+def result_of(data: dict[str, Any], result: Result) -> Reading:
+    """The event for a call that ended so."""
+    data = data | result_fields(result)
+    has_failed = result.outcome in ("failed", "denied")
+    if has_failed and not data.get("reason"):
+        data["reason"] = f"exit code {result.exit_code}" if result.exit_code else result.outcome
+    arguments = _Fields(data["input"] if isinstance(data.get("input"), dict) else {})
+    if data["tool"] in _SKILL_TOOLS and (skill := arguments.text("skill", "name", "skill_name")):
+        return SkillCall, data | {"skill": skill, "ok": not has_failed}
+    if has_failed:
+        return session.ToolFailed, data
+    if data["tool"] == SUBAGENT_TOOL:
+        return session.SubagentStopped, data | {"agent_type": arguments.text("agent_name")}
+    return session.ToolFinished, data
+
+
+def ending_fields(ending: Ending) -> dict[str, Any]:
+    fields = msgspec.structs.asdict(ending)
+    printed = fields.pop("printed") or None
+    return fields | {"text": printed, "output_tail": printed}
 
 
 def _as_text(raw: bytes) -> str:
@@ -85,90 +122,80 @@ def _as_text(raw: bytes) -> str:
     return raw.decode(errors="replace")
 
 
-def _stream_of(conversation: str | None, settings: Settings) -> str:
-    # Without the host's name: Copilot and Cursor also run Claude Code's hooks.
-    return stream_named(session.STREAM_PREFIX + label(conversation or _NO_SESSION, settings))
-
-
-def _observe_object(fields: _Fields, source: Source, settings: Settings) -> Observation:
+def _read_object(fields: _Fields, source: Source) -> Delivery:
     conversation = fields.text("session_id", "sessionId", "conversation_id")
     event = fields.text("hook_event_name") or source.event
+    host = source.host or "unknown"
     data: dict[str, Any] = {
-        "host": source.host or "unknown",
+        "host": host,
         "event": event,
         "cwd": fields.text("cwd"),
         "model": fields.text("model"),
         "agent_id": fields.text("agent_id", "agentId"),
-        "agent_type": fields.text("agent_type", "agentName", "agent_name"),
+        "agent_type": fields.text("agent_type", "agentType", "agentName", "agent_name"),
+        "acting_as": source.acting_as or None,
     }
-    fields.take("transcript_path", "transcriptPath")  # The same in every event, and short-lived.
+    transcript = fields.text("transcript_path", "transcriptPath")  # Short-lived, so not recorded.
     fields.take("user_email")
-    kind, particulars = _read(_KINDS.get((event or "").lower(), session.Other), fields, source.host)
-    data |= particulars
-    id = source.token
-    if call_id := data.get("call_id"):
-        # Some model providers number their calls afresh in each turn and subagent.
-        turn = [fields.rest.get("turn_id"), data["agent_id"], data["tool"]]
-        call = json.dumps([conversation, (event or "").lower(), call_id, *turn])
-        id = "hook-" + sha256(call.encode()).hexdigest()[:40]
-    cleaned = clean(data | {"details": fields.rest}, settings)
-    stream = _stream_of(conversation, settings)
-    return Observation(kind.TYPE, stream, id, time_of(source.token), cleaned)
+    if conversation and conversation == data["agent_id"]:  # Inside a subagent of Copilot's.
+        conversation = fields.text("parentAgentId") or conversation
+    named = _KINDS.get((event or "").lower(), session.Other)
+    kind, data = _read(named, fields, data)
+    is_request = named is session.ToolRequested
+    is_result = named in _TOOL_KINDS and not is_request
+    data["details"] = fields.rest
+    return Delivery(kind, data, conversation, transcript, is_request, is_result)
 
 
-def _read(kind: type[Payload], fields: _Fields, host: str) -> Reading:
+def _read(kind: type[Payload], fields: _Fields, data: dict[str, Any]) -> Reading:
     if kind in _TOOL_KINDS:
-        return _read_tool_call(kind, fields)
+        return _read_tool_call(kind, fields, data)
     if kind in (session.SessionStarted, session.SessionEnded):
-        return kind, {"cause": fields.text("source", "reason")}
+        return kind, data | {"cause": fields.text("source", "reason")}
     if kind in (session.Reply, session.SubagentStopped):
-        return kind, {"text": fields.text("last_assistant_message", "prompt_response", "response")}
+        text = fields.text("last_assistant_message", "prompt_response", "response")
+        return kind, data | {"text": text}
     if kind is session.Prompt:
-        text = fields.text("prompt")
-        # Claude Code reports a typed command by itself. In the others it is only a prompt.
-        if host != "claude-code" and (typed := re.match(_TYPED_COMMAND, text or "")):
-            return SkillCall, {"skill": typed[1], "typed": True, "text": text}
-        return kind, {"text": text}
+        return _read_prompt(data | {"text": fields.text("prompt")})
     if kind is SkillCall:
         if not (skill := fields.text("command_name")):
-            return session.Other, {}
+            return session.Other, data
         said = {"input": fields.take("command_args") or None, "text": fields.text("prompt")}
-        return kind, {"skill": skill, "typed": True, **said}
-    return kind, {}
+        return kind, data | {"skill": skill, "typed": True, **said}
+    return kind, data
 
 
-def _read_tool_call(kind: type[Payload], fields: _Fields) -> Reading:
+def _read_prompt(data: dict[str, Any]) -> Reading:
+    if ending := ending_in_notice(data["text"]):
+        return session.TaskEnded, ending_fields(ending) | data
+    if is_notice(data["text"], data["agent_id"]):
+        return session.Notice, data
+    # Claude Code reports a typed command by itself. In the others it is only a prompt.
+    if data["host"] != "claude-code" and (typed := re.match(_TYPED_COMMAND, data["text"] or "")):
+        return SkillCall, data | {"skill": typed[1], "typed": True}
+    return session.Prompt, data
+
+
+def _read_tool_call(kind: type[Payload], fields: _Fields, data: dict[str, Any]) -> Reading:
     tool, given = fields.text("tool_name", "toolName"), fields.take("tool_input", "toolArgs")
     if isinstance(given, str) and given.startswith("{"):  # Copilot may send it as JSON text.
         with suppress(ValueError, RecursionError):
             given = json.loads(given)
-    data = {"tool": tool, "call_id": fields.text("tool_use_id"), "input": given}
-    if kind is not session.ToolRequested:
-        data["output"] = fields.take("tool_response", "toolResult", "tool_result")
-        duration = fields.rest.get("duration_ms")
-        if type(duration) in (int, float) and 0 <= duration < 1e15:  # type: ignore[operator]
-            data["duration_ms"] = fields.take("duration_ms")
-        data["reason"] = fields.text("error", "reason") or _failure_in(data["output"])
-        kind = session.ToolFailed if data["reason"] else kind
-    arguments = _Fields(given if isinstance(given, dict) else {})
-    if tool == _SUBAGENT_TOOL and kind is not session.ToolFailed:
-        kind = session.SubagentStarted if kind is session.ToolRequested else session.SubagentStopped
-        return kind, data | {"agent_type": arguments.text("agent_name")}
-    is_skill = tool in _SKILL_TOOLS and kind is not session.ToolRequested
-    if is_skill and (skill := arguments.text("skill", "name", "skill_name")):
-        return SkillCall, data | {"skill": skill, "ok": kind is session.ToolFinished}
-    return kind, data
-
-
-def _failure_in(output: object) -> str | None:
-    """Gemini, Codex and Copilot can report a failure inside an ordinary result."""
-    if not isinstance(output, dict):
-        return None
-    if "llmContent" in output and (error := output.get("error")):
-        message = error.get("message") if isinstance(error, dict) else error
-        return message if isinstance(message, str) and message else "error"
-    if type(code := output.get("exit_code")) is int and code:
-        return f"exit code {code}"
-    if (result := output.get("resultType", output.get("result_type"))) in ("failure", "denied"):
-        return str(result)
-    return "error" if output.get("isError") is True else None
+    data |= {"tool": tool, "call_id": fields.text("tool_use_id"), "input": given}
+    data |= call_fields(tool, given)
+    if kind is session.ToolRequested:
+        if tool != SUBAGENT_TOOL:
+            return kind, data
+        name = _Fields(given if isinstance(given, dict) else {}).text("agent_name")
+        return session.SubagentStarted, data | {"agent_type": name}
+    data["output"] = fields.take("tool_response", "toolResult", "tool_result")
+    duration = fields.rest.get("duration_ms")
+    if type(duration) in (int, float) and 0 <= duration < 1e15:  # type: ignore[operator]
+        data["duration_ms"] = fields.take("duration_ms")
+    data["reason"] = fields.text("error", "reason") or failure_in(data["output"])
+    result = read_result(data["host"], tool, data["output"], data["reason"])
+    if data["event"].lower() == "permissiondenied":
+        result = Result("denied")
+    elif kind is session.ToolFailed and result.outcome not in ("failed", "denied"):
+        result = Result("failed")
+    return result_of(data, result)

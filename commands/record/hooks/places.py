@@ -1,7 +1,8 @@
-"""Where events wait until they can be recorded. Imports only `os`: every hook asks.
+"""Where hooks keep their own files. Imports only `os`: every hook asks.
 
-They wait in the ledger folder if that is ours to write in. Otherwise they wait in the user's own
-folder, under a copy of the path where they arose, so that one look shows if a ledger has any.
+Events that cannot be recorded wait in the ledger folder if that is ours to write in. Otherwise they
+wait in the user's own folder, under a copy of the path where they arose, so that one look shows if
+a ledger has any.
 """
 
 import os
@@ -9,6 +10,18 @@ import os
 from ledger.files.location import FOLDER_NAME, keys_folder
 
 UNRECORDED = "unrecorded"
+
+
+def is_own(folder: str) -> bool:
+    try:
+        return os.stat(folder).st_uid == os.geteuid()
+    except OSError:
+        return False
+
+
+def memory_of(folder: str) -> str:
+    """Where hooks keep what they know of each conversation."""
+    return os.path.join(folder if is_own(folder) else keys_folder(), "conversations")
 
 
 def in_ledger(folder: str) -> str:

@@ -1,7 +1,5 @@
 """Gets observations into the chain: through the server, else directly, else later."""
 
-import os
-import sys
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
@@ -10,19 +8,19 @@ import msgspec
 
 from ledger.chain import Chain
 from ledger.errors import InputError, LedgerError
-from ledger.files.location import find_folder, keys_folder
-from loop_ledger.commands.record.client import client
+from ledger.vocabulary.session import SessionEnded
+from loop_ledger.commands.record.client import client, starting
 from loop_ledger.commands.record.emit.committing import open_unattended
-from loop_ledger.commands.record.hooks import observations, unrecorded
-from loop_ledger.commands.record.hooks.entry import PATIENCE
+from loop_ledger.commands.record.hooks import observations, places, unrecorded
+from loop_ledger.commands.record.hooks.entry import PATIENCE, find_ledger
 from loop_ledger.commands.record.hooks.observations import Observation
-from loop_ledger.commands.record.hooks.payloads import Source, observe
+from loop_ledger.commands.record.hooks.observing import observe
+from loop_ledger.commands.record.hooks.payloads import Source, read_payload
 from loop_ledger.commands.record.hooks.settings import Settings, settings_or_safest
 from loop_ledger.commands.terminal import console
 
 _CATCH_UP_SECONDS = 0.5
 _PAGE = 100
-_SERVER_IDLE_SECONDS = 1800
 
 
 def record_payload(
@@ -34,18 +32,19 @@ def record_payload(
     start_server: bool,
 ) -> None:
     """`tried` is the server's reply, if it was asked already."""
-    seen = observe(payload, source, settings_or_safest(folder))
-    if folder is None and (folder := _ledger_at(seen.data.get("cwd"))):
-        seen = observe(payload, source, settings_or_safest(folder))
+    if not payload.startswith(b"{") or b"\0" in payload[:4]:  # The quick look reads only UTF-8.
+        folder = find_ledger(source.host, read_payload(payload, source).data.get("cwd"))
+    if not (seen := observe(payload, source, settings_or_safest(folder), folder)):
+        return
     if trouble := record_or_keep(seen, folder, tried):
         if source.host != "gemini":  # It would show the line in the conversation.
             console.warn(trouble)
-    elif start_server and folder and client.ask(folder, [b"status"], 0.1).code == "no-server":
-        _start_server(folder)
+    elif start_server and folder and places.is_own(folder) and seen[-1].type != SessionEnded.TYPE:
+        starting.ensure_server(folder)
 
 
 def record_or_keep(
-    seen: Observation, folder: str | None, tried: client.Reply | None = None
+    seen: Sequence[Observation], folder: str | None, tried: client.Reply | None = None
 ) -> str | None:
     """Record `seen` after the events that wait. If it has to wait too, say why."""
     try:
@@ -53,10 +52,15 @@ def record_or_keep(
             raise InputError("there is no ledger. Run `ledger init`.")
         with Recorder(folder, PATIENCE, tried) as recorder:
             recorder.catch_up(time.monotonic() + _CATCH_UP_SECONDS)
-            recorder.record([seen])
+            recorder.record(seen)
     except Exception as error:
         cause = console.describe_failure(error)[1]
-        return f"this event waits in {unrecorded.keep(seen, folder)}, because {cause}"
+        try:
+            kept = [unrecorded.keep(event, folder) for event in seen]
+        except OSError as second:
+            unrecorded.mark_gap(seen[-1], folder)
+            return f"this event may be lost: it cannot wait ({second.strerror}), and {cause}"
+        return f"this event waits in {kept[-1]}, because {cause}"
     return None
 
 
@@ -118,30 +122,8 @@ def _read_kept(path: str, settings: Settings) -> Observation | None:
     except FileNotFoundError:
         return None
     with suppress(ValueError, RecursionError, LedgerError):
-        observations.draft_of(seen := observations.decode(text), "runtime", settings)
+        seen = observations.decode(text) if text else unrecorded.gap_at(path)
+        observations.draft_of(seen, "runtime", settings)
         return seen
     # The prefix keeps text that happens to be a JSON object from being read as a payload.
-    return observe(b"damaged: " + text, Source("unknown", None, client.new_token()), settings)
-
-
-def _ledger_at(cwd: object) -> str | None:
-    with suppress(OSError, ValueError):
-        return find_folder(cwd) if isinstance(cwd, str) and os.path.isabs(cwd) else None
-    return None
-
-
-def _start_server(folder: str) -> None:
-    """Start it apart from the agent: a host waits for whatever holds a hook's output open."""
-    import subprocess
-
-    program = [sys.executable, "-P", "-m", "loop_ledger.commands.main"]
-    with suppress(OSError):
-        subprocess.Popen(
-            [*program, "serve", "--idle", str(_SERVER_IDLE_SECONDS)],
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
-            cwd="/",
-            env=os.environ | {"LEDGER_DIR": folder, "LEDGER_KEYS": keys_folder()},
-            start_new_session=True,
-        )
+    return observe(b"damaged: " + text, Source("unknown", None, client.new_token()), settings)[0]

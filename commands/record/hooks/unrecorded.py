@@ -3,15 +3,17 @@
 import os
 import time
 from contextlib import suppress
+from urllib.parse import quote, unquote
 
 import msgspec
 
 from ledger.files.atomic import write_whole
 from ledger.files.location import FOLDER_NAME, in_main_checkout
 from ledger.store import DATABASE_FILE, URL_FILE
+from ledger.vocabulary.session import STREAM_PREFIX, Unreadable
 from loop_ledger.commands.record.client.client import new_token
 from loop_ledger.commands.record.hooks import places
-from loop_ledger.commands.record.hooks.observations import Observation
+from loop_ledger.commands.record.hooks.observations import Observation, time_of
 
 _SUFFIX = ".json"
 _ABANDONED_SECONDS = 3600  # A half-written file this old is from a hook that was killed.
@@ -19,11 +21,28 @@ _ABANDONED_SECONDS = 3600  # A half-written file this old is from a hook that wa
 
 def keep(seen: Observation, folder: str | None) -> str:
     """Put an event aside for `folder`, or for the ledger that may yet be made here. Says where."""
+    seen = msgspec.structs.replace(seen, data=seen.data | {"late": True})
     if folder and _is_own_ledger(folder):
         with suppress(OSError):
             return _write(places.in_ledger(folder), seen)
     os.makedirs(places.in_home(), mode=0o700, exist_ok=True)
     return _write(places.in_home(folder or _place_of(seen)), seen)
+
+
+def mark_gap(lost: Observation, folder: str | None) -> None:
+    """A full disk often has room for an empty file, and its name tells when and where."""
+    name = f"{new_token()}.{quote(lost.stream.removeprefix(STREAM_PREFIX), safe='')[:200]}{_SUFFIX}"
+    with suppress(OSError):
+        if folder and _is_own_ledger(folder) and lost.stream.startswith(STREAM_PREFIX):
+            os.makedirs(into := places.in_ledger(folder), mode=0o700, exist_ok=True)
+            os.close(os.open(os.path.join(into, name), os.O_CREAT | os.O_WRONLY, 0o600))
+
+
+def gap_at(path: str) -> Observation:
+    token, _, name = os.path.basename(path).removesuffix(_SUFFIX).partition(".")
+    data = {"host": "unknown", "event": "lost", "late": True}
+    stream = STREAM_PREFIX + (unquote(name) or "unknown")
+    return Observation(Unreadable.TYPE, stream, token, time_of(token), data)
 
 
 def waiting_for(folder: str) -> list[str]:
@@ -69,7 +88,7 @@ def tidy(folder: str) -> None:
 def _is_own_ledger(folder: str) -> bool:
     """An empty `.ledger` does not count: `ledger init` would refuse it with our files in it."""
     has_store = any(os.path.exists(os.path.join(folder, n)) for n in (DATABASE_FILE, URL_FILE))
-    return has_store and os.stat(folder).st_uid == os.geteuid()
+    return has_store and places.is_own(folder)
 
 
 def _place_of(seen: Observation) -> str:

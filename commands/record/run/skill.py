@@ -1,5 +1,6 @@
 """Runs a command as a skill, and records the call as the runtime."""
 
+import os
 import signal
 from collections.abc import Sequence
 from contextlib import suppress
@@ -8,12 +9,14 @@ from ledger.files.location import find_folder
 from ledger.vocabulary.common import SkillCall
 from ledger.write.drafts import make_draft
 from loop_ledger.commands.record.client.client import new_token
-from loop_ledger.commands.record.hooks import observations
+from loop_ledger.commands.record.hooks import observations, watching
 from loop_ledger.commands.record.hooks.cleaning import clean
 from loop_ledger.commands.record.hooks.recording import record_or_keep
 from loop_ledger.commands.record.hooks.settings import settings_or_safest
 from loop_ledger.commands.record.run import process
 from loop_ledger.commands.terminal import console
+from loop_ledger.queries.git.asking import top_of
+from loop_ledger.queries.git.identity import identity_of
 
 
 def run_skill(skill: str, stream: str | None, command: Sequence[str]) -> int:
@@ -21,20 +24,22 @@ def run_skill(skill: str, stream: str | None, command: Sequence[str]) -> int:
     stream = f"skill/{skill}" if stream is None else stream
     make_draft(SkillCall.TYPE, stream=stream, actor="runtime", data={"skill": skill})
     observations.check_not_the_gate(skill)
-    folder, token = None, new_token()
+    folder, top, token = None, None, new_token()
     with suppress(OSError):  # The working directory is gone.
-        folder = find_folder()
+        folder, top = find_folder(), top_of(os.getcwd())
+    before, at_start = watching.look(top) if top else (None, None)
     outcome = process.run(command)
     facts = {"skill": skill, "ok": outcome.code == 0, "duration_ms": outcome.duration_ms}
     facts |= {"command": list(command), **_ending(outcome), **outcome.digests}
+    facts["acting_as"] = os.environ.get("LEDGER_AS") or None
+    if top:
+        facts["git"] = watching.look(top, before, " ".join(command))[1] if before else at_start
+        facts |= identity_of(top)
     data = clean(facts, settings_or_safest(folder))
     seen = observations.Observation(
         SkillCall.TYPE, stream, token, observations.time_of(token), data
     )
-    try:
-        trouble = record_or_keep(seen, folder)
-    except OSError as error:
-        trouble = f"this call could be neither recorded nor kept ({error}). Run `ledger doctor`."
+    trouble = record_or_keep([seen], folder)
     with suppress(OSError):
         if outcome.failure:
             console.warn(f"cannot run {command[0]!r} ({outcome.failure}). Check the command.")

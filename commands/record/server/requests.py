@@ -2,21 +2,24 @@
 
     emit      token, actor, type, stream, id, at, data, then a name and content per attachment
     batch     token, actor, input
-    hook      token, host, event, payload
+    hook      token, host, event, payload, maybe LEDGER_AS
     observed  an observation as JSON
     status, stop
 
-No field is ever a path: a client sends the content of whatever it wants recorded.
+A client sends the content of whatever it wants recorded. Only for the server's own user does it
+open a path: the working tree and the transcript that a hook's payload names.
 """
 
 import io
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 import msgspec
 
 from ledger.errors import InputError, LedgerError, RefusedError, StoreUnavailableError
+from ledger.vocabulary.session import STREAM_PREFIX, SessionEnded
 from ledger.write.drafts import Draft, Receipt
 from loop_ledger.commands.record.client import wire
 from loop_ledger.commands.record.emit import direct
@@ -24,6 +27,8 @@ from loop_ledger.commands.record.emit.arguments import EmitArguments
 from loop_ledger.commands.record.emit.batch import read_batch
 from loop_ledger.commands.record.emit.committing import Committer
 from loop_ledger.commands.record.hooks import observations, payloads
+from loop_ledger.commands.record.hooks.observations import Observation
+from loop_ledger.commands.record.hooks.observing import observe
 from loop_ledger.commands.record.hooks.settings import settings_or_safest
 from loop_ledger.commands.record.server.access import Access
 from loop_ledger.commands.terminal import console
@@ -34,6 +39,16 @@ _is_token = re.compile(rb"0[0-9a-f]{31}").fullmatch
 class Request(msgspec.Struct, gc=False):
     uid: int
     fields: list[bytes | None]
+    observed: list[Observation] | None = None
+
+    @classmethod
+    def of(cls, uid: int, fields: list[bytes | None]) -> "Request":
+        """ValueError if this user has installed newer code, which must be the one that writes."""
+        if fields[:1] != [b"build"] or len(fields) < 2:
+            return cls(uid, fields)
+        if uid == os.geteuid() and int(fields[1] or b"") > wire.BUILD:
+            raise ValueError("it comes from a newer install")
+        return cls(uid, fields[2:])
 
     @property
     def kind(self) -> bytes | None:
@@ -62,34 +77,44 @@ class Desk:
         self.committer = Committer(folder)
         self.is_told_to_stop = False
         self._access = access
+        self._conversations: set[str] = set()
+        self._has_seen_an_end = False
+
+    def is_past_the_last_conversation(self) -> bool:
+        return self._has_seen_an_end and not self._conversations
+
+    def observe_ahead(self, request: Request) -> None:
+        """Ask git for a hook's request, on any thread, so that `answer` need not wait for it."""
+        with suppress(Exception):  # `answer` meets the same error, and reports it.
+            request.observed = self._observe(request)
 
     def answer(self, requests: Sequence[Request]) -> list[bytes]:
         """A reply for each request. Their events are synced in one transaction."""
         steps = [self._prepare(request) for request in requests]
-        drafts = [step for step in steps if isinstance(step, Draft)]
+        drafts = [draft for step in steps if isinstance(step, list) for draft in step]
         outcomes = iter(self.committer.commit(drafts) if drafts else ())
         return [
-            _conclude(request, step, next(outcomes)) if isinstance(step, Draft) else step
+            step if isinstance(step, bytes) else _conclude(request, step, outcomes)
             for request, step in zip(requests, steps, strict=True)
         ]
 
-    def _prepare(self, request: Request) -> Draft | bytes:
-        """The draft to commit, or else the reply."""
+    def _prepare(self, request: Request) -> list[Draft] | bytes:
+        """The drafts to commit, or else the reply."""
         try:
             match request.fields:
                 case [b"emit", bytes(token), bytes(actor), *rest] if _is_token(token):
-                    return self._emit(self._signer(request, actor), token.decode(), rest)
+                    return [self._emit(self._signer(request, actor), token.decode(), rest)]
                 case [b"batch", bytes(token), bytes(actor), bytes(lines)] if _is_token(token):
                     return self._batch(self._signer(request, actor), token.decode(), lines)
-                case [b"hook", bytes(token), bytes(host), event, bytes(raw)] if _is_token(token):
-                    source = payloads.Source(_text(host), wire.to_text(event), token.decode())
-                    settings = settings_or_safest(self.committer.folder)
-                    return self._attested(request, payloads.observe(raw, source, settings))
+                case [b"hook", *_]:
+                    seen = self._observe(request) if request.observed is None else request.observed
+                    return self._attested(request, seen)
                 case [b"observed", bytes(text)]:
-                    return self._attested(request, observations.decode(text))
+                    return self._attested(request, [observations.decode(text)])
                 case [b"status"]:
                     names = self._access.names.get(request.uid)
-                    return reply(msgspec.json.encode({"pid": os.getpid(), "names": names}))
+                    status = {"pid": os.getpid(), "names": names, "build": wire.BUILD}
+                    return reply(msgspec.json.encode(status))
                 case [b"stop"]:
                     return self._stop(request)
             raise bad_request("it is of no known kind")
@@ -99,6 +124,17 @@ class Desk:
             if isinstance(error, StoreUnavailableError):
                 self.committer.close()
             return refusal(error)
+
+    def _observe(self, request: Request) -> list[Observation]:
+        match request.fields:
+            case [_, bytes(token), bytes(host), event, bytes(raw), *rest] if _is_token(token):
+                acting_as = wire.to_text(rest[0]) if rest else None
+                source = payloads.Source(
+                    _text(host), wire.to_text(event), token.decode(), acting_as
+                )
+                folder, is_own = self.committer.folder, request.uid == self._access.own_uid
+                return observe(raw, source, settings_or_safest(folder), folder, may_look=is_own)
+        raise bad_request("a field is missing")
 
     def _signer(self, request: Request, actor: bytes) -> str:
         self._access.check_emit(request.uid, name := _text(actor), self.committer.chain)
@@ -125,9 +161,16 @@ class Desk:
             return refusal(error, bytes(output))
         return reply(bytes(output), direct.spelling_hints(drafts))
 
-    def _attested(self, request: Request, observation: observations.Observation) -> Draft:
+    def _attested(self, request: Request, observed: list[Observation]) -> list[Draft]:
         actor = self._access.runtime_for(request.uid, self.committer.chain)
-        return observations.draft_of(observation, actor, settings_or_safest(self.committer.folder))
+        for seen in observed:
+            if seen.type == SessionEnded.TYPE:
+                self._conversations.discard(seen.stream)
+                self._has_seen_an_end = True
+            elif seen.stream.startswith(STREAM_PREFIX):
+                self._conversations.add(seen.stream)
+        settings = settings_or_safest(self.committer.folder)
+        return [observations.draft_of(seen, actor, settings) for seen in observed]
 
     def _stop(self, request: Request) -> bytes:
         if request.uid != self._access.own_uid:
@@ -136,12 +179,15 @@ class Desk:
         return reply()
 
 
-def _conclude(request: Request, draft: Draft, outcome: Receipt | Exception) -> bytes:
-    is_emit = request.kind == b"emit"
-    if isinstance(outcome, Exception):
-        return reply() if not is_emit and observations.is_repeat(outcome) else refusal(outcome)
-    if is_emit:
-        return reply(direct.receipt_lines([outcome]), direct.spelling_hints([draft]))
+def _conclude(
+    request: Request, drafts: list[Draft], outcomes: Iterator[Receipt | Exception]
+) -> bytes:
+    own, is_emit = [next(outcomes) for _ in drafts], request.kind == b"emit"
+    for outcome in own:
+        if isinstance(outcome, Exception) and (is_emit or not observations.is_repeat(outcome)):
+            return refusal(outcome)
+    if is_emit and isinstance(own[0], Receipt):
+        return reply(direct.receipt_lines([own[0]]), direct.spelling_hints(drafts))
     return reply()
 
 

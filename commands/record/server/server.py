@@ -1,21 +1,20 @@
 """The server's loop. It never waits for one client: it commits whatever requests are complete."""
 
-import os
 import selectors
 import signal
 import socket
 import time
-from collections.abc import Callable, Iterator
+from collections import deque
+from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import closing, suppress
 
-from ledger.errors import LedgerError, RefusedError
-from ledger.store.lock import FileLock
+from ledger.errors import LedgerError, StoreUnavailableError
 from loop_ledger.commands.record.client import client, wire
 from loop_ledger.commands.record.server.access import Access
+from loop_ledger.commands.record.server.listening import listening, only_server
 from loop_ledger.commands.record.server.requests import Desk, Request, bad_request, refusal
 
-LOCK_FILE = "serve.lock"
 REQUEST_SECONDS = 5.0
 _TICK = 0.25
 _LINGER = 0.001
@@ -24,6 +23,7 @@ _MAX_CALLERS = 200  # Below the 256 files that macOS lets a process open.
 _MAX_BUFFERED = 4 * wire.MAX_REQUEST
 _LARGE = 256 << 10  # A larger request, or a batch, is answered by another thread.
 _WORKERS = 4
+_OBSERVERS = 16  # They mostly wait for git.
 
 
 class _Caller:
@@ -33,73 +33,33 @@ class _Caller:
         self.deadline = time.monotonic() + REQUEST_SECONDS
 
 
-def serve(folder: str, access: Access, *, idle: float | None, ready: Callable[[], None]) -> None:
-    """Serve until stopped, or until no request has come for `idle` seconds."""
+def serve(
+    folder: str,
+    access: Access,
+    *,
+    idle: float | None,
+    ready: Callable[[], None],
+    for_hooks: bool = False,
+) -> None:
+    """Serve until stopped, or until no request has come for `idle` seconds.
+
+    One that is there `for_hooks` also ends with the last conversation.
+    """
     with closing((desk := Desk(folder, access)).committer):
         access.check_names(desk.committer.chain)
         with (
-            _only_server(folder),
-            _listening(folder, is_shared=bool(access.names)) as (listener, is_reachable),
+            only_server(folder),
+            listening(folder, is_shared=bool(access.names)) as (listener, is_reachable),
         ):
             server = _Server(folder, access, desk, listener)
             for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
                 if signal.getsignal(number) != signal.SIG_IGN:
                     signal.signal(number, lambda *_: setattr(desk, "is_told_to_stop", True))
             ready()
-            server.run(idle, is_reachable)
-
-
-def stop(folder: str) -> bool:
-    """Stop the folder's server and wait until it has gone. False if there was none."""
-    reply = client.ask(folder, [b"stop"], REQUEST_SECONDS)
-    if reply.code == "no-server":
-        return False
-    if reply.exit_code:
-        raise reply.error()
-    with FileLock(os.path.join(folder, LOCK_FILE), 60):
-        return True
-
-
-@contextmanager
-def _only_server(folder: str) -> Iterator[None]:
-    with ExitStack() as stack:
-        try:
-            stack.enter_context(FileLock(os.path.join(folder, LOCK_FILE), 2 * _TICK))
-        except LedgerError as error:
-            if error.code != "locked":
-                raise
-            message = f"{folder} has a server already. `ledger serve --stop` stops it."
-            raise RefusedError(message, code="already-serving") from None
-        yield
-
-
-@contextmanager
-def _listening(
-    folder: str, *, is_shared: bool
-) -> Iterator[tuple[socket.socket, Callable[[], bool]]]:
-    """The listener, and a check that the folder's socket file still leads to it."""
-    path = os.path.join(folder, wire.SOCKET_FILE)
-    with socket.socket(socket.AF_UNIX) as listener:
-        with suppress(FileNotFoundError):
-            os.unlink(path)  # Left by a server that was killed: we hold the lock.
-        mask = os.umask(0o111 if is_shared else 0o177)
-        try:
-            wire.at_socket(folder, listener.bind)
-        finally:
-            os.umask(mask)
-        bound = _inode_of(path)  # None if the folder has gone already.
-
-        def is_reachable() -> bool:
-            return bound is not None and _inode_of(path) == bound
-
-        try:
-            listener.listen(socket.SOMAXCONN)
-            listener.setblocking(False)
-            yield listener, is_reachable
-        finally:
-            if is_reachable():
-                with suppress(FileNotFoundError):
-                    os.unlink(path)
+            server.run(idle, is_reachable, for_hooks=for_hooks)
+    if _is_replaced():
+        message = "ledger was upgraded or removed, so its server has stopped. Start it again."
+        raise StoreUnavailableError(message)
 
 
 class _Server:
@@ -112,10 +72,14 @@ class _Server:
         self._last_group = 0
         self._workers = ThreadPoolExecutor(_WORKERS)
         self._large: dict[Future[None], int] = {}  # With each one's size.
+        self._observers = ThreadPoolExecutor(_OBSERVERS)
+        self._observed: deque[tuple[_Caller, Request]] = deque()
+        self._bell, self._ringer = socket.socketpair()  # An observer wakes the loop with this.
+        self._selector.register(self._bell, selectors.EVENT_READ)
 
-    def run(self, idle: float | None, is_reachable: Callable[[], bool]) -> None:
+    def run(self, idle: float | None, is_reachable: Callable[[], bool], *, for_hooks: bool) -> None:
         last_busy = last_tidied = time.monotonic()
-        with self._workers, self._selector:
+        with self._bell, self._ringer, self._observers, self._workers, self._selector:
             while not self._desk.is_told_to_stop:
                 self._gather(_TICK)
                 now = time.monotonic()
@@ -124,18 +88,26 @@ class _Server:
                     self._tidy(now)
                     if not is_reachable():
                         break  # The folder was moved or removed, so nobody can call any more.
+                    if _is_replaced():
+                        break
                 if self._complete or self._large:
                     self._wait_for_company()
                     self._answer_together()
                     last_busy = time.monotonic()
                 elif idle is not None and now - last_busy > idle:
                     break
+                if for_hooks and self._desk.is_past_the_last_conversation() and not self._callers:
+                    break
             self._gather(0)
             self._answer_together()
 
     def _gather(self, timeout: float) -> None:
         for key, _ in self._selector.select(timeout):
-            if key.data is None:
+            if key.fileobj is self._bell:
+                self._bell.recv(1 << 12)
+                while self._observed:
+                    self._complete.append(self._observed.popleft())
+            elif key.data is None:
                 self._accept()
             elif key.data in self._callers:
                 self._read(key.data)
@@ -190,14 +162,22 @@ class _Server:
             return
         if len(caller.received) > size or caller.deadline == _NEVER:
             raise ValueError("more follows it before its answer")
-        request = Request(caller.uid, wire.unpack(bytes(caller.received)))
+        request = Request.of(caller.uid, wire.unpack(bytes(caller.received)))
         caller.received.clear()
         if size > _LARGE or request.kind == b"batch":
             work = self._workers.submit(self._answer_alone, self._forget(caller), request)
             self._large[work] = size
+        elif request.kind == b"hook":
+            caller.deadline = _NEVER
+            self._observers.submit(self._observe, caller, request)
         else:
             caller.deadline = _NEVER
             self._complete.append((caller, request))
+
+    def _observe(self, caller: _Caller, request: Request) -> None:
+        self._desk.observe_ahead(request)
+        self._observed.append((caller, request))
+        self._ringer.send(b"!")
 
     def _answer_together(self) -> None:
         complete, self._complete = self._complete, []
@@ -237,11 +217,11 @@ class _Server:
         return caller.connection
 
 
-def _inode_of(path: str) -> int | None:
+def _is_replaced() -> bool:
     try:
-        return os.stat(path).st_ino
-    except OSError:
-        return None
+        return wire.installed_build() != wire.BUILD
+    except OSError as error:
+        return isinstance(error, FileNotFoundError)
 
 
 def _sent_at_once(connection: socket.socket, reply: bytes) -> bool:

@@ -38,8 +38,9 @@ def test_the_installed_commands_record_with_a_bare_environment(empty, host, monk
     monkeypatch.setenv("LEDGER_KEYS", str(empty.path.parent / "it's my keys"))
     empty.init()
     (empty.path / "src").mkdir()
-    shown = empty.run("hook", "install", host.name, cwd=empty.path / "src").out
+    shown = empty.run("hook", "install", host.name, "--no-serve", cwd=empty.path / "src").out
     assert f"hook {host.name}" in shown and host.next_step in shown
+    assert "--program ledger" in shown
     hooks = json.loads((empty.path / host.project_file).read_text())["hooks"]
     assert list(hooks) == list(host.events)
     [item] = hooks[host.events[0]]
@@ -67,7 +68,7 @@ def test_the_commands_say_what_they_did(empty):
     path = Path.home() / ".codex" / "hooks.json"
     assert "dry run" in empty.run("hook", "install", "codex", "--user", "--dry-run").out
     assert not path.exists()
-    empty.run("hook", "install", "codex", "--user", "--serve", "--program", "ledger")
+    empty.run("hook", "install", "codex", "--user", "--program", "ledger")
     assert '"ledger hook codex --serve"' in path.read_text()
     assert "no ledger hooks" in empty.run("hook", "uninstall", "codex").out
     assert "\n-  " in empty.run("hook", "uninstall", "codex", "--user").out
@@ -109,7 +110,7 @@ def test_installing_again_with_other_flags_replaces_only_ours(tmp_path):
     install(CLAUDE, path)
     install(CLAUDE, path, " --serve")
     found, settings = installing.inspect(CLAUDE, str(path))
-    assert [each.command for each in found] == ["ledger hook claude-code --serve"] * 11
+    assert [each.command for each in found] == ["ledger hook claude-code --serve"] * 12
     assert settings["hooks"]["Stop"][0] == {"hooks": [THEIRS]}
 
 

@@ -9,7 +9,8 @@ from ledger.errors import RefusedError
 from loop_ledger.commands.record.client.client import new_token
 from loop_ledger.commands.record.hooks.hosts import HOSTS
 from loop_ledger.commands.record.hooks.observations import Observation, draft_of
-from loop_ledger.commands.record.hooks.payloads import Source, observe
+from loop_ledger.commands.record.hooks.observing import observe
+from loop_ledger.commands.record.hooks.payloads import Source
 from loop_ledger.commands.record.hooks.settings import Settings
 from tests.commands.record.hooks.payloads import camel, prompt, snake, tool
 
@@ -17,7 +18,7 @@ from tests.commands.record.hooks.payloads import camel, prompt, snake, tool
 def read(payload, host="claude-code", **settings):
     host, _, event = host.partition(" ")
     raw = payload if isinstance(payload, bytes) else json.dumps(payload).encode()
-    seen = observe(raw, Source(host, event or None, new_token()), Settings(**settings))
+    [seen] = observe(raw, Source(host, event or None, new_token()), Settings(**settings))
     draft_of(seen, "runtime", Settings())  # Whatever came in, it can be stored.
     return seen
 
@@ -132,7 +133,8 @@ def test_each_payload_is_one_event_of_its_conversation(host, payload, event_type
 
 @pytest.mark.parametrize("host", HOSTS, ids=lambda host: host.name)
 def test_every_installed_event_has_a_type_of_its_own(host):
-    types = {e: read({"command_name": "c"}, f"{host.name} {e}").type for e in host.events}
+    events = set(host.events) - {"PostToolBatch"}
+    types = {e: read({"command_name": "c"}, f"{host.name} {e}").type for e in events}
     assert {event for event in types if types[event] == "session.other"} <= {"errorOccurred"}
 
 
@@ -196,8 +198,9 @@ def test_the_largest_setting_still_fits_in_an_event():
 
 def test_digests_only_keeps_names_and_no_content():
     data = read(tool("PostToolUseFailure", error="boom"), content="digests").data
-    assert data.keys() == {"host", "event", "cwd", "tool", "call_id", "cut"}
-    assert data["cut"] == [described("input", '{"command":"ls"}'), described("reason", "boom")]
+    assert data.keys() == {"host", "event", "cwd", "tool", "call_id", "kind", "outcome", "cut"}
+    whole = {"input": '{"command":"ls"}', "command": "ls", "reason": "boom"}
+    assert data["cut"] == [described(*item) for item in whole.items()]
 
 
 @pytest.mark.parametrize(

@@ -77,7 +77,7 @@ def test_the_served_path_imports_almost_nothing(project, words):
     bare = subprocess.run(launcher, env=os.environ | profile, capture_output=True, text=True)
     with serving(project):
         extra = imports(project.run(*words, stdin="{}", env=profile).err) - imports(bare.stderr)
-    assert {name for name in extra if "ledger" not in name} == {"_socket"}
+    assert {name for name in extra if "ledger" not in name} <= {"_json", "_socket"}
     assert len(recorded(project)) == 1
 
 

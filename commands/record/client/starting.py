@@ -1,0 +1,60 @@
+"""Starts and stops a ledger's server from another process."""
+
+import os
+import subprocess
+import sys
+from contextlib import suppress
+
+import msgspec
+
+from ledger.errors import LedgerError
+from ledger.files.location import keys_folder
+from ledger.store.lock import FileLock
+from loop_ledger.commands.record.client import client, wire
+
+LOCK_FILE = "serve.lock"
+_GLANCE_SECONDS = 0.2
+
+
+def stop(folder: str, wait: float = 60) -> bool:
+    """Stop the folder's server and wait until it has gone. False if there was none."""
+    reply = client.ask(folder, [b"stop"], min(wait, 5))
+    if reply.code == "no-server":
+        return False
+    if reply.exit_code:
+        raise reply.error()
+    with FileLock(os.path.join(folder, LOCK_FILE), wait):
+        return True
+
+
+def is_outdated(status: bytes) -> bool:
+    """Whether the server that gave this status was installed before this code."""
+    return bool(msgspec.json.decode(status).get("build", 0) < wire.BUILD)
+
+
+def ensure_server(folder: str) -> None:
+    """Start one for the hooks, in place of an outdated one unless other users depend on that."""
+    with suppress(OSError, LedgerError):
+        reply = client.ask(folder, [b"status"], _GLANCE_SECONDS)
+        if reply.code == "no-server":
+            _start(folder)
+        elif reply.exit_code == 0 and is_outdated(reply.output) and not _is_shared(folder):
+            stop(folder, 5 * _GLANCE_SECONDS)
+            _start(folder)
+
+
+def _is_shared(folder: str) -> bool:
+    return bool(os.stat(os.path.join(folder, wire.SOCKET_FILE)).st_mode & 0o066)
+
+
+def _start(folder: str) -> None:
+    """Apart from the agent: a host waits for whatever holds a hook's output open."""
+    subprocess.Popen(
+        [sys.executable, "-P", "-m", "loop_ledger.commands.record.server", folder],
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        cwd="/",
+        env=os.environ | {"LEDGER_DIR": folder, "LEDGER_KEYS": keys_folder()},
+        start_new_session=True,
+    )

@@ -1,0 +1,50 @@
+"""Asks git around a call."""
+
+import os
+import re
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from ledger.text import storable
+from ledger.vocabulary.worktree import Git
+from loop_ledger.commands.record.hooks.entry import GIT_SECONDS
+from loop_ledger.queries.git import activity, snapshots
+from loop_ledger.queries.git.asking import NotKnownError, Repository, top_of
+from loop_ledger.queries.git.snapshots import Snapshot
+
+# Agents reach another working tree like this, since on most hosts `cd` does not last.
+_ELSEWHERE = r"""\s*\(?\s*(?:cd|git -C) +(?:"([^"$`]+)"|'([^']+)'|([^\s;&|"'$`]+))"""
+
+
+def working_tree(cwd: str | None, command: str | None, paths: list[str]) -> str | None:
+    """The one that a call starts by naming, or else the one that it starts in."""
+    if not cwd or not os.path.isabs(cwd):
+        return None
+    places = [os.path.dirname(path) for path in paths[:1]]
+    if named := re.match(_ELSEWHERE, command or ""):
+        places.append(named[1] or named[2] or named[3])
+    with suppress(OSError, ValueError):
+        for place in (*places, "."):
+            if top := top_of(os.path.join(cwd, os.path.expanduser(place))):
+                return top
+    return None
+
+
+def look(
+    top: str, before: Snapshot | None = None, command: str | None = None
+) -> tuple[Snapshot | None, dict[str, Any]]:
+    """The working tree now, and an event's `git`: with what happened since `before`, if given."""
+    git, now = Repository(top, GIT_SECONDS), None
+    try:
+        now = snapshots.take(git)
+        seen = activity.state_of(now)
+        if before:
+            may_delete = re.search(r"\bgit\b.* push\b", (command or "")[:2000]) is not None
+            seen = activity.since(git, before, now, may_delete=may_delete)
+    except (NotKnownError, OSError) as error:
+        seen = Git(unknown=storable(str(error)))
+    seen.top = storable(top)
+    fields: dict[str, Any] = msgspec.to_builtins(seen)
+    return now, fields
