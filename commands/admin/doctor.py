@@ -173,7 +173,11 @@ def _hooks(folder: str) -> Iterator[Said]:
 
 def _server(folder: str) -> Iterator[Said]:
     reply = client.ask(folder, [b"status"], _WAIT)
-    if reply.exit_code == 0 and not client.is_foreign(folder) and starting.is_outdated(reply.output):
+    if (
+        reply.exit_code == 0
+        and not client.is_foreign(folder)
+        and starting.is_outdated(reply.output)
+    ):
         yield "fault", "it is from an older install, so it is passed by. Run `ledger serve --stop`."
     elif reply.exit_code == 0:
         status = msgspec.json.decode(reply.output)

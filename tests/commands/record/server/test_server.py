@@ -161,8 +161,8 @@ def test_a_stale_socket_is_passed_over_and_replaced(project):
 
 
 def test_a_batch_too_large_to_send_is_written_directly(project):
-    lowered = "from loop_ledger.commands import main, serve; import loop_ledger.commands.serve.wire"
-    program = f"{lowered}; serve.wire.MAX_REQUEST = 100; main.main()"
+    imports = "from loop_ledger.commands import main; from loop_ledger.commands.record.client"
+    program = f"{imports} import wire; wire.MAX_REQUEST = 100; main.main()"
     with serving(project):
         subprocess.run([sys.executable, "-c", program, *BATCH], input=LINE * 9, text=True)
     assert len(recorded(project)) == 9
@@ -251,8 +251,8 @@ def test_it_exits_when_idle_stopped_signalled_or_orphaned(project):
 
 ORPHANED = """
 import os, shutil, sys
-from loop_ledger.commands.serve.access import Access
-from loop_ledger.commands.serve.server import serve
+from loop_ledger.commands.record.server.access import Access
+from loop_ledger.commands.record.server.server import serve
 folder = sys.argv[1]
 serve(folder, Access(), idle=None, ready=lambda: {loss})
 """
