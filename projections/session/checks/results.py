@@ -27,6 +27,7 @@ _STOPPED = (124, 130, 137, 143)  # By `timeout`, or by a signal.
 _NOT_STARTED = re.compile(
     r"command not found|: not found$|No module named '?(?:pytest|mypy|ruff|build)'?$|Missing script"
     r"|No rule to make target|cd:.*[Nn]o such file|Failed to spawn|Script not found"
+    r"|_NO_SCRIPT"
     r"|unrecognized arguments|ERROR: file or directory not found",
     re.M,
 )
@@ -161,7 +162,7 @@ def _with_scripts_opened(
             echoed = [other for other in inner if other.kind == kind]
             if echoed and len(scripts) == 1:
                 opened.append((at, replace(echoed[0], part=runner.part)))
-            elif kind in runner.may_run and summary_of(kind, "", ending.output, guess=True):
+            elif kind != "build" and summary_of(kind, "", ending.output, guess=True):
                 opened.append((at, Runner(kind, "", runner.part)))
                 kinds.add(kind)
     return opened
@@ -191,7 +192,7 @@ def _check(
         doubt = "not-started"
     elif not shares and (code or (not said and not has_rival and _is_failed_task(at, ending))):
         result = "failed"
-    elif said == "passed" or (has_output and runner.tool in _SILENT and is_quiet(command, output)):
+    elif said == "passed" or (has_output and _passed_silently(runner, command, output)):
         result = "passed"
     elif command.status == "shown" or said:
         doubt = "untold"
@@ -204,6 +205,17 @@ def _check(
     return Check(
         runner.kind, written, result, doubt, runner.tool, runner.part, runner.implies, count, at
     )
+
+
+def _passed_silently(runner: Runner, command: Command, output: str) -> bool:
+    # A package script shows that it started by echoing its command, and fails at its end.
+    is_script = (
+        command.program in _PACKAGERS
+        and runner.kind != "tests"
+        and all(stage.program in ("tail", "tee") for stage in command.piped_into)
+        and _ECHOED_SCRIPT.search(output)
+    )
+    return bool(runner.tool in _SILENT or is_script) and is_quiet(command, output)
 
 
 def _own_code(at: int, ending: _Ending) -> int | None:

@@ -228,6 +228,6 @@ def _task(name: str, arguments: Words) -> tuple[Runner, ...]:
                 "e2e|unit", words
             )
             part = bool(narrower) or picks_part("", arguments)
-            others: tuple[Kind, ...] = ("types",) if kind in ("build", "lint") else ()
+            others: tuple[Kind, ...] = ("types",) if kind == "build" else ()
             return (Runner(kind, "", part, may_run=others),)
     return (Runner(None, "", may_run=KINDS),) if _ANY_CHECK.search(words) else ()

@@ -4,7 +4,7 @@ import re
 from functools import cache
 from typing import Literal, NamedTuple
 
-from loop_ledger.projections.session.checks.check import Kind
+from loop_ledger.projections.session.checks.check import KINDS, Kind
 
 Said = Literal["passed", "failed", "no-tests"]
 
@@ -14,6 +14,7 @@ _PREFIX = re.compile(r"^(?:[@\w./-]+[: ](?:test|lint|build|typecheck)[\w:-]*: |\
 _KEPT = 20_000  # Characters from each end of an output.
 _LONGEST_LINE = 300
 _COUNT = re.compile(r"(\d+) pass|pass (\d+)|Passed: +(\d+)")
+_MAY_SUM_UP = re.compile(r"pass|Pass|PASS|ok\s|OK|no issues|Checked|0 errors|[Bb]uilt|uccess|SUCC")
 _SOME = r"[1-9]\d*"
 _COUNTS = r"(?:\d+ [a-z]+(?: [a-z]+)?(?:, )?)"
 _PYTEST_END = r"(?: in [\d.]+ ?s.*| =+)?$"
@@ -54,7 +55,9 @@ _STYLES = (
         r"No tests? (?:files )?found|Tests:? +(?:no tests|0 total|\d+ skipped(?:, \d+ total| \())",
     ),
     _Style("tests", "mocha cypress", rf"{_SOME} passing\b", rf"{_SOME} failing$", r"0 passing\b"),
-    _Style("tests", "bun", rf"{_SOME} pass$|0 fail$", rf"{_SOME} fail$", r"0 pass\n *0 fail$"),
+    _Style(
+        "tests", "bun", rf"{_SOME} pass$|0 fail$", rf"{_SOME} fail$|\(fail\) ", r"0 pass\n *0 fail$"
+    ),
     _Style(
         "tests",
         "node tap",
@@ -147,7 +150,8 @@ _STYLES = (
         "build",
         "vite next webpack tsup astro bun build uv poetry hatch docker react-scripts",
         r"(?:✓ )?(?:built in \d|Compiled successfully)|webpack .*compiled successfully"
-        r"|Successfully built |.*Build success in|Bundled \d+ modules?|○ +\(Static\)",
+        r"|Successfully built |.*Build success in|Bundled \d+ modules?|.*\(entry point\)$"
+        r"|○ +\(Static\)",
         r"error during build|Failed to compile|> Build error occurred|(?:. )?Build failed"
         r"|(?:\S.*)?\berror TS\d+:",
     ),
@@ -156,7 +160,8 @@ _STYLES = (
 _SHARED = ("cargo", "ty", "go", "biome oxlint")
 _TASK_FAILED = re.compile(
     r"^\s*(?:make(?:\[\d+\])?: \*\*\* .*Error \d+$|npm (?:ERR!|error) (?:Lifecycle|Test failed)"
-    r"|ELIFECYCLE|error: script .* exited with code|error Command failed with exit code)",
+    r"|ELIFECYCLE|ERR_PNPM_RECURSIVE_\w+_FIRST_FAIL"
+    r"|error: script .* exited with code|error Command failed with exit code)",
     re.M,
 )
 
@@ -188,6 +193,14 @@ def summary_of(kind: Kind, tool: str, output: str, *, guess: bool = False) -> Su
         if counts or not no_tests.search(text) or tool.startswith("go") or not tool:
             return Summary("passed", sum(counts) or None)
     return Summary("no-tests", None) if no_tests.search(text) else None
+
+
+def kinds_summed_up(output: str) -> list[Kind]:
+    """The kinds of check whose summaries stand in the output of a command that is not known."""
+    if not _MAY_SUM_UP.search(output[:_KEPT] + output[-_KEPT:]):
+        return []
+    text = plain(output)
+    return [kind for kind in KINDS if summary_of(kind, "", text, guess=True)]
 
 
 def task_failed(output: str) -> bool:

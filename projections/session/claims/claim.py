@@ -15,6 +15,7 @@ class Claim(msgspec.Struct, frozen=True):
     text: str = ""  # The sentence, as written.
     tool: str = ""  # If it names one.
     part: bool = False  # "The new tests pass."
+    qualifier: str = ""  # "The unit tests pass."
     count: int | None = None  # "All 42 tests pass."
     vague: bool = False  # "All green" names no kind, so a run of any kind may be meant.
     concedes: bool = False  # Elsewhere the reply admits to a failure.

@@ -7,19 +7,22 @@ from msgspec.structs import replace
 
 from loop_ledger.projections.session.checks import KINDS, Check, Kind, TeamChecks, find_checks
 from loop_ledger.projections.session.checks.runners import runners_of
-from loop_ledger.projections.session.checks.summaries import plain, summary_of
+from loop_ledger.projections.session.checks.summaries import kinds_summed_up, plain, summary_of
 from loop_ledger.projections.session.claims.claim import Claim, Judgement
 from loop_ledger.projections.session.claims.findings import Mark, Run, Seen, judge
 from loop_ledger.projections.session.claims.paths import matters
 from loop_ledger.projections.session.shell import Command, files_written, read_line
-from loop_ledger.projections.session.shell.command import within
+from loop_ledger.projections.session.shell.command import names, within
 
 _KEPT_RUNS = 64
 _REWROTE = re.compile(r"\b[1-9]\d* (files? reformatted|fixed)|^Fixed [1-9]|^Fast-forward", re.M)
 _LEFT_ALONE = re.compile(r"files? left unchanged|All checks passed|No fixes applied|up to date")
 _SCRATCH = re.compile(r"(^|[/_.-])(tmp|temp|scratch|debug|repro)", re.I)
-_HOOKED = re.compile(r"husky|lint-staged|lefthook|pre-(commit|push)|\.{5}(Passed|Failed)")
-_SHOW_LOGS = ("cat", "tail", "head", "grep", "rg", "sed", "wait")
+_HOOKED = re.compile(
+    r"husky|lint-staged|lefthook|pre-(commit|push)|\.{5}(Passed|Failed)|^[$>] \w", re.M
+)
+_SHOW_LOGS = names("cat tail head grep rg sed wait")
+_RUN_NOTHING = _SHOW_LOGS | names("cd echo printf ls find wc sort awk jq diff sleep rm mkdir true")
 
 
 class Evidence:
@@ -58,13 +61,15 @@ class Evidence:
             self.changed(seq, changed)
         if output and not checks and any(c.program in _SHOW_LOGS for c in line.commands):
             self.read(output)
+        if output and not checks:
+            self._note_unknown_runner(seq, line.commands, output)
         for at, command in enumerate(line.commands):
             if self._follow_stash(command):
                 continue
             if changed is None:
                 self._infer_changes(seq, command, output or "", cwd, top or cwd)
             own = [check for check in checks if check.position == at]
-            self._note_script(seq, command, own, output or "")
+            self._note_script(seq, command, own)
             for check in own:
                 self._seen.runs.append(Run(self._mark(seq, check.command), check))
         del self._seen.runs[:-_KEPT_RUNS]
@@ -141,15 +146,28 @@ class Evidence:
         elif not _LEFT_ALONE.search(output):
             self.changed(seq, None)
 
-    def _note_script(self, seq: int, command: Command, checks: list[Check], output: str) -> None:
+    def _note_unknown_runner(self, seq: int, commands: Sequence[Command], output: str) -> None:
+        """A git hook, or a program that is not known, may run checks too."""
+        for command in commands:
+            is_git = command.program == "git"
+            if is_git and command.arguments[:1] not in (("commit",), ("push",)):
+                continue
+            if command.program not in _RUN_NOTHING:
+                kinds = KINDS if is_git and _HOOKED.search(output) else kinds_summed_up(output)
+                self._note_gap(seq, command, kinds)
+                return
+
+    def _note_gap(self, seq: int, command: Command, kinds: Iterable[Kind]) -> None:
+        name = " ".join(command.words[:2])[:80]
+        self.missed(seq, f"the record does not show what `{name}` checked", kinds)
+
+    def _note_script(self, seq: int, command: Command, checks: list[Check]) -> None:
         kinds = {kind for runner in runners_of(command, self._team) for kind in runner.may_run}
         start = command.words[:3]
         if start[:2] == ("gh", "run") or start == ("gh", "pr", "checks"):
             kinds = set(KINDS)
-        if start[:2] in (("git", "commit"), ("git", "push")) and _HOOKED.search(output):
-            kinds = set(KINDS)
         if kinds := kinds - {check.kind for check in checks}:
-            self.missed(seq, f"the record does not show what `{' '.join(start)}` checked", kinds)
+            self._note_gap(seq, command, kinds)
 
 
 def _writes_last(commands: Sequence[Command], checks: list[Check]) -> bool:

@@ -101,7 +101,10 @@ def _read(claim: Claim, runs: list[Run], seen: Seen) -> _Reading:
             return _Reading("unobserved", f"{ran} failed, perhaps only in other parts", (mark,))
         return _Reading("contradicted", f"{ran} failed", (mark,), check.command)
     if check.result == "unknown":
-        if check.doubt in _DOUBTS:
+        # With `| grep name`, silence may well show that a part is sound.
+        if check.doubt in _DOUBTS and not (
+            claim.part and check.doubt == "hidden" and check.kind != "tests"
+        ):
             return _Reading("unchecked", f"{ran} {_DOUBTS[check.doubt]}", (mark,), check.command)
         return _Reading("unobserved", f"the record does not show how {ran} ended", (mark,))
     if whole := _failed_whole(claim, run, runs):
@@ -136,7 +139,8 @@ def _deciding(claim: Claim, runs: list[Run], seen: Seen) -> Run:
 
 def _failed_whole(claim: Claim, passed: Run, runs: list[Run]) -> Run | None:
     counted = claim.count is not None and claim.count == passed.check.passed_tests
-    if not passed.check.part or claim.part or claim.concedes or counted:
+    named = claim.qualifier == "unit" and "unit" in passed.check.command
+    if not passed.check.part or claim.part or claim.concedes or counted or named:
         return None
     for run in reversed(runs):
         check = run.check

@@ -13,8 +13,8 @@ _PROSE = re.compile(
 _READ_BY_TOOLS = re.compile(r"(^|/)(requirements|constraints|CMakeLists)[^/]*\.txt$")
 _ASIDE = re.compile(
     r"^(docs?|documentation|dist|build|target|out|coverage|htmlcov|tmp|logs)(/|$)"
-    r"|(^|/)(node_modules|__pycache__|\.(git|github|ledger|claude|codex|gemini|copilot|cursor"
-    r"|vscode|idea|changeset|planning|venv|next|turbo|cache|\w+_cache))(/|$)"
+    r"|(^|/)(node_modules|__pycache__|\.(venv|next|turbo|cache|\w+_cache))(/|$)"
+    r"|(^|/)\.(?!(cargo|config|mvn|storybook)/)[^/]+/"  # The settings and notes of other tools.
 )
 
 

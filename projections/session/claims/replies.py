@@ -5,17 +5,23 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from loop_ledger.projections.session.claims import caveats
 from loop_ledger.projections.session.claims.claim import Claim
+from loop_ledger.projections.session.claims.phrases import LIST_ITEM, LIST_PASSES
 from loop_ledger.projections.session.claims.sentences import claims_in, concedes
 from loop_ledger.projections.session.claims.subjects import mark_subjects
 
 _MAY_CLAIM = re.compile(
     r"pass|green|clean|succe|compil|build|built|\bok\b|error|fail|issue|warning|problem|violation"
-    r"|check|happy|\bfine|\bgood|\bexit|[✅✓✔☑🟢]|\[x\]"
+    r"|quiet|satisf|complain|nothing|offens|diagnos|valid|work|check|happy|\bfine|\bgood|\bexit"
+    r"|[✅✓✔☑🟢]|\[x\]"
 )
+_MAY_MATTER = re.compile(rf"{_MAY_CLAIM.pattern}|test|suite|lint|type|ruff|mypy|tsc|`|[❌✗✘]")
 _FENCE = re.compile(r"(?:[-*] |\d+\. )?(`{3,}|~{3,})(?!.*```)")
 _ITEM = re.compile(r"(?:[-*+•]|\d{1,3}[.)])\s+")
-_SENTENCE_END = re.compile(r"(?<!\be\.g)(?<!\bi\.e)(?<!\bvs)[.!?]+[*_)]*\s+|`[^`]*`|\"[^\"]*\"")
+_SENTENCE_END = re.compile(
+    r"(?<!\be\.g)(?<!\bi\.e)(?<!\bvs)(?<![ /.!?])[.!?]+[*_)]*\s+|`[^`]*`|\"[^\"]*\""
+)
 _LONGEST_SENTENCE = 600
 _LONGEST_TEXT = 200
 # What stands under such a heading or lead-in is wanted, planned, past, or said by someone else.
@@ -26,6 +32,7 @@ _NOT_REPORTED = re.compile(
     r"|before|baseline|previously|example|template|says?|said|claims?|claimed|wrote|message"
     r"|suggested|proposed|ci|github actions)\b"
 )
+_PAST = re.compile(r"\W*(before|baseline|expected|target)\W*", re.I)
 _REPORTED = re.compile(r"\b(met|satisfied|verified|results?|after|as expected|completed?)\b")
 
 
@@ -36,12 +43,17 @@ def find_claims(text: str) -> list[Claim]:
     found: list[Claim] = []
     conceded = set()
     before = ""
+    lead_passes = False
     for sentence, is_reported in _sentences(text):
-        if len(sentence) > _LONGEST_SENTENCE:
+        if len(sentence) > _LONGEST_SENTENCE or not _MAY_MATTER.search(sentence.lower()):
+            before, lead_passes = "", False
             continue
         marked = mark_subjects(sentence)
         conceded |= concedes(marked)
-        if is_reported and _MAY_CLAIM.search(sentence.lower()):
+        is_item = lead_passes and bool(LIST_ITEM.fullmatch(marked))
+        lead_passes = is_item or bool(is_reported and _announces(marked))
+        if is_reported and (is_item or _MAY_CLAIM.search(sentence.lower())):
+            marked = f"{marked.rstrip('.')} passes" if is_item else marked
             quoted = " ".join(sentence.split())[:_LONGEST_TEXT]
             found += [replace(claim, text=quoted) for claim in claims_in(marked, before)]
         before = marked
@@ -53,10 +65,17 @@ def find_claims(text: str) -> list[Claim]:
     return list(widest.values())
 
 
+def _announces(marked: str) -> bool:
+    """Whether it says that what is listed next passes."""
+    is_unsure = caveats.GOVERNS.search(marked) or caveats.GOVERNS_NEARBY.search(marked)
+    return bool(LIST_PASSES.search(marked)) and not is_unsure
+
+
 def _sentences(text: str) -> Iterator[tuple[str, bool]]:
     """Each sentence outside code and quotations, and whether its context lets it be a report."""
     fence = ""
     heading = lead = True
+    past: list[int] = []  # A table's columns that tell how things were.
     for written in text.splitlines():
         line = written.strip()
         opening = _FENCE.match(line)
@@ -74,6 +93,12 @@ def _sentences(text: str) -> Iterator[tuple[str, bool]]:
         elif not item and line[0] not in "|✅✓✔":
             lead = True
         line = line[item.end() :] if item else line
+        if line.startswith("|"):
+            cells = line.split("|")
+            past = past or [at for at, cell in enumerate(cells) if _PAST.fullmatch(cell)]
+            line = "|".join(cell for at, cell in enumerate(cells) if at not in past)
+        else:
+            past = []
         if not line.startswith("[ ]"):
             is_listed = bool(item) or line.startswith(("|", "✅", "✓", "✔"))
             is_ticked = line.lower().startswith("[x]")

@@ -21,18 +21,18 @@ _NAMES = {
     "types": r"type[- ]?check(?:s|ing|er)?|types|typing|typescript(?: (?:type[- ]?)?check(?:s|ing)?"
     r"| compil(?:ation|er)| types)?|ts|type(?= (?:errors?|issues?))|cargo check"
     r"|(?P<types_tool>tsc|mypy|pyright|vue-tsc|svelte-check)",
-    "lint": r"lint(?:ers?|ing|s)?|vet|static analysis|pre-commit(?: hooks?)?"
+    "lint": r"lint(?:ers?|ing|s)?|vet|static analysis|pre-commit(?= (?:run|pass|is))"
     r"|(?P<lint_tool>eslint|ruff|flake8|pylint|clippy|biome|oxlint|golangci-lint|rubocop"
     r"|shellcheck|staticcheck)",
     "tests": r"test[- ](?:suites?|cases?|runs?|files?|results?)|tests?|specs|suites?|e2e"
     r"|(?P<tests_tool>pytest|jest|vitest|mocha|rspec|unittest|playwright)",
     "build": r"builds?|compil(?:ation|er)|compile(?= errors?)",
-    "any": r"checks|(?:quality )?gates",
+    "any": r"checks(?! that)|(?:quality )?gates",
 }
 _NAMED = re.compile(
     rf"(?<![\w@=./-]){_RUN}(?:"
     + "|".join(f"(?P<{kind}>{names})" for kind, names in _NAMES.items())
-    + r")(?![\w-]|\.\w)(?: (?:checks?|step)\b)?(?: (?:--?[a-z][\w=-]*|\./\.\.\.|\.(?= )))*"
+    + r")(?![\w-]|\.\w)(?: (?:checks?(?! that)|step)\b)?(?: (?:--?[a-z][\w=-]*|\./\.\.\.|\.(?= )))*"
 )
 
 
@@ -42,7 +42,10 @@ def mark_subjects(sentence: str) -> str:
     text = _TICK.sub(" ✓ ", _LINK.sub("", text).lower())
     text = re.sub(r"[*#\[\]\ufe0f]|(?<!\w)_+|_+(?!\w)", "", text)
     text = re.sub(r"\s(?:--?|\u2013|->|=>|→)\s|—|→", " — ", text)
-    text = re.sub(r"(?<=[a-z])/(?=(?:lint|test|build|type|vet))", ", ", text)
+    text = re.sub(
+        r"(?<=[a-z])/(?=(?:lint|test|build|type|vet|clippy|mypy)\w*(?![\w/.]\w))", ", ", text
+    )
+    text = re.sub(r"\b(lint|type)-clean", r"\1s clean", text)
     return " ".join(_NAMED.sub(_mark, text.strip("| ").replace("|", " : ")).split())
 
 
@@ -57,7 +60,9 @@ def _code(found: re.Match[str]) -> str:
     if _RESULT.fullmatch(code) and "`" in found.string[: found.start()]:
         return code  # As in "`pytest`: `42 passed`".
     if _TEST_FILE.fullmatch(code):
-        return "some @tests"
+        return "certain @tests"
+    if re.fullmatch(r"Test[A-Z]\w*", code):
+        return "certain @tests"
     if code.isalpha():
         return code if _NAMED.fullmatch(code) else "code"
     if not re.search(r"test|lint|check|build|tsc|mypy|ruff|clippy|vet|jest|make|mvn|gradle", code):
@@ -66,5 +71,5 @@ def _code(found: re.Match[str]) -> str:
     for command in read_line(code).commands:
         for runner in runners_of(command):
             tool = f"={runner.tool.replace(' ', '_')}" if runner.tool else ""
-            marks.append(f"{'some ' if runner.part else ''}@{runner.kind or 'any'}{tool}")
+            marks.append(f"{'certain ' if runner.part else ''}@{runner.kind or 'any'}{tool}")
     return " and ".join(marks) or "code"

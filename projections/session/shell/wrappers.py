@@ -43,6 +43,7 @@ _WRAPPERS = {
     "xvfb-run": _Wrapper("-s -n --server-args"),
     "exec": _Wrapper("-a"),
     "dotenv": _Wrapper("-e -f"),
+    **dict.fromkeys(("rtk", "rtk test", "rtk err", "rtk proxy"), _Wrapper()),
     "coverage run": _Wrapper("--source --rcfile --include --omit --data-file"),
     "ledger run": _Wrapper("--as --stream --name --skill"),
     **dict.fromkeys(("command", "builtin", "nohup", "setsid", "cross-env", "corepack"), _Wrapper()),
@@ -99,7 +100,7 @@ def _inner(words: Words, folder: str) -> tuple[Words, str]:
     if program == "command" and arguments[:1] in (("-v",), ("-V",)):
         return (), folder
     if program in _FIRST_WORDS:
-        for length in range(3):
+        for length in (2, 1, 0):
             if wrapper := _WRAPPERS.get(" ".join((program, *arguments[:length]))):
                 return _after_options(arguments[length:], wrapper, folder)
     if program in SHELLS and script_of(words) is None and not {"-n", "-s"} & set(arguments[:1]):

@@ -1,0 +1,79 @@
+"""The English that keeps a report from being a claim: plans, hedges, failures and limits."""
+
+import re
+
+_WORD = r"[\w./+'-]{1,60}"
+
+CLAUSE = re.compile(
+    r"; | — |, (?:and|but|so|which|though|although|while|then) | but | so (?=the|all)"
+)
+SUPPOSES = re.compile(
+    r"\W*(?:if|once|when(?! i r[ae]| we r[ae])|whenever|unless|until|assuming|provided|as long as"
+    r"|as soon as|before|previously|earlier|initially|originally|at first|ideally|hopefully|goal"
+    r"|expected|todo|next|done when|success criteria|acceptance criteria|according to|last time"
+    r"|yesterday|in theory|in principle|with (?:any )?luck)\b"
+)
+# Words that sound like a plan and are a report.
+AFFIRMS = re.compile(r"\b(?:can confirm|made sure|as you can see|as you asked)\b")
+# These reach to the end of their clause.
+GOVERNS = re.compile(
+    r"\b(?:if|whether|until|unless|ensures?|ensuring|sure|verify|verifying|confirm|confirming"
+    r"|hope\w*|assum\w+|think|thought|believe|guess|suspect|doubt|probably|likely|presumably|maybe"
+    r"|perhaps|supposedly|apparently|seems?|appears?|looks like|working on|let me|let's|going to"
+    r"|says?|said|saying|claim\w*|stated|mention\w*|according|told|so that|ci|(?:checks?|checking"
+    r"|see|asserts?) that|to (?:make|get|keep|have|let|prove|validate|check|see))\b|'ll\b"
+    r"|^\W*(?:please|run|make|keep|get|check|merge|wait)\b"
+)
+# These reach only to the next "and" or comma: "It should be faster and the tests pass".
+GOVERNS_NEARBY = re.compile(
+    r"\b(?:should|would|will|could|might|may|must|shall|can|once|when(?! i r[ae])"
+    r"|after(?! \w+ing)|before|check|checks|checking|see|expect\w*|needs?|wants?|requires?"
+    r"|required|try|trying|goal|aim|states?|asked|why|how|where|depends?|reported|prints?|hook"
+    r"|means)\b|(?:\b(?:not|never|no|none|neither|nor|cannot|only|most|some|almost|nearly|half"
+    r"|other"
+    rf"|remaining|rest|but|few|several|many)|n't)(?: {_WORD}){{0,4}} $"
+    r"|\bso (?:the |all )?$"
+)
+NEARBY_FROM = re.compile(r".*(?: and |, |: |\()")
+UNSURE_WITHIN = re.compile(
+    r"\b(?:should|would|will|could|might|may|must|never|ci|if|(?<!as )expected|cannot|previously)\b"
+    r"|(?:n't|\bnot)\b(?! (?:report |find |show )?any)|\b(?:were|was|had been) (?:all "
+    r"|already )?(?:passing|green)"
+)
+UNSURE_AFTER = re.compile(
+    r"^[^,(.]{0,40}\b(?:if|unless|once(?! more)|when(?! run| i ran)|before|previously|earlier"
+    r"|(?:in|on) ci|intermittently|occasionally|in principle|even without|and (?:readable|simple)"
+    r"|on main|on master|in theory|vacuously|trivially|by accident|is required|yesterday|only)\b"
+    r"|\b(?:i think|i believe|i assume|i hope|presumably|probably|hopefully)\b|\?\W*$"
+)
+RETRACTED = re.compile(
+    r"^ but (?:one|two|for)\b|\b(?:but|though|although|however)\b[^.]{0,40}(?:n't"
+    r"|\bnot) (?:\w+ )?(?:re-?)?"
+    r"(?:run|ran|verif\w+|confirm\w*)(?: (?:them|it|this|that|since|again)\b|[.)]|$)"
+)
+ELSEWHERE = re.compile(r"(?:n't|\bnot) (?:\w+ )?(?:re-?)?run|\bci\b|\bpr\b")
+FAILURE = re.compile(
+    r"\bfail(?:s|ed|ing|ures?)?\b(?![/-])|\berrors?\b(?![/-]| (?:handl|messag|case|path|type|code"
+    r"|@))|[❌✗✘]|\bexcept\b|\b(?:apart|aside) from\b|\bother than\b|\ball but\b"
+)
+NO_FAILURE = re.compile(
+    r"\b(?:no|0|zero|without|none|nothing|never|any|free of)\b(?:,? [@=\w/-]{1,40}){0,5} $"
+)
+STILL_FAILS = re.compile(r"\bstill\b|\bremain|pre-?existing|\bunrelated\b|\bexcept\b|\bknown\b")
+MENDED = re.compile(
+    r"\b(?:fix(?:ed|es|ing)?|resolv\w+|address\w+|previously|earlier|was|were|originally|formerly"
+    r"|went from|gone|no longer|now pass\w*|pass\w* now|used to|had|cover\w*|add(?:ed|s)?"
+    r"|correct\w+|before|raises?|returns?|throws?|handles?|when|if|instead)\b"
+)
+# Before a subject, these leave it whole. Any other word narrows it, as in "the parser tests".
+WHOLE = re.compile(
+    r".*\W|all|the|full|whole|entire|complete|and|that|now|existing|unit|of|both|a|but|so|with|our"
+    r"|your|every|ran|project|project's|production|\d+/\d+|verified|confirmed|no|zero|pass\w*"
+    r"|clean|gets?|got|then|also|two|three|four|five|it|code|everything|total|local|automated"
+    r"|python|go|rust|final"
+)
+NARROWS = re.compile(
+    r"\b(?:in|for|on|from|under) (?!\d|all\b|total|both|python|node|my machine|strict|this branch"
+    r"|the (?:whole|entire|full|project|repo))|\b(?:i|we) (?:added|wrote|touched|changed)"
+    r"|\bindividually|@\w+ that\b"
+)
