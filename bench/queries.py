@@ -7,7 +7,7 @@ from pathlib import Path
 
 from bench.harness import Result, Scratch, interleaved, scaled
 from bench.mix import extend, mixed_ledger
-from loop_ledger.commands.reporting.catalog import all_reports
+from loop_ledger.queries.sql.catalog import all_reports
 
 _FLOOR = "import duckdb; duckdb.connect()"
 _WARM_ROUNDS = 5
@@ -36,7 +36,7 @@ def _cold(scratch: Scratch, events: int, rounds: int) -> Result:
 
 def _warm(scratch: Scratch, events: int) -> Iterator[Result]:
     """Each report meets 100 new events. The mean takes in the runs that rewrite the cache file."""
-    reports = {name: [] for name, report in all_reports().items() if report.built_in}
+    reports = {name: [] for name, report in all_reports(print).items() if report.built_in}
     floors = []
     for _ in range(_WARM_ROUNDS):
         for name, samples in reports.items():

@@ -5,9 +5,6 @@ import sys
 
 _HOOK_COMMANDS = ("install", "uninstall", "flush", "--help", "-h")
 _EMIT_FLAGS = "--stream --as --data --id --at --attach"
-_AUDIT_FLAGS = "--root --checkpoint --stream"
-_AUDIT_SWITCHES = "--json --every-signature"
-_FORMS = ("table", "json", "csv", "markdown")
 
 
 def main() -> None:
@@ -40,26 +37,16 @@ def _hook(words: list[str]) -> None:
 
 
 def _run(words: list[str]) -> int:
-    """A well-formed call of a busy command runs here. Typer gives help and usage errors."""
+    """A well-formed `emit`, `skill` or `run` runs here. Typer takes the rest, and all errors."""
     if sys.stdout is None and words[:1] != ["run"]:  # Closed by a caller who wants no output.
         sys.stdout = open(os.devnull, "w")  # noqa: SIM115
     match words:
         case ["emit", *rest] if call := _parse(rest, _EMIT_FLAGS, "--batch"):
             return _emit(*call)
-        case ["verify", *rest] if call := _parse(rest, _AUDIT_FLAGS, _AUDIT_SWITCHES):
-            return _audit("verify", *call)
-        case ["replay", *rest] if call := _parse(
-            rest, _AUDIT_FLAGS + " --until", _AUDIT_SWITCHES + " --strict"
-        ):
-            return _audit("replay", *call)
         case ["skill", name] if not name.startswith("-"):
             from loop_ledger.commands.workflows.self_review.skill import answer_on_standard_streams
 
             return answer_on_standard_streams(name)
-        case ["sql" | "report" as command, *rest] if call := _parse(rest, "--format", ""):
-            form = dict(call[1]).get("--format", _FORMS[0])
-            if call[0] is not None and form in _FORMS:
-                return _ask(command, call[0], form)
         case ["run", "--skill", skill, "--", *program] if program:
             return _wrap(skill, None, program)
         case ["run", "--skill", skill, "--stream", stream, "--", *program] if program:
@@ -100,27 +87,6 @@ def _emit(event_type: str | None, options: list[tuple[str, str]]) -> int:
     given.id, given.at = named.get("--id"), named.get("--at")
     given.attach = tuple(value for flag, value in options if flag == "--attach")
     return emit(given)
-
-
-def _audit(command: str, file: str | None, options: list[tuple[str, str]]) -> int:
-    from loop_ledger.commands.cli import auditing
-    from loop_ledger.commands.verification import Checks
-
-    named = dict(options)
-    root, checkpoint, stream = map(named.get, ("--root", "--checkpoint", "--stream"))
-    checks = Checks(file, root, checkpoint, stream, "--every-signature" in named)
-    if command == "verify":
-        return auditing.verify(checks, as_json="--json" in named)
-    until, strict = named.get("--until"), "--strict" in named
-    return auditing.replay(checks, as_json="--json" in named, until=until, strict=strict)
-
-
-def _ask(command: str, subject: str, form: str) -> int:
-    from loop_ledger.commands.reporting import answers, catalog
-
-    query = subject if command == "sql" else catalog.query_of(subject)
-    answers.ask_and_show(answers.Question(query), form)
-    return 0
 
 
 def _wrap(skill: str, stream: str | None, command: list[str]) -> int:

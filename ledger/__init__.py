@@ -6,7 +6,7 @@ The names in `__all__` are the whole public API. Submodules are internal.
 # Names load on first use, so that the command's fast path can import a submodule cheaply.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from ledger.api import Ledger
+    from ledger.api import History, Ledger
     from ledger.errors import (
         BrokenChainError,
         InputError,
@@ -15,15 +15,21 @@ if TYPE_CHECKING:
         StoreUnavailableError,
         UnsupportedError,
     )
+    from ledger.results import Event, MergeCheck, Problem, Replay
     from ledger.write.drafts import Receipt
 
 __all__ = [
     "BrokenChainError",
+    "Event",
+    "History",
     "InputError",
     "Ledger",
     "LedgerError",
+    "MergeCheck",
+    "Problem",
     "Receipt",
     "RefusedError",
+    "Replay",
     "StoreUnavailableError",
     "UnsupportedError",
 ]
@@ -34,7 +40,8 @@ def __getattr__(name: str) -> object:
         raise AttributeError(f"module 'ledger' has no attribute {name!r}")
     from importlib import import_module
 
-    module = {"Ledger": "api", "Receipt": "write.drafts"}.get(name, "errors")
+    usual = "errors" if name.endswith("Error") else "results"
+    module = {"History": "api", "Ledger": "api", "Receipt": "write.drafts"}.get(name, usual)
     return getattr(import_module(f"ledger.{module}"), name)
 
 

@@ -1,17 +1,24 @@
-"""The public Python API."""
+"""The public Python API. It alone may call `queries`, and only late, to keep `import` cheap."""
 
 import os
 import threading
 from collections.abc import Iterable, Mapping
 from datetime import datetime
-from typing import Any, Self
+from fnmatch import fnmatchcase
+from typing import TYPE_CHECKING, Any, Self
 
 import msgspec
 
 from ledger.chain import Chain, acting_name
 from ledger.errors import InputError
 from ledger.files.location import FOLDER_NAME
+from ledger.format import jsondata
+from ledger.format.entry import SHOWN_FIELDS, Entry
+from ledger.results import Event, MergeCheck, Replay
 from ledger.write.drafts import Draft, Receipt, make_draft, read_attachment
+
+if TYPE_CHECKING:
+    from loop_ledger.queries.audit import history as audit
 
 
 class _Event(msgspec.Struct, forbid_unknown_fields=True):
@@ -83,10 +90,23 @@ class Ledger:
 
     def verify(self) -> int:
         """Verify the whole chain and return its number of entries, or raise BrokenChainError."""
-        from ledger.verify.whole import verify_chain
+        from loop_ledger.queries.audit.integrity import Checks, verify_intact
 
-        with self._turn:
-            return verify_chain(self._open_chain().reader.stored).require_intact().size
+        return verify_intact(checks=Checks(folder=self._open_chain().folder, may_fork=False)).size
+
+    def history(
+        self,
+        *,
+        root: str | None = None,
+        checkpoint: str | os.PathLike[str] | None = None,
+        intact_part: bool = False,
+    ) -> "History":
+        """Verify the whole chain as `ledger verify` does, and return it for reading.
+
+        `root` is the root key's id. `checkpoint` is a checkpoint's text, or the path of a file that
+        holds one. Raises BrokenChainError, unless you ask for the `intact_part`.
+        """
+        return History(_verified(self._open_chain().folder, None, root, checkpoint, intact_part))
 
     def close(self) -> None:
         with self._turn:
@@ -106,17 +126,116 @@ class Ledger:
         return self._chain
 
 
+class History:
+    """A verified chain, as it stood when it was read. Get one from `Ledger.history`."""
+
+    def __init__(self, verified: "audit.History") -> None:
+        self._history = verified
+        self._tables: str | None = None
+        self._turn = threading.Lock()
+
+    @classmethod
+    def from_export(
+        cls,
+        path: str | os.PathLike[str],
+        *,
+        root: str | None = None,
+        checkpoint: str | os.PathLike[str] | None = None,
+        intact_part: bool = False,
+    ) -> Self:
+        """Like `Ledger.history`, for what `ledger export` wrote. It needs no ledger or keys."""
+        return cls(_verified(None, os.path.abspath(path), root, checkpoint, intact_part))
+
+    def events(
+        self, *, stream: str | None = None, type: str | None = None, after: int = 0
+    ) -> list[Event]:
+        """The events with a seq above `after`, in order. `type` may have wildcards: `review.*`."""
+        return [
+            _event_of(entry)
+            for entry in self._history.entries(after=max(after, 0))
+            if stream in (None, entry.header.stream)
+            and (type is None or fnmatchcase(entry.header.type, type))
+        ]
+
+    def replay(self, *, strict: bool = False) -> Replay:
+        """Judge the history as `ledger replay` does. With `strict`, a warning fails it too."""
+        with self._turn:
+            summary = self._history.summary(strict=strict)
+        fields = summary | {"not_checked": self._history.not_checked()}
+        return msgspec.convert(msgspec.json.decode(msgspec.json.encode(fields)), Replay)
+
+    def check_merge(self, *, pr: int, head: str, repo: str | None = None) -> MergeCheck:
+        """Ask the merge gate, as `ledger review check` does. `head` is a whole commit id.
+
+        Without `repo`, the loops with that number in every repository count.
+        """
+        from loop_ledger.queries.audit.merge_check import check_merge
+
+        _require_types(("pr", pr, int, "a number"), ("head", head, str, "a string"))
+        with self._turn:
+            check = check_merge(self._history, pr, head, repo)
+        return MergeCheck(
+            ok=check.ok,
+            approved_by=check.approved_by,
+            rules=check.rules,
+            reasons=check.reasons,
+            not_checked=self._history.integrity.not_checked() + check.not_judged,
+        )
+
+    def sql(
+        self, query: str, parameters: Mapping[str, object] | None = None
+    ) -> list[dict[str, Any]]:
+        """The rows of one read-only query, as `ledger sql --json` gives them.
+
+        `parameters` has a value for each `$name`. The first call builds the tables.
+        """
+        from loop_ledger.queries.sql import answers
+
+        with self._turn:
+            self._tables = self._tables or answers.build_tables(self._history)
+        return answers.query_rows(answers.Question(query, parameters or {}, built=self._tables))[0]
+
+
+def _verified(
+    folder: str | None,
+    file: str | None,
+    root: str | None,
+    checkpoint: str | os.PathLike[str] | None,
+    intact_part: bool,
+) -> "audit.History":
+    from loop_ledger.queries import inputs
+    from loop_ledger.queries.audit import history as audit
+    from loop_ledger.queries.audit.integrity import Checks
+
+    checks = Checks(file, root, folder=folder, may_fork=False)
+    if isinstance(checkpoint, str) and "\n" in checkpoint:
+        checks.checkpoint = inputs.checkpoint_in(checkpoint, "that text")
+    elif checkpoint is not None:
+        checks.checkpoint = os.path.abspath(checkpoint)
+    return audit.History(checks, intact_part=intact_part)
+
+
+def _event_of(entry: Entry) -> Event:
+    named = {name: getattr(entry.header, name) for name in SHOWN_FIELDS}
+    data = None if entry.data is None else jsondata.decode(entry.data)
+    return Event(**named, role=entry.role, hash=entry.hash, data=data)
+
+
+def _require_types(*arguments: tuple[str, object, Any, str]) -> None:
+    for name, value, kinds, wanted in arguments:
+        if not isinstance(value, kinds):
+            raise InputError(f"`{name}` is of type {type(value).__name__}. Pass {wanted}.")
+
+
 def _draft(event: _Event, actor: str, files: list[tuple[str, bytes]]) -> Draft:
     data = {} if event.data is None else event.data
-    for name, value, kinds, wanted in (
+    _require_types(
         ("type", event.type, str, "a string"),
         ("stream", event.stream, str, "a string"),
         ("data", data, Mapping, "a dict"),
         ("id", event.id, str | None, "a string"),
         ("at", event.at, str | datetime | None, "a string or a datetime"),
-    ):
-        if not isinstance(value, kinds):
-            raise InputError(f"`{name}` is of type {type(value).__name__}. Pass {wanted}.")
+    )
     return make_draft(
         event.type,
         stream=event.stream,

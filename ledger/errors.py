@@ -52,3 +52,10 @@ class ConflictError(StoreUnavailableError):
     """Another writer got there first: read again, and decide again."""
 
     code = "conflict"
+
+
+def explain(error: LedgerError) -> str:
+    """An error's message, with the next step that all broken chains share."""
+    if isinstance(error, BrokenChainError) and not error.message.endswith("."):
+        return f"integrity is broken: {error.message}. Run `ledger verify` for the next step."
+    return error.message

@@ -15,10 +15,14 @@ _MAX_NOTE = 1 << 20
 
 
 def read_checkpoint(path: str) -> Checkpoint:
+    return checkpoint_in(read_note(path), path)
+
+
+def checkpoint_in(note: str, name: str) -> Checkpoint:
     try:
-        return parse_checkpoint(read_note(path))
+        return parse_checkpoint(note.rstrip("\n") + "\n")
     except ValueError as error:
-        message = f"{path} is not a checkpoint ({error}). Pass what `ledger checkpoint` printed."
+        message = f"{name} is not a checkpoint ({error}). Pass what `ledger checkpoint` printed."
         raise InputError(message) from None
 
 

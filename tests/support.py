@@ -18,7 +18,8 @@ from ledger.store import url_of
 from loop_ledger.commands.admin.initializing import initialize
 from loop_ledger.commands.admin.key_management import add_key
 from loop_ledger.projections.audit.admission import TrustFacts
-from loop_ledger.projections.audit.streams import audit_stream, problems_as_of
+from loop_ledger.projections.audit.judgement import Judgement
+from loop_ledger.projections.audit.streams import audit_stream
 from loop_ledger.projections.model.event import Event
 from tests.processes import PIPE_CAPACITY, run_forked
 
@@ -151,4 +152,10 @@ def audit(stream, *steps):
 
 def raised(audited):
     """The rule and seq of each problem that holds at the stream's own clock."""
-    return [(problem.rule, problem.seq) for problem in problems_as_of(audited, audited.clock or "")]
+    return [(problem.rule, problem.seq) for problem in problems(audited)]
+
+
+def problems(audited, *others):
+    """Those that stand in one stream, once it is judged together with any others."""
+    now = max(each.clock or "" for each in (audited, *others))
+    return Judgement([audited, *others], now).problems_of(audited.stream)

@@ -11,8 +11,7 @@ import typer
 
 from ledger.vocabulary import all_payloads
 from loop_ledger.commands.cli import build_app
-from loop_ledger.projections.audit.rulebook import WORKFLOWS
-from loop_ledger.projections.model.problems import RULES
+from loop_ledger.projections.audit.rulebook import RULES
 from tests.support import LEDGER, ROOT
 
 PAGES = {path: path.read_text() for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
@@ -61,7 +60,6 @@ def test_every_event_type_and_field_is_documented():
 
 
 def test_the_documented_rules_are_the_real_ones():
-    assert WORKFLOWS  # Importing them is what defines their rules.
     rows = re.findall(r"^\| `(\S+)`[ †]*\| (\w+) \|", PAGES[ROOT / "docs/rules.md"], re.M)
     assert dict(rows) == {rule.id: rule.severity for rule in RULES.values()}
 

@@ -12,16 +12,17 @@ import msgspec
 from ledger.chain import Chain
 from ledger.errors import BrokenChainError, LedgerError
 from ledger.evidence.anchors import HeadMemory
+from ledger.files import spool
 from ledger.files.location import find_folder, require_folder
 from ledger.format.trust import Grant
 from ledger.text import counted
-from loop_ledger.commands import verification
 from loop_ledger.commands.record.client import client, starting, wire
-from loop_ledger.commands.record.hooks import installing, places, unrecorded
+from loop_ledger.commands.record.hooks import installing, unrecorded
 from loop_ledger.commands.record.hooks.checking import check_hooks
 from loop_ledger.commands.record.hooks.hosts import HOSTS
 from loop_ledger.commands.record.hooks.settings import read_settings
 from loop_ledger.commands.terminal import console
+from loop_ledger.queries.audit.integrity import Checks, verify
 
 _WAIT = 2.0
 _LOW_SPACE = 100 << 20
@@ -82,7 +83,7 @@ def lines(findings: list[Finding]) -> list[str]:
 
 def _store(folder: str) -> Iterator[Said]:
     require_folder()
-    verified = verification.verify(verification.Checks()).verified
+    verified = verify(Checks()).verified
     if verified.error:
         raise verified.error
     yield "ok", f"{folder} verifies: {counted(verified.size, 'entry', 'entries')}."
@@ -194,7 +195,7 @@ def _server(folder: str) -> Iterator[Said]:
 
 
 def _unrecorded(folder: str) -> Iterator[Said]:
-    waiting = len(unrecorded.waiting_for(folder)) if folder else 0
+    waiting = len(spool.waiting_for(folder)) if folder else 0
     if waiting:
         mend = "Mend any fault above, then run `ledger hook flush`."
         yield "fault", f"{counted(waiting, 'hook event')} could not be recorded yet. {mend}"
@@ -203,4 +204,4 @@ def _unrecorded(folder: str) -> Iterator[Said]:
     for place, count in unrecorded.waiting_elsewhere(folder).items():
         events = f"{counted(count, 'event')} from {place}"
         mend = "Run `ledger init` and `ledger hook flush` there, or delete"
-        yield "note", f"{events} found no ledger. {mend} {places.in_home(place)}/*.json."
+        yield "note", f"{events} found no ledger. {mend} {spool.in_home(place)}/*.json."

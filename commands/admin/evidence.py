@@ -16,7 +16,8 @@ from ledger.format.merkle import Tree
 from ledger.format.trust import TRUST_STREAM
 from ledger.verify.whole import Verified
 from loop_ledger.commands.terminal.outputs import in_blocks, write_output
-from loop_ledger.commands.verification import verify_intact
+from loop_ledger.commands.terminal.progress import progress
+from loop_ledger.queries.audit.integrity import Checks, verify_intact
 from loop_ledger.queries.inputs import read_checkpoint
 
 
@@ -40,7 +41,7 @@ def take_checkpoint(verified: Verified, policy: Policy | None = None) -> Cosigne
 
 
 def inclusion_proof(seq: int, checkpoint_file: str | None) -> str:
-    tree = Tree((verified := verify_intact()).leaves)
+    tree = Tree((verified := verify_intact(checks=Checks(progress=progress))).leaves)
     checkpoint = _checkpoint(verified, tree, checkpoint_file)
     if not 1 <= seq <= checkpoint.size:
         raise InputError(
@@ -51,7 +52,7 @@ def inclusion_proof(seq: int, checkpoint_file: str | None) -> str:
 
 
 def consistency_proof(old_file: str, checkpoint_file: str | None) -> str:
-    tree = Tree((verified := verify_intact()).leaves)
+    tree = Tree((verified := verify_intact(checks=Checks(progress=progress))).leaves)
     old, new = (_checkpoint(verified, tree, file) for file in (old_file, checkpoint_file))
     if old.size > new.size:
         raise InputError("the checkpoint given as --from is the newer one. Swap the two.")
@@ -67,7 +68,7 @@ def export_ledger(output: str | None) -> None:
             trust = chain.reader.known_trust
         stored = chain.reader.stored
         write_output(output, in_blocks(export_lines(stored.numbered(), stored, trust)))
-    verify_intact()
+    verify_intact(checks=Checks(progress=progress))
 
 
 def export_stream(stream: str, output: str | None, checkpoint_file: str | None) -> None:
@@ -77,7 +78,7 @@ def export_stream(stream: str, output: str | None, checkpoint_file: str | None) 
         headers = (entry.header for entry in entries)
         found.extend((h.seq, h.stream) for h in headers if h.stream in (stream, TRUST_STREAM))
 
-    tree = Tree((verified := verify_intact(collect)).leaves)
+    tree = Tree((verified := verify_intact(collect, Checks(progress=progress))).leaves)
     checkpoint = _checkpoint(verified, tree, checkpoint_file)
     covered = {seq: name for seq, name in found if seq <= checkpoint.size}
     if stream not in covered.values():

@@ -8,8 +8,8 @@ import duckdb
 from ledger.errors import InputError, StoreUnavailableError
 from ledger.files.location import require_folder
 from ledger.text import counted
-from loop_ledger.commands.reporting.answers import open_tables
 from loop_ledger.queries.sql import schema
+from loop_ledger.queries.sql.answers import open_tables
 from loop_ledger.queries.sql.confinement import DamagedCacheError, noticing_damage
 from loop_ledger.queries.sql.database import Database
 from loop_ledger.queries.sql.table import Row, literal

@@ -9,6 +9,7 @@ from itertools import count
 from ledger.chain import Chain
 from ledger.errors import BrokenChainError, InputError, RefusedError
 from ledger.evidence.anchors import HeadMemory
+from ledger.files import spool
 from ledger.files.atomic import sync_folder
 from ledger.files.location import require_folder
 from ledger.keys.passphrase import ask_new
@@ -16,15 +17,15 @@ from ledger.store import url_of
 from ledger.verify.whole import verify_chain
 from ledger.write.creation import check_new_folder, create_folder, holds_ledger, write_first_entries
 from loop_ledger.commands.admin.initializing import describe_ledger
-from loop_ledger.commands.record.hooks import places
 from loop_ledger.commands.record.hooks.settings import SETTINGS_FILE
-from loop_ledger.commands.verification import Checks, verify
+from loop_ledger.commands.terminal.progress import progress
+from loop_ledger.queries.audit.integrity import Checks, verify
 
 
 def recover(*, target: str | None, url: str | None, lock_owner_key: bool) -> list[str]:
     """With no `target`, the successor takes the old folder's name, so agents need no change."""
     folder = os.path.realpath(require_folder())
-    verified = verify(Checks()).verified
+    verified = verify(Checks(progress=progress)).verified
     if not isinstance(error := verified.error, BrokenChainError):
         verified.require_intact()
         raise RefusedError("this ledger is intact, so there is nothing to recover from.")
@@ -78,7 +79,7 @@ def _carry_over(folder: str, successor: str) -> None:
     with suppress(FileNotFoundError):
         shutil.copy2(os.path.join(folder, SETTINGS_FILE), successor)
     with suppress(FileNotFoundError):
-        shutil.copytree(places.in_ledger(folder), places.in_ledger(successor))
+        shutil.copytree(spool.in_ledger(folder), spool.in_ledger(successor))
 
 
 def _unused_name(stem: str) -> str:

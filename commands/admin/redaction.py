@@ -18,7 +18,9 @@ from ledger.vocabulary.base import Provenance
 from ledger.write.creation import trust_draft
 from ledger.write.erasure import BlobUses, leftovers
 from loop_ledger.commands.admin.relocation import MOVED_FILE
-from loop_ledger.commands.verification import verify_intact
+from loop_ledger.commands.terminal.progress import progress
+from loop_ledger.queries.audit.integrity import Checks, verify_intact
+from loop_ledger.queries.audit.saved import discard_saved
 from loop_ledger.queries.sql.cache import discard
 
 
@@ -31,7 +33,7 @@ def redact(chain: Chain, seq: int, *, reason: str, owner: str, shared_too: bool)
         uses.take(entries)
         finder.take(entries)
 
-    position = verify_intact(collect).require_intact()
+    position = verify_intact(collect, Checks(progress=progress)).require_intact()
     if finder.entry is None:
         raise InputError(f"there is no entry {seq}. Choose one from 1 to {position.size}.")
     if finder.entry.header.stream == TRUST_STREAM:
@@ -42,6 +44,7 @@ def redact(chain: Chain, seq: int, *, reason: str, owner: str, shared_too: bool)
             _refuse_if_shared(seq, blobs, uses, position.trust)
         data = {"seq": seq, "reason": reason} | ({"blobs": blobs} if blobs else {})
         chain.append([trust_draft(REDACTED, owner, data)])
+    discard_saved(chain.folder)
     discard(chain.folder)  # Any cache that is built from here on leaves the data out.
     with chain.store.writing():  # Under the lock, nobody can attach a blob as we delete it.
         verified = verify_chain(chain.reader.stored, collect=uses.take, start=position)

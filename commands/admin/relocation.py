@@ -17,7 +17,7 @@ from ledger.verify.whole import Verified
 from ledger.write.copying import Copyable, RestorableExport, copy_chain
 from ledger.write.creation import check_new_folder, create_folder, holds_ledger
 from loop_ledger.commands.terminal.progress import progress
-from loop_ledger.commands.verification import verify_intact
+from loop_ledger.queries.audit.integrity import Checks, verify_intact
 from loop_ledger.queries.inputs import open_seekable
 
 MOVED_FILE = DATABASE_FILE + ".moved"
@@ -88,7 +88,7 @@ def move_to_postgres(url: str) -> list[str]:
         )
     path = os.path.join(folder, DATABASE_FILE)
     if current is None:
-        verify_intact()
+        verify_intact(checks=Checks(progress=progress))
         with (
             closing(open_postgres(url, create=True)) as database,
             closing(SQLiteStore(path, DEFAULT_WAIT)) as local,
@@ -98,7 +98,7 @@ def move_to_postgres(url: str) -> list[str]:
                 copy_chain(StoredChain(local), database, advance)
             local.empty_log()
             write_whole(os.path.join(folder, URL_FILE), url.encode() + b"\n")
-    verified = verify_intact()
+    verified = verify_intact(checks=Checks(progress=progress))
     if os.path.exists(path):
         os.rename(path, os.path.join(folder, MOVED_FILE))
         sync_folder(folder)

@@ -1,40 +1,80 @@
-"""`ledger waive`: a human accepts one problem, with a signed reason."""
+"""`ledger waive`: a human accepts what one rule has raised, with a signed reason."""
+
+import msgspec
 
 from ledger.chain import Chain
 from ledger.errors import InputError
 from ledger.vocabulary.common import ProblemWaived
-from ledger.write.drafts import draft_of
-from loop_ledger.commands.replaying import verify_and_replay
-from loop_ledger.commands.verification import Checks
-from loop_ledger.projections.audit.admission import BAD_VOUCH
+from ledger.write.drafts import Receipt, draft_of
+from loop_ledger.commands.terminal.progress import progress
 from loop_ledger.projections.audit.waivers import waiver_stream
 from loop_ledger.projections.model.problems import Problem
+from loop_ledger.projections.model.trust_rules import BAD_VOUCH
+from loop_ledger.queries.audit.history import History
+from loop_ledger.queries.audit.integrity import Checks
 
 
-def waive(rule: str, *, seq: int | None, stream: str | None, reason: str, actor: str) -> str:
+class Selection(msgspec.Struct, kw_only=True):
+    rule: str
+    seq: int | None = None
+    stream: str | None = None
+    since: int | None = None
+    until: int | None = None
+
+    def takes(self, problem: Problem) -> bool:
+        seq = problem.seq
+        return (
+            problem.rule == self.rule
+            and self.seq in (None, seq)
+            and self.stream in (None, problem.stream)
+            and (self.since is None or (seq is not None and seq >= self.since))
+            and (self.until is None or (seq is not None and seq <= self.until))
+        )
+
+
+class Waived(msgspec.Struct):
+    problems: list[Problem]
+    receipts: list[Receipt]  # Empty if they were all waived before.
+
+
+def waive(wanted: Selection, *, reason: str, actor: str) -> Waived:
+    """A waiver reaches no further than the problems that stand now."""
     if not reason.strip():
         raise InputError("the reason is empty. Say why this problem is accepted.")
-    integrity, result = verify_and_replay(Checks(every_signature=rule == BAD_VOUCH.id))
-    integrity.verified.require_intact()
-    matches = [
-        problem
-        for problem in result.problems
-        if problem.rule == rule and seq in (None, problem.seq) and stream in (None, problem.stream)
-    ]
-    if not matches:
+    rule = wanted.rule
+    history = History(Checks(every_signature=rule == BAD_VOUCH.id, progress=progress))
+    if not (matches := list(filter(wanted.takes, history.replay.problems))):
         raise InputError(f"replay raises no such {rule}. `ledger replay` lists what can be waived.")
-    if len(places := list(dict.fromkeys(map(_place, matches)))) > 1:
-        listed = "; ".join(places[:5]) + "; ..." * (len(places) > 5)
-        raise InputError(f"{rule} is raised {len(places)} times. Pick one: {listed}.")
-    problem = matches[0]
-    if problem.waived_by is not None:
-        return f"{rule} ({_place(problem)}) was already waived by entry {problem.waived_by}."
-    waiver = ProblemWaived(rule=rule, reason=reason, seq=problem.seq)
-    with Chain() as chain:
-        [receipt] = chain.append(
-            [draft_of(waiver, stream=waiver_stream(problem.stream), actor=actor)]
+    places = list(dict.fromkeys(map(_place, matches)))
+    if len(places) > 1 and wanted == Selection(rule=rule):
+        listed = "; ".join(places[:5] if len(places) <= 5 else [*places[:5], "..."])
+        raise InputError(
+            f"{rule} is raised {len(places)} times. Pick one: {listed}. "
+            "Or take many, with --stream, --since or --until."
         )
-    return f"Waived {rule} in {problem.stream}, as entry {receipt.seq}. Replay still shows it."
+    if not (standing := [problem for problem in matches if problem.waived_by is None]):
+        return Waived(matches, [])
+    drafts = [
+        draft_of(waiver, stream=stream, actor=actor)
+        for stream, waiver in _waivers(standing, reason)
+    ]
+    with Chain() as chain:
+        return Waived(standing, chain.append(drafts))
+
+
+def _waivers(problems: list[Problem], reason: str) -> list[tuple[str, ProblemWaived]]:
+    """One for each stream's entries, and one for each run that is at fault as a whole."""
+    rule = problems[0].rule
+    seqs: dict[tuple[str, bool], list[int]] = {}
+    for problem in problems:
+        place = (waiver_stream(problem.stream), problem.seq is None)
+        seqs.setdefault(place, []).append(problem.seq or 0)
+    waivers = []
+    for (stream, _), raised_at in seqs.items():
+        first, last = min(raised_at), max(raised_at)
+        through = last if last > first else None
+        waivers.append((stream, ProblemWaived(rule, reason, first or None, through)))
+    return waivers
 
 
 def _place(problem: Problem) -> str:

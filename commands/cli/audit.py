@@ -4,7 +4,10 @@ from typing import Annotated
 
 import typer
 
+from ledger.errors import BrokenChainError, InputError
 from loop_ledger.commands.cli import options
+from loop_ledger.commands.terminal import console
+from loop_ledger.commands.terminal.progress import progress
 
 EverySignature = Annotated[
     bool,
@@ -33,11 +36,28 @@ def verify(
     ] = False,
 ) -> int:
     """Check that the record is intact."""
-    from loop_ledger.commands.cli import auditing
-    from loop_ledger.commands.verification import Checks
+    from loop_ledger.commands.cli.views.integrity import integrity_lines, not_checked_lines
+    from loop_ledger.queries.audit.integrity import Checks
+    from loop_ledger.queries.audit.integrity import verify as verify_against
 
-    checks = Checks(file, root, checkpoint, stream, every_signature, accept_restore)
-    return auditing.verify(checks, as_json=as_json)
+    if accept_restore and file:
+        raise InputError("heads are remembered only for a ledger. Leave out --accept-restore.")
+    checks = Checks(
+        file, root, checkpoint, stream, every_signature, accept_restore, progress=progress
+    )
+    integrity = verify_against(checks)
+    bad_vouches = integrity.verified.bad_vouches
+    code = integrity.exit_code or (1 if bad_vouches else 0)
+    if as_json:
+        summary = {"ok": not code, "integrity": integrity.summary(), "bad_vouches": bad_vouches}
+        console.say_json(summary)
+        return code
+    console.say(*integrity_lines(integrity))
+    for seq in bad_vouches:
+        console.say(f"  violation trust.bad-vouch: entry {seq} has a bad signature, vouched for")
+    if code != BrokenChainError.exit_code:
+        console.say(*not_checked_lines(integrity.not_checked()))
+    return code
 
 
 def replay(
@@ -53,8 +73,16 @@ def replay(
     strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,
 ) -> int:
     """Verify the record, rebuild every run and loop, and name each broken rule."""
-    from loop_ledger.commands.cli import auditing
-    from loop_ledger.commands.verification import Checks
+    from ledger.format.times import last_point
+    from loop_ledger.commands.cli.views.replay import replay_lines
+    from loop_ledger.queries.audit.history import History
+    from loop_ledger.queries.audit.integrity import Checks
 
-    checks = Checks(file, root, checkpoint, stream, every_signature)
-    return auditing.replay(checks, as_json=as_json, until=until, strict=strict)
+    limit = last_point(until)
+    checks = Checks(file, root, checkpoint, stream, every_signature, progress=progress)
+    history = History(checks, until=limit, intact_part=True)
+    if as_json:
+        console.say_json(history.summary(strict=strict))
+    else:
+        console.say(*replay_lines(history, strict=strict, until=limit))
+    return history.integrity.exit_code or (0 if history.replay.passes(strict=strict) else 1)

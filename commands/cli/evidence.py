@@ -60,7 +60,7 @@ def checkpoint(
     """Verify, then print a signed checkpoint. Kept elsewhere, it shows any later cut or rewrite."""
     from ledger.evidence.policy import read_policy
     from loop_ledger.commands.admin.evidence import take_checkpoint
-    from loop_ledger.commands.verification import Checks, verify_intact
+    from loop_ledger.queries.audit.integrity import Checks, verify_intact
 
     witnesses = None if policy is None else read_policy(policy)
     verified = verify_intact(checks=Checks(root=root, checkpoint=checkpoint))

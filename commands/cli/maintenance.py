@@ -22,14 +22,17 @@ def waive(
         int | None, typer.Option("--seq", metavar="SEQ", help="The entry that raised it.")
     ] = None,
     stream: options.Stream = None,
+    since: Annotated[int | None, typer.Option(metavar="SEQ", help="From this entry on.")] = None,
+    until: Annotated[int | None, typer.Option(metavar="SEQ", help="Up to this entry.")] = None,
     actor: options.As = None,
 ) -> None:
-    """Accept one problem, as a human. It stays visible, and no longer fails an audit."""
+    """Accept what a rule has raised, as a human. It stays visible, and no longer fails an audit."""
     from loop_ledger.commands.admin import waiving
+    from loop_ledger.commands.cli.views.replay import waiver_line
 
-    console.say(
-        waiving.waive(rule, seq=seq, stream=stream, reason=reason, actor=acting_name(actor))
-    )
+    wanted = waiving.Selection(rule=rule, seq=seq, stream=stream, since=since, until=until)
+    waived = waiving.waive(wanted, reason=reason, actor=acting_name(actor))
+    console.say(waiver_line(waived.problems, [receipt.seq for receipt in waived.receipts]))
 
 
 def redact(

@@ -8,6 +8,7 @@ from ledger.chain import Chain
 from ledger.format.times import first_point, last_point
 from loop_ledger.commands.cli import options
 from loop_ledger.commands.terminal import console
+from loop_ledger.commands.terminal.progress import progress
 
 
 def register(app: typer.Typer) -> None:
@@ -31,16 +32,19 @@ def log(
     as_json: options.Json = False,
 ) -> None:
     """List entries, oldest first. With --json, one object a line."""
-    from loop_ledger.commands.cli import browsing
+    from loop_ledger.commands.cli.views import entries as view
+    from loop_ledger.queries.audit import log as browsing
 
     start, end = first_point(since), last_point(until)
     wanted = browsing.Filter(stream, event_type, actor, start, end)
     with Chain() as chain:
-        for entries in browsing.read_log(chain, wanted, last=last, follow=follow):
+        for entries in browsing.read_log(
+            chain, wanted, last=last, follow=follow, progress=progress
+        ):
             if as_json:
-                console.write(b"".join(browsing.as_json(entry) + b"\n" for entry in entries))
+                console.write(b"".join(view.as_json(entry) + b"\n" for entry in entries))
             else:
-                console.say(*map(browsing.as_line, entries))
+                console.say(*map(view.as_line, entries))
 
 
 def show(
@@ -52,14 +56,15 @@ def show(
     as_json: options.Json = False,
 ) -> None:
     """Print one entry in full, or get one of its attachments back."""
-    from loop_ledger.commands.cli import browsing
+    from loop_ledger.commands.cli.views import entries as view
     from loop_ledger.commands.terminal.outputs import write_output
+    from loop_ledger.queries.audit import log as browsing
 
     with Chain() as chain:
         entry = browsing.read_entry(chain, seq)
         if attachment is not None or output is not None:
             write_output(output, [browsing.read_attachment(chain, entry, attachment)])
         elif as_json:
-            console.write(browsing.as_json(entry) + b"\n")
+            console.write(view.as_json(entry) + b"\n")
         else:
-            console.say(*browsing.as_page(entry, chain.reader.known_trust))
+            console.say(*view.as_page(entry, chain.reader.known_trust))

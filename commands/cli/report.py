@@ -7,6 +7,7 @@ import typer
 from ledger.errors import InputError
 from ledger.format.times import first_point, last_point
 from loop_ledger.commands.cli import options, sql
+from loop_ledger.commands.terminal import console
 from loop_ledger.queries.sql.limits import DEFAULT_MEMORY, DEFAULT_SECONDS, Limits
 
 
@@ -43,8 +44,8 @@ def report(
     form = sql.chosen(form, as_json=as_json)
     scope = Scope(stream, first_point(since), last_point(until))
     if html is not None:
-        from loop_ledger.commands.reporting.page import write_page
-        from loop_ledger.commands.verification import Checks
+        from loop_ledger.commands.cli.page import write_page
+        from loop_ledger.queries.audit.integrity import Checks
 
         if name is not None or since is not None or parameters or form is not sql.Form.TABLE:
             raise InputError(
@@ -54,16 +55,17 @@ def report(
         return write_page(html, Checks(file=export, root=root, checkpoint=checkpoint), scope)
     if root is not None or checkpoint is not None:
         raise InputError("--root and --checkpoint go with --html. Or run `ledger verify` first.")
-    from loop_ledger.commands.reporting import answers, catalog, inputs
+    from loop_ledger.commands.cli.views.tables import show
+    from loop_ledger.queries.sql import answers, catalog, inputs
 
     if name is None:
         if scope != Scope() or parameters or export is not None or fresh:
             raise InputError("these options need a report's name. `ledger report` lists them.")
-        answers.show(catalog.listing(), form)
+        show(catalog.listing(catalog.all_reports(console.warn)), form)
         return 0
-    query = catalog.query_of(name)
+    query = catalog.query_of(name, catalog.all_reports(console.warn))
     scope.require_used_by(query)
     values = inputs.parse_parameters(parameters or [])
-    question = answers.Question(query, values, Limits(timeout, memory), scope, export, fresh)
-    answers.ask_and_show(question, form)
+    question = answers.Question(query, values, Limits(timeout, memory), scope, export, fresh=fresh)
+    sql.ask_and_show(question, form)
     return 0

@@ -2,27 +2,32 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from inspect import Parameter, Signature
 from typing import Annotated, Any, get_args
 
 import msgspec
 import typer
 
-from ledger.errors import InputError, LedgerError
+from ledger.errors import InputError, LedgerError, explain
 from ledger.text import storable
 from loop_ledger.commands.cli import options
-from loop_ledger.commands.cli.views import review
+from loop_ledger.commands.cli.views import review as views
 from loop_ledger.commands.terminal import console
+from loop_ledger.commands.terminal.progress import progress
 from loop_ledger.commands.workflows.review import arguments
 from loop_ledger.commands.workflows.review.catalog import STEPS, function_of
 
+_Party = Annotated[
+    str | None, typer.Option("--as", metavar="NAME", help="Only the loops where NAME owes a step.")
+]
 _ANYONE = "Anyone"
-_LINES = {"intake": review.intake_lines, "archive": review.archive_lines}
+_LINES = {"intake": views.intake_lines, "archive": views.archive_lines}
 
 
 def register(app: typer.Typer) -> None:
     review = typer.Typer(help="Run a review loop, see where it stands, and gate a merge on it.")
-    status = _command(arguments.Status, _status, as_json=options.Json)
+    status = _command(arguments.Status, _status, actor=_Party, as_json=options.Json)
     about = "Show where each loop stands, and the next command to run."
     review.command("status", help=about, rich_help_panel=_ANYONE)(status)
     review.command(rich_help_panel=_ANYONE)(check)
@@ -34,7 +39,7 @@ def register(app: typer.Typer) -> None:
 
 def check(
     pr: Annotated[int, typer.Option(metavar="N", help="The pull request's number.")],
-    head: Annotated[str, typer.Option(metavar="SHA", help="The whole id of the commit to merge.")],
+    head: Annotated[str, typer.Option(metavar="SHA", help="The commit to merge.")],
     file: options.ExportArgument = None,
     repo: Annotated[
         str | None, typer.Option(metavar="OWNER/NAME", help="Default: from the git remote.")
@@ -44,24 +49,25 @@ def check(
     as_json: options.Json = False,
 ) -> int:
     """Gate a merge: exit 0 only if someone else approved this commit, and no rule was broken."""
-    from loop_ledger.commands.workflows.review import gate
+    from loop_ledger.queries.audit.history import History
+    from loop_ledger.queries.audit.integrity import Checks
+    from loop_ledger.queries.audit.merge_check import check_merge
+    from loop_ledger.queries.git.checkout import Checkout
 
-    given = arguments.Check(
-        pr=pr, head=head, repo=repo, file=file, root=root, checkpoint=checkpoint
-    )
     with _failing_in_json(as_json):
-        result = gate.check(given)
-    code: int = result.pop("exit_code")
-    _show(result, review.check_lines, as_json)
-    return code
+        git = Checkout()
+        history = History(Checks(file, root, checkpoint, progress=progress), intact_part=True)
+        answer = check_merge(history, pr, git.whole_id(head), repo or git.hosted_repo)
+    code = _show(answer.summary(history), views.check_lines, as_json)
+    return history.integrity.exit_code or code
 
 
-def _status(given: arguments.Status, as_json: bool) -> int:
+def _status(given: arguments.Status, actor: str | None, as_json: bool) -> int:
     from loop_ledger.commands.workflows.review.status import status
 
     with _failing_in_json(as_json):
-        result = status(given)
-    return _show(result, review.status_lines, as_json)
+        result = status(given, actor)
+    return _show(result, partial(views.status_lines, party=actor), as_json)
 
 
 def _step(name: str) -> Callable[..., int]:
@@ -70,7 +76,7 @@ def _step(name: str) -> Callable[..., int]:
 
         with _failing_in_json(as_json):
             result = function_of(name)(given, acting_name(actor))
-        return _show(result, _LINES.get(name, review.step_lines), as_json)
+        return _show(result, _LINES.get(name, views.step_lines), as_json)
 
     return take
 
@@ -81,7 +87,7 @@ def _failing_in_json(as_json: bool) -> Iterator[None]:
         yield
     except LedgerError as error:
         if as_json:
-            failure = {"code": error.code, "message": storable(console.explain(error))}
+            failure = {"code": error.code, "message": storable(explain(error))}
             console.say_json({"ok": False, "error": failure})
         raise
 

@@ -2,14 +2,18 @@
 
 import os
 from enum import StrEnum
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from ledger.errors import InputError
 from loop_ledger.commands.cli import options
 from loop_ledger.commands.terminal import console
+from loop_ledger.commands.terminal.progress import progress
 from loop_ledger.queries.sql.limits import DEFAULT_MEMORY, DEFAULT_SECONDS, Limits
+
+if TYPE_CHECKING:
+    from loop_ledger.queries.sql.answers import Question
 
 
 class Form(StrEnum):
@@ -39,6 +43,16 @@ def chosen(form: Form, *, as_json: bool) -> Form:
     return Form.JSON if as_json else form
 
 
+def ask_and_show(question: "Question", form: Form) -> None:
+    from msgspec.structs import replace
+
+    from loop_ledger.commands.cli.views.tables import show
+    from loop_ledger.queries.sql.answers import answer
+
+    with answer(replace(question, progress=progress, warn=console.warn)) as result:
+        show(result, form)
+
+
 def register(app: typer.Typer) -> None:
     app.command(rich_help_panel=options.QUERY)(sql)
 
@@ -63,7 +77,8 @@ def sql(
 
     For example: ledger sql "SELECT type, count(*) FROM events GROUP BY type"
     """
-    from loop_ledger.commands.reporting import answers, inputs
+    from loop_ledger.commands.cli.views.tables import show
+    from loop_ledger.queries.sql import answers, inputs
 
     form = chosen(form, as_json=as_json)
     if (query is not None) + (file is not None) + schema > 1:
@@ -71,7 +86,7 @@ def sql(
     if schema and form is Form.TABLE:
         return console.say(*answers.schema_lines())
     if schema:
-        return answers.show(answers.schema_answer(), form)
+        return show(answers.schema_answer(), form)
     if query is None or query == "-":
         if (file or "-") == "-" == export:
             raise InputError("standard input can hold the query or the export. Put one in a file.")
@@ -80,4 +95,4 @@ def sql(
         query = inputs.read_sql(file or "-")
     values = inputs.parse_parameters(parameters or [])
     question = answers.Question(query, values, Limits(timeout, memory), export=export, fresh=fresh)
-    return answers.ask_and_show(question, form)
+    return ask_and_show(question, form)

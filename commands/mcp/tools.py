@@ -12,14 +12,13 @@ from ledger.format import jsondata
 from ledger.format.times import last_point
 from loop_ledger.commands.record.emit import routing
 from loop_ledger.commands.record.emit.arguments import EmitArguments
-from loop_ledger.commands.replaying import verify_and_replay
-from loop_ledger.commands.verification import Checks
 from loop_ledger.commands.workflows.cycle import phase
 from loop_ledger.commands.workflows.review import arguments, catalog
 from loop_ledger.commands.workflows.review.arguments import Arguments
 from loop_ledger.commands.workflows.review.status import status
 from loop_ledger.commands.workflows.self_review.skill import call_gate
-from loop_ledger.projections.audit.replay import summarize
+from loop_ledger.queries.audit.history import History
+from loop_ledger.queries.audit.integrity import Checks
 
 Result = dict[str, Any]
 
@@ -97,13 +96,12 @@ def _gate(given: Gate, _: str) -> Result:
 
 def _replay(given: Replay, _: str) -> Result:
     until = None if given.until is None else last_point(str(given.until))
-    integrity, result = verify_and_replay(Checks(), stream=given.stream, until=until)
-    passes = result.passes(strict=given.strict)
-    return {"ok": passes, "integrity": integrity.summary(), **summarize(result)}
+    history = History(Checks(stream=given.stream), until=until, intact_part=True)
+    return history.summary(strict=given.strict)
 
 
 def _sql(given: Sql, _: str) -> Result:
-    from loop_ledger.commands.reporting import answers  # DuckDB is slow to load.
+    from loop_ledger.queries.sql import answers
 
     if given.query is None:
         return {"schema": "\n".join(answers.schema_lines())}

@@ -3,7 +3,7 @@
 import os
 import sys
 
-from ledger.errors import BrokenChainError, LedgerError
+from ledger.errors import LedgerError, explain
 from ledger.text import printable
 
 TYPE_CHECKING = False
@@ -57,13 +57,6 @@ def safe_json(text: bytes) -> bytes:
 def warn(message: str) -> None:
     if sys.stderr is not None:  # With it closed, `print` would fall back on standard output.
         print(f"ledger: {printable(message)}", file=sys.stderr, flush=True)
-
-
-def explain(error: LedgerError) -> str:
-    """An error's message, with the next step that all broken chains share."""
-    if isinstance(error, BrokenChainError) and not error.message.endswith("."):
-        return f"integrity is broken: {error.message}. Run `ledger verify` for the next step."
-    return error.message
 
 
 def describe_failure(error: Exception) -> tuple[int, str]:

@@ -24,6 +24,19 @@ MAX_NESTING = 64
 MAX_ATTACHMENT_SIZE = 64 << 20
 MAX_LABEL_LENGTH = 200
 
+# The header's fields that a reader is given, beside the entry's role, hash and data.
+SHOWN_FIELDS = (
+    "seq",
+    "recorded_at",
+    "occurred_at",
+    "stream",
+    "version",
+    "type",
+    "actor",
+    "key",
+    "id",
+)
+
 # Header, signature and body. The body of an erased entry is empty.
 Record: TypeAlias = tuple[bytes, bytes, bytes]
 

@@ -80,3 +80,4 @@ class ProblemWaived(Payload):
     rule: Text
     reason: Text
     seq: int | None = None
+    through: int | None = None  # With it, the waiver covers every entry from `seq` to this one.

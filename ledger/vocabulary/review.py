@@ -158,6 +158,7 @@ class Lgtm(Judgement, kw_only=True):
 
     quality_gate_result: Literal["pass", "fail"]
     merge_ready: bool
+    live_head: str | None = None  # Where the branch was, if it had moved on from this commit.
 
 
 class Addressed(Message, kw_only=True):
@@ -209,6 +210,14 @@ class TimedOut(Message, kw_only=True):
     reason: str
 
 
+class Merging(Payload):
+    """The gate has passed, and the host is about to be asked for the merge."""
+
+    TYPE = "review.merging"
+    ROLES = HUMANS | {"agent", "runtime"}
+    head: Text
+
+
 class Merged(Message, kw_only=True):
     TYPE = "review.merged"
     ROLES = _PARTIES | {"runtime"}
@@ -250,6 +259,8 @@ class Sanctioned(Payload):
 
     human_direction: Text
     restart: bool = False
+    author: Text | None = None  # Each takes the place of that party.
+    reviewer: Text | None = None
 
 
 class Authorized(Payload):

@@ -1,6 +1,9 @@
 """Which events a fold may believe: the `trust.*` and `import.*` rules."""
 
+from collections.abc import Callable, Sequence
+
 import msgspec
+from msgspec.structs import replace
 
 from ledger.format import jsondata
 from ledger.format.trust import Grant, Redaction, Trust
@@ -8,15 +11,17 @@ from ledger.vocabulary import may_write
 from ledger.vocabulary.base import Provenance
 from ledger.vocabulary.common import ProblemWaived, SourceChanged
 from loop_ledger.projections.audit.rulebook import WORKFLOWS
+from loop_ledger.projections.audit.waivers import Waiver, read_waivers
 from loop_ledger.projections.model.event import Event
-from loop_ledger.projections.model.problems import VIOLATION, WARNING, Problem, Rule
+from loop_ledger.projections.model.problems import WARNING, Problem
+from loop_ledger.projections.model.trust_rules import (
+    BAD_VOUCH,
+    REDACTED,
+    ROLE_NOT_ALLOWED,
+    SOURCE_CHANGED,
+    SUSPECT_KEY,
+)
 from loop_ledger.projections.model.workflow import malformed
-
-BAD_VOUCH = Rule("trust.bad-vouch", VIOLATION)
-REDACTED = Rule("trust.redacted", VIOLATION)
-ROLE_NOT_ALLOWED = Rule("trust.role-not-allowed", VIOLATION)
-SUSPECT_KEY = Rule("trust.suspect-key", VIOLATION)
-SOURCE_CHANGED = Rule("import.source-changed", VIOLATION)
 
 READ_TYPES = frozenset({SourceChanged.TYPE, ProblemWaived.TYPE}).union(
     *(workflow.types for workflow in WORKFLOWS)
@@ -35,9 +40,44 @@ class TrustFacts(msgspec.Struct):
         return grant is not None and event.seq >= (grant.suspect_since or 0)
 
 
-def trust_facts(trust: Trust, bad_vouches: frozenset[int] = frozenset()) -> TrustFacts:
+def trust_facts(
+    trust: Trust,
+    waivers: Callable[[], list[Event]],
+    bad_vouches: frozenset[int] = frozenset(),
+) -> TrustFacts:
+    """`waivers` reads the events of `TRUST_WAIVERS`, which matter only once a key is suspect."""
+    facts = TrustFacts(trust.redactions, suspect_keys(trust), bad_vouches)
+    events = waivers() if facts.suspects else []
+    for _ in events:  # Accepting one grant may make that key's own waivers count.
+        accepted = [
+            waiver
+            for waiver in read_waivers(admit(events, facts, []), facts.is_suspect)
+            if waiver.rule == SUSPECT_KEY.id
+        ]
+        if (suspects := suspect_keys(trust, accepted)) == facts.suspects:
+            break
+        facts.suspects = suspects
+    return facts
+
+
+def suspect_keys(trust: Trust, accepted: Sequence[Waiver] = ()) -> dict[str, Grant]:
+    """Keys revoked with `since`, and those that such a key granted, until a human accepts that."""
     suspects = {key: grant for key, grant in trust.grants.items() if grant.suspect_since}
-    return TrustFacts(trust.redactions, suspects, bad_vouches)
+    if not suspects:
+        return suspects
+    signers = {header.seq: header.key for header, _ in trust.entries}
+    for key, grant in list(trust.grants.items())[1:]:
+        seq, granter = grant.granted_seq, suspects.get(signers[grant.granted_seq])
+        if granter is None or seq < (granter.suspect_since or 0):
+            continue
+        if not any(waiver.covers(seq) and waiver.seq > granter.suspected_at for waiver in accepted):
+            suspects[key] = replace(
+                grant,
+                suspect_since=seq,
+                suspected_at=granter.suspected_at,
+                revoke_reason=f"a suspect key of {granter.name} granted it",
+            )
+    return suspects
 
 
 def admit(events: list[Event], facts: TrustFacts, problems: list[Problem]) -> list[Event]:

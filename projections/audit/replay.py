@@ -1,25 +1,33 @@
-"""The audit of a verified history, and its form as JSON."""
+"""Both stages over a whole history, and the result as JSON."""
+
+from collections import Counter
+from collections.abc import Iterable
 
 import msgspec
 
+from ledger.format.trust import TRUST_STREAM
 from ledger.verify.whole import Verified
+from loop_ledger.projections.audit import rulebook
 from loop_ledger.projections.audit.admission import trust_facts
-from loop_ledger.projections.audit.rulebook import WORKFLOWS
+from loop_ledger.projections.audit.judgement import Judgement
 from loop_ledger.projections.audit.streams import (
-    History,
+    EventsByStream,
     StreamAudit,
     audit_stream,
     audited_with,
-    newest_clock,
-    problems_as_of,
 )
-from loop_ledger.projections.model.problems import Problem
+from loop_ledger.projections.audit.waivers import TRUST_WAIVERS
+from loop_ledger.projections.cross import deadlines
+from loop_ledger.projections.loop.policy import identity_in
+from loop_ledger.projections.model.problems import Problem, Unjudged
 
 
 class Replay(msgspec.Struct):
     verified: Verified
     audits: list[StreamAudit]
     problems: list[Problem]
+    not_checked: list[str]
+    judgement: Judgement
 
     def passes(self, *, strict: bool = False) -> bool:
         failing = (p.fails or (strict and p.waived_by is None) for p in self.problems)
@@ -27,43 +35,76 @@ class Replay(msgspec.Struct):
 
 
 def replay(
-    history: History,
+    gathered: EventsByStream,
     verified: Verified,
     *,
     stream: str | None = None,
     until: int | str | None = None,
 ) -> Replay:
-    """Audit the intact part of `history`, using it up. `until` is a seq or a stored-form time."""
+    """Audit the intact part of `gathered`, using it up. `until` is a seq or a stored-form time."""
     if verified.error is not None:
-        history.keep(lambda event: event.seq <= verified.size)
+        gathered.keep(lambda event: event.seq <= verified.size)
+    last = sorted(
+        (event.seq, event.recorded_at or "")
+        for events in gathered.streams.values()
+        for event in events[-2:]
+        if event.seq >= verified.size - 1
+    )
+    waivers = [e for e in gathered.streams.get(TRUST_STREAM, ()) if e.stream == TRUST_WAIVERS]
+    trust = trust_facts(verified.trust, lambda: waivers, frozenset(verified.bad_vouches))
     if isinstance(until, int):
-        history.keep(lambda event: event.seq <= until)
+        gathered.keep(lambda event: event.seq <= until)
     elif until is not None:
-        history.keep(lambda event: event.occurred_at <= until)
-    facts = trust_facts(verified.trust, frozenset(verified.bad_vouches))
-    streams = history.streams
-    names = list(streams if stream is None else streams.keys() & {audited_with(stream)})
+        _keep_until(gathered, until)
+    streams = gathered.streams
     # Each stream's state takes the memory that its events leave.
-    audits = [audit_stream(name, streams.pop(name), facts) for name in names]
-    as_of = newest_clock(audits)
-    if streams and any(problem.due for audit in audits for problem in audit.problems):
-        # Time rules run on the clock of all streams, so that one stream reads as it does in full.
-        others = (audit_stream(name, events, facts) for name, events in streams.items())
-        as_of = max(as_of, newest_clock(others))
-    return Replay(verified, audits, [p for audit in audits for p in problems_as_of(audit, as_of)])
+    audits = [audit_stream(name, streams.pop(name), trust) for name in list(streams)]
+    clock = max((audit.clock or "" for audit in audits), default="")
+    judgement = Judgement(audits, deadlines.present(clock, [time for _, time in last]))
+    if stream is not None:
+        audits = [audit for audit in audits if audit.stream == audited_with(stream)]
+    problems = [problem for audit in audits for problem in judgement.problems_of(audit.stream)]
+    unjudged = (item for audit in audits for item in judgement.unjudged_in(audit.stream))
+    return Replay(verified, audits, problems, count_unjudged(unjudged), judgement)
+
+
+def _keep_until(gathered: EventsByStream, time: str) -> None:
+    """Whatever came before a kept event in its run or PR stays too, whatever its clock said.
+
+    An import is not recorded in the order in which it happened, so there only the time counts.
+    """
+    groups = {name: identity_in(name)[2] or name for name in gathered.streams}
+    last: dict[int | str, int] = {}
+    for name, events in gathered.streams.items():
+        seqs = [e.seq for e in events if e.role != "importer" and e.occurred_at <= time]
+        last[groups[name]] = max([last.get(groups[name], 0), *seqs])
+    gathered.keep(
+        lambda event: (
+            event.occurred_at <= time
+            or (event.role != "importer" and event.seq <= last[groups[audited_with(event.stream)]])
+        )
+    )
+
+
+def count_unjudged(unjudged: Iterable[Unjudged]) -> list[str]:
+    counts: Counter[str] = Counter()
+    for item in unjudged:
+        counts[item.what] += item.count
+    return [f"{what}: {count:,}." for what, count in sorted(counts.items())]
 
 
 def summarize(result: Replay) -> dict[str, object]:
-    """The fields of `replay --json` that come from the folds."""
+    """The fields of `replay --json` that come from the rules."""
     summary: dict[str, object] = {
         workflow.name: [
             workflow.summarize(audit.states[workflow.name])
             for audit in result.audits
             if workflow.name in audit.states
         ]
-        for workflow in WORKFLOWS
+        for workflow in rulebook.WORKFLOWS
     }
-    return summary | {"problems": [summarize_problem(problem) for problem in result.problems]}
+    problems = [summarize_problem(problem) for problem in result.problems]
+    return summary | {"problems": problems, "rulebook": rulebook.describe()}
 
 
 def summarize_problem(problem: Problem) -> dict[str, object]:
@@ -74,4 +115,5 @@ def summarize_problem(problem: Problem) -> dict[str, object]:
         "seq": problem.seq,
         "message": problem.message,
         "waived": problem.waived_by is not None,
+        "evidence": list(problem.evidence),
     }

@@ -1,8 +1,61 @@
 """What a replay runs. Nothing is found by name: what is not listed here judges nothing."""
 
+from hashlib import sha256
 from typing import Any, Final
 
 from loop_ledger.projections import cycle, loop, self_review
+from loop_ledger.projections.cross import merge_gate
+from loop_ledger.projections.cycle import rules as cycle_rules
+from loop_ledger.projections.loop.facts import LoopFact
+from loop_ledger.projections.loop.inputs import SHAPES
+from loop_ledger.projections.loop.rules import (
+    budgets,
+    endings,
+    files,
+    ignored,
+    packets,
+    requests,
+    sanctions,
+    threads,
+    verdicts,
+)
+from loop_ledger.projections.model import trust_rules, workflow
+from loop_ledger.projections.model.facts import CrossRule, Fact
+from loop_ledger.projections.model.problems import Rule
 from loop_ledger.projections.model.workflow import Workflow
+from loop_ledger.projections.self_review import origin_rules
+from loop_ledger.projections.self_review import rules as self_review_rules
 
+NAME: Final = "built-in"
+
+# Stage 1: each folds one stream.
 WORKFLOWS: Final[tuple[Workflow[Any], ...]] = (cycle.WORKFLOW, self_review.WORKFLOW, loop.WORKFLOW)
+
+# What those folds may tell the next stage, and the event types that can give such a fact.
+FACTS: Final[tuple[type[Fact], ...]] = (LoopFact,)
+JUDGED_TYPES: Final[frozenset[str]] = frozenset(SHAPES)
+WITNESS_TYPES: Final[frozenset[str]] = frozenset()
+
+# Stage 2: each judges one subject. Deadlines, waivers and the merge gate follow: see `judgement`.
+CROSS_RULES: Final[tuple[CrossRule, ...]] = ()
+
+_DEFINED_IN: Final = (
+    *(trust_rules, workflow),
+    *(origin_rules, self_review_rules),
+    *(budgets, endings, files, ignored, packets, requests, sanctions, threads, verdicts),
+    cycle_rules,
+    merge_gate,
+)
+RULES: Final[dict[str, Rule]] = {
+    rule.id: rule
+    for module in _DEFINED_IN
+    for rule in vars(module).values()
+    if isinstance(rule, Rule)
+}
+
+
+def describe() -> dict[str, object]:
+    """The object `rulebook` of `replay --json`."""
+    rules = {id: RULES[id].severity for id in sorted(RULES)}
+    listing = "".join(f"{id} {severity}\n" for id, severity in rules.items())
+    return {"name": NAME, "digest": sha256(listing.encode()).hexdigest(), "rules": rules}

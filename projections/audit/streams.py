@@ -1,4 +1,4 @@
-"""Runs the folds. Each stream is judged from its own events and the trust facts alone."""
+"""The first stage: each stream is folded from its own events and the trust facts alone."""
 
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -8,19 +8,32 @@ import msgspec
 from ledger.format.entry import Entry
 from ledger.format.jsondata import mentions
 from ledger.format.trust import TRUST_STREAM
+from ledger.vocabulary import may_write
 from loop_ledger.projections.audit.admission import READ_TYPES, TrustFacts, admit
 from loop_ledger.projections.audit.rulebook import WORKFLOWS
-from loop_ledger.projections.audit.waivers import TRUST_WAIVERS, apply_waivers
+from loop_ledger.projections.audit.waivers import TRUST_WAIVERS, Waiver, read_waivers
 from loop_ledger.projections.model.event import Event
-from loop_ledger.projections.model.problems import Problem
-from loop_ledger.projections.model.workflow import Stream
+from loop_ledger.projections.model.facts import Fact
+from loop_ledger.projections.model.problems import Problem, Unjudged
+from loop_ledger.projections.model.workflow import Folded, Stream, Workflow
+
+_PAST_AN_ERASURE = "Runs and loops that cannot be judged between an erased entry and its redaction"
 
 
-class StreamAudit(msgspec.Struct):
+class StreamAudit(msgspec.Struct, omit_defaults=True):
+    """What one stream shows by itself. Only a `Judgement` says which problems stand."""
+
     stream: str
-    states: dict[str, Any]  # By workflow name.
-    problems: list[Problem]  # Time rules included, due or not: see `problems_as_of`.
+    states: dict[str, Any] = {}  # By workflow name.
+    problems: list[Problem] = []  # Deadlines included, due or not.
     clock: str | None = None
+    facts: list[Fact] = []
+    waivers: list[Waiver] = []
+    unjudged: list[Unjudged] = []
+
+    @property
+    def is_judged_with_others(self) -> bool:
+        return any(fact.IS_JUDGED for fact in self.facts)
 
 
 def audited_with(stream: str) -> str:
@@ -28,8 +41,8 @@ def audited_with(stream: str) -> str:
     return TRUST_STREAM if stream == TRUST_WAIVERS else stream
 
 
-class History:
-    """Events by stream, gathered from entries."""
+class EventsByStream:
+    """Gathers entries, and keeps only the data that a rule reads."""
 
     def __init__(self) -> None:
         self.streams: dict[str, list[Event]] = {}
@@ -41,6 +54,7 @@ class History:
             header, raw = entry.header, entry.data
             if raw and header.type not in READ_TYPES and not mentions(raw, b"imported_from"):
                 raw = b"{}"  # No rule will read it.
+            occurred_at = header.occurred_at
             event = Event(
                 header.seq,
                 stream := share(header.stream, header.stream),
@@ -49,8 +63,9 @@ class History:
                 share(header.actor, header.actor),
                 entry.role,
                 share(header.key, header.key),
-                header.occurred_at,
+                occurred_at,
                 raw,
+                occurred_at if header.recorded_at == occurred_at else header.recorded_at,
             )
             if (events := streams.get(stream)) is None:
                 events = streams.setdefault(audited_with(stream), [])
@@ -63,32 +78,59 @@ class History:
 
 def events_of(entries: Iterable[Entry]) -> list[Event]:
     """The events of one stream's entries."""
-    (history := History()).take(entries)
-    return [event for events in history.streams.values() for event in events]
+    (gathered := EventsByStream()).take(entries)
+    return [event for events in gathered.streams.values() for event in events]
 
 
-def audit_stream(name: str, events: list[Event], facts: TrustFacts) -> StreamAudit:
-    audit = StreamAudit(name, {}, [])
-    admitted = admit(events, facts, audit.problems)
+def audit_stream(name: str, events: list[Event], trust: TrustFacts) -> StreamAudit:
+    audit = StreamAudit(name)
+    admitted = admit(events, trust, audit.problems)
+    erased = [] if admitted is events else _erased(events, trust)
     first_agent = next((event.actor for event in events if event.role == "agent"), None)
-    types = {event.type for event in admitted}
+    types = {event.type for event in admitted}.union(event.type for event, _ in erased)
     for workflow in WORKFLOWS:
         if types.isdisjoint(workflow.types):
             continue
         read = [event for event in admitted if event.type in workflow.types]
-        if folded := workflow.fold(Stream(name, read, first_agent)):
+        gone = [(event, seq) for event, seq in erased if event.type in workflow.types]
+        stream = Stream(name, read, first_agent, gone)
+        if folded := workflow.fold(stream):
+            if gone:
+                _withhold_guesses(workflow, stream, folded)
             audit.states[workflow.name] = folded.state
             audit.problems += folded.problems
+            audit.facts += folded.facts
+            audit.unjudged += folded.unjudged
             audit.clock = max(audit.clock or "", folded.clock or "") or None
-    if audit.problems:
-        audit.problems.sort(key=lambda problem: (problem.seq is None, problem.seq))
-        apply_waivers(audit.problems, admitted, facts)
+    if audit.problems or audit.facts:
+        audit.waivers = read_waivers(admitted, trust.is_suspect)
+    if undated := [problem for problem in audit.problems if problem.at is None]:
+        times = {event.seq: event.occurred_at for event in events}
+        for problem in undated:
+            problem.at = times.get(problem.seq or 0, events[-1].occurred_at)
     return audit
 
 
-def newest_clock(audits: Iterable[StreamAudit]) -> str:
-    return max((audit.clock or "" for audit in audits), default="")
+def _erased(events: list[Event], trust: TrustFacts) -> list[tuple[Event, int]]:
+    return [
+        (msgspec.structs.replace(event, raw=None), redaction.seq)
+        for event in events
+        if (redaction := trust.redactions.get(event.seq)) and may_write(event.role, event.type)
+    ]
 
 
-def problems_as_of(audit: StreamAudit, as_of: str) -> list[Problem]:
-    return [problem for problem in audit.problems if problem.due is None or problem.due < as_of]
+def _withhold_guesses(workflow: Workflow[Any], stream: Stream, folded: Folded[Any]) -> None:
+    """Erasing an entry accuses nobody else. Whoever acts after the redaction can see the gap."""
+    # An imported event may belong anywhere in its stream's order.
+    gaps = [
+        (0 if event.role == "importer" else event.seq, redacted_at)
+        for event, redacted_at in stream.erased
+        if not workflow.bridges(event)
+    ]
+    if gaps:
+        folded.unjudged.append(Unjudged(stream.name, _PAST_AN_ERASURE))
+        folded.problems = [
+            problem
+            for problem in folded.problems
+            if problem.seq is not None and not any(a <= problem.seq < b for a, b in gaps)
+        ]

@@ -1,8 +1,11 @@
 """Marks the problems that a human has accepted."""
 
+from collections.abc import Callable
+
+import msgspec
+
 from ledger.format.trust import TRUST_STREAM
 from ledger.vocabulary.common import ProblemWaived
-from loop_ledger.projections.audit.admission import TrustFacts
 from loop_ledger.projections.model.event import Event
 from loop_ledger.projections.model.problems import Problem
 
@@ -14,15 +17,44 @@ def waiver_stream(stream: str) -> str:
     return TRUST_WAIVERS if stream == TRUST_STREAM else stream
 
 
-def apply_waivers(problems: list[Problem], events: list[Event], facts: TrustFacts) -> None:
-    waivers: dict[tuple[str, str, int | None], list[int]] = {}
-    for event in events:
-        if event.type != ProblemWaived.TYPE or facts.is_suspect(event):
-            continue
-        if waiver := event.read(ProblemWaived):
-            waivers.setdefault((event.stream, waiver.rule, waiver.seq), []).append(event.seq)
+class Waiver(msgspec.Struct, gc=False):
+    seq: int  # Of the waiver itself.
+    stream: str
+    rule: str
+    first: int | None  # None for a problem that names no entry.
+    last: int | None
+
+    def covers(self, seq: int | None) -> bool:
+        if seq is None or self.first is None or self.last is None:
+            return seq == self.first
+        return self.first <= seq <= self.last
+
+
+def read_waivers(admitted: list[Event], is_suspect: Callable[[Event], bool]) -> list[Waiver]:
+    return [
+        Waiver(event.seq, event.stream, waiver.rule, waiver.seq, waiver.through)
+        for event in admitted
+        if event.type == ProblemWaived.TYPE
+        and not is_suspect(event)
+        and (waiver := event.read(ProblemWaived))
+    ]
+
+
+def apply_waivers(problems: list[Problem], waivers: list[Waiver]) -> None:
+    if not waivers:
+        return
+    ranges = [waiver for waiver in waivers if waiver.last is not None]
+    singles: dict[int | None, list[Waiver]] = {}
+    for waiver in waivers:
+        if waiver.last is None:
+            singles.setdefault(waiver.first, []).append(waiver)
     for problem in problems:
-        seqs = waivers.get((waiver_stream(problem.stream), problem.rule, problem.seq), ())
-        # Nobody can accept a problem before it has happened.
-        known_at = max(problem.seq or 0, problem.raised_by)
-        problem.waived_by = next((seq for seq in seqs if seq > known_at), None)
+        place, known_at = (waiver_stream(problem.stream), problem.rule), problem.known_at
+        seqs = [
+            waiver.seq
+            for waiver in (*singles.get(problem.seq, ()), *ranges)
+            if (waiver.stream, waiver.rule) == place
+            and waiver.covers(problem.seq)
+            and waiver.seq > known_at
+        ]
+        problem.waived_by = min(seqs, default=None)

@@ -1,7 +1,8 @@
 """The review loop: an author asks for a review of one commit, until approval or escalation."""
 
 from loop_ledger.projections.loop.account import describe, summarize
+from loop_ledger.projections.loop.erasure import bridges
 from loop_ledger.projections.loop.fold import TYPES, fold
 from loop_ledger.projections.model.workflow import Workflow
 
-WORKFLOW = Workflow("loops", "Review loops", TYPES, fold, summarize, describe)
+WORKFLOW = Workflow("loops", "Review loops", TYPES, fold, summarize, describe, bridges)

@@ -3,9 +3,12 @@
 from collections.abc import Callable
 from typing import Any
 
+from msgspec.structs import replace
+
 from ledger.vocabulary import review
 from ledger.vocabulary.common import ArchiveStored
-from loop_ledger.projections.loop import moves, transitions
+from loop_ledger.projections.loop import erasure, moves, transitions
+from loop_ledger.projections.loop.facts import LoopFact, Merge, Standing, standing_of
 from loop_ledger.projections.loop.inputs import SHAPES, Input, read_inputs
 from loop_ledger.projections.loop.policy import identity_in
 from loop_ledger.projections.loop.rules import (
@@ -17,7 +20,7 @@ from loop_ledger.projections.loop.rules import (
     sanctions,
     verdicts,
 )
-from loop_ledger.projections.loop.state import APPROVED, FINAL, MERGED, NONE, Loop, Step
+from loop_ledger.projections.loop.state import APPROVED, FINAL, MERGED, Loop, Step
 from loop_ledger.projections.model.problems import Problem
 from loop_ledger.projections.model.workflow import Folded, Stream
 
@@ -36,28 +39,68 @@ _TRANSITIONS: dict[type, Callable[[Loop, Input[Any]], None]] = {
     review.Moved: transitions.move_away,
     review.NitUpdated: transitions.update_nit,
 }
+_CHANGE_NO_STANDING = (review.Started, review.Question, review.Note, review.NitUpdated)
 _Named = tuple[int | None, str | None]  # The round and the head that an input names.
 
 
 def fold(stream: Stream) -> Folded[Loop] | None:
-    if all(event.type == ArchiveStored.TYPE for event in stream.events):
+    events = stream.events
+    if erased := [event for event, _ in stream.erased if event.type in SHAPES]:
+        events = sorted([*events, *erased], key=lambda event: event.seq)
+    if all(event.type == ArchiveStored.TYPE for event in events):
         return None
-    loop, inputs = Loop(stream.name, *identity_in(stream.name)), read_inputs(stream.events)
+    loop, inputs = Loop(stream.name, *identity_in(stream.name)), read_inputs(events)
     problems = [ignored.unreadable(event) for event in inputs.unreadable]
     loop.held = files.still_held(inputs)
     collisions = ignored.id_collisions(inputs) if inputs.repeats_an_id else {}
-    clock = ""
+    gaps = [(event.seq, seq) for event, seq in stream.erased if not erasure.bridges(event)]
+    redactions = sorted(seq for _, seq in gaps)
+    standings, merge, clock = [Standing()], None, ""
     for item in inputs.ordered:
-        clock = max(clock, item.event.occurred_at)
-        if (origin := item.event.imported_from) and origin.signature != "verified":
+        event = item.event
+        while redactions and redactions[0] < event.seq:
+            _stop_at_redaction(loop, redactions.pop(0), standings)
+        if event.raw is None:
+            others = [later.sender for later in inputs.ordered if later.event.seq > event.seq]
+            if (data := erasure.stand_in(loop, event, others)) is None:
+                continue
+            item = replace(item, data=data)
+        clock = max(clock, event.happened_by)
+        if (origin := event.imported_from) and origin.signature != "verified":
             loop.unauthenticated = True
         if objection := ignored.objection(loop, item, collisions):
             problems.append(objection)
         elif not ignored.is_idle(loop, item):
             _take(loop, item, inputs.senders, problems)
+            if loop.state == MERGED and merge is None:
+                head = item.data.head or loop.head
+                merge = Merge(event.seq, event.occurred_at, head, item.imported)
+        if type(item.data) not in _CHANGE_NO_STANDING or loop.unauthenticated:
+            standings.append(standing_of(loop, event.seq, event.occurred_at))
+    for seq in redactions:
+        _stop_at_redaction(loop, seq, standings)
+    if gaps and loop.pr == 0:  # That of a stand-in.
+        loop.pr = identity_in(stream.name)[2]
     problems += files.judge(loop, inputs)
-    problems += endings.judge_waiting(loop)
-    return Folded(loop, problems, clock or None)
+    if not gaps:
+        problems += endings.judge_waiting(loop)
+    fact = LoopFact(
+        stream=stream.name,
+        seq=events[0].seq,
+        pr=loop.pr,
+        repo=loop.repo,
+        task_id=loop.task_id,
+        is_finished=loop.is_finished,
+        standings=standings,
+        merge=merge,
+        gaps=gaps,
+    )
+    return Folded(loop, problems, clock or None, [fact])
+
+
+def _stop_at_redaction(loop: Loop, seq: int, standings: list[Standing]) -> None:
+    erasure.stop_for_a_human(loop, seq)
+    standings.append(standing_of(loop, seq, standings[-1].at))
 
 
 def _take(loop: Loop, item: Input[Any], senders: dict[str, str], problems: list[Problem]) -> None:
@@ -96,7 +139,7 @@ def _take(loop: Loop, item: Input[Any], senders: dict[str, str], problems: list[
 def _request(
     loop: Loop, item: Input[review.Requested], senders: dict[str, str], problems: list[Problem]
 ) -> _Named:
-    if loop.state == NONE:
+    if loop.author is None:
         transitions.open_loop(loop, item)
     transitions.declare_budget(loop, item)
     move = moves.read_request(loop, item)
@@ -111,11 +154,13 @@ def _request(
 
 def _verdict(loop: Loop, item: Input[review.Judgement], problems: list[Problem]) -> _Named:
     problems += verdicts.judge_content(loop, item)
-    if (last := loop.last_verdict) and moves.is_correction(loop, item.data):
+    last = loop.last_verdict
+    if last and moves.is_correction(loop, item.data):
         transitions.correct(loop, item, last)
         return last.round, last.head
     request = moves.request_answered(loop, item.data)
-    assert request is not None  # Or screening would have objected.
+    assert request is not None  # Or it would have been ignored.
+    transitions.see_live_head(loop, item.data)
     verdict = moves.read_verdict(loop, item, request)
     problems += verdicts.judge_answer(loop, item, request, verdict)
     problems += budgets.judge_reviewer(item, request, verdict)

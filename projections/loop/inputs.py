@@ -52,10 +52,13 @@ class Inputs(msgspec.Struct, gc=False):
 
 
 def read_inputs(events: list[Event]) -> Inputs:
+    """An erased event keeps its place in the order, with a bare `Payload` as its data."""
     inputs = Inputs()
     imports = 0
     for event in events:
-        if event.type == ArchiveStored.TYPE:
+        if event.raw is None:
+            inputs.ordered.append(Input(event, Payload(), event.actor, False, f"seq-{event.seq}"))
+        elif event.type == ArchiveStored.TYPE:
             if archived := event.read(ArchivedMessage):
                 inputs.archived.append((event, archived))
         elif (data := event.read(SHAPES[event.type])) is None:

@@ -55,21 +55,31 @@ def read_request(loop: Loop, item: Input[Requested]) -> Ask:
 
 def direction_of(loop: Loop, item: Input[Requested] | Input[Addressed]) -> str:
     """The human's direction behind a message. An author's word counts only in an import."""
-    if item.imported:
+    if item.imported and loop.stop is None:
         return (item.data.human_direction or "").strip()
     return loop.sanction.direction if loop.sanction else ""
 
 
 def request_answered(loop: Loop, verdict: Judgement) -> Request | None:
     """The request that a verdict is about, whether or not that is still live."""
+    if is_withdrawal(loop, verdict):
+        return next(request for request in loop.requests if request.verdict is loop.last_verdict)
     return loop.request_named(verdict.parent_message_id) or (loop.live[-1] if loop.live else None)
 
 
 def is_correction(loop: Loop, verdict: Judgement) -> bool:
     last = loop.last_verdict
-    if last is None or loop.live:
+    if last is None or loop.live or is_withdrawal(loop, verdict):
         return False
     return last.kind == kind_of(verdict) and last.head == verdict.validated_head
+
+
+def is_withdrawal(loop: Loop, verdict: Judgement) -> bool:
+    """Bad news after an approval. It needs no request, and takes the approval's place."""
+    last = loop.last_verdict
+    if last is None or loop.live or not last.approves:
+        return False
+    return type(verdict) is not Lgtm or gate_failure(verdict) is not None
 
 
 def kind_of(verdict: Judgement) -> str:

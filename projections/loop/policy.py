@@ -95,3 +95,8 @@ def time_in(text: str | None) -> str | None:
         return parse_time(text) if text else None
     except InputError:
         return None
+
+
+def same_repo(named: str | None, wanted: str | None) -> bool:
+    """Hosts ignore case. A loop that names no repository may be of any."""
+    return named is None or wanted is None or named.casefold() == wanted.casefold()

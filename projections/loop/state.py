@@ -149,6 +149,7 @@ class Loop(msgspec.Struct, gc=False):
     last_verdict: Verdict | None = None
     nits: dict[str, TrackedNit] = {}
     sanction: Sanction | None = None
+    stop: int | None = None  # An escalation or erasure that only a human's own key can lift.
     breaker: int | None = None
     first_head: str | None = None  # Of round 1, with the size of its change.
     first_lines: int | None = None
@@ -156,6 +157,7 @@ class Loop(msgspec.Struct, gc=False):
     merges_pr: bool = False
     approved_head: str | None = None  # Set only while approved, or once merged from there.
     ended: Step | None = None  # The merge, or the closing.
+    merge_sha: str | None = None
     resolution: str | None = None
     closed_by_human: bool = False
     moved_to: str | None = None  # A stream.
@@ -180,6 +182,15 @@ class Loop(msgspec.Struct, gc=False):
     @property
     def halted(self) -> bool:
         return self.state in (ESCALATED, TIMED_OUT)
+
+    @property
+    def next_round(self) -> int:
+        """That of a live request, which a replacement keeps; else the first unspent one."""
+        return self.live[-1].round if self.live else self.rounds_used + 1
+
+    @property
+    def is_finished(self) -> bool:
+        return self.state in FINAL and not any(nit.is_open for nit in self.nits.values())
 
     @property
     def owes_addressed(self) -> bool:

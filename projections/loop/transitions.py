@@ -86,9 +86,10 @@ def answer(loop: Loop, item: Input[review.Judgement], request: Request, verdict:
     request.verdict = loop.last_verdict = verdict
     if verdict.approves:
         _capture_nits(loop, item.data, verdict)
-        _weigh_approval(loop)
-    elif verdict.escalates:
+    if loop.stop is not None or verdict.escalates:
         _halt(loop, ESCALATED)
+    elif verdict.approves:
+        _weigh_approval(loop)
     else:
         loop.state = CHANGES_REQUESTED
 
@@ -98,6 +99,20 @@ def correct(loop: Loop, item: Input[review.Judgement], verdict: Verdict) -> None
         kept = {nit.nit_id for nit in item.data.nits}
         loop.nits = {id: n for id, n in loop.nits.items() if n.seq != verdict.seq or id in kept}
         _capture_nits(loop, item.data, verdict)
+    elif type(data := item.data) is review.Feedback and not item.imported:
+        # The reviewer has found more. A correction never makes the news better.
+        if len(data.findings or ()) > len(verdict.findings):
+            verdict.findings = data.findings or ()
+            verdict.blocking_count = max(verdict.blocking_count or 0, data.blocking_count or 0)
+        if data.escalation and not verdict.escalation:
+            verdict.escalation, verdict.escalates = data.escalation, True
+            _halt(loop, ESCALATED)
+
+
+def see_live_head(loop: Loop, verdict: review.Judgement) -> None:
+    """A reviewer's word on the head can make an approval stale, and never the reverse."""
+    if type(verdict) is review.Lgtm and verdict.live_head not in (None, verdict.validated_head):
+        loop.head = verdict.live_head
 
 
 def address(loop: Loop, item: Input[review.Addressed], feedback: Verdict) -> None:
@@ -135,13 +150,23 @@ def see_head(loop: Loop, item: Input[review.HeadSeen]) -> None:
 
 
 def escalate(loop: Loop, item: Input[review.Escalated] | Input[review.TimedOut]) -> None:
-    if not policy.is_echo(item.data.reason):
-        _halt(loop, TIMED_OUT if type(item.data) is review.TimedOut else ESCALATED)
+    """A late verdict ends a timeout, or an imported author's notice. It ends no other stop."""
+    if policy.is_echo(item.data.reason):
+        return
+    if type(item.data) is review.Escalated and not item.imported:
+        loop.stop = item.event.seq
+    is_timeout = type(item.data) is review.TimedOut and loop.stop is None
+    _halt(loop, TIMED_OUT if is_timeout else ESCALATED)
 
 
 def sanction(loop: Loop, item: Input[review.Sanctioned]) -> None:
-    loop.sanction = Sanction(item.event.seq, item.data.human_direction, item.data.restart)
-    loop.state = SANCTIONED
+    data = item.data
+    loop.sanction = Sanction(item.event.seq, data.human_direction, data.restart)
+    parties = data.author or loop.author, data.reviewer or loop.reviewer
+    if loop.state == CLOSED or parties != (loop.author, loop.reviewer):
+        _end(loop, loop.live, "replaced")
+    loop.state, loop.stop, (loop.author, loop.reviewer) = SANCTIONED, None, parties
+    loop.ended, loop.resolution, loop.closed_by_human = None, None, False
 
 
 def authorize(loop: Loop, item: Input[review.Authorized]) -> None:
@@ -155,9 +180,9 @@ def authorize(loop: Loop, item: Input[review.Authorized]) -> None:
 
 
 def merge(loop: Loop, item: Input[review.Merged]) -> None:
-    if item.data.head not in (None, loop.approved_head):
+    if loop.state != MERGED and item.data.head not in (None, loop.approved_head):
         loop.approved_head = None
-    loop.state = MERGED
+    loop.state, loop.merge_sha = MERGED, item.data.merge_sha
 
 
 def close(loop: Loop, item: Input[review.Closed]) -> None:

@@ -23,7 +23,8 @@ class Event(msgspec.Struct, gc=False):
     role: str
     key: str
     occurred_at: str
-    raw: bytes | None  # None once erased. Folds never see such an event.
+    raw: bytes | None  # None once erased.
+    recorded_at: str | None = None  # None for a draft.
     imported_from: ImportedFrom | None = None
 
     @property
@@ -34,6 +35,11 @@ class Event(msgspec.Struct, gc=False):
     @property
     def sender_role(self) -> str:
         return (self.imported_from and self.imported_from.role) or self.role
+
+    @property
+    def happened_by(self) -> str:
+        """A caller may claim any time, but nothing happens after it is recorded."""
+        return min(self.occurred_at, self.recorded_at or self.occurred_at)
 
     def read(self, shape: builtins.type[_Shape]) -> _Shape | None:
         """The data as `shape`, or None if it does not fit."""

@@ -9,8 +9,6 @@ from loop_ledger.projections.model.event import Event
 VIOLATION: Final = "violation"
 WARNING: Final = "warning"
 
-RULES: dict[str, "Rule"] = {}  # Every rule, by id. The docs are tested against it.
-
 
 class Problem(msgspec.Struct, gc=False):
     rule: str
@@ -19,9 +17,16 @@ class Problem(msgspec.Struct, gc=False):
     seq: int | None  # None when it concerns a run as a whole.
     message: str
     waived_by: int | None = None  # The seq of the waiver.
-    # A time rule: it holds only once the workflow's newest input, in any stream, is later.
+    # A time rule: it holds only once the history's present is later. See `cross.deadlines`.
     due: str | None = None
     raised_by: int = 0  # A later entry that made this a problem, such as a revocation.
+    evidence: tuple[int, ...] = ()  # Other entries that prove it, in any stream.
+    at: str | None = None  # The `occurred_at` of its entry.
+
+    @property
+    def known_at(self) -> int:
+        """The entry that completed it. Nobody can accept it, or be blamed for it, any earlier."""
+        return max(self.seq or 0, self.raised_by, *self.evidence)
 
     @property
     def fails(self) -> bool:
@@ -32,12 +37,19 @@ class Rule(msgspec.Struct, frozen=True):
     id: str
     severity: str
 
-    def __post_init__(self) -> None:
-        RULES[self.id] = self
-
     def at(self, event: Event, message: str, *, due: str | None = None) -> Problem:
         """`message` says what happened, and what was expected instead."""
-        return Problem(self.id, self.severity, event.stream, event.seq, message, due=due)
+        return Problem(
+            self.id, self.severity, event.stream, event.seq, message, due=due, at=event.occurred_at
+        )
 
     def in_stream(self, stream: str, message: str) -> Problem:
         return Problem(self.id, self.severity, stream, None, message)
+
+
+class Unjudged(msgspec.Struct, gc=False):
+    """Something that the record does not let a rule judge. It is counted under "Not checked"."""
+
+    stream: str
+    what: str  # A fixed phrase in the plural, so that the counts of all streams add up.
+    count: int = 1

@@ -6,7 +6,8 @@ from typing import Generic, TypeVar
 import msgspec
 
 from loop_ledger.projections.model.event import Event
-from loop_ledger.projections.model.problems import VIOLATION, Problem, Rule
+from loop_ledger.projections.model.facts import Fact
+from loop_ledger.projections.model.problems import VIOLATION, Problem, Rule, Unjudged
 
 State = TypeVar("State")
 
@@ -20,12 +21,16 @@ class Stream(msgspec.Struct):
     name: str
     events: list[Event]
     first_agent: str | None = None  # The first agent to sign anything in this stream.
+    # Headers of its types whose data is gone, each with the seq of its redaction.
+    erased: list[tuple[Event, int]] = []
 
 
 class Folded(msgspec.Struct, Generic[State]):
     state: State
     problems: list[Problem]
     clock: str | None = None  # The time of the newest input, for rules that set `due`.
+    facts: list[Fact] = []
+    unjudged: list[Unjudged] = []
 
 
 class Workflow(msgspec.Struct, Generic[State], frozen=True):
@@ -35,6 +40,9 @@ class Workflow(msgspec.Struct, Generic[State], frozen=True):
     fold: Callable[[Stream], Folded[State] | None]  # None: the stream is not of this workflow.
     summarize: Callable[[State], dict[str, object]]  # Its item in `replay --json`.
     describe: Callable[[State], list[str]]  # Its lines in the text. The caller escapes them.
+    # Whether its fold makes do with the header of an erased event. If not, what it finds between
+    # that event and the redaction may be a mere result of the gap, and is not reported.
+    bridges: Callable[[Event], bool] = lambda _event: False
 
 
 class Participants:

@@ -27,7 +27,7 @@ TYPES = frozenset(
 def fold(stream: Stream) -> Folded[GateRun] | None:
     # A hook reports that an agent used a skill of that name, not what the gate answered.
     may_call = not stream.name.startswith("session/")
-    has_only_calls = {event.type for event in stream.events} == {SkillCall.TYPE}
+    has_only_calls = {event.type for event in stream.events} <= {SkillCall.TYPE}
     if has_only_calls and not (may_call and any(map(_is_gate_call, stream.events))):
         return None
     problems: list[Problem] = []

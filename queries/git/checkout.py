@@ -9,6 +9,7 @@ from typing import TypeAlias
 
 from ledger.errors import InputError, RefusedError, StoreUnavailableError
 from ledger.text import shorten
+from loop_ledger.projections.loop.policy import is_head
 
 _WAIT_SECONDS = 120
 _HOSTED = re.compile(
@@ -97,6 +98,10 @@ class Checkout:
             return found
         self.require()
         raise InputError(f"git has no commit {shorten(revision)}. Check it, or run `git fetch`.")
+
+    def whole_id(self, revision: str) -> str:
+        """An id that is whole already needs no repository."""
+        return revision if is_head(revision.strip().lower()) else self.commit(revision)
 
     def live_head(self, branch: str, pr: int) -> str | None:
         """Where the remote has the branch now. With no remote, the repository itself is shared."""

@@ -68,12 +68,12 @@ def render_page(audit: Audit) -> str:
 def _problems_that_fit(audit: Audit, render: Any) -> tuple[list[Problem], dict[int, Markup]]:
     """A problem is listed only together with its evidence."""
     candidates = contents.problems_by_priority(audit.result.problems)[: contents.MOST_PROBLEMS]
-    entries = audit.read_entries({s for p in candidates for s in (p.seq, p.waived_by) if s})
+    entries = audit.read_entries({s for p in candidates for s in _cited(p)})
     listed: list[Problem] = []
     evidence: dict[int, Markup] = {}
     room = contents.PROBLEM_BYTES
     for problem in candidates:
-        seqs = {seq for seq in (problem.seq, problem.waived_by) if seq and seq in entries}
+        seqs = _cited(problem) & entries.keys()
         cards = {seq: render(entries[seq]) for seq in seqs - evidence.keys()}
         texts = (escape(_shown(text)) for text in (problem.message, problem.stream))
         room -= _PROBLEM_MARKUP + sum(len(text.encode()) for text in (*texts, *cards.values()))
@@ -82,6 +82,10 @@ def _problems_that_fit(audit: Audit, render: Any) -> tuple[list[Problem], dict[i
         listed.append(problem)
         evidence |= cards
     return listed, dict(sorted(evidence.items()))
+
+
+def _cited(problem: Problem) -> set[int]:
+    return {seq for seq in (problem.seq, problem.waived_by, *problem.evidence) if seq}
 
 
 def _cards(

@@ -1,17 +1,12 @@
 """How much of which chain a cache holds, and which code built it."""
 
-import os
-from functools import cache
-from hashlib import sha256
-
 import duckdb
 import msgspec
 
-import ledger
 from ledger.format.entry import Header, entry_hash
 from ledger.format.trust import Trust
 from ledger.store.layout import StoredChain
-from loop_ledger import projections, queries
+from loop_ledger.queries.source_digest import source_digest
 from loop_ledger.queries.sql.database import Database
 
 
@@ -50,14 +45,5 @@ def read_bookmark(database: Database) -> Bookmark | None:
     return bookmark if bookmark.code == code_fingerprint() else None
 
 
-@cache
 def code_fingerprint() -> str:
-    digest = sha256(duckdb.__version__.encode())
-    for package in (ledger, projections, queries):
-        for folder, subfolders, names in os.walk(package.__path__[0]):
-            subfolders[:] = sorted(name for name in subfolders if name != "__pycache__")
-            for name in sorted(names):
-                if name.endswith(".py"):
-                    with open(os.path.join(folder, name), "rb") as file:
-                        digest.update(file.read())
-    return digest.hexdigest()
+    return duckdb.__version__ + source_digest()

@@ -8,8 +8,8 @@ import os
 import shutil
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 
 import duckdb
 
@@ -40,25 +40,31 @@ def open_cached(chain: Chain, *, fresh: bool = False, progress: Advance = None) 
     return database
 
 
-@contextmanager
-def open_temporary(verify: Callable[[Collect], Verified]) -> Iterator[Database]:
+def open_temporary(verify: Callable[[Collect], Verified]) -> Database:
     """Tables for what `verify` collects, such as an export. Nothing stays on disk."""
+    with tempfile.TemporaryDirectory(prefix="ledger-") as folder:
+        build_in(folder, verify)
+        return open_built(folder)  # The open file outlives its name, even in a killed query.
+
+
+def build_in(folder: str, verify: Callable[[Collect], Verified]) -> None:
     from loop_ledger.queries.sql.catch_up import fill
 
-    with tempfile.TemporaryDirectory(prefix="ledger-") as folder:
-        try:
-            with Database(path := os.path.join(folder, CACHE_FILE)) as database:
-                database.spill_into(folder, None)
-                database.create_tables()
-                fill(database, verify)
-                database.checkpoint()
-        except _CANNOT_WRITE as error:
-            message = f"cannot make the tables ({error}). Free some space, or set TMPDIR."
-            raise StoreUnavailableError(message) from None
-        database = Database(path, read_only=True)
-    with database:  # The open file outlives its name, so even a killed query leaves nothing.
-        database.create_views()
-        yield database
+    try:
+        with Database(os.path.join(folder, CACHE_FILE)) as database:
+            database.spill_into(folder, None)
+            database.create_tables()
+            fill(database, verify)
+            database.checkpoint()
+    except _CANNOT_WRITE as error:
+        message = f"cannot make the tables ({error}). Free some space, or set TMPDIR."
+        raise StoreUnavailableError(message) from None
+
+
+def open_built(folder: str) -> Database:
+    database = Database(os.path.join(folder, CACHE_FILE), read_only=True)
+    database.create_views()
+    return database
 
 
 def discard(folder: str) -> None:

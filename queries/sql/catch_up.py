@@ -11,10 +11,11 @@ from functools import partial
 import msgspec
 
 from ledger.format.entry import Record, entry_hash
-from ledger.format.trust import Trust
+from ledger.format.trust import TRUST_STREAM, Trust
 from ledger.store.layout import StoredChain
 from ledger.verify.chain import Position
 from ledger.verify.whole import WORTH_A_FORK, Collect, Verified, verify_chain
+from loop_ledger.projections.audit.admission import suspect_keys
 from loop_ledger.queries.sql import schema
 from loop_ledger.queries.sql.bookmark import Bookmark, code_fingerprint
 from loop_ledger.queries.sql.database import Database
@@ -93,12 +94,23 @@ def _changed_streams(database: Database, size: int, earlier: Trust, trust: Trust
     tests: list[tuple[str, list[object]]] = [("seq > ?", [size])]
     if redacted := trust.redactions.keys() - earlier.redactions.keys():
         tests.append((f"seq IN {SEQS}", [as_array(redacted)]))
-    for key, grant in trust.grants.items():
-        if grant.suspect_since and grant != earlier.grants.get(key):
-            tests.append(("key = ? AND seq >= ?", [key, min(grant.suspect_since, size + 1)]))
+    changed = with_companions(_streams_where(database, tests))
+    if TRUST_STREAM not in changed:
+        return changed
+    before = suspect_keys(earlier)
+    doubts: list[tuple[str, list[object]]] = [
+        ("key = ? AND seq >= ?", [key, min(grant.suspect_since or 0, size + 1)])
+        for key, grant in suspect_keys(trust).items()
+        # A waiver can clear a key that is suspect only for who granted it.
+        if grant != before.get(key) or grant != trust.grants[key]
+    ]
+    return changed | _streams_where(database, doubts)
+
+
+def _streams_where(database: Database, tests: list[tuple[str, list[object]]]) -> set[str]:
     select = f"SELECT DISTINCT stream FROM {database.content(schema.Event)} WHERE "
     found = (database.connection.execute(select + test, args).fetchall() for test, args in tests)
-    return with_companions({stream for rows in found for (stream,) in rows})
+    return {stream for rows in found for (stream,) in rows}
 
 
 class _Named(msgspec.Struct, gc=False):

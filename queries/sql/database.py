@@ -10,8 +10,9 @@ from typing import Self
 
 import duckdb
 
+from loop_ledger.projections.cross import deadlines
 from loop_ledger.queries.sql import schema
-from loop_ledger.queries.sql.table import Row, definition_of, literal
+from loop_ledger.queries.sql.table import Row, definition_of, literal, stored_form
 
 # Small groups are compressed as they fill, beside the verification, and not all at the end.
 ROW_GROUP_SIZE = 16_384
@@ -66,13 +67,13 @@ class Database:
             self.connection.execute("RESET memory_limit; SET force_compression = 'uncompressed'")
 
     def create_tables(self) -> None:
-        for table in schema.TABLES:
+        for table in schema.STORED:
             self.connection.execute(definition_of(table, "stored"))
         self.connection.execute("CREATE TABLE stored.bookmark AS SELECT NULL::BLOB AS content")
 
     def open_tail(self) -> None:
         self.attach(":memory:", "tail")
-        self.connection.execute("; ".join(definition_of(t, "tail") for t in schema.TABLES))
+        self.connection.execute("; ".join(definition_of(t, "tail") for t in schema.STORED))
 
     def destination(self, table: type[Row]) -> str:
         """The SQL table that takes new rows."""
@@ -91,7 +92,7 @@ class Database:
         return f"({rows})"
 
     def create_views(self) -> None:
-        clock = f"(SELECT max(clock) FROM {self.content(schema.Stream)})"
+        clock = literal(self._present())
         views = []
         for table in schema.TABLES:
             columns = ", ".join(f'"{name}"' for name in schema.public_columns(table))
@@ -100,6 +101,17 @@ class Database:
                 f"CREATE VIEW {table.TABLE} AS SELECT {columns} FROM {self.content(table)}{holds}"
             )
         self.connection.execute("; ".join(views))
+
+    def _present(self) -> str:
+        streams = (
+            f"SELECT coalesce(max(clock), ''), max(last_seq) FROM {self.content(schema.Stream)}"
+        )
+        [(clock, size)] = self.connection.execute(streams).fetchall()
+        if not clock:
+            return ""
+        times = f"SELECT {stored_form('recorded_at')} FROM {self.content(schema.Event)}"
+        last = self.connection.execute(f"{times} WHERE seq >= {size - 1} ORDER BY seq").fetchall()
+        return deadlines.present(clock, [time for (time,) in last])
 
     def close(self) -> None:
         self.connection.close()

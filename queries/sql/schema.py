@@ -295,6 +295,7 @@ class Problem(Row):
     message: str
     waived: bool
     waived_by: int | None
+    evidence: list[int]
     due: str | None
 
 
@@ -329,8 +330,17 @@ class Stream(Row):
     clock: str | None
 
 
-# A stream's rows in these are replaced whenever it is folded again.
-DERIVED: Final[tuple[type[Row], ...]] = (
+class Brief(Row):
+    """What a stream tells the rules over several streams. It is no table for users."""
+
+    TABLE = "briefs"
+    stream: str
+    subjects: list[str]
+    content: str
+
+
+TABLES: Final[tuple[type[Row], ...]] = (
+    Event,
     Stream,
     SkillCall,
     Message,
@@ -349,7 +359,9 @@ DERIVED: Final[tuple[type[Row], ...]] = (
     Problem,
     Key,
 )
-TABLES: Final[tuple[type[Row], ...]] = (Event, *DERIVED)
+# A stream's rows in these are replaced whenever it is folded again.
+DERIVED: Final[tuple[type[Row], ...]] = (*TABLES[1:], Brief)
+STORED: Final[tuple[type[Row], ...]] = (Event, *DERIVED)
 _INTERNAL: Final = {Problem.TABLE: "due", Stream.TABLE: "clock"}
 
 

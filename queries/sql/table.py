@@ -42,3 +42,8 @@ def definition_of(table: type[Row], catalog: str) -> str:
 def literal(text: str) -> str:
     """For the places where DuckDB takes no parameter, such as a path or the body of a view."""
     return "'" + text.replace("'", "''") + "'"
+
+
+def stored_form(column: str) -> str:
+    """SQL for a time as the chain spells it."""
+    return f"strftime(make_timestamp(epoch_us({column})), '%Y-%m-%dT%H:%M:%S.%fZ')"

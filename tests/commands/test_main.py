@@ -20,22 +20,12 @@ REVIEW = {"persona": "impl-architect", "round": 1, "score": 0.9, "severity": "MI
 @pytest.mark.parametrize(
     "call",
     [
-        "verify",
-        "verify export --json --every-signature --checkpoint=checkpoint --stream s --root "
-        + "A" * 43,
-        "replay --until 6 --strict --stream=gate/IMPL-1 --checkpoint checkpoint",
-        "replay export --json --strict",
-        "checkpoint",
         "skill self-review-impl-security",
         "emit x --stream=s --as bob --id 1 --at 2026-01-15T09:30Z --attach export --data {}",
         "emit --batch --as bob",
-        "report keys",
-        "sql --format=json FROM/**/keys",
     ],
 )
 def test_a_shortcut_answers_as_the_full_command_line_does(project, call):
-    project.emit("gate.review", "gate/IMPL-1", "alice", REVIEW)
-    (project.path / "checkpoint").write_bytes(project.run("checkpoint").stdout)
     project.run("export", "-o", "export")
     quick, full = (
         subprocess.run(
@@ -49,11 +39,11 @@ def test_a_shortcut_answers_as_the_full_command_line_does(project, call):
 
 
 @pytest.mark.parametrize(
-    ("call", "code"), [("sql -", 0), ("report --help", 0), ("report", 0), ("sql x --format x", 2)]
+    ("call", "code"), [("emit --help", 0), ("emit x --bogus", 2), ("skill", 2)]
 )
 def test_other_calls_are_left_to_typer(project, call, code):
     env = {"PYTHONPROFILEIMPORTTIME": "1"}
-    assert " typer" in project.run(*call.split(), stdin=b"FROM keys", env=env, code=code).err
+    assert " typer" in project.run(*call.split(), env=env, code=code).err
 
 
 def test_closed_standard_streams_are_no_fault(project):

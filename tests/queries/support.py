@@ -9,8 +9,8 @@ from ledger.store.layout import ENTRIES, pack
 from ledger.write.creation import trust_draft
 from ledger.write.drafts import Draft
 from loop_ledger import queries
-from loop_ledger.commands.reporting.answers import Question, open_tables, query_rows
 from loop_ledger.queries.sql import cache, schema
+from loop_ledger.queries.sql.answers import Question, open_tables, query_rows
 from loop_ledger.queries.sql.scope import Scope
 
 MARKUP = '</script><img src=x onerror="document.title=1"> **b** [a](http://a.invalid) `c` | \\'
@@ -32,7 +32,7 @@ def report(name, **scope):
 
 
 def all_tables(export=None, *, fresh=False):
-    with open_tables(export, fresh=fresh) as database:
+    with open_tables(Question("", export=export), fresh=fresh) as database:
         return {
             table.TABLE: database.connection.execute(f"FROM {table.TABLE} ORDER BY ALL").fetchall()
             for table in schema.TABLES

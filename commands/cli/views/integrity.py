@@ -2,7 +2,7 @@
 
 from ledger.errors import UnsupportedError
 from ledger.text import counted
-from loop_ledger.commands.verification import Integrity
+from loop_ledger.queries.audit.integrity import Integrity
 
 
 def integrity_lines(integrity: Integrity) -> list[str]:
@@ -33,6 +33,5 @@ def integrity_lines(integrity: Integrity) -> list[str]:
     return lines
 
 
-def not_checked_lines(integrity: Integrity) -> list[str]:
-    notes = integrity.not_checked()
+def not_checked_lines(notes: list[str]) -> list[str]:
     return ["", "Not checked", *(f"  {note}" for note in notes)] if notes else []

@@ -1,5 +1,6 @@
 """What the results of `ledger review` tell a person."""
 
+from itertools import zip_longest
 from typing import Any
 
 from ledger.text import counted, shorten
@@ -25,9 +26,11 @@ def step_lines(result: Result) -> list[str]:
     return lines + _next(loop)
 
 
-def status_lines(result: Result) -> list[str]:
+def status_lines(result: Result, party: str | None) -> list[str]:
     lines = _loop_lines(result["loops"])
-    if not lines:
+    if party and not lines:
+        lines = [f"{party} owes nothing."]
+    elif not lines:
         lines = ["No open review loop. Start one with `ledger review request --pr N --to NAME`."]
     if result["intake_command"]:
         lines += ["", f"New OACP messages show only after `{result['intake_command']}`."]
@@ -57,7 +60,9 @@ def archive_lines(result: Result) -> list[str]:
 def check_lines(result: Result) -> list[str]:
     subject = f"{result['head']} of PR {result['pr']}"
     if not result["ok"]:
-        return [f"FAIL: do not merge {subject}.", *(f"  {why}" for why in result["reasons"])]
+        reasons = zip_longest(result["rules"], result["reasons"])
+        lines = [f"  {rule}: {why}" if rule else f"  {why}" for rule, why in reasons]
+        return [f"FAIL: do not merge {subject}.", *lines]
     unchecked = [f"  Not checked: {note}" for note in result["integrity"]["not_checked"]]
     return [f"PASS: {result['approved_by']} approved {subject}.", *unchecked]
 
@@ -95,12 +100,16 @@ def _text(label: str, text: str | None) -> list[str]:
 
 
 def _next(loop: Result) -> list[str]:
-    if not loop["next_action"]:
-        return []
+    others = loop["other_commands"]
+    if not loop["next_command"]:
+        return [f"  to reopen: {command}" for command in others]
+    held = [
+        f"  held by {each['rule']}: {shorten(each['message'], 400)}" for each in loop["objections"]
+    ]
     return [
-        f"  next ({loop['owed_by'] or 'author'}): {loop['next_action']}",
+        *(held or [f"  next ({loop['owed_by'] or 'author'}): {loop['next_action']}"]),
         f"  run: {loop['next_command']}",
-        *(f"   or: {command}" for command in loop["other_commands"]),
+        *(f"   or: {command}" for command in others),
     ]
 
 

@@ -4,9 +4,9 @@ import _json
 import _signal  # type: ignore[import-not-found]  # `signal` is slow to import.
 import os
 
+from ledger.files import spool
 from ledger.files.location import find_folder
 from loop_ledger.commands.record.client import client, wire
-from loop_ledger.commands.record.hooks import places
 
 # Codex gives its last hook three seconds, which must cover the server and then the store.
 PATIENCE = 1.0
@@ -32,7 +32,7 @@ def take_payload(words: list[str]) -> None:
     fields, acting_as = _fields_of(payload), os.environ.get("LEDGER_AS")
     folder, reply = find_ledger(host, fields.get("cwd")), None
     # Another user's server opens no path of ours, so it could not ask git.
-    is_ready = folder and places.is_own(folder) and not places.has_unrecorded(folder)
+    is_ready = folder and spool.is_own(folder) and not spool.has_unrecorded(folder)
     if folder and is_ready and client.has_socket(folder):
         named = [wire.to_field(text) for text in (token, host, event)]
         is_call = "tool_name" in fields or "toolName" in fields

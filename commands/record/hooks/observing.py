@@ -2,8 +2,9 @@
 
 from hashlib import sha256
 
+from ledger.files import spool
 from ledger.vocabulary import session
-from loop_ledger.commands.record.hooks import expected, places
+from loop_ledger.commands.record.hooks import expected
 from loop_ledger.commands.record.hooks.cleaning import clean, label
 from loop_ledger.commands.record.hooks.conversation import Conversation
 from loop_ledger.commands.record.hooks.hosts import HOSTS, host_named
@@ -32,7 +33,7 @@ def observe(
         if may_look and expected.installed_in(host_named("copilot"), _project_of(delivery)):
             return []
         delivery.data["host"] = "copilot"
-    kept = places.memory_of(folder) if folder and may_look else None
+    kept = spool.memory_of(folder) if folder and may_look else None
     conversation = _root_of(delivery, kept)
     # Without the host's name: Copilot and Cursor also run Claude Code's hooks.
     stream = stream_named(session.STREAM_PREFIX + label(conversation, settings))

@@ -8,10 +8,11 @@ import msgspec
 
 from ledger.chain import Chain
 from ledger.errors import InputError, LedgerError
+from ledger.files import spool
 from ledger.vocabulary.session import SessionEnded
 from loop_ledger.commands.record.client import client, starting
 from loop_ledger.commands.record.emit.committing import open_unattended
-from loop_ledger.commands.record.hooks import observations, places, unrecorded
+from loop_ledger.commands.record.hooks import observations, unrecorded
 from loop_ledger.commands.record.hooks.entry import PATIENCE, find_ledger
 from loop_ledger.commands.record.hooks.observations import Observation
 from loop_ledger.commands.record.hooks.observing import observe
@@ -39,7 +40,7 @@ def record_payload(
     if trouble := record_or_keep(seen, folder, tried):
         if source.host != "gemini":  # It would show the line in the conversation.
             console.warn(trouble)
-    elif start_server and folder and places.is_own(folder) and seen[-1].type != SessionEnded.TYPE:
+    elif start_server and folder and spool.is_own(folder) and seen[-1].type != SessionEnded.TYPE:
         starting.ensure_server(folder)
 
 
@@ -73,7 +74,7 @@ class Recorder(ExitStack):
 
     def catch_up(self, deadline: float = float("inf")) -> int:
         """Record the events that wait, and return how many."""
-        paths, done = unrecorded.waiting_for(self._folder), 0
+        paths, done = spool.waiting_for(self._folder), 0
         while done < len(paths) and time.monotonic() < deadline:
             page = paths[done : done + _PAGE]
             self.record([seen for path in page if (seen := _read_kept(path, self._settings))])

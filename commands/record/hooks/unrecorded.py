@@ -7,15 +7,14 @@ from urllib.parse import quote, unquote
 
 import msgspec
 
+from ledger.files import spool
 from ledger.files.atomic import write_whole
-from ledger.files.location import FOLDER_NAME, in_main_checkout
+from ledger.files.location import in_main_checkout
 from ledger.store import DATABASE_FILE, URL_FILE
 from ledger.vocabulary.session import STREAM_PREFIX, Unreadable
 from loop_ledger.commands.record.client.client import new_token
-from loop_ledger.commands.record.hooks import places
 from loop_ledger.commands.record.hooks.observations import Observation, time_of
 
-_SUFFIX = ".json"
 _ABANDONED_SECONDS = 3600  # A half-written file this old is from a hook that was killed.
 
 
@@ -24,42 +23,32 @@ def keep(seen: Observation, folder: str | None) -> str:
     seen = msgspec.structs.replace(seen, data=seen.data | {"late": True})
     if folder and _is_own_ledger(folder):
         with suppress(OSError):
-            return _write(places.in_ledger(folder), seen)
-    os.makedirs(places.in_home(), mode=0o700, exist_ok=True)
-    return _write(places.in_home(folder or _place_of(seen)), seen)
+            return _write(spool.in_ledger(folder), seen)
+    os.makedirs(spool.in_home(), mode=0o700, exist_ok=True)
+    return _write(spool.in_home(folder or _place_of(seen)), seen)
 
 
 def mark_gap(lost: Observation, folder: str | None) -> None:
     """A full disk often has room for an empty file, and its name tells when and where."""
-    name = f"{new_token()}.{quote(lost.stream.removeprefix(STREAM_PREFIX), safe='')[:200]}{_SUFFIX}"
+    session = quote(lost.stream.removeprefix(STREAM_PREFIX), safe="")[:200]
+    name = f"{new_token()}.{session}{spool.SUFFIX}"
     with suppress(OSError):
         if folder and _is_own_ledger(folder) and lost.stream.startswith(STREAM_PREFIX):
-            os.makedirs(into := places.in_ledger(folder), mode=0o700, exist_ok=True)
+            os.makedirs(into := spool.in_ledger(folder), mode=0o700, exist_ok=True)
             os.close(os.open(os.path.join(into, name), os.O_CREAT | os.O_WRONLY, 0o600))
 
 
 def gap_at(path: str) -> Observation:
-    token, _, name = os.path.basename(path).removesuffix(_SUFFIX).partition(".")
+    token, _, name = os.path.basename(path).removesuffix(spool.SUFFIX).partition(".")
     data = {"host": "unknown", "event": "lost", "late": True}
     stream = STREAM_PREFIX + (unquote(name) or "unknown")
     return Observation(Unreadable.TYPE, stream, token, time_of(token), data)
 
 
-def waiting_for(folder: str) -> list[str]:
-    """The files that hold this ledger's unrecorded events, oldest first."""
-    paths = _files_in(places.in_ledger(folder))
-    top = places.in_home()
-    for here, inner, _ in os.walk(places.in_home(places.reach_of(folder))):
-        paths += _files_in(here)
-        place = here.removeprefix(top)
-        inner[:] = [n for n in inner if not os.path.isdir(os.path.join(place, n, FOLDER_NAME))]
-    return sorted(paths, key=os.path.basename)
-
-
 def waiting_elsewhere(folder: str) -> dict[str, int]:
     """How many events wait in the user's own folder and are not this ledger's, by their place."""
-    top, ours = places.in_home(), set(waiting_for(folder) if folder else ())
-    others = {here: set(_files_in(here)) - ours for here, _, _ in os.walk(top)}
+    top, ours = spool.in_home(), set(spool.waiting_for(folder) if folder else ())
+    others = {here: set(spool.files_in(here)) - ours for here, _, _ in os.walk(top)}
     return {here.removeprefix(top) or "/": len(others[here]) for here in others if others[here]}
 
 
@@ -72,8 +61,8 @@ def discard(paths: list[str]) -> None:
 
 def tidy(folder: str) -> None:
     """Remove emptied folders, which would keep every hook off its quick path."""
-    in_home = places.in_home(places.reach_of(folder))
-    for top in (places.in_ledger(folder), in_home):
+    in_home = spool.in_home(spool.reach_of(folder))
+    for top in (spool.in_ledger(folder), in_home):
         for here, _, names in os.walk(top, topdown=False):
             with suppress(OSError):  # It is not empty.
                 for path in (os.path.join(here, name) for name in names if name.endswith(".tmp")):
@@ -81,14 +70,14 @@ def tidy(folder: str) -> None:
                         os.unlink(path)
                 os.rmdir(here)
     with suppress(OSError):
-        while (in_home := os.path.dirname(in_home)).startswith(places.in_home() + os.sep):
+        while (in_home := os.path.dirname(in_home)).startswith(spool.in_home() + os.sep):
             os.rmdir(in_home)
 
 
 def _is_own_ledger(folder: str) -> bool:
     """An empty `.ledger` does not count: `ledger init` would refuse it with our files in it."""
     has_store = any(os.path.exists(os.path.join(folder, n)) for n in (DATABASE_FILE, URL_FILE))
-    return has_store and places.is_own(folder)
+    return has_store and spool.is_own(folder)
 
 
 def _place_of(seen: Observation) -> str:
@@ -102,17 +91,11 @@ def _place_of(seen: Observation) -> str:
 def _write(into: str, seen: Observation, attempts: int = 3) -> str:
     try:
         os.makedirs(into, mode=0o700, exist_ok=True)
-        write_whole(os.path.join(into, new_token() + _SUFFIX), msgspec.json.encode(seen), 0o600)
+        write_whole(
+            os.path.join(into, new_token() + spool.SUFFIX), msgspec.json.encode(seen), 0o600
+        )
     except FileNotFoundError:  # Another hook emptied the folder and removed it.
         if attempts == 1:
             raise
         return _write(into, seen, attempts - 1)
     return into
-
-
-def _files_in(here: str) -> list[str]:
-    try:
-        with os.scandir(here) as found:
-            return [f.path for f in found if f.name.endswith(_SUFFIX) and f.is_file()]
-    except OSError:
-        return []

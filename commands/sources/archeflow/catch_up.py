@@ -18,7 +18,7 @@ from loop_ledger.commands.sources.archeflow.log_writing import OwnLines
 from loop_ledger.commands.sources.archeflow.review import read_review
 from loop_ledger.commands.sources.archeflow.spellings import data_of, decision_of, role_of
 from loop_ledger.commands.sources.archeflow.statements import FORMAT, Source, Statements
-from loop_ledger.commands.workflows.steps import Loaded
+from loop_ledger.queries.audit.stream import Loaded
 
 
 class Shared:

@@ -15,7 +15,7 @@ from loop_ledger.commands.sources.archeflow.folder import (
 )
 from loop_ledger.commands.sources.archeflow.statements import FORMAT
 from loop_ledger.commands.sources.job import Importer, ImportJob
-from loop_ledger.commands.workflows.steps import load_stream
+from loop_ledger.queries.audit.stream import load_stream
 
 
 def find_places(path: Path) -> list[Path]:

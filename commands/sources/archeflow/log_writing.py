@@ -17,9 +17,9 @@ from ledger.store.lock import FileLock
 from loop_ledger.commands.sources.archeflow.folder import BadFileError, RunFolder, as_utf8
 from loop_ledger.commands.sources.archeflow.log import Line, Log
 from loop_ledger.commands.sources.archeflow.spellings import SHAPE_OF_KIND, Fields
-from loop_ledger.commands.workflows.steps import Loaded
 from loop_ledger.projections.cycle.rules import ROLE_NOT_HELD
 from loop_ledger.projections.model.workflow import NOT_A_PARTICIPANT
+from loop_ledger.queries.audit.stream import Loaded
 
 # The id of an event that `ledger act` copies to the log begins like this.
 LOGGED_ID = "act-"

@@ -29,10 +29,11 @@ def _import_projects(job: ImportJob, path: Path) -> None:
     from loop_ledger.commands.sources.oacp.recording import Survey
     from loop_ledger.commands.sources.oacp.relocation import drafts_of
     from loop_ledger.commands.sources.oacp.workspace import projects_at
-    from loop_ledger.commands.workflows.review.lookup import review_streams
+    from loop_ledger.projections.loop.facts import ALL_LOOPS
+    from loop_ledger.queries.audit.resumed import ResumedHistory
 
     job.flush()
-    streams = cache(lambda: review_streams(job.chain))
+    streams = cache(lambda: ResumedHistory(job.chain).streams_under(ALL_LOOPS))
     records = []
     for project in projects_at(path):
         survey = Survey(job.chain, project, streams, trust_unsigned=job.trust_unsigned)

@@ -30,13 +30,14 @@ from loop_ledger.commands.workflows.cycle import intake
 from loop_ledger.commands.workflows.cycle.filing import Filing
 from loop_ledger.commands.workflows.cycle.report import ActResult
 from loop_ledger.commands.workflows.cycle.ruling import ruling_drafts
-from loop_ledger.commands.workflows.steps import Loaded, Step, load_stream, rehearse, take_step
-from loop_ledger.projections.audit.admission import SOURCE_CHANGED
+from loop_ledger.commands.workflows.steps import take_step
 from loop_ledger.projections.audit.streams import StreamAudit
 from loop_ledger.projections.cycle import WORKFLOW, rules
 from loop_ledger.projections.cycle.policy import STREAM_PREFIX
 from loop_ledger.projections.cycle.state import Run
+from loop_ledger.projections.model.trust_rules import SOURCE_CHANGED
 from loop_ledger.projections.model.workflow import MALFORMED, NOT_A_PARTICIPANT
+from loop_ledger.queries.audit.stream import Loaded, Step, load_stream, rehearse
 
 _IGNORING = (NOT_A_PARTICIPANT.id, rules.ROLE_NOT_HELD.id, MALFORMED.id)
 # These blame what others recorded before, and no decision could avoid them.

@@ -83,7 +83,7 @@ class Pause(Step, kw_only=True):
 
 class Verdict(Step, kw_only=True):
     commit: Annotated[str, _about("The commit that you reviewed.", "REV")] = "HEAD"
-    findings: Annotated[str | None, _about("Findings in YAML or JSON.", "FILE")] = None
+    findings: Annotated[str | None, _about("The path of a file of findings.", "FILE")] = None
     ran: Annotated[list[str], _about("A command that passed. Repeatable.", "COMMAND")] = []
     model: Annotated[str | None, _about("The model that reviewed.", "NAME")] = None
     turns: Annotated[Natural | None, _about("Turns used.", "N")] = None
@@ -123,6 +123,8 @@ class Sanction(Step, kw_only=True):
     ] = None
     breaker: Annotated[Positive | None, _about("The round that needs you again.", "N")] = None
     restart: Annotated[bool, _about("The scope is reworked: start again at round 1.")] = False
+    reviewer: Annotated[str | None, _about("Who reviews from now on.", "NAME")] = None
+    author: Annotated[str | None, _about("Who is the author from now on.", "NAME")] = None
 
 
 class Authorize(Step, kw_only=True):
@@ -176,12 +178,3 @@ class Status(Arguments, kw_only=True):
     project: Annotated[str | None, _about("Only this project.", "NAME")] = None
     oacp_dir: OacpDir = None
     all: Annotated[bool, _about("Finished loops too.")] = False
-
-
-class Check(Arguments, kw_only=True):
-    pr: int
-    head: str
-    repo: str | None = None
-    file: str | None = None
-    root: str | None = None
-    checkpoint: str | None = None

@@ -1,127 +1,65 @@
-"""The author's steps between requests: `addressed`, `question`, `pause` and `head`."""
+"""The author's steps that put a commit forward, or record where it is."""
+
+import re
+import secrets
 
 from ledger.errors import InputError
 from ledger.vocabulary import review
 from loop_ledger.commands.workflows.review import arguments
-from loop_ledger.commands.workflows.review.offer import Offer
+from loop_ledger.commands.workflows.review.decisions import replies, requests
+from loop_ledger.commands.workflows.review.decisions.offer import Offer
+from loop_ledger.commands.workflows.review.decisions.situation import Decision
+from loop_ledger.commands.workflows.review.github import PullRequest
+from loop_ledger.commands.workflows.review.offer import read_offer, require_offered
 from loop_ledger.commands.workflows.review.status import Result
-from loop_ledger.commands.workflows.review.turn import Decision, Turn, open_turn
-from loop_ledger.projections.loop.rules.ignored import ADDRESSED_UNEXPECTED
-from loop_ledger.projections.loop.state import Loop
+from loop_ledger.commands.workflows.review.turn import Turn
+from loop_ledger.projections.loop import policy
+from loop_ledger.projections.loop.state import FINAL, NONE
 
 
-def addressed(given: arguments.Addressed, actor: str) -> Result:
-    """Say that the feedback is dealt with, at the branch's head."""
-    with open_turn(given, actor) as turn:
-        offer = Offer(turn, github=given.github)
-
-        def decide(loop: Loop) -> Decision:
-            turn.require_party(loop, loop.author, "author")
-            head, feedback = offer.look(loop), loop.last_verdict
-            if (earlier := turn.newest(loop, review.Addressed)) and earlier[1].commit_sha == head:
-                is_reworded = earlier[1].changes_summary != given.summary
-                if not (loop.owes_addressed and is_reworded):
-                    return earlier[0]
-            turn.require_open(loop)
-            if feedback is None or not loop.owes_addressed or loop.live:
-                raise turn.refuse(loop, ADDRESSED_UNEXPECTED.id, "no feedback is waiting for this")
-            for finding in given.finding:
-                _require_open_finding(loop, finding)
-            asked = turn.data_at(loop.requests[-1].seq, review.Requested)
-            reviewed = feedback.head or loop.head
-            fixes = turn.git.change(reviewed, head) if reviewed else None
-            disputed = {question.finding_id for _, question in _questions(turn, loop)}
-            offer.status = f"Review loop: round {feedback.round} addressed at {head}."
-            message = review.Addressed(
-                to=loop.reviewer,
-                parent_message_id=feedback.message_id,
-                commit_sha=head,
-                changes_summary=given.summary,
-                round=feedback.round,
-                touched_files=list(fixes or ()),
-                addressed_finding_ids=given.finding
-                or [finding.id for finding in loop.open_findings if finding.id not in disputed],
-                human_direction=loop.sanction.direction if loop.sanction else None,
-                files_touched=offer.files_touched(loop, asked.base if asked else None),
-            )
-            return [message]
-
-        return turn.take(decide, check=offer.check, act=offer.announce)
+def request(turn: Turn, given: arguments.Request) -> Result:
+    if unknown := [effect for effect in given.effect if effect not in policy.EFFECTS]:
+        raise InputError(f"{unknown[0]} is no side effect. Use {', '.join(policy.EFFECTS)}.")
+    if given.repo and not re.fullmatch(r"[\w.][\w.-]*/[\w.][\w.-]*", given.repo, re.ASCII):
+        raise InputError(f"{given.repo} is no repository's name. Write --repo OWNER/NAME.")
+    offer = read_offer(turn, branch=given.branch, base=given.base, task_id=given.task)
+    is_free = given.pr < 10**6 and all(other.state == NONE for other in turn.siblings)
+    number = given.pr if is_free else secrets.randbelow(10**6)
+    return _put_forward(turn, requests.request(turn.at, given, offer, number), offer, given.github)
 
 
-def question(given: arguments.Question, actor: str) -> Result:
-    """Dispute one finding, or answer such a question."""
-    with open_turn(given, actor) as turn:
-
-        def decide(loop: Loop) -> Decision:
-            for seq, asked in _questions(turn, loop):
-                if (asked.finding_id, asked.body) == (given.finding, given.text):
-                    return seq
-            turn.require_open(loop)
-            if loop.last_verdict is None or loop.last_verdict.approves:
-                raise turn.refuse(loop, "no-feedback", "there is no feedback to dispute")
-            _require_open_finding(loop, given.finding)
-            message = review.Question(
-                to=loop.reviewer if actor == loop.author else loop.author,
-                parent_message_id=loop.last_verdict.message_id,
-                finding_id=given.finding,
-                body=given.text,
-            )
-            return [message]
-
-        return turn.take(decide)
+def supersede(turn: Turn, given: arguments.Supersede) -> Result:
+    offer, loop = read_offer(turn, base=given.base), turn.at.loop
+    has_started = False
+    if turn.workspace and loop.live:
+        asked = loop.live[-1].message_id
+        has_started = turn.workspace.review_has_started(str(loop.reviewer), asked)
+    decision = requests.supersede(turn.at, given, offer, has_started)
+    return _put_forward(turn, decision, offer, given.github)
 
 
-def _questions(turn: Turn, loop: Loop) -> list[tuple[int, review.Question]]:
-    """This actor's questions on the last feedback."""
-    about = loop.last_verdict.message_id if loop.last_verdict else None
-    return [
-        (step.seq, asked)
-        for step in loop.timeline
-        if step.sender == turn.actor
-        and (asked := turn.data_at(step.seq, review.Question))
-        and asked.parent_message_id == about
-    ]
+def addressed(turn: Turn, given: arguments.Addressed) -> Result:
+    offer = read_offer(turn)
+    return _put_forward(turn, replies.addressed(turn.at, given, offer), offer, given.github)
 
 
-def _require_open_finding(loop: Loop, finding_id: str) -> None:
-    known = [finding.id for finding in loop.open_findings]
-    if known and finding_id not in known:
-        raise InputError(f"{finding_id} is no open finding. Use one of {', '.join(known)}.")
+def _put_forward(turn: Turn, decision: Decision, offer: Offer, github: bool) -> Result:
+    """A repeat posts too, in case the first run ended between its record and its post."""
+    plan = turn.judge(decision)
+    pull = PullRequest(offer.repo, turn.given.pr) if github else None
+    if plan.is_new:
+        require_offered(turn, offer, pull)
+    result = turn.record(plan)
+    if pull and not turn.given.dry_run:
+        step = next(step for step in turn.at.loop.timeline if step.seq == result["seq"])
+        asked = turn.at.data_at(step.seq, review.Requested)
+        verb = "requested again" if asked and asked.supersedes_message_id else step.kind
+        with turn.after_record(result):
+            pull.comment(f"Review loop: round {step.round} {verb} at {step.head}.")
+    return result
 
 
-def pause(given: arguments.Pause, actor: str) -> Result:
-    """Stop a review that has started, so that you may push and then supersede."""
-    with open_turn(given, actor) as turn:
-
-        def decide(loop: Loop) -> Decision:
-            turn.require_party(loop, loop.author, "author")
-            turn.require_open(loop)
-            if not loop.live:
-                raise turn.refuse(loop, "no-request", "no request is live")
-            if loop.live[-1].paused:
-                return next(step.seq for step in reversed(loop.timeline) if step.kind == "paused")
-            parent = loop.live[-1].message_id
-            return [review.Paused(to=loop.reviewer, parent_message_id=parent, reason=given.reason)]
-
-        return turn.take(decide)
-
-
-def head(given: arguments.Step, actor: str) -> Result:
-    """Record where the remote has the branch now. A push after an LGTM makes that stale."""
-    with open_turn(given, actor) as turn:
-        return record_live_head(turn)
-
-
-def record_live_head(turn: Turn) -> Result:
-    def decide(loop: Loop) -> Decision:
-        if not turn.is_human and turn.role != "runtime":
-            turn.require_party(loop, loop.author, "author")
-        turn.require_open(loop)
-        if (live := turn.git.live_head(loop.branch or "", turn.given.pr)) is None:
-            raise InputError(f"the remote has no branch {loop.branch}. Push it, or close the loop.")
-        if live != loop.head:
-            return [review.HeadSeen(live)]
-        return next(step.seq for step in reversed(loop.timeline) if step.head == live)
-
-    return turn.take(decide, is_fact=True)
+def head(turn: Turn, given: arguments.Step) -> Result:
+    loop = turn.at.loop
+    live = None if loop.state in (*FINAL, NONE) else turn.git.live_head(loop.branch or "", given.pr)
+    return turn.record(turn.judge(replies.head(turn.at, live), is_fact=True))

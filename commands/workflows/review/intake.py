@@ -13,16 +13,17 @@ from loop_ledger.commands.workflows.review import arguments
 from loop_ledger.commands.workflows.review.github import PullRequest
 from loop_ledger.commands.workflows.review.lookup import loop_of
 from loop_ledger.commands.workflows.review.mailbox import Mailbox, still_needed
-from loop_ledger.commands.workflows.review.status import Result, briefing
+from loop_ledger.commands.workflows.review.status import Result, briefings
 from loop_ledger.projections.loop.policy import identity_in, project_stream
 from loop_ledger.projections.loop.state import FINAL
+from loop_ledger.queries.audit.resumed import ResumedHistory
 
 
 def intake(given: arguments.Intake, actor: str) -> Result:
     """Read your OACP inbox once: verify, record, hold or quarantine, then say what is next."""
     project = _project_of(given, actor)
     with Chain() as chain:
-        mailbox = Mailbox(chain, project, actor, dry_run=given.dry_run)
+        mailbox = Mailbox(history := ResumedHistory(chain), project, actor, dry_run=given.dry_run)
         if given.as_feedback:
             _count_as_feedback(chain, mailbox, given)
         new = {
@@ -41,7 +42,9 @@ def intake(given: arguments.Intake, actor: str) -> Result:
             if is_ours and not given.dry_run and loop.state not in FINAL:
                 delivered += deliver_newest(chain, project, loaded.entries, actor)
             if is_ours and (loop.state not in FINAL or stream in touched):
-                loops.append(briefing(loaded, given.oacp_dir))
+                loops.append(loaded)
+        loops.sort(key=lambda loaded: loaded.events[0].seq)
+        standings = briefings(history, loops, given.oacp_dir)
     return {
         "dry_run": given.dry_run,
         "accepted": [_about(file) | {"new": file in new} for file in mailbox.pending],
@@ -52,7 +55,7 @@ def intake(given: arguments.Intake, actor: str) -> Result:
             for file, reason in mailbox.held.items()
         ],
         "delivered": delivered,
-        "loops": loops,
+        "loops": standings,
     }
 
 
@@ -110,7 +113,7 @@ def archive(given: arguments.Archive, actor: str) -> Result:
     notes: list[str] = []
     with Chain() as chain:
         chain.keyring.grant_held(actor, chain.reader.trust())
-        mailbox = Mailbox(chain, project, actor, dry_run=given.dry_run)
+        mailbox = Mailbox(ResumedHistory(chain), project, actor, dry_run=given.dry_run)
         if given.file is not None:
             moved = [_archive_named(mailbox, project, actor, given.file, given.digest)]
         else:

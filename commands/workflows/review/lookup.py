@@ -1,28 +1,13 @@
-"""Finds loops in a ledger without verifying all of it. Each one found is then read and checked."""
+"""Finds the loop that a command means."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
-
-from ledger.chain import Chain
 from ledger.errors import InputError
-from ledger.format.entry import decode_header
-from loop_ledger.commands.workflows.steps import Loaded, load_stream
 from loop_ledger.projections.audit.streams import StreamAudit
-from loop_ledger.projections.loop.policy import identity_in
+from loop_ledger.projections.loop.policy import identity_in, same_repo
 from loop_ledger.projections.loop.state import FINAL, NONE, Loop
+from loop_ledger.queries.audit.resumed import ResumedHistory
+from loop_ledger.queries.audit.stream import Loaded
 
 DEFAULT_PROJECT = "default"
-
-
-def review_streams(chain: Chain) -> list[str]:
-    """The streams whose headers claim to hold review events, oldest first."""
-    streams: dict[str, None] = {}
-    for page in chain.reader.stored.pages():
-        for header, _, _ in page:
-            if b'"type":"review.' in header:
-                with suppress(ValueError):
-                    streams[decode_header(header).stream] = None
-    return list(streams)
 
 
 def loop_of(audit: StreamAudit) -> Loop:
@@ -30,17 +15,10 @@ def loop_of(audit: StreamAudit) -> Loop:
     return loop or Loop(audit.stream, *identity_in(audit.stream))
 
 
-def load_loops(chain: Chain, streams: Iterable[str], pr: int | None) -> Iterator[Loaded]:
-    for name in streams:
-        if pr is None or identity_in(name)[2] in (pr, None):
-            loaded = load_stream(chain, name)
-            if "loops" in loaded.audit.states and pr in (None, loop_of(loaded.audit).pr):
-                yield loaded
-
-
-def same_repo(named: str | None, wanted: str | None) -> bool:
-    """Hosts ignore case. A loop that names no repository may be of any."""
-    return named is None or wanted is None or named.casefold() == wanted.casefold()
+def load_loops(history: ResumedHistory, name: str) -> list[Loaded]:
+    """The loops under a subject or list, oldest first."""
+    found = map(history.load, history.streams_under(name))
+    return sorted(found, key=lambda loaded: loaded.events[0].seq)
 
 
 def choose(loops: list[Loop], project: str | None, repo: str | None) -> Loop | None:

@@ -1,6 +1,5 @@
 """An agent's side of an OACP project: take in what has come, and archive what is done with."""
 
-from ledger.chain import Chain
 from ledger.errors import RefusedError
 from ledger.text import storable
 from ledger.write.drafts import Draft, draft_of
@@ -10,11 +9,13 @@ from loop_ledger.commands.sources.oacp.relocation import drafts_of
 from loop_ledger.commands.sources.oacp.shelving import archive_file, quarantine
 from loop_ledger.commands.sources.oacp.signatures import INVALID
 from loop_ledger.commands.sources.oacp.workspace import INBOX, Project
-from loop_ledger.commands.workflows.review.lookup import loop_of, review_streams
-from loop_ledger.commands.workflows.steps import Loaded, load_stream
+from loop_ledger.commands.workflows.review.lookup import loop_of
 from loop_ledger.projections.audit.streams import audit_stream
+from loop_ledger.projections.loop.facts import ALL_LOOPS
 from loop_ledger.projections.loop.state import FINAL, STALE_LGTM, Loop
 from loop_ledger.projections.model.event import Event
+from loop_ledger.queries.audit.resumed import ResumedHistory
+from loop_ledger.queries.audit.stream import Loaded, load_stream
 
 
 class Mailbox:
@@ -23,7 +24,10 @@ class Mailbox:
     For someone with no folder in the project, such as a human, that is every message.
     """
 
-    def __init__(self, chain: Chain, project: Project, actor: str, *, dry_run: bool) -> None:
+    def __init__(
+        self, history: ResumedHistory, project: Project, actor: str, *, dry_run: bool
+    ) -> None:
+        self._history, chain = history, history.chain
         self._chain, self._project, self._actor, self._dry_run = chain, project, actor, dry_run
         self.streams: list[str] = []
         agent = actor if actor in project.agents() else None
@@ -46,7 +50,7 @@ class Mailbox:
             self.held[file] += f"; dead_letter/ took no copy ({error.strerror})"
 
     def _find_streams(self) -> list[str]:
-        self.streams = review_streams(self._chain)
+        self.streams = self._history.streams_under(ALL_LOOPS)
         return self.streams
 
     def _record(self) -> None:

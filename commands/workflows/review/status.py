@@ -1,39 +1,31 @@
-"""Where each loop stands, and the command that takes it further."""
+"""Where each loop stands, as replay and the merge gate see it, and what takes it further."""
 
 import shlex
 from typing import Any
 
+import msgspec
+
 from ledger.chain import Chain
+from ledger.errors import InputError
+from ledger.vocabulary.base import HUMANS
 from loop_ledger.commands.sources.oacp.workspace import find_project
 from loop_ledger.commands.workflows.review import arguments
-from loop_ledger.commands.workflows.review.lookup import (
-    DEFAULT_PROJECT,
-    load_loops,
-    loop_of,
-    review_streams,
-    same_repo,
-)
-from loop_ledger.commands.workflows.steps import Loaded
+from loop_ledger.commands.workflows.review.lookup import load_loops, loop_of
+from loop_ledger.commands.workflows.review.ways_on import HUMAN, Guide, Way
 from loop_ledger.projections.audit.replay import summarize_problem
-from loop_ledger.projections.audit.streams import StreamAudit, problems_as_of
-from loop_ledger.projections.loop.account import history, summarize
-from loop_ledger.projections.loop.guidance import next_of
-from loop_ledger.projections.loop.state import APPROVED, FINAL, NONE, STALE_LGTM, Loop
+from loop_ledger.projections.audit.streams import StreamAudit
+from loop_ledger.projections.cross.merge_gate import Objection
+from loop_ledger.projections.loop import account
+from loop_ledger.projections.loop.facts import ALL_LOOPS, UNFINISHED_LOOPS, pull_subject
+from loop_ledger.projections.loop.policy import same_repo
+from loop_ledger.projections.loop.state import APPROVED, Loop
+from loop_ledger.projections.model.problems import Problem
+from loop_ledger.queries.audit.merge_check import summarize_objection
+from loop_ledger.queries.audit.resumed import ResumedHistory
+from loop_ledger.queries.audit.stream import Loaded
 
 Result = dict[str, Any]
 
-# What each step needs beyond the loop's name. Words in capitals are for the caller to fill in.
-_NEEDS = {
-    "feedback": "--finding 'P1: TEXT' --ran COMMAND",
-    "lgtm": "--ran COMMAND",
-    "addressed": "--summary TEXT",
-    "question": "--finding ID --text TEXT",
-    "supersede": "--reason TEXT",
-    "escalate": "--reason TEXT",
-    "sanction": "--scope TEXT",
-    "close": "--reason TEXT",
-    "nit": "--status tracked --ref TEXT",
-}
 _TEXTS = {
     "requested": "diff_summary",
     "addressed": "changes_summary",
@@ -41,88 +33,102 @@ _TEXTS = {
     **dict.fromkeys(("question", "note"), "body"),
     **dict.fromkeys(("paused", "escalated", "timeout", "closed"), "reason"),
 }
-_ALTERNATIVES = {"feedback": "lgtm", "addressed": "question", "sanction": "close"}
 
 
-def status(given: arguments.Status) -> Result:
-    """Show where each loop stands, and the next command to run."""
+class Judged(msgspec.Struct):
+    loop: Loop
+    problems: list[Problem]
+    objections: list[Objection]  # The merge gate's, if the loop is approved.
+    owed: list[Way]
+    reopening: list[Way]
+
+    def summary(self) -> Result:
+        commands = [way.command for way in self.owed]
+        return account.summarize(self.loop) | {
+            "branch": self.loop.branch,
+            "next_command": commands[0] if commands else None,
+            "other_commands": commands[1:] + [way.command for way in self.reopening],
+            "problems": [summarize_problem(problem) for problem in self.problems],
+            "objections": [summarize_objection(objection) for objection in self.objections],
+            "account": account.history(self.loop),
+        }
+
+
+def judge_loops(
+    history: ResumedHistory, audits: list[StreamAudit], oacp_dir: str | None
+) -> list[Judged]:
+    judgement, trust = history.judge(audits), history.chain.reader.known_trust
+    names = {grant.name for grant in trust.grants.values()}
+    guide = Guide(oacp_dir, frozenset(names - {grant.name for grant in trust.active.values()}))
+    judged = []
+    for audit in audits:
+        loop, objections = loop_of(audit), []
+        owed = guide.ways(loop)
+        if loop.state == APPROVED and loop.pr is not None:
+            answer = judgement.check_merge(loop.pr, loop.approved_head or "", loop.repo)
+            objections = answer.objections
+        if objections:
+            other = objections[0].stream
+            objector = loop if other in (None, loop.stream) else loop_of(history.load(other).audit)
+            owed = guide.past(objections[0], loop, objector)
+        problems = judgement.problems_of(audit.stream)
+        judged.append(Judged(loop, problems, objections, owed, guide.reopening(loop)))
+    return judged
+
+
+def status(given: arguments.Status, party: str | None = None) -> Result:
+    """Show where each loop stands, and the next command to run. `party` keeps what it owes."""
     workspace = find_project(given.oacp_dir, given.project)
     project = workspace.name if workspace and given.oacp_dir else given.project
-    as_of, shown = "", []
+    listed = ALL_LOOPS if given.all else UNFINISHED_LOOPS
     with Chain() as chain:
-        for loaded in load_loops(chain, review_streams(chain), given.pr):
-            loop, as_of = loop_of(loaded.audit), max(as_of, loaded.audit.clock or "")
-            is_open = loop.state not in FINAL or any(nit.is_open for nit in loop.nits.values())
-            is_wanted = project in (None, loop.project) and same_repo(loop.repo, given.repo)
-            if is_wanted and (is_open or given.all or given.pr is not None):
-                shown.append(loaded)
-    loops = [briefing(loaded, given.oacp_dir, as_of) for loaded in shown]
-    intake = f"ledger review intake{_flag('--oacp-dir', given.oacp_dir)} --as NAME"
+        history = ResumedHistory(chain)
+        shown = [
+            loaded
+            for loaded in load_loops(
+                history, listed if given.pr is None else pull_subject(given.pr)
+            )
+            if given.pr in (None, (loop := loop_of(loaded.audit)).pr)
+            and project in (None, loop.project)
+            and same_repo(loop.repo, given.repo)
+        ]
+        loops = briefings(history, shown, given.oacp_dir, _signs_as(chain, party))
+    where = f" --oacp-dir {shlex.quote(given.oacp_dir)}" if given.oacp_dir else ""
+    intake = f"ledger review intake{where} --as {shlex.quote(party or 'NAME')}"
     return {"loops": loops, "intake_command": intake if workspace else None}
 
 
-def briefing(loaded: Loaded, oacp_dir: str | None, as_of: str | None = None) -> Result:
-    """A loop's standing, with what was said since its last verdict, for whoever acts next."""
-    loop, events = loop_of(loaded.audit), {event.seq: event for event in loaded.events}
+def _signs_as(chain: Chain, party: str | None) -> set[str] | None:
+    if party is None:
+        return None
+    if not (keys := chain.reader.trust().keys_of(party)):
+        raise InputError(
+            f"no key is granted to {party!r}. See `ledger key list`.", code="unknown-actor"
+        )
+    return {party, HUMAN} if keys[0].role in HUMANS else {party}
+
+
+def briefings(
+    history: ResumedHistory,
+    loops: list[Loaded],
+    oacp_dir: str | None,
+    owed_by: set[str] | None = None,
+) -> list[Result]:
+    """Each loop's standing, with what was said since its last verdict, for whoever acts next."""
+    judged = judge_loops(history, [loaded.audit for loaded in loops], oacp_dir)
+    return [
+        one.summary() | {"said": _said(one.loop, loaded)}
+        for one, loaded in zip(judged, loops, strict=True)
+        if owed_by is None or (one.owed and one.owed[0].signer in owed_by)
+    ]
+
+
+def _said(loop: Loop, loaded: Loaded) -> list[Result]:
+    events = {event.seq: event for event in loaded.events}
     said: list[Result] = []
     for step in loop.timeline:
         if step.kind in ("feedback", "lgtm"):
             said = []
-        elif field := _TEXTS.get(step.kind):
-            text = events[step.seq].fields().get(field)
-            said += [
-                {"seq": step.seq, "sender": step.sender, "kind": step.kind, "text": text}
-            ] * bool(text)
-    return standing(loaded.audit, oacp_dir, as_of) | {"said": said}
-
-
-def standing(audit: StreamAudit, oacp_dir: str | None, as_of: str | None = None) -> Result:
-    loop = loop_of(audit)
-    commands = next_commands(loop, oacp_dir)
-    problems = problems_as_of(audit, as_of or audit.clock or "")
-    return summarize(loop) | {
-        "branch": loop.branch,
-        "next_command": commands[0] if commands else None,
-        "other_commands": commands[1:],
-        "problems": [summarize_problem(problem) for problem in problems],
-        "account": history(loop),
-    }
-
-
-def next_commands(loop: Loop, oacp_dir: str | None = None) -> list[str]:
-    owed_by, _, step = next_of(loop)
-    if step is None:
-        return []
-    signer = {"reviewer": loop.reviewer, "human": "HUMAN"}.get(owed_by or "", loop.author)
-    place = f"--pr {loop.pr}{_flag('--repo', loop.repo)}"
-    place += _flag("--project", None if loop.project == DEFAULT_PROJECT else loop.project)
-    place += _flag("--oacp-dir", oacp_dir) + _flag("--as", signer or "NAME")
-    needs = _NEEDS | {"request": _request_needs(loop), "sanction": _sanction_needs(loop)}
-    return [
-        f"ledger review {name} {place} {needs.get(name, '')}".rstrip()
-        for name in (step, _ALTERNATIVES.get(step))
-        if name
-    ]
-
-
-def pushed_after_lgtm(loop: Loop, head: str | None) -> bool:
-    verdict = loop.last_verdict
-    if verdict is None or loop.state not in (APPROVED, STALE_LGTM):
-        return False
-    return head != verdict.head and verdict.head == loop.requests[-1].head
-
-
-def _request_needs(loop: Loop) -> str:
-    if loop.state == NONE:
-        return "--to REVIEWER"
-    return "--reason TEXT" if pushed_after_lgtm(loop, loop.head) else ""
-
-
-def _sanction_needs(loop: Loop) -> str:
-    number = loop.rounds_used + 1
-    at_breaker = loop.breaker is not None and number >= loop.breaker
-    return _NEEDS["sanction"] + f" --until merged --breaker {number + 1}" * at_breaker
-
-
-def _flag(name: str, value: str | None) -> str:
-    return f" {name} {shlex.quote(value)}" if value else ""
+        elif step.kind in _TEXTS and (text := events[step.seq].fields().get(_TEXTS[step.kind])):
+            said.append({"seq": step.seq, "sender": step.sender, "kind": step.kind, "text": text})
+    return said

@@ -11,14 +11,14 @@ from typing import Any
 import msgspec
 
 from ledger.chain import Chain
-from ledger.errors import InputError, LedgerError
+from ledger.errors import InputError, LedgerError, explain
 from ledger.files.location import find_folder
 from ledger.format.entry import MAX_DATA_SIZE
 from ledger.text import printable, shorten, storable
 from ledger.vocabulary.common import SkillCall
 from ledger.write.drafts import make_draft
 from loop_ledger.commands.sources.research_runner import javascript
-from loop_ledger.commands.terminal.console import explain, write
+from loop_ledger.commands.terminal.console import write
 from loop_ledger.projections.self_review.policy import (
     PERSONA_OF_SKILL,
     RUN_PREFIX,

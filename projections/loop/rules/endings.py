@@ -19,7 +19,7 @@ NIT_OVERDUE = Rule("loop.nit-overdue", WARNING)
 
 
 def judge(loop: Loop, item: Input[Any]) -> Iterator[Problem]:
-    if type(item.data) is Merged:
+    if type(item.data) is Merged and loop.state != MERGED:
         yield from _judge_merge(loop, item)
     elif type(item.data) is HeadSeen:
         head = item.data.head

@@ -4,9 +4,9 @@ from typing import Any
 
 from ledger.vocabulary import review
 from loop_ledger.projections.loop.inputs import Input, Inputs, recipients
-from loop_ledger.projections.loop.moves import is_correction, request_answered
+from loop_ledger.projections.loop.moves import is_correction, is_withdrawal, request_answered
 from loop_ledger.projections.loop.policy import is_echo
-from loop_ledger.projections.loop.state import CLOSED, FINAL, NONE, Loop
+from loop_ledger.projections.loop.state import CLOSED, FINAL, MERGED, NONE, Loop
 from loop_ledger.projections.model.event import Event
 from loop_ledger.projections.model.problems import VIOLATION, WARNING, Problem, Rule
 from loop_ledger.projections.model.workflow import NOT_A_PARTICIPANT
@@ -60,7 +60,7 @@ def objection(loop: Loop, item: Input[Any], collisions: dict[int, str]) -> Probl
             return _ignored(MESSAGE_MALFORMED, event, f"{item.id}: {data.malformed}")
     if type(data) not in REVIEW_MESSAGES:
         return _objection_to_other(loop, item)
-    if type(data) is review.Requested and loop.state != NONE and data.pr != loop.pr:
+    if type(data) is review.Requested and loop.author and loop.pr not in (0, data.pr):
         return _ignored(MESSAGE_MALFORMED, event, f"it names PR {data.pr} in the loop of {loop.pr}")
     if fault := _misdirection(loop, item):
         return _ignored(WRONG_ACTOR, event, fault)
@@ -71,11 +71,19 @@ def objection(loop: Loop, item: Input[Any], collisions: dict[int, str]) -> Probl
         if request and request.status == "replaced":
             fault = f"it answers {request.message_id}, which was replaced"
             return _ignored(VERDICT_ON_VOID_REQUEST, event, fault)
-        if not (request and request.status == "live") and not is_correction(loop, data):
+        is_asked = request is not None and request.status == "live"
+        if not (is_asked or is_correction(loop, data) or _withdraws(loop, item)):
             return _ignored(VERDICT_WITHOUT_REQUEST, event, "no live request awaits this verdict")
     elif type(data) is review.Addressed and not loop.owes_addressed:
         return _ignored(ADDRESSED_UNEXPECTED, event, "no feedback is waiting to be addressed")
     return None
+
+
+def _withdraws(loop: Loop, item: Input[review.Judgement]) -> bool:
+    """A file that was written before the approval, and only read late, is not the newer word."""
+    approved_at = loop.last_verdict.at[:19] if loop.last_verdict else ""
+    is_older = item.imported and item.event.occurred_at < approved_at
+    return is_withdrawal(loop, item.data) and not is_older
 
 
 def _misdirection(loop: Loop, item: Input[review.Message]) -> str | None:
@@ -83,14 +91,12 @@ def _misdirection(loop: Loop, item: Input[review.Message]) -> str | None:
     if event.role == "importer" and not (event.imported_from and event.imported_from.sender):
         return "an importer wrote it, and names no original sender"
     to = recipients(item.data)
-    if loop.state == NONE:
+    if loop.author is None:
         if type(item.data) is review.Requested and (not to or sender in to):
             return f"{sender} must ask someone else for the review"
         return None
-    if isinstance(item.data, review.Judgement):
-        source, target = loop.reviewer, loop.author
-    else:
-        source, target = loop.author, loop.reviewer
+    is_verdict = isinstance(item.data, review.Judgement)
+    source, target = (loop.reviewer, loop.author) if is_verdict else (loop.author, loop.reviewer)
     if sender != source or (to and target not in to):
         went = f"came from {sender}" + f" to {', '.join(to)}" * bool(to)
         return f"this {event.type} {went}, and must go from {source} to {target}"
@@ -99,7 +105,7 @@ def _misdirection(loop: Loop, item: Input[review.Message]) -> str | None:
 
 def _objection_to_other(loop: Loop, item: Input[Any]) -> Problem | None:
     shape, event = type(item.data), item.event
-    if event.role == "agent" and loop.state != NONE:
+    if event.role == "agent" and loop.author is not None:
         if item.sender not in (loop.author, loop.reviewer):
             fault = f"{item.sender} wrote {event.type} in the loop of {loop.author}"
             return _ignored(NOT_A_PARTICIPANT, event, f"{fault} and {loop.reviewer}")
@@ -121,8 +127,10 @@ def is_idle(loop: Loop, item: Input[Any]) -> bool:
         return item.data.nit_id not in loop.nits
     if shape in _NOTICES and item.imported and loop.author not in (None, item.sender):
         return True
-    if shape is review.Merged:
-        return loop.state in FINAL and loop.state != CLOSED
+    if shape is review.Merged:  # A second one may name the merge commit.
+        return loop.state == MERGED and (loop.merge_sha is not None or not item.data.merge_sha)
+    if shape is review.Sanctioned and loop.state == CLOSED:  # It reopens the loop.
+        return loop.moved_to is not None
     if shape is review.Closed and loop.state == CLOSED:  # A human may confirm the author's word.
         return loop.closed_by_human or loop.moved_to is not None or not item.by_human
     return loop.state in FINAL or (loop.state == NONE and shape is not review.Authorized)

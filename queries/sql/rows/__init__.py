@@ -21,7 +21,7 @@ _OF_EVENT: dict[str, Callable[[Event], Iterator[Row]]] = (
 
 def rows_of(audit: StreamAudit, events: list[Event], trust: Trust) -> Iterator[Row]:
     yield from common.stream_rows(audit, events)
-    yield from common.problem_rows(audit, events)
+    yield from common.brief_rows(audit)
     if audit.stream == TRUST_STREAM:
         yield from common.key_rows(trust, events)
     for event in events:

@@ -7,8 +7,10 @@ import msgspec
 
 from ledger.format.trust import TRUST_STREAM, Trust
 from ledger.vocabulary.common import ArchiveStored, MessageSent, SkillCall, VerdictGiven
+from loop_ledger.projections.audit.briefs import encode_brief
 from loop_ledger.projections.audit.streams import StreamAudit
 from loop_ledger.projections.model.event import Event
+from loop_ledger.projections.model.problems import Problem
 from loop_ledger.queries.sql import schema
 from loop_ledger.queries.sql.table import Row, Time
 
@@ -47,18 +49,24 @@ def stream_rows(audit: StreamAudit, events: list[Event]) -> Iterator[Row]:
         yield schema.Stream(*span(part), len(part), audit.clock)
 
 
-def problem_rows(audit: StreamAudit, events: list[Event]) -> Iterator[Row]:
-    times = {event.seq: time_of(event) for event in events} if audit.problems else {}
-    for problem in audit.problems:
+def brief_rows(audit: StreamAudit) -> Iterator[Row]:
+    if audit.facts:
+        subjects = {subject for fact in audit.facts for subject in fact.subjects()}
+        yield schema.Brief(audit.stream, sorted(subjects), encode_brief(audit).decode())
+
+
+def problem_rows(problems: list[Problem]) -> Iterator[Row]:
+    for problem in problems:
         yield schema.Problem(
             problem.seq,
             problem.stream,
-            times.get(problem.seq or 0) or time_of(events[-1]),
+            Time(problem.at or ""),
             problem.rule,
             problem.severity,
             problem.message,
             problem.waived_by is not None,
             problem.waived_by,
+            list(problem.evidence),
             problem.due,
         )
 

@@ -10,7 +10,7 @@ import pytest
 
 from ledger.errors import BrokenChainError
 from ledger.evidence.checkpoints import parse_checkpoint, parse_verifier
-from loop_ledger.commands.verification import Checks, verify
+from loop_ledger.queries.audit.integrity import Checks, verify
 from tests.support import require
 
 REVIEW = {"persona": "impl-architect", "round": 1, "score": 0.9, "severity": "MINOR"}

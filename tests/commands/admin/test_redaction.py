@@ -67,7 +67,7 @@ def test_it_finishes_after_a_crash(any_store):
     any_store.run("sql", "SELECT 1")
     die_before_erasing = (
         "import os, sys\n"
-        "from loop_ledger.commands import main, redaction\n"
+        "from loop_ledger.commands import main\nfrom loop_ledger.commands.admin import redaction\n"
         "redaction.leftovers = lambda *_: os.kill(os.getpid(), 9)\n"
         "main.main()"
     )

@@ -8,7 +8,7 @@ from datetime import timedelta
 import pytest
 from markdown_it import MarkdownIt
 
-from loop_ledger.commands.reporting.formats import render
+from loop_ledger.commands.cli.views.tables import render
 from loop_ledger.queries.sql.confinement import Answer, Column
 from tests.queries.support import MARKUP, STEERING, rows
 

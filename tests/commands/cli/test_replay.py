@@ -42,7 +42,15 @@ def test_the_json_has_the_promised_fields(history):
     assert {"ok", "integrity", "gates", "loops", "runs", "problems"} <= set(report)
     promised = {"ok", "events", "head", "root_key", "root_pinned", "checkpoint_size", "error"}
     assert promised <= set(report["integrity"])
-    assert list(report["problems"][0]) == ["rule", "severity", "stream", "seq", "message", "waived"]
+    assert list(report["problems"][0]) == [
+        "rule",
+        "severity",
+        "stream",
+        "seq",
+        "message",
+        "waived",
+        "evidence",
+    ]
 
 
 def test_an_export_replays_to_the_same_bytes_with_no_ledger_or_keys(history):
@@ -130,7 +138,7 @@ def test_export_never_overwrites_the_ledger(history):
 @pytest.mark.parametrize("is_terminal", [True, False])
 def test_a_long_run_shows_progress_only_on_a_terminal(is_terminal):
     program = (
-        "import time\nfrom loop_ledger.commands.progress import progress\n"
+        "import time\nfrom loop_ledger.commands.terminal.progress import progress\n"
         "with progress('Verifying', 9) as advance:\n    time.sleep(0.6)\n    advance(4)"
     )
     ours, theirs = pty.openpty() if is_terminal else os.pipe()

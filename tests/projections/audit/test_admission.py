@@ -3,7 +3,7 @@
 import pytest
 
 from loop_ledger.projections.audit.replay import replay
-from loop_ledger.projections.audit.streams import History
+from loop_ledger.projections.audit.streams import EventsByStream
 from tests.forge import Forge
 
 REVIEW = {"persona": "impl-architect", "round": 1, "score": 0.9, "severity": "MINOR"}
@@ -16,7 +16,7 @@ def team():
 
 
 def replayed(forge):
-    history = History()
+    history = EventsByStream()
     verified = forge.verify(collect=history.take)
     verified.require_intact()
     return replay(history, verified)

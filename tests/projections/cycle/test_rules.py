@@ -1,6 +1,6 @@
 import pytest
 
-from loop_ledger.projections.model.problems import RULES
+from loop_ledger.projections.audit.rulebook import RULES
 from tests.projections.cycle.runs import (
     boundary,
     entry,

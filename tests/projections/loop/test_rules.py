@@ -2,7 +2,7 @@
 
 import pytest
 
-from loop_ledger.projections.model.problems import RULES
+from loop_ledger.projections.audit.rulebook import RULES
 from tests.projections.loop import request_cases, verdict_cases
 from tests.projections.loop.histories import (
     AT_THE_CAP,

@@ -12,9 +12,9 @@ import pytest
 
 from ledger.chain import Chain
 from ledger.write.drafts import make_draft
-from loop_ledger.commands.replaying import verify_and_replay
-from loop_ledger.commands.reporting.page import write_page
-from loop_ledger.commands.verification import Checks
+from loop_ledger.commands.cli.page import write_page
+from loop_ledger.queries.audit.history import History
+from loop_ledger.queries.audit.integrity import Checks
 from loop_ledger.queries.sql.scope import Scope
 from tests.queries.support import MARKUP, STEERING, append, record_mix, redact, write_export
 from tests.support import require
@@ -79,7 +79,7 @@ def troubled(text, number=1):
 def test_the_page_gives_the_whole_audit(project):
     record_mix(project, 600)
     append(project, troubled("plain"))
-    result = verify_and_replay(Checks())[1]
+    result = History(Checks()).replay
     project.run("report", "--html", "audit.html", env={"TZ": "Asia/Tokyo"})
     page = Page((project.path / "audit.html").read_text())
     assert page_of(project).source == page.source
@@ -162,7 +162,7 @@ def test_a_large_ledger_stays_under_5_mb_and_says_what_it_left_out(project):
     assert 2_000_000 < len(page.source.encode()) < 5_000_000
     omitted = re.search(r"this page omits (.*?)\.", page.text)[1]
     counts = {noun: int(n.replace(",", "")) for n, noun in re.findall(r"([\d,]+) (\w+)s", omitted)}
-    problems = verify_and_replay(Checks())[1].problems
+    problems = History(Checks()).replay.problems
     totals = {"problem": len(problems), "loop": 320, "run": 320, "gate": 320}
     assert {noun: number + page.count(noun) for noun, number in counts.items()} == totals
     assert all(problem.rule in page.text for problem in problems)

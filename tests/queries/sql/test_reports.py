@@ -6,10 +6,10 @@ import pytest
 
 from ledger.chain import Chain
 from loop_ledger.commands.admin.key_management import revoke_key
-from loop_ledger.commands.replaying import verify_and_replay
-from loop_ledger.commands.reporting.catalog import all_reports
-from loop_ledger.commands.verification import Checks
 from loop_ledger.projections.cycle.effectiveness import effectiveness, standing
+from loop_ledger.queries.audit.history import History
+from loop_ledger.queries.audit.integrity import Checks
+from loop_ledger.queries.sql.catalog import all_reports
 from tests.queries.support import record_mix, report
 
 HEAD = "a" * 40
@@ -34,12 +34,12 @@ def run_of(project, name, *cycles):
 
 
 def test_every_report_obeys_the_filters(project):
-    assert set(all_reports()) == {
+    assert set(all_reports(print)) == {
         *("summary", "problems", "open-loops", "review-rounds", "convergence", "findings"),
         *("reviewers", "self-reviews", "skills", "costs", "keys"),
     }
     record_mix(project, 900)
-    for name in all_reports():
+    for name in all_reports(print):
         narrowed = report(name, since=10**6)
         assert not any(row.get("count", row.get("events", 1)) for row in narrowed), name
         assert report(name) != narrowed, name
@@ -114,7 +114,7 @@ def test_findings_and_convergence(project):
 @pytest.mark.parametrize(("seed", "events"), [(1, 400), (2, 1500)])
 def test_reviewers_agree_with_the_projection(project, seed, events):
     record_mix(project, events, seed)
-    runs = [a.states["runs"] for a in verify_and_replay(Checks())[1].audits if "runs" in a.states]
+    runs = [a.states["runs"] for a in History(Checks()).replay.audits if "runs" in a.states]
     scores = {}
     for run in sorted((run for run in runs if run.completed), key=lambda run: run.completed.seq):
         for role, score in effectiveness(run).items():
@@ -135,7 +135,7 @@ def test_self_reviews_problems_and_summary(project):
     assert picked(report("self-reviews"), "stream outcome architect security failing") == [
         ("gate/IMPL-1", "open", 0.9, 0.7, "impl-security")
     ]
-    replayed = verify_and_replay(Checks())[1].problems
+    replayed = History(Checks()).replay.problems
     assert None in [problem.seq for problem in replayed]
     problems = report("problems", since=1)
     assert sorted(row["rule"] for row in problems) == sorted(problem.rule for problem in replayed)

@@ -4,9 +4,9 @@ import re
 
 import pytest
 
-from loop_ledger.commands.replaying import verify_and_replay
-from loop_ledger.commands.verification import Checks
 from loop_ledger.projections.audit.replay import summarize
+from loop_ledger.queries.audit.history import History
+from loop_ledger.queries.audit.integrity import Checks
 from loop_ledger.queries.sql import schema
 from loop_ledger.queries.sql.duplicate_keys import last_keys_only
 from tests.queries.support import all_tables, column, record_mix, record_unchecked, rows
@@ -14,7 +14,7 @@ from tests.support import ROOT, SHARED, needs_shared
 
 
 def assert_same_as_replay():
-    replayed = summarize(verify_and_replay(Checks())[1])
+    replayed = summarize(History(Checks()).replay)
     cycles = [
         cycle | {"stream": run["stream"], "convergence_score": None} | (cycle["convergence"] or {})
         for run in replayed["runs"]
@@ -61,7 +61,7 @@ def test_state_and_problems_are_those_of_replay(project):
     record_mix(project, 1500)
     assert all(all_tables().values()), "the history should fill every table"
     assert_same_as_replay()
-    for table in schema.DERIVED:
+    for table in schema.TABLES[1:]:
         strays = f"FROM {table.TABLE} ANTI JOIN events USING (seq, stream) WHERE seq IS NOT NULL"
         assert rows(strays) == [], table.TABLE
 

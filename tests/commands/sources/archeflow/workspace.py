@@ -6,7 +6,7 @@ from pathlib import Path
 from ledger.chain import Chain
 from loop_ledger.commands.sources.detection import import_path
 from loop_ledger.commands.workflows.cycle.phase import act
-from loop_ledger.commands.workflows.steps import load_stream
+from loop_ledger.queries.audit.stream import load_stream
 from tests.support import SHARED
 
 FIXTURES = SHARED / "findings-cycle"

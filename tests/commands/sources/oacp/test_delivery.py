@@ -168,7 +168,7 @@ def test_intake_records_holds_and_quarantines(team, home):
         (forged.name, "invalid"),
     ]
     shown = team.project.run("review", "intake", "--as", "alice", "--oacp-dir", home.path).out
-    assert "Recorded 0 new messages; 2 held" in shown and "run: ledger review merge" in shown
+    assert "Recorded 0 new messages; 2 held" in shown and "run: ledger waive" in shown
     [copy] = files(home, "agents/alice/dead_letter/*")
     assert copy.read_bytes() == forged.read_bytes() and copy.stat().st_mode & 0o777 == 0o600
     assert copy.name.startswith(f"{forged.name}.{result['held'][1]['sha256'][:8]}.")

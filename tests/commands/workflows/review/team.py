@@ -8,12 +8,13 @@ import pytest
 
 from ledger.chain import Chain
 from ledger.errors import LedgerError
-from loop_ledger.commands.replaying import verify_and_replay
-from loop_ledger.commands.verification import Checks
-from loop_ledger.commands.workflows.review import arguments, gate
+from loop_ledger.commands.workflows.review import arguments
 from loop_ledger.commands.workflows.review.catalog import STEPS, function_of
 from loop_ledger.commands.workflows.review.status import status
-from loop_ledger.projections.audit.replay import summarize
+from loop_ledger.queries.audit import merge_check
+from loop_ledger.queries.audit.history import History
+from loop_ledger.queries.audit.integrity import Checks
+from loop_ledger.queries.git.checkout import Checkout
 
 STREAM = "loop/default/acme/shop/7"
 # Who takes each step unless a test says otherwise, and what the step cannot do without.
@@ -42,7 +43,7 @@ def git(*words):
 
 
 def replayed():
-    return summarize(verify_and_replay(Checks())[1])
+    return History(Checks()).summary()
 
 
 def rules():
@@ -101,8 +102,10 @@ class Team:
         assert size() == before
         return caught.value
 
-    def check(self, head=None, **given):
-        return gate.check(arguments.Check(**{"pr": 7, "head": head or self.head} | given))
+    def check(self, head=None, pr=7, repo=None):
+        history = History(Checks())
+        repo = repo or Checkout().hosted_repo
+        return merge_check.check_merge(history, pr, head or self.head, repo).summary(history)
 
     @property
     def loop(self):

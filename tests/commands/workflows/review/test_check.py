@@ -15,7 +15,7 @@ def emit(team, stream, *steps):
 
 def why(team, **given):
     result = team.check(**given)
-    assert (result["ok"], result["exit_code"], result["approved_by"]) == (False, 1, None)
+    assert (result["ok"], result["approved_by"]) == (False, None)
     return " ".join(result["reasons"])
 
 
@@ -68,7 +68,7 @@ def test_a_second_loop_does_not_bury_the_first(team, other):
     emit(team, other, request(head=team.head, to="carol"), lgtm(team.head, by="carol"))
     assert "changes_requested" in why(team, repo="acme/shop")
     emit(team, STREAM, step("alice", "closed", resolution="moved"))
-    assert "closed by its author" in why(team, repo="acme/shop")
+    assert "not by a human" in why(team, repo="acme/shop")
 
 
 def test_a_loop_that_a_human_closed_is_set_aside(team):
@@ -163,7 +163,7 @@ def test_a_human_can_set_aside_a_loop_that_its_author_closed(team):
     team.play("request", "feedback", "close")
     team.do("request", project="again")
     team.do("lgtm", project="again")
-    assert "closed by its author" in why(team)
+    assert "not by a human" in why(team)
     assert team.do("close", project="default")["duplicate"]
     assert not team.do("close", "hana", project="default")["duplicate"]
     assert team.do("close", "hana", project="default")["duplicate"]

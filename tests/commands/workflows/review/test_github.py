@@ -143,7 +143,12 @@ def test_a_head_that_moved_on_github_is_not_merged(team, github):
 def test_a_merge_is_recorded_only_once_github_has_made_it(team, github):
     team.play("request", "lgtm")
     github.set(refuse={"merge": "Head branch was modified"})
-    assert "Head branch was modified" in team.refusal("merge").message
+    with pytest.raises(RefusedError, match="Head branch was modified"):
+        team.do("merge")
+    assert [entry["type"] for entry in team.project.log("-n", 2)] == [
+        "review.lgtm",
+        "review.merging",
+    ]
     github.set(refuse={}, queue=True)
     assert isinstance(team.refusal("merge"), StoreUnavailableError)
     github.set({"state": "MERGED"})

@@ -1,21 +1,25 @@
 """Read-only SQL over the ledger or an export, as plain functions."""
 
-from collections.abc import Iterator, Mapping
+import shutil
+import sys
+import tempfile
+import weakref
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from itertools import chain, islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from ledger.chain import Chain
 from ledger.errors import InputError
 from ledger.format import jsondata
+from ledger.store.layout import PAGE_SIZE
 from ledger.text import storable
 from ledger.verify.whole import Collect, Verified
-from loop_ledger.commands.reporting.formats import json_objects, render
-from loop_ledger.commands.terminal import console
-from loop_ledger.commands.terminal.progress import progress
+from loop_ledger.queries.audit.integrity import Checks, require_remembered_head, verify
+from loop_ledger.queries.progress import Progress, silent
 from loop_ledger.queries.sql import cache, schema
 from loop_ledger.queries.sql.confinement import (
     Answer,
@@ -28,6 +32,10 @@ from loop_ledger.queries.sql.confinement import (
 from loop_ledger.queries.sql.database import Database
 from loop_ledger.queries.sql.limits import Limits
 from loop_ledger.queries.sql.scope import Scope
+from loop_ledger.queries.sql.values import json_objects
+
+if TYPE_CHECKING:
+    from loop_ledger.queries.audit.history import History
 
 
 class Question(msgspec.Struct, frozen=True):
@@ -36,7 +44,13 @@ class Question(msgspec.Struct, frozen=True):
     limits: Limits = Limits()
     scope: Scope = Scope()
     export: str | None = None  # A file to ask instead of the local ledger.
+    built: str | None = None  # Or the folder that `cache.build_in` has filled.
     fresh: bool = False
+    progress: Progress = silent
+    warn: Callable[[str], None] = lambda _message: None
+
+
+_THE_LEDGER = Question("")
 
 
 @contextmanager
@@ -68,22 +82,29 @@ def answer(question: Question) -> Iterator[Answer]:
 _abandoned: list[ExitStack] = []  # Databases that cannot be closed without waiting.
 
 
-def show(result: Answer, form: str) -> None:
-    for piece in render(result, form):
-        console.write(piece)
-
-
-def ask_and_show(question: Question, form: str) -> None:
-    with answer(question) as result:
-        show(result, form)
-
-
-def query_rows(question: Question, most_rows: int) -> tuple[list[dict[str, Any]], bool]:
+def query_rows(
+    question: Question, most_rows: int = sys.maxsize - 1
+) -> tuple[list[dict[str, Any]], bool]:
     """Up to `most_rows` rows, as `--format json` gives them, and whether there were more."""
     with answer(question) as result:
         rows = list(islice(chain.from_iterable(result.batches), most_rows + 1))
     objects = json_objects(result.columns, rows[:most_rows])
     return [jsondata.decode(text) for text in objects], len(rows) > most_rows
+
+
+def build_tables(history: "History") -> str:
+    """A folder with the tables of exactly this history. It goes when the history does."""
+    folder = tempfile.mkdtemp(prefix="ledger-")
+    weakref.finalize(history, shutil.rmtree, folder, ignore_errors=True)
+
+    def read_again(collect: Collect) -> Verified:
+        entries = history.entries()
+        while page := list(islice(entries, PAGE_SIZE)):
+            collect(page)
+        return msgspec.structs.replace(history.verified, error=None)  # Its intact part.
+
+    cache.build_in(folder, read_again)
+    return folder
 
 
 def schema_answer() -> Answer:
@@ -108,23 +129,23 @@ def schema_lines() -> list[str]:
 
 
 @contextmanager
-def open_tables(export: str | None = None, *, fresh: bool = False) -> Iterator[Database]:
-    if export is None:
-        with Chain() as ledger, progress("Caching", ledger.reader.stored.size()) as advance:
+def open_tables(source: Question = _THE_LEDGER, *, fresh: bool = False) -> Iterator[Database]:
+    if source.built is not None:
+        database = cache.open_built(source.built)
+    elif source.export is not None:
+        database = cache.open_temporary(partial(_verify_export, source))
+    else:
+        with Chain() as ledger, source.progress("Caching", ledger.reader.stored.size()) as advance:
+            require_remembered_head(ledger)
             database = cache.open_cached(ledger, fresh=fresh, progress=advance)
-        with database:
-            yield database
-        return
-    with cache.open_temporary(partial(_verify_export, export)) as database:
+    with database:
         yield database
 
 
-def _verify_export(path: str, collect: Collect) -> Verified:
-    from loop_ledger.commands.verification import Checks, verify
-
-    verified = verify(Checks(file=path), collect).verified
+def _verify_export(source: Question, collect: Collect) -> Verified:
+    verified = verify(Checks(file=source.export, progress=source.progress), collect).verified
     if verified.only_stream is not None and verified.error is None:
-        console.warn(
+        source.warn(
             f"this export holds only the stream {verified.only_stream}, and may lack its newest "
             "entries. For the whole history, ask for a whole export."
         )
@@ -132,7 +153,7 @@ def _verify_export(path: str, collect: Collect) -> Verified:
 
 
 def _ask(stack: ExitStack, question: Question, *, fresh: bool) -> Answer:
-    database = stack.enter_context(open_tables(question.export, fresh=fresh))
+    database = stack.enter_context(open_tables(question, fresh=fresh))
     if (stream := question.scope.stream) is not None:
         with noticing_damage():
             found = database.connection.execute(

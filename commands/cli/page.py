@@ -1,21 +1,20 @@
-"""Writes the audit page, from a verification and a replay of its own."""
+"""Writes the audit page."""
 
 import os
 import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 
 from msgspec.structs import replace
 
-from ledger.errors import InputError
+from ledger.errors import InputError, explain
 from ledger.text import counted
-from loop_ledger.commands.replaying import verify_and_replay
-from loop_ledger.commands.reporting.evidence import verified_entries
 from loop_ledger.commands.terminal import console
 from loop_ledger.commands.terminal.outputs import check_output_path, write_output
-from loop_ledger.commands.verification import Checks
+from loop_ledger.commands.terminal.progress import progress
+from loop_ledger.queries.audit.history import History
+from loop_ledger.queries.audit.integrity import Checks
 from loop_ledger.queries.inputs import open_input
 from loop_ledger.queries.page.contents import Audit
 from loop_ledger.queries.page.rendering import render_page
@@ -26,26 +25,28 @@ def write_page(path: str, checks: Checks, scope: Scope) -> int:
     """Returns the exit code. A broken chain still gets its page, which says so."""
     if path != "-":
         check_output_path(path)
-    sources = [os.path.realpath(name) for name in (checks.file, checks.checkpoint) if name]
+    sources = [
+        os.path.realpath(name) for name in (checks.file, checks.checkpoint) if type(name) is str
+    ]
     if path != "-" and os.path.realpath(path) in sources:
         raise InputError(
             f"the page would replace {path}, which it is made from. Name another file."
         )
     with _readable_twice(checks.file) as export:
-        integrity, result = verify_and_replay(
-            replace(checks, file=export), stream=scope.stream, until=scope.until
-        )
+        checks = replace(checks, file=export, stream=scope.stream, progress=progress)
+        history = History(checks, until=scope.until, intact_part=True)
+        integrity, result = history.integrity, history.replay
         audit = Audit(
             result=result,
             root_pinned=checks.root is not None,
             checkpoint_size=integrity.checkpoint_size,
-            not_checked=integrity.not_checked(),
+            not_checked=history.not_checked(),
             scope=_in_words(scope.stream or result.verified.only_stream, scope.until),
-            read_entries=partial(verified_entries, export, result.verified),
+            read_entries=history.evidence,
         )
         write_output(path, [render_page(audit).encode()])
     if error := result.verified.error:
-        console.warn(console.explain(error))
+        console.warn(explain(error))
     if path != "-":
         reason = counted(sum(problem.fails for problem in result.problems), "violation")
         if error:

@@ -1,6 +1,7 @@
 """Verifies a ledger or an export against everything that the user knows from elsewhere."""
 
 import re
+from collections.abc import Sequence
 
 import msgspec
 
@@ -10,13 +11,14 @@ from ledger.evidence import anchors
 from ledger.evidence.checkpoints import Checkpoint
 from ledger.evidence.exports import ExportFile
 from ledger.evidence.extracts import Extract, is_extract
+from ledger.files import spool
 from ledger.files.location import require_folder
+from ledger.format.entry import entry_hash
 from ledger.format.trust import Trust
 from ledger.store.layout import MEND_INDEX
 from ledger.verify.whole import WORTH_A_FORK, Collect, Verified, verify_chain
-from loop_ledger.commands.record.hooks import places
-from loop_ledger.commands.terminal.progress import progress
 from loop_ledger.queries.inputs import open_export, read_checkpoint
+from loop_ledger.queries.progress import Progress, silent
 
 
 class Checks(msgspec.Struct):
@@ -24,10 +26,13 @@ class Checks(msgspec.Struct):
 
     file: str | None = None
     root: str | None = None
-    checkpoint: str | None = None  # A file name.
+    checkpoint: str | Checkpoint | None = None  # A string is a file's name.
     stream: str | None = None  # The one stream that the caller is asking about.
     every_signature: bool = False
     accept_restore: bool = False
+    folder: str | None = None  # Of the ledger. By default, the one that the command finds.
+    may_fork: bool = True  # False inside another's program.
+    progress: Progress = silent
 
 
 class Integrity(msgspec.Struct):
@@ -76,7 +81,7 @@ class Integrity(msgspec.Struct):
             )
         return notes
 
-    def summary(self) -> dict[str, object]:
+    def summary(self, not_judged: Sequence[str] = ()) -> dict[str, object]:
         """The object `integrity` of the JSON output."""
         verified, error = self.verified, self.verified.error
         return {
@@ -88,7 +93,7 @@ class Integrity(msgspec.Struct):
             "checkpoint_size": self.checkpoint_size,
             "only_stream": verified.only_stream,
             "predecessor": verified.trust.predecessor,
-            "not_checked": self.not_checked(),
+            "not_checked": [*self.not_checked(), *not_judged],
             "error": error and {"code": error.code, "seq": error.seq, "message": error.message},
         }
 
@@ -97,17 +102,19 @@ def verify(checks: Checks, collect: Collect | None = None) -> Integrity:
     """Broken integrity is a result here, in `verified.error`, and is not raised."""
     if checks.root is not None and not re.fullmatch(r"[\w-]{43}", checks.root, re.ASCII):
         raise InputError("--root takes a key id of 43 characters. `ledger key list` shows it.")
-    checkpoint = None if checks.checkpoint is None else read_checkpoint(checks.checkpoint)
+    named = checks.checkpoint
+    checkpoint = read_checkpoint(named) if isinstance(named, str) else named
     if checks.file is None:
         return _verify_ledger(checks, checkpoint, collect)
-    with open_export(checks.file) as export, progress("Verifying") as advance:
+    with open_export(checks.file) as export, checks.progress("Verifying", None) as advance:
         if is_extract(export):
             verified = (extract := Extract(export)).verify(collect)
             if checkpoint and checks.stream != extract.stream and not verified.error:
                 # Or anyone could hand over a part, where a checkpoint is meant to demand it all.
                 raise InputError(
                     f"{checks.file} holds only the stream {extract.stream}, not all that the "
-                    "checkpoint covers. Ask for a whole export, or accept this part with --stream."
+                    "checkpoint covers. Ask for a whole export. `verify` and `replay` accept "
+                    "this part with --stream."
                 )
             _refuse_stowaways(export, verified)
             return _anchored(Integrity(verified, checks), checkpoint, own=extract.checkpoint)
@@ -130,20 +137,33 @@ def verify_intact(collect: Collect | None = None, checks: Checks | None = None) 
     return verified
 
 
+def require_remembered_head(chain: Chain) -> None:
+    """For a reader that resumes. It is never believed against what this user has verified."""
+    if (known := anchors.HeadMemory(chain.folder).recall()) is None:
+        return
+    stored = chain.reader.stored
+    is_there = known.size <= stored.size()
+    if not is_there or entry_hash(stored.records([known.size])[0]) != known.head:
+        verify_intact(checks=Checks(folder=chain.folder, may_fork=False))  # It names the fault.
+
+
 def _verify_ledger(
     checks: Checks, checkpoint: Checkpoint | None, collect: Collect | None
 ) -> Integrity:
-    memory = anchors.HeadMemory(folder := require_folder())
+    memory = anchors.HeadMemory(folder := checks.folder or require_folder())
     known = None if checks.accept_restore else memory.recall()
     index_lags = False
     try:
-        with Chain(folder) as chain, progress("Verifying", chain.reader.stored.size()) as advance:
+        with (
+            Chain(folder) as chain,
+            checks.progress("Verifying", chain.reader.stored.size()) as advance,
+        ):
             verified = verify_chain(
                 chain.reader.stored,
                 collect=collect,
                 every_signature=checks.every_signature,
                 progress=advance,
-                may_fork=chain.reader.stored.size() > WORTH_A_FORK,
+                may_fork=checks.may_fork and chain.reader.stored.size() > WORTH_A_FORK,
             )
             if collect is None and verified.error is None:  # A replay is of the chain alone.
                 index_lags = chain.reader.stored.has_lagging_index(
@@ -153,10 +173,7 @@ def _verify_ledger(
         verified = Verified(size=0, head=None, trust=Trust(), error=error)
     integrity = _anchored(Integrity(verified, checks), checkpoint, known=known)
     integrity.index_lags = index_lags
-    if places.has_unrecorded(folder):
-        from loop_ledger.commands.record.hooks.unrecorded import waiting_for
-
-        integrity.has_unrecorded = bool(waiting_for(folder))
+    integrity.has_unrecorded = spool.has_unrecorded(folder) and bool(spool.waiting_for(folder))
     if verified.error is None:
         memory.remember(verified, even_if_shorter=checks.accept_restore)
     return integrity

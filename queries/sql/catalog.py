@@ -1,7 +1,8 @@
-"""Finds the reports: those that ship in `queries/`, and a team's own."""
+"""Finds the reports: those that ship in `reports/`, and a team's own."""
 
 import os
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from difflib import get_close_matches
 
@@ -9,10 +10,9 @@ import msgspec
 
 from ledger.errors import InputError
 from ledger.files.location import find_folder
-from loop_ledger.commands.reporting.inputs import read_sql
-from loop_ledger.commands.terminal import console
 from loop_ledger.queries.sql import reports as built_in
 from loop_ledger.queries.sql.confinement import Answer, Column
+from loop_ledger.queries.sql.inputs import read_sql
 
 # Beside `.ledger` and not in it, since git ignores that folder and a team will commit these.
 TEAM_FOLDER = "ledger-reports"
@@ -31,12 +31,12 @@ class Report(msgspec.Struct):
         return comment[1].strip() if comment else ""
 
 
-def all_reports() -> dict[str, Report]:
+def all_reports(warn: Callable[[str], None]) -> dict[str, Report]:
     """A team's report cannot take a built-in name: `problems` must always mean the same."""
     reports = _reports_in(built_in.__path__[0], built_in=True)
     for name, report in _reports_in(team_folder()).items():
         if reports.setdefault(name, report) is not report:
-            console.warn(f"{report.path} is ignored: a built-in report has its name. Rename it.")
+            warn(f"{report.path} is ignored: a built-in report has its name. Rename it.")
     return reports
 
 
@@ -53,9 +53,8 @@ def team_folder() -> str:
     return folder
 
 
-def query_of(name: str) -> str:
+def query_of(name: str, reports: dict[str, Report]) -> str:
     """The SQL of a report, given its name or its file."""
-    reports = all_reports()
     if name in reports:
         return read_sql(reports[name].path)
     if name.lower().endswith(".sql") and (os.path.exists(name) or name[:-4] not in reports):
@@ -65,10 +64,10 @@ def query_of(name: str) -> str:
     raise InputError(f"there is no report {name!r}. {hint}")
 
 
-def listing() -> Answer:
+def listing(reports: dict[str, Report]) -> Answer:
     rows = [
         (report.name, "built-in" if report.built_in else "team", report.description())
-        for report in all_reports().values()
+        for report in reports.values()
     ]
     columns = [Column(name, "VARCHAR") for name in ("name", "source", "description")]
     return Answer(columns, iter([rows]))

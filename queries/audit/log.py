@@ -1,4 +1,4 @@
-"""Finds entries and shows them, for `ledger log` and `ledger show`."""
+"""Finds entries, for `ledger log` and `ledger show`."""
 
 from collections import deque
 from collections.abc import Generator, Iterator
@@ -10,12 +10,9 @@ from ledger.chain import Chain
 from ledger.errors import InputError
 from ledger.format.attachments import attachments_in
 from ledger.format.entry import Entry, Header
-from ledger.format.trust import Trust
-from ledger.text import shorten
 from ledger.verify.chain import Position
 from ledger.verify.whole import verify_chain
-from loop_ledger.commands.terminal import console
-from loop_ledger.commands.terminal.progress import progress
+from loop_ledger.queries.progress import Progress
 
 _PAGE = 500
 
@@ -38,7 +35,7 @@ class Filter(msgspec.Struct):
 
 
 def read_log(
-    chain: Chain, wanted: Filter, *, last: int | None, follow: bool
+    chain: Chain, wanted: Filter, *, last: int | None, follow: bool, progress: Progress
 ) -> Iterator[list[Entry]]:
     """Yield matching entries, never before they are verified."""
     if not follow and wanted.stream is not None:
@@ -48,16 +45,16 @@ def read_log(
         size = chain.reader.stored.size()
         yield chain.reader.entries(range(max(1, size - last + 1), size + 1))
     elif not follow:
-        yield from _verify_onward(chain, wanted, Position(), last)
+        yield from _verify_onward(chain, wanted, Position(), last, progress)
     else:
         position = Position()
         for _ in chain.store.changes():
-            position = yield from _verify_onward(chain, wanted, position, last)
+            position = yield from _verify_onward(chain, wanted, position, last, progress)
             last = None
 
 
 def _verify_onward(
-    chain: Chain, wanted: Filter, start: Position, last: int | None
+    chain: Chain, wanted: Filter, start: Position, last: int | None, progress: Progress
 ) -> Generator[list[Entry], None, Position]:
     found: deque[Entry] = deque(maxlen=last)
 
@@ -99,44 +96,6 @@ def read_attachment(chain: Chain, entry: Entry, which: str | None) -> bytes:
     if (content := chain.reader.attachment(entry, chosen.pop())) is None:
         raise InputError("that attachment was erased. See `ledger log --type ledger.redacted`.")
     return content
-
-
-def as_json(entry: Entry) -> bytes:
-    """The columns of the SQL table `events`, with the data as it is stored."""
-    header = entry.header
-    names = ("seq", "recorded_at", "occurred_at", "stream", "version", "type", "actor", "key", "id")
-    fields = {name: getattr(header, name) for name in names}
-    fields |= {"role": entry.role, "hash": entry.hash, "data": msgspec.Raw(entry.data or b"null")}
-    return console.safe_json(msgspec.json.encode(fields))
-
-
-def as_line(entry: Entry) -> str:
-    header = entry.header
-    data = "(redacted)" if entry.data is None else shorten(entry.data[:400].decode(errors="ignore"))
-    when = header.occurred_at[:19] + "Z"
-    return f"{header.seq:>5}  {when}  {header.stream}  {header.type}  {header.actor}  {data}"
-
-
-def as_page(entry: Entry, trust: Trust) -> list[str]:
-    header = entry.header
-    lines = [
-        f"Entry {header.seq}: {header.type} (signature checked)",
-        f"  stream    {header.stream}, version {header.version}",
-        f"  actor     {header.actor} ({entry.role}), key {header.key}",
-        f"  occurred  {header.occurred_at}",
-        f"  recorded  {header.recorded_at}",
-        f"  id        {header.id}",
-        f"  hash      {entry.hash}",
-    ]
-    if entry.data is None:
-        redaction = trust.redactions[header.seq]
-        return [*lines, f"Redacted by entry {redaction.seq}: {redaction.reason}"]
-    lines += msgspec.json.format(entry.data, indent=2).decode().split("\n")
-    if attachments_in(entry.data):
-        lines.append(
-            f"Get an attachment with `ledger show {header.seq} --attachment NAME -o FILE`."
-        )
-    return lines
 
 
 def _compare(header: Header, bound: int | str) -> int:

@@ -3,16 +3,14 @@
 import csv
 import io
 import re
-from collections.abc import Callable, Iterator
-from datetime import UTC, date, datetime, time, timedelta
+from collections.abc import Iterator
+from datetime import datetime, timedelta
 from decimal import Decimal
-from typing import Any
-
-import msgspec
 
 from ledger.text import printable
-from loop_ledger.commands.terminal.console import safe_json
+from loop_ledger.commands.terminal.console import safe_json, write
 from loop_ledger.queries.sql.confinement import Answer, Batch, Column
+from loop_ledger.queries.sql.values import as_text, json_objects, time_text
 
 _WIDEST_PADDING = 66  # A hash fits. A longer cell is printed whole, and pushes its row along.
 _NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|DOUBLE|FLOAT|DECIMAL\([\d,]+\)")
@@ -24,7 +22,10 @@ _ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;"}
 # GitHub makes links of addresses, @names and #numbers, and pictures of :names:, even if escaped.
 _LINK_START = re.compile(r"@|#(?=\d)|:(?=//|[a-z+][\w+-]*:)|www(?=\.)", re.IGNORECASE)
 
-_encode = msgspec.json.Encoder(enc_hook=str, decimal_format="number").encode
+
+def show(answer: Answer, form: str) -> None:
+    for piece in render(answer, form):
+        write(piece)
 
 
 def render(answer: Answer, form: str) -> Iterator[bytes]:
@@ -32,14 +33,6 @@ def render(answer: Answer, form: str) -> Iterator[bytes]:
         return _json(answer)
     pieces = {"table": _table, "csv": _csv, "markdown": _markdown}[form](answer)
     return (piece.encode() for piece in pieces)
-
-
-def json_objects(columns: list[Column], rows: Batch) -> Iterator[bytes]:
-    names = _distinct([column.name for column in columns])
-    readers = [_embedded if column.type == "JSON" else _plain for column in columns]
-    for row in rows:
-        fields = zip(names, readers, row, strict=True)
-        yield _encode({name: read(value) for name, read, value in fields})
 
 
 def _json(answer: Answer) -> Iterator[bytes]:
@@ -96,7 +89,7 @@ def _csv_lines(rows: Batch) -> str:
 
 
 def _csv_cell(value: object) -> str:
-    text = _as_text(value)
+    text = as_text(value)
     if isinstance(value, int | float | Decimal | timedelta):
         return text
     text = _STEERING.sub(lambda found: printable(found[0]), text)
@@ -123,60 +116,10 @@ def _markdown_cell(value: object) -> str:
 
 def _for_people(value: object) -> str:
     if isinstance(value, datetime):
-        return _time(value)[:19] + "Z"
+        return time_text(value)[:19] + "Z"
     if isinstance(value, float):
         # Twelve digits hide the noise of sums, but a large number keeps its whole part.
         return f"{value:.0f}" if 1e11 <= abs(value) < 1e18 else f"{value:.12g}"
     if isinstance(value, timedelta):  # Python would spell minus an hour "-1 day, 23:00:00".
         return "-" * (value < timedelta()) + str(abs(value))
-    return _as_text(value)
-
-
-def _as_text(value: object) -> str:
-    if isinstance(value, str):
-        return value
-    if value is None:
-        return ""
-    if isinstance(value, bool | list | tuple | dict):
-        return _encode(_plain(value)).decode()
-    return str(_plain(value))
-
-
-def _plain(value: Any) -> Any:
-    convert = _CONVERSIONS.get(type(value))
-    return value if convert is None else convert(value)
-
-
-def _time(moment: datetime) -> str:
-    """The stored form. A TIMESTAMP has no zone, but the session's is UTC."""
-    return moment.replace(tzinfo=UTC).isoformat(timespec="microseconds")[:-6] + "Z"
-
-
-_CONVERSIONS: dict[type, Callable[[Any], object]] = {
-    datetime: _time,
-    date: date.isoformat,
-    time: time.isoformat,
-    timedelta: timedelta.total_seconds,
-    bytes: bytes.hex,
-    list: lambda items: [_plain(item) for item in items],
-    tuple: lambda items: [_plain(item) for item in items],
-    dict: lambda fields: {_as_text(key): _plain(item) for key, item in fields.items()},
-}
-
-
-def _embedded(text: str | None) -> object:
-    try:
-        return text and msgspec.Raw(msgspec.json.format(text, indent=-1))
-    except (ValueError, RecursionError):  # DuckDB's JSON also admits NaN and trailing commas.
-        return text
-
-
-def _distinct(names: list[str]) -> list[str]:
-    """A join can repeat a column's name, and an object can hold it only once."""
-    taken: dict[str, None] = {}
-    for name in names:
-        unique, number = name, 1
-        while unique in taken or (unique != name and unique in names):
-            unique = f"{name}_{(number := number + 1)}"
-        taken[unique] = None
-    return list(taken)
+    return as_text(value)

@@ -1,1 +1,0 @@
-"""Answers questions: SQL, the reports, the audit page and the Parquet export."""

@@ -1,0 +1,152 @@
+"""The reviewer's steps: `start`, `feedback` and `lgtm`."""
+
+from itertools import count
+from typing import TypeVar
+
+import msgspec
+from msgspec.structs import replace
+
+from ledger.vocabulary import review
+from loop_ledger.commands.workflows.review import arguments
+from loop_ledger.commands.workflows.review.decisions.situation import Decision, Situation
+from loop_ledger.commands.workflows.review.findings_file import Report
+from loop_ledger.projections.loop import policy
+from loop_ledger.projections.loop.moves import is_correction, is_withdrawal
+from loop_ledger.projections.loop.rules.ignored import VERDICT_WITHOUT_REQUEST
+from loop_ledger.projections.loop.rules.sanctions import ROUND_PAST_CAP
+from loop_ledger.projections.loop.state import Request
+
+_Verdict = TypeVar("_Verdict", bound=review.Judgement)
+_ON_GITHUB = (policy.COMMENTS, policy.SUBMITS_REVIEW)
+
+
+class Reviewed(msgspec.Struct):
+    report: Report
+    head: str
+    live_head: str | None = None  # None if the remote does not say.
+
+
+def start(at: Situation, _: arguments.Step) -> Decision:
+    loop = at.loop
+    at.require_party("reviewer")
+    at.require_open()
+    if not loop.live:
+        raise at.refuse("no-request", "no request is live")
+    if loop.live[-1].started:
+        return at.last_seq("started")
+    return [review.Started()]
+
+
+def feedback(at: Situation, given: arguments.Feedback, reviewed: Reviewed) -> Decision:
+    at.require_party("reviewer")
+    last, findings = at.loop.last_verdict, reviewed.report.findings
+    escalation = policy.BUDGET_EXCEEDED if given.out_of_budget else None
+    # Bad news after an approval is never a retry, even in words that were used before.
+    if (earlier := _said_before(at, review.Feedback, reviewed)) and not (last and last.approves):
+        seq, sent = earlier
+        news = _not_among(sent.findings or [], findings)
+        if not news and escalation in (None, sent.escalation):
+            return seq
+        findings = _renumbered([*(sent.findings or []), *news])
+    request = _request_to_answer(at)
+    if request.round >= request.limit:
+        escalation = escalation or policy.ROUNDS_EXCEEDED
+    blocking = sum(
+        finding.blocking for finding in findings if finding.status not in policy.RESOLVED
+    )
+    verdict = review.Feedback(
+        round=request.round, blocking_count=blocking, escalation=escalation, findings=findings
+    )
+    return [_completed(at, verdict, request, given, reviewed)]
+
+
+def lgtm(at: Situation, given: arguments.Lgtm, reviewed: Reviewed) -> Decision:
+    at.require_party("reviewer")
+    report, earlier = reviewed.report, _said_before(at, review.Lgtm, reviewed)
+    if earlier and (earlier[1].findings or []) == report.findings:
+        return earlier[0]
+    request = _request_to_answer(at)
+    if request.round > request.limit:
+        why = f"no human sanctioned round {request.round}, so it cannot be approved"
+        raise at.refuse(ROUND_PAST_CAP.id, why)
+    verdict = review.Lgtm(
+        round=request.round,
+        quality_gate_result="pass",
+        merge_ready=True,
+        findings=report.findings,
+        nits=report.nits_for(at.loop),
+        live_head=None if reviewed.live_head == reviewed.head else reviewed.live_head,
+    )
+    return [_completed(at, verdict, request, given, reviewed)]
+
+
+def withholding(verdict: review.Judgement, effects: list[str]) -> Decision:
+    """Corrects a verdict whose effects GitHub has refused."""
+    performed = [effect for effect in verdict.performed_side_effects if effect not in effects]
+    return [
+        replace(
+            verdict,
+            performed_side_effects=performed,
+            withheld_side_effects=verdict.withheld_side_effects + effects,
+            telemetry=None,  # Or its cost would count twice.
+        )
+    ]
+
+
+def _said_before(
+    at: Situation, shape: type[_Verdict], reviewed: Reviewed
+) -> tuple[int, _Verdict] | None:
+    """This reviewer's last such verdict, if it is on this commit and was not asked for anew."""
+    earlier = at.newest(shape)
+    is_asked = any(request.head == reviewed.head for request in at.loop.live)
+    return (
+        earlier if earlier and earlier[1].validated_head == reviewed.head and not is_asked else None
+    )
+
+
+def _not_among(known: list[review.Finding], findings: list[review.Finding]) -> list[review.Finding]:
+    unnumbered = [replace(finding, id="") for finding in known]
+    return [finding for finding in findings if replace(finding, id="") not in unnumbered]
+
+
+def _renumbered(findings: list[review.Finding]) -> list[review.Finding]:
+    """Each keeps its id unless an earlier one has it."""
+    taken = {finding.id for finding in findings}
+    free = (id for id in map("F-{:03}".format, count(1)) if id not in taken)
+    by_id: dict[str, review.Finding] = {}
+    for finding in findings:
+        id = next(free) if finding.id in by_id else finding.id
+        by_id[id] = replace(finding, id=id)
+    return list(by_id.values())
+
+
+def _request_to_answer(at: Situation) -> Request:
+    at.require_open()
+    if not at.loop.requests:
+        raise at.refuse(VERDICT_WITHOUT_REQUEST.id, "no live request awaits a verdict")
+    answered = [request for request in at.loop.requests if request.verdict]
+    return (at.loop.live or answered or at.loop.requests)[-1]
+
+
+def _completed(
+    at: Situation,
+    verdict: review.Judgement,
+    request: Request,
+    given: arguments.Verdict,
+    reviewed: Reviewed,
+) -> review.Judgement:
+    loop = at.loop
+    verdict.to, verdict.parent_message_id = loop.author, request.message_id
+    verdict.validated_head, verdict.commands_run = reviewed.head, reviewed.report.commands
+    if not (loop.live or is_correction(loop, verdict) or is_withdrawal(loop, verdict)):
+        raise at.refuse(VERDICT_WITHOUT_REQUEST.id, "no live request awaits a verdict")
+    usage = (given.model, given.turns, given.input_tokens, given.output_tokens)
+    telemetry = review.Telemetry(*usage, given.seconds, given.cost)
+    verdict.telemetry = None if telemetry == review.Telemetry() else telemetry
+    declared = [effect for effect in _ON_GITHUB if effect in request.side_effects]
+    verdict.performed_side_effects = list(policy.DEFAULT_EFFECTS) if at.has_workspace else []
+    if given.github:
+        verdict.performed_side_effects += declared
+    else:
+        verdict.withheld_side_effects = declared
+    return verdict

@@ -1,0 +1,1 @@
+"""Rules over several streams. They read facts, and never events."""

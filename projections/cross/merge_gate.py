@@ -1,0 +1,166 @@
+"""The merge gate: may exactly this commit of this pull request be merged?
+
+`review check` asks it of the present. Replay asks it of the moment before each merge, and so does
+`review merge`, by rehearsing its event.
+"""
+
+from collections.abc import Callable, Iterator
+
+import msgspec
+
+from loop_ledger.projections.loop.facts import LoopFact, Merge, Standing
+from loop_ledger.projections.loop.policy import identity_in, same_repo
+from loop_ledger.projections.loop.state import CLOSED, NONE, STALE_LGTM
+from loop_ledger.projections.model.problems import VIOLATION, Problem, Rule
+
+NO_APPROVAL = Rule("merge.no-approval", VIOLATION)
+LOOP_NOT_APPROVED = Rule("merge.loop-not-approved", VIOLATION)
+APPROVED_BY_AUTHOR = Rule("merge.approved-by-author", VIOLATION)
+UNAUTHENTICATED = Rule("merge.unauthenticated", VIOLATION)
+VIOLATION_STANDS = Rule("merge.violation-stands", VIOLATION)
+
+ProblemsOf = Callable[[str], list[Problem]]
+
+
+class Objection(msgspec.Struct):
+    rule: Rule
+    message: str
+    stream: str | None = None  # The loop that objects.
+    seq: int | None = None  # The entry that left it so.
+    cause: Problem | None = None  # The violation that stands.
+
+
+class Answer(msgspec.Struct):
+    loops: list[LoopFact]  # Those that have a say.
+    objections: list[Objection]
+    approval: Standing | None  # Set only if nothing objects.
+
+
+def ask(
+    loops: list[LoopFact], problems_of: ProblemsOf, pr: int, head: str, repo: str | None
+) -> Answer:
+    """Every loop of the pull request has a say, so that a second one cannot bury the first."""
+    loops = [loop for loop in loops if loop.pr is None or _concerns(loop, pr, repo)]
+    standings = [(loop, loop.standings[-1]) for loop in loops]
+    objections = list(_objections(standings, problems_of, head))
+    approvals = [
+        standing
+        for loop, standing in standings
+        if standing.approved_head == head and _is_only_about(loop, pr, repo)
+    ]
+    if not objections and not approvals:
+        objections.append(_no_approval(pr, head, repo))
+    return Answer(loops, objections, None if objections else approvals[0])
+
+
+def judge_merge(merged: LoopFact, loops: list[LoopFact], problems_of: ProblemsOf) -> list[Problem]:
+    """What the gate would have said just before this loop's merge."""
+    merge, pr, repo = merged.merge, merged.pr, merged.repo
+    assert merge is not None
+    standings = [(loop, _before(loop, merge)) for loop in loops if _concerns(loop, pr, repo)]
+    head = merge.head or _before(merged, merge).head
+    if pr is None or head is None or merged.is_unknown_at(merge.seq):
+        return []
+    standings = [pair for pair in standings if not pair[0].is_unknown_at(merge.seq)]
+
+    def earlier(stream: str) -> list[Problem]:
+        return [problem for problem in problems_of(stream) if problem.known_at < merge.seq]
+
+    objections = [
+        objection
+        for objection in _objections(standings, earlier, head)
+        # A merge without the loop's own approval is `loop.merge-without-approval`.
+        if (objection.rule, objection.stream) != (LOOP_NOT_APPROVED, merged.stream)
+        # Whoever made an imported merge had no ledger to tell them of these two.
+        and not (merge.imported and objection.rule in (VIOLATION_STANDS, UNAUTHENTICATED))
+    ]
+    approving = [loop for loop, standing in standings if standing.approved_head == head]
+    if approving and not any(_is_only_about(loop, pr, repo) for loop in approving):
+        objections.append(_no_approval(pr, head, repo))
+    return [
+        Problem(
+            objection.rule.id,
+            objection.rule.severity,
+            merged.stream,
+            merge.seq,
+            f"at this merge, {objection.message}",
+            evidence=(objection.seq,) if objection.seq else (),
+            at=merge.at,
+        )
+        for objection in objections
+    ]
+
+
+def _before(loop: LoopFact, merge: Merge) -> Standing:
+    """An imported merge was recorded later than it happened, so there only the time can tell."""
+    for standing in reversed(loop.standings):
+        if (standing.at <= merge.at) if merge.imported else (standing.seq < merge.seq):
+            return standing
+    return loop.standings[0]
+
+
+def _concerns(loop: LoopFact, pr: int | None, repo: str | None) -> bool:
+    """By its name or by its data. The author picks both, and the project, so none may excuse it."""
+    return _is_named_for(loop.stream, pr, repo) or (loop.pr == pr and same_repo(loop.repo, repo))
+
+
+def _is_only_about(loop: LoopFact, pr: int, repo: str | None) -> bool:
+    """A reviewer may have gone by either the name or the data, so both must agree."""
+    is_unnamed = identity_in(loop.stream)[2] is None
+    by_name = is_unnamed or _is_named_for(loop.stream, pr, repo)
+    return by_name and loop.pr == pr and same_repo(loop.repo, repo)
+
+
+def _is_named_for(stream: str, pr: int | None, repo: str | None) -> bool:
+    _, named_repo, named_pr = identity_in(stream)
+    return named_pr == pr and (str(named_repo).startswith("~") or same_repo(named_repo, repo))
+
+
+def _objections(
+    standings: list[tuple[LoopFact, Standing]], problems_of: ProblemsOf, head: str
+) -> Iterator[Objection]:
+    streams = {loop.stream for loop, _ in standings}
+    authors = {
+        earlier.author
+        for loop, standing in standings
+        if loop.pr is not None
+        for earlier in loop.standings
+        if earlier.seq <= standing.seq
+    }
+    for loop, standing in standings:
+        stream, seq = loop.stream, standing.seq
+        is_set_aside = standing.state == CLOSED and (
+            standing.closed_by_human or standing.moved_to in streams
+        )
+        # A loop whose request was erased may be of any pull request, until that is waived.
+        if standing.state != NONE and not is_set_aside and loop.pr is not None:
+            if standing.unauthenticated:
+                message = f"{stream} is unauthenticated: it holds messages that nobody signed"
+                yield Objection(UNAUTHENTICATED, message, stream, seq)
+            if standing.approved_head != head:
+                message = f"{stream} {_shortfall(standing, head)}"
+                yield Objection(LOOP_NOT_APPROVED, message, stream, seq)
+            elif standing.reviewer in authors:
+                message = f"{stream} was approved by {standing.reviewer}, an author of this PR"
+                yield Objection(APPROVED_BY_AUTHOR, message, stream, seq)
+        for problem in problems_of(stream):
+            if problem.fails:
+                where = f"entry {problem.seq} of {stream}"
+                message = f"{where} breaks {problem.rule}: {problem.message}"
+                yield Objection(VIOLATION_STANDS, message, stream, problem.seq, problem)
+
+
+def _no_approval(pr: int, head: str, repo: str | None) -> Objection:
+    place = f" in {repo}" if repo else ""
+    return Objection(NO_APPROVAL, f"no review of PR {pr}{place} approves {head}")
+
+
+def _shortfall(standing: Standing, head: str) -> str:
+    if standing.approved_head:
+        return f"has an approval for {standing.approved_head}, not for {head}"
+    if standing.state == STALE_LGTM:
+        approved = standing.judged_head or "no named commit"
+        return f"has a stale approval, for {approved}, and its head is {standing.head}"
+    if standing.state == CLOSED and standing.moved_to is None:
+        return "was closed, but not by a human; one sets it aside with `ledger review close`"
+    return f"is {standing.state}, not approved"

@@ -1,0 +1,1 @@
+"""The verified, judged history. Every command that reads one gets it here."""

@@ -1,0 +1,127 @@
+"""This chain, verified against these anchors, and judged by the rulebook.
+
+`History` reads every byte and believes no cache. A workflow step cannot afford that, so it asks a
+`ResumedHistory`. Both hand their audits to the same `Judgement`.
+"""
+
+import gc
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from ledger.chain import Chain
+from ledger.errors import BrokenChainError, InputError
+from ledger.format.entry import Entry, Record, decode_header, entry_hash
+from ledger.verify import entry_checks
+from loop_ledger.projections.audit.replay import Replay, replay, summarize
+from loop_ledger.projections.audit.streams import EventsByStream, audited_with
+from loop_ledger.queries.audit.integrity import Checks, verify
+from loop_ledger.queries.inputs import open_export
+
+
+class History:
+    """Raises on a broken chain, unless the caller asks for its `intact_part`."""
+
+    def __init__(
+        self, checks: Checks, *, until: int | str | None = None, intact_part: bool = False
+    ) -> None:
+        """`checks.stream` and `until` limit the replay. All of the chain is verified."""
+        self._gathered, self._until = EventsByStream(), until
+        was_collecting = gc.isenabled()
+        gc.disable()  # This makes millions of objects and no cycles.
+        try:
+            self.integrity = verify(checks, self._gathered.take)
+        finally:
+            if was_collecting:
+                gc.enable()
+        self.verified = self.integrity.verified
+        if self.verified.error and not intact_part:
+            raise self.verified.error
+        stream = checks.stream
+        is_known = stream is None or audited_with(stream) in self._gathered.streams
+        if not is_known and not self.verified.error:
+            raise InputError(f"there is no stream {stream!r}. `ledger log` shows the streams.")
+
+    @cached_property
+    def replay(self) -> Replay:
+        stream = self.integrity.checks.stream
+        return replay(self._gathered, self.verified, stream=stream, until=self._until)
+
+    def not_checked(self) -> list[str]:
+        return [*self.integrity.not_checked(), *self.replay.not_checked]
+
+    def summary(self, *, strict: bool = False) -> dict[str, object]:
+        """What `replay --json` prints."""
+        integrity = self.integrity.summary(self.replay.not_checked)
+        ok = self.replay.passes(strict=strict)
+        return {"ok": ok, "integrity": integrity, **summarize(self.replay)}
+
+    def entries(self, seqs: set[int] | None = None, *, after: int = 0) -> Iterator[Entry]:
+        """Read entries again, in order. Each must still be the one that was verified."""
+        last = self.verified.size if seqs is None else min(self.verified.size, max(seqs, default=0))
+        if last <= after:
+            return
+        for seq, record in self._records(seqs, after, last):
+            yield self._reopened(record, seq)
+            if seq == last:
+                return
+        if seqs is None:
+            raise _changed(last)
+
+    def _records(
+        self, seqs: set[int] | None, after: int, last: int
+    ) -> Iterator[tuple[int, Record]]:
+        checks = self.integrity.checks
+        if checks.file is not None:
+            found = _exported(checks.file)
+            yield from (pair for pair in found if pair[0] > after and (not seqs or pair[0] in seqs))
+            return
+        with Chain(checks.folder) as chain:
+            stored = chain.reader.stored
+            if seqs is None:
+                records = (record for page in stored.pages(after) for record in page)
+                yield from enumerate(records, after + 1)
+            else:
+                wanted = sorted(seq for seq in seqs if after < seq <= last)
+                yield from zip(wanted, stored.records(wanted), strict=True)
+
+    def _reopened(self, record: Record, seq: int) -> Entry:
+        verified = self.verified
+        if verified.only_stream is not None:
+            return entry_checks.open_entry(record, seq, verified.trust)
+        if (digest := entry_hash(record)) != verified.hash_at(seq):
+            raise _changed(seq)
+        header = decode_header(record[0])
+        role = verified.trust.grants[header.key].role
+        entry = Entry(header, digest, role, entry_checks.checked_data(header, record[2]), record)
+        if seq in verified.trust.redactions:
+            return replace(entry, data=None, record=(record[0], record[1], b""))
+        if entry.data is None:
+            raise _changed(seq)
+        return entry
+
+    def evidence(self, seqs: set[int]) -> dict[int, Entry]:
+        """Those of these entries that can still be read as they were verified."""
+        found: dict[int, Entry] = {}
+        with suppress(BrokenChainError):
+            found.update((entry.header.seq, entry) for entry in self.entries(seqs))
+        return found
+
+
+def _exported(path: str) -> Iterator[tuple[int, Record]]:
+    seq = 0
+    with open_export(path) as export:
+        for number, line in export.lines():
+            if line.startswith(b'{"header":') and (record := export.take_line(number, line)):
+                try:
+                    seq = decode_header(record[0]).seq
+                except ValueError:
+                    raise _changed(seq + 1) from None
+                yield seq, record
+
+
+def _changed(seq: int) -> BrokenChainError:
+    message = f"entry {seq} was changed or erased after this history was verified. Read it again."
+    return BrokenChainError(message, code="changed-meanwhile", seq=seq)

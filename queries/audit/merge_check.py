@@ -1,0 +1,68 @@
+"""Asks the merge gate of a whole history."""
+
+import msgspec
+
+from ledger.errors import InputError, explain
+from loop_ledger.projections.audit.replay import count_unjudged
+from loop_ledger.projections.cross.merge_gate import Objection
+from loop_ledger.projections.loop.policy import is_head
+from loop_ledger.queries.audit.history import History
+
+
+class MergeCheck(msgspec.Struct, kw_only=True):
+    pr: int
+    repo: str | None
+    head: str
+    approved_by: str | None = None
+    streams: list[str] = []
+    rules: list[str] = []  # The id behind each objection.
+    reasons: list[str] = []
+    not_judged: list[str] = []
+
+    @property
+    def ok(self) -> bool:
+        return not self.reasons
+
+    def summary(self, history: History) -> dict[str, object]:
+        """What `review check --json` prints."""
+        fields = msgspec.structs.asdict(self)
+        integrity = history.integrity.summary(fields.pop("not_judged"))
+        return {"ok": self.ok, **fields, "integrity": integrity}
+
+
+def check_merge(history: History, pr: int, head: str, repo: str | None) -> MergeCheck:
+    """Pass only if the chain verifies, another approved this commit, and no rule was broken."""
+    if not is_head(head := head.strip().lower()):
+        raise InputError("the head must be a whole commit id. Use `git rev-parse HEAD`.")
+    verified, check = history.verified, MergeCheck(pr=pr, repo=repo, head=head)
+    if verified.only_stream is not None and not verified.error:
+        raise InputError(
+            f"{history.integrity.checks.file} holds only the stream {verified.only_stream}, which "
+            "could hide another loop. Export the whole ledger: `ledger export` without --stream."
+        )
+    judgement = history.replay.judgement
+    answer = judgement.check_merge(pr, head, repo)
+    check.streams = [loop.stream for loop in answer.loops]
+    check.not_judged = count_unjudged(u for s in check.streams for u in judgement.unjudged_in(s))
+    if verified.error:
+        check.reasons = [explain(verified.error)]
+    elif answer.approval is None:
+        check.rules = [objection.rule.id for objection in answer.objections]
+        check.reasons = [objection.message for objection in answer.objections]
+        if not repo and len({loop.repo for loop in answer.loops} - {None}) > 1:
+            check.reasons.append(f"several repositories have a PR {pr}; name one with --repo")
+    else:
+        check.approved_by = answer.approval.reviewer
+        if answer.approval.is_imported_verdict:
+            note = "The approval is an OACP message, so it rests on the importer's word."
+            check.not_judged.append(note)
+    return check
+
+
+def summarize_objection(objection: Objection) -> dict[str, object]:
+    return {
+        "rule": objection.rule.id,
+        "stream": objection.stream,
+        "seq": objection.seq,
+        "message": objection.message,
+    }
