@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from ledger.errors import InputError
 from loop_ledger.commands.cli import options
 from loop_ledger.commands.terminal import console
 
@@ -51,7 +52,13 @@ def emit(
 
 
 def import_history(
-    path: Annotated[str, typer.Argument(metavar="PATH", help="It is only read, never changed.")],
+    path: Annotated[
+        str | None, typer.Argument(metavar="PATH", help="It is only read, never changed.")
+    ] = None,
+    sessions: Annotated[
+        bool,
+        typer.Option("--sessions", help="Find this project's transcripts, from all agent hosts."),
+    ] = False,
     trust_unsigned: Annotated[
         bool,
         typer.Option("--trust-unsigned", help="Replay unsigned OACP messages, as unauthenticated."),
@@ -59,9 +66,11 @@ def import_history(
     as_json: options.Json = False,
 ) -> None:
     """Import history that other tools wrote. The format is detected, and repeating is safe."""
-    from loop_ledger.commands.sources.detection import import_path
+    from loop_ledger.commands.sources.detection import import_path, import_sessions
 
-    report = import_path(path, trust_unsigned=trust_unsigned)
+    if sessions == (path is not None):
+        raise InputError("give either a PATH, or --sessions for this project's agent transcripts.")
+    report = import_sessions() if path is None else import_path(path, trust_unsigned=trust_unsigned)
     for source, message in report.notices:
         console.warn(f"{source}: {message}")
     if as_json:

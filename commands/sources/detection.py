@@ -8,7 +8,19 @@ from loop_ledger.commands.sources.archeflow import importer as archeflow
 from loop_ledger.commands.sources.job import Importer, ImportJob, ImportReport
 from loop_ledger.commands.sources.oacp import importer as oacp
 from loop_ledger.commands.sources.research_runner import importer as research_runner
+from loop_ledger.commands.sources.transcripts.faults import Faults
+from loop_ledger.commands.sources.transcripts.finding import (
+    host_folders,
+    project_top,
+    project_transcripts,
+    transcripts_at,
+)
+from loop_ledger.commands.sources.transcripts.importer import import_transcripts
+from loop_ledger.queries.git.identity import identity_of
 
+_TRANSCRIPTS = (
+    "a transcript of Claude Code, Codex, Gemini or Copilot, or a folder such as ~/.claude"
+)
 IMPORTERS: tuple[Importer, ...] = (archeflow.IMPORTER, research_runner.IMPORTER, oacp.IMPORTER)
 
 
@@ -16,14 +28,41 @@ def import_path(path: str, *, trust_unsigned: bool = False) -> ImportReport:
     if not (source := Path(path).resolve()).exists():
         raise InputError(f"there is nothing at {path}. Check the path.")
     found = [(importer, places) for importer in IMPORTERS if (places := importer.find(source))]
-    if not found:
-        known = "; ".join(importer.description for importer in IMPORTERS)
+    # A project's folder may hold transcripts as test data, so they count only if nothing else does.
+    faults = Faults()
+    transcripts = [] if found else transcripts_at(source, faults)
+    if not found and not transcripts:
+        known = "; ".join([*(importer.description for importer in IMPORTERS), _TRANSCRIPTS])
         raise InputError(
-            f"{path} holds no history that can be imported. Point at one of these: {known}. "
+            _first_of(faults)
+            or f"{path} holds no history that can be imported. Point at one of these: {known}. "
             "For a ledger's export, use `ledger replay` or `ledger restore`."
         )
     with Chain() as chain:
         job = ImportJob(chain, trust_unsigned=trust_unsigned)
         for importer, places in found:
             job.run(importer, places)
+        if transcripts:
+            import_transcripts(job, transcripts, faults)
     return job.report
+
+
+def import_sessions() -> ImportReport:
+    """Import this project's transcripts from the hosts' own folders."""
+    with Chain() as chain:
+        job, faults, top = ImportJob(chain), Faults(), project_top(chain.folder)
+        transcripts = project_transcripts(chain.folder, faults)
+        identity = identity_of(top) if Path(top, ".git").exists() else {}
+        identity.pop("branch", None)  # Today's branch says nothing of the past.
+        import_transcripts(job, transcripts, faults, identity)
+    if not transcripts:
+        searched = ", ".join(map(str, host_folders()))
+        job.report.next_step = (
+            f"No session in {searched} started in {top}. "
+            "If the project has moved, give its transcripts' folder to `ledger import PATH`."
+        )
+    return job.report
+
+
+def _first_of(faults: Faults) -> str | None:
+    return next((f"{source}: {message}" for source, message in faults.notices()), None)

@@ -1,6 +1,6 @@
 """What every importer is given, and what it reports."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from hashlib import sha256
 from pathlib import Path
 
@@ -8,6 +8,7 @@ import msgspec
 
 from ledger.chain import Chain
 from ledger.format.entry import Entry
+from ledger.store.layout import id_index
 from ledger.text import counted
 from ledger.write.drafts import Draft
 from loop_ledger.commands.terminal.progress import progress
@@ -28,6 +29,7 @@ class ImportReport(msgspec.Struct):
     places: dict[str, int] = {}  # By unit.
     added: int = 0
     notices: list[tuple[str, str]] = []  # A source's name, and what is wrong with it.
+    next_step: str = "Run `ledger replay` to audit them."
 
     def summary(self) -> dict[str, object]:
         notices = [{"source": source, "message": message} for source, message in self.notices]
@@ -36,7 +38,7 @@ class ImportReport(msgspec.Struct):
     def lines(self) -> list[str]:
         read = " and ".join(counted(count, unit) for unit, count in self.places.items())
         added = f"added {counted(self.added, 'event')}" if self.added else "nothing is new"
-        return [f"Read {read}: {added}. Run `ledger replay` to audit them."]
+        return [f"Read {read}: {added}. {self.next_step}"]
 
 
 class ImportJob:
@@ -46,6 +48,7 @@ class ImportJob:
         self.actor = chain.name_with_role("importer")
         self.report = ImportReport()
         self._pending: list[Draft] = []
+        self._pending_ids: set[str | None] = set()
         self._pending_bytes = 0
 
     def run(self, importer: Importer, places: list[Path]) -> None:
@@ -62,9 +65,20 @@ class ImportJob:
             self.flush()
         return self.chain.reader.stream(stream)
 
+    def unrecorded(self, ids: Iterable[str]) -> list[str]:
+        """Those that no importer has used in any stream. A redacted entry keeps its id."""
+        ids = [id for id in ids if id not in self._pending_ids]
+        grants = self.chain.reader.known_trust.grants.values()
+        names = {grant.name for grant in grants if grant.role == "importer"}
+        indexes = {id_index(name, id): id for name in names for id in ids}
+        used = {indexes[index] for index in self.chain.store.newest(indexes)} if ids else set()
+        return [id for id in ids if id not in used]
+
     def add(self, drafts: Sequence[Draft]) -> None:
-        """Queue drafts, signed as `self.actor`, that `recorded` showed to be new."""
+        """Queue drafts, signed as `self.actor`, that were shown to be new."""
         self._pending += drafts
+        self._pending_ids.update(draft.id for draft in drafts)
+        self._pending_bytes += sum(len(draft.data) for draft in drafts)
         self._pending_bytes += sum(len(blob) for draft in drafts for _, blob in draft.blobs)
         if len(self._pending) >= _FLUSH_EVENTS or self._pending_bytes > _FLUSH_BYTES:
             self.flush()
@@ -72,7 +86,7 @@ class ImportJob:
     def flush(self) -> None:
         for receipts in self.chain.writer.append_batch(self._pending):
             self.report.added += sum(not receipt.duplicate for receipt in receipts)
-        self._pending, self._pending_bytes = [], 0
+        self._pending, self._pending_ids, self._pending_bytes = [], set(), 0
 
     def notice(self, source: str, message: str) -> None:
         self.report.notices.append((source, message))

@@ -156,7 +156,7 @@ def _read(kind: type[Payload], fields: _Fields, data: dict[str, Any]) -> Reading
         text = fields.text("last_assistant_message", "prompt_response", "response")
         return kind, data | {"text": text}
     if kind is session.Prompt:
-        return _read_prompt(data | {"text": fields.text("prompt")})
+        return read_prompt(data | {"text": fields.text("prompt")})
     if kind is SkillCall:
         if not (skill := fields.text("command_name")):
             return session.Other, data
@@ -165,7 +165,7 @@ def _read(kind: type[Payload], fields: _Fields, data: dict[str, Any]) -> Reading
     return kind, data
 
 
-def _read_prompt(data: dict[str, Any]) -> Reading:
+def read_prompt(data: dict[str, Any]) -> Reading:
     if ending := ending_in_notice(data["text"]):
         return session.TaskEnded, ending_fields(ending) | data
     if is_notice(data["text"], data["agent_id"]):

@@ -1,0 +1,174 @@
+"""What the captures do not show: failures, and the forms that older versions wrote."""
+
+import json
+from hashlib import sha256
+from pathlib import Path
+
+import pytest
+
+from loop_ledger.commands.sources.detection import import_sessions
+from tests.commands.sources.transcripts.homes import AT, added, recorded, results, tokens, write
+
+pytestmark = pytest.mark.usefixtures("project")
+
+
+def claude(role, content, message=None, **more):
+    fields = {"type": role, "sessionId": "s", "timestamp": AT, "cwd": "/shop"}
+    return fields | {"message": {"content": content, **(message or {})}} | more
+
+
+def claude_call(id, text, block=None, **more):
+    use = {"type": "tool_use", "id": id, "name": "Bash", "input": {"command": "make"}}
+    result = {"type": "tool_result", "tool_use_id": id, "content": text, **(block or {})}
+    return claude("assistant", [use]), claude("user", [result], **more)
+
+
+def codex(kind, **payload):
+    return {"timestamp": AT, "type": kind, "payload": payload}
+
+
+def codex_call(id, output, name="shell", **arguments):
+    arguments = json.dumps(arguments or {"command": ["bash", "-lc", "make"]})
+    call = {"type": "function_call", "name": name, "arguments": arguments, "call_id": id}
+    return call, {"type": "function_call_output", "call_id": id, "output": output}
+
+
+def ends():
+    return [(event["outcome"], event.get("exit_code")) for event in results()]
+
+
+def test_claude_codes_denied_and_background_calls():
+    ended = "<task-notification><tool-use-id>b</tool-use-id><status>failed</status>"
+    write(
+        "s.jsonl",
+        *claude_call("a", "No.", {"is_error": True}, toolDenialKind="hook"),
+        *claude_call("b", "Command running in background with ID: t1"),
+        claude("user", ended + "<summary>exit code 2</summary></task-notification>"),
+    )
+    added()
+    assert ends() == [("denied", None), ("unknown", None)]
+    assert [(e["call_id"], e["exit_code"]) for e in recorded("session.task.ended")] == [("b", 2)]
+    assert recorded("session.prompt") == []
+
+
+def test_only_what_a_person_typed_is_a_prompt():
+    queued = {"type": "queued_command", "prompt": "And the docs."}
+    write(
+        "s.jsonl",
+        claude("user", "<command-name>/lint</command-name><command-args>src</command-args>"),
+        claude("user", "The skill's text.", isMeta=True),
+        claude("user", "This session is being continued.", isCompactSummary=True),
+        claude("user", "[Request interrupted by user]"),
+        claude("user", "Look around.", isSidechain=True),
+        claude("attachment", None, attachment=queued),
+    )
+    added()
+    assert [event["text"] for event in recorded("session.prompt")] == ["/lint src", "And the docs."]
+    assert [event["skill"] for event in recorded("skill.call")] == ["lint"]
+
+
+def test_tokens_that_grow_within_a_message_count_once():
+    lines = [
+        claude("assistant", [], {"id": "m", "usage": {"input_tokens": 5, "output_tokens": count}})
+        for count in (1, 1, 90)
+    ]
+    added(write("s.jsonl", *lines[:2]))
+    added(write("s.jsonl", *lines))
+    assert (tokens()["input"], tokens()["output"]) == (5, 90)
+
+
+def test_short_ids_do_not_join_two_sessions():
+    for name in "ab":
+        write(f"{name}.jsonl", claude("user", "Hello.", uuid="1", sessionId=name))
+    added()
+    assert len(recorded("session.prompt")) == 2
+
+
+def test_codexs_oldest_rollouts(project):
+    def said(text):
+        return {"type": "message", "role": "user", "content": [{"text": text}]}
+
+    write(
+        ".codex/sessions/rollout-1.jsonl",
+        {"id": "old", "timestamp": AT, "instructions": None},
+        {"record_type": "state"},
+        said(f"<environment_context>\n<cwd>{project.path}</cwd>\n</environment_context>"),
+        said("Build it."),
+        *codex_call("a", json.dumps({"output": "no", "metadata": {"exit_code": 2}})),
+        *codex_call("b", "exec command rejected by user"),
+        *codex_call("c", "error: invalid patch", command=["apply_patch", "*** Add File: a.py"]),
+    )
+    assert import_sessions().notices == []
+    assert ends() == [("failed", 2), ("denied", None), ("failed", None)]
+    assert (results()[0]["command"], results()[2]["paths"]) == ("make", ["a.py"])
+    assert [event["text"] for event in recorded("session.prompt")] == ["Build it."]
+    assert {event["at"] for event in recorded()} == {"2026-01-15T09:30:00.000000Z"}
+
+
+def test_codexs_running_totals_count_once_also_in_a_fork():
+    def count(total):
+        info = {"total_token_usage": {"input_tokens": 10 * total, "output_tokens": total}}
+        return codex("event_msg", type="token_count", info=info)
+
+    history = [codex("session_meta", id="a", cwd="/shop"), count(3), count(3), count(7)]
+    write("a.jsonl", *history)
+    write("b.jsonl", codex("session_meta", id="b", forked_from_id="a"), *history, count(9))
+    added()
+    usage = [(event["stream"], event["output_tokens"]) for event in recorded("session.usage")]
+    assert usage == [("session/a", 3), ("session/a", 4), ("session/b", 2)]
+
+
+def test_codexs_command_that_outlives_its_call():
+    running = "Wall time: 1 seconds\nProcess running with session ID 7\nOutput:\n"
+    item = {"type": "CommandExecution", "id": "a", "exit_code": 1}
+    write(
+        "a.jsonl",
+        codex("session_meta", id="a", cwd="/shop"),
+        *(
+            codex("response_item", **i)
+            for i in codex_call("a", running, "exec_command", cmd="make")
+        ),
+        codex("event_msg", type="item_completed", item=item),
+    )
+    added()
+    assert ends() == [("unknown", None)]
+    assert [(e["call_id"], e["outcome"]) for e in recorded("session.task.ended")] == [
+        ("a", "failed")
+    ]
+
+
+def test_geminis_chat_in_one_object_is_found_by_its_folders_digest(project):
+    (project.path / "sub").mkdir()
+    digest = sha256(bytes(project.path / "sub")).hexdigest()
+    output = "Command: make\nOutput: no\nError: (none)\nExit Code: 2\nSignal: (none)"
+    response = {"output": output + "\nBackground PIDs: (none)\nProcess Group PGID: 7"}
+    call = {"name": "run_shell_command", "args": {"command": "make"}, "status": "success"}
+    calls = [call | {"result": [{"functionResponse": {"response": response}}]}]
+    messages = [
+        {"id": "1", "type": "user", "content": "Build it."},
+        {"id": "2", "type": "gemini", "toolCalls": calls, "tokens": {"output": 3, "thoughts": 4}},
+    ]
+    chat = {"sessionId": "g", "projectHash": digest, "startTime": AT, "messages": messages}
+    path = write(f".gemini/tmp/{digest}/chats/session-1.json")
+    path.write_text(json.dumps(chat, indent=2)[:-9])
+    assert len(import_sessions().notices) == 1
+    path.write_text(json.dumps(chat, indent=2))
+    assert import_sessions().notices == []
+    assert (ends(), tokens()["output"]) == ([("failed", 2)], 7)
+
+
+def test_copilots_older_totals_and_a_denied_call():
+    def shutdown(total):
+        return "session.shutdown", {"modelMetrics": {"m": {"usage": {"outputTokens": total}}}}
+
+    refusal = {"success": False, "error": {"message": "No.", "code": "denied"}}
+    lines = [
+        ("session.start", {"sessionId": "c"}),
+        ("tool.execution_start", {"toolCallId": "a", "toolName": "bash"}),
+        ("tool.execution_complete", {"toolCallId": "a", **refusal}),
+        shutdown(5),
+        shutdown(8),
+    ]
+    write("c.jsonl", *({"type": t, "data": d, "id": str(n)} for n, (t, d) in enumerate(lines)))
+    added(Path.home() / "c.jsonl")
+    assert (ends(), tokens()["output"]) == ([("denied", None)], 8)
