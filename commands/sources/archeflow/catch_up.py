@@ -191,6 +191,10 @@ class CatchUp:
         if review.role in seen:
             raise BadFileError(path, f"is a second review by {review.role}")
         seen.add(review.role)
+        if before := self.statements.reading_of(review, cycle):
+            if fault := before.get("unreadable"):
+                raise BadFileError(path, f"is unreadable: {fault}")
+            return
         is_needed = review.role not in logged or review.has_critical
         drafts = self.statements.of_review(review, cycle, at, gated=False, with_findings=is_needed)
         self.drafts += drafts

@@ -98,6 +98,15 @@ class Statements:
         source = Source(review.path, review.content)
         return self.of_file(ReviewFile, msgspec.to_builtins(stated), source, at, attach=True)
 
+    def reading_of(self, review: Review, cycle: int) -> Fields | None:
+        """What is on record of these very bytes. A better reader must not rejudge an old cycle."""
+        said = self.history((ReviewFile.TYPE, cycle, review.role))
+        if not said or (last := said[-1]) is None:
+            return None
+        digest = sha256(review.content).hexdigest()
+        is_as_gated = last.get("digest") == digest and not last.get("ungated")
+        return last if is_as_gated or last["imported_from"]["sha256"] == digest else None
+
     def draft(
         self,
         shape: type[Payload],

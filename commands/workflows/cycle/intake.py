@@ -67,7 +67,7 @@ def misnamed_reviews(folder: RunFolder) -> list[str]:
 
 def was_judged_in(cycle: Cycle, review: Review) -> bool:
     recorded = cycle.record.reviews.get(review.role)
-    return recorded is not None and recorded[1].digest == review.digest
+    return recorded is not None and review.has_digest(recorded[1].digest)
 
 
 def review_drafts(
@@ -88,8 +88,8 @@ def review_drafts(
     origin = say.origin(Source(review.path, review.content), review.role)
     drafts = say.of_review(review, number, None, gated=True, with_findings=False)
     notices += [f"{name}: {notice}" for notice in review.notices]
-    if review.verdict is None:
-        notices.append(f"{name}: no line begins with APPROVED or REJECTED, so it does not approve")
+    if not review.states_verdict:
+        notices.append(f"{name}: no line says APPROVED or REJECTED, so it does not approve")
     logged = [
         (role_of(line.fields), data_of(line.fields).get("line"))
         for line in caught.open_lines

@@ -105,7 +105,7 @@ def test_the_four_forms_may_be_mixed():
         ("## Verdict\n\nREJECTED\n\nSTATUS: APPROVED", "REJECTED"),
         ("APPROVED\nGUARDIAN: REJECTED after all", "REJECTED"),
         ("REJECTED\n```\nAPPROVED\n```", "REJECTED"),
-        ("Verdict: approved", None),
+        ("Verdict: approved", "APPROVED"),
         ("Sage: APPROVED\nNot APPROVED", None),
         ("", None),
     ],

@@ -1,0 +1,84 @@
+"""Finds the file and line that a finding points at."""
+
+import re
+
+from loop_ledger.commands.sources.reviews.scale import pattern
+from loop_ledger.projections.cycle.locations import PATH_AND_LINE, composed
+
+_PATH = r"(?<![\w./\\@-])((?:[\w./\\@-]*[\w-])?\.[A-Za-z]\w{0,9}+|[\w./-]*(?:Docker|Make)file)(?![\w(/-]|\.\w)"
+_ANY_PATH = re.compile(_PATH).search
+# Where nothing says that a word is a file, `user.name` is none.
+_SOURCE = re.compile(
+    r"/|file$|^\.env|\.(?:py|[cm]?[jt]sx?|go|rs|java|kts?|swift|rb|php|cs|c|h|[ch]pp|cc|sh|ps1|sql|vue"
+    r"|svelte|dart|exs?|lua|scala|tf|sol|html|s?css|md|json|ya?ml|toml|xml|ini|txt|gradle|nix)$"
+).search
+_LINE = pattern(
+    r"(?:\b(?:lines?|ln)\b[\s*:`~#]{0,6}L?|(?<![\w-])(?-i:L)(?![1-3] cache))([0-9]{1,9})\b"
+)
+_LINK = re.compile(r"\[([^\[\]]++)\]\([^()\s#]*+(?:#(L[0-9]++))?[^()\s]*+\)")
+_TITLED = re.compile(rf"(?i)[^\w./]*+(?:[0-9]++\. |file:)?[^\w./]*+{_PATH}\W*+(?:\(.*)?").fullmatch
+_LONGEST = 2000  # Of a line that is searched.
+
+
+def bare(text: str) -> str:
+    text = text.strip().strip("*").strip()
+    return text[1:-1] if text.count("`") == 2 and text[0] == text[-1] == "`" else text
+
+
+def line_in(text: str) -> int | None:
+    """As in `line 3`, `Lines: 88-104` and `L64`."""
+    match = _LINE.search(text)
+    return int(match[1]) if match else None
+
+
+def file_titled(title: str) -> str | None:
+    """The file, if a heading is nothing but its name."""
+    match = _TITLED(title[:300])
+    return match[1] if match and _SOURCE(match[1]) else None
+
+
+def is_named_in(text: str) -> bool:
+    return bool(file_in([text]) or line_in(text))
+
+
+def begins_with_place(text: str) -> bool:
+    return bool(PATH_AND_LINE.match(text.lstrip("*`[")))
+
+
+def labelled(value: str, line: int | None) -> str:
+    """The location that a label or a cell gives. `line` is from another label."""
+    value = bare(_LINK.sub(lambda link: f"{link[1]} {link[2] or ''}", value[:_LONGEST]))
+    path = _ANY_PATH(value)
+    if (first := PATH_AND_LINE.search(value)) and not (path and path.end() < first.start()):
+        return value
+    line = line_in(value) or line
+    if path and (line or "`" in value or "," in value or "(" in value[path.end() :]):
+        value = _whole(value, path)
+    return f"{value}:{line}" if line and path else value
+
+
+def first_place(lines: list[str], *, any_word: bool = False) -> str:
+    """The first `path:line`, or path with a line beside it. `localhost:80` is only `any_word`."""
+    for line in lines:
+        line = composed(line[:_LONGEST])
+        for match in PATH_AND_LINE.finditer(line):
+            is_path = re.search(r"\.[A-Za-z]\w*+$|\w/\w|file$", match[1]) and match[1][:2] != "//"
+            if is_path or any_word:
+                return _whole(line, match)
+        if (number := line_in(line)) and (file := file_in([line])):
+            return f"{file}:{number}"
+    return ""
+
+
+def file_in(lines: list[str]) -> str | None:
+    for line in lines:
+        for word in re.findall(r"[\w./\\@-]{3,300}+", line[:_LONGEST]):
+            if (path := _ANY_PATH(word)) and _SOURCE(path[1]) and not word.startswith("//"):
+                return path[1]
+    return None
+
+
+def _whole(text: str, match: re.Match[str]) -> str:
+    """In running text only backticks show that a path has spaces or brackets."""
+    in_code = text.count("`", 0, match.start()) % 2 and text.startswith("`", match.end())
+    return text[: match.end()].rpartition("`")[2] if in_code else match[0]

@@ -1,0 +1,61 @@
+"""Reads a review as a document: its open findings, its verdict, and what is left in doubt."""
+
+import re
+
+import msgspec
+
+from ledger.text import counted
+from loop_ledger.commands.sources.reviews.doubts import Doubts
+from loop_ledger.commands.sources.reviews.findings import Finding, finding_of, without_repeats
+from loop_ledger.commands.sources.reviews.outline import Outline
+from loop_ledger.commands.sources.reviews.search import Search
+from loop_ledger.commands.sources.reviews.spans import Scope
+from loop_ledger.commands.sources.reviews.verdicts import APPROVED, ruling_of
+
+LINE_END = re.compile(r"(\r\n|\n|\r)")
+_INVISIBLE = r"[\xad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff]{1,8}+"
+# What is read past: the evidence gate's notes, a terminal's colours, and what is invisible.
+UNREAD = re.compile(
+    r" \[INFO \(downgraded: [^()]*+\)\]| \(downgraded: [^()]*+\)|\x1b\[[0-9;]*+m"
+    rf"|(?<=[A-Za-z]){_INVISIBLE}|{_INVISIBLE}(?=[A-Za-z])"
+)
+
+
+class Reading(msgspec.Struct):
+    lines: list[str]  # As they were read. The findings' spans point into these.
+    findings: list[Finding]  # The open ones.
+    verdict: str | None  # APPROVED, REJECTED, or None, which does not approve either.
+    states_verdict: bool
+    unreadable: str | None
+    notices: list[str]
+
+
+def read_markdown(text: str, role: str = "reviewer") -> Reading:
+    """`role` may stand for the word `Verdict`."""
+    lines = [UNREAD.sub("", line).replace("\xa0", " ") for line in LINE_END.split(text)[::2]]
+    outline, search = Outline(lines), Search()
+    search.section(outline.root.children, Scope())
+    findings = without_repeats([finding_of(span, outline) for span in search.spans])
+    in_findings = {n for span in search.spans for n in range(span.node.start, span.end)}
+    ruling = ruling_of(outline, role, in_findings)
+    doubts = Doubts(outline, search, findings)
+    verdict, notices = ruling.verdict, list(doubts.notices())
+    if ruling.notice:
+        notices.append(ruling.notice)
+    findings = [finding for finding in findings if not finding.is_fixed]
+    if earlier := sum(finding.line <= ruling.last_round for finding in findings):
+        findings = [finding for finding in findings if finding.line > ruling.last_round]
+        left = counted(earlier, "earlier finding")
+        notices.append(f"line {ruling.last_round + 1} begins a round that approves, past {left}")
+    line = doubts.against_approval()
+    if line and verdict == APPROVED:
+        verdict = None
+        notices.append(f"line {line} may stand for a CRITICAL, so the approval does not count")
+    return Reading(
+        outline.lines,
+        findings,
+        verdict,
+        ruling.is_stated,
+        doubts.fault(approves=verdict == APPROVED or not ruling.is_stated),
+        notices,
+    )

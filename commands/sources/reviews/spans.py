@@ -1,0 +1,196 @@
+"""The part of a review that is one finding, with its ratings and its labelled fields."""
+
+import re
+
+import msgspec
+
+from loop_ledger.commands.sources.reviews import counts, wording
+from loop_ledger.commands.sources.reviews.outline import CODE, HEADING, ROW, Node
+from loop_ledger.commands.sources.reviews.scale import (
+    Mark,
+    highest,
+    rating_in_value,
+)
+
+# Several labels may share a line: `**File:** a.py | **Severity:** High`.
+_NEXT_LABEL = re.compile(r"(?<=[\s|,;])\*\*[\w ()]{2,20}(?::\*\*|\*\*:)|(?<=[|,;] )(?=\w{4,9}:)")
+_PLACE_AFTER_SEVERITY = {"location": -1, "category": 1, "description": 2, "fix": 3}
+_NO_RATING = re.compile(r"(?i)\W*+(?:(?:none|n/a|ok|pass\w*+|total|good|praise|positive)\b.*)?")
+
+
+class Scope(msgspec.Struct, frozen=True):
+    """What the headings above say of a finding."""
+
+    mark: Mark | None = None
+    file: str | None = None
+    is_fixed: bool = False
+    is_recap: bool = False  # As in a summary or a list of next steps.
+    lists_findings: bool = False
+
+
+class Label(msgspec.Struct):
+    field: str
+    value: str
+    line: int
+    offset: int
+
+    def rates(self, *, strictly: bool = False) -> Mark | None:
+        """`Impact: High` counts only where nothing else rates the finding, so not `strictly`."""
+        if self.field not in ("severity", "impact"):
+            return None
+        mark = rating_in_value(self.value, self.line, self.offset)
+        if mark is None or self.field == "severity":
+            return mark
+        return mark if mark.is_plain and (mark.is_ours or not strictly) else None
+
+
+class Span(msgspec.Struct):
+    node: Node
+    end: int
+    scope: Scope
+    marks: list[Mark] = []  # Of its title.
+    labels: list[Label] = []
+
+    def take(self, node: Node) -> None:
+        self.end = max(self.end, node.end)
+        for part in node.walk():
+            self.labels += labels_of(part)
+
+    def begins_with(self, field: str) -> bool:
+        """Where findings have no titles, each begins with the same label."""
+        return any(x.line == self.node.start and x.field == field for x in self.labels[:1])
+
+    def value(self, field: str) -> str:
+        return next((x.value.strip() for x in self.labels if x.field == field), "")
+
+    @property
+    def takes_lists(self) -> bool:
+        """Whether a list after this line is a part of the finding."""
+        return bool(
+            self.marks or self.node.text.startswith("**") or wording.number_in(self.node.text)
+        )
+
+    @property
+    def own_marks(self) -> list[Mark]:
+        if self.marks and self.node.kind != HEADING:
+            return self.marks
+        return self.marks + [mark for x in self.labels if (mark := x.rates(strictly=True))]
+
+    @property
+    def mark(self) -> Mark | None:
+        if own := self.own_marks:
+            return highest(own)
+        loose = (mark for label in self.labels if (mark := label.rates()))
+        return self.scope.mark or next(loose, None)
+
+    @property
+    def unknown_rating(self) -> str | None:
+        written = self.value("severity")
+        return None if self.own_marks or _NO_RATING.fullmatch(written) else wording.plain(written)
+
+    @property
+    def is_fixed(self) -> bool:
+        if status := self.value("status"):
+            if wording.is_fixed_status(status):
+                return True
+            if wording.is_still_open(f": {status}"):
+                return False
+        if self.scope.is_fixed:
+            return not wording.is_still_open(self.node.text)
+        if self.node.kind == ROW:
+            cells = [wording.plain(cell) for _, cell in self.node.cells]
+            return any(c.lower() in ("fixed", "resolved") or c.startswith("~~") for c in cells)
+        return wording.is_fixed_title(self.node.text) or any(
+            label.field == "applied" for label in self.labels
+        )
+
+
+def labels_of(node: Node) -> list[Label]:
+    if node.kind == CODE:
+        return []
+    if node.kind == ROW:
+        return _row_as_label(node)
+    if node.kind == HEADING:
+        field = wording.field_named(wording.plain(node.text))
+        below = node.children[0] if node.children else None
+        return [Label(field, below.text, below.start, below.offset)] if field and below else []
+    if not wording.field_in(node.text) or node.text.startswith("STATUS:"):  # ArcheFlow's last line.
+        return []
+    edges = [0, *(match.start() for match in _NEXT_LABEL.finditer(node.text, 4))]
+    edges = [edge for edge in edges if wording.field_in(node.text[edge : edge + 80])]
+    labels = []
+    for start, end in zip(edges, [*edges[1:], len(node.text)], strict=False):
+        if found := wording.field_in(part := node.text[start:end]):
+            value = (
+                part[found[1] :] if end == len(node.text) else part[found[1] :].rstrip(" |,;\xb7")
+            )
+            labels.append(Label(found[0], value, node.start, node.offset + start + found[1]))
+    return labels
+
+
+def _row_as_label(row: Node) -> list[Label]:
+    """As in `| Severity | High |`, where a whole table is one finding."""
+    if len(row.cells) != 2 or not (field := wording.field_named(wording.plain(row.cells[0][1]))):
+        return []
+    offset, value = row.cells[1]
+    is_head = wording.field_named(wording.plain(value)) or "count" in value.lower()
+    return [] if is_head else [Label(field, value, row.start, offset)]
+
+
+def row_span(row: Node, scope: Scope) -> Span | None:
+    if row.opens or counts.in_row(row) is not None:
+        return None
+    span = Span(row, row.end, scope)
+    fields = _fields_of(row)
+    for field, (offset, cell) in zip(fields, row.cells, strict=False):
+        if field:
+            span.labels.append(Label(field, cell, row.start, offset))
+    if not span.value("description") and (rest := _longest_unnamed(row, fields)):
+        span.labels.insert(0, Label("description", rest[1], row.start, rest[0]))
+    description = wording.plain(span.value("description"))
+    if wording.is_nothing(description) or not any(wording.plain(c) for _, c in row.cells):
+        return None
+    if "severity" in fields:
+        if not span.own_marks and not span.unknown_rating:
+            return None
+        if not span.own_marks:  # The row may have slipped by a cell.
+            span.marks = [mark for mark in _whole_ratings(row) if mark.is_ours][:1]
+        return span
+    if span.own_marks or scope.mark:
+        return span
+    is_finding = {"description", "fix", "location", "file"} & set(filter(None, fields))
+    has_issue = any(wording.field_named(name) == "description" for name in row.header or ())
+    if has_issue and len(is_finding) > 1 and not span.mark:
+        span.marks = _whole_ratings(row)[:1]
+    return span if span.mark and has_issue else None
+
+
+def _fields_of(row: Node) -> list[str | None]:
+    fields = [wording.field_named(name) for name in row.header or ()]
+    if "severity" in fields:
+        return fields
+    ratings = [mark for mark in _whole_ratings(row) if mark.is_ours or mark.word.isupper()]
+    if not ratings or "impact" in fields:
+        return fields
+    column = max(n for n, (offset, _) in enumerate(row.cells) if offset <= ratings[0].start)
+    if not any(fields):
+        names = {column + step: field for field, step in _PLACE_AFTER_SEVERITY.items()}
+        fields = [names.get(place) for place in range(len(row.cells))]
+    elif not ratings[0].is_ours and "description" not in fields:
+        return fields
+    return [*fields[:column], "severity", *fields[column + 1 :]]
+
+
+def _whole_ratings(row: Node) -> list[Mark]:
+    """The cells that hold a rating, and at most a note on it."""
+    return [
+        mark
+        for offset, cell in row.cells
+        if (mark := rating_in_value(cell, row.start, offset))
+        and re.fullmatch(r"[\W_]*?(?:\(.*\)[\W_]*+)?", cell[mark.around[1] :][:200])
+    ]
+
+
+def _longest_unnamed(row: Node, fields: list[str | None]) -> tuple[int, str] | None:
+    unnamed = [cell for cell, field in zip(row.cells, fields, strict=False) if field is None]
+    return max(unnamed, key=lambda cell: len(cell[1].strip()), default=None) if row.header else None

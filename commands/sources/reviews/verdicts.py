@@ -1,0 +1,266 @@
+"""Finds what a review decides. Whatever leaves room for doubt does not approve."""
+
+import re
+from collections.abc import Iterator
+
+import msgspec
+
+from loop_ledger.commands.sources.reviews import wording
+from loop_ledger.commands.sources.reviews.outline import CODE, HEADING, ROW, Node, Outline
+from loop_ledger.commands.sources.reviews.scale import DASH, pattern
+
+APPROVED, REJECTED = "APPROVED", "REJECTED"
+_HEDGED, _UNCLEAR = "is hedged", "neither approves nor rejects"
+# A `Status:` or a `Recommendation:` may be about anything. A `Verdict:` is about the change.
+_PROSE, _LOOSE, _LABELLED = range(3)
+
+_LOOSE_NAMES = (
+    "status|result|recommendation|assessment|conclusion|outcome|approval|sign-?off|review"
+)
+_OF_THE_WHOLE = "final|overall|review|merge|revised|updated|my|pr|approval"
+_NAMES = (
+    r"(?P<question>(?:ready|safe|ok) (?:to|for) (?:merge|ship)|approved?|mergeable)"
+    rf"|(?P<firm>(?:[\w-]++ ){{0,2}}?verdict|decision|overall|overall correctness"
+    rf"|(?:(?:{_OF_THE_WHOLE}) ){{1,2}}(?:{_LOOSE_NAMES}|decision))"
+    rf"|(?:{_LOOSE_NAMES})"
+)
+_YES = (
+    r"approved?|approving|approval|lgtm|looks good(?: to me)?|ship(?: it|-ready)|patch is correct"
+    r"|(?:ready|safe|good|ok|okay) (?:to|for) (?:merge|ship|go)|merge[- ]ready"
+)
+_NO = (
+    r"reject(?:ed)?|request(?:ing|ed|s)? changes?|changes? (?:are )?(?:requested|required|needed)"
+    r"|(?:needs?|requires?) (?:\w++ )?(?:changes?|work|revisions?|fix(?:es)?|rework)"
+    r"|(?:revisions?|fixes) (?:required|needed)|(?:do not|don't) (?:merge|ship|approve)|no[- ]go"
+    r"|not (?:yet )?(?:approved?|ready|mergeable|safe to merge|lgtm)|patch is incorrect|denied|nack"
+)
+_APPROVES = pattern(rf"(?:i )?(?:recommend )?(?:{_YES})\b").match
+_PASSES = pattern(r"(?:pass(?:ed)?|ship|go|accept(?:ed)?|merge|ready|yes)\b").match
+_REJECTS = pattern(rf"(?:i )?(?:{_NO})\b").match
+_FAILS = pattern(
+    r"(?:fail(?:ed)?|block(?:ed)?|revise|rework|hold|pending|no(?=$|[.,!]| \W))\b"
+).match
+# The verdict's word must end its phrase: `APPROVED parts:` and `Reject negative sizes` are none.
+_STANDS_ALONE = pattern(
+    r"\s*+(?:$|[^\w\s'-]|--?\s|(?:with|for (?:merg|prod|releas)\w*+|to merge|and merge|as[- ]is"
+    r"|(?:this|the) (?:pr|change|patch)|before|until)\b)"
+).match
+_CONDITION = (
+    r"if|once|when|pending|provided|providing|assuming|subject to|contingent|conditional\w*+|unless"
+    r"|on (?:the )?condition|as long as|only (?:if|after|once|when|for)|except|in principle"
+)
+_HEDGE_AT_ONCE = pattern(
+    rf"(?:\W*+(?:for|to|and) \w++)?\W*+(?:(?:but|however)\W++)?(?:{_CONDITION})\b|\?"
+    r"|(?: (?:for|to) \w++)?[ ,(]++(?:after|but|however|upon|following)\b"
+    r"|(?: (?:for|to|and) \w++)?\W*+with (?!no\b)(?:[\w-]++ ){0,2}?(?<!optional )(?<!suggested )(?<!non-blocking )"
+    r"(?:conditions?|changes?|fix(?:es)?|revisions?|reservations?|modifications?|corrections?)\b"
+).match
+_HEDGE_LATER = pattern(
+    r"\b(?:provided that|subject to|conditional\w*+|on (?:the )?condition|as long as|only (?:if|after|once)"
+    r"|must (?:first )?(?:be )?(?:fix|address|resolv)\w*+|(?:before|prior to) merg\w++|fix [^.;]{1,60} first)\b"
+).search
+_ONCE_FIXED = pattern(
+    r"\b(?:once|if|after|assuming|provided|when) [^.;]{1,80}? (?:is|are|gets?) "
+    r"(?:fixed|addressed|resolved|added)"
+).search
+# ArcheFlow gives a reason after a dash. `The plan holds once the key is fixed` is about the plan.
+_REASON = pattern(rf"\s*+{DASH} the (?!.*\b(?:merg|ship|approv|ready))").match
+_DENIED = pattern(r"\b(?:no|not|nothing|none|without|optional\w*+|non-blocking)\b[^.;]*+$").search
+_HEDGE_BEFORE = pattern(
+    r"(?:conditional|tentative|provisional|partial|probabl|likel|almost|nearly|mostly|would)\w*+ "
+).match
+_FORBIDS = pattern(
+    r"\b(?:(?:do not|don't|must not|should not|cannot|can't) (?:be )?(?:merged?|approved?)"
+    r"(?: (?:this|it|yet|until|before|as)\b|\W*+$|[.!])|not (?:ready|safe) (?:to|for) merg"
+    r"|(?:withdraw|retract|revok|rescind)\w*+ (?:my |the |that )?(?:\w++ )?approval"
+    r"|approval (?:is |was )?(?:withdrawn|retracted|revoked)|(?:i am|i'm|i) request(?:ing)? changes"
+    r"|verdict (?:is now|is|to) reject)"
+).search
+_NOT_ITS_OWN = pattern(
+    r"\b(?:previous\w*+|prior|earlier|original|initial|old|last|expected|example"
+    r"|if|unless|until|when|once|that|whose|any|no)\b"
+).search
+_SUMS_UP = pattern(r"overall\b|final (?:verdict|decision|recommendation)").match
+_NEW_ROUND = (
+    r"re-?review\w*+|(?:second|third|2nd) (?:pass|review|round|look)"
+    r"|(?:round|cycle|pass|iteration) [2-9]"
+)
+_LOOKS_AGAIN = pattern(
+    rf"\b(?:{_NEW_ROUND}|^(?:update\w*+|addendum|revised)\b|after (?:the )?(?:fix|new commit)\w*+"
+    r"|(?:now|been) (?:fixed|resolved|addressed))"
+).search
+
+
+class _Statement(msgspec.Struct):
+    stance: str
+    rank: int
+    line: int
+
+
+class Ruling(msgspec.Struct):
+    verdict: str | None  # None does not approve.
+    notice: str | None = None
+    is_stated: bool = True
+    last_round: int = 0  # The heading from which a later round approves what an earlier rejected.
+
+
+def ruling_of(outline: Outline, role: str, in_findings: set[int]) -> Ruling:
+    said = list(_Statements(outline, role, in_findings).under(outline.root))
+    if not said:
+        return Ruling(None, is_stated=False)
+    last = max(said, key=lambda statement: (statement.rank, statement.line))
+    if last.stance in (_HEDGED, _UNCLEAR):
+        return Ruling(
+            None, f"the verdict of line {last.line + 1} {last.stance}, so it does not approve"
+        )
+    if last.stance == REJECTED:
+        rival = next((s for s in said if s.stance == APPROVED and s.rank > _PROSE), None)
+        if rival is None:
+            return Ruling(REJECTED)
+        return Ruling(REJECTED, f"line {rival.line + 1} approves, but line {last.line + 1} rejects")
+    for other in said:
+        if other.stance in (REJECTED, _HEDGED) and not _is_superseded(other, last, outline):
+            does = "rejects" if other.stance == REJECTED else "sets a condition"
+            lines = f"line {last.line + 1} approves, but line {other.line + 1} {does}"
+            return Ruling(None, f"{lines}, so it does not approve")
+    rejected = max((other.line for other in said if other.stance == REJECTED), default=last.line)
+    rounds = (
+        node.start
+        for node in outline.root.walk()
+        if node.is_true_heading and rejected < node.start <= last.line
+        if re.search(_NEW_ROUND, node.text, re.IGNORECASE)
+    )
+    return Ruling(APPROVED, last_round=next(rounds, 0))
+
+
+def _is_superseded(other: _Statement, last: _Statement, outline: Outline) -> bool:
+    """Two parts of a change may each have a verdict. Only a later look replaces a rejection."""
+    if other.line > last.line:
+        return False
+    between = outline.lines[other.line + 1 : last.line + 1]
+    if other.rank == _PROSE or any(_LOOKS_AGAIN(_words(line)) for line in between):
+        return True
+    return other.stance == REJECTED and any(_SUMS_UP(_words(line)) for line in between)
+
+
+def _words(text: str) -> str:
+    text = re.sub(r"~~[^~]*+~~|:[a-z_]{3,}+:|^\s*+\[[xX]\]", "", text[:1000])
+    text = wording.plain(text).replace("_", " ").replace("\u2019", "'")
+    return re.sub(r"^[\W_]++", "", wording.unnumbered(text))
+
+
+class _Statements:
+    def __init__(self, outline: Outline, role: str, in_findings: set[int]) -> None:
+        self._lines, self._in_findings = outline.lines, in_findings
+        self._label = pattern(
+            rf"(?:{_NAMES}|(?P<role>{re.escape(role)}))(?: \([^()]*+\))?"
+            rf"\s*+(?:$|(?:[:=?|\u2192]|{DASH}|(?<=verdict )(?:is )?(?=(?-i:[A-Z]{{4}}))):?)"
+        ).match
+
+    def under(self, parent: Node) -> Iterator[_Statement]:
+        nodes = [node for node in parent.children if node.kind != CODE]
+        for place, node in enumerate(nodes):
+            if node.text.startswith(("[ ]", "<!--")):
+                continue
+            below = [*node.children, *nodes[place + 1 : place + 5]]
+            if statement := self._statement(node, [n for n in below if n.kind != CODE]):
+                yield statement
+            for statement in self.under(node):
+                # An approval that is only quoted from an earlier review approves nothing now.
+                if node.level > 1 and statement.stance == APPROVED and _is_history(node):
+                    continue
+                yield statement
+
+    def _statement(self, node: Node, below: list[Node]) -> _Statement | None:
+        text, line = _words(node.text), node.start
+        in_finding = line in self._in_findings
+        if not (label := self._label(text)):
+            return self._of_prose(node, text, in_finding)
+        if _NOT_ITS_OWN(label[0]):
+            return None
+        value = _words(text[label.end() :]).rstrip("| ")
+        is_firm = bool(label["firm"] or label["role"] or (label["question"] and value))
+        is_inline = bool(value)
+        if not value and label["question"] and "?" not in text and ":" not in text:
+            return self._of_prose(node, text, in_finding)
+        if not value and (chosen := [n for n in below if not n.text.startswith("[ ]")]):
+            is_firm = is_firm or bool(label["question"])
+            node, below = chosen[0], chosen[1:]
+            value, line = _words(node.text), node.start
+            if self._label(value) and not _APPROVES(value):
+                return None
+        if node.text.startswith("STATUS:") and not any(map(str.strip, self._lines[line + 1 :])):
+            return None  # ArcheFlow's closing line.
+        takes_pass = is_firm or (node.kind == HEADING and node.level <= 2 and is_inline)
+        stance = _stance(value, is_firm=takes_pass, is_verdict="verdict" in label[0].lower())
+        if label["question"] and value.lower().startswith("with "):
+            stance = _HEDGED
+        if stance == APPROVED and below and _goes_on_to_hedge(below[0]):
+            stance = _HEDGED
+        if stance is None and _FORBIDS(value):
+            stance = REJECTED
+        if stance is None:
+            is_verdict = is_inline and "verdict" in label[0].lower() and "\u2705" not in node.text
+            return (
+                _Statement(_UNCLEAR, _LABELLED, line)
+                if is_verdict and not in_finding and node.kind != ROW
+                else None
+            )
+        if in_finding and stance == APPROVED and not (is_firm and _APPROVES(value)) and node.offset:
+            return None
+        return _Statement(stance, _LABELLED if is_firm else _LOOSE, line)
+
+    def _of_prose(self, node: Node, text: str, in_finding: bool) -> _Statement | None:
+        if node.kind == ROW:
+            return None
+        if text.startswith(REJECTED) or (_FORBIDS(text) and not in_finding):
+            return _Statement(REJECTED, _PROSE, node.start)
+        stance = _stance(text, is_firm=False, is_verdict=False)
+        is_shouted = text[:4].isupper()
+        is_set_apart = node.kind == HEADING or node.text.startswith(("**", "[x]", "[X]"))
+        if stance == REJECTED and text.rstrip().endswith(":"):
+            return None
+        if stance == APPROVED and not (
+            is_shouted or re.match("(?i)(?:i )?approved?\\b|ready to merge", text)
+        ):
+            return None
+        if stance and (is_shouted or ((is_set_apart or node.opens) and not in_finding)):
+            is_part = node.kind == "item" and stance == APPROVED and not node.text.startswith("[")
+            return None if is_part else _Statement(stance, _PROSE, node.start)
+        return None
+
+
+def _is_history(heading: Node) -> bool:
+    return bool(
+        re.match(r"(?i)(?:previous|prior|earlier) (?:review|verdict|round)", _words(heading.text))
+    )
+
+
+def _goes_on_to_hedge(node: Node) -> bool:
+    return node.kind != HEADING and bool(
+        re.match(
+            r"(?i)(?:provided|on (?:the )?condition|subject to|conditions?\b(?!\W*+none)|only (?:if|after|once)"
+            r"|as long as|(?:this )?approval is (?:conditional|contingent|subject))",
+            _words(node.text),
+        )
+    )
+
+
+def _stance(value: str, *, is_firm: bool, is_verdict: bool) -> str | None:
+    if no := _REJECTS(value) or (_FAILS(value) if is_firm else None):
+        return REJECTED if is_firm or _STANDS_ALONE(value, no.end()) else None
+    if hedge := _HEDGE_BEFORE(value):
+        rest = value[hedge.end() :]
+        return _HEDGED if _APPROVES(rest) or (is_firm and _PASSES(rest)) else None
+    if not (yes := _APPROVES(value) or (_PASSES(value) if is_firm else None)):
+        return None
+    rest = value[yes.end() :]
+    later = _HEDGE_LATER(rest) or (None if _REASON(rest) else _ONCE_FIXED(rest))
+    is_choice = re.match(rf"(?i)\W*+(?:or )?(?:{_NO}|fail)\b", rest) or re.search(
+        r"\bREJECTED\b", rest
+    )
+    if _HEDGE_AT_ONCE(rest) or is_choice or _FORBIDS(rest):
+        return _HEDGED
+    if later and not _DENIED(rest[: later.start()]):
+        return _HEDGED
+    return APPROVED if _STANDS_ALONE(rest) or (is_verdict and yes[0].isupper()) else None

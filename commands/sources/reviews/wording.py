@@ -1,0 +1,188 @@
+"""What a title or a line is about, going by its words. These know nothing of the document."""
+
+import re
+
+from loop_ledger.commands.sources.reviews.scale import (
+    DASH,
+    DECORATION,
+    GROUP,
+    NUMBER,
+    WORD,
+    pattern,
+)
+
+_FIELDS = {
+    "severity": "severity|severity level|sev",
+    "impact": "impact|priority",
+    "location": "locations?|where|file:line|file ?/ ?lines?|file & line|loc",
+    "file": r"files?|file\(s\)|path|file path|affected files?|files affected",
+    "line": r"lines?|line\(s\)|line numbers?|line #",
+    "category": "category",
+    "description": "description|issue|finding|problem|summary|title|details?|what|short summary",
+    "fix": "fix|suggested fix|recommended fix|proposed fix|required fix|recommendation|suggestion"
+    "|remediation|solution|mitigation|alternative|action|how to fix",
+    "status": "status|state|resolution|disposition|outcome|fixed\\??|resolved\\??",
+    "applied": "fix applied",
+    "other": "why|why it matters|evidence|proof|repro|reproduction|steps to reproduce|expected"
+    "|actual|observed|observation|input|output|result|risks?|example|code|current|current code"
+    "|before|after|notes?|context|confidence|effort|type|cwe|references?|exploit|scenario"
+    "|rationale|reason|root cause|consequence|explanation|analysis|verification",
+}
+_NAMES = "|".join(f"(?P<{field}>{names})" for field, names in _FIELDS.items())
+_FIELD = pattern(
+    rf"{DECORATION}(?:{_NAMES})(?: \([^()]{{1,30}}\))?[\s*_]*+(?::(?:\*++|__)?|(?<=\*\*)(?:{DASH}|$))"
+).match
+_FIELD_NAME = pattern(rf"(?:{_NAMES}):?").fullmatch
+_MARKUP = re.compile(r"</?(?:b|i|em|strong|code|summary|details|sub|span|br|p|h\d)\b[^<>]*+>|[*`]")
+_EDGES = re.compile(r"^(?:[^\w\[(~./]|_)++|(?<![\s_])[\s_]++$")
+_NUMBERED = pattern(rf"{DECORATION}{NUMBER}\s*+")
+_ASIDE = pattern(rf"\([^()]*+\)|(?::|{DASH}).*")
+_RATED_GROUP = pattern(
+    rf"\W*+(?:(?:new|open|remaining|other|additional|potential|merge|further|{GROUP})\W++){{0,2}}"
+    rf"{WORD}(?:\W++(?:and |or |to )?{WORD.replace('?P<word>', '?:')})*+"
+    rf"(?:(?:\W++\w++){{0,3}}?\W++(?:{GROUP}|priority|severity|risk|blockers|suggestions))?"
+    r"(?:\W++(?:found|identified|(?:to|before|for|that|requiring) .*|fixed|resolved|&.*|and .*))?"
+    r"[\W0-9]*+"
+).fullmatch
+_RATED_ASIDE = pattern(
+    rf"[\w &/-]{{0,30}}?\b(?:{GROUP}|follow-ups)\W{{0,3}}(?:\(|:|{DASH})\W*+{WORD}(?: \w++){{0,3}}\W*+"
+).fullmatch
+_DEMAND = pattern(
+    rf"\W*+(?:{GROUP}) (?:that )?(?:are )?(?P<word>required|must(?= be)|blocking)\b.*"
+).fullmatch
+_FIXED = (
+    r"(?:fixed|resolved|addressed|closed|done|withdrawn|retracted|dismissed|false positives?"
+    r"|remediated|corrected|no longer applies)"
+)
+_NOT_FIXED = pattern(
+    r"\b(?:(?:not|be|never|n't|until|unless|once|if)\W++(?:\w++ ){0,2}?" + _FIXED + r"|partial\w*+"
+    r"|partly|unfixed|unresolved|unaddressed|still|reopened|regressed|incomplete\w*+|but|except)\b"
+).search
+_SAYS_FIXED = pattern(
+    rf"(?:(?:[:\[(|\u2705\u2713\u2714\u2192]|{DASH}|\. |^)\W{{0,4}}|\b(?:now|has been|verified|confirmed) )"
+    rf"{_FIXED}(?: ?(?:$|[^\w\s-]|{DASH})| (?:in|by|since|via) (?:commit|round|cycle|this|the (?:last|new)|#|[0-9a-f]{{7}}))"
+    rf"|(?-i:\b(?:FIXED|RESOLVED)\b(?! [A-Z]{{2}}))"
+).search
+_STATUS_FIXED = pattern(rf"\W*+(?:(?:now|fully|verified|confirmed)\W++)?{_FIXED}\b").match
+_FIXED_GROUP = pattern(
+    rf"\b(?:{GROUP}|blockers|warnings|previous\w*+)\W++(?:\w++\W++){{0,4}}?{_FIXED}\b"
+    rf"|^\W*+(?:\w++ )?{_FIXED}(?:\W*+$|\W++(?:\w++ ){{0,2}}(?:{GROUP}|since|in|from|during|this)\b| \()"
+    r"|\bfixes (?:applied|verified|made)\b"
+).search
+_MARKED_FIXED = pattern(
+    r"\*\*(?:verdict|update|resolution):[\s*\u2705]{0,6}(?:fixed|resolved)\b"
+    r"|(?m:^)[-\s\u2705]{0,6}\*\*(?:fixed|resolved)(?:\.?\*\*(?: by| in|\.|$)| in )"
+).search
+
+is_nothing = pattern(
+    r"\W*+(?:(?:none|nothing|nil|n/a|0)(?:\W*+$|\s?[.,;:!()\u2013\u2014]| - | (?:found|identified"
+    r"|noted|detected|observed|remain\w*+|open|new|block\w*+|for|in|at|that|this|to|from|critical|else|"
+    rf"more|further|outstanding|required|{GROUP})\b)"
+    r"|(?:(?:there (?:are|were|is)|(?:i|we) (?:found|see|have)|found) )?(?:no|zero) (?:[\w/,-]++ ){0,4}?"
+    rf"(?:(?:{GROUP}|blockers?|warnings|suggestions|nits|issue|finding)(?:\W*+$|[.,;:!]| {DASH}| \("
+    r"| (?:in|with|at|for|to|that|of|from|remain\w*+|(?:were |was |are )?(?:found|identified|detected"
+    r"|noted|observed|required|needed|open|introduced))\b))"
+    r"|(?:i|we) (?:did not|didn't|could not) (?:find|identify|see) any\b|all (?:\w++ ){0,5}(?:fixed|resolved|addressed)\b)"
+).match
+is_legend = pattern(
+    r"\W*+(?:legend|(?:severity|priority|rating|grading) (?:levels|legend|scale|key|definitions?"
+    r"|rubric|guide|criteria|classification))\b"
+).match
+is_praise = pattern(
+    r"\W*+(?:(?:key |major |notable )?strengths|positives?\b|praise|highlights|good (?:things|practices|points)"
+    r"|what (?:this|the) \w++ does well|what i verified|what(?:'s| is| was| looks| works| went) (?:done )?(?:good|well|secure|right)|verified|checks performed)"
+).match
+is_recap = pattern(
+    r"(?:[\w&-]++ ){0,3}(?:summary|verdict|conclusions?|next steps|action (?:items|plan)|checklist"
+    r"|recommendations?|(?:recommended|required|immediate) actions|assessment|roadmap|priorities"
+    r"|(?:fix|priority) (?:order|list|plan|matrix)|timeline|estimate|statistics|metrics|tl;dr)\b"
+    r"(?: (?:of|by|for|and|&|table)\b.*)?\W*+(?:$|[:(].*)|top [0-9]|(?:overall|overview)\b"
+).match
+is_about_findings = pattern(
+    r"(?:[\w&/-]++ ){0,4}(?:findings|issues|problems|concerns|bugs|defects|vulnerabilities"
+    r"|areas (?:for|of) \w++|(?:detailed|review) (?:feedback|comments))(?: found| identified| (?:&|and) .*)?\W*+(?:$|\(|-- )"
+).match
+is_advice = pattern(
+    r"\b(?:(?:must|should|to) (?:be )?(?:fix|address)|fix (?:before|soon|now|immediately|when|if)"
+    r"|before (?:merg|ship|releas)|nice.to.have|worth|blocks? (?:the )?merge|optional|consider)"
+).search
+
+
+def plain(text: str) -> str:
+    """Without emphasis, tags and leading emoji."""
+    return _EDGES.sub("", _MARKUP.sub("", text))
+
+
+def unnumbered(title: str) -> str:
+    match = _NUMBERED.match(title)
+    return title[match.end() :] if match else title
+
+
+def number_in(title: str) -> str | None:
+    """`CR-01`, `cr1` and `#CR-1` are the same."""
+    match = _NUMBERED.match(title)
+    return re.sub(r"[#_-]|(?<![0-9])0++", "", match["id"].lower()) if match else None
+
+
+def field_in(text: str) -> tuple[str, int] | None:
+    """The field that a line such as `**File:** a.py` gives, and where its value begins."""
+    match = _FIELD(text)
+    return (match.lastgroup or "", match.end()) if match else None
+
+
+def field_named(name: str) -> str | None:
+    match = _FIELD_NAME(name)
+    return match.lastgroup if match else None
+
+
+def group_rating(title: str) -> str | None:
+    """The rating of a plain title that names no defect, as `Critical issues (3)` does not."""
+    title = unnumbered(title)[:200]
+    head = _ASIDE.sub("", title)
+    if head.lower() == "observation":  # Of a report's parts, the one that says what was seen.
+        return None
+    if not (match := _RATED_GROUP(head)):
+        match = _RATED_ASIDE(title) or _DEMAND(title)
+        return match and ("must fix" if match["word"].lower() == "must" else match["word"])
+    rest = re.sub(r"\([^()]*+\)", "", title[len(head.rstrip()) :])
+    names_many = re.search(rf"(?i)(?:{GROUP}|priority|severity|s)\W*+$", head)
+    return match["word"] if names_many or not re.search(r"[^\W\d]{2}", rest) else None
+
+
+def is_caption(title: str) -> bool:
+    """Whether a line that is no heading still heads a part of the review."""
+    tests = (group_rating, is_praise, is_recap, is_about_findings, is_legend, is_fixed_group)
+    return any(test(title) for test in tests)
+
+
+def is_fixed_group(title: str) -> bool:
+    return bool(_FIXED_GROUP(title[:200])) and not _NOT_FIXED(title)
+
+
+def is_fixed_status(value: str) -> bool:
+    is_ticked = re.fullmatch(r"[\s*]*+[\u2705\u2713\u2714]\W*+", value)
+    return bool(is_ticked or _STATUS_FIXED(value)) and not _NOT_FIXED(value)
+
+
+def is_fixed_title(text: str) -> bool:
+    title = unnumbered(_MARKUP.sub("", text).strip())
+    if re.match(r"\[[xX]\] |(?:\W|[A-Z]){0,14}~~[^~]{8,}+~~", title):
+        return not _NOT_FIXED(title.rpartition("~~")[2])
+    return bool(_SAYS_FIXED(title)) and not _NOT_FIXED(title)
+
+
+def ends_fixed(body: list[str]) -> bool:
+    """Whether a finding's text says `Verdict: fixed`, or has a paragraph led by `**Fixed**`."""
+    text = "\n".join(body)
+    said = _MARKED_FIXED(text)
+    return said is not None and not _NOT_FIXED(text[said.start() : said.end() + 60].split(". ")[0])
+
+
+def is_still_open(text: str) -> bool:
+    return bool(
+        re.search(
+            rf"(?i)\b(?:not (?:yet |fully )?{_FIXED}|partial(?:ly)?|unfixed|unresolved|still|reopened)\b"
+            r"|[:(\[|]\W{0,4}open\W*+(?:$|\|)",
+            text,
+        )
+    )
