@@ -21,7 +21,7 @@ def act(
     ] = None,
     go_on: Annotated[
         bool,
-        typer.Option("--continue", help="After an escalation: write the feedback, and archive."),
+        typer.Option("--continue", help="After an escalation, for a human: go round again."),
     ] = False,
     dry_run: options.DryRun = False,
     as_json: options.Json = False,

@@ -176,6 +176,15 @@ class CycleBoundary(Costed):
     convergence: float | ClaimedConvergence | None = None
 
 
+class RunContinued(Payload):
+    """Goes on after `escalate`. That is a person's choice, so the runtime's raises a warning."""
+
+    TYPE = "cycle.continued"
+    ROLES = HUMANS | {"runtime"}
+
+    cycle: Ordinal
+
+
 class OtherLine(Costed):
     """An imported line of a kind that no rule reads, except for its cost."""
 

@@ -30,6 +30,7 @@ def fold(stream: Stream) -> Folded[Run] | None:
         problems += rules.judge_cycle(run, cycle)
         advance(run, cycle)
     run.open = _with_all_verdicts(reading.records[reading.number])
+    problems += rules.judge_going_on(run)
     statuses = ["merged" if reading.merged else None, run.status, reading.index_status]
     claim = reading.merged or (run.completed if run.status in MERGED_STATUSES else None)
     problems += rules.judge_status(run, statuses, claim)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from ledger.vocabulary import cycle as words
-from ledger.vocabulary.base import Payload
+from ledger.vocabulary.base import HUMANS, Payload
 from ledger.vocabulary.common import ArchiveStored
 from loop_ledger.projections.cycle import policy
 from loop_ledger.projections.cycle.evidence import reason_against
@@ -195,6 +195,11 @@ class Reading:
         self.boundaries.append((event, data))
         self.number += 1
 
+    def go_on(self, event: Event, data: words.RunContinued) -> None:
+        has_ended = data.cycle < self.number  # Leave cannot be given ahead of the escalation.
+        if has_ended and (event.role in HUMANS or data.cycle not in self.run.continued):
+            self.run.continued[data.cycle] = event
+
     def archive(self, event: Event, data: CycleArchive) -> None:
         number = data.cycle or 0
         if event.role != "agent" or number not in self.run.archives:
@@ -227,6 +232,7 @@ _HANDLERS: dict[type[Payload], Callable[[Reading, Event, Any], None] | None] = {
     words.FixApplied: Reading.fix,
     words.BreakCalled: Reading.call_break,
     words.CycleBoundary: Reading.boundary,
+    words.RunContinued: Reading.go_on,
     words.OtherLine: None,
     words.ReviewFile: Reading.review_file,
     words.ConvergenceFile: Reading.convergence_file,

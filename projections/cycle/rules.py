@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from itertools import product
 
+from ledger.vocabulary.base import HUMANS
 from ledger.vocabulary.cycle import ClaimedConvergence, Reported
 from loop_ledger.projections.cycle import policy
 from loop_ledger.projections.cycle.decision import ACTION_OF_STATUS, lack_of_approval, listing
@@ -33,6 +34,7 @@ REVIEWER_MISSING = Rule("cycle.reviewer-missing", WARNING)
 REJECTED_WITHOUT_CRITICAL = Rule("cycle.rejected-without-critical", WARNING)
 BREAK_BLOCKS_APPROVAL = Rule("cycle.break-blocks-approval", WARNING)
 INCOMPLETE_RECORD = Rule("cycle.incomplete-record", WARNING)
+CONTINUED_WITHOUT_HUMAN = Rule("cycle.continued-without-human", WARNING)
 
 _Faults = Iterator[tuple[Rule, str]]
 _KNOWN_WORDS = {"status": tuple(ACTION_OF_STATUS), "action": tuple(ACTION_OF_STATUS.values())}
@@ -62,6 +64,14 @@ def judge_status(run: Run, statuses: list[str | None], claim: Event | None) -> I
         yield STATUS_MISMATCH.at(last.event, f"{message} {last.recorded_decision}; expected merge")
     elif claim and (fault := _why_undecided(run, claim)):
         yield STATUS_MISMATCH.at(claim, f"the run's status is {claimed}, but {fault}")
+
+
+def judge_going_on(run: Run) -> Iterator[Problem]:
+    for cycle in run.cycles:
+        event = run.continued.get(cycle.number)
+        if event and event.role not in HUMANS and cycle.recorded_decision == "escalate":
+            message = f"cycle {cycle.number} escalated, and {event.actor} went on, not a human"
+            yield CONTINUED_WITHOUT_HUMAN.at(event, message)
 
 
 def _why_undecided(run: Run, claim: Event) -> str | None:

@@ -158,6 +158,7 @@ class Run(msgspec.Struct):
     costs: list[Cost] = []
     fixes: list[Fix] = []
     archives: dict[int, Archive] = {}  # By cycle.
+    continued: dict[int, Event] = {}  # By cycle: who chose to go on after it, a human if any did.
     # Each id's newest form and cycle, by file and category.
     seen: dict[tuple[str, str], dict[str, tuple[Finding, int]]] = {}
 

@@ -15,7 +15,8 @@ from loop_ledger.projections.cycle.policy import CRITICAL
 _SHOUTED = re.compile(r"(?<![\w.=-])(CRITICAL|BLOCKER|WARNING|INFO)\b")
 # The word stands by itself, as a cell, a label's value or a tag.
 _RATING = pattern(
-    r"(?:[|:(\[>#/\"=\u2013\u2014]|\s-|severity(?: is)?|priority)[\s*_`]{0,6}(?:critical|blocker|P0)"
+    r"(?:[|:(\[>#/\"=\u2013\u2014]|\s-|severity(?: is)?|priority)[\s*_`]{0,6}(?:critical"
+    r"|blocker|P0)"
     r"[\s*_`]{0,6}+(?:$|[|:()\]<\",.;!\u2013\u2014]|-\s|severity|priority)"
     r"(?!\W{0,8}(?:[0-9]{1,4}(?:\W{0,8}$|\s{0,4}[|,;)}])|(?:0|none|no)\b|n/a|\[\]))"
 ).search
@@ -41,9 +42,9 @@ class Doubts:
         for span in search.spans:
             known.update(range(span.node.start, span.end))
         for node in outline.root.walk():
-            if node.kind == ROW and (node.opens or counts.in_row(node) is not None):
-                if not re.match(r"(?i)\W*+severity\W++critical", node.text):
-                    known.add(node.start)
+            is_head = node.opens and not re.match(r"(?i)\W*+severity\W++critical\W*+$", node.text)
+            if node.kind == ROW and (is_head or counts.in_row(node) is not None):
+                known.add(node.start)
         self._strays = {
             number: line
             for number, line in enumerate(outline.lines)

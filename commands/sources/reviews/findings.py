@@ -5,7 +5,7 @@ import re
 import msgspec
 
 from loop_ledger.commands.sources.reviews import places, wording
-from loop_ledger.commands.sources.reviews.outline import HEADING, ITEM, ROW, Outline
+from loop_ledger.commands.sources.reviews.outline import HEADING, ITEM, LINE, ROW, Outline
 from loop_ledger.commands.sources.reviews.scale import DASH, UNRATED, Grade
 from loop_ledger.commands.sources.reviews.spans import Span
 from loop_ledger.projections.cycle.locations import UNKNOWN_FILE, split_location
@@ -106,16 +106,16 @@ def _title(span: Span, prose: list[str], *, is_ours: bool) -> tuple[str, str]:
         text = text[: mark.around[0]] + text[mark.around[1] :]
         mark = None
     left, split, right = text.replace("**", "").partition(": ")
-    if is_ours and split and (mark or node.kind == HEADING) and not places.is_named_in(left):
-        if not mark or len(left.split()) <= 5:
-            return left, right.strip()
+    is_prefix = len(left.split()) <= 5 if mark else node.kind == HEADING
+    if is_ours and split and is_prefix and not places.is_named_in(left):
+        return left, right.strip()
     if mark and mark.is_plain:
         text = text[mark.around[1] :].lstrip("`")
     title = _cleaned(text)
     if node.kind != HEADING and len(title) < 200:  # The sentence may go on in the next lines.
         below = node.children if node.kind == ITEM else []
         for child in below:
-            if child.kind != "line" or child.opens or wording.field_in(child.text):
+            if child.kind != LINE or child.opens or wording.field_in(child.text):
                 break
             title += " " + child.text.replace("**", "").strip()
     if len(_WORDS(title)) < 1 or places.file_titled(title):
@@ -146,11 +146,15 @@ class _Gist:
         shared = len(self.words & other.words) / max(1, min(len(self.words), len(other.words)))
         same_grade = self.finding.grade.severity == other.finding.grade.severity
         other_file = self.file and other.file and self.file != other.file
+        other_line = self.line and other.line and self.line != other.line
         if self.number and self.number == other.number:
-            is_id = not self.number.isdigit()
-            if is_id or (same_grade and not other_file) or shared >= 0.5:
+            if not self.number.isdigit():
+                return 3
+            # A summary may point at another line. A row with a category is no summary.
+            is_near = not other_line or (shared >= 0.5 and not self.finding.category)
+            if is_near and not other_file and (same_grade or shared >= 0.5):
                 return 2 + shared
-        if not same_grade or other_file or (self.line and other.line and self.line != other.line):
+        if not same_grade or other_file or other_line:
             return 0
         if (
             self.line
@@ -177,9 +181,12 @@ def without_repeats(findings: list[Finding]) -> list[Finding]:
         if twin and gist.likeness(twin) and finding.description:
             taken.add(id(twin))
             _join(twin.finding, finding)
-        elif not gist.is_recap or not main or (span.own_marks and _is_whole(gist)):
-            kept.append(finding)
-        elif finding.grade.severity not in severities:
+        elif (
+            not gist.is_recap
+            or not main
+            or (span.own_marks and _is_whole(gist))
+            or finding.grade.severity not in severities
+        ):
             kept.append(finding)
     return kept
 

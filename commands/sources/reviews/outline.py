@@ -149,7 +149,9 @@ def _level_of(node: Node, line: str) -> int:
     is_bold = _BOLD_LINE(node.text)
     if not (is_bold or (node.opens and len(title) < 40)) or wording.field_in(node.text):
         return 0
-    if wording.is_caption(title) and (is_bold or title.endswith(":") or title.isupper()):
+    if wording.is_caption(title) and (
+        is_bold or title.endswith(":") or title.isupper() or len(title.split()) <= 2
+    ):
         return _CAPTION
     return _BOLD_TITLE if is_bold and node.opens and not title.endswith(":") else 0
 

@@ -5,11 +5,15 @@ import re
 from loop_ledger.commands.sources.reviews.scale import pattern
 from loop_ledger.projections.cycle.locations import PATH_AND_LINE, composed
 
-_PATH = r"(?<![\w./\\@-])((?:[\w./\\@-]*[\w-])?\.[A-Za-z]\w{0,9}+|[\w./-]*(?:Docker|Make)file)(?![\w(/-]|\.\w)"
+_PATH = (
+    r"(?<![\w./\\@-])((?:[\w./\\@-]*[\w-])?\.[A-Za-z]\w{0,9}+|[\w./-]*(?:Docker|Make)file)"
+    r"(?![\w(/-]|\.\w)"
+)
 _ANY_PATH = re.compile(_PATH).search
 # Where nothing says that a word is a file, `user.name` is none.
 _SOURCE = re.compile(
-    r"/|file$|^\.env|\.(?:py|[cm]?[jt]sx?|go|rs|java|kts?|swift|rb|php|cs|c|h|[ch]pp|cc|sh|ps1|sql|vue"
+    r"/|file$|^\.env|\.(?:py|[cm]?[jt]sx?|go|rs|java|kts?|swift|rb|php|cs|c|h|[ch]pp|cc|sh|ps1"
+    r"|sql|vue"
     r"|svelte|dart|exs?|lua|scala|tf|sol|html|s?css|md|json|ya?ml|toml|xml|ini|txt|gradle|nix)$"
 ).search
 _LINE = pattern(

@@ -26,6 +26,7 @@ class Reading(msgspec.Struct):
     findings: list[Finding]  # The open ones.
     verdict: str | None  # APPROVED, REJECTED, or None, which does not approve either.
     states_verdict: bool
+    withholds_approval: bool  # False also for a review that gives no verdict, and raises no doubt.
     unreadable: str | None
     notices: list[str]
 
@@ -48,14 +49,15 @@ def read_markdown(text: str, role: str = "reviewer") -> Reading:
         left = counted(earlier, "earlier finding")
         notices.append(f"line {ruling.last_round + 1} begins a round that approves, past {left}")
     line = doubts.against_approval()
-    if line and verdict == APPROVED:
+    if line and (verdict == APPROVED or not ruling.is_stated):
         verdict = None
-        notices.append(f"line {line} may stand for a CRITICAL, so the approval does not count")
+        notices.append(f"line {line} may stand for a CRITICAL, so it does not approve")
     return Reading(
         outline.lines,
         findings,
         verdict,
         ruling.is_stated,
+        bool(line) or (ruling.is_stated and verdict != APPROVED),
         doubts.fault(approves=verdict == APPROVED or not ruling.is_stated),
         notices,
     )

@@ -19,7 +19,7 @@ SCALE = {
     Grade(WARNING, "P2"): "warning, warn, medium, med, moderate, should fix, recommended, P2",
     Grade(INFO, "P3"): (
         "info, informational, low, minor, trivial, cosmetic, nit, nitpick, suggestion, "
-        "observation, optional, advisory, non-blocking, nice to have, P3, P4"
+        "observation, optional, advisory, non-blocking, nice to have, P3"
     ),
 }
 UNRATED = Grade(WARNING, "P2")
@@ -68,7 +68,8 @@ _TAGS = [
         rf"(?<![\w])[\[(][^\w\[(]{{0,6}}(?:low-|[\w -]{{1,20}}[,/|] ?)?{WORD}{_NOUN}[\s*`]{{0,4}}"
         rf"(?:(?:[,;:/|-]|{DASH})[^()\[\]]{{0,60}})?[\])]",
         rf"[\[(]?\b(?:severity(?: level)?|priority)[\s*_]{{0,4}}[:=]\W{{0,8}}{WORD}[*`\])]{{0,4}}",
-        rf"(?:{DASH}|\|)[^\w|]{{1,6}}{WORD}{_NOUN}(?:(?<=[0-4]) [\w-]++$|\W{{0,6}}$|[*`]{{0,2}} (?:{DASH}|\|))",
+        rf"(?:{DASH}|\|)[^\w|]{{1,6}}{WORD}{_NOUN}(?:(?<=[0-4]) [\w-]++$|\W{{0,6}}$|[*`]{{0,2}} "
+        rf"(?:{DASH}|\|))",
         rf"(?:\*\*|:[0-9]{{1,9}}[`:]{{0,2}} ){WORD}(?::|\*\*(?::| {DASH}|\s{{0,4}}$))",
     )
 ]

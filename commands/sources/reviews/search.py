@@ -29,8 +29,8 @@ class Search(msgspec.Struct):
         is_alone = body and (body[0].kind == LINE or (len(body) == 1 and body[0].kind == ITEM))
         if is_alone and wording.is_nothing(wording.plain(body[0].text)):
             scope = replace(scope, mark=None, lists_findings=False)
-        has_titles = any(node.kind == HEADING or _is_titled(node) for node in body)
-        is_prose = not has_titles and all(n.kind == LINE or _is_field(n) for n in body)
+        has_titles = any(_is_titled(node) or _is_subtitle(node) for node in body)
+        is_prose = not has_titles and all(n.kind in (LINE, HEADING) or _is_field(n) for n in body)
         current: Span | None = None
         for node in nodes:
             if node.kind == HEADING:
@@ -59,7 +59,7 @@ class Search(msgspec.Struct):
         mark = rating_in_title(node.text, node.start, node.offset)
         if word:
             mark = Mark(word, node.start, node.offset)
-        elif mark and not mark.is_plain:
+        elif mark and (not mark.is_plain or title.lower() == "observation"):
             mark = None
         if mark:
             self.explained.add(node.start)
@@ -93,7 +93,11 @@ class Search(msgspec.Struct):
         span = Span(node, node.start + 1, scope)
         labels = [label for child in node.children for label in labels_of(child)]
         names = [label.field for label in labels]
-        if wording.group_rating(title) or names.count("severity") > 1:
+        if (
+            title.lower() == "observation"
+            or wording.group_rating(title)
+            or names.count("severity") > 1
+        ):
             return None
         mark = rating_in_title(node.text, node.start, node.offset)
         if mark and not mark.is_plain and not _rates_loosely(mark, node, scope):
@@ -183,6 +187,10 @@ def _is_titled(node: Node) -> bool:
     return bool(is_id or (node.opens and node.text.startswith("**")))
 
 
+def _is_subtitle(node: Node) -> bool:
+    return node.kind == HEADING and not wording.is_caption(wording.plain(node.text))
+
+
 def _is_next_item(node: Node, current: Span) -> bool:
     return node.kind == current.node.kind == ITEM and not _is_field(node)
 
@@ -251,6 +259,8 @@ def _is_finding_title(node: Node) -> bool:
 
 
 def _breaks_in(node: Node, span: Span) -> bool:
+    if node.kind == ROW and labels_of(node):
+        return False
     if node.kind == ROW:
         return any((m := rating_in_value(c, 0, 0)) and m.is_ours for _, c in node.cells) or (
             node.opens and any(wording.plain(c).lower() == "severity" for _, c in node.cells)

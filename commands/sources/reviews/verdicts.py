@@ -6,7 +6,7 @@ from collections.abc import Iterator
 import msgspec
 
 from loop_ledger.commands.sources.reviews import wording
-from loop_ledger.commands.sources.reviews.outline import CODE, HEADING, ROW, Node, Outline
+from loop_ledger.commands.sources.reviews.outline import CODE, HEADING, ITEM, ROW, Node, Outline
 from loop_ledger.commands.sources.reviews.scale import DASH, pattern
 
 APPROVED, REJECTED = "APPROVED", "REJECTED"
@@ -52,12 +52,15 @@ _CONDITION = (
 _HEDGE_AT_ONCE = pattern(
     rf"(?:\W*+(?:for|to|and) \w++)?\W*+(?:(?:but|however)\W++)?(?:{_CONDITION})\b|\?"
     r"|(?: (?:for|to) \w++)?[ ,(]++(?:after|but|however|upon|following)\b"
-    r"|(?: (?:for|to|and) \w++)?\W*+with (?!no\b)(?:[\w-]++ ){0,2}?(?<!optional )(?<!suggested )(?<!non-blocking )"
+    r"|(?: (?:for|to|and) \w++)?\W*+with (?!no\b)(?:[\w-]++ ){0,2}?(?<!optional )"
+    r"(?<!suggested )(?<!non-blocking )"
     r"(?:conditions?|changes?|fix(?:es)?|revisions?|reservations?|modifications?|corrections?)\b"
 ).match
 _HEDGE_LATER = pattern(
-    r"\b(?:provided that|subject to|conditional\w*+|on (?:the )?condition|as long as|only (?:if|after|once)"
-    r"|must (?:first )?(?:be )?(?:fix|address|resolv)\w*+|(?:before|prior to) merg\w++|fix [^.;]{1,60} first)\b"
+    r"\b(?:provided that|subject to|conditional\w*+|on (?:the )?condition|as long as|only (?:if"
+    r"|after|once)"
+    r"|must (?:first )?(?:be )?(?:fix|address|resolv)\w*+|(?:before|prior to) merg\w++"
+    r"|fix [^.;]{1,60} first)\b"
 ).search
 _ONCE_FIXED = pattern(
     r"\b(?:once|if|after|assuming|provided|when) [^.;]{1,80}? (?:is|are|gets?) "
@@ -225,7 +228,7 @@ class _Statements:
         ):
             return None
         if stance and (is_shouted or ((is_set_apart or node.opens) and not in_finding)):
-            is_part = node.kind == "item" and stance == APPROVED and not node.text.startswith("[")
+            is_part = node.kind == ITEM and stance == APPROVED and not node.text.startswith("[")
             return None if is_part else _Statement(stance, _PROSE, node.start)
         return None
 
@@ -239,7 +242,8 @@ def _is_history(heading: Node) -> bool:
 def _goes_on_to_hedge(node: Node) -> bool:
     return node.kind != HEADING and bool(
         re.match(
-            r"(?i)(?:provided|on (?:the )?condition|subject to|conditions?\b(?!\W*+none)|only (?:if|after|once)"
+            r"(?i)(?:provided|on (?:the )?condition|subject to|conditions?\b(?!\W*+none)|only "
+            r"(?:if|after|once)"
             r"|as long as|(?:this )?approval is (?:conditional|contingent|subject))",
             _words(node.text),
         )

@@ -30,7 +30,8 @@ _FIELDS = {
 }
 _NAMES = "|".join(f"(?P<{field}>{names})" for field, names in _FIELDS.items())
 _FIELD = pattern(
-    rf"{DECORATION}(?:{_NAMES})(?: \([^()]{{1,30}}\))?[\s*_]*+(?::(?:\*++|__)?|(?<=\*\*)(?:{DASH}|$))"
+    rf"{DECORATION}(?:{_NAMES})(?: \([^()]{{1,30}}\))?[\s*_]*+(?::(?:\*++|__)?|(?<=\*\*)"
+    rf"(?:{DASH}|$))"
 ).match
 _FIELD_NAME = pattern(rf"(?:{_NAMES}):?").fullmatch
 _MARKUP = re.compile(r"</?(?:b|i|em|strong|code|summary|details|sub|span|br|p|h\d)\b[^<>]*+>|[*`]")
@@ -45,7 +46,8 @@ _RATED_GROUP = pattern(
     r"[\W0-9]*+"
 ).fullmatch
 _RATED_ASIDE = pattern(
-    rf"[\w &/-]{{0,30}}?\b(?:{GROUP}|follow-ups)\W{{0,3}}(?:\(|:|{DASH})\W*+{WORD}(?: \w++){{0,3}}\W*+"
+    rf"[\w &/-]{{0,30}}?\b(?:{GROUP}|follow-ups)\W{{0,3}}(?:\(|:|{DASH})\W*+{WORD}"
+    rf"(?: \w++){{0,3}}\W*+"
 ).fullmatch
 _DEMAND = pattern(
     rf"\W*+(?:{GROUP}) (?:that )?(?:are )?(?P<word>required|must(?= be)|blocking)\b.*"
@@ -59,14 +61,17 @@ _NOT_FIXED = pattern(
     r"|partly|unfixed|unresolved|unaddressed|still|reopened|regressed|incomplete\w*+|but|except)\b"
 ).search
 _SAYS_FIXED = pattern(
-    rf"(?:(?:[:\[(|\u2705\u2713\u2714\u2192]|{DASH}|\. |^)\W{{0,4}}|\b(?:now|has been|verified|confirmed) )"
-    rf"{_FIXED}(?: ?(?:$|[^\w\s-]|{DASH})| (?:in|by|since|via) (?:commit|round|cycle|this|the (?:last|new)|#|[0-9a-f]{{7}}))"
+    rf"(?:(?:[:\[(|\u2705\u2713\u2714\u2192]|{DASH}|\. |^)\W{{0,4}}|\b(?:now|has been|verified"
+    r"|confirmed) )"
+    rf"{_FIXED}(?: ?(?:$|[^\w\s-]|{DASH})| (?:in|by|since|via) (?:commit|round|cycle|this|the "
+    rf"(?:last|new)|#|[0-9a-f]{{7}}))"
     rf"|(?-i:\b(?:FIXED|RESOLVED)\b(?! [A-Z]{{2}}))"
 ).search
 _STATUS_FIXED = pattern(rf"\W*+(?:(?:now|fully|verified|confirmed)\W++)?{_FIXED}\b").match
 _FIXED_GROUP = pattern(
     rf"\b(?:{GROUP}|blockers|warnings|previous\w*+)\W++(?:\w++\W++){{0,4}}?{_FIXED}\b"
-    rf"|^\W*+(?:\w++ )?{_FIXED}(?:\W*+$|\W++(?:\w++ ){{0,2}}(?:{GROUP}|since|in|from|during|this)\b| \()"
+    rf"|^\W*+(?:\w++ )?{_FIXED}(?:\W*+$|\W++(?:\w++ ){{0,2}}(?:{GROUP}|since|in|from|during"
+    r"|this)\b| \()"
     r"|\bfixes (?:applied|verified|made)\b"
 ).search
 _MARKED_FIXED = pattern(
@@ -76,21 +81,27 @@ _MARKED_FIXED = pattern(
 
 is_nothing = pattern(
     r"\W*+(?:(?:none|nothing|nil|n/a|0)(?:\W*+$|\s?[.,;:!()\u2013\u2014]| - | (?:found|identified"
-    r"|noted|detected|observed|remain\w*+|open|new|block\w*+|for|in|at|that|this|to|from|critical|else|"
+    r"|noted|detected|observed|remain\w*+|open|new|block\w*+|for|in|at|that|this|to|from"
+    r"|critical|else|"
     rf"more|further|outstanding|required|{GROUP})\b)"
-    r"|(?:(?:there (?:are|were|is)|(?:i|we) (?:found|see|have)|found) )?(?:no|zero) (?:[\w/,-]++ ){0,4}?"
+    r"|(?:(?:there (?:are|were|is)|(?:i|we) (?:found|see|have)|found) )?(?:no|zero) "
+    r"(?:[\w/,-]++ ){0,4}?"
     rf"(?:(?:{GROUP}|blockers?|warnings|suggestions|nits|issue|finding)(?:\W*+$|[.,;:!]| {DASH}| \("
-    r"| (?:in|with|at|for|to|that|of|from|remain\w*+|(?:were |was |are )?(?:found|identified|detected"
+    r"| (?:in|with|at|for|to|that|of|from|remain\w*+|(?:were |was |are )?(?:found|identified"
+    r"|detected"
     r"|noted|observed|required|needed|open|introduced))\b))"
-    r"|(?:i|we) (?:did not|didn't|could not) (?:find|identify|see) any\b|all (?:\w++ ){0,5}(?:fixed|resolved|addressed)\b)"
+    r"|(?:i|we) (?:did not|didn't|could not) (?:find|identify|see) any\b|all (?:\w++ ){0,5}"
+    r"(?:fixed|resolved|addressed)\b)"
 ).match
 is_legend = pattern(
     r"\W*+(?:legend|(?:severity|priority|rating|grading) (?:levels|legend|scale|key|definitions?"
     r"|rubric|guide|criteria|classification))\b"
 ).match
 is_praise = pattern(
-    r"\W*+(?:(?:key |major |notable )?strengths|positives?\b|praise|highlights|good (?:things|practices|points)"
-    r"|what (?:this|the) \w++ does well|what i verified|what(?:'s| is| was| looks| works| went) (?:done )?(?:good|well|secure|right)|verified|checks performed)"
+    r"\W*+(?:(?:key |major |notable )?strengths|positives?\b|praise|highlights|good (?:things"
+    r"|practices|points)"
+    r"|what (?:this|the) \w++ does well|what i verified|what(?:'s| is| was| looks| works"
+    r"| went) (?:done )?(?:good|well|secure|right)|verified|checks performed)"
 ).match
 is_recap = pattern(
     r"(?:[\w&-]++ ){0,3}(?:summary|verdict|conclusions?|next steps|action (?:items|plan)|checklist"
@@ -100,7 +111,8 @@ is_recap = pattern(
 ).match
 is_about_findings = pattern(
     r"(?:[\w&/-]++ ){0,4}(?:findings|issues|problems|concerns|bugs|defects|vulnerabilities"
-    r"|areas (?:for|of) \w++|(?:detailed|review) (?:feedback|comments))(?: found| identified| (?:&|and) .*)?\W*+(?:$|\(|-- )"
+    r"|areas (?:for|of) \w++|(?:detailed|review) (?:feedback|comments))(?: found| identified| "
+    r"(?:&|and) .*)?\W*+(?:$|\(|-- )"
 ).match
 is_advice = pattern(
     r"\b(?:(?:must|should|to) (?:be )?(?:fix|address)|fix (?:before|soon|now|immediately|when|if)"
@@ -171,6 +183,10 @@ def is_fixed_title(text: str) -> bool:
     return bool(_SAYS_FIXED(title)) and not _NOT_FIXED(title)
 
 
+def says_nothing_found(text: str) -> bool:
+    return any(is_nothing(plain(line)) for line in text.splitlines())
+
+
 def ends_fixed(body: list[str]) -> bool:
     """Whether a finding's text says `Verdict: fixed`, or has a paragraph led by `**Fixed**`."""
     text = "\n".join(body)
@@ -181,7 +197,8 @@ def ends_fixed(body: list[str]) -> bool:
 def is_still_open(text: str) -> bool:
     return bool(
         re.search(
-            rf"(?i)\b(?:not (?:yet |fully )?{_FIXED}|partial(?:ly)?|unfixed|unresolved|still|reopened)\b"
+            rf"(?i)\b(?:not (?:yet |fully )?{_FIXED}|partial(?:ly)?|unfixed|unresolved|still"
+            r"|reopened)\b"
             r"|[:(\[|]\W{0,4}open\W*+(?:$|\|)",
             text,
         )

@@ -26,7 +26,7 @@ from loop_ledger.commands.sources.archeflow.folder import (
 )
 from loop_ledger.commands.sources.archeflow.log_writing import append_lines, check_appendable
 from loop_ledger.commands.sources.archeflow.review import Review
-from loop_ledger.commands.workflows.cycle import intake
+from loop_ledger.commands.workflows.cycle import intake, stops
 from loop_ledger.commands.workflows.cycle.filing import Filing
 from loop_ledger.commands.workflows.cycle.report import ActResult
 from loop_ledger.commands.workflows.cycle.ruling import ruling_drafts
@@ -87,9 +87,10 @@ class _Act:
         run: Run = step.after.states[WORKFLOW.name]
         cycle = run.cycles[-1]
         problems = [problem for problem in step.after.problems if problem.seq == cycle.event.seq]
+        problems += [p for p in step.raised if p.rule == rules.CONTINUED_WITHOUT_HUMAN.id]
         is_archived = cycle.number in run.archives
         decision = cycle.recorded_decision or cycle.derived.decision
-        is_due = is_archived or decision == "cycle_back"
+        is_due = is_archived or cycle.number in run.continued or decision == "cycle_back"
         goes_on = self._go_on or (is_due and decision == cycle.derived.decision)
         path = None
         if self._folder and (self._filing or is_archived) and goes_on:
@@ -108,6 +109,7 @@ class _Act:
 
     def _decide(self, loaded: Loaded) -> list[Draft]:
         self._notices, self._filing, self._is_new = [], None, False
+        stops.refuse_erased_stops(loaded.events)
         caught = self._catch_up(self._folder, loaded) if self._folder else None
         drafts = list(caught.drafts) if caught else []
         audit = rehearse(self._chain, loaded, drafts).after
@@ -119,7 +121,8 @@ class _Act:
         self._note_ignored(audit, cycles[-1].event.seq if cycles else 0)
         if self._go_on or unfinished or not (new or (run and run.open.verdicts)):
             self._take_up(loaded, run, [*new, *old], unfinished=unfinished)
-            return drafts
+            return drafts + self._going_on(run) if self._go_on else drafts
+        drafts += self._going_on(run)
         self._notices += [f"{r.path.name}: an earlier cycle judged it; it is left out" for r in old]
         if caught:
             drafts += self._evidence(caught, new, run)
@@ -134,6 +137,10 @@ class _Act:
         if run:
             self._plan(run, [*new, *old], results=True)
         return drafts
+
+    def _going_on(self, run: Run | None) -> list[Draft]:
+        signer = self._chain.keyring.grant_held(self._actor, self._chain.reader.known_trust)
+        return stops.going_on_drafts(run, signer, is_asked=self._go_on)
 
     def _catch_up(self, folder: RunFolder, loaded: Loaded) -> CatchUp:
         shared = Shared(folder)

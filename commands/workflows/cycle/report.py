@@ -13,7 +13,7 @@ from loop_ledger.projections.model.problems import Problem
 _NEXT_STEP = {
     "merge": "The change may be merged.",
     "stop": "The run ends here, unmerged.",
-    "escalate": "A person must decide. To go round again: ledger act {run} --continue",
+    "escalate": "A person must decide. To go round again: ledger act {run} --continue --as HUMAN",
 }
 
 
@@ -68,7 +68,9 @@ class ActResult(msgspec.Struct):
         lines += ["", *self._next_step()]
         if not self.is_new:
             lines.append(f"Entry {cycle.event.seq} decided this cycle; nothing new was decided.")
-        return lines + ["Dry run: nothing was written."] * self.dry_run
+        if self.dry_run:
+            lines.append("Dry run: nothing was written.")
+        return lines
 
     def _next_step(self) -> list[str]:
         cycle = self.run.cycles[-1]

@@ -5,18 +5,26 @@ from typing import Any
 
 import msgspec
 
-from ledger.errors import InputError
+from ledger.errors import InputError, RefusedError
 from ledger.files.encodings import read_utf8
 from ledger.format import jsondata
 from ledger.text import shorten
 from ledger.vocabulary.review import CommandRun, Finding, Nit
 from loop_ledger.commands.sources.oacp import plain_yaml
-from loop_ledger.commands.sources.oacp.packets import commands_in
+from loop_ledger.commands.sources.reviews import wording
+from loop_ledger.commands.sources.reviews.reader import read_markdown
+from loop_ledger.commands.sources.reviews.scale import rating_in_title, rating_in_value
+from loop_ledger.commands.workflows.review import findings_keys as keys
+from loop_ledger.projections.cycle.locations import split_location
 from loop_ledger.projections.loop.policy import RESOLVED
 from loop_ledger.projections.loop.state import Loop
 from loop_ledger.queries.inputs import open_input
 
 _LIMIT = 400_000
+_BLOCKING = ("P0", "P1")
+_OPENS_AS_DATA = re.compile(
+    rb"\s*+(?:```\w*+\s++)?(?:\{|\[\s*+[{\]]|findings:|- \{?(?:id|severity|recommendation):)"
+).match
 _FENCED = re.compile(rb"```\w*\r?\n(.*)```", re.DOTALL).fullmatch
 _WRITTEN = re.compile(
     r"(?:(P\d)\s*:)?\s*(?:(\S+?):(\d{1,9}):\s)?\s*(.*)", re.DOTALL | re.IGNORECASE
@@ -27,10 +35,35 @@ class Report(msgspec.Struct):
     findings: list[Finding] = []
     commands: list[CommandRun] = []
     nits: list[Nit] = []
+    notices: list[str] = []  # For the reviewer: what was not read, or was read with a doubt.
+    objection: str | None = None  # Why the file, whatever its findings, is no approval.
+    head: str | None = None  # The commit that the file says it is about.
+
+    def require_approval(self) -> None:
+        if self.objection:
+            raise RefusedError(
+                f"the findings file does not approve: {self.objection}. Use `feedback`, or "
+                "correct the file.",
+                code="findings-do-not-approve",
+            )
+
+    def require_head(self, head: str) -> None:
+        if self.head and not head.startswith(self.head.lower()):
+            raise InputError(
+                f"the findings file is about {shorten(self.head)}, and this verdict about {head}. "
+                "Check out the commit that you reviewed, or name it with --commit."
+            )
 
     def add(self, written: str, default_severity: str | None = None) -> None:
-        """Take in `P1: src/a.py:12: text`."""
+        """Take in `P1: src/a.py:12: text`. The rating may also be written as in a review."""
         severity, file, line, text = _WRITTEN.match(written.strip()).groups()  # type: ignore[union-attr]
+        mark = rating_in_title(text, 0, 0)
+        if mark and mark.is_plain and not severity and not text.startswith("/", mark.around[1]):
+            severity = mark.grade.tier
+            if mark.around[0] == 0:
+                rest = text[mark.around[1] :].lstrip("])*:,.!-\u2013\u2014 ")
+                _, *place, text = _WRITTEN.match(rest).groups()  # type: ignore[union-attr]
+                file, line = (file, line) if file else place
         if not (severity := severity or default_severity) or not text:
             raise InputError(f"{shorten(written)!r} is no finding. Write it like 'P1: what to do'.")
         self.add_fields({"severity": severity, "file": file, "line": line, "recommendation": text})
@@ -38,13 +71,13 @@ class Report(msgspec.Struct):
     def add_fields(self, fields: dict[str, Any]) -> None:
         taken = {finding.id for finding in self.findings}
         free = next(id for n in range(1, len(taken) + 2) if (id := f"F-{n:03}") not in taken)
-        severity = str(fields.get("severity")).strip().upper()
         given = _filled(fields)
-        if "severity" in given:
-            given["severity"] = severity
+        severity = str(given.get("severity", "")).strip().upper()
+        if severity:
+            given["severity"] = severity = _tier_of(severity) or severity
         if isinstance(blocking := given.get("blocking"), str):
             given["blocking"] = plain_yaml.load(blocking)
-        defaults = {"id": free, "blocking": severity in ("P0", "P1"), "status": "open"}
+        defaults = {"id": free, "blocking": severity in _BLOCKING, "status": "open"}
         self.findings.append(msgspec.convert(defaults | given, Finding, strict=False))
 
     @property
@@ -76,32 +109,113 @@ class Report(msgspec.Struct):
 
 
 def read_report(path: str | None) -> Report:
-    """A list of findings, or a mapping with `findings`, such as an OACP packet."""
+    """A review in Markdown, a list of findings, or a mapping such as an OACP packet."""
     report = Report()
     if path is None:
         return report
     with open_input(path) as file:
         content = read_utf8(file, _LIMIT, f"{path} is over {_LIMIT:,} bytes. Shorten it.")
-    where = ""
+    try:
+        if _is_data(path, content):
+            _take_data(report, _load(content))
+        else:
+            _take_markdown(report, content.decode())
+    except ValueError as error:
+        where = f", finding {error.number}" if isinstance(error, _BadFindingError) else ""
+        raise InputError(f"{path}{where}: {error}.") from None
+    report.notices = [f"{path}: {notice}" for notice in report.notices]
+    return report
+
+
+class _BadFindingError(ValueError):
+    def __init__(self, number: int, cause: ValueError) -> None:
+        super().__init__(f"{cause}. Each finding needs `severity` and `recommendation`")
+        self.number = number
+
+
+def _is_data(path: str, content: bytes) -> bool:
+    """Much Markdown is valid YAML, so parsing cannot tell them apart."""
+    if path.lower().endswith((".json", ".yaml", ".yml")) or _OPENS_AS_DATA(content):
+        return True
     try:
         fields = _load(content)
-        fields = {"findings": fields} if isinstance(fields, list) else fields
-        if not isinstance(fields, dict) or "findings" not in fields:
-            raise ValueError("it is neither a list nor a mapping with `findings`")
-        report.commands = msgspec.convert(commands_in(fields), list[CommandRun])
-        nits, listed = (
-            msgspec.convert(_filled(fields).get(name, []), list[dict[str, Any]])
-            for name in ("nits", "findings")
-        )
-        report.nits = [msgspec.convert(_filled(nit), Nit) for nit in nits]
-        for number, finding in enumerate(listed, 1):
-            where = f", finding {number}"
+    except ValueError:
+        return False
+    if isinstance(fields, list):
+        return all(isinstance(item, dict) and "severity" in item for item in fields)
+    return isinstance(fields, dict) and "findings" in fields
+
+
+def _take_markdown(report: Report, text: str) -> None:
+    reading = read_markdown(text)
+    if reading.unreadable:
+        raise ValueError(f"it is unreadable: {reading.unreadable}")
+    if not (reading.findings or reading.states_verdict or wording.says_nothing_found(text)):
+        raise ValueError("it gives no finding and no verdict, and has no list of `findings`")
+    for finding in reading.findings:
+        file, line = split_location(finding.location)
+        parts = filter(None, (finding.description.strip(), finding.fix))
+        fields = {
+            "severity": finding.grade.tier,
+            "recommendation": " Fix: ".join(parts) or f"See line {finding.line} of the review",
+            "file": file if finding.location else None,
+            "line": line,
+            "area": finding.category,
+        }
+        report.add_fields(fields)
+    report.notices += reading.notices
+    if reading.withholds_approval:
+        report.objection = reading.notices[-1] if reading.verdict is None else "its verdict rejects"
+
+
+def _take_data(report: Report, data: Any) -> None:
+    fields = {"findings": data} if isinstance(data, list) else data
+    if not isinstance(fields, dict) or "findings" not in fields:
+        raise ValueError("it is neither a list nor a mapping with `findings`")
+    report.notices += keys.unread_keys(fields, keys.OF_FILE)
+    fields = _filled(fields)
+    for number, finding in enumerate(_listed(fields.get("findings", [])), 1):
+        try:
+            report.notices += keys.unread_keys(finding, Finding.__struct_fields__)
             report.add_fields(finding)
-    except ValueError as error:
-        raise InputError(
-            f"{path}{where}: {error}. Each finding needs `severity` and `recommendation`."
-        ) from None
-    return report
+        except ValueError as error:
+            raise _BadFindingError(number, error) from None
+    for given in _listed(fields.get("nits", [])):
+        report.notices += keys.unread_keys(given, Nit.__struct_fields__)
+        nit = msgspec.convert(_filled(given), Nit)
+        if (tier := _tier_of(nit.tier or "")) in _BLOCKING:
+            report.add_fields({"severity": tier, "recommendation": nit.summary or "A nit"})
+        else:
+            report.nits.append(nit)
+    checks = msgspec.convert(fields.get("qa_validation", {}), dict[str, Any])
+    report.notices += keys.unread_keys(checks, keys.OF_CHECKS)
+    for holder in (fields, _filled(checks)):
+        commands = holder.get("commands_run", [])
+        listed = [commands] if isinstance(commands, dict) else commands
+        report.commands += msgspec.convert(listed, list[CommandRun])
+    summary = fields["summary"] if isinstance(fields.get("summary"), dict) else {}
+    report.notices += keys.unread_keys(summary, keys.OF_SUMMARY)
+    for said in (fields, _filled(summary)):
+        _take_summary(report, said)
+    report.notices = list(dict.fromkeys(report.notices))
+
+
+def _take_summary(report: Report, said: dict[str, Any]) -> None:
+    if "reviewed_head" in said:
+        report.head = str(said["reviewed_head"])
+    if "verdict" in said and read_markdown(f"Verdict: {said['verdict']}").withholds_approval:
+        report.objection = f"its verdict is {shorten(str(said['verdict']))!r}"
+    elif str(count := said.get("blocking_count", 0)) != "0":
+        report.objection = f"its blocking_count is {shorten(str(count))}"
+
+
+def _listed(value: object) -> list[dict[str, Any]]:
+    return msgspec.convert(value, list[dict[str, Any]])
+
+
+def _tier_of(severity: str) -> str | None:
+    mark = rating_in_value(severity, 0, 0)
+    return mark.grade.tier if mark else None
 
 
 def _filled(fields: dict[str, Any]) -> dict[str, Any]:

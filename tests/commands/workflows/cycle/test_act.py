@@ -17,6 +17,8 @@ from tests.commands.sources.archeflow.workspace import (
 )
 from tests.support import LEDGER
 
+GO_ON = ("act", "r1", "--continue")
+
 
 @pytest.fixture
 def space(project):
@@ -186,10 +188,11 @@ def test_a_finished_run_does_not_go_on(project, space):
 
 
 def test_going_on_after_an_escalation(project, space):
+    project.run("key", "add", "hana", "--role", "human")
     space.act()
     assert space.review("REJECTED", BYPASS).act()["decision"] == "escalate"
     assert not (space.artifacts / "cycle-2").exists()
-    assert "Cycle 3 begins at Plan" in project.run("act", "r1", "--continue").out
+    assert "Cycle 3 begins at Plan" in project.run(*GO_ON, "--as", "hana").out
     assert (space.artifacts / "act-feedback.md").read_text().startswith("## Cycle 2 -> Cycle 3")
     assert "check-guardian.md" in [file.path for file in space.run.archives[2].files]
     assert (space.review("APPROVED").act()["decision"], space.rules) == ("merge", [])
