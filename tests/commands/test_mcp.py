@@ -151,13 +151,12 @@ def test_every_example_in_the_skill_file_works(checkout):
     checkout.run("guide", "-o", "skills/ledger/SKILL.md")
     text = Path("skills/ledger/SKILL.md").read_text()
     assert text == checkout.run("guide").out and text.startswith("---\nname: ledger\n")
-    (artifacts := checkout.path / ".archeflow" / "artifacts" / "RUN").mkdir(parents=True)
-    (artifacts / "check-guardian.md").write_text("### Verdict: APPROVED\n")
     Path("Makefile").write_text("lint:\n")
     examples = "".join(re.findall(r"```text\n(.*?)```", text, re.DOTALL))
     fix = "echo 3 >>cart.py; git commit -qam Fix; git push -q origin HEAD\n"
     script = examples.replace("ledger review addressed", fix + "ledger review addressed")
-    script = script.replace("SHA", "$(git rev-parse HEAD)")
     path = {"PATH": f"{Path(LEDGER).parent}:{os.environ['PATH']}"}
     subprocess.run(["sh", "-exc", script], env=os.environ | path, check=True, input=b"")
-    assert checkout.replay("--stream", "gate/IMPL-1")["gates"][0]["outcome"] != "no-reviews"
+    replayed = checkout.replay("--strict")
+    assert (replayed["problems"], replayed["gates"][0]["outcome"]) == ([], "exhausted")
+    assert [cycle["decision"] for cycle in replayed["runs"][0]["cycles"]] == ["cycle_back", "merge"]

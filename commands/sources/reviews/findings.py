@@ -99,9 +99,8 @@ def _title(span: Span, prose: list[str], *, is_ours: bool) -> tuple[str, str]:
     text, mark = node.text, span.marks[0] if span.marks else None
     if wording.field_in(text) and not mark:  # A block of labels has no title.
         told = (wording.plain(line) for line in prose if not wording.field_in(line.lstrip("-+ ")))
-        return "", span.value("description") or next(filter(None, told), "") or _cleaned(
-            text[text.find(":") + 1 :]
-        )
+        first = span.labels[0].value if span.labels and not span.labels[0].rates() else ""
+        return "", span.value("description") or next(filter(None, told), _cleaned(first))
     if mark and (mark.around[0] or text[mark.around[1] :].lstrip("*").startswith(("]", ")"))):
         text = text[: mark.around[0]] + text[mark.around[1] :]
         mark = None
@@ -112,7 +111,9 @@ def _title(span: Span, prose: list[str], *, is_ours: bool) -> tuple[str, str]:
     if mark and mark.is_plain:
         text = text[mark.around[1] :].lstrip("`")
     title = _cleaned(text)
-    if node.kind != HEADING and len(title) < 200:  # The sentence may go on in the next lines.
+    if (
+        not node.text.rstrip().endswith(("**", "**)")) and len(title) < 200
+    ):  # The sentence may go on in the next lines.
         below = node.children if node.kind == ITEM else []
         for child in below:
             if child.kind != LINE or child.opens or wording.field_in(child.text):
@@ -162,6 +163,8 @@ class _Gist:
             and (shared >= 0.25 or self.is_recap or not self.finding.category)
         ):
             return 1 + shared
+        if self.is_recap and self.file and other.file:
+            return 0.5 + shared
         return shared if shared >= 0.5 else 0
 
 
@@ -194,7 +197,7 @@ def without_repeats(findings: list[Finding]) -> list[Finding]:
 def _is_whole(gist: _Gist) -> bool:
     """Whether a finding in a summary stands by itself."""
     span = gist.finding.spans[0]
-    return bool(gist.line or (span.node.kind == HEADING and span.labels))
+    return bool(gist.file or span.node.is_true_heading)
 
 
 def _join(detail: Finding, summary: Finding) -> None:

@@ -13,13 +13,15 @@ class Grade(msgspec.Struct, frozen=True):
 
 
 SCALE = {
-    Grade(CRITICAL, "P0"): "critical, blocker, showstopper, fatal, severe, P0",
+    Grade(CRITICAL, "P0"): "critical, blocker, showstopper, fatal, severe, sev-0, sev-1, P0",
     Grade(CRITICAL, "P1"): "blocking, must fix, required, urgent, P1",
-    Grade(WARNING, "P1"): "high, major, important, serious, significant",
-    Grade(WARNING, "P2"): "warning, warn, medium, med, moderate, should fix, recommended, P2",
+    Grade(WARNING, "P1"): "high, major, important, serious, significant, sev-2",
+    Grade(
+        WARNING, "P2"
+    ): "warning, warn, medium, med, moderate, should fix, recommended, sev-3, P2",
     Grade(INFO, "P3"): (
         "info, informational, low, minor, trivial, cosmetic, nit, nitpick, suggestion, "
-        "observation, optional, advisory, non-blocking, nice to have, P3"
+        "observation, optional, advisory, non-blocking, nice to have, sev-4, P3"
     ),
 }
 UNRATED = Grade(WARNING, "P2")

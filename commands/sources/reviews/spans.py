@@ -26,6 +26,7 @@ class Scope(msgspec.Struct, frozen=True):
     is_fixed: bool = False
     is_recap: bool = False  # As in a summary or a list of next steps.
     lists_findings: bool = False
+    lists_defects: bool = False  # `Issues` does. What stands under `Findings` may be good news.
 
 
 class Label(msgspec.Struct):
@@ -148,7 +149,10 @@ def row_span(row: Node, scope: Scope) -> Span | None:
     if not span.value("description") and (rest := _longest_unnamed(row, fields)):
         span.labels.insert(0, Label("description", rest[1], row.start, rest[0]))
     description = wording.plain(span.value("description"))
-    if wording.is_nothing(description) or not any(wording.plain(c) for _, c in row.cells):
+    is_located = span.value("location").strip() and span.own_marks and "." in span.value("location")
+    if (wording.is_nothing(description) and not is_located) or not any(
+        wording.plain(c) for _, c in row.cells
+    ):
         return None
     if "severity" in fields:
         if not span.own_marks and not span.unknown_rating:

@@ -34,7 +34,9 @@ _NO = (
     r"|(?:revisions?|fixes) (?:required|needed)|(?:do not|don't) (?:merge|ship|approve)|no[- ]go"
     r"|not (?:yet )?(?:approved?|ready|mergeable|safe to merge|lgtm)|patch is incorrect|denied|nack"
 )
-_APPROVES = pattern(rf"(?:i )?(?:recommend )?(?:{_YES})\b").match
+_APPROVES = pattern(
+    rf"(?:i |(?:the |this )?(?:pr|plan|change) (?:is )?)?(?:recommend )?(?:{_YES})\b"
+).match
 _PASSES = pattern(r"(?:pass(?:ed)?|ship|go|accept(?:ed)?|merge|ready|yes)\b").match
 _REJECTS = pattern(rf"(?:i )?(?:{_NO})\b").match
 _FAILS = pattern(
@@ -42,19 +44,20 @@ _FAILS = pattern(
 ).match
 # The verdict's word must end its phrase: `APPROVED parts:` and `Reject negative sizes` are none.
 _STANDS_ALONE = pattern(
-    r"\s*+(?:$|[^\w\s'-]|--?\s|(?:with|for (?:merg|prod|releas)\w*+|to merge|and merge|as[- ]is"
+    r"\s*+(?:$|[^\w\s'-]|--?\s|(?:with|for \w++|to merge|and merge|as[- ]is"
     r"|(?:this|the) (?:pr|change|patch)|before|until)\b)"
 ).match
 _CONDITION = (
     r"if|once|when|pending|provided|providing|assuming|subject to|contingent|conditional\w*+|unless"
-    r"|on (?:the )?condition|as long as|only (?:if|after|once|when|for)|except|in principle"
+    r"|on (?:the )?condition|as long as|only (?:if|after|once|when|for)|except|"
+    r"for (?:now|discussion|\w++ only)|in principle"
 )
 _HEDGE_AT_ONCE = pattern(
     rf"(?:\W*+(?:for|to|and) \w++)?\W*+(?:(?:but|however)\W++)?(?:{_CONDITION})\b|\?"
     r"|(?: (?:for|to) \w++)?[ ,(]++(?:after|but|however|upon|following)\b"
-    r"|(?: (?:for|to|and) \w++)?\W*+with (?!no\b)(?:[\w-]++ ){0,2}?(?<!optional )"
+    r"|(?: (?:for|to|and) \w++)?\W*+with (?!no\b|0\b)(?:(?!non-)[\w-]++ ){0,2}?(?<!optional )"
     r"(?<!suggested )(?<!non-blocking )"
-    r"(?:conditions?|changes?|fix(?:es)?|revisions?|reservations?|modifications?|corrections?)\b"
+    r"(?:blockers?|blocking|conditions?|changes?|fix(?:es)?|revisions?|reservations?|modifications?|corrections?)\b"
 ).match
 _HEDGE_LATER = pattern(
     r"\b(?:provided that|subject to|conditional\w*+|on (?:the )?condition|as long as|only (?:if"

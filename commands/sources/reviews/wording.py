@@ -12,7 +12,7 @@ from loop_ledger.commands.sources.reviews.scale import (
 )
 
 _FIELDS = {
-    "severity": "severity|severity level|sev",
+    "severity": "severity|severity level|sev|risk level|risk rating|criticality",
     "impact": "impact|priority",
     "location": "locations?|where|file:line|file ?/ ?lines?|file & line|loc",
     "file": r"files?|file\(s\)|path|file path|affected files?|files affected",
@@ -42,8 +42,8 @@ _RATED_GROUP = pattern(
     rf"\W*+(?:(?:new|open|remaining|other|additional|potential|merge|further|{GROUP})\W++){{0,2}}"
     rf"{WORD}(?:\W++(?:and |or |to )?{WORD.replace('?P<word>', '?:')})*+"
     rf"(?:(?:\W++\w++){{0,3}}?\W++(?:{GROUP}|priority|severity|risk|blockers|suggestions))?"
-    r"(?:\W++(?:found|identified|(?:to|before|for|that|requiring) .*|fixed|resolved|&.*|and .*))?"
-    r"[\W0-9]*+"
+    r"(?:\W++(?:found|identified|(?:to|before|for|that|requiring) .*|fixed|resolved|and .*)"
+    r"| [&/] .*)?[\W0-9]*+"
 ).fullmatch
 _RATED_ASIDE = pattern(
     rf"[\w &/-]{{0,30}}?\b(?:{GROUP}|follow-ups)\W{{0,3}}(?:\(|:|{DASH})\W*+{WORD}"
@@ -79,19 +79,20 @@ _MARKED_FIXED = pattern(
     r"|(?m:^)[-\s\u2705]{0,6}\*\*(?:fixed|resolved)(?:\.?\*\*(?: by| in|\.|$)| in )"
 ).search
 
+_FOUND = "found|identified|noted|detected|observed|remain\\w*+|open|outstanding|required|needed"
+_ENDS = rf"\W*+$|\s?[.,;:!()]| ?{DASH}"
+# `No tests for the changes in a.py` and `Nothing in it checks the size` are findings.
 is_nothing = pattern(
-    r"\W*+(?:(?:none|nothing|nil|n/a|0)(?:\W*+$|\s?[.,;:!()\u2013\u2014]| - | (?:found|identified"
-    r"|noted|detected|observed|remain\w*+|open|new|block\w*+|for|in|at|that|this|to|from"
-    r"|critical|else|"
-    rf"more|further|outstanding|required|{GROUP})\b)"
+    rf"\W*+(?:(?:none|nothing|nil|n/a|0)(?:{_ENDS}| (?:{_FOUND}|new|block\w*+|critical|else"
+    rf"|further|to (?:report|flag|add|fix)|that (?:\w++ )?blocks?|(?:for|in|at) this|{GROUP})\b)"
+    r"|none (?:for|in|at|from|this)\b"
     r"|(?:(?:there (?:are|were|is)|(?:i|we) (?:found|see|have)|found) )?(?:no|zero) "
-    r"(?:[\w/,-]++ ){0,4}?"
-    rf"(?:(?:{GROUP}|blockers?|warnings|suggestions|nits|issue|finding)(?:\W*+$|[.,;:!]| {DASH}| \("
-    r"| (?:in|with|at|for|to|that|of|from|remain\w*+|(?:were |was |are )?(?:found|identified"
-    r"|detected"
-    r"|noted|observed|required|needed|open|introduced))\b))"
-    r"|(?:i|we) (?:did not|didn't|could not) (?:find|identify|see) any\b|all (?:\w++ ){0,5}"
-    r"(?:fixed|resolved|addressed)\b)"
+    r"(?:(?!(?:for|of|on|in|to|against|when) )[\w/,-]++ ){0,4}?"
+    r"(?:(?:issues?|findings?|problems|concerns|bugs|defects|vulnerabilities|blockers?|warnings"
+    rf"|suggestions|nits)(?:{_ENDS}| (?:in|with|at|for|that|from|were|was|are|{_FOUND})\b)"
+    rf"|(?:{GROUP})(?:\W*+$|\. | (?:were |are )?(?:{_FOUND})\b))"
+    r"|(?:i|we) (?:did not|didn't|could not) (?:find|identify|see) any\b"
+    r"|all (?:\w++ ){0,5}(?<!be )(?:fixed|resolved|addressed)\b)"
 ).match
 is_legend = pattern(
     r"\W*+(?:legend|(?:severity|priority|rating|grading) (?:levels|legend|scale|key|definitions?"
@@ -101,7 +102,7 @@ is_praise = pattern(
     r"\W*+(?:(?:key |major |notable )?strengths|positives?\b|praise|highlights|good (?:things"
     r"|practices|points)"
     r"|what (?:this|the) \w++ does well|what i verified|what(?:'s| is| was| looks| works"
-    r"| went) (?:done )?(?:good|well|secure|right)|verified|checks performed)"
+    r"| went) (?:done )?(?:good|well|secure|right)|verified\W*+$|checks performed)"
 ).match
 is_recap = pattern(
     r"(?:[\w&-]++ ){0,3}(?:summary|verdict|conclusions?|next steps|action (?:items|plan)|checklist"
@@ -114,6 +115,7 @@ is_about_findings = pattern(
     r"|areas (?:for|of) \w++|(?:detailed|review) (?:feedback|comments))(?: found| identified| "
     r"(?:&|and) .*)?\W*+(?:$|\(|-- )"
 ).match
+is_about_defects = pattern(r"\b(?:issues|problems|bugs|defects|vulnerabilities)\b").search
 is_advice = pattern(
     r"\b(?:(?:must|should|to) (?:be )?(?:fix|address)|fix (?:before|soon|now|immediately|when|if)"
     r"|before (?:merg|ship|releas)|nice.to.have|worth|blocks? (?:the )?merge|optional|consider)"
@@ -168,7 +170,8 @@ def is_caption(title: str) -> bool:
 
 
 def is_fixed_group(title: str) -> bool:
-    return bool(_FIXED_GROUP(title[:200])) and not _NOT_FIXED(title)
+    names_the_change = re.match(r"(?i)(?:\w++ )?review\b[^:]*+:", title)
+    return bool(_FIXED_GROUP(title[:200])) and not (_NOT_FIXED(title) or names_the_change)
 
 
 def is_fixed_status(value: str) -> bool:
@@ -177,7 +180,7 @@ def is_fixed_status(value: str) -> bool:
 
 
 def is_fixed_title(text: str) -> bool:
-    title = unnumbered(_MARKUP.sub("", text).strip())
+    title = unnumbered(_MARKUP.sub("", re.sub(r"`[^`]*+`", "code", text)).strip())
     if re.match(r"\[[xX]\] |(?:\W|[A-Z]){0,14}~~[^~]{8,}+~~", title):
         return not _NOT_FIXED(title.rpartition("~~")[2])
     return bool(_SAYS_FIXED(title)) and not _NOT_FIXED(title)

@@ -40,8 +40,17 @@ def after(decision, first=LONG):
     return first, *rejected(decision=decision), *CLEAN, boundary()
 
 
+def went_on(*signers, cycle=1):
+    choices = [(signer, "cycle.continued", {"cycle": cycle}) for signer in signers]
+    return LONG, *rejected(decision="escalate"), *choices
+
+
 # Each rule, with the histories that raise it and those that nearly do.
 CASES = {
+    "continued-without-human": (
+        [went_on("runtime")],
+        [went_on("hana"), went_on("runtime", "hana"), went_on(), went_on("runtime", cycle=2)],
+    ),
     "decision-mismatch": (
         [(start(), *CLEAN, boundary("stop"))],
         [(start(), *CLEAN, boundary("merge")), (start(), *CLEAN, boundary("ship"))],

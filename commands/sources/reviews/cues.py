@@ -1,0 +1,122 @@
+"""What marks a heading, an item or a line as a finding, or as a part of one."""
+
+import re
+
+from loop_ledger.commands.sources.reviews import places, wording
+from loop_ledger.commands.sources.reviews.outline import CODE, HEADING, ITEM, LINE, ROW, Node
+from loop_ledger.commands.sources.reviews.scale import Mark, rating_in_title, rating_in_value
+from loop_ledger.commands.sources.reviews.spans import Scope, Span, labels_of
+
+# These begin a sentence, or a part of a finding, more often than a finding.
+_WEAK = ("suggestion", "observation", "required", "important")
+says_passed = re.compile(r"[\s*]*+(?:[\u2705\u2713]|PASS\b)").match
+
+
+def is_field(node: Node) -> bool:
+    return wording.field_in(node.text) is not None
+
+
+def is_titled(node: Node) -> bool:
+    """A paragraph that begins in bold, or with an id."""
+    if node.kind != LINE or is_field(node) or node.text.rstrip("*_ ").endswith(":"):
+        return False
+    is_id = re.match(r"\W*+[A-Z]{1,4}-?[0-9]{1,3}[.:\]]", node.text)
+    return bool(is_id or (node.opens and node.text.startswith("**")))
+
+
+def is_subtitle(node: Node) -> bool:
+    return node.kind == HEADING and not wording.is_caption(wording.plain(node.text))
+
+
+def is_next_item(node: Node, current: Span) -> bool:
+    return node.kind == current.node.kind == ITEM and not is_field(node)
+
+
+def rates(mark: Mark, node: Node, current: Span | None) -> bool:
+    """Whether a rating in running text or a list makes a finding of it."""
+    leads = mark.around[0] == 0
+    if not mark.is_plain or is_choice(mark, node):
+        return False
+    if node.kind == LINE and not leads:
+        is_tagged = node.text[mark.around[0]] == "[" or places.begins_with_place(node.text)
+        return is_titled(node) or (is_tagged and (current is None or current.node.kind == LINE))
+    after = node.text[mark.start - node.offset + len(mark.word) :]
+    is_wrapped = node.kind == LINE and not node.opens and mark.word.islower()
+    if is_wrapped and not re.match(r"\**[:\]]", after):
+        return False
+    if mark.name in _WEAK and not mark.word.isupper() and "[" not in node.text[: mark.around[1]]:
+        if leads:
+            return mark.name in ("suggestion", "important") and current is None
+        return mark.name != "required"
+    return True
+
+
+def is_good_news(heading: Node, title: str) -> bool:
+    fields = {label.field for child in heading.children for label in labels_of(child)}
+    is_good = wording.is_nothing(title) or wording.is_praise(title)
+    return bool(is_good) and not fields & {"severity", "fix", "description"}
+
+
+def is_choice(mark: Mark, node: Node) -> bool:
+    """As in `Option 1 (recommended)`."""
+    is_tag = "[" in node.text[mark.around[0] : mark.around[1]]
+    return mark.name in ("recommended", "optional") and not is_tag
+
+
+def rates_heading(mark: Mark, node: Node, scope: Scope) -> bool:
+    """`### Critical SQL injection` is rated. `Critical path` and `High latency` are not."""
+    if mark.is_plain:
+        return not is_choice(mark, node) or scope.lists_findings
+    is_term = re.match(r"(?i)\W*+(?:paths?|sections?|files?|flows?)\b", node.text[mark.around[1] :])
+    return (mark.is_ours or mark.word.isupper()) and not (scope.mark or is_term or node.level == 1)
+
+
+def holds_findings(node: Node, mark: Mark | None) -> bool:
+    """Whether a heading only groups what is under it, by topic, file or urgency."""
+    if any(_is_finding_title(child) for child in node.children):
+        return True
+    body = [child for child in node.children if child.kind != HEADING]
+    if not body or body[0].kind not in (ITEM, ROW) or any(map(is_field, body)):
+        return False
+    if mark:
+        rest = node.text[mark.around[1] :]
+        return bool(wording.is_advice(rest) or re.match(r", [a-z]+ [a-z ]++$", rest))
+    is_topic = len(wording.plain(node.text).split()) <= 3 and not wording.number_in(node.text)
+    return is_topic or bool(places.file_titled(node.text))
+
+
+def is_clear(heading: Node) -> bool:
+    """Whether all that a heading has to say is that a check passed."""
+    first = heading.children[0].text if heading.children else ""
+    return bool(says_passed(first) or re.match(r"\W*+None\b(?:[.!]|\W*+$)", first))
+
+
+def is_in_place(mark: Mark, node: Node, scope: Scope) -> bool:
+    """Outside a list of findings, `Coverage (high)` and `name (required)` rate no defect."""
+    if mark.around[0] == 0 or mark.is_ours or scope.mark or scope.lists_findings:
+        return True
+    return places.is_named_in(node.text) or node.text[mark.around[0]] == "[" or mark.word.isupper()
+
+
+def _is_finding_title(node: Node) -> bool:
+    if node.kind != HEADING or wording.field_named(wording.plain(node.text)):
+        return False
+    has_place = any(x.field in ("file", "location") for n in node.children for x in labels_of(n))
+    return has_place or (node.is_true_heading and bool(wording.number_in(node.text)))
+
+
+def breaks_in(node: Node, span: Span) -> bool:
+    if node.kind == ROW and labels_of(node):
+        return False
+    if node.kind == ROW:
+        return any((m := rating_in_value(c, 0, 0)) and m.is_ours for _, c in node.cells) or (
+            node.opens and any(wording.plain(c).lower() == "severity" for _, c in node.cells)
+        )
+    if node.kind == CODE or is_field(node):
+        return False
+    mark = rating_in_title(node.text, node.start, node.offset)
+    if mark is None or not mark.is_plain or not rates(mark, node, span):
+        return False
+    if node.kind == HEADING:
+        return node.is_true_heading or mark.name not in _WEAK
+    return mark.around[0] == 0 and (mark.is_ours or mark.word.isupper())
