@@ -39,15 +39,13 @@ class Report(msgspec.Struct):
     objection: str | None = None  # Why the file, whatever its findings, is no approval.
     head: str | None = None  # The commit that the file says it is about.
 
-    def require_approval(self) -> None:
+    def require_approval(self, head: str) -> None:
         if self.objection:
             raise RefusedError(
                 f"the findings file does not approve: {self.objection}. Use `feedback`, or "
                 "correct the file.",
                 code="findings-do-not-approve",
             )
-
-    def require_head(self, head: str) -> None:
         if self.head and not head.startswith(self.head.lower()):
             raise InputError(
                 f"the findings file is about {shorten(self.head)}, and this verdict about {head}. "

@@ -32,6 +32,7 @@ def lgtm(turn: Turn, given: arguments.Lgtm) -> Result:
     for written in given.nit:
         report.add(written, "P3")
     reviewed = _reviewed(turn, given, report)
+    report.require_approval(reviewed.head)
     return _give(turn, given, reviewed, verdicts.lgtm(turn.at, given, reviewed))
 
 
@@ -40,6 +41,7 @@ def _report(turn: Turn, given: arguments.Verdict) -> Report:
         raise InputError("--seconds and --cost are amounts of 0 or more. Correct them.")
     report = deepcopy(turn.read_report(given.findings))
     report.commands += [review.CommandRun(command, "pass") for command in given.ran]
+    turn.notes += report.notices
     return report
 
 

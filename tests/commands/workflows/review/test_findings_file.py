@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from ledger.errors import InputError, RefusedError
@@ -47,7 +49,7 @@ def test_markdown_that_is_also_yaml_is_read_as_markdown(read):
 )
 def test_a_file_that_does_not_approve_is_no_lgtm(read, text):
     with pytest.raises(RefusedError) as refusal:
-        read(text).require_approval()
+        read(text).require_approval("0" * 40)
     assert refusal.value.code == "findings-do-not-approve"
 
 
@@ -102,9 +104,9 @@ def test_a_blocker_counts_under_another_name(read):
 
 def test_a_file_about_another_commit_is_refused(read):
     report = read("reviewed_head: abcdef1\nfindings: []")
-    report.require_head("abcdef1" + "0" * 33)
+    report.require_approval("abcdef1" + "0" * 33)
     with pytest.raises(InputError):
-        report.require_head("1" * 40)
+        report.require_approval("1" * 40)
 
 
 @pytest.mark.parametrize(
@@ -127,3 +129,13 @@ def test_a_nit_keeps_the_rating_that_it_was_written_with(written, severity):
     (report := Report()).add(written, "P3")
     assert report.findings[0].severity == severity
     assert "It leaks" in report.findings[0].recommendation
+
+
+def test_a_reviewer_hands_over_its_markdown(team):
+    team.do("request")
+    Path("review.md").write_text("## Nits (2)\n\n- Rename it\n\nVerdict: Request changes\n")
+    assert team.refusal("lgtm", findings="review.md").code == "findings-do-not-approve"
+    Path("review.md").write_text("## Nits (2)\n\n- Rename it\n\nVerdict: Approve\n")
+    result = team.do("lgtm", findings="review.md")
+    assert "review.md: line 1 counts 2 nit, but 1 was read" in result["notes"]
+    assert "Rename it" in [nit["summary"] for nit in team.data(result)["nits"]]
