@@ -60,13 +60,16 @@ def _parse(
     words: list[str], flags: str, switches: str
 ) -> tuple[str | None, list[tuple[str, str]]] | None:
     """At most one argument, and each option with its value. None for anything else."""
-    argument, options, rest = None, [], iter(words)
+    options: list[tuple[str, str]] = []
+    argument, rest = None, iter(words)
     for word in rest:
         flag, equals, attached = word.partition("=")
         if (
             flag in flags.split()
             and (value := attached if equals else next(rest, None)) is not None
         ):
+            if flag != "--attach" and flag in dict(options):
+                return None
             options.append((flag, value))
         elif word in switches.split():
             options.append((word, ""))

@@ -14,6 +14,7 @@ from ledger.errors import InputError
 from ledger.files.location import FOLDER_NAME
 from ledger.format import jsondata
 from ledger.format.entry import SHOWN_FIELDS, Entry
+from ledger.format.jsondata import require_json_types
 from ledger.results import Event, MergeCheck, Replay
 from ledger.write.drafts import Draft, Receipt, make_draft, read_attachment
 
@@ -236,7 +237,7 @@ def _draft(event: _Event, actor: str, files: list[tuple[str, bytes]]) -> Draft:
         ("id", event.id, str | None, "a string"),
         ("at", event.at, str | datetime | None, "a string or a datetime"),
     )
-    return make_draft(
+    draft = make_draft(
         event.type,
         stream=event.stream,
         actor=actor,
@@ -245,3 +246,5 @@ def _draft(event: _Event, actor: str, files: list[tuple[str, bytes]]) -> Draft:
         at=event.at,
         attachments=files,
     )
+    require_json_types(dict(data))
+    return draft

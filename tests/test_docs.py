@@ -109,6 +109,7 @@ def test_the_demo_runs_on_each_store_and_leaves_nothing_behind(database, monkeyp
 
 def test_the_recipe_keeps_checkpoints_and_refuses_a_cut_ledger(project):
     subprocess.run(["git", "init", "--quiet", "--bare", "remote"], check=True)
+    subprocess.run(["git", "config", "--global", "core.autocrlf", "true"], check=True)
     root = project.replay()["integrity"]["root_key"]
 
     def keep(root=root):

@@ -10,7 +10,9 @@ from typing import Annotated, Any
 
 import typer
 
+from ledger.errors import InputError
 from loop_ledger.commands.cli import options
+from loop_ledger.commands.cli.words import Words
 from loop_ledger.commands.terminal import console
 
 
@@ -50,18 +52,28 @@ def _hide_types_of_switches(command: Any, parent: typer.Context | None) -> None:
         _hide_types_of_switches(inner, context)
 
 
-def run(words: list[str]) -> int:
-    words = words or ["--help"]
-    root = typer.main.get_command(build_app(words[0]))
-    if "--help" in words or "-h" in words:
+def run(given: list[str]) -> int:
+    given = given or ["--help"]
+    root = typer.main.get_command(build_app(given[0]))
+    if "--help" in given or "-h" in given:
         _hide_types_of_switches(root, None)
+    words = Words(root, given)
     try:
-        code = root.main(words, prog_name="ledger", standalone_mode=False)
+        return _invoke(root, words)
+    except Exception as error:
+        if words.wants_json:
+            console.say_failure_in_json(error)
+        raise
+
+
+def _invoke(root: Any, words: Words) -> int:
+    if words.repeated:
+        raise _bad_usage(f"{words.repeated} takes one value, and is given twice", words.command)
+    try:
+        code = root.main(words.prepared, prog_name="ledger", standalone_mode=False)
     except typer.TyperException as error:
         command = getattr(getattr(error, "ctx", None), "command_path", "ledger")
-        cause = " ".join(error.format_message().split())
-        console.warn(f"{cause}{'' if cause.endswith(('.', '?')) else '.'} See `{command} --help`.")
-        return 2
+        raise _bad_usage(" ".join(error.format_message().split()), command) from None
     except SystemExit as stop:  # Typer turns a closed pipe into exit 1, which means a violation.
         if isinstance(stop.__context__, BrokenPipeError):
             raise stop.__context__ from None
@@ -69,6 +81,11 @@ def run(words: list[str]) -> int:
     except typer.Abort:
         return 130
     return code if isinstance(code, int) else 0
+
+
+def _bad_usage(cause: str, command: str) -> InputError:
+    sentence = cause if cause.endswith((".", "?")) else f"{cause}."
+    return InputError(f"{sentence} See `{command} --help`.", code="bad-usage")
 
 
 def _ledger(

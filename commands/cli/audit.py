@@ -26,6 +26,8 @@ def verify(
     every_signature: EverySignature = False,
     root: options.Root = None,
     checkpoint: options.CheckpointFile = None,
+    policy: options.PolicyFile = None,
+    max_age: options.MaxAge = None,
     stream: Annotated[
         str | None,
         typer.Option(metavar="S", help="With --checkpoint: accept an export of this stream alone."),
@@ -43,7 +45,15 @@ def verify(
     if accept_restore and file:
         raise InputError("heads are remembered only for a ledger. Leave out --accept-restore.")
     checks = Checks(
-        file, root, checkpoint, stream, every_signature, accept_restore, progress=progress
+        file,
+        root,
+        checkpoint,
+        stream,
+        every_signature,
+        accept_restore,
+        policy=policy,
+        max_age=max_age,
+        progress=progress,
     )
     integrity = verify_against(checks)
     bad_vouches = integrity.verified.bad_vouches
@@ -66,6 +76,8 @@ def replay(
     every_signature: EverySignature = False,
     root: options.Root = None,
     checkpoint: options.CheckpointFile = None,
+    policy: options.PolicyFile = None,
+    max_age: options.MaxAge = None,
     stream: options.Stream = None,
     until: Annotated[
         str | None, typer.Option(metavar="SEQ|TIME", help="Show things as they stood then.")
@@ -79,7 +91,16 @@ def replay(
     from loop_ledger.queries.audit.integrity import Checks
 
     limit = last_point(until)
-    checks = Checks(file, root, checkpoint, stream, every_signature, progress=progress)
+    checks = Checks(
+        file,
+        root,
+        checkpoint,
+        stream,
+        every_signature,
+        policy=policy,
+        max_age=max_age,
+        progress=progress,
+    )
     history = History(checks, until=limit, intact_part=True)
     if as_json:
         console.say_json(history.summary(strict=strict))

@@ -16,8 +16,6 @@ PublicKey = Annotated[
     str | None,
     typer.Option(metavar="KEY", help="Grant this key, from `ledger key new` on another machine."),
 ]
-# A key id may begin with a hyphen.
-_TAKES_KEY_ID = {"ignore_unknown_options": True}
 
 
 def register(app: typer.Typer) -> None:
@@ -25,8 +23,8 @@ def register(app: typer.Typer) -> None:
     group.command()(add)
     group.command("list")(list_keys)
     group.command()(new)
-    group.command(context_settings=_TAKES_KEY_ID)(rotate)
-    group.command(context_settings=_TAKES_KEY_ID)(revoke)
+    group.command()(rotate)
+    group.command()(revoke)
     app.add_typer(group, name="key", rich_help_panel=options.SET_UP)
 
 

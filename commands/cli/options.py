@@ -34,6 +34,14 @@ CheckpointFile = Annotated[
     str | None,
     typer.Option("--checkpoint", metavar="FILE", help="Require the history of this checkpoint."),
 ]
+PolicyFile = Annotated[
+    str | None,
+    typer.Option("--policy", metavar="FILE", help="Require these witnesses on the checkpoint."),
+]
+MaxAge = Annotated[
+    str | None,
+    typer.Option("--max-age", metavar="AGE", help="With --policy: witnessed this recently, as 1h."),
+]
 ExportArgument = Annotated[
     str | None,
     typer.Argument(

@@ -1,7 +1,6 @@
 """`ledger review`. Each step's options are the fields of its arguments."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from functools import partial
 from inspect import Parameter, Signature
 from typing import Annotated, Any, get_args
@@ -9,8 +8,7 @@ from typing import Annotated, Any, get_args
 import msgspec
 import typer
 
-from ledger.errors import InputError, LedgerError, explain
-from ledger.text import storable
+from ledger.errors import InputError
 from loop_ledger.commands.cli import options
 from loop_ledger.commands.cli.views import review as views
 from loop_ledger.commands.terminal import console
@@ -46,6 +44,8 @@ def check(
     ] = None,
     root: options.Root = None,
     checkpoint: options.CheckpointFile = None,
+    policy: options.PolicyFile = None,
+    max_age: options.MaxAge = None,
     as_json: options.Json = False,
 ) -> int:
     """Gate a merge: exit 0 only if someone else approved this commit, and no rule was broken."""
@@ -54,10 +54,10 @@ def check(
     from loop_ledger.queries.audit.merge_check import check_merge
     from loop_ledger.queries.git.checkout import Checkout
 
-    with _failing_in_json(as_json):
-        git = Checkout()
-        history = History(Checks(file, root, checkpoint, progress=progress), intact_part=True)
-        answer = check_merge(history, pr, git.whole_id(head), repo or git.hosted_repo)
+    git = Checkout()
+    checks = Checks(file, root, checkpoint, policy=policy, max_age=max_age, progress=progress)
+    history = History(checks, intact_part=True)
+    answer = check_merge(history, pr, git.whole_id(head), repo or git.hosted_repo)
     code = _show(answer.summary(history), views.check_lines, as_json)
     return history.integrity.exit_code or code
 
@@ -65,8 +65,7 @@ def check(
 def _status(given: arguments.Status, actor: str | None, as_json: bool) -> int:
     from loop_ledger.commands.workflows.review.status import status
 
-    with _failing_in_json(as_json):
-        result = status(given, actor)
+    result = status(given, actor)
     return _show(result, partial(views.status_lines, party=actor), as_json)
 
 
@@ -74,22 +73,10 @@ def _step(name: str) -> Callable[..., int]:
     def take(given: arguments.Arguments, actor: str | None, as_json: bool) -> int:
         from ledger.chain import acting_name
 
-        with _failing_in_json(as_json):
-            result = function_of(name)(given, acting_name(actor))
+        result = function_of(name)(given, acting_name(actor))
         return _show(result, _LINES.get(name, views.step_lines), as_json)
 
     return take
-
-
-@contextmanager
-def _failing_in_json(as_json: bool) -> Iterator[None]:
-    try:
-        yield
-    except LedgerError as error:
-        if as_json:
-            failure = {"code": error.code, "message": storable(explain(error))}
-            console.say_json({"ok": False, "error": failure})
-        raise
 
 
 def _show(result: dict[str, Any], lines: Callable[[Any], list[str]], as_json: bool) -> int:

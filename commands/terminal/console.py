@@ -4,7 +4,7 @@ import os
 import sys
 
 from ledger.errors import LedgerError, explain
-from ledger.text import printable
+from ledger.text import printable, storable
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 INTERNAL_ERROR = 70
 # JSON escapes only the first 32 control characters. These can steer a terminal too.
 _UNSAFE_IN_JSON = "[\x7f-\x9f\u2028-\u202e\u2066-\u2069]"
+_has_written = False
 
 
 def collect_rarely() -> None:
@@ -24,6 +25,8 @@ def collect_rarely() -> None:
 
 def write(content: bytes) -> None:
     """Bytes for standard output, as they are. Unbuffered output may take them only in part."""
+    global _has_written
+    _has_written = _has_written or bool(content)
     rest = memoryview(content)
     while rest:
         rest = rest[sys.stdout.buffer.write(rest) or 0 :]
@@ -68,6 +71,16 @@ def describe_failure(error: Exception) -> tuple[int, str]:
     return INTERNAL_ERROR, (
         f"internal error: {error!r}. Please report it; LEDGER_DEBUG=1 shows where it arose."
     )
+
+
+def say_failure_in_json(error: Exception) -> None:
+    """For a caller who asked for JSON. After part of an answer, more would only spoil it."""
+    if _has_written or isinstance(error, BrokenPipeError):
+        return
+    exit_code, message = describe_failure(error)
+    other = "internal-error" if exit_code == INTERNAL_ERROR else "store-unavailable"
+    code = error.code if isinstance(error, LedgerError) else other
+    say_json({"ok": False, "error": {"code": code, "message": storable(message)}})
 
 
 def exit_code_of(command: "Callable[[], int | None]") -> int:

@@ -43,7 +43,7 @@ def require_witnessed(
         raise BrokenChainError(
             f"the checkpoint lacks the quorum {policy.quorum}: it is cosigned by "
             f"{', '.join(times) or 'no witness of the policy'}. "
-            "`ledger checkpoint --policy` asks the witnesses",
+            "`ledger checkpoint --policy` asks the witnesses.",
             code="no-quorum",
         )
     when = stored_form(datetime.fromtimestamp(seen, UTC))
@@ -67,7 +67,7 @@ def require_listed_log(checkpoint: Checkpoint, policy: Policy) -> None:
     if not policy.logs:
         return
     if not any(checkpoint.signatures_by(log) for log in policy.logs):
-        message = "the checkpoint is not signed by a `log` key of the policy"
+        message = "the checkpoint is not signed by a `log` key of the policy. Check both files."
         raise BrokenChainError(message, code="unlisted-log")
     checkpoint.require_signed_by(policy.logs)
 
@@ -78,7 +78,7 @@ def cosigned_at(checkpoint: Checkpoint, witness: Witness, cosignature: bytes) ->
     message = b"cosignature/v1\ntime %d\n%s" % (seconds, checkpoint.text)
     holds = signature_holds(witness.verifier.public_key, cosignature[8:], message)
     if not holds or seconds >= _YEAR_10000:
-        fault = f"the checkpoint has a bad cosignature from {witness.name}"
+        fault = f"the checkpoint has a bad cosignature from {witness.name}. Get it again."
         raise BrokenChainError(fault, code="bad-cosignature")
     return seconds
 

@@ -60,6 +60,27 @@ def encode(value: Mapping[str, object] | msgspec.Struct) -> bytes:
     return compact(data)
 
 
+def require_json_types(value: object) -> None:
+    """Refuse what `encode` has turned into text that a reader could not tell from the caller's."""
+    from decimal import Decimal  # Only the Python API pays for this import.
+
+    pending = [msgspec.to_builtins(value, builtin_types=(bytes, bytearray, memoryview, Decimal))]
+    for item in pending:
+        if isinstance(item, dict):
+            for key in item:
+                if not isinstance(key, str):
+                    raise InputError(
+                        f"data has the key {key!r}, and JSON keys are text. Use str()."
+                    )
+            pending += item.values()
+        elif isinstance(item, list | tuple):
+            pending += item
+        elif isinstance(item, bytes | bytearray | memoryview):
+            raise InputError("data holds bytes, which JSON cannot. Decode them, or attach a file.")
+        elif isinstance(item, Decimal) and not item.is_finite():
+            raise InputError(f"{item} is not a JSON value. Use None or a string instead.")
+
+
 def decode(data: bytes) -> dict[str, Any]:
     """Read stored data. Of duplicate keys the last counts, and no number is too large."""
     try:

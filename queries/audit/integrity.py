@@ -9,8 +9,10 @@ from ledger.chain import Chain
 from ledger.errors import BrokenChainError, InputError, UnsupportedError
 from ledger.evidence import anchors
 from ledger.evidence.checkpoints import Checkpoint
+from ledger.evidence.cosignatures import parse_age, require_witnessed
 from ledger.evidence.exports import ExportFile
 from ledger.evidence.extracts import Extract, is_extract
+from ledger.evidence.policy import Policy, read_policy
 from ledger.files import spool
 from ledger.files.location import require_folder
 from ledger.format.entry import entry_hash
@@ -30,6 +32,10 @@ class Checks(msgspec.Struct):
     stream: str | None = None  # The one stream that the caller is asking about.
     every_signature: bool = False
     accept_restore: bool = False
+    policy: str | Policy | None = (
+        None  # Whose cosignatures the checkpoint needs. A string is a file.
+    )
+    max_age: str | None = None  # Of those cosignatures, such as "1h".
     folder: str | None = None  # Of the ledger. By default, the one that the command finds.
     may_fork: bool = True  # False inside another's program.
     progress: Progress = silent
@@ -39,6 +45,7 @@ class Integrity(msgspec.Struct):
     verified: Verified
     checks: Checks
     checkpoint_size: int | None = None
+    witnessed_at: str | None = None  # When the policy's quorum saw that checkpoint.
     remembered_size: int | None = None  # How much of the ledger this user had verified before.
     has_unrecorded: bool = False
     index_lags: bool = False
@@ -91,6 +98,7 @@ class Integrity(msgspec.Struct):
             "root_key": verified.trust.root_key or None,
             "root_pinned": self.checks.root is not None,
             "checkpoint_size": self.checkpoint_size,
+            "witnessed_at": self.witnessed_at,
             "only_stream": verified.only_stream,
             "predecessor": verified.trust.predecessor,
             "not_checked": [*self.not_checked(), *not_judged],
@@ -99,14 +107,36 @@ class Integrity(msgspec.Struct):
 
 
 def verify(checks: Checks, collect: Collect | None = None) -> Integrity:
-    """Broken integrity is a result here, in `verified.error`, and is not raised."""
+    """Broken integrity is a result here, in `verified.error`, and is not raised.
+
+    A checkpoint older than `max_age` raises RefusedError.
+    """
     if checks.root is not None and not re.fullmatch(r"[\w-]{43}", checks.root, re.ASCII):
         raise InputError("--root takes a key id of 43 characters. `ledger key list` shows it.")
     named = checks.checkpoint
     checkpoint = read_checkpoint(named) if isinstance(named, str) else named
+    policy = read_policy(checks.policy) if isinstance(checks.policy, str) else checks.policy
+    max_age = None if checks.max_age is None else parse_age(checks.max_age)
+    if policy is not None and checkpoint is None:
+        raise InputError("--policy judges a checkpoint's cosignatures. Add --checkpoint FILE.")
+    if policy is None and max_age is not None:
+        raise InputError("--max-age goes by the time that witnesses give. Add --policy FILE.")
     if checks.file is None:
-        return _verify_ledger(checks, checkpoint, collect)
-    with open_export(checks.file) as export, checks.progress("Verifying", None) as advance:
+        integrity = _verify_ledger(checks, checkpoint, collect)
+    else:
+        integrity = _verify_export(checks.file, checks, checkpoint, collect)
+    if policy is not None and checkpoint is not None and integrity.verified.error is None:
+        try:
+            integrity.witnessed_at = require_witnessed(checkpoint, policy, max_age)
+        except BrokenChainError as error:
+            integrity.verified.error, integrity.verified.position = error, None
+    return integrity
+
+
+def _verify_export(
+    file: str, checks: Checks, checkpoint: Checkpoint | None, collect: Collect | None
+) -> Integrity:
+    with open_export(file) as export, checks.progress("Verifying", None) as advance:
         if is_extract(export):
             verified = (extract := Extract(export)).verify(collect)
             if checkpoint and checks.stream != extract.stream and not verified.error:

@@ -34,9 +34,11 @@ def _plain(value: Any) -> Any:
     return value if convert is None else convert(value)
 
 
-def time_text(moment: datetime) -> str:
-    """The stored form. A TIMESTAMP has no zone, but the session's is UTC."""
-    return moment.replace(tzinfo=UTC).isoformat(timespec="microseconds")[:-6] + "Z"
+def time_text(moment: datetime, timespec: str = "microseconds") -> str:
+    """An instant in UTC. A TIMESTAMP, such as AT TIME ZONE gives, is no instant, and gets no Z."""
+    if moment.tzinfo is None:
+        return moment.isoformat(timespec=timespec)
+    return moment.astimezone(UTC).isoformat(timespec=timespec).removesuffix("+00:00") + "Z"
 
 
 _CONVERSIONS: dict[type, Callable[[Any], object]] = {

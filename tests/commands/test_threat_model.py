@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from ledger.evidence.exports import blob_line
+from tests.commands.admin.test_witnesses import go_back, witnessed
 from tests.forge import Forge
 
 NOTE = ("emit", "team.note", "--stream", "s", "--as")
@@ -161,3 +162,25 @@ def test_owner_rewrites_history(watched):
 def test_the_memory_does_not_apply_to_exports(watched):
     lines = watched.run("export").stdout.splitlines(keepends=True)
     watched.run("verify", "-", stdin=b"".join(lines[:7]))
+
+
+WITNESSED = ("--checkpoint", "checkpoint", "--policy", "policy")
+
+
+def test_machine_signs_another_history(watched):
+    with witnessed(watched):
+        Path("checkpoint").write_text(watched.run("checkpoint", "--policy", "policy").out)
+        assert fault(watched, *WITNESSED) is None
+        go_back(watched, "earlier", "known-heads", "signed-heads")
+        watched.run("checkpoint", "--policy", "policy", code=3)
+    Path("checkpoint").write_text(watched.run("checkpoint").out)
+    assert fault(watched, *WITNESSED[:2]) is None
+    assert fault(watched, *WITNESSED) == "no-quorum"
+
+
+def test_machine_serves_an_old_checkpoint(watched):
+    with witnessed(watched, hours_ago=2):
+        Path("checkpoint").write_text(watched.run("checkpoint", "--policy", "policy").out)
+    assert fault(watched, *WITNESSED, "--max-age", "3h") is None
+    refused = watched.run("verify", "--json", *WITNESSED, "--max-age", "1h", code=1)
+    assert refused.json["error"]["code"] == "checkpoint-too-old"

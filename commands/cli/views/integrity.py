@@ -27,6 +27,8 @@ def integrity_lines(integrity: Integrity) -> list[str]:
     if integrity.checkpoint_size is not None:
         how = "proved against" if verified.only_stream else "matches"
         lines.append(f"  {how} the checkpoint of {integrity.checkpoint_size:,} entries")
+    if integrity.witnessed_at is not None:
+        lines.append(f"  witnessed at {integrity.witnessed_at[:19]}Z")
     for seq in verified.unerased:
         mend = "" if integrity.checks.file else f"; run `ledger redact {seq} --reason TEXT` again"
         lines.append(f"  entry {seq} is redacted, yet its data is still in this copy{mend}")

@@ -59,12 +59,15 @@ def archive_lines(result: Result) -> list[str]:
 
 def check_lines(result: Result) -> list[str]:
     subject = f"{result['head']} of PR {result['pr']}"
+    integrity, seen = result["integrity"], []
+    if when := integrity["witnessed_at"]:
+        seen.append(f"  Witnessed up to entry {integrity['checkpoint_size']}, at {when[:19]}Z.")
     if not result["ok"]:
         reasons = zip_longest(result["rules"], result["reasons"])
         lines = [f"  {rule}: {why}" if rule else f"  {why}" for rule, why in reasons]
-        return [f"FAIL: do not merge {subject}.", *lines]
-    unchecked = [f"  Not checked: {note}" for note in result["integrity"]["not_checked"]]
-    return [f"PASS: {result['approved_by']} approved {subject}.", *unchecked]
+        return [f"FAIL: do not merge {subject}.", *lines, *seen]
+    unchecked = [f"  Not checked: {note}" for note in integrity["not_checked"]]
+    return [f"PASS: {result['approved_by']} approved {subject}.", *seen, *unchecked]
 
 
 def _loop_lines(loops: list[Result]) -> list[str]:

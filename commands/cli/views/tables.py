@@ -116,7 +116,7 @@ def _markdown_cell(value: object) -> str:
 
 def _for_people(value: object) -> str:
     if isinstance(value, datetime):
-        return time_text(value)[:19] + "Z"
+        return time_text(value, "seconds")
     if isinstance(value, float):
         # Twelve digits hide the noise of sums, but a large number keeps its whole part.
         return f"{value:.0f}" if 1e11 <= abs(value) < 1e18 else f"{value:.12g}"

@@ -12,10 +12,12 @@ from pathlib import Path
 import pytest
 from cryptography.hazmat.primitives.serialization import load_ssh_public_key
 
+from bench.oacp_home import lgtm_body, request_body
 from tests.postgres import free_port
 from tests.witness import Witness, witness_key
 
 NAME = "example.org/witness"
+HEAD = "a" * 40
 
 
 def verifier_key(project):
@@ -25,8 +27,9 @@ def verifier_key(project):
 
 
 @contextmanager
-def our_witness(log_key):
+def our_witness(log_key, hours_ago=0):
     with Witness(NAME, log_key) as witness:
+        witness.clock = lambda: time.time() - 3600 * hours_ago
         yield witness.line
 
 
@@ -65,9 +68,9 @@ def litewitness(log_key):
 
 
 @contextmanager
-def witnessed(project, witness=our_witness):
+def witnessed(project, witness=our_witness, **options):
     """Writes the file `policy`."""
-    with witness(log_key := verifier_key(project)) as line:
+    with witness(log_key := verifier_key(project), **options) as line:
         (project.path / "policy").write_text(f"log {log_key}\n{line}quorum {NAME}\n")
         yield
 
@@ -89,7 +92,7 @@ def test_a_witness_cosigns_growth_and_refuses_a_rollback_and_a_fork(project, wit
             note = project.run("checkpoint", "--policy", "policy").out
             assert f"\N{EM DASH} {NAME} " in note
         (project.path / "kept").write_text(note)
-        project.run("verify", "--checkpoint", "kept")
+        project.run("verify", "--checkpoint", "kept", "--policy", "policy", "--max-age", "5m")
         for more, said in ((0, "rolled back"), (3, "rewritten"), (4, "rewritten")):
             go_back(project, "early", "known-heads", "signed-heads")
             for _ in range(more):
@@ -114,3 +117,25 @@ def test_one_key_never_signs_two_histories(project):
         project.run("checkpoint", "--policy", "policy", code=3)
     project.run("key", "rotate", "runtime")
     project.run("checkpoint")
+
+
+@pytest.mark.parametrize("command", ["verify", "replay", f"review check --pr 7 --head {HEAD}"])
+def test_every_audit_can_require_witnesses(project, command):
+    stream = "loop/-/acme/shop/7"
+    project.emit("review.requested", stream, "alice", request_body(HEAD) | {"to": "bob"})
+    project.emit("review.lgtm", stream, "bob", lgtm_body(HEAD, round=1))
+    with witnessed(project, hours_ago=2):
+        Path("cosigned").write_text(project.run("checkpoint", "--policy", "policy").out)
+    Path("alone").write_text(project.run("checkpoint").out)
+    project.run("export", "-o", "export")
+
+    def audit(words, code):
+        return project.run(*command.split(), *words.split(), code=code)
+
+    assert "witnessed" in audit("--policy policy --checkpoint cosigned", 0).out.lower()
+    result = audit("export --json --policy policy --checkpoint cosigned --max-age 3h", 0).json
+    assert result["integrity"]["witnessed_at"] and result["integrity"]["checkpoint_size"] == 8
+    audit("--policy policy --checkpoint cosigned --max-age 1h", 1)
+    audit("export --policy policy --checkpoint alone", 3)
+    audit("--policy policy", 2)
+    audit("--checkpoint cosigned --max-age 1h", 2)

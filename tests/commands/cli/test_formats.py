@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 from datetime import timedelta
 
 import pytest
@@ -107,3 +108,11 @@ def test_intervals_and_large_numbers_read_truly(form, expected):
     columns = [Column("i", "INTERVAL"), Column("ms", "DOUBLE"), Column("sum", "DOUBLE")]
     answer = Answer(columns, iter([[(timedelta(hours=-3), 1766643804123.0, 0.1 + 0.2)]]))
     assert b"".join(render(answer, form)).decode().splitlines()[-1] == expected
+
+
+@pytest.mark.parametrize("form", ["table", "json", "csv", "markdown"])
+def test_only_an_instant_is_marked_as_utc(project, form):
+    moment = "TIMESTAMPTZ '2026-01-01 00:00:00Z'"
+    query = f"SELECT {moment} AS instant, {moment} AT TIME ZONE 'Asia/Tokyo' AS local"
+    shown = project.run("sql", query, "--format", form).out
+    assert re.findall(r"T(\d\d):[\d:.]+(Z?)", shown) == [("00", "Z"), ("09", "")]
