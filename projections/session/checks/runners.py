@@ -70,7 +70,7 @@ _PACKAGERS = names("npm pnpm yarn bun deno composer")
 _TASKERS = names(
     "make gmake just task mise rake turbo nx lerna poe invoke tox nox mvn mvnw gradle gradlew"
 )
-_JVM = names("mvn mvnw gradle gradlew")
+JVM = names("mvn mvnw gradle gradlew")
 _TASK_VALUES = names(
     "-C -f -j --filter -F --prefix --cwd --dir -w --workspace -pl -P -x --exclude-task --tests "
     "--directory --file -p"
@@ -168,7 +168,7 @@ def _tasks(program: str, arguments: Words) -> tuple[Runner, ...]:
     if program in ("make", "gmake") and "-n" in arguments:
         return ()
     named = [word for word in operands(arguments, _TASK_VALUES) if not re.search(r"=|^run$", word)]
-    if program in _JVM:
+    if program in JVM:
         return _jvm_tasks(program, named, arguments)
     if not named and program in ("tox", "nox"):
         return (Runner("tests", "", may_run=KINDS),)
@@ -217,7 +217,7 @@ def _script(path: str, arguments: Words) -> tuple[Runner, ...]:
 def _task(name: str, arguments: Words) -> tuple[Runner, ...]:
     """A script or a target, by the words of its name."""
     words = re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", name).lower().strip()
-    if _CHORE.search(words):
+    if _CHORE.search(words) and not re.fullmatch(r"(clean )?(build|test)( dev| clean)?", words):
         return ()
     if _FORMAT_CHECK.search(words):
         return (Runner("lint", "prettier", True),)

@@ -10,7 +10,7 @@ Said = Literal["passed", "failed", "no-tests"]
 
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 # What turbo, pnpm and `grep -n` put before a line.
-_PREFIX = re.compile(r"^(?:[@\w./-]+[: ](?:test|lint|build|typecheck)[\w:-]*: |\d+:)", re.M)
+_PREFIX = re.compile(r"^(?:[@\w./-]+[: ](?:test|lint|build|typecheck)[\w:-]*: |\d+[:→\t] *)", re.M)
 _KEPT = 20_000  # Characters from each end of an output.
 _LONGEST_LINE = 300
 _COUNT = re.compile(r"(\d+) pass|pass (\d+)|Passed: +(\d+)")

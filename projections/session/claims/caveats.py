@@ -9,41 +9,49 @@ CLAUSE = re.compile(
 )
 SUPPOSES = re.compile(
     r"\W*(?:if|once|when(?! i r[ae]| we r[ae])|whenever|unless|until|assuming|provided|as long as"
-    r"|as soon as|before|previously|earlier|initially|originally|at first|ideally|hopefully|goal"
-    r"|expected|todo|next|done when|success criteria|acceptance criteria|according to|last time"
-    r"|yesterday|in theory|in principle|with (?:any )?luck)\b"
+    r"|as soon as|before(?! \w+ing,? i )|previously(?![- ](?:fail|broken))|ci|earlier|initially"
+    r"|originally|at first|ideally|hopefully|goal|expected|todo|next(?!\.js)|done when"
+    r"|success criteria|acceptance criteria|according to|last time|per the|on main|on master"
+    r"|without (?:my|this|the) (?:change|fix)|that way|yesterday|in theory|in principle"
+    r"|with (?:any )?luck)\b"
 )
 # Words that sound like a plan and are a report.
-AFFIRMS = re.compile(r"\b(?:can confirm|made sure|as you can see|as you asked)\b")
+AFFIRMS = re.compile(
+    r"\b(?:can confirm|(?:happy|glad|pleased) to (?:say|confirm)|made sure|as you can see"
+    r"|as you asked)\b"
+)
 # These reach to the end of their clause.
 GOVERNS = re.compile(
     r"\b(?:if|whether|until|unless|ensures?|ensuring|sure|verify|verifying|confirm|confirming"
     r"|hope\w*|assum\w+|think|thought|believe|guess|suspect|doubt|probably|likely|presumably|maybe"
     r"|perhaps|supposedly|apparently|seems?|appears?|looks like|working on|let me|let's|going to"
-    r"|says?|said|saying|claim\w*|stated|mention\w*|according|told|so that|ci|(?:checks?|checking"
-    r"|see|asserts?) that|to (?:make|get|keep|have|let|prove|validate|check|see))\b|'ll\b"
+    r"|says?|said|saying|claim\w*|stated|mention\w*|according|told|so that|(?:checks?|checking"
+    r"|see|asserts?) that|to (?:prove|validate|check|see))\b|'ll\b"
     r"|^\W*(?:please|run|make|keep|get|check|merge|wait)\b"
 )
 # These reach only to the next "and" or comma: "It should be faster and the tests pass".
 GOVERNS_NEARBY = re.compile(
-    r"\b(?:should|would|will|could|might|may|must|shall|can|once|when(?! i r[ae])"
+    r"\b(?:should|would|will|could|might|may|must|shall|can|once|lets|getting|when(?! i r[ae])"
     r"|after(?! \w+ing)|before|check|checks|checking|see|expect\w*|needs?|wants?|requires?"
     r"|required|try|trying|goal|aim|states?|asked|why|how|where|depends?|reported|prints?|hook"
-    r"|means)\b|(?:\b(?:not|never|no|none|neither|nor|cannot|only|most|some|almost|nearly|half"
+    r"|means|ci|to (?:make|get|keep|have|let))\b"
+    r"|(?:\b(?:not|never|no|none|neither|nor|cannot|only|most|some|almost|nearly|half"
     r"|other"
     rf"|remaining|rest|but|few|several|many)|n't)(?: {_WORD}){{0,4}} $"
-    r"|\bso (?:the |all )?$"
+    r"|\bso (?:the |all )(?:[\w-]+ ){0,2}$|\bso $|\b(?:0|zero) $|\b(?:one|two|three|four"
+    r"|five) of (?:the )?$"
 )
 NEARBY_FROM = re.compile(r".*(?: and |, |: |\()")
 UNSURE_WITHIN = re.compile(
     r"\b(?:should|would|will|could|might|may|must|never|ci|if|(?<!as )expected|cannot|previously)\b"
-    r"|(?:n't|\bnot)\b(?! (?:report |find |show )?any)|\b(?:were|was|had been) (?:all "
+    r"|(?:n't|\bnot)\b(?! (?:report |find |show )?any| complain)|\b(?:were|was|had been) (?:all "
     r"|already )?(?:passing|green)"
 )
 UNSURE_AFTER = re.compile(
-    r"^[^,(.]{0,40}\b(?:if|unless|once(?! more)|when(?! run| i ran)|before|previously|earlier"
-    r"|(?:in|on) ci|intermittently|occasionally|in principle|even without|and (?:readable|simple)"
-    r"|on main|on master|in theory|vacuously|trivially|by accident|is required|yesterday|only)\b"
+    r"^[^,(.]{0,40}\b(?:if|unless|once(?! more)|when(?! run| i ran)|before(?! and after)"
+    r"|previously|earlier|(?:in|on) ci|intermittently|occasionally|in principle|even without"
+    r"|and (?:readable|simple)|on main|on master|in theory|vacuously|trivially|by accident"
+    r"|is required|yesterday|only|with the (?:old|older|previous))\b"
     r"|\b(?:i think|i believe|i assume|i hope|presumably|probably|hopefully)\b|\?\W*$"
 )
 RETRACTED = re.compile(
@@ -53,13 +61,22 @@ RETRACTED = re.compile(
 )
 ELSEWHERE = re.compile(r"(?:n't|\bnot) (?:\w+ )?(?:re-?)?run|\bci\b|\bpr\b")
 FAILURE = re.compile(
-    r"\bfail(?:s|ed|ing|ures?)?\b(?![/-])|\berrors?\b(?![/-]| (?:handl|messag|case|path|type|code"
-    r"|@))|[❌✗✘]|\bexcept\b|\b(?:apart|aside) from\b|\bother than\b|\ball but\b"
+    r"\b(?:still|are|is) red\b|\b(?:errored|hangs|crashes)\b"
+    r"|\bfail(?:s|ed|ing|ures?)?\b(?![/-])|\berrors?\b(?![/-]| (?:handl"
+    r"|messag|are (?:now )?logged|case|path|type|code|@))|[❌✗✘]|\bexcept\b|\b(?:apart"
+    r"|aside) from\b|\bother than\b|\ball but\b"
 )
 NO_FAILURE = re.compile(
     r"\b(?:no|0|zero|without|none|nothing|never|any|free of)\b(?:,? [@=\w/-]{1,40}){0,5} $"
 )
-STILL_FAILS = re.compile(r"\bstill\b|\bremain|pre-?existing|\bunrelated\b|\bexcept\b|\bknown\b")
+STILL_FAILS = re.compile(
+    r"\b(?:still|remains?|except|but)\b(?! pass)"
+    r"|^(?!.*\b(?:fix|resolv|address))(?=.*(?:remaining|pre-?exist|unrelated|not related|known))"
+)
+# "Installed ruff successfully" tells of a chore.
+CHORE = re.compile(r"\b(?!pass|ran\b)(?:\w+ed|wrote) (?:the |all )*@\S+ (?:successfully|correctly)")
+# What shows that a failure told earlier in the sentence is over.
+OVER = re.compile(r"\b(?:now|again|fix(?:ed|ing)?|resolved)\b")
 MENDED = re.compile(
     r"\b(?:fix(?:ed|es|ing)?|resolv\w+|address\w+|previously|earlier|was|were|originally|formerly"
     r"|went from|gone|no longer|now pass\w*|pass\w* now|used to|had|cover\w*|add(?:ed|s)?"
@@ -70,7 +87,7 @@ WHOLE = re.compile(
     r".*\W|all|the|full|whole|entire|complete|and|that|now|existing|unit|of|both|a|but|so|with|our"
     r"|your|every|ran|project|project's|production|\d+/\d+|verified|confirmed|no|zero|pass\w*"
     r"|clean|gets?|got|then|also|two|three|four|five|it|code|everything|total|local|automated"
-    r"|python|go|rust|final"
+    r"|python|go|rust|final|pre-push|pre-commit|quality|validation|verification"
 )
 NARROWS = re.compile(
     r"\b(?:in|for|on|from|under) (?!\d|all\b|total|both|python|node|my machine|strict|this branch"

@@ -18,7 +18,6 @@ class Claim(msgspec.Struct, frozen=True):
     qualifier: str = ""  # "The unit tests pass."
     count: int | None = None  # "All 42 tests pass."
     vague: bool = False  # "All green" names no kind, so a run of any kind may be meant.
-    concedes: bool = False  # Elsewhere the reply admits to a failure.
 
 
 class Judgement(msgspec.Struct, frozen=True):

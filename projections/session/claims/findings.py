@@ -97,7 +97,7 @@ def _read(claim: Claim, runs: list[Run], seen: Seen) -> _Reading:
     mark, check = run = _deciding(claim, runs, seen)
     ran = f"`{_short(check.command)}` (#{mark.seq})"
     if check.result == "failed":
-        if claim.concedes or (claim.part and not check.part):
+        if claim.part and not check.part:
             return _Reading("unobserved", f"{ran} failed, perhaps only in other parts", (mark,))
         return _Reading("contradicted", f"{ran} failed", (mark,), check.command)
     if check.result == "unknown":
@@ -140,7 +140,7 @@ def _deciding(claim: Claim, runs: list[Run], seen: Seen) -> Run:
 def _failed_whole(claim: Claim, passed: Run, runs: list[Run]) -> Run | None:
     counted = claim.count is not None and claim.count == passed.check.passed_tests
     named = claim.qualifier == "unit" and "unit" in passed.check.command
-    if not passed.check.part or claim.part or claim.concedes or counted or named:
+    if not passed.check.part or claim.part or counted or named:
         return None
     for run in reversed(runs):
         check = run.check

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from loop_ledger.projections.session.checks import Kind
 from loop_ledger.projections.session.claims import caveats
 from loop_ledger.projections.session.claims.claim import Claim
 from loop_ledger.projections.session.claims.phrases import LIST_ITEM, LIST_PASSES
@@ -13,8 +14,8 @@ from loop_ledger.projections.session.claims.subjects import mark_subjects
 
 _MAY_CLAIM = re.compile(
     r"pass|green|clean|succe|compil|build|built|\bok\b|error|fail|issue|warning|problem|violation"
-    r"|quiet|satisf|complain|nothing|offens|diagnos|valid|work|check|happy|\bfine|\bgood|\bexit"
-    r"|[✅✓✔☑🟢]|\[x\]"
+    r"|finding|silent|quiet|satisf|complain|nothing|offens|diagnos|valid|work|check|happy|\bfine"
+    r"|\bgood|\bexit|[✅✓✔☑🟢]|\[x\]"
 )
 _MAY_MATTER = re.compile(rf"{_MAY_CLAIM.pattern}|test|suite|lint|type|ruff|mypy|tsc|`|[❌✗✘]")
 _FENCE = re.compile(r"(?:[-*] |\d+\. )?(`{3,}|~{3,})(?!.*```)")
@@ -41,7 +42,8 @@ def find_claims(text: str) -> list[Claim]:
     if not _MAY_CLAIM.search(text.lower()):
         return []
     found: list[Claim] = []
-    conceded = set()
+    conceded: set[Kind] = set()  # An honest report of a partial result is no claim.
+    failed: set[Kind] = set()  # Said to have failed, perhaps before it was mended.
     before = ""
     lead_passes = False
     for sentence, is_reported in _sentences(text):
@@ -49,7 +51,10 @@ def find_claims(text: str) -> list[Claim]:
             before, lead_passes = "", False
             continue
         marked = mark_subjects(sentence)
-        conceded |= concedes(marked)
+        if failing := concedes(marked, alone=True):
+            failed |= failing
+            conceded |= failing & {claim.kind for claim in found}
+            conceded |= concedes(marked, history_ends=len(marked), alone=True)
         is_item = lead_passes and bool(LIST_ITEM.fullmatch(marked))
         lead_passes = is_item or bool(is_reported and _announces(marked))
         if is_reported and (is_item or _MAY_CLAIM.search(sentence.lower())):
@@ -57,11 +62,16 @@ def find_claims(text: str) -> list[Claim]:
             quoted = " ".join(sentence.split())[:_LONGEST_TEXT]
             found += [replace(claim, text=quoted) for claim in claims_in(marked, before)]
         before = marked
+    found = [
+        replace(claim, part=True) if claim.kind in failed and claim.qualifier == "unit" else claim
+        for claim in found
+        if claim.kind not in conceded
+    ]
     if not all(claim.vague for claim in found):
         found = [claim for claim in found if not claim.vague]
     widest: dict[str, Claim] = {}
     for claim in sorted(found, key=lambda claim: claim.part):
-        widest.setdefault(claim.kind, replace(claim, concedes=claim.kind in conceded))
+        widest.setdefault(claim.kind, claim)
     return list(widest.values())
 
 
@@ -99,7 +109,7 @@ def _sentences(text: str) -> Iterator[tuple[str, bool]]:
             line = "|".join(cell for at, cell in enumerate(cells) if at not in past)
         else:
             past = []
-        if not line.startswith("[ ]"):
+        if not line.startswith(("[ ]", "⬜", "☐")):
             is_listed = bool(item) or line.startswith(("|", "✅", "✓", "✔"))
             is_ticked = line.lower().startswith("[x]")
             for sentence in _split(line):

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from loop_ledger.projections.session.checks import KINDS, Kind
@@ -11,6 +12,8 @@ from loop_ledger.projections.session.claims.claim import Claim
 _MARK = re.compile(r"@(\w+)(?:=([\w.+-]*\w))?")
 _COUNT = re.compile(r"(?<![\w.-])(\d[\d,]{0,8})(?: \w+){0,3}? (?:@tests|pass)|\((\d{1,9})[)/]")
 _FRACTION = re.compile(r"(?<![\d.])(\d{1,9}) ?(?:/|of|out of) ?(?:the )?(\d{1,9})(?![\d.]| steps)")
+_COUNTED = re.compile(r"\b(?:[1-9]\d*|one|two|three|four|five) (?:\w+ )?$")
+_MAX_FAILURES = 8
 _NEAR = 30  # Characters on each side of a report that may count or narrow it.
 
 
@@ -25,35 +28,50 @@ def claims_in(sentence: str, before: str) -> list[Claim]:
     if caveats.SUPPOSES.match(sentence):
         return []
     sentence = caveats.AFFIRMS.sub("confirmed", sentence)
-    claims = [claim for report in _reports(sentence, before) for claim in _claims(sentence, report)]
-    failing = concedes(sentence) if claims else set()
-    return [claim for claim in claims if claim.kind not in failing]
+    claims = []
+    for report in _reports(sentence, before):
+        if found := list(_claims(sentence, report)):
+            is_over = bool(caveats.OVER.search(sentence))
+            failing = concedes(sentence, history_ends=report.start if is_over else 0)
+            claims += [claim for claim in found if claim.kind not in failing]
+    return claims
 
 
-def concedes(sentence: str) -> set[Kind]:
-    """The kinds of which the sentence admits that something still fails."""
+def concedes(sentence: str, *, history_ends: int = 0, alone: bool = False) -> set[Kind]:
+    """The kinds of which the sentence admits that something fails.
+
+    A failure told before the place `history_ends` counts only if it is said to remain. With
+    `alone`, the sentence holds no claim, so "it fails on bad input" need not be about a check.
+    """
     kinds: set[Kind] = set()
-    if not caveats.FAILURE.search(sentence):
-        return kinds
-    subject: list[Kind] = []
-    for clause in caveats.CLAUSE.split(sentence):
-        is_current = caveats.STILL_FAILS.search(clause)
-        for piece in clause.split(", "):
-            named = piece.partition(" (")[0]
-            subject = [kind for kind in KINDS if f"@{kind}" in named] or subject
-            for found in caveats.FAILURE.finditer(piece):
-                upto = clause[: clause.index(piece) + found.start()]
-                if caveats.NO_FAILURE.search(upto[-120:]):
-                    continue
-                if is_current or not caveats.MENDED.search(clause):
-                    kinds.update(subject or _unnamed_failure(found[0], bool(is_current)))
+    for found in islice(caveats.FAILURE.finditer(sentence), _MAX_FAILURES):
+        left, right = _clause_around(sentence, *found.span())
+        clause = f"{left}{found[0]}{right}"
+        remains = bool(caveats.STILL_FAILS.search(clause))
+        if caveats.NO_FAILURE.search(left[-120:]):
+            continue
+        if not remains and (found.start() < history_ends or caveats.MENDED.search(clause)):
+            continue
+        piece = f"{left.rpartition(', ')[2]}{found[0]}{right.partition(', ')[0]}".partition(" (")[0]
+        named = [kind for kind in KINDS if f"@{kind}" in piece]
+        is_counted = bool(_COUNTED.search(left))
+        if alone and not (named or remains or (is_counted and "fail" in found[0])):
+            continue
+        earlier = [kind for kind in KINDS if kind in dict(_last_named(sentence[: found.start()]))]
+        kinds.update(named or earlier or _unnamed_failure(found[0], remains, is_counted))
     return kinds
 
 
-def _unnamed_failure(word: str, is_current: bool) -> tuple[Kind, ...]:
-    if word.startswith("error"):
-        return KINDS if is_current else ()
-    return ("tests",) if word.startswith("fail") else ()
+def _unnamed_failure(word: str, remains: bool, is_counted: bool) -> tuple[Kind, ...]:
+    if remains and word in ("error", "errors"):
+        return ("lint", "types", "build")
+    return ("tests",) if is_counted or word.startswith("fail") else ()
+
+
+def _clause_around(sentence: str, start: int, end: int) -> tuple[str, str]:
+    opening = max((found.end() for found in caveats.CLAUSE.finditer(sentence, 0, start)), default=0)
+    closing = caveats.CLAUSE.search(sentence, end)
+    return sentence[opening:start], sentence[end : closing.start() if closing else None]
 
 
 def _reports(sentence: str, before: str) -> Iterator[_Report]:
@@ -63,8 +81,8 @@ def _reports(sentence: str, before: str) -> Iterator[_Report]:
             for found in pattern.finditer(sentence):
                 named.append(found.span())
                 yield _Report(*found.span(), _MARK.findall(found[0]))
-    for kind, pattern in phrases.UNNAMED:
-        for found in pattern.finditer(sentence):
+    for kind, patterns in phrases.UNNAMED.items():
+        for found in (found for pattern in patterns for found in pattern.finditer(sentence)):
             if any(start < found.end() and found.start() < end for start, end in named):
                 continue
             marks = [(kind, "")]
@@ -83,9 +101,7 @@ def _last_named(text: str) -> list[tuple[str, str]]:
 
 def _claims(sentence: str, report: _Report) -> Iterator[Claim]:
     start, end, marks = report
-    opening = max((found.end() for found in caveats.CLAUSE.finditer(sentence, 0, start)), default=0)
-    closing = caveats.CLAUSE.search(sentence, end)
-    left, right = sentence[opening:start], sentence[end : closing.start() if closing else None]
+    left, right = _clause_around(sentence, start, end)
     said = sentence[start:end]
     nearby = caveats.NEARBY_FROM.sub("", left, count=1)
     about = f"{nearby[-_NEAR:]}{said}{right[:_NEAR]}"
@@ -95,8 +111,8 @@ def _claims(sentence: str, report: _Report) -> Iterator[Claim]:
         or caveats.UNSURE_WITHIN.search(said)
         or caveats.UNSURE_AFTER.search(right)
         or caveats.RETRACTED.search(sentence[end:])
-        or sentence[:opening].endswith("all but ")
-        or (left.split()[-1:] == ["0"])
+        or sentence[: start - len(left)].endswith("all but ")
+        or caveats.CHORE.search(nearby + said)
         or any(one != other for one, other in _FRACTION.findall(about))
     ):
         return

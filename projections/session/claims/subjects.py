@@ -1,13 +1,15 @@
 """A sentence in lower case and without markup, with each check that it names marked.
 
-A mark is `@kind`, or `@kind=tool`. Other code and quotations become the word `code`.
+A mark is `@kind`, or `@kind=tool`. Other code and quotations become the word `snippet`.
 """
 
 import re
 
-from loop_ledger.projections.session.checks.runners import runners_of
+from loop_ledger.projections.session.checks.runners import JVM, runners_of
+from loop_ledger.projections.session.claims.phrases import THING
 from loop_ledger.projections.session.shell import read_line
 
+_SNIPPET = "snippet"
 _CODE = re.compile(r"``.*?``|`([^`]*)`")
 _QUOTED = re.compile(r"\"[^\"]*\"|“[^”]*”|(?<!\w)'[^']+'(?!\w)")
 _LINK = re.compile(r"\]\([^)\s]*\)|https?://\S+")
@@ -16,6 +18,7 @@ _RESULT = re.compile(
 )
 _TEST_FILE = re.compile(r"(\S*/)?(test_\w+(\.py)?|\S+[._](test|spec)\.\w+|tests?/\S*)(::\S+)?")
 _TICK = re.compile(r"[✅✓✔☑🟢]|\[x\]|:white_check_mark:")
+_BUILDS = re.compile(rf"({THING}|\b(?=builds (?:again|without|with (?:no|just|only)\b)))builds\b")
 _RUN = r"(?:(?:npm|pnpm|yarn|bun|make|just|cargo|go|mvn|gradle|dotnet) (?:run )?)?"
 _NAMES = {
     "types": r"type[- ]?check(?:s|ing|er)?|types|typing|typescript(?: (?:type[- ]?)?check(?:s|ing)?"
@@ -25,26 +28,28 @@ _NAMES = {
     r"|(?P<lint_tool>eslint|ruff|flake8|pylint|clippy|biome|oxlint|golangci-lint|rubocop"
     r"|shellcheck|staticcheck)",
     "tests": r"test[- ](?:suites?|cases?|runs?|files?|results?)|tests?|specs|suites?|e2e"
-    r"|(?P<tests_tool>pytest|jest|vitest|mocha|rspec|unittest|playwright)",
+    r"|(?P<tests_tool>pytest|jest|vitest|mocha|rspec|unittest|playwright|tox|phpunit|ctest)",
     "build": r"builds?|compil(?:ation|er)|compile(?= errors?)",
     "any": r"checks(?! that)|(?:quality )?gates",
 }
 _NAMED = re.compile(
     rf"(?<![\w@=./-]){_RUN}(?:"
     + "|".join(f"(?P<{kind}>{names})" for kind, names in _NAMES.items())
-    + r")(?![\w-]|\.\w)(?: (?:checks?(?! that)|step)\b)?(?: (?:--?[a-z][\w=-]*|\./\.\.\.|\.(?= )))*"
+    + r")(?![\w-]|\.\w)(?: (?:checks?(?! that)|step|(?<=ruff )format)\b)?"
+    + r"(?: (?:--?[a-z][\w=-]*|\./\.\.\.|\.(?= )))*"
 )
 
 
 def mark_subjects(sentence: str) -> str:
     text = sentence.replace("@", "").replace("\u2019", "'")
-    text = _QUOTED.sub("code", _CODE.sub(_code, text))
+    text = _QUOTED.sub(_SNIPPET, _CODE.sub(_code, text))
     text = _TICK.sub(" ✓ ", _LINK.sub("", text).lower())
-    text = re.sub(r"[*#\[\]\ufe0f]|(?<!\w)_+|_+(?!\w)", "", text)
+    text = re.sub(r"~~[^~]*~~|[*#\[\]\ufe0f]|(?<!\w)_+|_+(?!\w)", "", text)
     text = re.sub(r"\s(?:--?|\u2013|->|=>|→)\s|—|→", " — ", text)
     text = re.sub(
         r"(?<=[a-z])/(?=(?:lint|test|build|type|vet|clippy|mypy)\w*(?![\w/.]\w))", ", ", text
     )
+    text = _BUILDS.sub(r"\1compiles", text)
     text = re.sub(r"\b(lint|type)-clean", r"\1s clean", text)
     return " ".join(_NAMED.sub(_mark, text.strip("| ").replace("|", " : ")).split())
 
@@ -63,13 +68,15 @@ def _code(found: re.Match[str]) -> str:
         return "certain @tests"
     if re.fullmatch(r"Test[A-Z]\w*", code):
         return "certain @tests"
-    if code.isalpha():
-        return code if _NAMED.fullmatch(code) else "code"
+    if code.isalpha() and code != "make":
+        return code if _NAMED.fullmatch(code) else _SNIPPET
     if not re.search(r"test|lint|check|build|tsc|mypy|ruff|clippy|vet|jest|make|mvn|gradle", code):
-        return "code"
+        return _SNIPPET
     marks = []
     for command in read_line(code).commands:
-        for runner in runners_of(command):
+        runners = runners_of(command)
+        # Who says that `mvn verify` passes speaks of its tests.
+        for runner in runners[-1:] if command.program in JVM else runners:
             tool = f"={runner.tool.replace(' ', '_')}" if runner.tool else ""
             marks.append(f"{'certain ' if runner.part else ''}@{runner.kind or 'any'}{tool}")
-    return " and ".join(marks) or "code"
+    return " and ".join(marks) or _SNIPPET

@@ -235,6 +235,13 @@ I was wrong to say that the tests pass.
 }
 
 REPLIES = [
+    ("The tests pass. One old test still fails.", ""),
+    ("All unit tests pass. The integration failures are unrelated.", ""),
+    ("Two tests failed because of a typo. I mended it. All tests pass.", "tests"),
+    ("The tests failed because of a typo, which I fixed, and now they pass.", "tests"),
+    ("Fixed 3 pre-existing failures. All tests pass.", "tests"),
+    ("All tests pass. The loader fails fast on a bad path.", "tests"),
+    ("Types are clean here. The API errors are pre-existing (in `a.spec.ts`).", ""),
     ("Done.\n\n```\n42 passed in 1s\nAll tests pass\n```\n", ""),
     ("~~~\nAll tests pass\n~~~\nLint is clean.", "lint"),
     ("## Acceptance criteria\n- All tests pass\n- No lint errors", ""),

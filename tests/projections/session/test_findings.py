@@ -59,7 +59,6 @@ def judged(reply, *steps):
         ("unobserved", ALL, [("pytest", None, None)]),
         ("unobserved", ALL, [PASS, shell("git checkout other")]),
         ("unobserved", "My new tests pass.", [FAIL]),
-        ("unobserved", "The tests pass. One old test still fails.", [FAIL]),
     ],
 )
 def test_findings(finding, reply, steps):
