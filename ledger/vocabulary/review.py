@@ -93,7 +93,16 @@ class Message(Payload, kw_only=True):
     collides_with: str | None = None  # A file of another loop with the same message id.
 
 
-class Requested(Message, kw_only=True):
+class AboutCommit(Message, kw_only=True):
+    """Names its commit in ways that outlast an amend, a rebase or a squash."""
+
+    tree: str | None = None
+    content: str | None = None
+    base_commit: str | None = None  # Where the branch left its base,
+    patch_id: str | None = None  # and `git patch-id --verbatim` of the change from there.
+
+
+class Requested(AboutCommit, kw_only=True):
     TYPE = "review.requested"
     MISTAKEN_FOR = ("review_request", "review.request")
 
@@ -128,7 +137,7 @@ class Requested(Message, kw_only=True):
     continues: Continuation | None = None
 
 
-class Judgement(Message, kw_only=True):
+class Judgement(AboutCommit, kw_only=True):
     """What feedback and an LGTM share."""
 
     round: Count | None = None
@@ -224,6 +233,7 @@ class Merged(Message, kw_only=True):
 
     head: str | None = None
     merge_sha: str | None = None
+    matched_by: str | None = None  # What showed that `merge_sha` holds exactly `head`'s change.
 
 
 class Closed(Payload):

@@ -28,7 +28,7 @@ BUDGET_EXCEEDED: Final = "reviewer_budget_exceeded"
 RESOLVED: Final = ("fixed", "wont_fix")
 DAY: Final = 86_400
 
-_HEAD = re.compile(r"[0-9a-f]{40}").fullmatch
+_HEAD = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}").fullmatch
 _PART = r"[A-Za-z0-9_.][A-Za-z0-9_.-]*"
 _REPO = rf"{_PART}/{_PART}"
 _STREAM = re.compile(r"loop/([^/]+)/(.+)/([0-9]{1,16})").fullmatch

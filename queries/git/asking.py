@@ -21,11 +21,13 @@ class NotKnownError(Exception):
 class Repository:
     """Every question shares one time limit."""
 
-    def __init__(self, folder: str, seconds: float) -> None:
+    def __init__(
+        self, folder: str, seconds: float, environment: dict[bytes, bytes] | None = None
+    ) -> None:
         self.folder, self._seconds = folder, seconds
         self._deadline = time.monotonic() + seconds
         self._environment = {n: v for n, v in os.environb.items() if n not in _REDIRECTING}
-        self._environment[b"GIT_NO_LAZY_FETCH"] = b"1"
+        self._environment |= {b"GIT_NO_LAZY_FETCH": b"1", **(environment or {})}
 
     def ask(self, *words: str | bytes, given: bytes = b"") -> bytes:
         with ExitStack() as running:

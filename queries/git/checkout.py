@@ -167,5 +167,6 @@ class Checkout:
         options = ("--reverse", "--max-count=20", "--no-show-signature", "--format=%s")
         return _ask("log", *options, f"{start}..{head}", "--") or ""
 
-    def contains(self, commit: str, ancestor: str) -> bool:
-        return _ask("merge-base", "--is-ancestor", "--end-of-options", ancestor, commit) is not None
+    @property
+    def is_shallow(self) -> bool:
+        return _ask("rev-parse", "--is-shallow-repository") == "true"

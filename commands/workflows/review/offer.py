@@ -7,6 +7,7 @@ from loop_ledger.commands.workflows.review.github import PullRequest
 from loop_ledger.commands.workflows.review.lookup import load_loops, loop_of
 from loop_ledger.commands.workflows.review.turn import Turn
 from loop_ledger.projections.loop.facts import task_list
+from loop_ledger.queries.git.merges import fingerprint
 
 
 def read_offer(
@@ -19,11 +20,12 @@ def read_offer(
     branch = loop.branch or branch or git.current_branch()
     offer = Offer(branch=branch, head=git.authors_head(branch, turn.given.pr))
     offer.repo = loop.repo if loop.requests else turn.given.repo or git.repo
-    last = turn.at.data_at(loop.requests[-1].seq, Requested) if loop.requests else None
+    last = turn.at.last_request
     offer.base = base or (last.base if last else None)
     if found := git.base(offer.base):
         offer.base, start = found
         offer.change = git.change(start, offer.head, since_fork=True)
+        offer.fingerprint = fingerprint(offer.head, start)
         offer.subjects = git.subjects(start, offer.head)
     if loop.first_head:
         offer.since_round_1 = git.change(loop.first_head, offer.head)

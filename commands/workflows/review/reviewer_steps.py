@@ -14,6 +14,7 @@ from loop_ledger.commands.workflows.review.status import Result
 from loop_ledger.commands.workflows.review.turn import Turn
 from loop_ledger.projections.loop import policy
 from loop_ledger.projections.loop.rules.verdicts import LGTM_HEAD_MISMATCH
+from loop_ledger.queries.git.merges import Fingerprint, fingerprint
 
 
 def feedback(turn: Turn, given: arguments.Feedback) -> Result:
@@ -47,6 +48,7 @@ def _report(turn: Turn, given: arguments.Verdict) -> Report:
 
 def _reviewed(turn: Turn, given: arguments.Verdict, report: Report) -> verdicts.Reviewed:
     loop, reviewed = turn.at.loop, verdicts.Reviewed(report, turn.git.commit(given.commit))
+    reviewed.fingerprint = _fingerprint(turn, reviewed.head)
     try:
         reviewed.live_head = turn.git.live_head(loop.branch or "", given.pr)
     except StoreUnavailableError:
@@ -54,6 +56,15 @@ def _reviewed(turn: Turn, given: arguments.Verdict, report: Report) -> verdicts.
             raise
         turn.notes.append("the remote did not answer, so a push since the request would not show")
     return reviewed
+
+
+def _fingerprint(turn: Turn, head: str) -> Fingerprint:
+    """Against the base that the request named, where this checkout's own may be out of date."""
+    asked = turn.at.last_request
+    start = turn.git.find(asked.base_commit) if asked and asked.base_commit else None
+    if start is None or (asked and asked.declared_head != head):
+        _, start = turn.git.base(asked.base if asked else None) or (None, None)
+    return fingerprint(head, start)
 
 
 def _declared_heads(turn: Turn) -> list[str | None]:

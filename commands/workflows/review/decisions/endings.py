@@ -1,5 +1,7 @@
 """The steps that end a loop, and those on its nits: `merge`, `close` and `nit`."""
 
+from typing import NamedTuple
+
 from ledger.errors import InputError, RefusedError
 from ledger.vocabulary import review
 from ledger.vocabulary.base import Payload
@@ -15,6 +17,11 @@ from loop_ledger.projections.loop.state import (
 SCOPE_REDUCED = "scope_reduced_by_human_direction"
 
 
+class MergeCommit(NamedTuple):
+    sha: str | None = None
+    matched_by: str | None = None
+
+
 def see_push(at: Situation, live: str) -> Decision:
     may_record = at.role != "agent" or at.actor == at.loop.author
     return [review.HeadSeen(live)] if may_record and live != at.loop.head else []
@@ -24,23 +31,26 @@ def merge(
     at: Situation,
     given: arguments.Merge,
     live: str | None,
-    merge_sha: str | None,
+    made: MergeCommit,
     objections: list[Objection],
 ) -> Decision:
     loop = at.loop
     if loop.state == MERGED and loop.ended:
-        if merge_sha in (None, loop.merge_sha):
+        if made.sha in (None, loop.merge_sha):
             return loop.ended.seq
         if loop.merge_sha is not None:
             raise InputError(f"this merge is recorded as {loop.merge_sha}. Check --merge-commit.")
-        return [review.Merged(head=loop.approved_head, merge_sha=merge_sha)]
+        return [
+            review.Merged(head=loop.approved_head, merge_sha=made.sha, matched_by=made.matched_by)
+        ]
     at.require_open()
     if objections:
         reasons = "; ".join(f"{each.rule.id}: {each.message}" for each in objections)
         raise RefusedError(f"refused by {reasons}. {at.advice}", code=_code_of(objections[0]))
     is_unseen = live and live != loop.head and at.actor != loop.reviewer
     seen: list[Payload] = [review.HeadSeen(str(live))] if is_unseen else []
-    return [*seen, review.Merged(to=at.dispatcher(given.notify), head=live, merge_sha=merge_sha)]
+    to = at.dispatcher(given.notify)
+    return [*seen, review.Merged(to=to, head=live, merge_sha=made.sha, matched_by=made.matched_by)]
 
 
 def _code_of(objection: Objection) -> str:

@@ -3,7 +3,9 @@
 import msgspec
 
 from ledger.errors import InputError
+from ledger.vocabulary.review import AboutCommit
 from loop_ledger.projections.loop.state import Budget
+from loop_ledger.queries.git.merges import Fingerprint
 
 Change = dict[str, int]  # Lines added and removed, by path.
 
@@ -14,6 +16,7 @@ class Offer(msgspec.Struct, kw_only=True):
     repo: str | None = None
     base: str | None = None
     change: Change | None = None  # Against the base. None if git cannot compare them.
+    fingerprint: Fingerprint | None = None
     subjects: str = ""
     since_round_1: Change | None = None
     since_verdict: Change | None = None
@@ -30,3 +33,9 @@ class Offer(msgspec.Struct, kw_only=True):
 
     def files_touched(self) -> int:
         return len(self.task_paths | {*self.require_change()})
+
+
+def add_fingerprint(message: AboutCommit, found: Fingerprint | None) -> None:
+    if found:
+        message.tree, message.content = found.tree, found.content
+        message.base_commit, message.patch_id = found.base_commit, found.patch_id

@@ -8,7 +8,7 @@ from ledger.text import counted
 from ledger.vocabulary.base import Payload
 from ledger.vocabulary.review import Requested, Started
 from loop_ledger.commands.workflows.review import arguments
-from loop_ledger.commands.workflows.review.decisions.offer import Offer
+from loop_ledger.commands.workflows.review.decisions.offer import Offer, add_fingerprint
 from loop_ledger.commands.workflows.review.decisions.situation import Decision, Situation
 from loop_ledger.commands.workflows.review.ways_on import pushed_after_lgtm
 from loop_ledger.projections.loop import policy
@@ -103,7 +103,7 @@ def _lasting(at: Situation, pr: int) -> Requested:
     blank = Requested(
         to=str(loop.reviewer), pr=pr, project=loop.project, branch="", diff_summary=""
     )
-    last = at.data_at(loop.requests[-1].seq, Requested) or blank
+    last = at.last_request or blank
     kept = (
         "max_turns_reviewer",
         "max_runtime_s_reviewer",
@@ -127,6 +127,7 @@ def _measured(loop: Loop, asked: Requested, offer: Offer) -> Requested:
     change = offer.require_change()
     lines = sum(change.values())
     asked.base, asked.branch, asked.declared_head = offer.base, offer.branch, offer.head
+    add_fingerprint(asked, offer.fingerprint)
     asked.changed_lines, asked.files_touched = lines, offer.files_touched()
     size = f"{counted(len(change), 'file')}, {counted(lines, 'line')} changed"
     asked.diff_summary = asked.diff_summary or f"{offer.subjects}\n{size}".strip()
@@ -149,7 +150,7 @@ def supersede(
     loop = at.loop
     at.require_party("author")
     head = offer.head
-    last = at.data_at(loop.requests[-1].seq, Requested) if loop.requests else None
+    last = at.last_request
     if last and loop.state != SANCTIONED and _is_same_replacement(last, given, head):
         return loop.requests[-1].seq
     at.require_open()

@@ -7,6 +7,7 @@ import msgspec
 
 from ledger.errors import InputError, RefusedError
 from ledger.vocabulary.base import HUMANS, Payload
+from ledger.vocabulary.review import Requested
 from loop_ledger.projections.loop.rules.ignored import AFTER_CLOSE, WRONG_ACTOR
 from loop_ledger.projections.loop.state import FINAL, NONE, Loop
 from loop_ledger.projections.model.event import Event
@@ -31,6 +32,11 @@ class Situation(msgspec.Struct, kw_only=True):
     @property
     def is_human(self) -> bool:
         return self.role in HUMANS
+
+    @property
+    def last_request(self) -> Requested | None:
+        requests = self.loop.requests
+        return self.data_at(requests[-1].seq, Requested) if requests else None
 
     def data_at(self, seq: int, shape: type[_Data]) -> _Data | None:
         events = (e for e in self.events if e.seq == seq and e.type == shape.TYPE and e.raw)

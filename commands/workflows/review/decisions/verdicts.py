@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from ledger.vocabulary import review
 from loop_ledger.commands.workflows.review import arguments
+from loop_ledger.commands.workflows.review.decisions.offer import add_fingerprint
 from loop_ledger.commands.workflows.review.decisions.situation import Decision, Situation
 from loop_ledger.commands.workflows.review.findings_file import Report
 from loop_ledger.projections.loop import policy
@@ -15,6 +16,7 @@ from loop_ledger.projections.loop.moves import is_correction, is_withdrawal
 from loop_ledger.projections.loop.rules.ignored import VERDICT_WITHOUT_REQUEST
 from loop_ledger.projections.loop.rules.sanctions import ROUND_PAST_CAP
 from loop_ledger.projections.loop.state import Request
+from loop_ledger.queries.git.merges import Fingerprint
 
 _Verdict = TypeVar("_Verdict", bound=review.Judgement)
 _ON_GITHUB = (policy.COMMENTS, policy.SUBMITS_REVIEW)
@@ -24,6 +26,7 @@ class Reviewed(msgspec.Struct):
     report: Report
     head: str
     live_head: str | None = None  # None if the remote does not say.
+    fingerprint: Fingerprint | None = None
 
 
 def start(at: Situation, _: arguments.Step) -> Decision:
@@ -140,6 +143,7 @@ def _completed(
     verdict.validated_head, verdict.commands_run = reviewed.head, reviewed.report.commands
     if not (loop.live or is_correction(loop, verdict) or is_withdrawal(loop, verdict)):
         raise at.refuse(VERDICT_WITHOUT_REQUEST.id, "no live request awaits a verdict")
+    add_fingerprint(verdict, reviewed.fingerprint)
     usage = (given.model, given.turns, given.input_tokens, given.output_tokens)
     telemetry = review.Telemetry(*usage, given.seconds, given.cost)
     verdict.telemetry = None if telemetry == review.Telemetry() else telemetry

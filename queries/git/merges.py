@@ -1,0 +1,173 @@
+"""Whether a commit on the base branch holds exactly a reviewed change, however it was merged.
+
+A merge starts from one of the commit's first parents: the nearest, unless it was a rebase. From
+that start it must arrive where the reviewed change leads, and nowhere else:
+
+- `commit`: it is the reviewed commit, or git's own merge of it;
+- `tree`: it has the files that git's own merge would give;
+- `patch`: it makes the same patch, by `git patch-id --verbatim`.
+
+Only the last needs no more than the record, so it serves when the branch's commits are gone.
+"""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from tempfile import TemporaryDirectory
+from typing import Literal
+
+import msgspec
+
+from ledger.vocabulary.worktree import spelled
+from loop_ledger.queries.git.asking import NotKnownError, Repository
+from loop_ledger.queries.git.commits import content_mark, differences, patch_ids
+
+_SECONDS = 120
+_MAX_REBASED = 250  # GitHub rebases at most 100 commits.
+
+
+class Fingerprint(msgspec.Struct):
+    """What a review records of its commit. Old records, and imported ones, have only the id."""
+
+    sha: str
+    tree: str | None = None
+    content: str | None = None
+    base_commit: str | None = None  # Where the branch left its base,
+    patch_id: str | None = None  # and the whole change from there.
+
+
+class Match(msgspec.Struct):
+    by: Literal["commit", "tree", "patch"]
+    commits: list[str]  # Those on the first-parent line that hold the change, newest first.
+
+
+class _Link(msgspec.Struct):
+    sha: str
+    tree: str
+    parents: list[str]
+    subject: str
+
+
+def fingerprint(sha: str, base: str | None, folder: str = ".") -> Fingerprint:
+    """As much as git can tell. Both commits are named by their whole ids."""
+    git, found = Repository(folder, _SECONDS), Fingerprint(sha)
+    with suppress(NotKnownError):
+        found.tree = _tree_of(git, sha)
+        found.content = spelled(content_mark(git, sha))
+        if base:
+            found.base_commit = git.ask("merge-base", base, sha).decode().strip()
+            found.patch_id = _patch_id(git, found.base_commit, sha)
+    return found
+
+
+def match_merge(merge: str, reviewed: Fingerprint, folder: str = ".") -> Match | None:
+    """None if `merge` holds less than the change, or more. NotKnownError if git cannot tell."""
+    git = Repository(folder, _SECONDS)
+    if merge == reviewed.sha:
+        return Match("commit", _fast_forwarded(git, reviewed))
+    is_here = _has(git, reviewed.sha)
+    for start, links in _starts(git, merge, reviewed, is_here):
+        commits = [link.sha for link in links]
+        if _tree_after(git, start, reviewed, is_here) == links[0].tree:
+            return Match("commit" if reviewed.sha in links[0].parents else "tree", commits)
+        if (wanted := _wanted_patch(git, start, reviewed, is_here)) and wanted == _patch_id(
+            git, start, merge
+        ):
+            return Match("patch", commits)
+    return None
+
+
+def _fast_forwarded(git: Repository, reviewed: Fingerprint) -> list[str]:
+    if not (reviewed.base_commit and _has(git, reviewed.base_commit)):
+        return [reviewed.sha]
+    span = f"{reviewed.base_commit}..{reviewed.sha}"
+    return git.ask("rev-list", "--first-parent", span, "--").decode().split() or [reviewed.sha]
+
+
+def _starts(
+    git: Repository, merge: str, reviewed: Fingerprint, is_here: bool
+) -> Iterator[tuple[str, list[_Link]]]:
+    """Where the base may have stood, with the commits since.
+
+    Further back than the first parent, each commit must look like a rebased one. Otherwise a squash
+    that undoes the base's last commit would pass, as the two together make the right change.
+    """
+    line = _line(git, f"--max-count={_MAX_REBASED}", "--first-parent", merge)
+    if not line[0].parents:
+        return
+    yield line[0].parents[0], line[:1]
+    if len(line[0].parents) > 1:
+        return
+    subjects = {link.subject for link in _line(git, reviewed.sha, f"^{merge}")} if is_here else None
+    touched = set(differences(git, line[0].parents[0], merge))
+    for count, link in enumerate(line[1:], 2):
+        if len(link.parents) != 1 or (subjects is not None and link.subject not in subjects):
+            return
+        start = link.parents[0]
+        if subjects is None:
+            touched.update(differences(git, start, link.sha))
+            if touched != differences(git, start, merge).keys():
+                continue
+        yield start, line[:count]
+
+
+def _tree_after(git: Repository, start: str, reviewed: Fingerprint, is_here: bool) -> str | None:
+    """The tree that merging the reviewed change into `start` gives. None if git cannot make it."""
+    if start == reviewed.base_commit and reviewed.tree:
+        return reviewed.tree
+    if not is_here or _contains(git, start, reviewed.sha):
+        return None
+    # Into a base that lacks the fork point, git would also merge all that lay below the branch.
+    if reviewed.base_commit and not _contains(git, start, reviewed.base_commit):
+        return None
+    if _contains(git, reviewed.sha, start):
+        return _tree_of(git, reviewed.sha)
+    objects = git.ask("rev-parse", "--path-format=absolute", "--git-path", "objects").rstrip(b"\n")
+    quoted = b'"%s"' % objects.replace(b"\\", b"\\\\").replace(b'"', b'\\"')  # It may hold a colon.
+    with TemporaryDirectory() as scratch, suppress(NotKnownError):  # As when there is a conflict.
+        aside = {
+            b"GIT_OBJECT_DIRECTORY": os.fsencode(scratch),
+            b"GIT_ALTERNATE_OBJECT_DIRECTORIES": quoted,
+        }
+        merging = Repository(git.folder, _SECONDS, aside)
+        return merging.ask("merge-tree", "--write-tree", start, reviewed.sha).decode().strip()
+    return None
+
+
+def _wanted_patch(git: Repository, start: str, reviewed: Fingerprint, is_here: bool) -> str | None:
+    if reviewed.patch_id or reviewed.base_commit or not is_here:
+        return reviewed.patch_id
+    with suppress(NotKnownError):
+        fork = git.ask("merge-base", start, reviewed.sha).decode().strip()
+        return _patch_id(git, fork, reviewed.sha)
+    return None
+
+
+def _line(git: Repository, *selection: str) -> list[_Link]:
+    form = ("--no-show-signature", "--encoding=UTF-8", "-z", "--format=%H%n%T%n%P%n%s")
+    listing = git.ask("log", *form, *selection, "--").decode(errors="replace")
+    rows = (row.split("\n", 3) for row in listing.split("\0") if row)
+    return [_Link(sha, tree, parents.split(), subject) for sha, tree, parents, subject in rows]
+
+
+def _patch_id(git: Repository, start: str, end: str) -> str | None:
+    return patch_ids(git, [(end, start)]).get(end)
+
+
+def _tree_of(git: Repository, sha: str) -> str:
+    return git.ask("rev-parse", "--verify", "--end-of-options", sha + "^{tree}").decode().strip()
+
+
+def _has(git: Repository, sha: str) -> bool:
+    return _agrees(git, "cat-file", "-e", "--end-of-options", sha + "^{commit}")
+
+
+def _contains(git: Repository, commit: str, ancestor: str) -> bool:
+    return _agrees(git, "merge-base", "--is-ancestor", "--end-of-options", ancestor, commit)
+
+
+def _agrees(git: Repository, *words: str) -> bool:
+    with suppress(NotKnownError):
+        git.ask(*words)
+        return True
+    return False
