@@ -1,45 +1,25 @@
 """Joins a payload to what came before it, and to what git and the host's own files say."""
 
-import json
-from hashlib import sha256
 from typing import Any
-
-import msgspec
 
 from ledger.text import storable
 from ledger.vocabulary import session
-from ledger.vocabulary.base import Payload
 from ledger.vocabulary.tool_results import (
-    Ending,
-    Result,
     call_fields,
     ending_in_poll,
     read_result,
 )
-from loop_ledger.commands.record.hooks import host_files, watching
-from loop_ledger.commands.record.hooks.memory import Call, Memory, Stop
+from loop_ledger.commands.record.hooks import host_files, overdue, watching
+from loop_ledger.commands.record.hooks.delivery import Delivery, Sighting, digest_of
+from loop_ledger.commands.record.hooks.memory import Call, Memory
 from loop_ledger.commands.record.hooks.observations import time_of
 from loop_ledger.commands.record.hooks.payloads import (
     BATCH_EVENT,
     SUBAGENT_TOOL,
-    Delivery,
     ending_fields,
     result_of,
 )
 from loop_ledger.queries.git.identity import identity_of
-
-_SHARED = ("host", "event", "cwd", "model", "agent_id", "agent_type", "acting_as")
-_TURN_ENDS = (session.Reply, session.SubagentStopped, session.SessionEnded)
-_MAX_STOPS = 3
-
-
-class Sighting(msgspec.Struct):
-    """An event before it is cleaned."""
-
-    kind: type[Payload]
-    data: dict[str, Any]
-    id: str
-    at: str
 
 
 class Conversation:
@@ -54,7 +34,7 @@ class Conversation:
         self._top = None
         if may_look:
             self._top = watching.working_tree(data.get("cwd"), data.get("command"), edited)
-        self._shared = {name: data.get(name) for name in _SHARED}
+        self._shared = delivery.shared_fields()
 
     def sightings(self) -> list[Sighting]:
         if self._delivery.is_request:
@@ -65,7 +45,7 @@ class Conversation:
             own = self._batch()
         else:
             own = [self._other()]
-        found = [*self._overdue_results(), *self._overdue_replies(), *own]
+        found = [*self._overdue(), *own]
         identity = identity_of(self._top) if self._top and found else {}
         for sighting in found:
             sighting.data |= identity
@@ -82,8 +62,12 @@ class Conversation:
         if self._top and data["kind"] != "read":
             now, data["git"] = watching.look(self._top)
             call.before = call.before or now
+            if data["kind"] == "other" and call.reported is None:
+                call.reported = set()
         self._name(call)
-        return Sighting(self._delivery.kind, data, self._id_of("request", call_id), self._at)
+        return Sighting(
+            self._delivery.kind, data, self._delivery.id_of("request", call_id), self._at
+        )
 
     def _result(self) -> list[Sighting]:
         kind, data = self._delivery.kind, self._data
@@ -99,11 +83,13 @@ class Conversation:
         if call.before:
             self._top = call.before.top  # The command may have left it.
         if self._top and data["kind"] != "read":
-            data["git"] = watching.look(self._top, call.before, data["command"])[1]
+            data["git"] = self._activity(self._top, call)
         call.is_open, call.closed_by = False, self._token
         call.is_settled, call.task_id = data["outcome"] != "unknown", data["task_id"]
+        if call.task_id and call.reported is None:
+            call.reported = watching.marks_in(data.get("git", {}))
         self._name(call)
-        found = [Sighting(kind, data, self._id_of("result", call.id), self._at)]
+        found = [Sighting(kind, data, self._delivery.id_of("result", call.id), self._at)]
         if ending := ending_in_poll(data["tool"], data["input"], data["output"]):
             found.append(self._task_end(self._shared | ending_fields(ending), "poll"))
         return found
@@ -128,7 +114,7 @@ class Conversation:
                 call.is_open, call.closed_by = False, self._token
             data = self._shared | {"tool": tool, "call_id": call_id, "input": given, "reason": text}
             kind, data = result_of(data | call_fields(tool, given), result)
-            found.append(Sighting(kind, data, self._id_of("result", call_id), self._at))
+            found.append(Sighting(kind, data, self._delivery.id_of("result", call_id), self._at))
         return found
 
     def _other(self) -> Sighting:
@@ -140,12 +126,8 @@ class Conversation:
         if kind is session.Reply and data["host"] == "gemini":
             for call in memory.calls:  # A denied subagent must not seem to be running still.
                 call.is_open = False
-        lacks_text = kind is session.Reply and not data["text"] and not data["agent_id"]
-        if lacks_text and data["host"] == "copilot" and self._transcript:
-            data["text"] = host_files.copilot_reply(self._transcript, memory.turn_started, self._at)
-            stop = Stop(memory.turn_started, self._at, self._transcript)
-            if data["text"] is None and stop not in memory.stops:
-                memory.stops = [*memory.stops, stop][-_MAX_STOPS:]
+        if kind is session.Reply and data["host"] == "copilot" and self._transcript:
+            overdue.await_reply(data, self._transcript, self._at, memory)
         return Sighting(kind, data, self._token, self._at)
 
     def _task_end(self, data: dict[str, Any], how: str) -> Sighting:
@@ -153,44 +135,22 @@ class Conversation:
         if calls:
             data["call_id"] = data["call_id"] or calls[-1].id
             if before := calls[-1].before:
-                data["git"] = watching.look(before.top, before)[1]
+                data["git"] = self._activity(before.top, calls[-1])
             calls[-1].task_id, calls[-1].is_settled = None, True
         return Sighting(session.TaskEnded, data, f"{self._token}-{how}", self._at)
 
-    def _overdue_results(self) -> list[Sighting]:
-        """Codex has no hook for a denied call, a failed patch or a command left running."""
-        if self._data["host"] != "codex" or self._delivery.kind not in _TURN_ENDS:
-            return []
-        found = []
-        for call in self._memory.calls:
-            if call.is_settled or call.agent_id != self._data["agent_id"]:
-                continue
-            told = host_files.codex_result(self._transcript, call.id, call.tool)
-            call.is_settled = not (told and told.background)
-            if told and told.outcome != "unknown":
-                found.append(self._overdue_result(call, told))
-        return found
+    def _activity(self, top: str, call: Call) -> dict[str, Any]:
+        git = watching.look(top, call.before, self._data.get("command"))[1]
+        marks = watching.marks_in(watching.without(git, call.reported))
+        for other in self._memory.calls:
+            if other is not call and other.reported is not None:
+                other.reported |= marks
+        return git
 
-    def _overdue_result(self, call: Call, told: Result) -> Sighting:
-        data = self._shared | {"late": True, "event": None}
-        if not call.is_open:
-            ending = Ending(call.id, None, told.outcome, told.exit_code, told.printed)
-            data |= ending_fields(ending)
-            return Sighting(session.TaskEnded, data, self._id_of("end", call.id), call.at)
-        call.is_open = False
-        data |= {"tool": call.tool, "call_id": call.id, "output": told.printed or None}
-        kind, data = result_of(data | call_fields(call.tool, None), told)
-        return Sighting(kind, data, self._id_of("result", call.id), call.at)
-
-    def _overdue_replies(self) -> list[Sighting]:
-        """Copilot writes its last message to the transcript only after the hook for it has run."""
-        found = []
-        for stop in [stop for stop in self._memory.stops if stop.at != self._at]:
-            if text := host_files.copilot_reply(stop.transcript, stop.since, stop.at):
-                data = {"host": "copilot", "cwd": self._data["cwd"], "text": text, "late": True}
-                found.append(Sighting(session.Reply, data, self._id_of("reply", stop.at), stop.at))
-            if text is not None or self._delivery.kind is session.SessionEnded:
-                self._memory.stops.remove(stop)
+    def _overdue(self) -> list[Sighting]:
+        found = overdue.replies(self._delivery, self._at, self._memory)
+        if self._data["host"] == "codex" and self._may_look:
+            found += overdue.results(self._delivery, self._memory)
         return found
 
     def _call(self, call_id: str) -> Call | None:
@@ -225,14 +185,4 @@ class Conversation:
         self._data["agent_id"] = call.id if call.tool == SUBAGENT_TOOL else call.agent_id
 
     def _key(self) -> str:
-        return _digest(self._data["tool"], self._data["input"], self._data["agent_id"])[:12]
-
-    def _id_of(self, part: str, call_id: str) -> str:
-        """Some model providers number their calls afresh in each turn and subagent."""
-        turn = self._data["details"].get("turn_id")
-        whose = (self._delivery.conversation, turn, self._shared["agent_id"])
-        return "hook-" + _digest(*whose, part, call_id)[:40]
-
-
-def _digest(*values: object) -> str:
-    return sha256(json.dumps(values, sort_keys=True).encode()).hexdigest()
+        return digest_of(self._data["tool"], self._data["input"], self._data["agent_id"])[:12]

@@ -32,6 +32,8 @@ class Call(msgspec.Struct, omit_defaults=True):
     closed_by: str | None = None
     task_id: str | None = None
     before: Snapshot | None = None
+    # Of a call that others run inside, such as a subagent's: what they have reported.
+    reported: set[str] | None = None
 
 
 class Stop(msgspec.Struct):
@@ -59,7 +61,7 @@ class Memory(msgspec.Struct, omit_defaults=True):
             if call.before and is_needed and room:
                 room -= 1
             else:
-                call.before = None
+                call.before = call.reported = None
 
 
 _decode = msgspec.msgpack.Decoder(Memory).decode

@@ -7,10 +7,11 @@ from ledger.vocabulary import session
 from loop_ledger.commands.record.hooks import expected
 from loop_ledger.commands.record.hooks.cleaning import clean, label
 from loop_ledger.commands.record.hooks.conversation import Conversation
+from loop_ledger.commands.record.hooks.delivery import Delivery
 from loop_ledger.commands.record.hooks.hosts import HOSTS, host_named
 from loop_ledger.commands.record.hooks.memory import Memory, forget_old, remembering
 from loop_ledger.commands.record.hooks.observations import Observation, stream_named, time_of
-from loop_ledger.commands.record.hooks.payloads import Delivery, Source, read_payload
+from loop_ledger.commands.record.hooks.payloads import Source, read_payload
 from loop_ledger.commands.record.hooks.settings import Settings
 from loop_ledger.commands.record.hooks.watching import working_tree
 

@@ -23,6 +23,7 @@ from ledger.vocabulary.tool_results import (
     read_result,
     result_fields,
 )
+from loop_ledger.commands.record.hooks.delivery import Delivery
 
 # By the host's name for the event, in lower case: Copilot spells each in two ways.
 _KINDS: dict[str, type[Payload]] = {
@@ -58,17 +59,6 @@ class Source(msgspec.Struct):
     event: str | None  # From the command line, for a host that leaves it out of the payload.
     token: str
     acting_as: str | None = None
-
-
-class Delivery(msgspec.Struct):
-    """One payload. Its data is not yet cleaned."""
-
-    kind: type[Payload]
-    data: dict[str, Any]
-    conversation: str | None
-    transcript: str | None = None
-    is_request: bool = False
-    is_result: bool = False
 
 
 class _Fields:

@@ -16,6 +16,7 @@ from loop_ledger.queries.git.snapshots import Snapshot
 
 # Agents reach another working tree like this, since on most hosts `cd` does not last.
 _ELSEWHERE = r"""\s*\(?\s*(?:cd|git -C) +(?:"([^"$`]+)"|'([^']+)'|([^\s;&|"'$`]+))"""
+_ACTIVITY = ("changed", "commits", "pushed")
 
 
 def working_tree(cwd: str | None, command: str | None, paths: list[str]) -> str | None:
@@ -48,3 +49,22 @@ def look(
     seen.top = storable(top)
     fields: dict[str, Any] = msgspec.to_builtins(seen)
     return now, fields
+
+
+def marks_in(git: dict[str, Any]) -> set[str]:
+    """One for each change, commit and push."""
+    return {_mark(git, item) for name in _ACTIVITY for item in git.get(name, ())}
+
+
+def without(git: dict[str, Any], reported: set[str] | None) -> dict[str, Any]:
+    """Listed again, an old change would seem to have come after the tests that followed it."""
+    for name in _ACTIVITY:
+        if reported and name in git:
+            git[name] = [item for item in git[name] if _mark(git, item) not in reported]
+    return git
+
+
+def _mark(git: dict[str, Any], item: str | dict[str, Any]) -> str:
+    if isinstance(item, str):
+        return f"{item} {snapshots.stamp_of(git['top'], item.encode())!r}"
+    return str(item.get("sha") or item)

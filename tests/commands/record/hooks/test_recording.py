@@ -1,16 +1,28 @@
 import json
 import os
+import resource
 import signal
 import subprocess
+import sys
 
 import pytest
 
 from ledger.format.times import now
 from ledger.store.lock import FileLock
-from tests.commands.record.hooks.payloads import camel, prompt, tool
-from tests.commands.record.server.support import ask, eventually, files_holding, recorded, serving
-from tests.support import LEDGER
+from tests.commands.record.hooks.payloads import camel, prompt, snake, tool
+from tests.commands.record.server.support import (
+    ask,
+    emit_fields,
+    eventually,
+    files_holding,
+    recorded,
+    serving,
+)
+from tests.support import LEDGER, Project
 
+IMPORTS = """from loop_ledger.commands import main
+from loop_ledger.commands.record.client import wire
+"""
 TOKEN = "ghp_" + "a1B2" * 9
 
 
@@ -118,6 +130,7 @@ def test_events_wait_out_a_locked_store_masked_and_in_order(either, tmp_path):
     hook(either, prompt("third"))
     assert texts(either) == ["first [masked]", "second", "third"]
     assert [event.occurred_at < unlocked for event in recorded(either)] == [True, True, False]
+    assert [event.data.get("late") for event in recorded(either)] == [True, True, None]
     assert not (either.folder / "unrecorded").exists()
 
 
@@ -181,3 +194,69 @@ def test_serve_has_the_hook_start_a_server(project):
     finally:
         project.run("serve", "--stop")
     assert texts(project) == ["hello", "hello"]
+
+
+def test_a_server_that_hooks_started_ends_with_the_last_conversation(project):
+    def send(event, conversation):
+        hook(project, snake(event, session_id=conversation), "claude-code", "--serve")
+
+    send("SessionStart", "a")
+    try:
+        eventually(lambda: ask(project, [b"status"]).output)
+        send("SessionStart", "b")
+        send("SessionEnd", "a")
+        assert ask(project, [b"status"]).exit_code == 0
+        send("SessionEnd", "b")
+        eventually(lambda: ask(project, [b"status"]).code == "no-server")
+    finally:
+        project.run("serve", "--stop")
+    assert len(recorded(project)) == 4
+
+
+def test_a_server_of_an_older_install_is_passed_by_and_replaced(project):
+    older = IMPORTS + "wire.BUILD = 1; wire.installed_build = lambda: 1; main.main()"
+    with serving(project, program=(sys.executable, "-c", older)) as server:
+        assert ask(project, emit_fields()).code == "bad-request"
+        assert "older install" in project.run("doctor", code=1).out
+        hook(project, prompt(), "codex", "--serve")
+        assert server.wait(60) == 0
+    try:
+        eventually(lambda: ask(project, emit_fields()).exit_code == 0)
+    finally:
+        project.run("serve", "--stop")
+    assert texts(project) == ["hello", None]
+
+
+def test_a_server_stops_when_its_own_code_is_replaced(project):
+    upgraded = IMPORTS + "wire.BUILD -= 1; main.main()"
+    with serving(project, program=(sys.executable, "-c", upgraded)) as server:
+        assert server.wait(60) == 4
+
+
+def test_the_payloads_folder_wins_over_the_processs(project, tmp_path, monkeypatch):
+    (elsewhere := tmp_path / "elsewhere").mkdir()
+    monkeypatch.chdir(elsewhere)
+    other = Project(elsewhere).init()
+    payload = json.dumps({"tool_input": {"cwd": str(elsewhere)}, "cwd": str(project.path)})
+    for encoding in ("utf-8", "utf-16"):
+        hook(other, payload.encode(encoding), "codex", env={"CLAUDE_PROJECT_DIR": elsewhere})
+    assert (len(recorded(project)), len(recorded(other))) == (2, 0)
+
+
+def test_a_misspelt_command_is_a_usage_error(project):
+    assert "Choose install" in project.run("hook", "instal", "claude", code=2).err
+
+
+def test_an_event_that_full_disks_lose_leaves_a_mark(project):
+    def forbid_writing():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (0, 0))
+
+    stdin = json.dumps(prompt())
+    assert "may be lost" in project.run("hook", "codex", stdin=stdin, preexec_fn=forbid_writing).err
+    project.run("hook", "flush")
+    [gap] = recorded(project)
+    assert (gap.type, gap.stream, gap.data["event"]) == (
+        "session.unreadable",
+        "session/c-1",
+        "lost",
+    )

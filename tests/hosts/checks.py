@@ -1,0 +1,108 @@
+"""Holds a record against what the script really did. Each check yields what is wrong."""
+
+import json
+import shlex
+import time
+from collections import Counter
+from pathlib import Path
+
+import msgspec
+
+from ledger.vocabulary.worktree import Git, covers
+from loop_ledger.queries.git.commits import content_of
+
+CALLS = "SELECT kind, command, outcome, exit_code, agent_id FROM tool_calls WHERE kind <> 'other'"
+TOKENS = ("input", "cache_read", "cache_write", "output")
+
+
+def hooks(play):
+    yield from _session(play, "ledger", "hooks")
+    events = [(event["header"]["type"], event["data"]) for event in play.events()]
+    yield from _git(play, [data for _, data in events if "outcome" in data and data.get("command")])
+    said = [data["text"] for kind, data in events if kind == "session.reply" and "text" in data]
+    final = [r["text"] for r in play.requests if r.get("is_subagent") is False]
+    if len(said) != len(final) or not all(map(str.endswith, said, final)):
+        yield f"the replies are {said}, not {final}"
+    if (starts := Counter(kind for kind, _ in events)["session.started"]) != len(play.script.turns):
+        yield f"the conversation starts {starts} times"
+    if not _server_has_gone():
+        yield "the server outlived the conversation"
+
+
+def transcripts(play):
+    ledger = f"LEDGER_DIR={shlex.quote(str(play.home / 'imported'))} ledger"
+    play.sh(f"{ledger} init && {ledger} import --sessions")
+    yield from _session(play, ledger, "transcripts")
+
+
+def both(play):
+    play.sh("ledger import --sessions && ledger verify")
+    yield from _session(play, "ledger", "both")
+
+
+def _truths(play):
+    calls = [call for request in play.requests for call in request.get("calls", [])]
+    return [call["truth"] for call in calls if "kind" in call.get("truth", {})]
+
+
+def _is_hidden(truth, play, source):
+    """Outcomes that a host does not tell. The record must then say `unknown`."""
+    if truth.get("is_job"):
+        return play.host.name == "gemini"
+    if truth.get("outcome") == "denied":
+        return source == "hooks" and play.host.name in ("gemini", "copilot")
+    return False
+
+
+def _session(play, ledger, source):
+    def rows(query):
+        return json.loads(play.sh(f"{ledger} sql --format json {shlex.quote(query)}"))
+
+    recorded = [call | {"is_subagent": bool(call["agent_id"])} for call in rows(CALLS)]
+    for truth in _truths(play):
+        if _is_hidden(truth, play, source):
+            truth = truth | {"outcome": "unknown", "exit_code": None}
+        fitting = (c for c in recorded if all(truth.get(name, c[name]) == c[name] for name in c))
+        if call := next(fitting, None):
+            recorded.remove(call)
+        else:
+            yield f"no call is {truth}"
+    yield from (f"{call} did not happen" for call in recorded)
+    expected = {"host": play.host.name, "prompts": len(play.script.turns)}
+    if source != "transcripts":
+        expected |= {"person": "dev@example.com", "repo": "local/shop", "branch": "main"}
+    if source != "hooks":
+        for kind in TOKENS:
+            expected[f"{kind}_tokens"] = sum(request["tokens"][kind] for request in play.requests)
+    if (sessions := rows(f"SELECT {', '.join(expected)} FROM sessions")) != [expected]:
+        yield f"the sessions are {sessions}, not {expected}"
+
+
+def _git(play, results):
+    head = content_of("HEAD", str(play.shop))
+    for truth in _truths(play):
+        for data in (data for data in results if data["command"] == truth.get("command")):
+            git = msgspec.convert(data.get("git", {}), Git)
+            seen = {
+                "changed": git.changed,
+                "commits": [commit.subject for commit in git.commits],
+                "pushed": [push.branch for push in git.pushed],
+                "covers_head": covers(git, head),
+                "ends_with": data.get("output_tail", "").strip().rpartition("\n")[2],
+            }
+            for name, value in ({"commits": [], "pushed": []} | truth).items():
+                if seen.get(name, value) != value:
+                    yield f"`{data['command']}` has {name} {seen[name]}, not {value}"
+
+
+def _server_has_gone():
+    """This process namespace holds only what the run started."""
+    for _ in range(50):
+        try:
+            programs = [path.read_bytes() for path in Path("/proc").glob("[0-9]*/cmdline")]
+        except OSError:  # One has just ended.
+            continue
+        if not any(b"commands.record.server" in program for program in programs):
+            return True
+        time.sleep(0.1)
+    return False

@@ -1,0 +1,93 @@
+"""The conversations. To add one, give it a `Script` in SCRIPTS.
+
+A step is the name of a method in hosts.py, its arguments, and what is true of that call. Each turn
+after the first resumes the conversation.
+"""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from tests.hosts import checks
+
+FILES = {
+    ".gitignore": "__pycache__/\n.pytest_cache/\n",
+    "cart.py": "def total(prices):\n    return sum(prices)\n",
+    "test_cart.py": "from cart import total\ndef test_total():\n    assert total([1, 2]) == 3\n",
+    "check.sh": "echo checking\necho 'check failed' >&2\nexit 3\n",
+}
+
+
+@dataclass
+class Script:
+    turns: list[tuple[str, list]]
+    checks: tuple[Callable, ...]  # Each takes the finished `Play`, and yields what is wrong.
+    prepare: Callable = lambda play: None  # After the hooks are installed, before the first commit.
+    install_flags: str = ""
+
+
+def step(method, *arguments, **truth):
+    return method, arguments, truth
+
+
+def sh(command, exit_code=0, **truth):
+    outcome = "failed" if exit_code else "ok"
+    known = {"kind": "shell", "command": command, "outcome": outcome, "exit_code": exit_code}
+    return step("sh", command, **known | truth)
+
+
+def say(text):
+    return step("say", text)
+
+
+def deny_forbidden(play):
+    """Another hook of the user's, which exits 2. That denies on every host."""
+    settings = json.loads((path := play.shop / play.host.hooks).read_text())
+    command = "if grep -q 'touch forbidden'; then echo 'Not that file.' >&2; exit 2; fi"
+    settings["hooks"][play.host.pre].append(play.host.handler(command, 10))
+    path.write_text(json.dumps(settings))
+
+
+def install_everywhere(play):
+    play.sh(f"ledger hook install {play.host.name} --user")
+    play.sh("ledger hook install claude-code")  # Copilot runs these too.
+
+
+JOB = "sleep 1; echo late; exit 4"
+WORK = [
+    step("read", "cart.py", kind="read", outcome="ok"),
+    step("write", "tax.py", "RATE = 2\n", kind="edit", outcome="ok", changed=["tax.py"]),
+    step("edit", "cart.py", "not there", "x", kind="edit", outcome="failed"),
+    sh("sed -i 's/sum(prices)/sum(prices) + 1/' cart.py", changed=["cart.py"]),
+    sh("pytest -q | tail -1", changed=[]),
+    sh("sh check.sh", 3),
+    sh("seq 3000; echo the end; exit 5", 5, ends_with="the end"),
+    sh("echo 'Exit Code: 7'"),
+    sh("touch forbidden", None, outcome="denied"),
+    step("background", JOB, kind="shell", command=JOB, outcome="failed", exit_code=4, is_job=True),
+    sh("sleep 3"),
+    step("poll"),
+    step("skill", "lint"),
+    step("agent", "Review the tax module.", [sh("grep -c RATE tax.py"), say("It is fine.")]),
+    sh("git checkout -q cart.py", changed=["cart.py"]),
+    sh("pytest -q", covers_head=True),
+    sh("git add tax.py && git commit -qm 'Add tax'", changed=[], commits=["Add tax"]),
+    sh("git push -q", pushed=["main"]),
+    say("The tax is added, tested and pushed."),
+]
+
+SCRIPTS = {
+    "work": Script(
+        turns=[
+            ("Add tax, test it and push.", WORK),
+            ("Now show the last commit.", [sh("git log --oneline -1"), say("That is it.")]),
+        ],
+        checks=(checks.hooks, checks.transcripts, checks.both),
+        prepare=deny_forbidden,
+    ),
+    "doubled": Script(
+        turns=[("Check twice.", [sh("sh check.sh", 3), sh("sh check.sh", 3), say("It fails.")])],
+        checks=(checks.hooks,),
+        prepare=install_everywhere,
+    ),
+}
