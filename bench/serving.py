@@ -2,6 +2,7 @@
 
 import _socket
 import json
+import os
 import selectors
 import subprocess
 from collections.abc import Iterator
@@ -42,32 +43,52 @@ def _server(scratch: Scratch) -> Iterator[None]:
 def _whole_processes(scratch: Scratch) -> Iterator[Result]:
     payload, calls, rounds = scratch.path / "payload.json", count(), max(30, scaled(200))
 
-    def hook() -> float:
+    def hook(event: str, number: int) -> float:
         call = {
             "session_id": "bench",
-            "hook_event_name": "PostToolUse",
+            "hook_event_name": event,
             "cwd": str(scratch.path),
             "tool_name": "Bash",
-            "tool_use_id": f"call-{next(calls)}",
+            "tool_use_id": f"call-{number}",
             "tool_input": {"command": "pytest -q tests/test_auth.py"},
             "tool_response": {"stdout": "tests/test_auth.py::test_token PASSED\n" * 50},
         }
         payload.write_text(json.dumps(call))
-        return scratch.ledger("hook", "claude-code", stdin=payload)
+        return scratch.ledger("hook", "claude-code", "--serve", stdin=payload)
 
+    def both_hooks() -> float:
+        number = next(calls)
+        return (hook("PreToolUse", number) + hook("PostToolUse", number)) / 2
+
+    _make_repository(scratch)
     emit = ("emit", "skill.call", "--stream", "bench", "--as", "alice", "--data", DATA)
     before = _size(scratch)
     times = interleaved(
         rounds,
         bare=lambda: scratch.python("pass"),
         emit=lambda: scratch.ledger(*emit),
-        hook=hook,
+        hook=both_hooks,
     )
-    assert _size(scratch) == before + 2 * rounds, "a hook exits 0 even if it records nothing"
-    for name in ("emit", "hook"):
+    assert _size(scratch) == before + 3 * rounds, "a hook exits 0 even if it records nothing"
+    with Chain(str(scratch.folder)) as chain:
+        assert json.loads(chain.reader.stream("session/bench")[-1].data)["git"]["changed"] == []
+    for name, what, target in (("emit", "", 2), ("hook", " with git observed", 3)):
         detail = f"{times[name] * 1000:.1f} ms against {times['bare'] * 1000:.1f} ms"
-        title = f"served `ledger {name}`, as a multiple of `python -c pass`"
-        yield Result(title, times[name] / times["bare"], detail, at_most=2)
+        title = f"served `ledger {name}`{what}, as a multiple of `python -c pass`"
+        yield Result(title, times[name] / times["bare"], detail, at_most=target)
+
+
+def _make_repository(scratch: Scratch) -> None:
+    """Of 500 files, with one edited and one untracked."""
+    for number in range(500):
+        (scratch.path / f"{number}.py").write_text(f"NUMBER = {number}\n")
+        os.utime(scratch.path / f"{number}.py", (1e9, 1e9))  # Or git would read them all each time.
+    (scratch.path / ".gitignore").write_text("payload.json\n")
+    git = ("git", "-c", "user.name=Bench", "-c", "user.email=bench@example.com")
+    for words in (("init", "-q"), ("add", "."), ("commit", "--no-gpg-sign", "-qm", "Start")):
+        scratch.process(*git, *words)
+    for name in ("0.py", "new.py"):
+        (scratch.path / name).write_text("EDITED = True\n")
 
 
 def _rate(scratch: Scratch) -> Result:

@@ -16,6 +16,7 @@ from ledger.files import spool
 from ledger.files.location import find_folder, require_folder
 from ledger.format.trust import Grant
 from ledger.text import counted
+from loop_ledger.commands.admin.doctor_sessions import check_sessions
 from loop_ledger.commands.record.client import client, starting, wire
 from loop_ledger.commands.record.hooks import installing, unrecorded
 from loop_ledger.commands.record.hooks.checking import check_hooks
@@ -46,6 +47,7 @@ def examine() -> list[Finding]:
         "modes": _modes,
         "settings": _settings,
         "hooks": _hooks,
+        "sessions": _sessions,
         "server": _server,
         "unrecorded": _unrecorded,
     }
@@ -53,7 +55,7 @@ def examine() -> list[Finding]:
         checks = {name: checks[name] for name in ("store", "hooks", "unrecorded")}
     elif client.is_foreign(folder):
         checks["store"] = _foreign_store
-        del checks["keys"]
+        del checks["keys"], checks["sessions"]
     findings: list[Finding] = []
     for name, check in checks.items():
         said: list[Said] = []
@@ -170,6 +172,11 @@ def _hooks(folder: str) -> Iterator[Said]:
     root = installing.project_root()
     said: list[Said] = [item for host in HOSTS for item in check_hooks(host, root, folder)]
     yield from said or [("note", "none is installed. `ledger hook install HOST` adds them.")]
+
+
+def _sessions(folder: str) -> Iterator[Said]:
+    with Chain(folder, wait=_WAIT) as chain:
+        yield from check_sessions(chain)
 
 
 def _server(folder: str) -> Iterator[Said]:

@@ -11,7 +11,7 @@ def register(app: typer.Typer) -> None:
 
 
 def doctor(as_json: options.Json = False) -> int:
-    """Check the store, keys, file modes, hooks, server and unrecorded events."""
+    """Check the store, keys, file modes, hooks, sessions, server and unrecorded events."""
     from loop_ledger.commands.admin.doctor import examine, exit_code, lines
 
     findings = examine()

@@ -49,6 +49,11 @@ def _is_hidden(truth, play, source):
     """Outcomes that a host does not tell. The record must then say `unknown`."""
     if truth.get("is_job"):
         return play.host.name == "gemini"
+    if play.host.is_in_code_mode and source == "hooks":  # Its transcript has no id for these.
+        return truth["outcome"] == "denied" or (truth["kind"], truth["outcome"]) == (
+            "edit",
+            "failed",
+        )
     if truth.get("outcome") == "denied":
         return source == "hooks" and play.host.name in ("gemini", "copilot")
     return False

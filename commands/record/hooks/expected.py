@@ -45,6 +45,15 @@ def note_a_start(folder: str, host_name: str, project: str | None) -> None:
                 note_of(folder, host).with_suffix(".ran").touch()
 
 
+def hooked_since(folder: str, host: Host, project: str) -> float:
+    """From when on the host's sessions should have been recorded. Infinity if never."""
+    times = [float("inf")]
+    for path in filter(None, (str(note_of(folder, host)), installed_in(host, project))):
+        with suppress(OSError):
+            times.append(os.stat(path).st_mtime)
+    return min(times)
+
+
 def has_run_since_changed(folder: str, host: Host, settings: str) -> bool:
     try:
         ran = note_of(folder, host).with_suffix(".ran").stat().st_mtime_ns

@@ -18,6 +18,7 @@ from loop_ledger.commands.record.hooks.watching import working_tree
 _DOUBLING_HOSTS = [host.name for host in HOSTS if host.runs_both]
 _REPEAT_MICROSECONDS = 5_000_000
 _MAX_DELIVERIES = 16
+_START = "start "
 
 
 def observe(
@@ -52,10 +53,13 @@ def observe(
 
 def _first_token(raw: bytes, token: str, delivery: Delivery, memory: Memory) -> str:
     """A payload that comes again takes its first token, and so gives events with the same ids."""
-    event = ascii(delivery.data["event"])[:100]
-    if event != memory.last_event:
-        memory.last_event, memory.deliveries = event, {}
+    # Copilot runs the hooks of a start beside those of the first prompt.
+    if (event := ascii(delivery.data["event"])[:100]) != memory.last_event:
+        memory.last_event = event
+        memory.deliveries = {d: t for d, t in memory.deliveries.items() if d.startswith(_START)}
     digest = sha256(raw).hexdigest()[:16]
+    if delivery.kind is session.SessionStarted:
+        digest = _START + digest
     first = memory.deliveries.get(digest, token)
     is_soon = abs(int(token[:14], 16) - int(first[:14], 16)) < _REPEAT_MICROSECONDS
     # Without one of these, the same bytes may well be another event.

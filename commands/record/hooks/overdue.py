@@ -1,5 +1,6 @@
 """What a host has no hook for, or tells only after the hook. A later hook finds it out."""
 
+import time
 from typing import Any
 
 from ledger.vocabulary import session
@@ -11,6 +12,7 @@ from loop_ledger.commands.record.hooks.payloads import ending_fields, result_of
 
 _TURN_ENDS = (session.Reply, session.SubagentStopped, session.SessionEnded)
 _MAX_STOPS = 3
+_LAST_WAIT_SECONDS = 0.6
 
 
 def results(delivery: Delivery, memory: Memory) -> list[Sighting]:
@@ -39,14 +41,23 @@ def await_reply(data: dict[str, Any], transcript: str, at: str, memory: Memory) 
 
 
 def replies(delivery: Delivery, at: str, memory: Memory) -> list[Sighting]:
-    found = []
+    found, is_last = [], delivery.kind is session.SessionEnded
+    deadline = time.monotonic() + (_LAST_WAIT_SECONDS if is_last else 0)
     for stop in [stop for stop in memory.stops if stop.at != at]:
-        if text := host_files.copilot_reply(stop.transcript, stop.since, stop.at):
+        if text := _text_of(stop, deadline):
             data = {"host": "copilot", "cwd": delivery.data["cwd"], "text": text, "late": True}
             found.append(Sighting(session.Reply, data, delivery.id_of("reply", stop.at), stop.at))
-        if text is not None or delivery.kind is session.SessionEnded:
+        if text is not None or is_last:
             memory.stops.remove(stop)
     return found
+
+
+def _text_of(stop: Stop, deadline: float) -> str | None:
+    while True:
+        text = host_files.copilot_reply(stop.transcript, stop.since, stop.at)
+        if text is not None or time.monotonic() >= deadline:
+            return text
+        time.sleep(0.03)
 
 
 def _result(delivery: Delivery, call: Call, told: Result) -> Sighting:

@@ -16,6 +16,7 @@ from loop_ledger.commands.admin import doctor
 from loop_ledger.commands.record.hooks import installing
 from loop_ledger.commands.record.hooks.hosts import host_named
 from tests.commands.record.server.support import serving
+from tests.commands.sources.transcripts.homes import copy_capture
 from tests.support import LEDGER
 
 CLAUDE = host_named("claude-code")
@@ -158,3 +159,62 @@ def test_a_server_that_runs_hangs_or_was_killed(project):
         server.send_signal(signal.SIGSTOP)
         assert [check for check, _ in found()] == ["server"]
     assert found() == [] and "was killed" in dict(found("note"))["server"]
+
+
+def hook_faults():
+    return [message for check, message in found() if check == "hooks"]
+
+
+def test_codex_skips_hooks_until_each_is_trusted(project):
+    project.run("hook", "install", "codex")
+    events = [re.sub("(?<=[a-z])([A-Z])", r"_\1", e).lower() for e in host_named("codex").events]
+    file = project.path / ".codex/hooks.json"
+    tables = [f'[hooks.state."{file}:{event}:0:0"]\ntrusted_hash = "x"\n' for event in events]
+    (config := Path.home() / ".codex/config.toml").parent.mkdir()
+    for text in ("", "[", "hooks.state = 1", "".join(tables[1:])):
+        config.write_text(text)
+        assert ["until you trust" in message for message in hook_faults()] == [True]
+    config.write_text("".join(tables))
+    assert hook_faults() == []
+
+
+def test_copilot_skips_hooks_in_an_untrusted_folder(project, monkeypatch):
+    monkeypatch.setenv("COPILOT_ALLOW_ALL", "1")
+    project.run("hook", "install", "copilot")
+    (config := Path.home() / ".copilot/config.json").parent.mkdir()
+    for folder, faults in ((Path.home(), 1), (project.path.parent, 0)):
+        config.write_text(f'// Managed.\n{{"trustedFolders": ["{folder}"]}}')
+        assert len(hook_faults()) == faults
+
+
+def test_hooks_that_have_run_are_trusted_and_two_sets_run_twice(project):
+    project.run("hook", "install", "codex")
+    start = {"hook_event_name": "SessionStart", "cwd": str(project.path)}
+    project.run("hook", "codex", stdin=json.dumps(start))
+    assert hook_faults() == []
+    project.run("hook", "install", "codex", "--user")
+    assert "each runs twice" in hook_faults()[-1]
+
+
+def test_hooks_that_are_gone_are_missed_until_a_person_lets_them_go(project):
+    project.run("hook", "install", "claude-code")
+    assert "folder below" in dict(found("note"))["hooks"]
+    project.run("hook", "uninstall", "claude-code")
+    assert ["are gone" in message for message in hook_faults()] == [True]
+    for environment, faults in (({"GEMINI_CLI": "1"}, 1), ({}, 0)):
+        ours, terminal = os.openpty()
+        command, bare = [LEDGER, "hook", "uninstall", "claude-code"], {"HOME": os.environ["HOME"]}
+        subprocess.run(command, stdin=terminal, env=bare | environment, check=True)
+        for descriptor in (ours, terminal):
+            os.close(descriptor)
+        assert len(hook_faults()) == faults
+
+
+def test_a_transcript_with_no_record_is_a_fault_if_hooks_should_have_seen_it(project):
+    copy_capture("claude-code")
+    assert found() == [] and "1 session" in dict(found("note"))["sessions"]
+    os.utime(install(project), (0, 0))
+    [(check, message)] = found()
+    assert check == "sessions" and "never recorded 1 session" in message
+    project.run("import", "--sessions")
+    assert found() == [] and "sessions" in dict(found("ok"))

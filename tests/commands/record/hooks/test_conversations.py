@@ -17,8 +17,9 @@ from loop_ledger.commands.record.hooks.payloads import Source
 from loop_ledger.commands.record.hooks.settings import Settings
 from tests.commands.record.hooks.payloads import camel, prompt, snake, tool
 from tests.commands.record.server.support import recorded, serving
+from tests.support import ROOT
 
-CAPTURES = Path(__file__).parent / "captures"
+CAPTURES = ROOT / "tests" / "captures"
 PASSED = {"stdout": "1 passed"}
 
 
@@ -62,21 +63,31 @@ def shop():
     sh("git init -qb main; echo 1 > a; git add a; git commit -qm Start")
 
 
-@pytest.mark.parametrize("host", HOSTS, ids=lambda host: host.name)
-def test_a_real_conversation_has_one_shape_on_every_host(host):
-    hooks, transcript = Hooks(host.name), CAPTURES / f"{host.name}-transcript.jsonl"
-    for line in (CAPTURES / f"{host.name}.jsonl").read_text().splitlines():
-        event, payload = json.loads(line.replace("@TRANSCRIPT@", str(transcript)))
-        at = payload["timestamp"] * 1000 if event else None
-        token = at and f"{at:014x}{new_token()[14:]}"
-        for _ in range(2 if host.runs_both else 1):
-            hooks.send(payload, event, token and token[:14] + new_token()[14:])
+def replayed(capture):
+    """Copilot's hooks run at their own times, since its replies are found by time."""
+    hooks, home = Hooks(capture.removesuffix("-code-mode")), CAPTURES / capture
+    lines = (home / "hooks.jsonl").read_text().replace("/home/dev/.", f"{home}/.").splitlines()
+    is_named_apart = (names := home / "hook-events.txt").exists()
+    for number, payload in enumerate(map(json.loads, lines)):
+        for _ in range(2 if host_named(hooks.host).runs_both else 1):
+            if is_named_apart:
+                token = f"{payload['timestamp'] * 1000:014x}{new_token()[14:]}"
+                hooks.send(payload, names.read_text().split()[number], token)
+            else:
+                hooks.send(payload)
+    return hooks
+
+
+@pytest.mark.parametrize("capture", [*(host.name for host in HOSTS), "codex-code-mode"])
+def test_a_real_conversation_has_one_shape_on_every_host(capture):
+    hooks, truth = replayed(capture), json.loads((CAPTURES / capture / "truth.json").read_text())
     assert len({seen.stream for seen in hooks.events}) == 1
-    assert hooks.values("session.prompt", "text") == [
-        "Add a discount to the cart, test it and push."
+    assert hooks.values("session.prompt", "text") == truth["prompts"]
+    replies = list(filter(None, hooks.values("session.reply", "text")))
+    assert [text.rpartition("\n")[2] for text in replies] == [
+        reply["text"] for reply in truth["replies"] if reply["by"] == "main"
     ]
-    assert list(filter(None, hooks.values("session.reply", "text")))[-1].endswith("and pushed.")
-    assert len(hooks.values("session.started", "host")) == 1
+    assert len(hooks.values("session.started", "host")) == 2
     assert hooks.values("session.tool.failed", "exit_code") == [3]
     results = [seen.data for seen in hooks.events if "outcome" in seen.data]
     assert {data["outcome"] for data in results} == {"ok", "failed"}
