@@ -4,7 +4,7 @@ INSTALL := -m pip install --quiet --disable-pip-version-check --constraint const
 # Tests start hundreds of processes, and each would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: test lint format demo bench stress
+.PHONY: test lint format demo bench stress hosts
 
 test: .venv/ready
 	$(BIN)/pytest --numprocesses auto --quiet
@@ -33,6 +33,15 @@ bench:
 
 stress: .venv/ready
 	STRESS=full $(BIN)/pytest --quiet tests/stress
+
+hosts: .venv/ready build/hosts/ready
+	$(BIN)/python -m tests.hosts build/hosts $(ONLY)
+
+build/hosts/ready: tests/hosts/package.json
+	mkdir -p $(@D)
+	cp $< $(@D)
+	npm install --prefix $(@D) --no-audit --no-fund --no-package-lock
+	touch $@
 
 .venv/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -211,7 +211,7 @@ def test_hooks_that_are_gone_are_missed_until_a_person_lets_them_go(project):
 
 
 def test_a_transcript_with_no_record_is_a_fault_if_hooks_should_have_seen_it(project):
-    copy_capture("claude-code")
+    copy_capture("claude-code", cwd=project.path)
     assert found() == [] and "1 session" in dict(found("note"))["sessions"]
     os.utime(install(project), (0, 0))
     [(check, message)] = found()
