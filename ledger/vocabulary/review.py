@@ -302,6 +302,16 @@ class CopiesDiffer(Payload):
     outbox_sha256: Text
 
 
+class Refiled(Payload):
+    """An imported entry came before its request, and is now recorded in that request's stream."""
+
+    TYPE = "review.refiled"
+    ROLES = _IMPORTER
+
+    seq: Count
+    stream: Text
+
+
 class Moved(Payload):
     """A replacement took this loop to another project."""
 

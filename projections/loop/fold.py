@@ -9,7 +9,7 @@ from ledger.vocabulary import review
 from ledger.vocabulary.common import ArchiveStored
 from loop_ledger.projections.loop import erasure, moves, transitions
 from loop_ledger.projections.loop.facts import LoopFact, Merge, Standing, standing_of
-from loop_ledger.projections.loop.inputs import SHAPES, Input, read_inputs
+from loop_ledger.projections.loop.inputs import SHAPES, Input, read_inputs, without_refiled
 from loop_ledger.projections.loop.policy import identity_in
 from loop_ledger.projections.loop.rules import (
     budgets,
@@ -47,13 +47,14 @@ def fold(stream: Stream) -> Folded[Loop] | None:
     events = stream.events
     if erased := [event for event, _ in stream.erased if event.type in SHAPES]:
         events = sorted([*events, *erased], key=lambda event: event.seq)
+    events = without_refiled(events)
     if all(event.type == ArchiveStored.TYPE for event in events):
         return None
     loop, inputs = Loop(stream.name, *identity_in(stream.name)), read_inputs(events)
     problems = [ignored.unreadable(event) for event in inputs.unreadable]
     loop.held = files.still_held(inputs)
     collisions = ignored.id_collisions(inputs) if inputs.repeats_an_id else {}
-    gaps = [(event.seq, seq) for event, seq in stream.erased if not erasure.bridges(event)]
+    gaps = [(e.seq, seq) for e, seq in stream.erased if not erasure.bridges(e) and e in events]
     redactions = sorted(seq for _, seq in gaps)
     standings, merge, clock = [Standing()], None, ""
     for item in inputs.ordered:

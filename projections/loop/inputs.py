@@ -51,6 +51,15 @@ class Inputs(msgspec.Struct, gc=False):
     repeats_an_id: bool = False
 
 
+def without_refiled(events: list[Event]) -> list[Event]:
+    """Only what an importer recorded can be taken back, and only by an importer."""
+    markers = [(e.seq, e.read(review.Refiled)) for e in events if e.type == review.Refiled.TYPE]
+    if not markers:
+        return events
+    left = {seq for own_seq, marker in markers if marker for seq in (own_seq, marker.seq)}
+    return [event for event in events if event.seq not in left or event.role != "importer"]
+
+
 def read_inputs(events: list[Event]) -> Inputs:
     """An erased event keeps its place in the order, with a bare `Payload` as its data."""
     inputs = Inputs()

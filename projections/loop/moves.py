@@ -24,13 +24,17 @@ def read_request(loop: Loop, item: Input[Requested]) -> Ask:
     data, event = item.data, item.event
     target = loop.request_named(data.supersedes_message_id)
     target = target if target and target.status == "live" else None
-    number = _first(data.round, _first(data.review_round, 1))
     direction = direction_of(loop, item)
     if item.imported:
         restart = bool(direction) and loop.state in (ESCALATED, SANCTIONED)
     else:
         restart = loop.sanction is not None and loop.sanction.restart
         direction = direction or (target.direction if target and not loop.halted else "")
+    # Early releases of OACP have no `round`. Such a request is for the round that is due.
+    due = 1 if restart else loop.rounds_used + 1
+    if target is not None:
+        due = target.round
+    number = _first(data.round, _first(data.review_round, due))
     restart = restart and number == 1 and target is None
     request = Request(
         event.seq,

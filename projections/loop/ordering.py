@@ -1,6 +1,7 @@
 """The order of imported messages, whose whole-second timestamps often tie."""
 
 import heapq
+from bisect import bisect_left
 from collections.abc import Sequence
 from math import inf
 
@@ -10,6 +11,7 @@ from ledger.vocabulary.review import Addressed, Judgement, Message, Paused, Requ
 def replay_order(messages: Sequence[tuple[str, Message]]) -> list[int]:
     """The indexes of (time, message) pairs, so that none comes before one that it refers to."""
     index_of = {m.message_id: i for i, (_, m) in enumerate(messages) if m.message_id}
+    asked_at = sorted(at for at, m in messages if type(m) is Requested and not _supersedes(m))
     keys = []
     waits = [0] * len(messages)
     followers: dict[int, list[int]] = {}
@@ -19,7 +21,7 @@ def replay_order(messages: Sequence[tuple[str, Message]]) -> list[int]:
         if number is None and parent is not None:
             number = _round(messages[parent][1])
         if number is None:
-            number = 1 if type(message) is Requested else inf
+            number = 1 + bisect_left(asked_at, time) if type(message) is Requested else inf
         keys.append((time, number, _rank(message), message.message_id or "", index))
         for earlier in {parent, index_of.get(_supersedes(message) or "")}:
             if earlier is not None:

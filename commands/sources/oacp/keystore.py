@@ -43,6 +43,10 @@ class _Pins(msgspec.Struct):
     signers: list[_Signer] | None = None
 
 
+class _Enrollment(msgspec.Struct):
+    enrolled: dict[str, msgspec.Raw]
+
+
 class _KeyFile(msgspec.Struct):
     x: str
     d: str
@@ -61,11 +65,25 @@ def read_pins(project: Project, agent: str) -> tuple[dict[str, Pin], str | None]
         checked = signatures.check(content, stubs, lambda: agent, policy=(project.name, agent))
         if checked.status not in (signatures.VERIFIED, signatures.UNSIGNED):
             return {}, checked.reason
+        if checked.status == signatures.UNSIGNED and _is_enrolled(project, agent):
+            return {}, "their signature was removed. Check them, then run `oacp trust sign-policy`"
         return parse_pins(signatures.split(content)[0]), None
     except FileNotFoundError:
         return {}, None
     except _UNUSABLE as error:
         return {}, str(error)
+
+
+def _is_enrolled(project: Project, agent: str) -> bool:
+    """Whether these pins were ever signed. `oacp` notes that beside the keys."""
+    try:
+        content = read_bounded(project.keys / "policy_enrollment.json")
+        enrolled = msgspec.json.decode(content, type=_Enrollment).enrolled
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+    except _UNUSABLE as error:
+        raise ValueError(f"policy_enrollment.json cannot be read ({error})") from None
+    return f"{project.name}/{agent}/allowed_signers" in enrolled
 
 
 def parse_pins(text: bytes) -> dict[str, Pin]:

@@ -8,12 +8,14 @@ import msgspec
 from ledger.chain import Chain
 from ledger.format.entry import Entry
 from ledger.vocabulary.base import ImportedFrom
-from ledger.vocabulary.common import ArchiveStored
-from ledger.vocabulary.review import Requested
+from ledger.vocabulary.common import ArchiveStored, MessageSent
+from ledger.vocabulary.review import Refiled, Requested
 from loop_ledger.commands.sources.oacp.acceptance import MessageFile
 from loop_ledger.commands.sources.oacp.incoming import translate
 from loop_ledger.commands.sources.oacp.workspace import Project
 from loop_ledger.projections.loop.policy import identity_in, loop_stream, project_stream
+
+AGAIN = "/again"  # Ends the id of an entry that was refiled.
 
 
 class _Attached(msgspec.Struct):
@@ -34,6 +36,7 @@ class Facts(msgspec.Struct):
     to: str | list[str] | None = None
     status: str | None = None
     sha256: str | None = None
+    seq: int | None = None
     imported_from: _Origin | None = None
     attachments: list[_Attached] = msgspec.field(default_factory=list, name="_attachments")
 
@@ -62,7 +65,8 @@ class _Opened(msgspec.Struct):
 
 class Recorded:
     def __init__(self, chain: Chain, project: Project, streams: Iterable[str]) -> None:
-        self._project = project.name
+        self._project, self._reader = project.name, chain.reader
+        self._has_new_loop = False
         self._by_id: dict[str, list[Entry]] = {}
         self._loops: dict[int, dict[str, _Opened]] = {}
         self._claimed: dict[int, dict[str, _Opened]] = {}  # By requests that were held.
@@ -71,13 +75,19 @@ class Recorded:
         self.newest: dict[str, str] = {}  # The time of each stream's last input.
         own = project_stream(self._project)
         prefix = f"loop/{own.removeprefix('oacp/')}/"
-        for stream in (own, *sorted(name for name in streams if name.startswith(prefix))):
-            for entry in chain.reader.stream(stream):
+        names = (own, *sorted(name for name in streams if name.startswith(prefix)))
+        entries = [entry for stream in names for entry in chain.reader.stream(stream)]
+        markers = [e for e in entries if e.header.type == Refiled.TYPE and e.role == "importer"]
+        left = {seq for marker in markers for seq in (marker.header.seq, facts_of(marker).seq)}
+        for entry in entries:
+            if entry.header.seq not in left:
                 self._take(entry)
+        for same_slot in self._by_id.values():
+            same_slot.sort(key=lambda entry: entry.header.id)  # An original before its copy.
 
     def _take(self, entry: Entry) -> None:
         header, facts = entry.header, facts_of(entry)
-        self._by_id.setdefault(header.id, []).append(entry)
+        self._by_id.setdefault(header.id.partition(AGAIN)[0], []).append(entry)
         if header.type == ArchiveStored.TYPE or facts.status:
             return
         self.advance(header.stream, header.occurred_at)
@@ -120,6 +130,7 @@ class Recorded:
             conversation = file.envelope.conversation_id
             loops = self._claimed if held else self._loops
             stream = self._stream_among(loops.get(pr, {}), file)
+            self._has_new_loop |= pr not in self._loops and not held
             _open(loops, pr, stream, file.time, conversation)
             if not held:
                 self._note_asking(file.envelope.id, inf, stream)
@@ -130,6 +141,39 @@ class Recorded:
         if held and pr in self._loops:
             return self._stream_among(self._loops[pr], file, believe=False)
         return self._stream_among(self._loops.get(pr) or self._claimed.get(pr, {}), file)
+
+    def better_stream(self, file: MessageFile) -> str | None:
+        """Where a file belongs, if it was put elsewhere because its request had not come yet."""
+        accepted = self.entry(file)
+        entry = accepted or self.entry(file, "held/0")
+        if entry is None or entry.role != "importer" or entry.data is None:
+            return None
+        header, facts = entry.header, facts_of(entry)
+        if header.type == MessageSent.TYPE:  # Parsing all of these at every import would be slow.
+            if not self._has_new_loop or file.content.kind not in ("notification", "question"):
+                return None
+        elif (pr := identity_in(header.stream)[2]) is None:
+            return None
+        elif opened := self._loops.get(pr, {}).get(header.stream):
+            if accepted is None or facts.conversation_id in opened.conversations:
+                return None
+            if not self._is_elsewhere(facts.conversation_id, pr):
+                return None
+        if facts.digest != file.copy.sha256:
+            return None
+        stream = self.stream_of(file, held=accepted is None)
+        is_loop = stream in self._loops.get(file.content.pr or 0, ())
+        return stream if is_loop and stream != header.stream else None
+
+    def _is_elsewhere(self, conversation: str | None, pr: int) -> bool:
+        loops = self._loops[pr].values()
+        return conversation is not None and any(conversation in o.conversations for o in loops)
+
+    def attachments(self, entry: Entry) -> list[tuple[str, bytes]]:
+        """Those that were not erased."""
+        listed = facts_of(entry).attachments
+        found = [(item.name, self._reader.attachment(entry, item.sha256)) for item in listed]
+        return [(name, content) for name, content in found if content is not None]
 
     def has_loop(self, pr: int | None) -> bool:
         return pr in self._loops

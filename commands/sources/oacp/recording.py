@@ -2,54 +2,22 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
-import msgspec
-
 from ledger.chain import Chain
 from ledger.format.entry import Entry
 from ledger.vocabulary import review
 from ledger.vocabulary.base import Payload
 from ledger.vocabulary.common import ArchiveStored, MessageSent, SourceChanged
-from ledger.write.drafts import Draft, make_draft
 from loop_ledger.commands.sources.oacp.acceptance import FORMAT, MessageFile, Pins, message_files
+from loop_ledger.commands.sources.oacp.expiry import EXPIRED, why_expired
 from loop_ledger.commands.sources.oacp.incoming import BODIES, translate
 from loop_ledger.commands.sources.oacp.packets import read_packet
 from loop_ledger.commands.sources.oacp.recorded import Recorded, facts_of
+from loop_ledger.commands.sources.oacp.records import Record
+from loop_ledger.commands.sources.oacp.refiling import refile
 from loop_ledger.commands.sources.oacp.signatures import MAX_SIZE, UNSIGNED, VERIFIED
 from loop_ledger.commands.sources.oacp.workspace import ARCHIVE, Project
 from loop_ledger.projections.loop.ordering import replay_order
 from loop_ledger.projections.loop.policy import project_stream
-
-
-class Record(msgspec.Struct):
-    """An event that is yet to be written, about one file."""
-
-    file: MessageFile
-    stream: str
-    payload: Payload
-    id: str
-    at: str
-    attachments: Sequence[tuple[str, bytes]] = ()
-
-    def draft(self, importer: str) -> Draft:
-        file = self.file
-        origin = {
-            "format": FORMAT,
-            "source": file.copy.label,
-            "sha256": file.copy.sha256,
-            "sender": file.sender,
-            "role": "agent",
-            "signature": file.checked.status,
-            "kid": file.checked.kid,
-        }
-        return make_draft(
-            self.payload.TYPE,
-            stream=self.stream,
-            actor=importer,
-            data=msgspec.to_builtins(self.payload) | {"imported_from": origin},
-            id=self.id,
-            at=self.at,
-            attachments=self.attachments,
-        )
 
 
 class Survey:
@@ -73,8 +41,10 @@ class Survey:
         self.accepted: dict[MessageFile, str] = {}  # With the stream.
         self.messages: dict[str, list[Record]] = {}  # The new ones, by stream.
         self.remarks: list[Record] = []
+        self.refilings: list[Record] = []
         self._trust_unsigned = trust_unsigned
         self._stream_of_digest: dict[str, str] = {}
+        self._expired: set[MessageFile] = set()
         self._survey()
 
     def records(self) -> list[Record]:
@@ -83,7 +53,7 @@ class Survey:
         for records in self.messages.values():
             pairs = [(record.at, _as_message(record.payload)) for record in records]
             ordered += [records[index] for index in replay_order(pairs)]
-        return ordered + self.remarks
+        return ordered + self.refilings + self.remarks
 
     def _survey(self) -> None:
         fresh = [file for file in self.files if self._is_fresh(file)]
@@ -92,9 +62,14 @@ class Survey:
                 continue  # Another copy of bytes that were accepted before.
             if reason := file.why_held(trust_unsigned=self._trust_unsigned):
                 self.held[file] = reason
+            elif reason := self._why_expired(file):
+                self.held[file] = reason
+                self._expired.add(file)
         requests = (file for file in fresh if file.content.kind == "review_request")
         for file in sorted(requests, key=lambda file: file.time):
             self.recorded.note_request(file, held=file in self.held or bool(file.envelope.fault))
+        for file in self.files:
+            self._refile(file)
         for file in fresh:
             if file not in self.held and file not in self.changed:
                 self._accept(file)
@@ -102,6 +77,20 @@ class Survey:
             self._hold(file, reason)
         for file, stream in self.accepted.items():
             self._remark_on_copies(file, stream)
+
+    def _why_expired(self, file: MessageFile) -> str | None:
+        earlier = map(facts_of, self.recorded.series(file, "held"))
+        was_held = any((f.status, f.digest) == (EXPIRED, file.copy.sha256) for f in earlier)
+        return why_expired(file, self.files, was_held=was_held)
+
+    def _refile(self, file: MessageFile) -> None:
+        """Move what was recorded of a file before its request came into that request's loop."""
+        if file in self.changed or (stream := self.recorded.better_stream(file)) is None:
+            return
+        self.refilings += refile(file, stream, self.recorded)
+        if file in self.accepted:
+            self.accepted[file] = self._stream_of_digest[file.copy.sha256] = stream
+            self.recorded.advance(stream, file.time)
 
     def _is_fresh(self, file: MessageFile) -> bool:
         """Whether these bytes are still to be judged. A status, once recorded, is kept."""
@@ -168,7 +157,9 @@ class Survey:
         envelope, copy = file.envelope, file.copy
         earlier = self.recorded.entry(file) or self.recorded.entry(file, "held/0")
         stream = earlier.header.stream if earlier else self.recorded.stream_of(file, held=True)
-        status = file.checked.status
+        if file not in self.changed:
+            stream = self.recorded.better_stream(file) or stream
+        status = EXPIRED if file in self._expired else file.checked.status
         payload = review.Held(
             status,
             None if status == UNSIGNED and reason == "it has no signature" else reason[:300],

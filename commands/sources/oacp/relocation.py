@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from ledger.chain import Chain
 from ledger.vocabulary.review import Continuation, Moved, Requested
 from ledger.write.drafts import Draft
-from loop_ledger.commands.sources.oacp.recording import Record
+from loop_ledger.commands.sources.oacp.records import Record
 from loop_ledger.projections.loop.policy import identity_in
 from loop_ledger.projections.loop.state import FINAL, Loop
 from loop_ledger.queries.audit.stream import load_stream, rehearse

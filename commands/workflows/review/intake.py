@@ -6,7 +6,7 @@ from ledger.text import storable
 from ledger.vocabulary.review import Feedback
 from loop_ledger.commands.sources.oacp.acceptance import MessageFile
 from loop_ledger.commands.sources.oacp.delivery import deliver_newest
-from loop_ledger.commands.sources.oacp.recording import Record
+from loop_ledger.commands.sources.oacp.records import Record
 from loop_ledger.commands.sources.oacp.shelving import check_name, retained
 from loop_ledger.commands.sources.oacp.workspace import ARCHIVE, Project, find_project
 from loop_ledger.commands.workflows.review import arguments

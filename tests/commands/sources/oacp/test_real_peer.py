@@ -109,3 +109,5 @@ def test_signed_pins_count_only_as_they_were_signed(peer):
     project.folder("alice", "trust/allowed_signers.yaml").write_bytes(signed)
     path.write_bytes(b"# edited\n" + signed)
     assert read_pins(project, "bob")[0] == read_pins(project, "alice")[0] == {}
+    path.write_bytes(signed[: signed.index(b"\nauth: ") + 1])
+    assert read_pins(project, "bob")[0] == {}

@@ -92,6 +92,23 @@ def test_pins_with_any_defect_pin_nobody(home, defect):
     assert pins == {} and fault
 
 
+@pytest.mark.parametrize(
+    ("enrollment", "is_believed"),
+    [
+        (
+            '{"version":1,"enrolled":{"harbor/alice/allowed_signers":{},"harbor/bob/config":{}}}',
+            True,
+        ),
+        ('{"version":1,"enrolled":{"harbor/bob/allowed_signers":{}}}', False),
+        ('{"version":1,"enrol', False),
+    ],
+)
+def test_pins_that_were_once_signed_must_stay_signed(home, enrollment, is_believed):
+    (home.path / "keys/policy_enrollment.json").write_text(enrollment)
+    pins, fault = read_pins(Project(home.project), "bob")
+    assert (bool(pins), not fault) == (is_believed, is_believed)
+
+
 def test_a_private_key_must_be_private_and_whole(home):
     project = Project(home.project)
     [path] = home.path.glob("keys/*/alice/*/*.json")
