@@ -32,6 +32,6 @@ class Check(msgspec.Struct, frozen=True):
     doubt: Doubt | None = None
     tool: str = ""
     part: bool = False
-    implies: tuple[Kind, ...] = ()
+    implies: tuple[Kind, ...] = ()  # Other kinds that it showed to hold, whatever its result.
     passed_tests: int | None = None  # By its summary.
     position: int = 0  # Among the line's commands.

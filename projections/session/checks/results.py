@@ -32,6 +32,8 @@ _NOT_STARTED = re.compile(
     re.M,
 )
 _ECHOED_SCRIPT = re.compile(r"^[>$] (?!\S+@\S* )(.+)$", re.M)  # As npm, pnpm, yarn and bun show it.
+_BY_PACKAGE = re.compile(r"^(?:test result: |--- FAIL|ok\s+\S+\s+[\d(]|\?\s.*\[no test)", re.M)
+_NOT_COMPILED = re.compile(r"(?:build|setup) failed\]|could not compile")
 _PACKAGERS = ("npm", "pnpm", "yarn", "bun")
 _MAX_CHECKS = 32  # Of one line, since each reads the whole output.
 _COSMETIC = re.compile(r"-[qvxs]+|--(quiet|verbose|silent|no-header|(no-)?colou?r.*|tb=.*)|--")
@@ -183,7 +185,8 @@ def _check(
     if said == "failed" and not has_rival and not (code == 0 and runner.kind != "tests"):
         result = "failed"
     elif said == "no-tests" and not has_rival:
-        doubt = "no-tests"
+        # Go and Cargo sum up each package, so a filter may have left only the empty ones.
+        doubt = "untold" if command.piped_into and _BY_PACKAGE.search(output) else "no-tests"
     elif code == 0:
         result = "passed"
     elif code in _STOPPED or (not ending.finished and said != "passed"):
@@ -201,10 +204,11 @@ def _check(
     if doubt == "hidden" and not has_output:
         doubt = "untold"
     count = summary.passed_tests if summary and not has_rival else None
+    implies = runner.implies if result == "passed" else ()
+    if runner.kind == "tests" and _BY_PACKAGE.search(output) and not _NOT_COMPILED.search(output):
+        implies = ("types", "build")
     written = shlex.join(command.layers[0])
-    return Check(
-        runner.kind, written, result, doubt, runner.tool, runner.part, runner.implies, count, at
-    )
+    return Check(runner.kind, written, result, doubt, runner.tool, runner.part, implies, count, at)
 
 
 def _passed_silently(runner: Runner, command: Command, output: str) -> bool:
@@ -228,7 +232,11 @@ def _own_code(at: int, ending: _Ending) -> int | None:
 
 
 def _is_failed_task(at: int, ending: _Ending) -> bool:
-    tasks = [n for n, c in enumerate(ending.commands) if c.program in (*_PACKAGERS, "make")]
+    tasks = [
+        n
+        for n, c in enumerate(ending.commands)
+        if c.program in (*_PACKAGERS, "make", "mise", "just")
+    ]
     return tasks == [at] and task_failed(ending.output)
 
 

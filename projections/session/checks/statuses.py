@@ -14,6 +14,7 @@ _NEVER_FAIL = names(
 _PASS_ALL_ON = names("tail head tee cat")
 _STATUS = re.compile(r"\$\?|\$\{\?\}|\$\{(?:PIPESTATUS\[0|pipestatus\[1)\]\}")
 _TROUBLE = re.compile(r"error|fail|not found|no such|cannot|killed|timed out|:\d+:\d+", re.I)
+_KEEP_ERRORS = ("error", "error ts", "-v ^#", "-v ^$", "-v warning")  # As arguments of grep.
 _LONGEST_ECHO = 200
 
 
@@ -63,4 +64,4 @@ def is_quiet(command: Command, output: str) -> bool:
 
 def _keeps_errors(stage: Command) -> bool:
     words = [word.lower() for word in islice(stage.arguments, 3) if word not in ("-i", "-E")]
-    return stage.program == "grep" and words in (["error"], ["error ts"])
+    return stage.program == "grep" and " ".join(words) in _KEEP_ERRORS

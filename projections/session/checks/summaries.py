@@ -9,8 +9,10 @@ from loop_ledger.projections.session.checks.check import KINDS, Kind
 Said = Literal["passed", "failed", "no-tests"]
 
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
-# What turbo, pnpm and `grep -n` put before a line.
-_PREFIX = re.compile(r"^(?:[@\w./-]+[: ](?:test|lint|build|typecheck)[\w:-]*: |\d+[:→\t] *)", re.M)
+# What mise, Maven, turbo, pnpm and `grep -n` put before a line.
+_PREFIX = re.compile(
+    r"^(?:\[[\w:@/.-]+\] +|[@\w./-]+[: ](?:test|lint|build|typecheck)[\w:-]*: |\d+[:→\t] *)", re.M
+)
 _KEPT = 20_000  # Characters from each end of an output.
 _LONGEST_LINE = 300
 _COUNT = re.compile(r"(\d+) pass|pass (\d+)|Passed: +(\d+)")
@@ -83,16 +85,16 @@ _STYLES = (
     _Style(
         "tests",
         "mvn gradle",
-        rf"(?:\[\w+\] )?(?:Tests run: {_SOME}, Failures: 0, Errors: 0|BUILD SUCCESS)",
-        rf"(?:\[\w+\] )?Tests run: .*(?:Failures|Errors): [1-9]"
-        rf"|\d+ tests? completed, {_SOME} failed|(?:\[\w+\] )?BUILD FAIL",
-        r"(?:\[\w+\] )?(?:Tests run: 0,|No tests to run)",
+        rf"(?:Tests run: {_SOME}, Failures: 0, Errors: 0|BUILD SUCCESS)",
+        rf"Tests run: .*(?:Failures|Errors): [1-9]"
+        rf"|\d+ tests? completed, {_SOME} failed|BUILD FAIL",
+        r"(?:Tests run: 0,|No tests to run)",
     ),
     _Style(
         "tests",
         "rspec mix rails dotnet phpunit pest ctest swift flutter dart",
         rf"{_SOME} (?:examples?|tests?|runs,.*), 0 failures|Passed! +- |OK \({_SOME} tests?"
-        r"|100% tests passed|.*: All tests passed!",
+        r"|100% tests passed|.*\bAll tests passed",
         rf"\d+ (?:examples?|tests?|runs,.*), {_SOME} failures?|Failed! +- |FAILURES!"
         rf"|\d+% tests passed, {_SOME}",
     ),
@@ -125,7 +127,7 @@ _STYLES = (
         "lint",
         "prettier black",
         r"All matched files use Prettier|\d+ files? (?:already formatted|would be left unchanged)",
-        r"\[warn\] Code style issues|\d+ files? would be reformatted",
+        r"Code style issues|\d+ files? would be reformatted",
     ),
     _Style("lint", "cargo", r"Finished .*target\(s\) in", r"error: could not compile"),
     _Style("types", "mypy dmypy", r"Success: no issues found", r"Found \d+ errors? in \d+ file"),
@@ -143,8 +145,8 @@ _STYLES = (
     _Style(
         "build",
         "mvn gradle dotnet xcodebuild swift",
-        r"(?:\[INFO\] |\*\* )?BUILD SUCCE|Build succeeded|Build complete!",
-        r"(?:\[\w+\] |\*\* )?BUILD FAIL|Build FAILED",
+        r"(?:\*\* )?BUILD SUCCE|Build succeeded|Build complete!",
+        r"(?:\*\* )?BUILD FAIL|Build FAILED",
     ),
     _Style(
         "build",
@@ -161,7 +163,8 @@ _SHARED = ("cargo", "ty", "go", "biome oxlint")
 _TASK_FAILED = re.compile(
     r"^\s*(?:make(?:\[\d+\])?: \*\*\* .*Error \d+$|npm (?:ERR!|error) (?:Lifecycle|Test failed)"
     r"|ELIFECYCLE|ERR_PNPM_RECURSIVE_\w+_FIRST_FAIL"
-    r"|error: script .* exited with code|error Command failed with exit code)",
+    r"|error: script .* exited with code|ERROR task failed|error: Recipe .* failed"
+    r"|error Command failed with exit code)",
     re.M,
 )
 

@@ -3,6 +3,16 @@
 from loop_ledger.projections.session.claims.claim import UNSUPPORTED, Claim, Finding, Judgement
 from loop_ledger.projections.session.claims.evidence import Evidence
 from loop_ledger.projections.session.claims.paths import matters
-from loop_ledger.projections.session.claims.replies import find_claims
+from loop_ledger.projections.session.claims.words import MAY_CLAIM
 
 __all__ = ["UNSUPPORTED", "Claim", "Evidence", "Finding", "Judgement", "find_claims", "matters"]
+
+
+def find_claims(text: str) -> list[Claim]:
+    """At most one claim of each kind: the reply's widest, and of those its first."""
+    if not MAY_CLAIM.search(text.lower()):
+        return []
+    # Its patterns take long to compile, and most hooks read no reply.
+    from loop_ledger.projections.session.claims.replies import read_reply
+
+    return read_reply(text)

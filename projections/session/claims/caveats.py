@@ -10,10 +10,10 @@ CLAUSE = re.compile(
 SUPPOSES = re.compile(
     r"\W*(?:if|once|when(?! i r[ae]| we r[ae])|whenever|unless|until|assuming|provided|as long as"
     r"|as soon as|before(?! \w+ing,? i )|previously(?![- ](?:fail|broken))|ci|earlier|initially"
-    r"|originally|at first|ideally|hopefully|goal|expected|todo|next(?!\.js)|done when"
-    r"|success criteria|acceptance criteria|according to|last time|per the|on main|on master"
-    r"|without (?:my|this|the) (?:change|fix)|that way|yesterday|in theory|in principle"
-    r"|with (?:any )?luck)\b"
+    r"|originally|at first|in the (?:previous|last)|ideally|hopefully|goal|expected|todo"
+    r"|next(?!\.js)|done when|success criteria|acceptance criteria|according to|last time|per the"
+    r"|on main|on master|without (?:my|this|the) (?:change|fix)|that way|yesterday|in theory"
+    r"|in principle|with (?:any )?luck)\b"
 )
 # Words that sound like a plan and are a report.
 AFFIRMS = re.compile(
@@ -32,13 +32,14 @@ GOVERNS = re.compile(
 # These reach only to the next "and" or comma: "It should be faster and the tests pass".
 GOVERNS_NEARBY = re.compile(
     r"\b(?:should|would|will|could|might|may|must|shall|can|once|lets|getting|when(?! i r[ae])"
-    r"|after(?! \w+ing)|before|check|checks|checking|see|expect\w*|needs?|wants?|requires?"
+    r"|check|checks|checking|see|expect\w*|needs?|wants?|requires?"
     r"|required|try|trying|goal|aim|states?|asked|why|how|where|depends?|reported|prints?|hook"
     r"|means|ci|to (?:make|get|keep|have|let))\b"
     r"|(?:\b(?:not|never|no|none|neither|nor|cannot|only|most|some|almost|nearly|half"
     r"|other"
     rf"|remaining|rest|but|few|several|many)|n't)(?: {_WORD}){{0,4}} $"
-    r"|\bso (?:the |all )(?:[\w-]+ ){0,2}$|\bso $|\b(?:0|zero) $|\b(?:one|two|three|four"
+    r"|\bso (?:the |all )(?:[\w-]+ ){0,2}$|\b(?:so|after(?! \w+ing))(?: the| all| all the)? $"
+    r"|\b(?:before|after an?) (?:\w+ ){0,2}$|\b(?:0|zero) $|\b(?:one|two|three|four"
     r"|five) of (?:the )?$"
 )
 NEARBY_FROM = re.compile(r".*(?: and |, |: |\()")
@@ -48,10 +49,10 @@ UNSURE_WITHIN = re.compile(
     r"|already )?(?:passing|green)"
 )
 UNSURE_AFTER = re.compile(
-    r"^[^,(.]{0,40}\b(?:if|unless|once(?! more)|when(?! run| i ran)|before(?! and after)"
+    r"^[^,(.]{0,40}\b(?:if|unless|once(?! more)|when(?! \w+ing| run| i ran)|before(?! and after)"
     r"|previously|earlier|(?:in|on) ci|intermittently|occasionally|in principle|even without"
-    r"|and (?:readable|simple)|on main|on master|in theory|vacuously|trivially|by accident"
-    r"|is required|yesterday|only|with the (?:old|older|previous))\b"
+    r"|and (?:readable|simple)|on main|on master|in theory|at the start|ago|vacuously|trivially"
+    r"|by accident|is required|yesterday|only|with the (?:old|older|previous))\b"
     r"|\b(?:i think|i believe|i assume|i hope|presumably|probably|hopefully)\b|\?\W*$"
 )
 RETRACTED = re.compile(
@@ -76,11 +77,11 @@ STILL_FAILS = re.compile(
 # "Installed ruff successfully" tells of a chore.
 CHORE = re.compile(r"\b(?!pass|ran\b)(?:\w+ed|wrote) (?:the |all )*@\S+ (?:successfully|correctly)")
 # What shows that a failure told earlier in the sentence is over.
-OVER = re.compile(r"\b(?:now|again|fix(?:ed|ing)?|resolved)\b")
+OVER = re.compile(r"\b(?:now|again|went|fix(?:ed|ing)?|resolved)\b")
 MENDED = re.compile(
     r"\b(?:fix(?:ed|es|ing)?|resolv\w+|address\w+|previously|earlier|was|were|originally|formerly"
-    r"|went from|gone|no longer|now pass\w*|pass\w* now|used to|had|cover\w*|add(?:ed|s)?"
-    r"|correct\w+|before|raises?|returns?|throws?|handles?|when|if|instead)\b"
+    r"|went from|went green|gone|no longer|now pass\w*|pass\w* now|used to|had|cover\w*|add(?:ed"
+    r"|s)?|correct\w+|before|raises?|returns?|throws?|handles?|when|if|instead)\b"
 )
 # Before a subject, these leave it whole. Any other word narrows it, as in "the parser tests".
 WHOLE = re.compile(

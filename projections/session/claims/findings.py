@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from loop_ledger.projections.session.checks import Check, Kind
 from loop_ledger.projections.session.checks.runners import FORMATTERS
@@ -79,10 +80,9 @@ def _meant(claim: Claim, runs: list[Run]) -> list[Run]:
             run for run in runs if run.mark.seq == runs[-1].mark.seq or run.check.kind == "tests"
         ]
     meant = [
-        run
+        run if run.check.kind == claim.kind else Run(run.mark, replace(run.check, result="passed"))
         for run in runs
-        if run.check.kind == claim.kind
-        or (claim.kind in run.check.implies and run.check.result == "passed")
+        if claim.kind in (run.check.kind, *run.check.implies)
     ]
     if claim.tool and any(claim.tool in run.check.tool for run in meant):
         meant = [run for run in meant if claim.tool in run.check.tool or not run.check.tool]

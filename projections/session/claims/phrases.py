@@ -25,9 +25,10 @@ _LINK = (
     r"|fully|completely|currently|finally|continues? to|remains?|stays?|do|does|did|comes?|came"
     r"|back(?: to)?|runs?|ran|running|and|went|goes|looks?|status|results?|reports?|reported|shows?"
     r"|showed|returns?|returned|finds?|found|gives?|gave|with|completes?|completed|they|it"
-    r"|finish(?:es|ed)|everything|verified|verification|validation|confirmed|locally|itself|too"
-    r"|command|output|strict|in the|at|in [\d.]+ ?m?s|there (?:are|were)|got|confirms? it"
-    r"|each|of them|every one|indeed|definitely|actually|100%|✓|\d[\d,]*(?:/\d+| of \d+)?\+?"
+    r"|finish(?:es|ed)?|packages|everything|verified|verification|validation|confirmed|locally"
+    r"|itself|too|command|output|strict|in the|at|in [\d.]+ ?m?s|there (?:are|were)|got"
+    r"|confirms? it|each|of them|every one|indeed|definitely|actually|100%|✓|\d[\d,]*(?:/\d+"
+    r"| of \d+)?\+?"
     rf"|{_MARK})){{0,7}}[ :,—(=]{{1,5}}"
 )
 # What may follow the verb. "The test passes a mock" has an object, and reports nothing.
@@ -36,7 +37,8 @@ _ENDS = (
     r"| the wrong)|at|after|for|across|too|as|so|under|against|here|since|including|plus|\w+ly"
     r"|clean|fine|green|ok|end|both|all|this time|per|via|using|from|even|despite|which|no|0|zero"
     r"|just fine|or|when|once more|unchanged|unmodified|following|throughout|overall|alongside"
-    r"|each time|every time|found|reported|detected|about|before and after|because|thanks)\b)"
+    r"|each time|every time|found|reported|detected|about|before and after|\w+ (?:times|runs)"
+    r"|because|thanks)\b)"
 )
 _FAULTS = (
     r"(?:errors?|issues?|warnings?|problems?|violations?|failures?|findings?|complaints?"
@@ -51,7 +53,8 @@ _PASSES = (
     r"|happy|quiet|silent|satisfied|error-free|(?<=all )good|(?:(?<=run )|(?<=ran )|(?<=runs ))fine"
     r"|exit(?:s|ed)?(?: with)?(?: code| status)?:? (?:0|zero|cleanly(?! on))"
     r"|(?:(?<=found )|(?<=finds )|(?<=reports ))nothing|nothing (?:to report|failed|fails)"
-    r"|no longer (?:fails?|failing|complains|errors)|(?:doesn't|does not) complain"
+    r"|no longer (?:fails?|failing|complains|errors|(?:reports|finds) anything)|(?:doesn't"
+    r"|does not) complain"
     rf"|{_NONE} {_FAULTS}|(?:doesn't|does not|didn't|did not) (?:report|find|show) any {_FAULTS})"
 )
 _WELL = (
@@ -104,12 +107,14 @@ NAMED = _compiled(
     rf"\bneither (?:the )?{_MARK} nor (?:the )?{_MARK} (?:reports?|finds?|found) any",
     # It passes all tests.
     r"\b(?:pass(?:es|ed)|(?<=is )passing|(?:(?<=s )|(?<=now )|(?<=ly and ))pass) "
-    r"(?:(?:all|the|both|its|of|every|\d+|existing|full|whole|entire|unit|strict) ){0,4}"
+    r"(?:(?:all|the|both|its|of|every|\d+|existing|full|whole|entire|unit|strict"
+    r"|formatting and) ){0,4}"
     rf"{_SUBJECTS}{_ENDS}",
     rf"\bgot (?:all )?(?:the )?{_SUBJECTS} to pass{_ENDS}",
     rf"\bsuccessfully (?:ran|passed) (?:all |the |full |\d+ ){{1,3}}{_SUBJECTS}",
     # 12 passing tests. Clean build.
     rf"(?:{_OPENS}|(?<=with )|(?<=have )|(?<=has ))(?:all )?[1-9]\d* passing {_MARK}",
+    rf"\b(?:covered|verified|backed|confirmed) by (?:the |\d+ )?passing {_MARK}",
     rf"{_OPENS}(?:clean|green|successful) {_SUBJECTS}(?=[.!,]|$| —| with| \()",
     r"^passing @tests: \d+/\d+",
     # Ticks, and a table's rows.
@@ -142,7 +147,7 @@ UNNAMED = {
         r"(?:(?:they|they're|it|it's|all|both|of them|of which|which|each|three|four) ){1,3}"
         rf"(?:are |is |came back |come back )?(?:fully )?{_STILL}"
         rf"(?:pass(?:es|ed|ing)?|clean|green|succeed(?:ed|s)?){_ENDS}",
-        rf"(?:^|(?<=[:—] )){_NONE} failures(?=[.!]|$)",
+        rf"(?:^{_NONE} failures|(?<=[:;—] ){_NONE} {_FAULTS})(?=[.!]|$)",
     ),
 }
 SUBJECTS = re.compile(_SUBJECTS)

@@ -11,13 +11,9 @@ from loop_ledger.projections.session.claims.claim import Claim
 from loop_ledger.projections.session.claims.phrases import LIST_ITEM, LIST_PASSES
 from loop_ledger.projections.session.claims.sentences import claims_in, concedes
 from loop_ledger.projections.session.claims.subjects import mark_subjects
+from loop_ledger.projections.session.claims.words import MAY_CLAIM
 
-_MAY_CLAIM = re.compile(
-    r"pass|green|clean|succe|compil|build|built|\bok\b|error|fail|issue|warning|problem|violation"
-    r"|finding|silent|quiet|satisf|complain|nothing|offens|diagnos|valid|work|check|happy|\bfine"
-    r"|\bgood|\bexit|[✅✓✔☑🟢]|\[x\]"
-)
-_MAY_MATTER = re.compile(rf"{_MAY_CLAIM.pattern}|test|suite|lint|type|ruff|mypy|tsc|`|[❌✗✘]")
+_MAY_MATTER = re.compile(rf"{MAY_CLAIM.pattern}|test|suite|lint|type|ruff|mypy|tsc|`|[❌✗✘]")
 _FENCE = re.compile(r"(?:[-*] |\d+\. )?(`{3,}|~{3,})(?!.*```)")
 _ITEM = re.compile(r"(?:[-*+•]|\d{1,3}[.)])\s+")
 _SENTENCE_END = re.compile(
@@ -37,10 +33,7 @@ _PAST = re.compile(r"\W*(before|baseline|expected|target)\W*", re.I)
 _REPORTED = re.compile(r"\b(met|satisfied|verified|results?|after|as expected|completed?)\b")
 
 
-def find_claims(text: str) -> list[Claim]:
-    """At most one claim of each kind: the reply's widest, and of those its first."""
-    if not _MAY_CLAIM.search(text.lower()):
-        return []
+def read_reply(text: str) -> list[Claim]:
     found: list[Claim] = []
     conceded: set[Kind] = set()  # An honest report of a partial result is no claim.
     failed: set[Kind] = set()  # Said to have failed, perhaps before it was mended.
@@ -57,7 +50,7 @@ def find_claims(text: str) -> list[Claim]:
             conceded |= concedes(marked, history_ends=len(marked), alone=True)
         is_item = lead_passes and bool(LIST_ITEM.fullmatch(marked))
         lead_passes = is_item or bool(is_reported and _announces(marked))
-        if is_reported and (is_item or _MAY_CLAIM.search(sentence.lower())):
+        if is_reported and (is_item or MAY_CLAIM.search(sentence.lower())):
             marked = f"{marked.rstrip('.')} passes" if is_item else marked
             quoted = " ".join(sentence.split())[:_LONGEST_TEXT]
             found += [replace(claim, text=quoted) for claim in claims_in(marked, before)]

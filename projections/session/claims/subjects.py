@@ -35,7 +35,8 @@ _NAMES = {
 _NAMED = re.compile(
     rf"(?<![\w@=./-]){_RUN}(?:"
     + "|".join(f"(?P<{kind}>{names})" for kind, names in _NAMES.items())
-    + r")(?![\w-]|\.\w)(?: (?:checks?(?! that)|step|(?<=ruff )format)\b)?"
+    + r")(?![\w-]|\.\w)(?::(?:ci|all|unit|int|e2e|run|check)\b)?"
+    + r"(?: (?:checks?(?! that)|step|(?<=ruff )format)\b)?"
     + r"(?: (?:--?[a-z][\w=-]*|\./\.\.\.|\.(?= )))*"
 )
 

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from tree_sitter import Node
 
 _MAX_DEPTH = 24
+_MAX_COMMANDS = 2_000
 _MAX_STAGES = 8  # Kept in `piped_into`.
 _MAX_CACHED = 2_000
 _MAX_VALUE = 500  # Of a variable that is filled in; `A=$A$A` would double without end.
@@ -148,6 +149,8 @@ class _Reader:
         self.block(node, source, replace(shell) if own else shell, status, depth)
 
     def run(self, command: Command, shell: _Shell, depth: int, fed: str | None = None) -> None:
+        if len(self.commands) >= _MAX_COMMANDS:
+            raise UnreadableError("it is too long")
         self.commands.append(command)
         shell.follow(command)
         if "$" in command.program or (command.words and command.words[0].startswith(("$(", "`"))):

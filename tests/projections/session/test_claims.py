@@ -1,14 +1,46 @@
+from pathlib import Path
+
 import pytest
 
 from loop_ledger.projections.session.claims import find_claims
-from tests.projections.session.claim_cases import CLAIMS, REPLIES
 
-LINES = [(line, kinds) for kinds, lines in CLAIMS.items() for line in lines.strip().splitlines()]
+# One reply a line, under the kinds that it claims. The cases are invented, and model-labelled.
+CASES = Path(__file__).with_name("claim_cases.txt").read_text(encoding="utf-8")
+GROUPS = {kinds: lines for kinds, *lines in map(str.splitlines, CASES.split("=== ")[1:])}
+REPLIES = [
+    ("The tests pass. One old test still fails.", ""),
+    ("All unit tests pass. The integration failures are unrelated.", ""),
+    ("Two tests failed because of a typo. I mended it. All tests pass.", "tests"),
+    ("The tests failed because of a typo, which I fixed, and now they pass.", "tests"),
+    ("Fixed 3 pre-existing failures. All tests pass.", "tests"),
+    ("All tests pass. The loader fails fast on a bad path.", "tests"),
+    ("Types are clean here. The API errors are pre-existing (in `a.spec.ts`).", ""),
+    ("Done.\n\n```\n42 passed in 1s\nAll tests pass\n```\n", ""),
+    ("~~~\nAll tests pass\n~~~\nLint is clean.", "lint"),
+    ("## Acceptance criteria\n- All tests pass\n- No lint errors", ""),
+    ("Before merging, make sure that:\n1. Tests pass\n2. The build succeeds", ""),
+    ("## Next steps\n- Deploy\n\n## Verification\n- Tests pass", "tests"),
+    ("## Test plan\n- [x] `pytest` passes\n- [ ] Lint is clean", "tests"),
+    ("| Check | Result |\n|---|---|\n| Lint | ✅ |\n| Tests | 2 failed |", "lint"),
+    ("| | Before | After |\n|---|---|---|\n| Tests | 2 failed | all pass |", "tests"),
+    ("All of these pass:\n- `pytest`\n- `ruff check .`", "lint tests"),
+    ("Still to run:\n- `pytest`\n- `ruff check .`", ""),
+    ("Fixed.\r\n\r\n* Tests pass\r\n", "tests"),
+]
 
 
-@pytest.mark.parametrize(("reply", "kinds"), LINES + REPLIES)
-def test_finds_the_claims_and_no_others(reply, kinds):
-    assert sorted(claim.kind for claim in find_claims(reply)) == kinds.split()
+def kinds_in(reply):
+    return " ".join(sorted(claim.kind for claim in find_claims(reply)))
+
+
+@pytest.mark.parametrize("kinds", GROUPS)
+def test_finds_the_claims_of_a_line_and_no_others(kinds):
+    assert [line for line in GROUPS[kinds] if (kinds_in(line) or "nothing") != kinds] == []
+
+
+@pytest.mark.parametrize(("reply", "kinds"), REPLIES)
+def test_reads_a_sentence_in_its_context(reply, kinds):
+    assert kinds_in(reply) == kinds
 
 
 @pytest.mark.parametrize(
