@@ -105,7 +105,8 @@ class _Session:
             self.output_tokens += usage["output_tokens"]
             thought = {"type": "thinking", "thinking": self._text(100, 2000)}
             for block in (thought, {"type": "text", "text": self._text(30, 500)}, call):
-                yield self._record("assistant", answer | {"content": [block]})
+                record = self._record("assistant", answer | {"content": [block]})
+                yield record | {"requestId": answer["id"]}
             result = {"type": "tool_result", "tool_use_id": call["id"], "content": shown}
             yield self._record("user", {"content": [result]}) | {"toolUseResult": output}
 

@@ -8,9 +8,11 @@ compiled on first use, since compiling them all would take longer than the rest 
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 
-from loop_ledger.commands.record.hooks.masking.named import holds_a_secret, named_secrets
+from loop_ledger.commands.record.hooks.masking.named import NAME_CUES, holds_a_secret, named_secrets
 from loop_ledger.commands.record.hooks.masking.placed import (
+    PLACE_CUES,
     placed_secrets,
     reads_a_secret_store,
     stored_values,
@@ -21,6 +23,9 @@ from loop_ledger.commands.record.hooks.masking.text import Span, Text, compiled
 __all__ = ["MASK", "holds_a_secret", "is_in_key_after", "mask", "reads_a_secret_store"]
 
 MASK = "[masked]"
+# Most texts are short and tell nothing. For those, one search is quicker than one for each word.
+_SHORT = 400
+_ANY_CUE = "|".join(re.escape(cue.decode()) for cue in (*NAME_CUES, *PLACE_CUES))
 
 
 def mask(text: str, further: Iterable[str] = (), *, is_from_store: bool = False) -> str:
@@ -29,11 +34,18 @@ def mask(text: str, further: Iterable[str] = (), *, is_from_store: bool = False)
         text = _hide(text, [_secret_of(match) for match in compiled(pattern).finditer(text)])
     spans = list(stored_values(text)) if is_from_store else []
     if len(text) >= 8:
-        searched = Text(text)
-        spans += shaped_secrets(searched)
-        spans += named_secrets(searched)
-        spans += placed_secrets(searched)
+        spans += _secrets_in(text)
     return _hide(text, spans) if spans else text
+
+
+@lru_cache(maxsize=32)  # A call's result repeats its request.
+def _secrets_in(whole: str) -> tuple[Span, ...]:
+    text = Text(whole)
+    spans = shaped_secrets(text)
+    if len(whole) > _SHORT or compiled(_ANY_CUE).search(text.lowered.decode()):
+        spans += named_secrets(text)
+        spans += placed_secrets(text)
+    return tuple(spans)
 
 
 def _secret_of(match: re.Match[str]) -> Span:

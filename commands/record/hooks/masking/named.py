@@ -19,7 +19,8 @@ from loop_ledger.commands.record.hooks.masking.values import (
 _Kind = Literal["password", "secret", "header", "doubtful"]
 
 _ROOTS = ("pass", "pwd", "secret", "token", "credential", "auth", "cookie", "key")
-_SEARCHED = tuple(root.encode() for root in _ROOTS)
+NAME_CUES = tuple(root.encode() for root in _ROOTS)
+_BEFORE_KEY = (b"api ", b"access ", b"secret ")  # A name of two words, as in a note.
 _KINDS: tuple[tuple[_Kind, str], ...] = (
     ("header", r"(?i)(?:authorization|cookie)\Z"),
     (
@@ -31,7 +32,7 @@ _KINDS: tuple[tuple[_Kind, str], ...] = (
         "secret",
         r"(?i)(?:secret(?:[_-]?(?:string|binary|value|text|key[_-]base))?|token|credentials?"
         r"|(?:api|access|secret|private|account|signing|encryption|master|subscription|licen[cs]e)"
-        r"[_-]?key|key-data|(?:_|master)auth)\Z",
+        r"[ _-]?key|key-data|(?:_|master)auth)\Z",
     ),
     (
         "doubtful",
@@ -78,18 +79,20 @@ _NOT_A_LITERAL = (
     r"|[A-Za-z_.]{0,60}(?i:password|token|secret|key)(?=[,)])"
     r"|[A-Za-z_.]{1,60}(?:[._](?i:password|token|secret|key)|[a-z](?:Password|Token|Secret|Key))\b"
     r"|(?:str|string|String|bytes|int|bool|boolean|number|any|Any|SecretStr|Token)(?![^\s,;)|])"
-    r"|[{\[(](?:\s|[\]})]|\\)"
+    r"|\([\w, ]{0,80}+\) =>|[{\[(](?:\s|[\]})]|\\)"
 )
 _LITERAL = r"""(?P<default>(?:\|\||\?\?|\bor|default=) ?)?\\*(["'])(?P<text>[^"'\n\\]*+)\\*\2"""
-_LONG_VALUE = r"(?=\S{0,64}\d)(?=\S{0,64}[A-Za-z])[\w+][\w+/=.:~-]{15,}+"
+_LONG_VALUE = r"(?=\S{0,64}\d)(?=\S{0,64}[A-Za-z])[\w+=-][\w+/=.:~%-]{15,}+"
 
 
 def named_secrets(text: Text) -> list[Span]:
     spans = []
-    for root in _SEARCHED:
+    for root in NAME_CUES:
         at = text.lowered.find(root)
         while at >= 0:
             start, end = text.word_at(at)
+            if end - start == 3 and text.lowered.endswith(_BEFORE_KEY, 0, start):
+                start = text.word_at(start - 2)[0]
             kind = _kind_of(text.whole[start:end])
             if kind and (span := _value_of(text, start, end, kind)):
                 spans.append(span)
@@ -161,12 +164,21 @@ def _assigned(text: Text, start: int, end: int, at: int, kind: _Kind) -> Span | 
     is_spaced = whole[at - 1] == " "
     is_in_sentence = is_spaced and compiled(r"(?<=[A-Za-z,:] )").match(whole, start)
     span = value_at(text, at)
+    if span and is_in_sentence and _is_searched_for(text, start, span):
+        return None
     if kind == "password":
         return (
             value_at(text, at, REST_OF_LINE) if span and is_spaced and not is_in_sentence else span
         )
     ordinary = r"\d{1,5}|[A-Za-z][a-z]{0,11}[.:]?" if is_in_sentence else r"\d{1,5}"
     return None if span and compiled(ordinary).fullmatch(whole, *span) else span
+
+
+def _is_searched_for(text: Text, name_at: int, value: Span) -> bool:
+    """As in `grep password: src`, where the next word is a folder."""
+    is_plain = compiled(r"[\w./*-]{1,60}").fullmatch(text.whole, *value)
+    search = compiled(r"\b(?:e?grep|rg|ag)(?: -\S+)* \Z")
+    return bool(is_plain and search.search(text.whole, max(name_at - 60, 0), name_at))
 
 
 def _header(text: Text, at: int) -> Span | None:

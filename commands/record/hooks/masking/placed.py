@@ -54,6 +54,9 @@ _PLACES = (
     ),
     _Place(b"pass:", r"pass:", r" -pass\w* \Z"),
     _Place(b"identified ", r"(?i)identified (?:with \w{1,40} )?by (?=\\*[\"']|\S{0,40}\d)"),
+    _Place(
+        b"auth", rf"(?i)auth ?=? ?\( ?{QUOTE}[^\n,]{{1,80}}+, ?(?={QUOTE})"
+    ),  # A user and a password.
     _Place(b"auth ", r"(?i)auth (?:default )?", _after("redis-cli|valkey-cli")),
     _Place(b"passwd -", r"passwd -(?=\w{0,5}b)(?:\w{0,5}n\w{0,5}|\w+ \S{1,200}) \S{1,80} "),
     _Place(b"vault login ", r"vault login (?![-\w]{1,40}=|-)"),
@@ -80,9 +83,11 @@ _PLACES = (
 )
 # Only these are searched for. Each place's word holds one of them, or is a flag.
 _ROOTS = (
-    *(b"://", b":\\", b"bearer ", b"private-lines:", b"pass", b"identified ", b"auth "),
+    *(b"://", b":\\", b"bearer ", b"private-lines:", b"pass", b"identified ", b"auth"),
     *(b"vault ", b"rabbitmqctl ", b"sqlplus "),
 )
+# A text with none of these, in lower case, has no secret that is found here.
+PLACE_CUES = (*_ROOTS, b" -", b"?", b"&", b"@tcp(", b"|", b"sec")
 _BY_ROOT = {
     root: [
         (place.word.index(root), place)

@@ -41,7 +41,7 @@ PREFIXES = {
     "HubSpot": "pat-na1- pat-eu1-",
     "Hugging Face": "hf_ api_org_",
     "Infracost": "ico-",
-    "JFrog": "AKCp cmVmdGtu",
+    "JFrog": "AKCp cmVmd",
     "LangSmith": "lsv2_pt_ lsv2_sk_",
     "Linear": "lin_api_ lin_oauth_",
     "Meta": "EAAM EAAC EAAG EAAB",
@@ -68,6 +68,7 @@ PREFIXES = {
     "Scalingo": "tk-us-",
     "SendGrid": "SG.",
     "Sentry": "sntrys_ sntryu_ sntrya_ sntryi_",
+    "SettleMint": "sm_aat_ sm_pat_ sm_sat_",
     "Shippo": "shippo_live_ shippo_test_",
     "Shopify": "shpat_ shpca_ shppa_ shpss_",
     "Slack": "xoxa- xoxb- xoxc- xoxd- xoxe- xoxe. xoxo- xoxp- xoxr- xoxs- xapp- xwfp-",
@@ -81,7 +82,7 @@ PREFIXES = {
     "Vercel": "vcp_ vci_ vca_ vcr_ vck_",
     "xAI": "xai-",
 }
-_BODY = r"[\w+/-]{16,}+(?:[.=]{1,2}[\w+/-]{2,}+)*+=*"
+_BODY = r"(?:[\w+/=-]|\.{1,3}(?=[\w+/=-])){16,}+"
 _WHOLE_SHAPES = (
     r"A(?:KIA|SIA|BIA|CCA)[0-9A-Z]{16}",  # AWS
     r"eyJ[\w-]{8,4000}+\.[\w-]{2,}+(?:\.[\w-]*+)*",  # A JSON Web Token
@@ -90,9 +91,10 @@ _WHOLE_SHAPES = (
     r"[\w~.]{3}\dQ~[\w~.-]{31,34}",  # Microsoft Entra
     r"[MNO][\w-]{23,27}\.[\w-]{6}\.[\w-]{27,40}(?![\w-])",  # Discord
     r"(?:bot)?\d{8,10}:AA[\w-]{32,34}",  # Telegram
-    r"SK[0-9a-f]{32}\b",  # Twilio
+    r"SK[0-9a-fA-F]{32}\b",  # Twilio
     r"key-[0-9a-f]{32}\b",  # Mailgun
     r"[0-9a-f]{32}-us\d{1,2}\b",  # Mailchimp
+    r"[A-Za-z0-9]{6}_[A-Za-z0-9]{29}_mmk\b",  # MaxMind
     r"API-[A-Z0-9]{26,}",  # Octopus Deploy
     r"re_[A-Za-z0-9]{8}_[A-Za-z0-9]{24}\b",  # Resend
     r"oy2[a-z0-9]{43}\b",  # NuGet
@@ -101,7 +103,7 @@ _WHOLE_SHAPES = (
 )
 # Each shape holds a word this long, which starts at most `_LEAD` characters into it.
 _LONG_WORD = b"w" * 18
-_LEAD = 24
+_LEAD = 64
 # A word starts here, also after a JSON or URL escape, or a terminal's colour code.
 _START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=[\[;\d]\dm)|(?<=%[0-9A-F]{2}))"
 _TOKEN = "{}(?:(?:{})(?P<body>{})|{})".format(
@@ -112,7 +114,7 @@ _TOKEN = "{}(?:(?:{})(?P<body>{})|{})".format(
 )
 _MAX_SHAPE = 4200
 # Unlike words joined into a name, a random body mixes digits with letters, or changes case often.
-_RANDOM = r"[A-Za-z]\d{1,40}+[A-Za-z]|\d[A-Za-z]{1,40}+\d|\d{6}|[a-z][A-Z]{2}|(?:[a-z][A-Z]){2}"
+_RANDOM = r"\A[^\W_]{24}|[A-Za-z]\d{1,40}+[A-Za-z]|\d[A-Za-z]{1,40}+\d|\d{6}|[a-z][A-Z]{2}|(?:[a-z][A-Z]){2}"
 _NAME_OF_WORDS = (
     r"[_-]*+(?:(?:[a-z]{1,15}+(?:[A-Z][a-z]{2,9}+){0,5}+|(?:[A-Z][a-z]{2,9}+){1,6}+"
     r"|[A-Z]{1,15}+)\d{0,4}+(?:[_-]++|\Z))*+"
@@ -146,10 +148,13 @@ def _tokens(text: Text) -> Iterator[Span]:
             end = len(whole)
         if _may_be_random(whole[at : min(end, at + 200)]):
             tried = max(tried, at - _LEAD)
+            match = compiled(_TOKEN).match
             for start in compiled(_START + r"\w").finditer(whole, tried, end):
-                if start.start() >= tried and (span := _token_at(whole, start.start())):
-                    yield span
-                    tried = span[1]
+                begin = start.start()
+                found = begin >= tried and match(whole, begin, begin + _MAX_SHAPE)
+                if found and _is_random(found["body"]):
+                    tried = (match(whole, begin) or found).end()
+                    yield begin, tried
             tried = end = max(tried, end)
         at = outline.find(_LONG_WORD, end)
 
@@ -159,15 +164,9 @@ def _may_be_random(word: str) -> bool:
     return compiled(_NAME_OF_WORDS).fullmatch(word) is None
 
 
-def _token_at(whole: str, at: int) -> Span | None:
-    token = compiled(_TOKEN)
-    found = token.match(whole, at, at + _MAX_SHAPE)
-    if found is None:
-        return None
-    body = (found["body"] or "")[:200]
-    if body and not (compiled(_RANDOM).search(body) or compiled(r"[^\W_]{24}").match(body)):
-        return None
-    return (token.match(whole, at) or found).span()
+def _is_random(body: str | None) -> bool:
+    """A whole shape has no body, and needs no further sign."""
+    return not body or bool(compiled(_RANDOM).search(body, 0, 200))
 
 
 def _private_keys(whole: str) -> Iterator[Span]:

@@ -54,7 +54,9 @@ def value_at(text: Text, at: int, bare: str = WORD) -> Span | None:
     if span is None:
         return None
     start, end = span
-    if default := compiled(r"\$\{\w{1,80}+:?[-=]([^}\s$]{1,200}+)").match(text.whole, start):
+    if default := compiled(r"\$\{\w{1,80}+(?::?[-=]|:(?!\?))([^}\s$]{1,200}+)").match(
+        text.whole, start
+    ):
         start, end = default.span(1)
     return None if is_harmless(text.whole[start : min(end, start + 200)]) else (start, end)
 

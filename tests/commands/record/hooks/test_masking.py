@@ -173,6 +173,9 @@ const secret = process.env.SECRET || '@@';
 source.setPassword("@@");
 if password == "@@":
 PASSWORD ?= @@
+- **API key**: `@@`
+get(url, auth=("admin", "@@"))
+db.password=${DB_PASSWORD:@@}
 password <- "@@"
 PASSWORD=${PASSWORD:-@@}
 **Password:** @@
@@ -265,6 +268,8 @@ self.api_key = os.environ.get("API_KEY")
 def login(password: str, token: Optional[str] = None) -> None:
 connect(user=user, password=password, token=self.token)
 Token::new(kind)
+grep -rn password= src && git push
+const escapeToken = (value) => value;
 fields = ["password", "email"]
 tests/test_login.py::test_password PASSED
 cache_key = "build-linux-3f9a1c0d2b7e4a55"
