@@ -71,7 +71,7 @@ class ClaudeCodeReader(Reader):
         if kind == "attachment" and attachment.get("type") != "queued_command":
             return
         self._place(record)
-        key = self.unique(text_in(record, "uuid"))
+        self.key = key = self.unique(text_in(record, "uuid"))
         if kind == "assistant":
             self._answer(key, record, record["message"])
         elif kind == "attachment":  # Typed while the agent was at work.

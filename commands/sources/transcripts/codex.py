@@ -8,17 +8,23 @@ calls that the model's JavaScript made. The oldest files hold bare items, with n
 import re
 from datetime import UTC, datetime
 from typing import Final
-from urllib.parse import unquote
 
 from ledger.vocabulary import session
-from ledger.vocabulary.tool_results import Ending, Result, read_result
+from ledger.vocabulary.tool_results import Ending, Result
 from loop_ledger.commands.record.hooks.payloads import ending_fields
-from loop_ledger.commands.sources.transcripts.codex_items import call_in, result_in, tokens_in
+from loop_ledger.commands.sources.transcripts.codex_items import (
+    call_in,
+    folder_in,
+    output_in,
+    result_in,
+    tokens_in,
+)
 from loop_ledger.commands.sources.transcripts.reading import (
     Reader,
     Tokens,
     Transcript,
     UnknownRecordError,
+    is_random,
 )
 from loop_ledger.commands.sources.transcripts.records import (
     Record,
@@ -39,7 +45,6 @@ _OUTPUTS: Final = ("function_call_output", "custom_tool_call_output", "local_she
 _ENDED: Final = {"exec_command_end": "CommandExecution", "patch_apply_end": "FileChange"}
 _CONTEXT: Final = ("<environment_context>", "<user_instructions>", "# AGENTS.md instructions")
 _TAGGED: Final = re.compile(r"<([a-z]+_[a-z_]+|skill)[ >].*</\1>\s*", re.DOTALL)
-_NOT_RUN: Final = ("failed in sandbox", "error: ", "execution error", "failed to parse", "aborted")
 _CWD: Final = re.compile(r"<cwd>([^<]+)</cwd>|Current working directory: ([^\n]+)")
 
 
@@ -85,6 +90,9 @@ class CodexReader(Reader):
     def read(self, record: Record) -> None:
         kind, payload = record.get("type"), object_in(record, "payload")
         self.at = record.get("timestamp", self.at)
+        # A call's id is all that a fork's copy is sure to share with the original.
+        call_id = text_in(payload or record, "call_id") or text_in(object_in(payload, "item"), "id")
+        self.key = "" if call_id and is_random(call_id) else self.unique(None)
         self._has_usage_records |= kind == "token_usage_record"
         if _is_meta(record):
             self._meta(payload or record)
@@ -184,22 +192,14 @@ class CodexReader(Reader):
         tool = text_in(item, "name") or "local_shell"
         given = unpacked(item.get("arguments", item.get("input", item.get("action"))))
         arguments = given if isinstance(given, dict) else {}
-        words = arguments.get("command")
+        words, cwd = arguments.get("command"), folder_in(arguments, self.context["cwd"])
         if tool == "exec" and item["type"] == "custom_tool_call":
             self.go_on()
             self._scripts[call_id] = item
         elif isinstance(words, list) and len(words) == 2 and words[0] == "apply_patch":
-            self.request(call_id, "apply_patch", words[1], **self._folder(arguments, "workdir"))
+            self.request(call_id, "apply_patch", words[1], cwd=cwd)
         else:
-            self.request(call_id, tool, given, **self._folder(arguments, "workdir"))
-
-    def _folder(self, fields: Record, name: str) -> dict[str, str]:
-        folder = text_in(fields, name) or ""
-        if folder.startswith("file://"):
-            return {"cwd": unquote(folder.removeprefix("file://"))}
-        if folder and not folder.startswith("/") and ":" not in folder and self.context["cwd"]:
-            return {"cwd": f"{self.context['cwd']}/{folder}"}
-        return {"cwd": folder} if folder else {}
+            self.request(call_id, tool, given, cwd=cwd)
 
     def _output(self, call_id: str, item: Record) -> None:
         if call_id in self._ended:
@@ -207,12 +207,7 @@ class CodexReader(Reader):
             return
         if script := self._scripts.pop(call_id, None):  # Nothing else tells what it tried.
             self.request(call_id, "exec", script.get("input"))
-        text = said_in(item, "output") or said_in(object_in(item, "output"), "content")
-        output = unpacked(text)
-        if isinstance(output, dict) and "exit_code" in object_in(output, "metadata"):
-            output = {"exit_code": output["metadata"]["exit_code"], "output": output.get("output")}
-        is_denied = bool(text) and read_result(self.HOST, None, None, text).outcome == "denied"
-        error = text if is_denied or text.startswith(_NOT_RUN) else None
+        output, error = output_in(item)
         known = Result("unknown") if script and not error else None
         if self.result(call_id, output, error, known).background:
             self._running.add(call_id)
@@ -223,7 +218,7 @@ class CodexReader(Reader):
         if call_id in self._running:
             self._running.remove(call_id)
             ending = Ending(call_id, None, result.outcome, result.exit_code, printed)
-            self.tell(session.TaskEnded, f"end {self.unique(call_id)}", ending_fields(ending))
+            self.tell(session.TaskEnded, f"end {self.key} {call_id}", ending_fields(ending))
             return
         if call_id in self.open_calls:
             self._ended.add(call_id)
@@ -233,7 +228,7 @@ class CodexReader(Reader):
             ended_at = self.at
             if started_ms:
                 self.at = datetime.fromtimestamp(started_ms / 1000, UTC).isoformat()
-            self.request(call_id, *call_in(kind, item), **self._folder(item, "cwd"))
+            self.request(call_id, *call_in(kind, item), cwd=folder_in(item, self.context["cwd"]))
             self.at = ended_at
         self.result(call_id, item.get("result", printed), known=result)
 

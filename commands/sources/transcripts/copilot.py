@@ -60,7 +60,7 @@ class CopilotReader(Reader):
         # Older versions name a subagent only by the call that started it.
         self.context["agent_id"] = text_in(record, "agentId") or text_in(data, "parentToolCallId")
         self.context["model"] = text_in(data, "model") or self.context.get("model")
-        key = self.unique(text_in(record, "id"))
+        self.key = key = self.unique(text_in(record, "id"))
         if kind in ("session.start", "session.resume", "session.context_changed"):
             place = object_in(data, "context") or data
             self.context["cwd"] = text_in(place, "cwd") or self.context["cwd"]

@@ -33,7 +33,7 @@ class GeminiReader(Reader):
     def __init__(self, transcript: Transcript) -> None:
         super().__init__(transcript)
         self._heard: set[str] = set()
-        self._ended: set[str] = set()
+        self._ended: set[tuple[str, str]] = set()
 
     @staticmethod
     def recognize(record: Record, transcript: Transcript) -> bool:
@@ -62,7 +62,7 @@ class GeminiReader(Reader):
     def _message(self, message: Record) -> None:
         id = text_in(message, "id") or f"{self.line}.{len(self._heard)}"
         key, text = self.unique(id), said_in(message, "content")
-        self.at = message.get("timestamp")
+        self.at, self.key = message.get("timestamp"), key
         is_new = bool(text) and id not in self._heard
         if is_new:
             self._heard.add(id)
@@ -83,7 +83,7 @@ class GeminiReader(Reader):
                 self._call(text_in(call, "id") or f"{id}.{number}", call)
 
     def _call(self, call_id: str, call: Record) -> None:
-        if call_id in self._ended:
+        if (self.key, call_id) in self._ended:
             return
         if call_id not in self.open_calls:
             self.request(call_id, text_in(call, "name"), call.get("args"))
@@ -91,7 +91,7 @@ class GeminiReader(Reader):
                 self.told[-1].data["agent_type"] = text_in(object_in(call, "args"), "agent_name")
         if (status := call.get("status")) not in ("success", "error", "cancelled"):
             return
-        self._ended.add(call_id)
+        self._ended.add((self.key, call_id))
         self.at = call.get("timestamp", self.at)
         parts = [object_in(part, "functionResponse") for part in objects_in(call, "result")]
         response = next((object_in(part, "response") for part in parts if part), {})

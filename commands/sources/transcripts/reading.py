@@ -1,5 +1,6 @@
 """What the readers of all hosts share: they are fed records, and tell events in one shape."""
 
+import re
 from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
@@ -25,7 +26,8 @@ from loop_ledger.commands.record.hooks.payloads import (
 from loop_ledger.commands.sources.transcripts.records import Record
 
 Fields = dict[str, Any]
-_RANDOM_ID = 16  # An id this long was drawn at random. A shorter one may be a mere count.
+# An id with such a stretch was drawn at random. Another, such as `call_1`, may be a mere count.
+is_random = re.compile(r"[0-9A-Za-z]{20}|[0-9a-f]{12}").search
 
 
 class Transcript(msgspec.Struct):
@@ -71,7 +73,7 @@ class UnknownRecordError(Exception):
 
 
 class Reader(ABC):
-    """One file's reader. A host's subclass keeps `at` and `context` up to date as it reads."""
+    """One file's reader. A host's subclass keeps `at`, `key` and `context` up to date."""
 
     HOST: ClassVar[str]
 
@@ -80,6 +82,7 @@ class Reader(ABC):
         self.told: list[Told] = []
         self.session = transcript.session
         self.line = 0
+        self.key = ""  # Of the record at hand. Some providers number calls afresh in each turn.
         self.at: object = transcript.started
         self.context: Fields = {
             "host": self.HOST,
@@ -100,7 +103,7 @@ class Reader(ABC):
 
     def unique(self, id: str | None) -> str:
         """A key from the host's id for a record, or else from its line."""
-        if id and len(id) >= _RANDOM_ID:
+        if id and is_random(id):
             return id
         if id:
             return f"{self.session}/{self.context['agent_id']}/{id}"
@@ -161,7 +164,7 @@ class Reader(ABC):
         }
         self.open_calls[call_id] = call
         kind = session.SubagentStarted if tool == SUBAGENT_TOOL else session.ToolRequested
-        self.tell(kind, f"request {self.unique(call_id)}", call)
+        self.tell(kind, f"request {self.key} {call_id}", call)
 
     def result(
         self, call_id: str, output: object, error: str | None = None, known: Result | None = None
@@ -169,7 +172,7 @@ class Reader(ABC):
         """`known` is for a host that says more of the end than `output` does."""
         call = self.open_calls.pop(call_id, None) or {"tool": None, "call_id": call_id}
         result = known or read_result(self.HOST, call["tool"], output, error)
-        key = self.unique(call_id)
+        key = f"{self.key} {call_id}"
         kind, data = result_of(
             call | {"output": output, "reason": error or failure_in(output)}, result
         )

@@ -114,7 +114,10 @@ _TOKEN = "{}(?:(?:{})(?P<body>{})|{})".format(
 )
 _MAX_SHAPE = 4200
 # Unlike words joined into a name, a random body mixes digits with letters, or changes case often.
-_RANDOM = r"\A[^\W_]{24}|[A-Za-z]\d{1,40}+[A-Za-z]|\d[A-Za-z]{1,40}+\d|\d{6}|[a-z][A-Z]{2}|(?:[a-z][A-Z]){2}"
+_RANDOM = (
+    r"\A[^\W_]{24}|[A-Za-z]\d{1,40}+[A-Za-z]|\d[A-Za-z]{1,40}+\d|\d{6}"
+    r"|[a-z][A-Z]{2}|(?:[a-z][A-Z]){2}"
+)
 _NAME_OF_WORDS = (
     r"[_-]*+(?:(?:[a-z]{1,15}+(?:[A-Z][a-z]{2,9}+){0,5}+|(?:[A-Z][a-z]{2,9}+){1,6}+"
     r"|[A-Z]{1,15}+)\d{0,4}+(?:[_-]++|\Z))*+"

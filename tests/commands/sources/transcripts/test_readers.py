@@ -84,6 +84,13 @@ def test_short_ids_do_not_join_two_sessions():
     assert len(recorded("session.prompt")) == 2
 
 
+def test_calls_that_a_provider_numbers_afresh_all_count():
+    write("s.jsonl", *claude_call("functions.Bash:0", "a"), *claude_call("functions.Bash:0", "b"))
+    write("x.jsonl", codex("session_meta", id="x", cwd="/"), *codex_call("call_0", "") * 2)
+    added()
+    assert len(results()) == len(recorded("session.tool.requested")) == 4
+
+
 def test_codexs_oldest_rollouts(project):
     def said(text):
         return {"type": "message", "role": "user", "content": [{"text": text}]}
