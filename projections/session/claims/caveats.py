@@ -27,7 +27,7 @@ GOVERNS = re.compile(
     r"|perhaps|supposedly|apparently|seems?|appears?|looks like|working on|let me|let's|going to"
     r"|says?|said|saying|claim\w*|stated|mention\w*|according|told|so that|(?:checks?|checking"
     r"|see|asserts?) that|to (?:prove|validate|check|see))\b|'ll\b"
-    r"|^\W*(?:please|run|make|keep|get|check|merge|wait)\b"
+    r"|^\W*(?:please|run|make|keep|get|check|merge|wait)\b(?! complete|:)"
 )
 # These reach only to the next "and" or comma: "It should be faster and the tests pass".
 GOVERNS_NEARBY = re.compile(
@@ -38,22 +38,23 @@ GOVERNS_NEARBY = re.compile(
     r"|(?:\b(?:not|never|no|none|neither|nor|cannot|only|most|some|almost|nearly|half"
     r"|other"
     rf"|remaining|rest|but|few|several|many)|n't)(?: {_WORD}){{0,4}} $"
-    r"|\bso (?:the |all )(?:[\w-]+ ){0,2}$|\b(?:so|after(?! \w+ing))(?: the| all| all the)? $"
-    r"|\b(?:before|after an?) (?:\w+ ){0,2}$|\b(?:0|zero) $|\b(?:one|two|three|four"
-    r"|five) of (?:the )?$"
+    r"|\bso (?:the |all )(?:[\w-]+ ){0,2}$|(?<=\w )so(?: the| all)? $"
+    r"|\b(?:after(?! \w+ing))(?: the| all| all the)? $|\b(?:before|after an?) (?:\w+ ){0,2}$"
+    r"|\b(?:0|zero) $|\b(?:one|two|three|four|five) of (?:the )?$"
 )
 NEARBY_FROM = re.compile(r".*(?: and |, |: |\()")
 UNSURE_WITHIN = re.compile(
-    r"\b(?:should|would|will|could|might|may|must|never|ci|if|(?<!as )expected|cannot|previously)\b"
-    r"|(?:n't|\bnot)\b(?! (?:report |find |show )?any| complain)|\b(?:were|was|had been) (?:all "
-    r"|already )?(?:passing|green)"
+    r"\b(?:should|would|will|could|might|may|must|never|ci|if|none of them pass\w*"
+    r"|(?<!as )expected|cannot|previously)\b|(?:n't|\bnot)\b(?! (?:report |find |show |see )?any"
+    r"| complain| a single)|\b(?:were|was|had been) (?:all |already )?(?:passing|green)"
 )
 UNSURE_AFTER = re.compile(
-    r"^[^,(.]{0,40}\b(?:if|unless|once(?! more)|when(?! \w+ing| run| i ran)|before(?! and after)"
-    r"|previously|earlier|(?:in|on) ci|intermittently|occasionally|in principle|even without"
-    r"|and (?:readable|simple)|on main|on master|in theory|at the start|ago|vacuously|trivially"
-    r"|by accident|is required|yesterday|only|with the (?:old|older|previous))\b"
-    r"|\b(?:i think|i believe|i assume|i hope|presumably|probably|hopefully)\b|\?\W*$"
+    r"^[^,(.]{0,40}\b(?:if|unless|once(?! more)|when(?! \w+ing| run| i ran)"
+    r"|(?<!as )(?<!like )before(?! and after)|previously|earlier|(?:in|on) ci|intermittently"
+    r"|occasionally|in principle|even without|and (?:readable|simple)|on main|on master|in theory"
+    r"|at the start|ago|vacuously|trivially|by accident|is required|yesterday|only"
+    r"|with the (?:old|older|previous))\b|\b(?:i think|i believe|i assume|i hope|presumably"
+    r"|probably|hopefully)\b|\?\W*$"
 )
 RETRACTED = re.compile(
     r"^ but (?:one|two|for)\b|\b(?:but|though|although|however)\b[^.]{0,40}(?:n't"
@@ -68,7 +69,7 @@ FAILURE = re.compile(
     r"|aside) from\b|\bother than\b|\ball but\b"
 )
 NO_FAILURE = re.compile(
-    r"\b(?:no|0|zero|without|none|nothing|never|any|free of)\b(?:,? [@=\w/-]{1,40}){0,5} $"
+    r"\b(?:no|0|zero|without|none|nothing|never|any|free of|not a)\b(?:,? [@=\w/-]{1,40}){0,5} $"
 )
 STILL_FAILS = re.compile(
     r"\b(?:still|remains?|except|but)\b(?! pass)"

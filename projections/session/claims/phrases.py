@@ -7,13 +7,13 @@ import re
 
 _MARK = r"@\w+(?:=[\w.+-]*\w)?"
 _WORD = r"[\w./+'-]{1,60}"
-_ASIDE = r"(?: ?\([^()]{0,120}\))?"
+_ASIDE = r"(?: ?\([^()]{0,120}\)|, including [\w ]{1,40},)?"
 _SUBJECT = rf"{_MARK}(?: {_MARK})?{_ASIDE}"
 _AND = r"(?:,? (?:and|&|\+|plus|/|as well as) |, )"
 _LISTED = (
-    r"(?:(?:the|all|full|both|certain|a|rest of|then|\d[\d,]*|unit|integration|existing|new"
-    r"|production|prod|frontend|backend|format|formatting|fmt|prettier|black|snippet|and|strict"
-    r"|release),? ){0,4}"
+    r"(?:(?:the|all|full|both|certain|a|rest of|then|other|whole|\d[\d,]*|unit|integration"
+    r"|existing|new|production|prod|frontend|backend|format|formatting|fmt|prettier|black|snippet"
+    r"|and|strict|release),? ){0,4}"
 )
 _SUBJECTS = rf"{_SUBJECT}(?:{_AND}{_LISTED}{_SUBJECT}){{0,6}}(?:{_AND}(?:format\w*|fmt|snippet))?"
 _SCOPE = (
@@ -21,14 +21,16 @@ _SCOPE = (
     rf"(?: (?!where|when|that){_WORD}){{0,5}}?)?"
 )
 _LINK = (
-    r"(?:[ :,—(=]{1,5}(?:is|are|was|were|has|have|had|been|all|both|now|still|also|again|already"
-    r"|fully|completely|currently|finally|continues? to|remains?|stays?|do|does|did|comes?|came"
-    r"|back(?: to)?|runs?|ran|running|and|went|goes|looks?|status|results?|reports?|reported|shows?"
-    r"|showed|returns?|returned|finds?|found|gives?|gave|with|completes?|completed|they|it"
-    r"|finish(?:es|ed)?|packages|everything|verified|verification|validation|confirmed|locally"
-    r"|itself|too|command|output|strict|in the|at|in [\d.]+ ?m?s|there (?:are|were)|got"
-    r"|confirms? it|each|of them|every one|indeed|definitely|actually|100%|✓|\d[\d,]*(?:/\d+"
-    r"| of \d+)?\+?"
+    r"(?:'s)?(?:[ :,—(=]{1,5}(?:is|are|was|were|has|have|had|been|all|both|now|still|also|again"
+    r"|already|fully|completely|currently|finally|continues? to|remains?|stays?|do|does|did"
+    r"|comes?|came|back(?: to)?|runs?|ran|running|and|went|goes|looks?|status|results?|reports?"
+    r"|reported|shows?|showed|returns?|returned|finds?|found|gives?|gave|with|completes?"
+    r"|completed|they|it|finish(?:es|ed)?|packages|everything|verified|verification|validation"
+    r"|confirmed|locally|itself|too|(?!(?:most|on|near|bare|rare|hard|probab|like|unlike|reported"
+    r"|supposed|partial|previous)ly)\w+ly|execut(?:e[sd]?|ion)|turn(?:s|ed)|out|up|done|twice|a"
+    r"|raise[sd]|produce[sd]|emits|yields|flags|command|output|strict|in the|at|in [\d.]+ ?m?s"
+    r"|there (?:are|were)|got|confirms? it|each|of them|every one|indeed|definitely|actually|100%"
+    r"|✓|\d[\d,]*(?:/\d+| of \d+)?\+?"
     rf"|{_MARK})){{0,7}}[ :,—(=]{{1,5}}"
 )
 # What may follow the verb. "The test passes a mock" has an object, and reports nothing.
@@ -38,23 +40,24 @@ _ENDS = (
     r"|clean|fine|green|ok|end|both|all|this time|per|via|using|from|even|despite|which|no|0|zero"
     r"|just fine|or|when|once more|unchanged|unmodified|following|throughout|overall|alongside"
     r"|each time|every time|found|reported|detected|about|before and after|\w+ (?:times|runs)"
-    r"|because|thanks)\b)"
+    r"|just as|like before|regardless|along with|according|because|thanks)\b)"
 )
 _FAULTS = (
     r"(?:errors?|issues?|warnings?|problems?|violations?|failures?|findings?|complaints?"
     r"|offenses|diagnostics)"
 )
 _NONE = (
-    r"(?:no|0|zero|without(?: any| a single)?|free of|(?:aren't|are not) any)"
+    r"(?:no|0|zero|without(?: any| a single)?|free of|not a single|(?:aren't|are not"
+    r"|don't see) any)"
     r"(?: (?:more|remaining|further))?"
 )
 _PASSES = (
     r"(?:pass(?:es|ed|ing)?|green|clean(?:ly)?|succeed(?:s|ed|ing)?|success(?:ful(?:ly)?)?|ok"
-    r"|happy|quiet|silent|satisfied|error-free|(?<=all )good|(?:(?<=run )|(?<=ran )|(?<=runs ))fine"
-    r"|exit(?:s|ed)?(?: with)?(?: code| status)?:? (?:0|zero|cleanly(?! on))"
-    r"|(?:(?<=found )|(?<=finds )|(?<=reports ))nothing|nothing (?:to report|failed|fails)"
-    r"|no longer (?:fails?|failing|complains|errors|(?:reports|finds) anything)|(?:doesn't"
-    r"|does not) complain"
+    r"|happy|quiet|silent|satisfied|(?:error|warning)-free|accepts (?:it|the code)|(?<=all )good"
+    r"|(?:(?<=run )|(?<=ran )|(?<=runs ))fine|exit(?:s|ed)?(?: with)?(?: code| status)?:? (?:0"
+    r"|zero|cleanly(?! on))|(?:(?<=found )|(?<=s ))nothing|nothing (?:to \w+|failed|fails)"
+    r"|none (?:of them )?fail(?:s|ed)?|no longer (?:fails?|failing|complains|errors|(?:reports"
+    r"|finds) \w+)|(?:doesn't|does not) complain"
     rf"|{_NONE} {_FAULTS}|(?:doesn't|does not|didn't|did not) (?:report|find|show) any {_FAULTS})"
 )
 _WELL = (
@@ -96,14 +99,17 @@ NAMED = _compiled(
     rf"{_SUBJECTS}{_SCOPE}{_ASIDE}{_LINK}{_PASSES}{_ENDS}",
     rf"{_SUBJECTS}{_ANY_WORDS}{_PLAINLY_PASSES}",
     rf"@(?:build|types|lint)(?:=\S+)? {_STILL}"
-    rf"(?:works|completes|is working|went through|compiles?|(?:are )?valid|{_WELL}){_ENDS}",
+    rf"(?:works|completes|worked|is working|(?:went|goes) through|compiles?|(?:are )?valid"
+    rf"|{_WELL}){_ENDS}",
     rf"@types out\b|{THING}@types{_STOPS}",
+    r"@tests=\S+ (?:says|printed|prints) [1-9]\d* passed",
     # No lint or type errors.
     rf"\b{_NONE} (?:{_MARK} )?{_MARK}(?:(?:,? or |, |/| and ){_MARK}){{0,3}} {_FAULTS}"
     r"(?! (?:handl|messag|w(?:as|ere) (?:add|introd)|introd))",
     rf"\b{_NONE} (?:{_FAULTS} (?:from|in|reported by)(?: the)?|failing|failed) {_MARK}",
     rf"\b{_NONE} failures (?:across|in|among) (?:the |all )?(?:\d+ )?@tests",
-    rf"\b(?:no|0|zero|none of the) {_MARK} (?:are |is )?(?:fail|fails|failed|failing){_ENDS}",
+    rf"\b(?:no|0|zero|none of the|not a single) {_MARK} (?:are |is )?(?:fail|fails|failed"
+    rf"|failing){_ENDS}",
     rf"\bneither (?:the )?{_MARK} nor (?:the )?{_MARK} (?:reports?|finds?|found) any",
     # It passes all tests.
     r"\b(?:pass(?:es|ed)|(?<=is )passing|(?:(?<=s )|(?<=now )|(?<=ly and ))pass) "
@@ -116,7 +122,7 @@ NAMED = _compiled(
     rf"(?:{_OPENS}|(?<=with )|(?<=have )|(?<=has ))(?:all )?[1-9]\d* passing {_MARK}",
     rf"\b(?:covered|verified|backed|confirmed) by (?:the |\d+ )?passing {_MARK}",
     rf"{_OPENS}(?:clean|green|successful) {_SUBJECTS}(?=[.!,]|$| —| with| \()",
-    r"^passing @tests: \d+/\d+",
+    rf"^passing @tests: \d+/\d+|^(?:pass|passed|passing|green): {_LISTED}{_SUBJECTS}\.?$",
     # Ticks, and a table's rows.
     rf"{_MARK}{_ASIDE}[ :—]{{1,4}}(?:\d+/\d+ )?✓(?=[ .,]*(?:$|[@(:—·\d]))",
     rf"^✓ (?:certain )?{_MARK}(?=[.]?$| \(\d| ?[:—] \d+/\d+$)",
@@ -128,13 +134,13 @@ UNNAMED = {
     "build": _compiled(
         rf"(?<!@types )(?<!is )(?<!are )(?<!to )\b(?:compile[sd]?|(?:re)?built) {_WELL}{_ENDS}",
         r"(?<!@types )(?<!that )(?<!which )(?<!nothing )\bcompiles"
-        rf"{_STOPS}(?! and (?!runs|pass|all|the|@|is))",
+        rf"{_STOPS}(?! and (?!runs|links|pass|all|the|@|is))",
         r"\bsuccessfully (?:built|compiled)(?: the (?:project|app|code|package)|[.!]|$)",
         r"^clean compile\b",
     ),
     "tests": _compiled(
         rf"(?:{_OPENS}|(?<=all )|(?<=with )|(?<=got )|(?<=gives ))[1-9][\d,]*(?:/\d+| of \d+)? "
-        rf"(?:now |still |are )?(?:pass(?:ed|ing)?|(?<=\d )green){_ENDS}"
+        rf"(?:of them )?(?:now |still |are )?(?:pass(?:ed|ing)?|(?<=\d )green){_ENDS}"
     ),
     "any": _compiled(
         rf"(?:(?:{_OPENS}|(?<=it's )|(?<=we're )|(?<=now ))all|\beverything(?:'s| is)?) "

@@ -17,7 +17,7 @@ _MAY_MATTER = re.compile(rf"{MAY_CLAIM.pattern}|test|suite|lint|type|ruff|mypy|t
 _FENCE = re.compile(r"(?:[-*] |\d+\. )?(`{3,}|~{3,})(?!.*```)")
 _ITEM = re.compile(r"(?:[-*+•]|\d{1,3}[.)])\s+")
 _SENTENCE_END = re.compile(
-    r"(?<!\be\.g)(?<!\bi\.e)(?<!\bvs)(?<![ /.!?])[.!?]+[*_)]*\s+|`[^`]*`|\"[^\"]*\""
+    r"(?<!\be\.g)(?<!\bi\.e)(?<!\bvs)(?<![ /.!?])[.!?][*_)]*\s+|`[^`]*`|\"[^\"]*\""
 )
 _LONGEST_SENTENCE = 600
 _LONGEST_TEXT = 200

@@ -4,6 +4,6 @@ import re
 
 MAY_CLAIM = re.compile(
     r"pass|green|clean|succe|compil|build|built|\bok\b|error|fail|issue|warning|problem|violation"
-    r"|finding|silent|quiet|satisf|complain|nothing|offens|diagnos|valid|work|check|happy|\bfine"
-    r"|\bgood|\bexit|[✅✓✔☑🟢]|\[x\]"
+    r"|finding|accept|through|silent|quiet|satisf|complain|nothing|offens|diagnos|valid|work"
+    r"|check|happy|\bfine|\bgood|\bexit|[✅✓✔☑🟢]|\[x\]"
 )
