@@ -1,8 +1,7 @@
-"""Where hooks keep their own files. Imports only `os`: every hook asks.
+"""Where events wait until they can be recorded. Imports only `os`: every hook asks.
 
-Events that cannot be recorded wait in the ledger folder if that is ours to write in. Otherwise they
-wait in the user's own folder, under a copy of the path where they arose, so that one look shows if
-a ledger has any.
+They wait in the ledger folder if that is ours to write in. Otherwise they wait in the user's own
+folder, under a copy of the path where they arose, so that one look shows if a ledger has any.
 """
 
 import os
@@ -18,11 +17,6 @@ def is_own(folder: str) -> bool:
         return os.stat(folder).st_uid == os.geteuid()
     except OSError:
         return False
-
-
-def memory_of(folder: str) -> str:
-    """Where hooks keep what they know of each conversation."""
-    return os.path.join(folder if is_own(folder) else keys_folder(), "conversations")
 
 
 def in_ledger(folder: str) -> str:

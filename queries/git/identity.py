@@ -5,7 +5,7 @@ import time
 from contextlib import suppress
 from functools import lru_cache
 
-from loop_ledger.queries.git.asking import NotKnownError, Repository
+from loop_ledger.queries.git.asking import NotKnownError, Repository, git_folders, line_in
 from loop_ledger.queries.git.checkout import repo_named
 
 _SECONDS = 0.5
@@ -16,15 +16,10 @@ def identity_of(top: str) -> dict[str, str | None]:
     """`person`, `repo` and `branch`, as far as they are known."""
     known: dict[str, str | None] = {}
     with suppress(NotKnownError, OSError, ValueError):
-        own = os.path.join(top, ".git")
-        if os.path.isfile(own):
-            own = os.path.join(top, _line_in(own).removeprefix("gitdir: "))
-        common = own
-        if os.path.exists(pointer := os.path.join(own, "commondir")):
-            common = os.path.normpath(os.path.join(own, _line_in(pointer)))
+        own, common = git_folders(top)
         stamp = os.stat(os.path.join(common, "config")).st_mtime_ns, time.time() // _FRESH_SECONDS
         known["person"], known["repo"] = _configured(top, common, stamp)
-        branch = _line_in(os.path.join(own, "HEAD")).partition("ref: refs/heads/")[2]
+        branch = line_in(os.path.join(own, "HEAD")).partition("ref: refs/heads/")[2]
         if branch == ".invalid":  # The refs are in a reftable.
             asked = Repository(top, _SECONDS).ask("branch", "--show-current")
             branch = asked.decode(errors="replace").strip()
@@ -39,8 +34,3 @@ def _configured(top: str, common: str, _stamp: object) -> tuple[str | None, str]
     urls = {n: v for n, v in settings.items() if n.startswith("remote.") and n.endswith(".url")}
     url = urls.get("remote.origin.url") or (urls[min(urls)] if urls else "")
     return settings.get("user.email") or None, repo_named(url, common)
-
-
-def _line_in(path: str) -> str:
-    with open(path, "rb") as file:
-        return os.fsdecode(file.readline(8192).rstrip(b"\r\n"))

@@ -1,19 +1,20 @@
 """A working tree at one moment: its head, and the content of each file that differs from it."""
 
-import hashlib
 import os
+import re
 import stat
 import time
+from contextlib import suppress
 
 import msgspec
 
 from ledger.vocabulary.worktree import MAX_UNTRACKED, Files, mark_of, spelled
-from loop_ledger.queries.git.asking import NotKnownError, Repository
+from loop_ledger.queries.git.asking import NotKnownError, Repository, read_small
 from loop_ledger.queries.git.commits import blob_or_none, content_mark
 
 _STATUS = (
     *("status", "--porcelain=v2", "-z", "--branch", "--no-ahead-behind", "--no-renames"),
-    *("--untracked-files=all", "--ignore-submodules=untracked"),
+    *("--untracked-files=all", "--ignore-submodules=dirty"),  # Those are asked apart, disarmed.
 )
 _REFS = ("for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/remotes")
 _MAX_FILES = 20_000
@@ -37,6 +38,7 @@ class Snapshot(msgspec.Struct):
 
 
 def take(git: Repository) -> Snapshot:
+    git.disarm()
     status, refs = git.ask_at_once(_STATUS, _REFS)
     if len(rows := status.split(b"\0")[:-1]) > _MAX_FILES:
         raise NotKnownError(f"over {_MAX_FILES:,} files are changed or untracked")
@@ -74,7 +76,7 @@ def _tracked(
 ) -> tuple[dict[bytes, bytes | None], dict[bytes, bytes | None]]:
     committed: dict[bytes, bytes | None] = {}
     present: dict[bytes, bytes | None] = {}
-    edited = {}
+    edited, submodules = {}, _submodules_of(git.folder)
     for row in rows:
         if row.startswith(b"1"):
             _, state, submodule, _, _, _, in_head, staged, path = row.split(b" ", 8)
@@ -86,15 +88,32 @@ def _tracked(
         elif (found := _status_of(git.folder, path)) and not stat.S_ISDIR(found.st_mode):
             edited[path] = found
         elif found and submodule.startswith(b"S"):
-            present[path] = _submodule(git, path)
+            submodules.add(path)
+    for path in submodules:
+        if not _is_checked_out(git.folder, path):
+            continue
+        inner = take(inside := git.inside(path))
+        head = inner.head.encode() if inner.head else None
+        if int(inner.files.content, 16) != content_mark(inside, inner.head):
+            committed.setdefault(path, head)
+            present[path] = inner.files.content.encode()  # No commit holds that.
+        elif path in present:
+            present[path] = head
     return committed, present | _read(git, edited)
 
 
-def _submodule(git: Repository, path: bytes) -> bytes:
-    """Its commit, or with changes on top of that, something that no commit holds."""
-    head = git.ask("-C", path, "rev-parse", "HEAD").strip()
-    changes = git.ask("-C", path, "diff-index", "-p", "--full-index", "HEAD", "--")
-    return hashlib.sha256(head + changes).hexdigest().encode() if changes else head
+def _submodules_of(top: str) -> set[bytes]:
+    with suppress(OSError, ValueError):
+        listing = read_small(os.path.join(top, ".gitmodules"))
+        return {path.strip(b'" \t\r') for path in re.findall(rb"(?m)^[ \t]*path *=(.*)", listing)}
+    return set()
+
+
+def _is_checked_out(top: str, submodule: bytes) -> bool:
+    """A link or a `..` could lead out of the working tree, or round in a circle."""
+    folder = _in(os.path.realpath(top), submodule)
+    is_below = b"\0" not in folder and os.path.realpath(folder) == folder
+    return is_below and not os.path.isabs(submodule) and os.path.lexists(folder + b"/.git")
 
 
 def _untracked(git: Repository, paths: list[bytes]) -> dict[bytes, bytes]:

@@ -120,6 +120,17 @@ def test_nothing_in_the_repository_is_written_or_locked():
     assert listing() == before
 
 
+@pytest.mark.parametrize("where", [".", "lib"])
+def test_a_filter_in_the_repositorys_own_settings_is_not_run(where):
+    sh("git -c protocol.file.allow=always submodule -q add $PWD/../shop.git lib; git commit -qm x")
+    sh(f"""cd {where}; echo '* filter=x' > .gitattributes; git config filter.x.required true
+        git config filter.x.clean 'touch ~/ran; cat'""")
+    assert during(f"echo 2 > {where}/a").changed == ["a" if where == "." else "lib"]
+    assert not (Path.home() / "ran").exists()
+    sh("git diff")
+    assert (Path.home() / "ran").exists()
+
+
 def test_past_the_time_limit_nothing_is_known():
     with pytest.raises(NotKnownError, match="took over"):
         snapshots.take(Repository(os.getcwd(), 0))

@@ -10,6 +10,7 @@ from pathlib import Path
 from ledger.errors import LedgerError
 from loop_ledger.commands.record.hooks import installing
 from loop_ledger.commands.record.hooks.hosts import HOSTS, Host
+from loop_ledger.commands.record.hooks.unrecorded import is_own_ledger
 
 _FOLDER = "hooks"
 _AGENT_VARIABLES = ("CLAUDECODE", "CODEX_THREAD_ID", "GEMINI_CLI", "COPILOT_AGENT_SESSION_ID")
@@ -21,6 +22,8 @@ def note_of(folder: str, host: Host) -> Path:
 
 
 def expect(folder: str, host: Host, settings: str) -> None:
+    if not is_own_ledger(folder):
+        return
     with suppress(OSError):
         (note := note_of(folder, host)).parent.mkdir(exist_ok=True)
         if not note.exists() or note.read_bytes() != os.fsencode(settings):

@@ -13,6 +13,8 @@ from hashlib import sha256
 
 import msgspec
 
+from ledger.files.location import keys_folder
+from loop_ledger.commands.record.hooks.unrecorded import is_own_ledger
 from loop_ledger.queries.git.snapshots import Snapshot
 
 MAX_CALLS = 200
@@ -65,6 +67,10 @@ class Memory(msgspec.Struct, omit_defaults=True):
 
 
 _decode = msgspec.msgpack.Decoder(Memory).decode
+
+
+def folder_for(ledger: str) -> str:
+    return os.path.join(ledger if is_own_ledger(ledger) else keys_folder(), "conversations")
 
 
 @contextmanager

@@ -2,14 +2,13 @@
 
 from hashlib import sha256
 
-from ledger.files import spool
 from ledger.vocabulary import session
 from loop_ledger.commands.record.hooks import expected
 from loop_ledger.commands.record.hooks.cleaning import clean, label
 from loop_ledger.commands.record.hooks.conversation import Conversation
-from loop_ledger.commands.record.hooks.delivery import Delivery
+from loop_ledger.commands.record.hooks.delivery import Delivery, Sighting
 from loop_ledger.commands.record.hooks.hosts import HOSTS, host_named
-from loop_ledger.commands.record.hooks.memory import Memory, forget_old, remembering
+from loop_ledger.commands.record.hooks.memory import Memory, folder_for, forget_old, remembering
 from loop_ledger.commands.record.hooks.observations import Observation, stream_named, time_of
 from loop_ledger.commands.record.hooks.payloads import Source, read_payload
 from loop_ledger.commands.record.hooks.settings import Settings
@@ -35,7 +34,7 @@ def observe(
         if may_look and expected.installed_in(host_named("copilot"), _project_of(delivery)):
             return []
         delivery.data["host"] = "copilot"
-    kept = spool.memory_of(folder) if folder and may_look else None
+    kept = folder_for(folder) if folder and may_look else None
     conversation = _root_of(delivery, kept)
     # Without the host's name: Copilot and Cursor also run Claude Code's hooks.
     stream = stream_named(session.STREAM_PREFIX + label(conversation, settings))
@@ -47,7 +46,10 @@ def observe(
         expected.note_a_start(folder, source.host, _project_of(delivery))
     with remembering(kept, conversation) as memory:
         token = _first_token(raw, source.token, delivery, memory)
-        found = Conversation(delivery, token, memory, may_look=may_look).sightings()
+        try:
+            found = Conversation(delivery, token, memory, may_look=may_look).sightings()
+        except (OSError, ValueError, RecursionError):  # The payload is worth more than its context.
+            found = [Sighting(delivery.kind, delivery.data, token, time_of(token))]
     return [Observation(s.kind.TYPE, stream, s.id, s.at, clean(s.data, settings)) for s in found]
 
 

@@ -21,7 +21,7 @@ _ABANDONED_SECONDS = 3600  # A half-written file this old is from a hook that wa
 def keep(seen: Observation, folder: str | None) -> str:
     """Put an event aside for `folder`, or for the ledger that may yet be made here. Says where."""
     seen = msgspec.structs.replace(seen, data=seen.data | {"late": True})
-    if folder and _is_own_ledger(folder):
+    if folder and is_own_ledger(folder):
         with suppress(OSError):
             return _write(spool.in_ledger(folder), seen)
     os.makedirs(spool.in_home(), mode=0o700, exist_ok=True)
@@ -33,7 +33,7 @@ def mark_gap(lost: Observation, folder: str | None) -> None:
     session = quote(lost.stream.removeprefix(STREAM_PREFIX), safe="")[:200]
     name = f"{new_token()}.{session}{spool.SUFFIX}"
     with suppress(OSError):
-        if folder and _is_own_ledger(folder) and lost.stream.startswith(STREAM_PREFIX):
+        if folder and is_own_ledger(folder) and lost.stream.startswith(STREAM_PREFIX):
             os.makedirs(into := spool.in_ledger(folder), mode=0o700, exist_ok=True)
             os.close(os.open(os.path.join(into, name), os.O_CREAT | os.O_WRONLY, 0o600))
 
@@ -74,7 +74,7 @@ def tidy(folder: str) -> None:
             os.rmdir(in_home)
 
 
-def _is_own_ledger(folder: str) -> bool:
+def is_own_ledger(folder: str) -> bool:
     """An empty `.ledger` does not count: `ledger init` would refuse it with our files in it."""
     has_store = any(os.path.exists(os.path.join(folder, n)) for n in (DATABASE_FILE, URL_FILE))
     return has_store and spool.is_own(folder)

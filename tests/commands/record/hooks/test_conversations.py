@@ -7,6 +7,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from loop_ledger.commands.record.client.client import new_token
 from loop_ledger.commands.record.hooks import installing, watching
@@ -16,6 +18,7 @@ from loop_ledger.commands.record.hooks.observing import observe
 from loop_ledger.commands.record.hooks.payloads import Source
 from loop_ledger.commands.record.hooks.settings import Settings
 from tests.commands.record.hooks.payloads import camel, prompt, snake, tool
+from tests.commands.record.hooks.test_payloads import CASES, NAMES, VALUES
 from tests.commands.record.server.support import recorded, serving
 from tests.support import ROOT
 
@@ -30,6 +33,7 @@ class Hooks:
         self.host, self.settings, self.by_id = host, Settings(**settings), {}
         self.folder = Path.home() / "ledger"
         self.folder.mkdir(exist_ok=True)
+        (self.folder / "ledger.db").touch()
 
     def send(self, payload, event=None, token=None, **options):
         raw = json.dumps(payload | {"cwd": os.getcwd()}).encode()
@@ -251,3 +255,18 @@ def test_the_server_and_ledger_run_ask_git_too(shop, project):
     _, run, result = (event.data for event in recorded(project))
     assert run["git"]["changed"] == result["git"]["changed"] == ["a"]
     assert (run["person"], result["acting_as"]) == ("dev@example.com", "bob")
+
+
+def test_a_folder_that_is_no_ledger_yet_stays_empty(empty):
+    empty.folder.mkdir()
+    empty.run("hook", "install", "codex")
+    empty.run("hook", "codex", stdin=json.dumps(snake("SessionStart")))
+    assert list(empty.folder.iterdir()) == []
+
+
+@settings(max_examples=60)
+@given(st.sampled_from(CASES), st.dictionaries(st.sampled_from(NAMES), VALUES, max_size=6))
+def test_no_payload_spoils_the_memory_of_its_conversation(case, changes):
+    host, _, event = case[0].partition(" ")
+    (hooks := Hooks(host)).send(case[1] | changes, event or None)
+    assert hooks.run("true", new_token())["outcome"] == "ok"

@@ -130,7 +130,8 @@ def test_events_wait_out_a_locked_store_masked_and_in_order(either, tmp_path):
     hook(either, prompt("third"))
     assert texts(either) == ["first [masked]", "second", "third"]
     assert [event.occurred_at < unlocked for event in recorded(either)] == [True, True, False]
-    assert [event.data.get("late") for event in recorded(either)] == [True, True, None]
+    # A server that was waiting for the lock records the first one itself.
+    assert [event.data.get("late") for event in recorded(either)[1:]] == [True, None]
     assert not (either.folder / "unrecorded").exists()
 
 
