@@ -73,8 +73,14 @@ def _copy_to_new_folder(
             check_known_head(copied[0], known)
 
     if holds_ledger(folder) or not create_folder(folder, fill, url, join=False):
-        where = folder if url is None or holds_ledger(folder) else "that database"
-        raise RefusedError(f"{where} already holds a ledger. Move it aside, or choose another.")
+        if url is None or holds_ledger(folder):
+            raise RefusedError(
+                f"{folder} already holds a ledger. Move it aside, or choose another."
+            )
+        raise RefusedError(
+            "that database already holds a ledger. Choose another. If an interrupted restore "
+            "filled it, finish with `ledger init --join --db URL`."
+        )
     return copied[0]
 
 

@@ -59,5 +59,9 @@ class Store(ABC):
     def changes(self) -> Iterator[None]:
         """Yield, for ever, whenever there may be new rows."""
 
+    def is_standby(self) -> bool:
+        """Whether this is a copy that follows another database, and so may be behind it."""
+        return False
+
     @abstractmethod
     def close(self) -> None: ...

@@ -189,8 +189,11 @@ class PostgresStore(Store):
                 )
             time.sleep(0.05)
 
+    def is_standby(self) -> bool:
+        return bool(self._run("SELECT pg_is_in_recovery()")[0][0])
+
     def changes(self) -> Iterator[None]:
-        while self._run("SELECT pg_is_in_recovery()")[0][0]:  # A standby refuses LISTEN.
+        while self.is_standby():  # It refuses LISTEN.
             yield
             time.sleep(_STANDBY_POLL_SECONDS)
         yield from watch(self._url, self._wait, TABLE)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import msgspec
 
 from ledger.chain import Chain
-from ledger.errors import BrokenChainError, InputError, UnsupportedError
+from ledger.errors import BrokenChainError, InputError, StoreUnavailableError, UnsupportedError
 from ledger.evidence import anchors
 from ledger.evidence.checkpoints import Checkpoint
 from ledger.evidence.cosignatures import parse_age, require_witnessed
@@ -182,7 +182,7 @@ def _verify_ledger(
 ) -> Integrity:
     memory = anchors.HeadMemory(folder := checks.folder or require_folder())
     known = None if checks.accept_restore else memory.recall()
-    index_lags = False
+    index_lags = is_standby = False
     try:
         with (
             Chain(folder) as chain,
@@ -195,6 +195,7 @@ def _verify_ledger(
                 progress=advance,
                 may_fork=checks.may_fork and chain.reader.stored.size() > WORTH_A_FORK,
             )
+            is_standby = chain.store.is_standby()
             if collect is None and verified.error is None:  # A replay is of the chain alone.
                 index_lags = chain.reader.stored.has_lagging_index(
                     verified.versions, verified.newest_seqs
@@ -202,6 +203,12 @@ def _verify_ledger(
     except BrokenChainError as error:  # The store would not even open.
         verified = Verified(size=0, head=None, trust=Trust(), error=error)
     integrity = _anchored(Integrity(verified, checks), checkpoint, known=known)
+    if is_standby and verified.error and verified.error.code in ("rolled-back", "cut-short"):
+        raise StoreUnavailableError(
+            f"this standby has only {verified.size} entries, fewer than were seen before, so it "
+            "may be behind. Retry, or verify on the primary.",
+            code="standby-behind",
+        )
     integrity.index_lags = index_lags
     integrity.has_unrecorded = spool.has_unrecorded(folder) and bool(spool.waiting_for(folder))
     if verified.error is None:

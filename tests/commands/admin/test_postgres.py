@@ -206,11 +206,19 @@ def test_only_a_lost_table_is_damage(empty, postgres):
 def test_a_standby_can_be_joined_audited_and_followed(empty, postgres):
     with Server() as server:
         project = empty.init(url := server.new_database(), alice="agent")
+        project.emit("team.note", "s", "alice")
+        (project.path / "newer").write_text(project.run("checkpoint").out)
+        project.tamper(
+            "DELETE FROM {table} WHERE notification_id > (SELECT max(notification_id) - 4 FROM {table})"
+        )
+        project.run("verify", code=3)
         server.stop()
         (server.folder / "standby.signal").touch()
         server.start()
         project.run("init", "--join", "--db", url, env={"LEDGER_DIR": "auditor"})
-        project.run("verify")
+        project.run("verify", code=4)  # On a standby, a missing tail may be on its way.
+        project.run("verify", "--checkpoint", "newer", env={"LEDGER_DIR": "auditor"}, code=4)
+        project.run("verify", env={"LEDGER_DIR": "auditor"})
         assert "standby" in project.run(*NOTE, "alice", code=4).err
         with Chain() as chain, closing(chain.store.changes()) as changes:
             assert list(islice(changes, 2)) == [None, None]
