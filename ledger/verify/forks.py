@@ -18,6 +18,7 @@ import msgspec
 
 _Task = TypeVar("_Task")
 _Result = TypeVar("_Result")
+_encode = msgspec.msgpack.encode
 _ROOM = 32 << 20  # For one task or result. Only the part that is used costs memory.
 
 
@@ -41,6 +42,7 @@ class Helpers(Generic[_Task, _Result]):
 
     def submit(self, task: _Task) -> list[tuple[_Task, _Result]]:
         """Hand over a task, and return those that were finished to make room for it."""
+        message = _encode(task) if self._children else b""  # Now, while the helpers are busy.
         done = []
         while not self._idle and self._busy.get_map():
             done.append(self._next_result())
@@ -48,7 +50,7 @@ class Helpers(Generic[_Task, _Result]):
             return [*done, (task, self._work(task))]
         self._busy.register(connection := self._idle.pop(), selectors.EVENT_READ, task)
         try:
-            self._send(connection, task)
+            self._send(connection, message)
         except (OSError, ValueError):
             with suppress(OSError):
                 connection.shutdown(socket.SHUT_RDWR)  # So that neither side waits for the rest.
@@ -87,15 +89,15 @@ class Helpers(Generic[_Task, _Result]):
                 for parents_end in (ours, *self._children):
                     parents_end.close()
                 while request := self._receive(theirs):
-                    self._send(theirs, self._work(self._read_task(request)))
+                    self._send(theirs, _encode(self._work(self._read_task(request))))
             finally:
                 os._exit(0)
 
-    def _send(self, connection: socket.socket, value: object) -> None:
-        """Raises ValueError if the value is too large."""
+    def _send(self, connection: socket.socket, message: bytes) -> None:
+        """Raises ValueError if the message is too large."""
         shared = self._shared[connection]
         shared.seek(0)
-        connection.sendall(shared.write(msgspec.msgpack.encode(value)).to_bytes(8))
+        connection.sendall(shared.write(message).to_bytes(8))
 
     def _receive(self, connection: socket.socket) -> memoryview:
         size = int.from_bytes(connection.recv(8, socket.MSG_WAITALL))

@@ -208,9 +208,8 @@ def test_a_standby_can_be_joined_audited_and_followed(empty, postgres):
         project = empty.init(url := server.new_database(), alice="agent")
         project.emit("team.note", "s", "alice")
         (project.path / "newer").write_text(project.run("checkpoint").out)
-        project.tamper(
-            "DELETE FROM {table} WHERE notification_id > (SELECT max(notification_id) - 4 FROM {table})"
-        )
+        last_commit = "notification_id > (SELECT max(notification_id) - 4 FROM {table})"
+        project.tamper("DELETE FROM {table} WHERE " + last_commit)
         project.run("verify", code=3)
         server.stop()
         (server.folder / "standby.signal").touch()
