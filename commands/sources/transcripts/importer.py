@@ -32,7 +32,10 @@ def import_transcripts(
     identity: Mapping[str, str | None] | None = None,
 ) -> None:
     """`identity` has the fields that every event gets, such as `person`."""
-    settings = read_settings(job.chain.folder)
+    try:
+        settings = read_settings(job.chain.folder)
+    except InputError as error:  # Digests would stand for good, since ids are used only once.
+        raise InputError(f"{error} No transcript was imported.") from None
     with progress("Importing transcripts", len(transcripts)) as advance:
         for done, transcript in enumerate(transcripts):
             drafter = _Drafter(transcript, job.actor, settings, identity or {}, faults)

@@ -46,7 +46,11 @@ def objects_in(fields: Record, name: str) -> list[Record]:
 
 
 def count_in(fields: Record, name: str) -> int:
-    return value if type(value := fields.get(name)) is int and 0 < value < 1 << 48 else 0
+    """Raises ValueError for what is neither absent nor a count."""
+    count = msgspec.convert(fields.get(name) or 0, int, strict=False)
+    if not 0 <= count < 1 << 48:
+        raise ValueError(name)
+    return count
 
 
 def said_in(fields: Record, name: str) -> str:

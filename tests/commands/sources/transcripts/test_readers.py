@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from loop_ledger.commands.sources.detection import import_sessions
+from loop_ledger.commands.sources.detection import import_path, import_sessions
 from tests.commands.sources.transcripts.homes import AT, added, recorded, results, tokens, write
 
 pytestmark = pytest.mark.usefixtures("project")
@@ -75,6 +75,13 @@ def test_tokens_that_grow_within_a_message_count_once():
     added(write("s.jsonl", *lines[:2]))
     added(write("s.jsonl", *lines))
     assert (tokens()["input"], tokens()["output"]) == (5, 90)
+
+
+def test_a_count_is_read_however_it_is_spelled_or_else_reported():
+    counts = (3.0, "4", None, "n/a", -1)
+    write("s.jsonl", *(claude("assistant", [], {"usage": {"output_tokens": n}}) for n in counts))
+    [(source, _)] = import_path(str(Path.home())).notices
+    assert source.endswith("s.jsonl:4") and tokens()["output"] == 7
 
 
 def test_short_ids_do_not_join_two_sessions():
