@@ -15,7 +15,7 @@ from loop_ledger.projections.cycle.evidence import downgrade_reason
 from loop_ledger.projections.cycle.policy import CRITICAL, INFO, category_of
 
 _NAME = re.compile(r"check-([A-Za-z0-9][A-Za-z0-9._-]{0,63})\.md").fullmatch
-_TAG = f" [{INFO} (downgraded: "
+_TAG = f" ({INFO}, downgraded: "
 
 
 class Downgrade(msgspec.Struct):
@@ -92,7 +92,8 @@ def _mark_down(pieces: list[str], finding: Finding, why: str) -> None:
     """Our own severity words are replaced. Another scale's, or a section's, stay beside a tag."""
     span, *repeats = finding.spans
     marks = span.own_marks
-    if marks and not repeats and all(mark.is_ours and mark.is_plain for mark in marks):
+    stands_alone = not (repeats or span.scope.is_recap)
+    if marks and stands_alone and all(mark.is_ours and mark.is_plain for mark in marks):
         for mark in reversed(marks):
             if mark.grade.severity != INFO:
                 line = UNREAD.sub("", pieces[2 * mark.line])
@@ -101,4 +102,4 @@ def _mark_down(pieces: list[str], finding: Finding, why: str) -> None:
     else:
         line = pieces[2 * span.node.start]
         end = len(line.rstrip("| \t"))
-        pieces[2 * span.node.start] = f"{line[:end]}{_TAG}{why})]{line[end:]}"
+        pieces[2 * span.node.start] = f"{line[:end]}{_TAG}{why}){line[end:]}"

@@ -12,16 +12,19 @@ from loop_ledger.commands.sources.reviews.scale import DASH, GROUP, WORD, name_o
 _KIND = rf"(?:[- ](?:severity|priority|count|{GROUP}|found|open)){{0,3}}(?: \([^()]{{1,30}}\))?"
 _NAMED = pattern(rf"\W*+{WORD}(?:/\w++)?{_KIND}\W*+").fullmatch
 _NUMBER = pattern(
-    rf"\W*+([0-9]{{1,4}}|none)(?: (?:{GROUP}|issue|finding|found))?\W*+(?:\(.*)?"
+    rf"\W*+([0-9]{{1,4}}|none)"
+    rf"(?: (?:{GROUP}|issue|finding|found))?[^\w(]*+(?:\(.*)?"
 ).fullmatch
 _AFTER = pattern(
     rf"{WORD}{_KIND}\s?(?:[:=(]|{DASH})\s{{0,3}}(?P<count>[0-9]{{1,4}}|none)"
-    rf"(?= ?(?:$|[,;|()/]|\.(?!\w)|{DASH}|[^\w\s.:%-])| (?:{GROUP}|issue|finding|found|\w++:))"
+    rf"(?!/[0-9])(?= ?(?:$|[,;|()/]|\.(?!\w)|{DASH}|[^\w\s.:%-])"
+    rf"| (?:{GROUP}|issue|finding|found|\w++:))"
 )
 _BEFORE = pattern(
     rf"(?<![\w.#:/=<>+-])(?P<count>[0-9]{{1,3}}) {WORD}"
     rf"(?= ?(?:$|[,;|()/.]|{DASH})|[- ](?:{GROUP}|issue|finding|bug|and|severity|priority)\b)"
 )
+_SUMMED_UP = pattern(rf"{WORD} (?:{GROUP}): [0-9]{{1,3}} ").match
 _NOT_OF_NOW = pattern(
     r"\b(?:previous\w*|prior|earlier|last|original|fixed|resolved|addressed|were|lint\w*|eslint"
     r"|audit|build|errors|clippy|compil\w+|before|after)\b"
@@ -37,7 +40,7 @@ class Count(msgspec.Struct):
 def is_tally(text: str) -> bool:
     """As in `Critical: 2`, which is no finding."""
     title = wording.plain(text)
-    return bool(_AFTER.match(title) or _BEFORE.match(title))
+    return bool(_AFTER.match(title) or _BEFORE.match(title) or _SUMMED_UP(title))
 
 
 def in_row(row: Node) -> list[Count] | None:

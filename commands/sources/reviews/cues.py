@@ -8,7 +8,7 @@ from loop_ledger.commands.sources.reviews.scale import Mark, rating_in_title, ra
 from loop_ledger.commands.sources.reviews.spans import Scope, Span, labels_of
 
 # These begin a sentence, or a part of a finding, more often than a finding.
-_WEAK = ("suggestion", "observation", "required", "important")
+_WEAK = ("suggestion", "observation", "consider", "required", "important")
 says_passed = re.compile(r"[\s*]*+(?:[\u2705\u2713]|PASS\b)").match
 
 
@@ -32,6 +32,16 @@ def is_next_item(node: Node, current: Span) -> bool:
     return node.kind == current.node.kind == ITEM and not is_field(node)
 
 
+def is_suggestion(node: Node, current: Span | None) -> bool:
+    """`Suggestion:` is a finding of its own, unless it is the fix of the one before."""
+    if not re.match(r"(?i)\W*+suggestion\b", node.text):
+        return False
+    if current is None:
+        return True
+    is_sibling = current.node.kind == node.kind and bool(current.marks)
+    return is_sibling and ("SUGGESTION" in node.text or bool(places.first_place([node.text])))
+
+
 def rates(mark: Mark, node: Node, current: Span | None) -> bool:
     """Whether a rating in running text or a list makes a finding of it."""
     leads = mark.around[0] == 0
@@ -46,7 +56,7 @@ def rates(mark: Mark, node: Node, current: Span | None) -> bool:
         return False
     if mark.name in _WEAK and not mark.word.isupper() and "[" not in node.text[: mark.around[1]]:
         if leads:
-            return mark.name in ("suggestion", "important") and current is None
+            return is_suggestion(node, current) or (mark.name == "important" and current is None)
         return mark.name != "required"
     return True
 
@@ -54,7 +64,9 @@ def rates(mark: Mark, node: Node, current: Span | None) -> bool:
 def is_good_news(heading: Node, title: str) -> bool:
     fields = {label.field for child in heading.children for label in labels_of(child)}
     is_good = wording.is_nothing(title) or wording.is_praise(title)
-    return bool(is_good) and not fields & {"severity", "fix", "description"}
+    mark = rating_in_title(heading.text, heading.start, heading.offset)
+    is_tagged = mark is not None and mark.is_plain and mark.around[0] > 0
+    return bool(is_good) and not is_tagged and not fields & {"severity", "fix", "description"}
 
 
 def is_choice(mark: Mark, node: Node) -> bool:
@@ -85,10 +97,16 @@ def holds_findings(node: Node, mark: Mark | None) -> bool:
     return is_topic or bool(places.file_titled(node.text))
 
 
+def has_passed(heading: Node) -> bool:
+    return bool(re.search(r"(?:[:\u2192\u2705\u2013\u2014]|->)\W{0,4}PASS(?:ED)?\b", heading.text))
+
+
 def is_clear(heading: Node) -> bool:
     """Whether all that a heading has to say is that a check passed."""
     first = heading.children[0].text if heading.children else ""
-    return bool(says_passed(first) or re.match(r"\W*+None\b(?:[.!]|\W*+$)", first))
+    return bool(
+        has_passed(heading) or says_passed(first) or re.match(r"\W*+None\b(?:[.!]|\W*+$)", first)
+    )
 
 
 def is_in_place(mark: Mark, node: Node, scope: Scope) -> bool:

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from ledger.text import shorten
-from loop_ledger.commands.sources.reviews import counts
+from loop_ledger.commands.sources.reviews import counts, places, wording
 from loop_ledger.commands.sources.reviews.findings import Finding
 from loop_ledger.commands.sources.reviews.outline import ROW, Outline
 from loop_ledger.commands.sources.reviews.scale import grade_of, pattern
@@ -62,7 +62,7 @@ class Doubts:
             is_fenced = number in self._outline.fenced
             if not self._has_spans and (word := _SHOUTED.search(line)):
                 is_grave = grade_of(word[1]).severity == CRITICAL
-                if is_grave or not (is_fenced or line.count("`", 0, word.start()) % 2):
+                if is_grave if is_fenced else line.count("`", 0, word.start()) % 2 == 0:
                     where = self._where(number)
                     return f"line {number + 1} says {word[1]}{where}, but no finding is given"
             if approves and not (self._is_blocked or is_fenced) and _RATING(line):
@@ -80,6 +80,9 @@ class Doubts:
         for count, read in self._miscounts():
             stated = f"line {count.line + 1} counts {count.number} {count.name}"
             yield f"{stated}, but {read} {'was' if read == 1 else 'were'} read"
+        if unread := [n for n, line in self._strays.items() if self._is_location(n, line)]:
+            more = f", nor are {len(unread) - 1} more" if unread[1:] else ""
+            yield f"line {unread[0] + 1} gives a location, and is not read as a finding{more}"
         if not self._is_blocked:
             for number, line in self._strays.items():
                 if _RATING(line) or _CLAIM(line) or "CRITICAL" in _SHOUTED.findall(line):
@@ -113,6 +116,11 @@ class Doubts:
             # Counts may be given part by part, and a count of none may stand beside a wrong one.
             if sum(numbers) not in fair and max(numbers) not in fair:
                 yield max(said, key=lambda count: count.number), len(named or graded)
+
+    def _is_location(self, number: int, line: str) -> bool:
+        field = wording.field_in(line.lstrip("-+ "))
+        is_label = field is not None and field[0] in ("file", "location")
+        return is_label and number not in self._outline.fenced and bool(places.first_place([line]))
 
     def _where(self, number: int) -> str:
         return " inside a code fence" if number in self._outline.fenced else ""

@@ -40,6 +40,8 @@ def finding_of(span: Span, outline: Outline) -> Finding:
     numbers = range(span.node.start, span.end)
     prose = [outline.lines[n] for n in numbers if n not in outline.fenced]
     code = [outline.lines[n] for n in numbers if n in outline.fenced]
+    if not span.scope.file and (wording.number_in(span.node.text) or "").startswith("l"):
+        prose[0] = wording.unnumbered(span.node.text)  # The third low finding, not line 3.
     is_ours = any(mark.is_ours for mark in span.own_marks)
     location = _location(span, prose, code, is_ours=is_ours)
     if span.node.kind == ROW:
@@ -78,7 +80,11 @@ def _location(span: Span, prose: list[str], code: list[str], *, is_ours: bool) -
     for field in ("location", "file"):
         if value := span.value(field):
             found = places.labelled(value, line)
-            if places.file_in([found]) or not (span.value("file") or span.scope.file):
+            if (
+                places.file_in([found])
+                or split_location(found)[1]
+                or not (span.value("file") or span.scope.file)
+            ):
                 return found
             line = line or places.line_in(value)
     line = line or places.line_in(prose[0])
@@ -127,7 +133,7 @@ def _title(span: Span, prose: list[str], *, is_ours: bool) -> tuple[str, str]:
 
 
 def _cleaned(text: str) -> str:
-    text = re.sub(r"\*\*|</?(?:summary|details|b|strong)>", "", text)
+    text = re.sub(r"\*\*|</?(?:summary|details|b|strong|sub)>|!\(https:[^()]*+\)", "", text)
     text = _LEADING.sub("", wording.unnumbered(_LEADING.sub("", text)))
     return _LEADING.sub("", _LEADING_PLACE.sub("", text)).strip()
 
@@ -148,24 +154,21 @@ class _Gist:
         same_grade = self.finding.grade.severity == other.finding.grade.severity
         other_file = self.file and other.file and self.file != other.file
         other_line = self.line and other.line and self.line != other.line
+        # A row with a category is a finding in full, as ArcheFlow writes it.
+        sums_up = self.is_recap or (self.is_row and not self.finding.category)
         if self.number and self.number == other.number:
-            if not self.number.isdigit():
+            if not self.number.isdigit() and (shared or sums_up) and not self.finding.is_fixed:
                 return 3
-            # A summary may point at another line. A row with a category is no summary.
-            is_near = not other_line or (shared >= 0.5 and not self.finding.category)
-            if is_near and not other_file and (same_grade or shared >= 0.5):
+            is_near = not other_file and (not other_line or (shared >= 0.5 and sums_up))
+            if is_near and (shared >= 0.5 or (same_grade and sums_up)):
                 return 2 + shared
         if not same_grade or other_file or other_line:
             return 0
-        if (
-            self.line
-            and other.line
-            and (shared >= 0.25 or self.is_recap or not self.finding.category)
-        ):
+        if self.line and other.line and (shared >= 0.25 or sums_up):
             return 1 + shared
         if self.is_recap and self.file and other.file:
             return 0.5 + shared
-        return shared if shared >= 0.5 else 0
+        return shared if shared >= (0.5 if self.is_row or self.is_recap else 0.75) else 0
 
 
 def without_repeats(findings: list[Finding]) -> list[Finding]:
@@ -173,16 +176,22 @@ def without_repeats(findings: list[Finding]) -> list[Finding]:
     gists = [_Gist(finding) for finding in findings]
     details = [gist for gist in gists if not (gist.is_row or gist.is_recap)]
     main = [gist for gist in gists if not gist.is_recap]
+    headed = [gist for gist in details if gist.finding.spans[0].node.kind == HEADING]
     severities = {gist.finding.grade.severity for gist in main}
     taken: set[int] = set()
     kept = []
     for gist in gists:
         finding, span = gist.finding, gist.finding.spans[0]
-        others = main if gist.is_recap else details if gist.is_row else []
-        free = [other for other in others if gist.is_recap or id(other) not in taken]
+        if gist.is_recap:
+            free = main
+        elif gist.is_row:
+            free = [other for other in details if id(other) not in taken]
+        else:
+            free = [] if span.node.kind == HEADING else headed
         twin = max(free, key=gist.likeness, default=None)
         if twin and gist.likeness(twin) and finding.description:
-            taken.add(id(twin))
+            if gist.is_row:
+                taken.add(id(twin))
             _join(twin.finding, finding)
         elif (
             not gist.is_recap
@@ -197,7 +206,7 @@ def without_repeats(findings: list[Finding]) -> list[Finding]:
 def _is_whole(gist: _Gist) -> bool:
     """Whether a finding in a summary stands by itself."""
     span = gist.finding.spans[0]
-    return bool(gist.file or span.node.is_true_heading)
+    return bool(gist.file or (span.node.is_true_heading and span.labels))
 
 
 def _join(detail: Finding, summary: Finding) -> None:

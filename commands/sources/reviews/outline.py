@@ -147,7 +147,8 @@ def _level_of(node: Node, line: str) -> int:
         return min(len(line) - len(line.lstrip("#")), 6)
     title = wording.plain(node.text)
     is_bold = _BOLD_LINE(node.text)
-    if not (is_bold or (node.opens and len(title) < 40)) or wording.field_in(node.text):
+    is_short = node.opens and len(title) < 40 and ": " not in title
+    if not (is_bold or is_short) or wording.field_in(node.text):
         return 0
     if wording.is_caption(title) and (
         is_bold or title.endswith(":") or title.isupper() or len(title.split()) <= 2

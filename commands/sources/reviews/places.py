@@ -19,6 +19,7 @@ _SOURCE = re.compile(
 _LINE = pattern(
     r"(?:\b(?:lines?|ln)\b[\s*:`~#]{0,6}L?|(?<![\w-])(?-i:L)(?![1-3] cache))([0-9]{1,9})\b"
 )
+_PERMALINK = re.compile(r"https://[^\s)]{1,200}?/blob/[^\s/]++/([^\s#]++)#L([0-9]++)")
 _LINK = re.compile(r"\[([^\[\]]++)\]\([^()\s#]*+(?:#(L[0-9]++))?[^()\s]*+\)")
 _TITLED = re.compile(rf"(?i)[^\w./]*+(?:[0-9]++\. |file:)?[^\w./]*+{_PATH}\W*+(?:\(.*)?").fullmatch
 _LONGEST = 2000  # Of a line that is searched.
@@ -64,7 +65,7 @@ def labelled(value: str, line: int | None) -> str:
 def first_place(lines: list[str], *, any_word: bool = False) -> str:
     """The first `path:line`, or path with a line beside it. `localhost:80` is only `any_word`."""
     for line in lines:
-        line = composed(line[:_LONGEST])
+        line = composed(_PERMALINK.sub(r"\1:\2", line[:_LONGEST]))
         for match in PATH_AND_LINE.finditer(line):
             is_path = re.search(r"\.[A-Za-z]\w*+$|\w/\w|file$", match[1]) and match[1][:2] != "//"
             if is_path or any_word:

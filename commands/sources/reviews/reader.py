@@ -5,18 +5,21 @@ import re
 import msgspec
 
 from ledger.text import counted
+from loop_ledger.commands.sources.reviews import wording
 from loop_ledger.commands.sources.reviews.doubts import Doubts
 from loop_ledger.commands.sources.reviews.findings import Finding, finding_of, without_repeats
 from loop_ledger.commands.sources.reviews.outline import Outline
 from loop_ledger.commands.sources.reviews.search import Search
 from loop_ledger.commands.sources.reviews.spans import Scope
-from loop_ledger.commands.sources.reviews.verdicts import APPROVED, ruling_of
+from loop_ledger.commands.sources.reviews.stances import APPROVED
+from loop_ledger.commands.sources.reviews.verdicts import ruling_of
+from loop_ledger.projections.cycle.policy import CRITICAL
 
 LINE_END = re.compile(r"(\r\n|\n|\r)")
 _INVISIBLE = r"[\xad\u200b-\u200f\u202a-\u202e\u2060-\u2069\ufeff]{1,8}+"
 # What is read past: the evidence gate's notes, a terminal's colours, and what is invisible.
 UNREAD = re.compile(
-    r" \[INFO \(downgraded: [^()]*+\)\]| \(downgraded: [^()]*+\)|\x1b\[[0-9;]*+m"
+    r" \((?:INFO, )?downgraded: [^()]*+\)|\x1b\[[0-9;]*+m"
     rf"|(?<=[A-Za-z]){_INVISIBLE}|{_INVISIBLE}(?=[A-Za-z])"
 )
 
@@ -37,6 +40,10 @@ def read_markdown(text: str, role: str = "reviewer") -> Reading:
     outline, search = Outline(lines), Search()
     search.section(outline.root.children, Scope())
     findings = without_repeats([finding_of(span, outline) for span in search.spans])
+    for finding in findings:
+        is_named = wording.number_in(finding.spans[0].node.text) in search.fixed_ids
+        # A later round may use an id again, so a CRITICAL must be called fixed where it stands.
+        finding.is_fixed = finding.is_fixed or (is_named and finding.grade.severity != CRITICAL)
     in_findings = {n for span in search.spans for n in range(span.node.start, span.end)}
     ruling = ruling_of(outline, role, in_findings)
     doubts = Doubts(outline, search, findings)

@@ -13,15 +13,15 @@ class Grade(msgspec.Struct, frozen=True):
 
 
 SCALE = {
-    Grade(CRITICAL, "P0"): "critical, blocker, showstopper, fatal, severe, sev-0, sev-1, P0",
-    Grade(CRITICAL, "P1"): "blocking, must fix, required, urgent, P1",
+    Grade(CRITICAL, "P0"): "critical, crit, blocker, showstopper, fatal, severe, sev-0, sev-1, P0",
+    Grade(CRITICAL, "P1"): "blocking, must fix, must address, required, urgent, P1",
     Grade(WARNING, "P1"): "high, major, important, serious, significant, sev-2",
     Grade(
         WARNING, "P2"
-    ): "warning, warn, medium, med, moderate, should fix, recommended, sev-3, P2",
+    ): "warning, warn, medium, med, moderate, should fix, should address, recommended, sev-3, P2",
     Grade(INFO, "P3"): (
         "info, informational, low, minor, trivial, cosmetic, nit, nitpick, suggestion, "
-        "observation, optional, advisory, non-blocking, nice to have, sev-4, P3"
+        "observation, consider, optional, advisory, non-blocking, nice to have, sev-4, P3"
     ),
 }
 UNRATED = Grade(WARNING, "P2")
@@ -37,7 +37,7 @@ _ANY = "|".join(re.sub("[- ]", "[-_ ]?", word) for word in _SPELLINGS)
 # Not a part of a longer word or of a path, such as `non-critical`, `info.py` or `high-level`.
 WORD = (
     rf"(?<![^\W_])(?:(?<![^\W\d_]-)|(?<=low-))(?P<word>(?a:{_ANY})s?)"
-    rf"(?:(?![^\W_]|[./_-][^\W\d_])|(?=[/-](?:{_ANY}|priority|severity|risk)\b))"
+    rf"(?:(?![^\W_]|[./_-][^\W\d_])|(?=[/-](?:{_ANY}|priority|severity|risk|[A-Z][0-9])\b))"
 )
 GROUP = (
     "issues|findings|problems|concerns|bugs|defects|vulnerabilities|fixes|items|improvements"
@@ -62,7 +62,7 @@ def pattern(text: str) -> re.Pattern[str]:
 
 _LEAD = pattern(
     rf"(?:\[[ x]\] )?{DECORATION}(?:{NUMBER}|(?:finding|issue|attack|challenge)\s*+(?::|{DASH})?)?"
-    rf"{DECORATION}{WORD}{_NOUN}(?:[ -]?#?[0-9]{{1,3}}(?=[:.\]]))?"
+    rf"{DECORATION}{WORD}{_NOUN}(?:[ -]?#?[A-Z]?[0-9.]{{1,5}}(?=[:.\]]))?"
 ).match
 _TAGS = [
     pattern(text).search
@@ -72,11 +72,12 @@ _TAGS = [
         rf"[\[(]?\b(?:severity(?: level)?|priority)[\s*_]{{0,4}}[:=]\W{{0,8}}{WORD}[*`\])]{{0,4}}",
         rf"(?:{DASH}|\|)[^\w|]{{1,6}}{WORD}{_NOUN}(?:(?<=[0-4]) [\w-]++$|\W{{0,6}}$|[*`]{{0,2}} "
         rf"(?:{DASH}|\|))",
+        rf"[\u2190-\u2bff\ufe0f\U0001f300-\U0001faff][ *]{{1,3}}{WORD}{_NOUN}\W{{0,6}}$",
         rf"(?:\*\*|:[0-9]{{1,9}}[`:]{{0,2}} ){WORD}(?::|\*\*(?::| {DASH}|\s{{0,4}}$))",
     )
 ]
-_VALUE = pattern(rf"{DECORATION}(?:(?-i:S|SEV-?)[0-9]\W++)?{WORD}{_NOUN}").match
-_ENDS = pattern(rf"[*_`]++|{_DELIMITER}").match
+_VALUE = pattern(rf"{DECORATION}(?:very |(?-i:S|SEV-?)[0-9]\W++)?{WORD}{_NOUN}").match
+_ENDS = pattern(rf"`?[*_]++|`?{_DELIMITER}").match
 _IN_CODE = re.compile(r"`[^`]*+`")
 
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from loop_ledger.commands.sources.reviews import counts, cues, places, wording
 from loop_ledger.commands.sources.reviews.outline import CODE, HEADING, ITEM, LINE, ROW, Node
 from loop_ledger.commands.sources.reviews.scale import Mark, rating_in_title
-from loop_ledger.commands.sources.reviews.spans import Scope, Span, labels_of, row_span
+from loop_ledger.commands.sources.reviews.spans import Scope, Span, labels_of, row_span, says_fixed
 
 # A trial that has no rating did not find anything.
 _TRIAL = re.compile(r"(?i)(?:attack|challenge)\b|.*[\u2705\u2713]|.*\b(?-i:PASS|OK)\b").match
@@ -18,6 +18,7 @@ _TAGGED = re.compile(r"\W*?\[[A-Z][A-Z0-9 -]++\]").match
 
 class Search(msgspec.Struct):
     spans: list[Span] = []
+    fixed_ids: set[str] = set()  # What a table of outcomes calls fixed.
     explained: set[int] = set()  # Lines whose ratings are accounted for, and are no findings.
 
     def section(self, nodes: list[Node], scope: Scope) -> None:
@@ -49,6 +50,9 @@ class Search(msgspec.Struct):
                     self.section(node.children, self._inside(node, scope))
 
     def _row(self, row: Node, scope: Scope) -> None:
+        number = wording.number_in(row.cells[0][1])
+        if number and not number.isdigit() and says_fixed(row):
+            self.fixed_ids.add(number)
         if span := row_span(row, scope):
             self.spans.append(span)
 
@@ -63,6 +67,8 @@ class Search(msgspec.Struct):
             mark = None
         if mark:
             self.explained.add(node.start)
+        if cues.has_passed(node):
+            return Scope()
         is_both = re.match(r"(?i).*(?:issues|findings|concerns) (?:&|and) ", title)
         is_recap = bool(wording.is_recap(title)) and node.level > 1 and not is_both
         file = places.file_titled(node.text)
@@ -70,10 +76,11 @@ class Search(msgspec.Struct):
         lists = bool(wording.is_about_findings(title)) and node.level != 1
         lists = not is_apart and (lists or (scope.lists_findings and bool(file)))
         is_action_list = is_recap and not (word and "recommendations" in title.lower())
+        stays_fixed = scope.is_fixed and not wording.is_open_group(title)
         return Scope(
             mark=mark or (None if is_apart else scope.mark),
             file=file or scope.file,
-            is_fixed=scope.is_fixed or (node.level != 1 and wording.is_fixed_group(title)),
+            is_fixed=stays_fixed or (node.level != 1 and wording.is_fixed_group(title)),
             is_recap=scope.is_recap or is_action_list,
             lists_findings=lists,
             lists_defects=lists and bool(wording.is_about_defects(title)),
@@ -115,11 +122,16 @@ class Search(msgspec.Struct):
             return None
         if scope.mark:
             return span
-        if _TRIAL(wording.plain(node.text)):
+        statuses = (label.value for label in labels if label.field == "status")
+        if _TRIAL(wording.plain(node.text)) or any(map(_TRIAL, statuses)):
             return None
-        is_described = has_fields and ("fix" in names or _TAGGED(node.text))
+        is_counted = wording.number_in(node.text) and not wording.is_caption(title)
+        is_marked = {"fix", "risk"} & {*names} or _TAGGED(node.text)
+        is_described = is_marked and (
+            has_fields or (node.is_true_heading and "fix" in names and is_counted)
+        )
         is_told = has_fields or {"fix", "impact", "description"} & {*names}
-        is_numbered = scope.lists_defects and wording.number_in(node.text)
+        is_numbered = scope.lists_defects and is_counted
         is_listed = scope.lists_findings and (is_told or is_numbered)
         return span if is_described or is_listed or any(x.rates() for x in labels) else None
 
@@ -139,7 +151,7 @@ class Search(msgspec.Struct):
         span = Span(node, node.end, scope)
         for child in node.children:
             span.take(child)
-        if counts.is_tally(node.text) or wording.is_nothing(title):
+        if counts.is_tally(node.text) or wording.is_nothing(title) or wording.is_ruling(title):
             return None
         has_list = node.children and node.children[0].kind == ITEM
         is_group = wording.group_rating(title) or wording.is_praise(title)
@@ -149,7 +161,7 @@ class Search(msgspec.Struct):
             and (is_group or places.file_titled(title))
         ):
             return None
-        if own := labels_of(node):
+        if (own := labels_of(node)) and not cues.is_suggestion(node, current):
             is_block = own[0].field == "severity" or own[0].rates(strictly=True)
             is_first = current is None and (is_block or (is_prose and scope.mark))
             is_next = current and current.begins_with(own[0].field)
@@ -177,5 +189,6 @@ class Search(msgspec.Struct):
         if scope.mark:
             return span
         is_located = places.is_named_in(node.text) or any(x.field == "file" for x in span.labels)
-        is_listed = is_located or (scope.lists_defects and node.text.startswith("**"))
+        is_set_off = node.text.startswith("**") or wording.number_in(node.text)
+        is_listed = is_located or (scope.lists_defects and is_set_off)
         return span if scope.lists_findings and is_listed and not _TRIAL(node.text) else None

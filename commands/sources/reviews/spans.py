@@ -75,7 +75,11 @@ class Span(msgspec.Struct):
     def own_marks(self) -> list[Mark]:
         if self.marks and self.node.kind != HEADING:
             return self.marks
-        return self.marks + [mark for x in self.labels if (mark := x.rates(strictly=True))]
+        rated = [label.rates(strictly=True) for label in self.labels]
+        if self.node.kind == HEADING:  # Elsewhere a risk level rates a file, or the whole change.
+            risks = (label for label in self.labels if label.field == "risk")
+            rated += [rating_in_value(risk.value, risk.line, risk.offset) for risk in risks]
+        return self.marks + [mark for mark in rated if mark]
 
     @property
     def mark(self) -> Mark | None:
@@ -169,12 +173,20 @@ def row_span(row: Node, scope: Scope) -> Span | None:
     return span if span.mark and has_issue else None
 
 
+def says_fixed(row: Node) -> bool:
+    cells = zip(row.header or (), row.cells, strict=False)
+    return any(
+        wording.field_named(name) == "status" and wording.is_fixed_status(cell)
+        for name, (_, cell) in cells
+    )
+
+
 def _fields_of(row: Node) -> list[str | None]:
     fields = [wording.field_named(name) for name in row.header or ()]
     if "severity" in fields:
         return fields
     ratings = [mark for mark in _whole_ratings(row) if mark.is_ours or mark.word.isupper()]
-    if not ratings or "impact" in fields:
+    if not ratings or "impact" in fields or ("risk" in fields and "description" not in fields):
         return fields
     column = max(n for n, (offset, _) in enumerate(row.cells) if offset <= ratings[0].start)
     if not any(fields):

@@ -8,9 +8,17 @@ import msgspec
 from loop_ledger.commands.sources.reviews import wording
 from loop_ledger.commands.sources.reviews.outline import CODE, HEADING, ITEM, ROW, Node, Outline
 from loop_ledger.commands.sources.reviews.scale import DASH, pattern
+from loop_ledger.commands.sources.reviews.stances import (
+    APPROVED,
+    HEDGED,
+    REJECTED,
+    approves,
+    forbids,
+    sets_condition,
+    stance_of,
+)
 
-APPROVED, REJECTED = "APPROVED", "REJECTED"
-_HEDGED, _UNCLEAR = "is hedged", "neither approves nor rejects"
+_UNCLEAR = "neither approves nor rejects"
 # A `Status:` or a `Recommendation:` may be about anything. A `Verdict:` is about the change.
 _PROSE, _LOOSE, _LABELLED = range(3)
 
@@ -24,64 +32,7 @@ _NAMES = (
     rf"|(?:(?:{_OF_THE_WHOLE}) ){{1,2}}(?:{_LOOSE_NAMES}|decision))"
     rf"|(?:{_LOOSE_NAMES})"
 )
-_YES = (
-    r"approved?|approving|approval|lgtm|looks good(?: to me)?|ship(?: it|-ready)|patch is correct"
-    r"|(?:ready|safe|good|ok|okay) (?:to|for) (?:merge|ship|go)|merge[- ]ready"
-)
-_NO = (
-    r"reject(?:ed)?|request(?:ing|ed|s)? changes?|changes? (?:are )?(?:requested|required|needed)"
-    r"|(?:needs?|requires?) (?:\w++ )?(?:changes?|work|revisions?|fix(?:es)?|rework)"
-    r"|(?:revisions?|fixes) (?:required|needed)|(?:do not|don't) (?:merge|ship|approve)|no[- ]go"
-    r"|not (?:yet )?(?:approved?|ready|mergeable|safe to merge|lgtm)|patch is incorrect|denied|nack"
-)
-_APPROVES = pattern(
-    rf"(?:i |(?:the |this )?(?:pr|plan|change) (?:is )?)?(?:recommend )?(?:{_YES})\b"
-).match
-_PASSES = pattern(r"(?:pass(?:ed)?|ship|go|accept(?:ed)?|merge|ready|yes)\b").match
-_REJECTS = pattern(rf"(?:i )?(?:{_NO})\b").match
-_FAILS = pattern(
-    r"(?:fail(?:ed)?|block(?:ed)?|revise|rework|hold|pending|no(?=$|[.,!]| \W))\b"
-).match
-# The verdict's word must end its phrase: `APPROVED parts:` and `Reject negative sizes` are none.
-_STANDS_ALONE = pattern(
-    r"\s*+(?:$|[^\w\s'-]|--?\s|(?:with|for \w++|to merge|and merge|as[- ]is"
-    r"|(?:this|the) (?:pr|change|patch)|before|until)\b)"
-).match
-_CONDITION = (
-    r"if|once|when|pending|provided|providing|assuming|subject to|contingent|conditional\w*+|unless"
-    r"|on (?:the )?condition|as long as|only (?:if|after|once|when|for)|except|"
-    r"for (?:now|discussion|\w++ only)|in principle"
-)
-_HEDGE_AT_ONCE = pattern(
-    rf"(?:\W*+(?:for|to|and) \w++)?\W*+(?:(?:but|however)\W++)?(?:{_CONDITION})\b|\?"
-    r"|(?: (?:for|to) \w++)?[ ,(]++(?:after|but|however|upon|following)\b"
-    r"|(?: (?:for|to|and) \w++)?\W*+with (?!no\b|0\b)(?:(?!non-)[\w-]++ ){0,2}?(?<!optional )"
-    r"(?<!suggested )(?<!non-blocking )"
-    r"(?:blockers?|blocking|conditions?|changes?|fix(?:es)?|revisions?|reservations?|modifications?|corrections?)\b"
-).match
-_HEDGE_LATER = pattern(
-    r"\b(?:provided that|subject to|conditional\w*+|on (?:the )?condition|as long as|only (?:if"
-    r"|after|once)"
-    r"|must (?:first )?(?:be )?(?:fix|address|resolv)\w*+|(?:before|prior to) merg\w++"
-    r"|fix [^.;]{1,60} first)\b"
-).search
-_ONCE_FIXED = pattern(
-    r"\b(?:once|if|after|assuming|provided|when) [^.;]{1,80}? (?:is|are|gets?) "
-    r"(?:fixed|addressed|resolved|added)"
-).search
-# ArcheFlow gives a reason after a dash. `The plan holds once the key is fixed` is about the plan.
-_REASON = pattern(rf"\s*+{DASH} the (?!.*\b(?:merg|ship|approv|ready))").match
-_DENIED = pattern(r"\b(?:no|not|nothing|none|without|optional\w*+|non-blocking)\b[^.;]*+$").search
-_HEDGE_BEFORE = pattern(
-    r"(?:conditional|tentative|provisional|partial|probabl|likel|almost|nearly|mostly|would)\w*+ "
-).match
-_FORBIDS = pattern(
-    r"\b(?:(?:do not|don't|must not|should not|cannot|can't) (?:be )?(?:merged?|approved?)"
-    r"(?: (?:this|it|yet|until|before|as)\b|\W*+$|[.!])|not (?:ready|safe) (?:to|for) merg"
-    r"|(?:withdraw|retract|revok|rescind)\w*+ (?:my |the |that )?(?:\w++ )?approval"
-    r"|approval (?:is |was )?(?:withdrawn|retracted|revoked)|(?:i am|i'm|i) request(?:ing)? changes"
-    r"|verdict (?:is now|is|to) reject)"
-).search
+_OPENS_A_RULING = pattern(r"the |this |ready |i |(?:approved|lgtm)\W*+$").match
 _NOT_ITS_OWN = pattern(
     r"\b(?:previous\w*+|prior|earlier|original|initial|old|last|expected|example"
     r"|if|unless|until|when|once|that|whose|any|no)\b"
@@ -115,7 +66,7 @@ def ruling_of(outline: Outline, role: str, in_findings: set[int]) -> Ruling:
     if not said:
         return Ruling(None, is_stated=False)
     last = max(said, key=lambda statement: (statement.rank, statement.line))
-    if last.stance in (_HEDGED, _UNCLEAR):
+    if last.stance in (HEDGED, _UNCLEAR):
         return Ruling(
             None, f"the verdict of line {last.line + 1} {last.stance}, so it does not approve"
         )
@@ -125,7 +76,7 @@ def ruling_of(outline: Outline, role: str, in_findings: set[int]) -> Ruling:
             return Ruling(REJECTED)
         return Ruling(REJECTED, f"line {rival.line + 1} approves, but line {last.line + 1} rejects")
     for other in said:
-        if other.stance in (REJECTED, _HEDGED) and not _is_superseded(other, last, outline):
+        if other.stance in (REJECTED, HEDGED) and not _is_superseded(other, last, outline):
             does = "rejects" if other.stance == REJECTED else "sets a condition"
             lines = f"line {last.line + 1} approves, but line {other.line + 1} {does}"
             return Ruling(None, f"{lines}, so it does not approve")
@@ -169,8 +120,9 @@ class _Statements:
             if node.text.startswith(("[ ]", "<!--")):
                 continue
             below = [*node.children, *nodes[place + 1 : place + 5]]
-            if statement := self._statement(node, [n for n in below if n.kind != CODE]):
-                yield statement
+            said = self._statement(node, [n for n in below if n.kind != CODE])
+            if said := said or self._last_sentence(node, parent):
+                yield said
             for statement in self.under(node):
                 # An approval that is only quoted from an earlier review approves nothing now.
                 if node.level > 1 and statement.stance == APPROVED and _is_history(node):
@@ -193,17 +145,17 @@ class _Statements:
             is_firm = is_firm or bool(label["question"])
             node, below = chosen[0], chosen[1:]
             value, line = _words(node.text), node.start
-            if self._label(value) and not _APPROVES(value):
+            if self._label(value) and not approves(value):
                 return None
         if node.text.startswith("STATUS:") and not any(map(str.strip, self._lines[line + 1 :])):
             return None  # ArcheFlow's closing line.
         takes_pass = is_firm or (node.kind == HEADING and node.level <= 2 and is_inline)
-        stance = _stance(value, is_firm=takes_pass, is_verdict="verdict" in label[0].lower())
+        stance = stance_of(value, is_firm=takes_pass, is_verdict="verdict" in label[0].lower())
         if label["question"] and value.lower().startswith("with "):
-            stance = _HEDGED
+            stance = HEDGED
         if stance == APPROVED and below and _goes_on_to_hedge(below[0]):
-            stance = _HEDGED
-        if stance is None and _FORBIDS(value):
+            stance = HEDGED
+        if stance is None and forbids(value):
             stance = REJECTED
         if stance is None:
             is_verdict = is_inline and "verdict" in label[0].lower() and "\u2705" not in node.text
@@ -212,16 +164,33 @@ class _Statements:
                 if is_verdict and not in_finding and node.kind != ROW
                 else None
             )
-        if in_finding and stance == APPROVED and not (is_firm and _APPROVES(value)) and node.offset:
+        if in_finding and stance == APPROVED and not (is_firm and approves(value)) and node.offset:
             return None
         return _Statement(stance, _LABELLED if is_firm else _LOOSE, line)
+
+    def _last_sentence(self, node: Node, heading: Node) -> _Statement | None:
+        """A conclusion may end in its verdict: `All tests pass. The verdict is APPROVE.`"""
+        if node.kind == ROW or node.start in self._in_findings:
+            return None
+        before, _, sentence = _words(node.text[-1000:]).rpartition(". ")
+        label = self._label(sentence)
+        is_labelled = before and label and label["firm"] and not _NOT_ITS_OWN(label[0])
+        if label and is_labelled:
+            stance = stance_of(_words(sentence[label.end() :]), is_firm=True, is_verdict=True)
+        elif self._label(_words(heading.text)) and _OPENS_A_RULING(sentence):
+            stance = stance_of(sentence, is_firm=False, is_verdict=False)
+        else:
+            return None
+        if stance == APPROVED and (sets_condition(before) or forbids(before)):
+            stance = HEDGED
+        return _Statement(stance, _LOOSE if is_labelled else _PROSE, node.start) if stance else None
 
     def _of_prose(self, node: Node, text: str, in_finding: bool) -> _Statement | None:
         if node.kind == ROW:
             return None
-        if text.startswith(REJECTED) or (_FORBIDS(text) and not in_finding):
+        if text.startswith(REJECTED) or (forbids(text) and not in_finding):
             return _Statement(REJECTED, _PROSE, node.start)
-        stance = _stance(text, is_firm=False, is_verdict=False)
+        stance = stance_of(text, is_firm=False, is_verdict=False)
         is_shouted = text[:4].isupper()
         is_set_apart = node.kind == HEADING or node.text.startswith(("**", "[x]", "[X]"))
         if stance == REJECTED and text.rstrip().endswith(":"):
@@ -251,23 +220,3 @@ def _goes_on_to_hedge(node: Node) -> bool:
             _words(node.text),
         )
     )
-
-
-def _stance(value: str, *, is_firm: bool, is_verdict: bool) -> str | None:
-    if no := _REJECTS(value) or (_FAILS(value) if is_firm else None):
-        return REJECTED if is_firm or _STANDS_ALONE(value, no.end()) else None
-    if hedge := _HEDGE_BEFORE(value):
-        rest = value[hedge.end() :]
-        return _HEDGED if _APPROVES(rest) or (is_firm and _PASSES(rest)) else None
-    if not (yes := _APPROVES(value) or (_PASSES(value) if is_firm else None)):
-        return None
-    rest = value[yes.end() :]
-    later = _HEDGE_LATER(rest) or (None if _REASON(rest) else _ONCE_FIXED(rest))
-    is_choice = re.match(rf"(?i)\W*+(?:or )?(?:{_NO}|fail)\b", rest) or re.search(
-        r"\bREJECTED\b", rest
-    )
-    if _HEDGE_AT_ONCE(rest) or is_choice or _FORBIDS(rest):
-        return _HEDGED
-    if later and not _DENIED(rest[: later.start()]):
-        return _HEDGED
-    return APPROVED if _STANDS_ALONE(rest) or (is_verdict and yes[0].isupper()) else None

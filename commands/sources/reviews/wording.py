@@ -12,7 +12,8 @@ from loop_ledger.commands.sources.reviews.scale import (
 )
 
 _FIELDS = {
-    "severity": "severity|severity level|sev|risk level|risk rating|criticality",
+    "severity": "severity|severity level|sev|criticality",
+    "risk": "risk level|risk rating",
     "impact": "impact|priority",
     "location": "locations?|where|file:line|file ?/ ?lines?|file & line|loc",
     "file": r"files?|file\(s\)|path|file path|affected files?|files affected",
@@ -30,7 +31,8 @@ _FIELDS = {
 }
 _NAMES = "|".join(f"(?P<{field}>{names})" for field, names in _FIELDS.items())
 _FIELD = pattern(
-    rf"{DECORATION}(?:{_NAMES})(?: \([^()]{{1,30}}\))?[\s*_]*+(?::(?:\*++|__)?|(?<=\*\*)"
+    rf"{DECORATION}(?:{_NAMES})(?: \((?![\w-]*blocking)[^()]{{1,30}}\))?"
+    rf"[\s*_]*+(?::(?:\*++|__)?|(?<=\*\*)"
     rf"(?:{DASH}|$))"
 ).match
 _FIELD_NAME = pattern(rf"(?:{_NAMES}):?").fullmatch
@@ -39,15 +41,16 @@ _EDGES = re.compile(r"^(?:[^\w\[(~./]|_)++|(?<![\s_])[\s_]++$")
 _NUMBERED = pattern(rf"{DECORATION}{NUMBER}\s*+")
 _ASIDE = pattern(rf"\([^()]*+\)|(?::|{DASH}).*")
 _RATED_GROUP = pattern(
-    rf"\W*+(?:(?:new|open|remaining|other|additional|potential|merge|further|{GROUP})\W++){{0,2}}"
+    rf"\W*+(?:(?:new|open|remaining|very|other|additional|potential|merge|further|{GROUP})"
+    r"\W++){0,2}"
     rf"{WORD}(?:\W++(?:and |or |to )?{WORD.replace('?P<word>', '?:')})*+"
     rf"(?:(?:\W++\w++){{0,3}}?\W++(?:{GROUP}|priority|severity|risk|blockers|suggestions))?"
     r"(?:\W++(?:found|identified|(?:to|before|for|that|requiring) .*|fixed|resolved|and .*)"
     r"| [&/] .*)?[\W0-9]*+"
 ).fullmatch
 _RATED_ASIDE = pattern(
-    rf"[\w &/-]{{0,30}}?\b(?:{GROUP}|follow-ups)\W{{0,3}}(?:\(|:|{DASH})\W*+{WORD}"
-    rf"(?: \w++){{0,3}}\W*+"
+    rf"[\w &/-]{{0,30}}?\b(?:{GROUP}|follow-ups|suggestions)\W{{0,3}}(?:\(|:|{DASH})\W*+{WORD}"
+    r"(?:(?: \w++){0,3}\W*+|, [\w ,-]*+\))"
 ).fullmatch
 _DEMAND = pattern(
     rf"\W*+(?:{GROUP}) (?:that )?(?:are )?(?P<word>required|must(?= be)|blocking)\b.*"
@@ -58,7 +61,8 @@ _FIXED = (
 )
 _NOT_FIXED = pattern(
     r"\b(?:(?:not|be|never|n't|until|unless|once|if)\W++(?:\w++ ){0,2}?" + _FIXED + r"|partial\w*+"
-    r"|partly|unfixed|unresolved|unaddressed|still|reopened|regressed|incomplete\w*+|but|except)\b"
+    r"|partly|unfixed|unresolved|unaddressed|still|reopened|regressed|incomplete\w*+|but|except"
+    r"|remaining|outstanding)\b"
 ).search
 _SAYS_FIXED = pattern(
     rf"(?:(?:[:\[(|\u2705\u2713\u2714\u2192]|{DASH}|\. |^)\W{{0,4}}|\b(?:now|has been|verified"
@@ -89,10 +93,12 @@ is_nothing = pattern(
     r"|(?:(?:there (?:are|were|is)|(?:i|we) (?:found|see|have)|found) )?(?:no|zero) "
     r"(?:(?!(?:for|of|on|in|to|against|when) )[\w/,-]++ ){0,4}?"
     r"(?:(?:issues?|findings?|problems|concerns|bugs|defects|vulnerabilities|blockers?|warnings"
-    rf"|suggestions|nits)(?:{_ENDS}| (?:in|with|at|for|that|from|were|was|are|{_FOUND})\b)"
+    rf"|suggestions|nits)(?:{_ENDS}| (?:in|with|at|for|that|from|(?:were |was |are )?"
+    rf"(?:{_FOUND}))\b)"
     rf"|(?:{GROUP})(?:\W*+$|\. | (?:were |are )?(?:{_FOUND})\b))"
     r"|(?:i|we) (?:did not|didn't|could not) (?:find|identify|see) any\b"
-    r"|all (?:\w++ ){0,5}(?<!be )(?:fixed|resolved|addressed)\b)"
+    r"|all (?:(?:\w++ ){0,3}(?:issues|findings|blockers) )?(?:are |were |have been |now )*+"
+    r"(?:fixed|resolved|addressed)\b)"
 ).match
 is_legend = pattern(
     r"\W*+(?:legend|(?:severity|priority|rating|grading) (?:levels|legend|scale|key|definitions?"
@@ -116,6 +122,8 @@ is_about_findings = pattern(
     r"(?:&|and) .*)?\W*+(?:$|\(|-- )"
 ).match
 is_about_defects = pattern(r"\b(?:issues|problems|bugs|defects|vulnerabilities)\b").search
+is_open_group = pattern(r"\W*+(?:remaining|open|outstanding|new|unresolved|still|not)\b").match
+is_ruling = pattern(r"(?:\w++ )?(?:verdict|decision|overall|conclusion|assessment) ?:").match
 is_advice = pattern(
     r"\b(?:(?:must|should|to) (?:be )?(?:fix|address)|fix (?:before|soon|now|immediately|when|if)"
     r"|before (?:merg|ship|releas)|nice.to.have|worth|blocks? (?:the )?merge|optional|consider)"
@@ -151,7 +159,7 @@ def field_named(name: str) -> str | None:
 
 def group_rating(title: str) -> str | None:
     """The rating of a plain title that names no defect, as `Critical issues (3)` does not."""
-    title = unnumbered(title)[:200]
+    title = re.sub(r"(?i)^(?:severity|priority):\W*+", "", unnumbered(title)[:200])
     head = _ASIDE.sub("", title)
     if head.lower() == "observation":  # Of a report's parts, the one that says what was seen.
         return None

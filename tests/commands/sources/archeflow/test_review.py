@@ -133,6 +133,13 @@ def test_the_gate_looks_only_at_a_findings_own_text(body, reason):
     assert review.findings[0].severity == ("INFO" if reason else "WARNING")
 
 
+@pytest.mark.parametrize("text", ["### [{}] It is wrong", "### It is wrong [{}]"])
+def test_a_severity_in_brackets_is_read_again_after_its_downgrade(text):
+    review = read(text.format("CRITICAL"))
+    assert review.gated.decode() == text.format(NOTE)
+    assert read(review.gated).findings == review.findings != []
+
+
 def test_a_downgrade_rewrites_the_severities_and_nothing_else():
     text = "\ufeff### {}: A critical flaw\r\n**Severity:** {}\r\n\r\nREJECTED"
     review = read(text.format("warning", "CRITICAL"))
@@ -236,7 +243,7 @@ def test_a_critical_that_is_no_finding_is_reported():
 def test_a_downgrade_leaves_the_findings_beside_it_alone(text):
     review = read(text)
     assert [finding.severity for finding in review.findings] == ["INFO", "CRITICAL"]
-    assert review.gated.decode().replace(f" [{NOTE}]", "") == text
+    assert review.gated.decode().replace(" " + NOTE.replace("INFO (", "(INFO, "), "") == text
     again = read(review.gated)
     assert (again.findings, again.downgrades, again.digest) == (review.findings, [], review.digest)
 

@@ -77,6 +77,15 @@ def test_a_section_rates_the_findings_under_it(heading, body):
         (f"## Warnings & Code Quality\n1. {A}, a.py:4", "WARNING"),
         (f"## Critical\n### {A}\na.py:4\n**Risk level**: Medium", "WARNING"),
         (f"## Functional issues\n### 1. {A}\nSee a.py:4", "WARNING"),
+        (f"### 1. {A} \U0001f534 CRITICAL\n**File:** a.py\n**Line:** 4", "CRITICAL"),
+        (f"### Severity: Critical\n- {A}: https://example.com/o/r/blob/f00/a.py#L4-L9", "CRITICAL"),
+        (f"## Issues found and fixed\n### Remaining blockers\n- {A}, a.py:4", "CRITICAL"),
+        (f"**issue (blocking):** a.py:4 {A}\n\n**Overall:** sound", "CRITICAL"),
+        (f"## Low\n### L3: {A}\n**File:** a.py:4", "INFO"),
+        (f"## Very low priority\n- {A}, a.py:4", "INFO"),
+        (f"## Notes (non-blocking, no action required)\n- {A}, a.py:4", "INFO"),
+        ("CRITICAL: No warnings are shown\na.py:4", "CRITICAL"),
+        ("### All errors are treated as resolved [CRITICAL]\na.py:4", "CRITICAL"),
         ("## Critical\n- None of the handlers in a.py:4 logs in", "CRITICAL"),
         ("### CRITICAL: Fixed seed for tokens\na.py:4\n\nSTATUS: DONE", "CRITICAL"),
         (f"## Issues that must be fixed\n- {A} in a.py:4", "CRITICAL"),
@@ -98,6 +107,9 @@ def test_one_finding(text, severity):
         "| Severity | Count | Status |\n|-|-|-|\n| CRITICAL | 0 | pass |\n| HIGH | 0 | pass |",
         "## Severity levels\n\n- **Critical**: must be fixed\n- **Minor**: a matter of taste",
         "## Critical path analysis\n\nIt runs through a.py:4.\n\n## High-level design\n\n- Fine",
+        "## Tenancy (CRITICAL) \u2192 PASS\n\n- a.py:4 filters by account",
+        "It logs at the level `WARNING`.",
+        "## Summary\n\n**Risk level:** High\n\n| File | Risk level |\n|-|-|\n| a.py | HIGH |",
         "## Fields\n\n- name (required)\n- Coverage - high",
         f"## Critical issues (all fixed)\n\n1. {A}, a.py:4",
         f"### [CRITICAL] {A}\n\na.py:4\n\n**Status:** \u2705 Fixed",
@@ -156,6 +168,11 @@ def test_a_review_is_held_to_its_own_counts(stated):
     )
     reading = read_markdown(text.format(2))
     assert reading.verdict is None and "counts 2 critical, but 0" in reading.notices[0]
+
+
+def test_a_location_under_an_unknown_section_gets_a_notice():
+    reading = read_markdown(f"## Spicy\n\n### {A}\n\n**File:** a.py:4\n\nVerdict: APPROVED")
+    assert reading.notices[0].startswith("line 5 gives a location")
 
 
 def test_only_the_last_round_of_a_review_stands():

@@ -1,0 +1,88 @@
+"""What the words of a verdict say: yes, no, or yes with a condition."""
+
+import re
+
+from loop_ledger.commands.sources.reviews.scale import DASH, pattern
+
+APPROVED, REJECTED = "APPROVED", "REJECTED"
+HEDGED = "is hedged"
+
+_YES = (
+    r"approved?|approving|approval|lgtm|looks good(?: to me)?|ship(?: it|-ready)|patch is correct"
+    r"|(?:ready|safe|good|ok|okay) (?:to|for) (?:merge|ship|go|release)|merge[- ]ready"
+)
+_NO = (
+    r"reject(?:ed)?|request(?:ing|ed|s)? changes?|changes? (?:are )?(?:requested|required|needed)"
+    r"|(?:needs?|requires?) (?:\w++ )?(?:changes?|work|revisions?|fix(?:es)?|rework)"
+    r"|(?:revisions?|fixes) (?:required|needed)|(?:do not|don't) (?:merge|ship|approve)|no[- ]go"
+    r"|not (?:yet )?(?:approved?|ready|mergeable|safe to merge|lgtm)|patch is incorrect|denied|nack"
+)
+_SUBJECT = r"i |(?:the |this )?(?:pr|plan|changes?|code|implementation) (?:is |are )?(?:\w++ and )?"
+approves = pattern(rf"(?:{_SUBJECT})?(?:recommend |final )?(?:{_YES})\b").match
+_PASSES = pattern(r"(?:pass(?:ed)?|ship|go|accept(?:ed)?|merge|ready|yes)\b").match
+_REJECTS = pattern(rf"(?:{_SUBJECT})?(?:{_NO})\b").match
+_FAILS = pattern(
+    r"(?:fail(?:ed)?|block(?:ed)?|revise|rework|hold|pending|no(?=$|[.,!]| \W))\b"
+).match
+# The verdict's word must end its phrase: `APPROVED parts:` and `Reject negative sizes` are none.
+_STANDS_ALONE = pattern(
+    r"\s*+(?:$|[^\w\s'-]|--?\s|(?:with|for \w++|to merge|and merge|as[- ]is"
+    r"|(?:this|the) (?:pr|change|patch)|before|until)\b)"
+).match
+_CONDITION = (
+    r"if|once|when|pending|provided|providing|assuming|subject to|contingent|conditional\w*+|unless"
+    r"|on (?:the )?condition|as long as|only (?:if|after|once|when|for)|except|"
+    r"for (?:now|discussion|\w++ only)|in principle"
+)
+_HEDGE_AT_ONCE = pattern(
+    rf"(?:\W*+(?:for|to|and) \w++)?\W*+(?:(?:but|however)\W++)?(?:{_CONDITION})\b|\?"
+    r"|(?: (?:for|to) \w++)?[ ,(]++(?:after|but|however|upon|following)\b"
+    r"|(?: (?:for|to|and) \w++)?\W*+with (?!no\b|0\b)(?:(?!non-)[\w-]++ ){0,2}?(?<!optional )"
+    r"(?<!suggested )(?<!non-blocking )"
+    r"(?:blockers?|blocking|conditions?|changes?|fix(?:es)?|revisions?|reservations?|modifications?|corrections?)\b"
+).match
+sets_condition = pattern(
+    r"\b(?:provided that|subject to|conditional\w*+|on (?:the )?condition|as long as|only (?:if"
+    r"|after|once)"
+    r"|must (?:first )?(?:be )?(?:fix|address|resolv)\w*+|(?:before|prior to) merg\w++"
+    r"|fix [^.;]{1,60} first)\b"
+).search
+_ONCE_FIXED = pattern(
+    r"\b(?:once|if|after|assuming|provided|when) [^.;]{1,80}? (?:is|are|gets?) "
+    r"(?:fixed|addressed|resolved|added)"
+).search
+# ArcheFlow gives a reason after a dash. `The plan holds once the key is fixed` is about the plan.
+_REASON = pattern(rf"\s*+{DASH} the (?!.*\b(?:merg|ship|approv|ready))").match
+_DENIED = pattern(
+    r"\b(?:no|not|nothing|none|without|optional\w*+|non-blocking|nits?)\b[^.;]*+$"
+).search
+_HEDGE_BEFORE = pattern(
+    r"(?:conditional|tentative|provisional|partial|probabl|likel|almost|nearly|mostly|would)\w*+ "
+).match
+forbids = pattern(
+    r"\b(?:(?:do not|don't|must not|should not|cannot|can't) (?:be )?(?:merged?|approved?)"
+    r"(?: (?:this|it|yet|until|before|as)\b|\W*+$|[.!])|not (?:ready|safe) (?:to|for) merg"
+    r"|(?:withdraw|retract|revok|rescind)\w*+ (?:my |the |that )?(?:\w++ )?approval"
+    r"|approval (?:is |was )?(?:withdrawn|retracted|revoked)|(?:i am|i'm|i) request(?:ing)? changes"
+    r"|verdict (?:is now|is|to) reject)"
+).search
+
+
+def stance_of(value: str, *, is_firm: bool, is_verdict: bool) -> str | None:
+    if no := _REJECTS(value) or (_FAILS(value) if is_firm else None):
+        return REJECTED if is_firm or _STANDS_ALONE(value, no.end()) else None
+    if hedge := _HEDGE_BEFORE(value):
+        rest = value[hedge.end() :]
+        return HEDGED if approves(rest) or (is_firm and _PASSES(rest)) else None
+    if not (yes := approves(value) or (_PASSES(value) if is_firm else None)):
+        return None
+    rest = value[yes.end() :]
+    later = sets_condition(rest) or (None if _REASON(rest) else _ONCE_FIXED(rest))
+    is_choice = re.match(rf"(?i)\W*+(?:or )?(?:{_NO}|fail)\b", rest) or re.search(
+        r"\bREJECTED\b", rest
+    )
+    if _HEDGE_AT_ONCE(rest) or is_choice or forbids(rest):
+        return HEDGED
+    if later and not _DENIED(rest[: later.start()]):
+        return HEDGED
+    return APPROVED if _STANDS_ALONE(rest) or (is_verdict and yes[0].isupper()) else None
