@@ -7,19 +7,34 @@ import multiprocessing
 import os
 import sys
 import tempfile
+from functools import cache
+from multiprocessing import forkserver
 from pathlib import Path
+from unittest.mock import patch
 
 PIPE_CAPACITY = 1 << 16
 
-CONTEXT = multiprocessing.get_context("forkserver")
-CONTEXT.set_forkserver_preload(["tests.preloaded"])
+_CONTEXT = multiprocessing.get_context("forkserver")
+_CONTEXT.set_forkserver_preload(["tests.preloaded"])
+
+
+@cache
+def _start_loaded_interpreter():
+    # It is not given our `sys.path`, and would pass over the missing module in silence.
+    with patch.dict(os.environ, PYTHONPATH=str(Path(__file__).parent.parent)):
+        forkserver.ensure_running()
+
+
+def forked(target, arguments):
+    _start_loaded_interpreter()
+    return _CONTEXT.Process(target=target, args=arguments)
 
 
 def run_forked(words, stdin, cwd, env, timeout):
     """The exit code, standard output and standard error. `stdin` must fit in a pipe."""
     with tempfile.TemporaryDirectory() as folder:
         outputs = [Path(folder, name) for name in ("out", "err")]
-        process = CONTEXT.Process(target=_ledger, args=(words, stdin, cwd, env, outputs))
+        process = forked(_ledger, (words, stdin, cwd, env, outputs))
         process.start()
         process.join(timeout)
         if process.is_alive():
@@ -31,6 +46,7 @@ def run_forked(words, stdin, cwd, env, timeout):
 def _ledger(words, stdin, cwd, env, outputs):
     from loop_ledger.commands.main import main
 
+    assert "tests.preloaded" in sys.modules
     os.environ.clear()
     os.environ.update(env)
     os.chdir(cwd)

@@ -13,7 +13,7 @@ from ledger.chain import Chain
 from ledger.format import times
 from ledger.verify.whole import verify_chain
 from ledger.write import writer
-from tests.processes import CONTEXT
+from tests.processes import forked
 
 
 def _write(number, environment, folder, notes, clock_jumps):
@@ -80,7 +80,7 @@ class Crowd:
 
     def _start(self, number):
         arguments = (number, dict(os.environ), self.folder, self.notes, self._clock_jumps)
-        self._processes[number] = CONTEXT.Process(target=_write, args=arguments)
+        self._processes[number] = forked(_write, arguments)
         self._processes[number].start()
 
     def kill(self, number):
