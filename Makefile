@@ -32,7 +32,7 @@ bench:
 	build/bench/bin/python -m bench $(ONLY)
 
 stress: .venv/ready
-	STRESS=full $(BIN)/pytest --quiet tests/stress
+	STRESS=full $(BIN)/pytest --quiet tests/stress tests/commands/workflows/review/test_walks.py
 
 hosts: .venv/ready build/hosts/ready
 	$(BIN)/python -m tests.hosts build/hosts $(ONLY)

@@ -88,7 +88,9 @@ def _call(name: str, given: dict[str, Any], actor: str) -> Result:
     if (tool := TOOLS.get(name)) is None:
         raise InputError(f"there is no tool {name!r}. List the tools again.")
     try:
-        arguments = msgspec.convert(given, tool.arguments)
+        # To JSON Schema, 7.0 is an integer.
+        whole = {k: int(v) for k, v in given.items() if type(v) is float and v.is_integer()}
+        arguments = msgspec.convert(given | whole, tool.arguments)
     except msgspec.ValidationError as error:
         fields = ", ".join(tool.arguments.__struct_encode_fields__)
         raise InputError(f"bad arguments: {error}. {name} takes {fields}.") from None

@@ -97,3 +97,22 @@ def test_a_thief_cannot_waive_the_suspicion_that_a_later_revocation_brings():
     waive(forge, "evil", "ledger/waivers", "trust.suspect-key", 7).revoke("boss", since=7)
     assert not replayed(forge).passes()
     assert replayed(waive(forge, "hana", "ledger/waivers", "trust.suspect-key", 7)).passes()
+
+
+def test_a_key_that_a_suspect_key_granted_is_suspect_until_a_human_accepts_the_grant():
+    forge = team().grant("boss", "owner").grant("early", "agent", by="boss")
+    forge.grant("deputy", "owner", by="boss").grant("mal", "human", by="deputy")
+    forge.add("early").add("mal").revoke("boss", since=8)
+    assert [seq for _, _, seq in found(forge)] == [8, 9, 11]
+    waive(forge, "mal", "ledger/waivers", "trust.suspect-key", 8)
+    assert [p.seq for p in replayed(forge).problems if p.fails] == [8, 9, 13, 11]
+    assert replayed(waive(forge, "hana", "ledger/waivers", "trust.suspect-key", 8)).passes()
+
+
+def test_a_range_waiver_covers_its_rule_in_its_stream_and_nothing_later():
+    forge = team()
+    for stream in "ssts":
+        forge.add("alice", stream=stream, data=ORIGIN)
+    data = {"rule": "trust.role-not-allowed", "seq": 7, "through": 99, "reason": "seen"}
+    forge.add("hana", "problem.waived", "s", data).add("alice", data=ORIGIN)
+    assert sorted(p.seq for p in replayed(forge).problems if p.fails) == [6, 8, 11]
