@@ -4,15 +4,15 @@ import os
 from functools import cache
 from hashlib import sha256
 
-import ledger
+from ledger import errors
 from loop_ledger import projections, queries
 
 
 @cache
 def source_digest() -> str:
     digest = sha256()
-    for package in (ledger, projections, queries):
-        for folder, subfolders, names in os.walk(package.__path__[0]):
+    for module in (errors, projections, queries):  # One from the top of each layer.
+        for folder, subfolders, names in os.walk(os.path.dirname(str(module.__file__))):
             subfolders[:] = sorted(name for name in subfolders if name != "__pycache__")
             for name in sorted(names):
                 if name.endswith(".py"):
