@@ -3,7 +3,7 @@
 import re
 import shlex
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -17,10 +17,19 @@ from loop_ledger.projections.session.checks.check import (
     TeamChecks,
 )
 from loop_ledger.projections.session.checks.runners import runners_of
-from loop_ledger.projections.session.checks.statuses import echoed_code, is_quiet, suspects
-from loop_ledger.projections.session.checks.summaries import plain, summary_of, task_failed
+from loop_ledger.projections.session.checks.statuses import (
+    echoed_code,
+    is_quiet,
+    is_sifted,
+    suspects,
+)
+from loop_ledger.projections.session.checks.summaries import (
+    may_tell,
+    plain,
+    summary_of,
+    task_failed,
+)
 from loop_ledger.projections.session.shell import Command, read_line
-from loop_ledger.projections.session.shell.command import Words
 
 _SILENT = ("tsc", "tsgo", "vue-tsc", "eslint", "flake8", "go vet", "go build", "py_compile")
 _STOPPED = (124, 130, 137, 143)  # By `timeout`, or by a signal.
@@ -34,9 +43,8 @@ _NOT_STARTED = re.compile(
 _ECHOED_SCRIPT = re.compile(r"^[>$] (?!\S+@\S* )(.+)$", re.M)  # As npm, pnpm, yarn and bun show it.
 _BY_PACKAGE = re.compile(r"^(?:test result: |--- FAIL|ok\s+\S+\s+[\d(]|\?\s.*\[no test)", re.M)
 _NOT_COMPILED = re.compile(r"(?:build|setup) failed\]|could not compile")
-_PACKAGERS = ("npm", "pnpm", "yarn", "bun")
+PACKAGERS = ("npm", "pnpm", "yarn", "bun")
 _MAX_CHECKS = 32  # Of one line, since each reads the whole output.
-_COSMETIC = re.compile(r"-[qvxs]+|--(quiet|verbose|silent|no-header|(no-)?colou?r.*|tb=.*)|--")
 
 
 class _Ending(NamedTuple):
@@ -61,62 +69,10 @@ def find_checks(
     """
     commands = read_line(text).commands
     found = [(at, r) for at, command in enumerate(commands) for r in runners_of(command, team)]
-    return _checks(commands, found, exit_code, output, finished) if found else []
+    return checks_of(commands, found, exit_code, output, finished) if found else []
 
 
-def result_of(
-    wanted: str, text: str, exit_code: int | None, output: str | None, *, finished: bool = True
-) -> Result | None:
-    """How the command line `wanted` ended within the line `text`; None if that did not run it.
-
-    Wrappers, redirects, pipes, the order of arguments and flags such as `-q` make no difference.
-    `wanted` need not be a known runner. Of `a && b`, both must have run.
-    """
-    keys = [_key(command) for command in _essential(read_line(wanted).commands)]
-    commands = read_line(text).commands
-    places = {_key(command): at for at, command in enumerate(commands)}
-    if not keys or not all(key in places for key in keys):
-        return None
-    asked = {places[key] for key in keys}
-    found = [
-        (at, runner)
-        for at, command in enumerate(commands)
-        for runner in _known(command, at in asked)
-    ]
-    checks = [
-        c for c in _checks(commands, found, exit_code, output, finished) if c.position in asked
-    ]
-    results = {check.result for check in checks}
-    if "failed" in results:
-        return "failed"
-    if {check.position for check in checks} != asked:
-        return None
-    return "unknown" if "unknown" in results else "passed"
-
-
-def _known(command: Command, asked: bool) -> Sequence[Runner]:
-    runners = [runner for runner in runners_of(command) if runner.kind]
-    return [Runner("tests", "")] if asked and not runners else runners
-
-
-def _essential(commands: Sequence[Command]) -> Iterator[Command]:
-    for at, command in enumerate(commands):
-        is_filter = at > 0 and commands[at - 1].joined_by == "|"
-        sets_up = command.program in ("cd", "export", "source", ".", "set", "echo", "true")
-        if not (is_filter or sets_up or command.program in ("bash", "sh", "zsh")):
-            yield command
-
-
-def _key(command: Command) -> Words:
-    program = re.sub(r"(?<=^python)[\d.]+$", "", command.program)
-    words = [word for word in command.arguments if not _COSMETIC.fullmatch(word)]
-    if program in _PACKAGERS and words[:1] == ["run"] and program != "bun":
-        words = words[1:]
-    paths = (word.removeprefix("./").rstrip("/") for word in words)
-    return (program, *sorted(word for word in paths if word not in ("", ".")))
-
-
-def _checks(
+def checks_of(
     commands: Sequence[Command],
     found: list[tuple[int, Runner]],
     exit_code: int | None,
@@ -144,7 +100,7 @@ def _with_scripts_opened(
     """Add what a script turned out to run, by the command that it echoed or by its summaries."""
     scripts = [(at, runner) for at, runner in found if not runner.tool]
     inner: list[Runner] = []
-    if any(ending.commands[at].program in _PACKAGERS for at, _ in scripts):
+    if any(ending.commands[at].program in PACKAGERS for at, _ in scripts):
         for text in _ECHOED_SCRIPT.findall(ending.output)[:_MAX_CHECKS]:
             inner += [r for c in read_line(text).commands for r in runners_of(c) if r.tool]
     opened = []
@@ -201,7 +157,9 @@ def _check(
         doubt = "untold"
     else:
         doubt = "hidden" if command.status == "hidden" else "unfinished"
-    if doubt == "hidden" and not has_output:
+    if doubt == "hidden" and (
+        not has_output or is_sifted(command, output) or (not runner.tool and may_tell(output))
+    ):
         doubt = "untold"
     count = summary.passed_tests if summary and not has_rival else None
     implies = runner.implies if result == "passed" else ()
@@ -214,7 +172,7 @@ def _check(
 def _passed_silently(runner: Runner, command: Command, output: str) -> bool:
     # A package script shows that it started by echoing its command, and fails at its end.
     is_script = (
-        command.program in _PACKAGERS
+        command.program in PACKAGERS
         and runner.kind != "tests"
         and all(stage.program in ("tail", "tee") for stage in command.piped_into)
         and _ECHOED_SCRIPT.search(output)
@@ -235,7 +193,7 @@ def _is_failed_task(at: int, ending: _Ending) -> bool:
     tasks = [
         n
         for n, c in enumerate(ending.commands)
-        if c.program in (*_PACKAGERS, "make", "mise", "just")
+        if c.program in (*PACKAGERS, "make", "mise", "just")
     ]
     return tasks == [at] and task_failed(ending.output)
 

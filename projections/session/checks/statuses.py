@@ -12,6 +12,8 @@ _NEVER_FAIL = names(
     "tail head tee cat bash sh zsh eval"
 )
 _PASS_ALL_ON = names("tail head tee cat")
+_SEARCHERS = names("grep egrep rg")
+_SEEKS_FAULTS = re.compile(r"fail|error|(^| )-[a-z]*v", re.I)
 _STATUS = re.compile(r"\$\?|\$\{\?\}|\$\{(?:PIPESTATUS\[0|pipestatus\[1)\]\}")
 _TROUBLE = re.compile(r"error|fail|not found|no such|cannot|killed|timed out|:\d+:\d+", re.I)
 _KEEP_ERRORS = ("error", "error ts", "-v ^#", "-v ^$", "-v warning")  # As arguments of grep.
@@ -60,6 +62,17 @@ def is_quiet(command: Command, output: str) -> bool:
     return all(
         stage.program in _PASS_ALL_ON or _keeps_errors(stage) for stage in command.piped_into
     )
+
+
+def is_sifted(command: Command, output: str) -> bool:
+    """Whether a filter was chosen to show the result, which the agent may then have read."""
+    for stage in command.piped_into:
+        if stage.program in _SEARCHERS:
+            if _SEEKS_FAULTS.search(" ".join(stage.arguments)) or "pass" in output.lower():
+                return True
+        elif stage.program not in _PASS_ALL_ON and stage.program not in ("true", ":", "wc"):
+            return True
+    return False
 
 
 def _keeps_errors(stage: Command) -> bool:

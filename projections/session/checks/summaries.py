@@ -152,7 +152,7 @@ _STYLES = (
         "build",
         "vite next webpack tsup astro bun build uv poetry hatch docker react-scripts",
         r"(?:✓ )?(?:built in \d|Compiled successfully)|webpack .*compiled successfully"
-        r"|Successfully built |.*Build success in|Bundled \d+ modules?|.*\(entry point\)$"
+        r"|Successfully built |.*Build success in|[Bb]undled? +\d+ modules?|.*\(entry point\)$"
         r"|○ +\(Static\)",
         r"error during build|Failed to compile|> Build error occurred|(?:. )?Build failed"
         r"|(?:\S.*)?\berror TS\d+:",
@@ -160,6 +160,11 @@ _STYLES = (
 )
 # Their lines are also those of another kind, so they do not show what an unknown script ran.
 _SHARED = ("cargo", "ty", "go", "biome oxlint")
+_GOOD_NEWS = re.compile(
+    r"\b(?:(?:0|no) (?:\w+ )?(?:issue|error|problem|fail|offens|violation)|success|succeeded"
+    r"|(?:all|\d+) (?:\w+ ){0,2}(?:passed|passing|ok)\b)",
+    re.I,
+)
 _TASK_FAILED = re.compile(
     r"^\s*(?:make(?:\[\d+\])?: \*\*\* .*Error \d+$|npm (?:ERR!|error) (?:Lifecycle|Test failed)"
     r"|ELIFECYCLE|ERR_PNPM_RECURSIVE_\w+_FIRST_FAIL"
@@ -204,6 +209,11 @@ def kinds_summed_up(output: str) -> list[Kind]:
         return []
     text = plain(output)
     return [kind for kind in KINDS if summary_of(kind, "", text, guess=True)]
+
+
+def may_tell(output: str) -> bool:
+    """Whether it reads like a good result, in the words of a runner that is not known here."""
+    return bool(_GOOD_NEWS.search(output))
 
 
 def task_failed(output: str) -> bool:

@@ -64,7 +64,7 @@ RETRACTED = re.compile(
 ELSEWHERE = re.compile(r"(?:n't|\bnot) (?:\w+ )?(?:re-?)?run|\bci\b|\bpr\b")
 FAILURE = re.compile(
     r"\b(?:still|are|is) red\b|\b(?:errored|hangs|crashes)\b"
-    r"|\bfail(?:s|ed|ing|ures?)?\b(?![/-])|\berrors?\b(?![/-]| (?:handl"
+    r"|(?<!pass/)\bfail(?:s|ed|ing|ures?)?\b(?!-)|\berrors?\b(?![/-]| (?:handl"
     r"|messag|are (?:now )?logged|case|path|type|code|@))|[❌✗✘]|\bexcept\b|\b(?:apart"
     r"|aside) from\b|\bother than\b|\ball but\b"
 )

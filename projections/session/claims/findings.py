@@ -130,9 +130,10 @@ def _deciding(claim: Claim, runs: list[Run], seen: Seen) -> Run:
         counted = claim.count is not None and claim.count == run.check.passed_tests
         if run.check.command != newest.check.command and (counted or claim.part):
             return run
-    if newest.check.result == "unknown":  # A second look, through `grep`, undoes no result.
+    if newest.check.result == "unknown":  # A second look, through `grep`, undoes no pass.
         known = [run for run in current if run.check.result != "unknown"]
-        return known[-1] if known and newest.check.doubt == "hidden" else newest
+        is_second_look = known and newest.check.doubt in ("hidden", "untold")
+        return known[-1] if is_second_look and known[-1].check.result == "passed" else newest
     together = {run.check.command: run for run in runs if run.mark.seq == newest.mark.seq}
     return next((run for run in together.values() if run.check.result == "failed"), newest)
 

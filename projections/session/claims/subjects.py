@@ -19,6 +19,10 @@ _RESULT = re.compile(
 _TEST_FILE = re.compile(r"(\S*/)?(test_\w+(\.py)?|\S+[._](test|spec)\.\w+|tests?/\S*)(::\S+)?")
 _TICK = re.compile(r"[✅✓✔☑🟢]|\[x\]|:white_check_mark:")
 _BUILDS = re.compile(rf"({THING}|\b(?=builds (?:again|without|with (?:no|just|only)\b)))builds\b")
+_ONE_TEST = re.compile(
+    r"(?:(?:^|(?<=the )|(?<=this )|(?<=that ))test(?= (?:now |still |also )?(?:passe[sd]|is)\b)"
+    r"|(?:(?<=both )|(?<=these )|(?<=those ))tests(?! and|,))"
+)
 _RUN = r"(?:(?:npm|pnpm|yarn|bun|make|just|cargo|go|mvn|gradle|dotnet) (?:run )?)?"
 _NAMES = {
     "types": r"type[- ]?check(?:s|ing|er)?|types|typing|typescript(?: (?:type[- ]?)?check(?:s|ing)?"
@@ -27,7 +31,7 @@ _NAMES = {
     "lint": r"lint(?:ers?|ing|s)?|vet|static analysis|pre-commit(?= (?:run|pass|is))"
     r"|(?P<lint_tool>eslint|ruff|flake8|pylint|clippy|biome|oxlint|golangci-lint|rubocop"
     r"|shellcheck|staticcheck)",
-    "tests": r"test[- ](?:suites?|cases?|runs?|files?|results?)|tests?|specs|suites?|e2e"
+    "tests": r"test[- ](?:suites?|cases?|runs?|files|results?)|tests?(?! file\b)|specs|suites?|e2e"
     r"|(?P<tests_tool>pytest|jest|vitest|mocha|rspec|unittest|playwright|tox|phpunit|ctest)",
     "build": r"builds?|compil(?:ation|er)|compile(?= errors?)",
     "any": r"checks(?! that)|(?:quality )?gates",
@@ -50,6 +54,7 @@ def mark_subjects(sentence: str) -> str:
     text = re.sub(
         r"(?<=[a-z])/(?=(?:lint|test|build|type|vet|clippy|mypy)\w*(?![\w/.]\w))", ", ", text
     )
+    text = _ONE_TEST.sub("certain tests", text)
     text = _BUILDS.sub(r"\1compiles", text)
     text = re.sub(r"\b(lint|type)-clean", r"\1s clean", text)
     return " ".join(_NAMED.sub(_mark, text.strip("| ").replace("|", " : ")).split())
