@@ -23,8 +23,9 @@ from loop_ledger.projections.model.trust_rules import (
 )
 from loop_ledger.projections.model.workflow import malformed
 
+# Not a session's: to erase a secret from one is routine, and its fold counts the gap.
 READ_TYPES = frozenset({SourceChanged.TYPE, ProblemWaived.TYPE}).union(
-    *(workflow.types for workflow in WORKFLOWS)
+    *(workflow.types for workflow in WORKFLOWS if workflow.condense is None)
 )
 
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from typing import Any
 
 import msgspec
 
@@ -20,6 +21,7 @@ from loop_ledger.projections.audit.waivers import TRUST_WAIVERS
 from loop_ledger.projections.cross import deadlines
 from loop_ledger.projections.loop.policy import identity_in
 from loop_ledger.projections.model.problems import Problem, Unjudged
+from loop_ledger.projections.model.workflow import Workflow
 
 
 class Replay(msgspec.Struct):
@@ -28,6 +30,10 @@ class Replay(msgspec.Struct):
     problems: list[Problem]
     not_checked: list[str]
     judgement: Judgement
+
+    def listed(self, workflow: Workflow[Any]) -> list[StreamAudit]:
+        name = workflow.name
+        return [a for a in self.audits if name in a.states and workflow.lists(a.states[name])]
 
     def passes(self, *, strict: bool = False) -> bool:
         failing = (p.fails or (strict and p.waived_by is None) for p in self.problems)
@@ -97,9 +103,7 @@ def summarize(result: Replay) -> dict[str, object]:
     """The fields of `replay --json` that come from the rules."""
     summary: dict[str, object] = {
         workflow.name: [
-            workflow.summarize(audit.states[workflow.name])
-            for audit in result.audits
-            if workflow.name in audit.states
+            workflow.summarize(audit.states[workflow.name]) for audit in result.listed(workflow)
         ]
         for workflow in rulebook.WORKFLOWS
     }

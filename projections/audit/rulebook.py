@@ -25,11 +25,18 @@ from loop_ledger.projections.model.problems import Rule
 from loop_ledger.projections.model.workflow import Workflow
 from loop_ledger.projections.self_review import origin_rules
 from loop_ledger.projections.self_review import rules as self_review_rules
+from loop_ledger.projections.session import conversation
+from loop_ledger.projections.session import workflow as session
 
 NAME: Final = "built-in"
 
 # Stage 1: each folds one stream.
-WORKFLOWS: Final[tuple[Workflow[Any], ...]] = (cycle.WORKFLOW, self_review.WORKFLOW, loop.WORKFLOW)
+WORKFLOWS: Final[tuple[Workflow[Any], ...]] = (
+    cycle.WORKFLOW,
+    self_review.WORKFLOW,
+    loop.WORKFLOW,
+    session.WORKFLOW,
+)
 
 # What those folds may tell the next stage, and the event types that can give such a fact.
 FACTS: Final[tuple[type[Fact], ...]] = (LoopFact,)
@@ -44,6 +51,7 @@ _DEFINED_IN: Final = (
     *(origin_rules, self_review_rules),
     *(budgets, endings, files, ignored, packets, requests, sanctions, threads, verdicts),
     cycle_rules,
+    conversation,
     merge_gate,
 )
 RULES: Final[dict[str, Rule]] = {

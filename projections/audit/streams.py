@@ -18,6 +18,12 @@ from loop_ledger.projections.model.problems import Problem, Unjudged
 from loop_ledger.projections.model.workflow import Folded, Stream, Workflow
 
 _PAST_AN_ERASURE = "Runs and loops that cannot be judged between an erased entry and its redaction"
+_CONDENSERS = {
+    event_type: workflow.condense
+    for workflow in WORKFLOWS
+    if workflow.condense
+    for event_type in workflow.types - READ_TYPES
+}
 
 
 class StreamAudit(msgspec.Struct, omit_defaults=True):
@@ -52,8 +58,11 @@ class EventsByStream:
         streams, share = self.streams, self._shared.setdefault
         for entry in entries:
             header, raw = entry.header, entry.data
-            if raw and header.type not in READ_TYPES and not mentions(raw, b"imported_from"):
-                raw = b"{}"  # No rule will read it.
+            condense = None
+            if raw and header.type not in READ_TYPES:
+                condense = _CONDENSERS.get(header.type)
+                if not condense and not mentions(raw, b"imported_from"):
+                    raw = b"{}"  # No rule will read it.
             occurred_at = header.occurred_at
             event = Event(
                 header.seq,
@@ -67,6 +76,8 @@ class EventsByStream:
                 raw,
                 occurred_at if header.recorded_at == occurred_at else header.recorded_at,
             )
+            if condense:
+                condense(event)
             if (events := streams.get(stream)) is None:
                 events = streams.setdefault(audited_with(stream), [])
             events.append(event)
@@ -113,7 +124,7 @@ def audit_stream(name: str, events: list[Event], trust: TrustFacts) -> StreamAud
 
 def _erased(events: list[Event], trust: TrustFacts) -> list[tuple[Event, int]]:
     return [
-        (msgspec.structs.replace(event, raw=None), redaction.seq)
+        (msgspec.structs.replace(event, raw=None, note=None, imported_from=None), redaction.seq)
         for event in events
         if (redaction := trust.redactions.get(event.seq)) and may_write(event.role, event.type)
     ]

@@ -26,6 +26,7 @@ class Event(msgspec.Struct, gc=False):
     raw: bytes | None  # None once erased.
     recorded_at: str | None = None  # None for a draft.
     imported_from: ImportedFrom | None = None
+    note: object = None  # What `Workflow.condense` kept in place of the data.
 
     @property
     def sender(self) -> str:

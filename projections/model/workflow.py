@@ -43,6 +43,11 @@ class Workflow(msgspec.Struct, Generic[State], frozen=True):
     # Whether its fold makes do with the header of an erased event. If not, what it finds between
     # that event and the redaction may be a mere result of the gap, and is not reported.
     bridges: Callable[[Event], bool] = lambda _event: False
+    # For bulky events: puts what the fold needs in the event's `note`, as it is gathered, and may
+    # then empty `raw`. The fold must also take events that were not condensed.
+    condense: Callable[[Event], None] | None = None
+    lists: Callable[[State], bool] = lambda _state: True  # Whether replay tells of this one.
+    most_listed: int = 20  # In the text.
 
 
 class Participants:

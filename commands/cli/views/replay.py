@@ -7,7 +7,6 @@ from loop_ledger.projections.audit.rulebook import WORKFLOWS
 from loop_ledger.projections.model.problems import VIOLATION, WARNING, Problem
 from loop_ledger.queries.audit.history import History
 
-_MOST_STREAMS = 20
 _MOST_PROBLEMS = 50
 
 
@@ -31,12 +30,12 @@ def _workflow_lines(result: Replay) -> list[str]:
     lines = []
     troubled = {problem.stream for problem in result.problems if problem.waived_by is None}
     for workflow in WORKFLOWS:
-        if not (audits := [audit for audit in result.audits if workflow.name in audit.states]):
+        if not (audits := result.listed(workflow)):
             continue
         lines += ["", f"{workflow.title} ({len(audits):,})"]
         shown = audits
-        if len(audits) > _MOST_STREAMS:
-            shown = sorted(audits, key=lambda audit: audit.stream in troubled)[-_MOST_STREAMS:]
+        if len(audits) > (most := workflow.most_listed):
+            shown = sorted(audits, key=lambda audit: audit.stream in troubled)[-most:]
         for audit in shown:
             lines += ["  " + line for line in workflow.describe(audit.states[workflow.name])]
         if shown is not audits:

@@ -5,24 +5,18 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from loop_ledger.projections.session.checks import KINDS, Check, Kind, TeamChecks, find_checks
+from loop_ledger.projections.session.checks import KINDS, Check, Kind, TeamChecks
 from loop_ledger.projections.session.checks.runners import runners_of
-from loop_ledger.projections.session.checks.summaries import kinds_summed_up, plain, summary_of
+from loop_ledger.projections.session.checks.summaries import plain, summary_of
 from loop_ledger.projections.session.claims.claim import Claim, Judgement
 from loop_ledger.projections.session.claims.findings import Mark, Run, Seen, judge
+from loop_ledger.projections.session.claims.outputs import Shown, read_output
 from loop_ledger.projections.session.claims.paths import matters
 from loop_ledger.projections.session.shell import Command, files_written, read_line
-from loop_ledger.projections.session.shell.command import names, within
+from loop_ledger.projections.session.shell.command import within
 
 _KEPT_RUNS = 64
-_REWROTE = re.compile(r"\b[1-9]\d* (files? reformatted|fixed)|^Fixed [1-9]|^Fast-forward", re.M)
-_LEFT_ALONE = re.compile(r"files? left unchanged|All checks passed|No fixes applied|up to date")
 _SCRATCH = re.compile(r"(^|[/_.-])(tmp|temp|scratch|debug|repro)", re.I)
-_HOOKED = re.compile(
-    r"husky|lint-staged|lefthook|pre-(commit|push)|\.{5}(Passed|Failed)|^[$>] \w", re.M
-)
-_SHOW_LOGS = names("cat tail head grep rg sed wait")
-_RUN_NOTHING = _SHOW_LOGS | names("cd echo printf ls find wc sort awk jq diff sleep rm mkdir true")
 
 
 class Evidence:
@@ -46,28 +40,42 @@ class Evidence:
         top: str = "",
         finished: bool = True,
     ) -> list[Check]:
-        """Take note of a shell call, and return its checks.
+        """Take note of a shell call whose output is at hand, and return its checks."""
+        shown = read_output(text, exit_code, output, self._team, finished=finished)
+        self.saw(seq, text, shown, changed=changed, cwd=cwd, top=top)
+        return list(shown.checks)
+
+    def saw(
+        self,
+        seq: int,
+        text: str,
+        shown: Shown,
+        *,
+        changed: Sequence[str] | None = None,
+        cwd: str = "",
+        top: str = "",
+    ) -> None:
+        """Take note of a shell call.
 
         `changed` is what git saw change during the call. If it is None, changes are inferred from
         the commands, whose paths start at `cwd`. `top` is the project's folder, by default `cwd`.
         """
-        line = read_line(text)
-        checks = find_checks(text, exit_code, output, self._team, finished=finished)
+        line, checks = read_line(text), shown.checks
         if line.unread:
             self.missed(seq, "a command could not be read")
         # Git does not say when in the call files changed: before its checks, unless the line tells.
         late = bool(changed and checks) and _writes_last(line.commands, checks)
         if changed and not late:
             self.changed(seq, changed)
-        if output and not checks and any(c.program in _SHOW_LOGS for c in line.commands):
-            self.read(output)
-        if output and not checks:
-            self._note_unknown_runner(seq, line.commands, output)
+        if shown.log:
+            self.read(shown.log)
+        if shown.summed_up:
+            self._note_gap(seq, shown.runner, shown.summed_up)
         for at, command in enumerate(line.commands):
             if self._follow_stash(command):
                 continue
             if changed is None:
-                self._infer_changes(seq, command, output or "", cwd, top or cwd)
+                self._infer_changes(seq, command, shown, cwd, top or cwd)
             own = [check for check in checks if check.position == at]
             self._note_script(seq, command, own)
             for check in own:
@@ -75,7 +83,6 @@ class Evidence:
         del self._seen.runs[:-_KEPT_RUNS]
         if changed and late:
             self.changed(seq, changed)
-        return checks
 
     def ended(self, started_seq: int, seq: int, checks: Sequence[Check]) -> None:
         """A background call's checks have their results. They count from when it started."""
@@ -125,7 +132,7 @@ class Evidence:
             return True
         return False
 
-    def _infer_changes(self, seq: int, command: Command, output: str, cwd: str, top: str) -> None:
+    def _infer_changes(self, seq: int, command: Command, shown: Shown, cwd: str, top: str) -> None:
         writes = files_written(command)
         # Output that is sent to a file is a log, unless the command only prints what it is given.
         logs = (
@@ -141,25 +148,13 @@ class Evidence:
         self.changed(seq, paths, top)
         if not writes.unknown or logs:
             return
-        if _REWROTE.search(output):
+        if shown.rewrote:
             self._seen.change = self._mark(seq, "files")
-        elif not _LEFT_ALONE.search(output):
+        elif shown.rewrote is None:
             self.changed(seq, None)
 
-    def _note_unknown_runner(self, seq: int, commands: Sequence[Command], output: str) -> None:
-        """A git hook, or a program that is not known, may run checks too."""
-        for command in commands:
-            is_git = command.program == "git"
-            if is_git and command.arguments[:1] not in (("commit",), ("push",)):
-                continue
-            if command.program not in _RUN_NOTHING:
-                kinds = KINDS if is_git and _HOOKED.search(output) else kinds_summed_up(output)
-                self._note_gap(seq, command, kinds)
-                return
-
-    def _note_gap(self, seq: int, command: Command, kinds: Iterable[Kind]) -> None:
-        name = " ".join(command.words[:2])[:80]
-        self.missed(seq, f"the record does not show what `{name}` checked", kinds)
+    def _note_gap(self, seq: int, name: str, kinds: Iterable[Kind]) -> None:
+        self.missed(seq, f"the record does not show what `{name[:80]}` checked", kinds)
 
     def _note_script(self, seq: int, command: Command, checks: list[Check]) -> None:
         kinds = {kind for runner in runners_of(command, self._team) for kind in runner.may_run}
@@ -167,10 +162,10 @@ class Evidence:
         if start[:2] == ("gh", "run") or start == ("gh", "pr", "checks"):
             kinds = set(KINDS)
         if kinds := kinds - {check.kind for check in checks}:
-            self._note_gap(seq, command, kinds)
+            self._note_gap(seq, " ".join(command.words[:2]), kinds)
 
 
-def _writes_last(commands: Sequence[Command], checks: list[Check]) -> bool:
+def _writes_last(commands: Sequence[Command], checks: Sequence[Check]) -> bool:
     last = checks[-1].position
     before, after = files_written(*commands[: last + 1]), files_written(*commands[last + 1 :])
     if before.unknown or any(map(matters, before.paths)):

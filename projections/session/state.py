@@ -1,0 +1,142 @@
+"""What a session did and said. A replay holds one for every session, so it keeps no long text."""
+
+from typing import Final
+
+import msgspec
+
+from ledger.vocabulary.worktree import Commit, Git
+from loop_ledger.projections.session.checks import Check, Kind, result_of
+from loop_ledger.projections.session.checks.check import Result
+from loop_ledger.projections.session.claims import Finding
+
+LEDGER_RUN: Final = "ledger run"  # The `tool` of a command that it wrapped.
+
+
+class Where(msgspec.Struct, frozen=True, gc=False):
+    """Who acted, and in what place. Many events share one."""
+
+    host: str | None = None
+    cwd: str | None = None
+    agent_id: str | None = None  # None for the main agent.
+    person: str | None = None
+    acting_as: str | None = None
+    repo: str | None = None
+    branch: str | None = None
+    model: str | None = None
+
+
+class Call(msgspec.Struct, gc=False):
+    seq: int  # Of its first entry.
+    at: str
+    where: Where
+    tool: str | None
+    kind: str  # shell, read, edit or other
+    command: str | None
+    is_cut: bool  # The record holds only the start of the command.
+    paths: tuple[str, ...]  # As the tool was given them.
+    # With no command or path: its skill, pattern or address; an MCP tool's short arguments as JSON.
+    about: str
+    request_seq: int | None = None
+    result_seq: int | None = None  # Of a background call, its end once that is seen.
+    result_at: str | None = None
+    outcome: str = "unknown"
+    exit_code: int | None = None
+    background: bool = False
+    git_before: Git | None = None
+    git: Git | None = None
+    hooked: bool = False  # A hook saw it.
+    attested: bool = False  # Its outcome is not a transcript's, which the agent could edit.
+    late: bool = False  # Its seqs do not say when it happened.
+    checks: tuple[Check, ...] = ()
+    changed: tuple[str, ...] = ()  # From the repository's top, unless they lie outside it.
+    tail: str | None = None  # The end of what it printed, if it may have run something.
+
+    def result_of(self, wanted: str) -> Result | None:
+        """How the command line `wanted` ended in this call; None if the call did not run it."""
+        if not self.command or self.is_cut or self.outcome == "denied":
+            return None
+        found = result_of(wanted, self.command, self.exit_code, None, finished=not self.is_running)
+        if found is None or not self.checks:
+            return found
+        # The checks were read from the whole output.
+        own = {
+            check.result
+            for check in self.checks
+            if result_of(check.command, wanted, 0, None) is not None
+        }
+        if "failed" in own:
+            return "failed"
+        if "unknown" in own:
+            return "unknown"
+        is_all_checks = result_of(wanted, " && ".join(c.command for c in self.checks), 0, None)
+        return "passed" if own and is_all_checks else found
+
+    @property
+    def is_running(self) -> bool:
+        return self.background and self.outcome == "unknown"
+
+
+class Said(msgspec.Struct, gc=False):
+    """A prompt or a reply."""
+
+    seq: int
+    at: str
+    text: str | None  # Its start.
+    turn: int  # How many prompts came before it,
+    after_calls: int  # and how many calls.
+    agent_id: str | None = None
+    interim: bool = False
+
+
+class Claimed(msgspec.Struct, gc=False):
+    seq: int  # Of the reply.
+    at: str
+    agent_id: str | None
+    kind: Kind
+    text: str
+    finding: Finding
+    message: str
+    evidence: tuple[int, ...]  # The run that decides comes first.
+    advice: str
+
+
+class Committed(msgspec.Struct, gc=False):
+    call: Call
+    sha: str  # Short, if only the command's output told it.
+    subject: str | None
+    commit: Commit | None = None  # As git described it.
+
+
+class Tokens(msgspec.Struct, gc=False):
+    input_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    output_tokens: int = 0
+
+
+class Session(msgspec.Struct, gc=False):
+    stream: str
+    is_conversation: bool = False  # If not, the stream only holds calls of `ledger run`.
+    seq: int = 0
+    last_seq: int = 0
+    started_at: str = ""
+    last_at: str = ""
+    host: str | None = None
+    person: str | None = None
+    repo: str | None = None
+    branch: str | None = None  # The last that it was on.
+    model: str | None = None
+    top: str | None = None  # The repository's folder, or else the one that it started in.
+    hooked: bool = False
+    imported: bool = False
+    prompts: list[Said] = []
+    replies: list[Said] = []
+    calls: list[Call] = []
+    claims: list[Claimed] = []
+    commits: list[Committed] = []
+    tokens: Tokens | None = None  # Only transcripts tell them.
+    gaps: list[int] = []  # Entries that were erased, or cannot be read.
+
+    @property
+    def files(self) -> list[str]:
+        return list(dict.fromkeys(path for call in self.calls for path in call.changed))
