@@ -11,14 +11,14 @@ from loop_ledger.projections.session.claims.claim import Claim
 from loop_ledger.projections.session.claims.phrases import LIST_ITEM, LIST_PASSES
 from loop_ledger.projections.session.claims.sentences import claims_in, concedes
 from loop_ledger.projections.session.claims.subjects import mark_subjects
-from loop_ledger.projections.session.claims.words import MAY_CLAIM
+from loop_ledger.projections.session.claims.words import may_claim, may_matter
 
-_MAY_MATTER = re.compile(rf"{MAY_CLAIM.pattern}|test|suite|lint|type|ruff|mypy|tsc|`|[❌✗✘]")
 _FENCE = re.compile(r"(?:[-*] |\d+\. )?(`{3,}|~{3,})(?!.*```)")
 _ITEM = re.compile(r"(?:[-*+•]|\d{1,3}[.)])\s+")
 _SENTENCE_END = re.compile(
     r"(?<!\be\.g)(?<!\bi\.e)(?<!\bvs)(?<![ /.!?])[.!?][*_)]*\s+|`[^`]*`|\"[^\"]*\""
 )
+_MAY_END = re.compile(r"[.!?][*_)]*\s")
 _LONGEST_SENTENCE = 600
 _LONGEST_TEXT = 200
 # What stands under such a heading or lead-in is wanted, planned, past, or said by someone else.
@@ -40,7 +40,7 @@ def read_reply(text: str) -> list[Claim]:
     before = ""
     lead_passes = False
     for sentence, is_reported in _sentences(text):
-        if len(sentence) > _LONGEST_SENTENCE or not _MAY_MATTER.search(sentence.lower()):
+        if len(sentence) > _LONGEST_SENTENCE or not may_matter(sentence.lower()):
             before, lead_passes = "", False
             continue
         marked = mark_subjects(sentence)
@@ -50,7 +50,7 @@ def read_reply(text: str) -> list[Claim]:
             conceded |= concedes(marked, history_ends=len(marked), alone=True)
         is_item = lead_passes and bool(LIST_ITEM.fullmatch(marked))
         lead_passes = is_item or bool(is_reported and _announces(marked))
-        if is_reported and (is_item or MAY_CLAIM.search(sentence.lower())):
+        if is_reported and (is_item or may_claim(sentence.lower())):
             marked = f"{marked.rstrip('.')} passes" if is_item else marked
             quoted = " ".join(sentence.split())[:_LONGEST_TEXT]
             found += [replace(claim, text=quoted) for claim in claims_in(marked, before)]
@@ -70,8 +70,9 @@ def read_reply(text: str) -> list[Claim]:
 
 def _announces(marked: str) -> bool:
     """Whether it says that what is listed next passes."""
-    is_unsure = caveats.GOVERNS.search(marked) or caveats.GOVERNS_NEARBY.search(marked)
-    return bool(LIST_PASSES.search(marked)) and not is_unsure
+    if not marked.endswith(":") or not LIST_PASSES.search(marked):
+        return False
+    return not caveats.GOVERNS.search(marked) and not caveats.GOVERNS_NEARBY.search(marked)
 
 
 def _sentences(text: str) -> Iterator[tuple[str, bool]]:
@@ -118,7 +119,7 @@ def _allows(lead: str) -> bool:
 
 def _split(line: str) -> Iterator[str]:
     start = 0
-    if not line.startswith("|"):
+    if not line.startswith("|") and _MAY_END.search(line):
         for found in _SENTENCE_END.finditer(line):
             if found[0][0] in ".!?":
                 yield line[start : found.end()].strip()
