@@ -46,10 +46,8 @@ def pack(record: Record) -> bytes:
 
 
 def unpack(state: bytes) -> Record:
-    if (end := state.find(10)) < 0:  # 10 is a line feed. Slicing copies the data only once.
-        return state, b"", b""
-    body = end + 1 + SIGNATURE_SIZE
-    return state[:end], state[end + 1 : body], state[body:]
+    header, _, rest = state.partition(b"\n")
+    return header, rest[:SIGNATURE_SIZE], rest[SIGNATURE_SIZE:]
 
 
 def rows_of(entries: Iterable[tuple[Header, Record]]) -> list[Row]:

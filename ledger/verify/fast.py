@@ -16,6 +16,7 @@ from ledger.errors import LedgerError
 from ledger.format.attachments import ATTACHMENTS_FIELD
 from ledger.format.entry import (
     MAX_LABEL_LENGTH,
+    MAX_NESTING,
     SALT_SIZE,
     VERSION,
     Entry,
@@ -33,6 +34,8 @@ _encode = msgspec.json.Encoder().encode
 _decode_two_levels = msgspec.json.Decoder(
     dict[str, dict[str, msgspec.Raw] | list[msgspec.Raw] | str | int | float | bool | None]
 ).decode
+_reformat = msgspec.json.format
+_ALL_BUT_OPENERS = bytes(set(range(256)) - set(b"[{\n"))
 _LARGE = 1500  # Bytes.
 _DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"000000000")
 _TIME_SHAPE = b"0000-00-00T00:00:00.000000Z "
@@ -127,10 +130,28 @@ class FastWalk(Walk):
 
 def digest_page(page: list[Record]) -> Digested:
     hashes = [sha256(b"\0" + header + signature).hexdigest() for header, signature, _ in page]
-    digests = [
-        sha256(body).hexdigest() if _is_plain(body[SALT_SIZE:]) else None for _, _, body in page
-    ]
-    return Digested(hashes, digests)
+    bodies = [body for _, _, body in page]
+    if max(map(len, bodies), default=0) <= _LARGE and _are_plain(bodies):
+        return Digested(hashes, [sha256(body).hexdigest() for body in bodies])
+    return Digested(
+        hashes, [sha256(b).hexdigest() if _is_plain(b[SALT_SIZE:]) else None for b in bodies]
+    )
+
+
+def _are_plain(bodies: list[bytes]) -> bool:
+    """For small data, a call for each entry costs more than the checks themselves."""
+    data = [body[SALT_SIZE:] for body in bodies]
+    joined = b"\n".join(data)
+    if not all(data) or mentions(joined, ATTACHMENTS_FIELD):
+        return False
+    if max(map(len, joined.translate(None, _ALL_BUT_OPENERS).split(b"\n"))) > MAX_NESTING:
+        return False
+    try:
+        if not joined.isascii():
+            joined.decode()
+        return [_reformat(item, indent=-1) for item in data if item[0] == 123] == data  # 123 is {.
+    except (ValueError, RecursionError):
+        return False
 
 
 def _is_plain(data: bytes) -> bool:
