@@ -16,7 +16,7 @@ from loop_ledger.projections.session.checks.check import (
     Runner,
     TeamChecks,
 )
-from loop_ledger.projections.session.checks.runners import runners_of
+from loop_ledger.projections.session.checks.runners import JVM, runners_of
 from loop_ledger.projections.session.checks.statuses import (
     echoed_code,
     is_quiet,
@@ -85,9 +85,16 @@ def checks_of(
     checks = []
     for at, runner in found:
         rivals = [other for place, other in found if place != at and _read_alike(runner, other)]
-        if check := _check(at, runner, ending, bool(rivals), sharing[at] > 1, output is not None):
+        shares = sharing[at] > 1 and not _is_whole_build(runner, commands[at])
+        if check := _check(at, runner, ending, bool(rivals), shares, output is not None):
             checks.append(check)
     return _along_chains(checks, commands)
+
+
+def _is_whole_build(runner: Runner, command: Command) -> bool:
+    """`npm run build` and `mvn package` are the build, whichever of their steps fails."""
+    is_script = command.program in PACKAGERS and "build" in command.arguments
+    return runner.kind == "build" and (is_script or command.program in JVM)
 
 
 def _read_alike(one: Runner, other: Runner) -> bool:
@@ -136,6 +143,8 @@ def _check(
     summary = summary_of(runner.kind, runner.tool, output)
     said = summary.said if summary else None
     code = _own_code(at, ending)
+    # When the line failed, silence may mean that the command never started.
+    may_be_silent = has_output and not (ending.exit_code and command.status == "shown")
     result: Result = "unknown"
     doubt: Doubt | None = None
     if said == "failed" and not has_rival and not (code == 0 and runner.kind != "tests"):
@@ -151,7 +160,7 @@ def _check(
         doubt = "not-started"
     elif not shares and (code or (not said and not has_rival and _is_failed_task(at, ending))):
         result = "failed"
-    elif said == "passed" or (has_output and _passed_silently(runner, command, output)):
+    elif said == "passed" or (may_be_silent and _passed_silently(runner, command, output)):
         result = "passed"
     elif command.status == "shown" or said:
         doubt = "untold"

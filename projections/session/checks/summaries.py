@@ -191,7 +191,8 @@ def plain(output: str) -> str:
 
 def summary_of(kind: Kind, tool: str, output: str, *, guess: bool = False) -> Summary | None:
     """What `tool` said in a `plain` output; with no tool, what any runner of that kind said."""
-    passed, failed, no_tests = _patterns(kind, tool.partition(" ")[0], guess)
+    program = "black" if tool == "ruff format" else tool.partition(" ")[0]  # They sum up alike.
+    passed, failed, no_tests = _patterns(kind, program, guess)
     text = f"\n{output}"
     if failed.search(text):
         return Summary("failed", None)

@@ -26,6 +26,7 @@ class Command(msgspec.Struct, frozen=True):
     joined_by: str = ""  # What follows it: `&&`, `||`, `|`, `;`, `&`, or nothing.
     outputs: Words = ()  # Targets of `>` and `>>`, from where the line started.
     inputs: Words = ()
+    fed: str | None = None  # The text of its heredoc or here-string.
     piped_into: tuple["Command", ...] = ()  # The later stages of its pipeline, nearest first.
 
     @property

@@ -20,6 +20,8 @@ from loop_ledger.projections.session.shell.command import (
 _UNKNOWN = "$"  # Stands for files that the command does not name.
 _NOT_LITERAL = re.compile(r"[$`]|\{\}|^[<>]\(")
 _IN_PLACE = re.compile(r"--in-place.*|-[nErszuplaw0]*i.*")
+_PATCHED = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)$", re.M)
+_SCRIPT_WRITES = re.compile(r"""\.write_(?:text|bytes)\(|writeFile|, ?["'][wa]b?["'][,)]""")
 _SCRIPT_OPTIONS = names("-e -f --expression --file --regexp")
 _FIX_OPTIONS = names("--fix --write --apply --apply-unsafe --autocorrect --in-place")
 _CHECK_OPTIONS = names("--check --check-only --diff --dry-run --version --help")
@@ -102,6 +104,11 @@ def _named_targets(command: Command) -> list[str] | None:
             return _destinations(arguments)
         case "sed" | "perl" if any(map(_IN_PLACE.fullmatch, arguments)):
             return _searched(tuple(filter(None, arguments)))
+        case "apply_patch":
+            return _PATCHED.findall(command.fed or "\n".join(arguments)) or [_UNKNOWN]
+        case "python" | "python3" | "node":
+            script = command.fed or " ".join(arguments)
+            return [_UNKNOWN] if _SCRIPT_WRITES.search(script) else []
         case "dd":
             return [word[3:] for word in arguments if word.startswith("of=")]
         case "curl" | "wget":
@@ -146,7 +153,7 @@ def _destinations(arguments: tuple[str, ...]) -> list[str]:
 def _rewrites(program: str, arguments: tuple[str, ...]) -> bool:
     if not _CHECK_OPTIONS.isdisjoint(arguments):
         return False
-    if program in _FORMATTERS or program in ("patch", "apply_patch"):
+    if program in _FORMATTERS or program == "patch":
         return True
     if program in _TASK_RUNNERS and any(map(_FORMAT_TASK.fullmatch, operands(arguments)[:2])):
         return True

@@ -131,14 +131,16 @@ class _Reader:
                 self.commands[-1] = replace(last, joined_by=stage.joined_by, outputs=outputs)
             return
         layers, assignments, folder = unwrap(self.words(stage.words), shell.folder)
-        command = Command(layers, assignments, folder, status, stage.joined_by, outputs, inputs)
+        command = Command(
+            layers, assignments, folder, status, stage.joined_by, outputs, inputs, fed
+        )
         if not command.words or command.program == "export":
             self.remember((*assignments, *command.arguments))
         if substituted == 1 and command.program in (*SHELLS, "eval") and not command.inputs:
             # `sh -c "$(curl ...)"` and `sh <(curl ...)` run what curl prints, as a pipe would.
             self.commands[before] = replace(self.commands[before], piped_into=(command,))
         if command.words or outputs:
-            self.run(command, shell, depth, fed)
+            self.run(command, shell, depth)
 
     def compound(
         self, node: "Node", source: bytes, shell: _Shell, status: Status, depth: int
@@ -148,7 +150,7 @@ class _Reader:
         own = node.type in ("subshell", "function_definition")
         self.block(node, source, replace(shell) if own else shell, status, depth)
 
-    def run(self, command: Command, shell: _Shell, depth: int, fed: str | None = None) -> None:
+    def run(self, command: Command, shell: _Shell, depth: int) -> None:
         if len(self.commands) >= _MAX_COMMANDS:
             raise UnreadableError("it is too long")
         self.commands.append(command)
@@ -157,7 +159,7 @@ class _Reader:
             self.unread = "a program's name comes from a variable or another command"
         script = script_of(command.words)
         if script is None and command.program in SHELLS:
-            script = fed
+            script = command.fed
         if script is not None:
             inner = _Shell(command.folder)
             inner.set(command.arguments[:-1])
