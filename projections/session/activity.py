@@ -52,6 +52,9 @@ class Activity:
         for calls in self._unaccounted.values():
             if calls and calls[-1] is call:
                 calls.pop()
+        if not call.command and not call.paths:  # Only the transcript's result may have them.
+            asked = note.asked
+            call.command, call.is_cut, call.paths = asked.command, asked.is_cut, asked.paths
         self._end(call, moment, note)
         call.background, call.git, call.tail = note.background, note.git, note.tail
         if call.outcome == "unknown":
@@ -133,7 +136,7 @@ class Activity:
 
     def _ran(self, seq: int, call: Call, note: notes.Result) -> None:
         evidence, top = self._evidence, self._session.top or ""
-        changed = call.changed if call.git and call.git.changed is not None else None
+        changed = call.changed if call.is_seen_by_git else None
         if not call.command or call.is_cut:
             self.unread += 1
             evidence.changed(seq, changed)
@@ -154,10 +157,9 @@ class Activity:
 
     def _used(self, seq: int, call: Call, note: notes.Result) -> None:
         evidence, tool = self._evidence, call.tool or ""
-        is_git_blind = call.git is None or call.git.changed is None
         if call.changed:
             evidence.changed(seq, call.changed, self._session.top or "")
-        elif is_git_blind and _may_have_written(call):
+        elif not call.is_seen_by_git and _may_have_written(call):
             evidence.changed(seq, None)
         if note.shown.log:
             evidence.read(note.shown.log)

@@ -72,6 +72,10 @@ class Call(msgspec.Struct, gc=False):
         return "passed" if own and is_all_checks else found
 
     @property
+    def is_seen_by_git(self) -> bool:
+        return self.git is not None and self.git.changed is not None
+
+    @property
     def is_running(self) -> bool:
         return self.background and self.outcome == "unknown"
 

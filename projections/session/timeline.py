@@ -69,10 +69,23 @@ def _better(hooked: Moment, imported: Moment) -> Moment:
     own, other = hooked.note, imported.note
     if isinstance(own, notes.Result) and isinstance(other, notes.Result):
         lacks_outcome = own.outcome == "unknown" and not own.background
-        if lacks_outcome and other.outcome != "unknown":
+        agrees = (own.outcome, own.exit_code) == (other.outcome, other.exit_code)
+        if (lacks_outcome and other.outcome != "unknown") or (agrees and _tells_more(other, own)):
             asked = replace(other.asked, call_id=own.asked.call_id)
             return Moment(imported.event, replace(other, where=own.where, git=own.git, asked=asked))
+    elif isinstance(own, notes.Words) and _tells_more(other, own):
+        return imported
     return hooked
+
+
+def _tells_more(one: notes.Note, other: notes.Note) -> bool:
+    return _has_content(one) and not _has_content(other)
+
+
+def _has_content(note: notes.Note) -> bool:
+    if isinstance(note, notes.Request):
+        return bool(note.asked.command or note.asked.paths)
+    return isinstance(note, notes.Words) and bool(note.text)
 
 
 def _twins(hooked: list[Moment], imported: list[Moment]) -> Iterator[tuple[int, int]]:
@@ -102,11 +115,7 @@ def _has_real_id(note: notes.Note) -> bool:
 
 
 def _lacks_content(moments: list[Moment]) -> bool:
-    return not any(
-        (isinstance(note, notes.Words) and note.text)
-        or (isinstance(note, notes.Request) and (note.asked.command or note.asked.paths))
-        for _, note in moments
-    )
+    return not any(_has_content(note) for _, note in moments)
 
 
 def _key(note: notes.Note, *, has_ids: bool, is_blind: bool) -> Hashable:
@@ -116,7 +125,7 @@ def _key(note: notes.Note, *, has_ids: bool, is_blind: bool) -> Hashable:
             return type(note), asked.call_id
         return type(note), asked.tool, None if is_blind else asked.content
     if isinstance(note, notes.Prompt):
-        return notes.Prompt, None if is_blind else note.key
+        return notes.Prompt, note.is_typed, None if is_blind else note.key
     if isinstance(note, notes.Reply) and not note.interim:
         # Gemini's hook joins all the text of a turn.
         by_order = is_blind or note.where.host == "gemini"

@@ -16,6 +16,8 @@ from loop_ledger.queries.sql.inputs import read_sql
 
 # Beside `.ledger` and not in it, since git ignores that folder and a team will commit these.
 TEAM_FOLDER = "ledger-reports"
+# A team may have had reports of these names before they were built in.
+_REPLACEABLE = ("sessions", "tools", "failures", "tokens")
 
 
 class Report(msgspec.Struct):
@@ -35,7 +37,9 @@ def all_reports(warn: Callable[[str], None]) -> dict[str, Report]:
     """A team's report cannot take a built-in name: `problems` must always mean the same."""
     reports = _reports_in(built_in.__path__[0], built_in=True)
     for name, report in _reports_in(team_folder()).items():
-        if reports.setdefault(name, report) is not report:
+        if name in _REPLACEABLE:
+            reports[name] = report
+        elif reports.setdefault(name, report) is not report:
             warn(f"{report.path} is ignored: a built-in report has its name. Rename it.")
     return reports
 

@@ -2,6 +2,7 @@
 
 from typing import Final
 
+from loop_ledger.queries.sql import session_schema
 from loop_ledger.queries.sql.table import Json, Row, Time, columns_of
 
 
@@ -356,6 +357,7 @@ TABLES: Final[tuple[type[Row], ...]] = (
     ReviewerScore,
     Gate,
     SelfReview,
+    *session_schema.TABLES,
     Problem,
     Key,
 )

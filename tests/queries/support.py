@@ -7,11 +7,12 @@ from bench.mix import AGENTS, mixed_drafts
 from ledger.chain import Chain
 from ledger.store.layout import ENTRIES, pack
 from ledger.write.creation import trust_draft
-from ledger.write.drafts import Draft
+from ledger.write.drafts import Draft, make_draft
 from loop_ledger import queries
 from loop_ledger.queries.sql import cache, schema
 from loop_ledger.queries.sql.answers import Question, open_tables, query_rows
 from loop_ledger.queries.sql.scope import Scope
+from tests.projections.session import scripts
 
 MARKUP = '</script><img src=x onerror="document.title=1"> **b** [a](http://a.invalid) `c` | \\'
 STEERING = "\x1b[2J\x9b31m\u202e\r\n\x07"
@@ -55,6 +56,31 @@ def record_mix(project, events, seed=1):
     project.grant(**dict.fromkeys(AGENTS, "agent"))
     append(project, islice(drafts := mixed_drafts(seed), events))
     return drafts
+
+
+def record_steps(project, *parts, stream="session/s"):
+    """Record steps of `scripts`, and return their seqs."""
+    drafts = [
+        make_draft(kind, stream=stream, actor=actor, data=data, at=at[0] if at else None)
+        for part in parts
+        for actor, kind, data, *at in part
+    ]
+    return [receipt.seq for receipt in append(project, drafts)]
+
+
+def record_session(project, text="Fix it.", stream="session/s"):
+    """One that edits, fails its tests, commits, and says that they pass."""
+    usage = scripts.imported([scripts.step("usage", input_tokens=1200, output_tokens=34)])
+    return record_steps(
+        project,
+        scripts.prompt(text),
+        scripts.edit("cart.py"),
+        scripts.shell("pytest -q", 1, f"{text}\n1 failed in 0.1s"),
+        scripts.shell("git commit -am Fix", 0, f"[main 1234abc] {text}"),
+        scripts.reply(f"All tests pass.\n\n{text}"),
+        usage,
+        stream=stream,
+    )
 
 
 def record_unchecked(project, event_type, stream, data, actor="alice"):

@@ -26,6 +26,15 @@ lines AS (
     UNION ALL
     SELECT 7, 'skill calls', if(ok IS NULL, 'no result', if(ok, 'ok', 'failed')), count(*)
     FROM skill_calls WHERE in_scope(stream, seq, occurred_at) GROUP BY ALL
+    UNION ALL
+    SELECT 8, 'sessions', coalesce(host, 'unknown'), count(*)
+    FROM sessions WHERE in_scope(stream, last_seq, updated_at) GROUP BY ALL
+    UNION ALL
+    SELECT 9, 'tool calls', outcome, count(*)
+    FROM tool_calls WHERE in_scope(stream, seq, occurred_at) GROUP BY ALL
+    UNION ALL
+    SELECT 10, 'claims', finding, count(*)
+    FROM claims WHERE in_scope(stream, seq, occurred_at) GROUP BY ALL
 )
 SELECT topic, what, count
 FROM lines

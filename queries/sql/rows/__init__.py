@@ -6,13 +6,14 @@ from typing import Any
 from ledger.format.trust import TRUST_STREAM, Trust
 from loop_ledger.projections.audit.streams import StreamAudit
 from loop_ledger.projections.model.event import Event
-from loop_ledger.queries.sql.rows import common, cycle, loop, self_review
+from loop_ledger.queries.sql.rows import common, cycle, loop, self_review, session
 from loop_ledger.queries.sql.table import Row
 
 _OF_STATE: dict[str, Callable[[Any, list[Event]], Iterator[Row]]] = {
     "gates": self_review.rows,
     "loops": loop.rows,
     "runs": cycle.rows,
+    "sessions": session.rows,
 }
 _OF_EVENT: dict[str, Callable[[Event], Iterator[Row]]] = (
     common.OF_EVENT | self_review.OF_EVENT | loop.OF_EVENT

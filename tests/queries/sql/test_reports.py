@@ -10,7 +10,7 @@ from loop_ledger.projections.cycle.effectiveness import effectiveness, standing
 from loop_ledger.queries.audit.history import History
 from loop_ledger.queries.audit.integrity import Checks
 from loop_ledger.queries.sql.catalog import all_reports
-from tests.queries.support import record_mix, report
+from tests.queries.support import record_mix, record_session, report
 
 HEAD = "a" * 40
 
@@ -37,12 +37,21 @@ def test_every_report_obeys_the_filters(project):
     assert set(all_reports(print)) == {
         *("summary", "problems", "open-loops", "review-rounds", "convergence", "findings"),
         *("reviewers", "self-reviews", "skills", "costs", "keys"),
+        *("sessions", "tools", "failures", "tokens"),
     }
     record_mix(project, 900)
+    record_session(project)
     for name in all_reports(print):
         narrowed = report(name, since=10**6)
         assert not any(row.get("count", row.get("events", 1)) for row in narrowed), name
         assert report(name) != narrowed, name
+
+
+def test_a_teams_report_on_sessions_is_still_the_one_that_runs(project):
+    (folder := project.path / "ledger-reports").mkdir()
+    (folder / "sessions.sql").write_text("SELECT 1 AS ours")
+    result = project.run("report", "sessions", "--json")
+    assert (result.json, result.err) == ([{"ours": 1}], "")
 
 
 def test_skills_and_costs(project):

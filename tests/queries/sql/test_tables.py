@@ -9,7 +9,14 @@ from loop_ledger.queries.audit.history import History
 from loop_ledger.queries.audit.integrity import Checks
 from loop_ledger.queries.sql import schema
 from loop_ledger.queries.sql.duplicate_keys import last_keys_only
-from tests.queries.support import all_tables, column, record_mix, record_unchecked, rows
+from tests.queries.support import (
+    all_tables,
+    column,
+    record_mix,
+    record_session,
+    record_unchecked,
+    rows,
+)
 from tests.support import ROOT, SHARED, needs_shared
 
 
@@ -59,6 +66,7 @@ def assert_same_as_replay():
 
 def test_state_and_problems_are_those_of_replay(project):
     record_mix(project, 1500)
+    record_session(project)
     assert all(all_tables().values()), "the history should fill every table"
     assert_same_as_replay()
     for table in schema.TABLES[1:]:
