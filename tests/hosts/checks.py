@@ -16,7 +16,6 @@ TOKENS = ("input", "cache_read", "cache_write", "output")
 
 
 def hooks(play):
-    yield from _session(play, "ledger", "hooks")
     events = [(event["header"]["type"], event["data"]) for event in play.events()]
     yield from _git(play, [data for _, data in events if "outcome" in data and data.get("command")])
     said = [data["text"] for kind, data in events if kind == "session.reply" and "text" in data]
@@ -27,6 +26,7 @@ def hooks(play):
         yield f"the conversation starts {starts} times"
     if not _server_has_gone():
         yield "the server outlived the conversation"
+    yield from _session(play, "ledger", "hooks")
 
 
 def transcripts(play):

@@ -52,6 +52,12 @@ class Play:
                 subprocess.run(command, cwd=self.shop, check=True, timeout=600, **streams)
             resume = self.events()[-1]["header"]["stream"].removeprefix("session/")
 
+    def faults(self, check):
+        try:
+            yield from check(self)
+        except subprocess.CalledProcessError as error:
+            yield str(error)
+
     def _plan(self, plan, prompt, steps, *, is_subagent):
         replies = plan[prompt] = []
         for method, arguments, truth in steps:
@@ -81,7 +87,7 @@ def main(host, script):
     play = Play(HOSTS[host], SCRIPTS[script])
     play.set_up()
     play.converse()
-    wrong = [f"{check.__name__}: {fault}" for check in play.script.checks for fault in check(play)]
+    wrong = [f"{c.__name__}: {fault}" for c in play.script.checks for fault in play.faults(c)]
     print("\n  ".join([f"{host} {script}: {'FAILED' if wrong else 'passed'}", *wrong]))
     return bool(wrong)
 
