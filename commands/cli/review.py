@@ -54,10 +54,9 @@ def check(
     from loop_ledger.queries.audit.merge_check import check_merge
     from loop_ledger.queries.git.checkout import Checkout
 
-    git = Checkout()
     checks = Checks(file, root, checkpoint, policy=policy, max_age=max_age, progress=progress)
     history = History(checks, intact_part=True)
-    answer = check_merge(history, pr, git.whole_id(head), repo or git.hosted_repo)
+    answer = check_merge(history, pr, head, repo, Checkout())
     code = _show(answer.summary(history), views.check_lines, as_json)
     return history.integrity.exit_code or code
 

@@ -11,13 +11,16 @@ def find_folder(start: str | None = None) -> str | None:
     """Return `LEDGER_DIR`, else the nearest `.ledger` at or above `start`, else None."""
     if named := os.environ.get("LEDGER_DIR"):
         return os.path.abspath(named) if os.path.isdir(named) else None
-    here = in_main_checkout(start or os.getcwd())
-    while True:
+    here, seen = in_main_checkout(start or os.getcwd()), set()
+    while here not in seen:
+        seen.add(here)
         if os.path.isdir(folder := os.path.join(here, FOLDER_NAME)):
             return folder
-        if (parent := os.path.dirname(here)) == here:
-            return None
-        here = parent
+        is_submodule = os.path.isfile(os.path.join(here, ".git"))
+        here = os.path.dirname(here)
+        if is_submodule:  # The repository around it may be a linked worktree.
+            here = in_main_checkout(here)
+    return None
 
 
 def require_folder() -> str:

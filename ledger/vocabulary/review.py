@@ -80,6 +80,16 @@ class Continuation(_Part):
     live_round: Count | None = None
 
 
+class Fingerprint(msgspec.Struct):
+    """What a review records of its commit. Old records, and imported ones, have only the id."""
+
+    sha: str
+    tree: str | None = None
+    content: str | None = None
+    base_commit: str | None = None  # Where the branch left its base,
+    patch_id: str | None = None  # and the whole change from there.
+
+
 class Message(Payload, kw_only=True):
     """What the events that travel between author and reviewer share."""
 
@@ -135,6 +145,8 @@ class Requested(AboutCommit, kw_only=True):
     estimated_minutes: Count | None = None
     work_started_at: str | None = None
     continues: Continuation | None = None
+    location: str | None = None  # Tells two repositories of one name apart.
+    head_repo: str | None = None  # The fork that holds the branch.
 
 
 class Judgement(AboutCommit, kw_only=True):
@@ -170,7 +182,7 @@ class Lgtm(Judgement, kw_only=True):
     live_head: str | None = None  # Where the branch was, if it had moved on from this commit.
 
 
-class Addressed(Message, kw_only=True):
+class Addressed(AboutCommit, kw_only=True):
     TYPE = "review.addressed"
     MISTAKEN_FOR = ("review_addressed",)
 

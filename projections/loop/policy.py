@@ -30,7 +30,7 @@ DAY: Final = 86_400
 
 _HEAD = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}").fullmatch
 _PART = r"[A-Za-z0-9_.][A-Za-z0-9_.-]*"
-_REPO = rf"{_PART}/{_PART}"
+_REPO = rf"{_PART}(?:/{_PART})+"
 _STREAM = re.compile(r"loop/([^/]+)/(.+)/([0-9]{1,16})").fullmatch
 _STANDING = re.compile(r"continue[- ]until[- ](?:lgtm|merged)", re.IGNORECASE).search
 _BREAKERS = re.compile(r"(?:breaker|reaches)\D{0,30}(\d+)", re.IGNORECASE | re.ASCII).findall
@@ -42,6 +42,12 @@ def is_head(text: str | None) -> bool:
 
 def loop_stream(project: str, repo: str | None, pr: int) -> str:
     place = "-" if repo is None else _label(repo, _REPO, 110)
+    return f"loop/{_label(project, _PART, 64)}/{place}/{pr}"
+
+
+def earlier_stream(project: str, repo: str | None, pr: int) -> str:
+    """Where an earlier version kept the loop. It hashed any name of more than two parts."""
+    place = "-" if repo is None else _label(repo, rf"{_PART}/{_PART}", 110)
     return f"loop/{_label(project, _PART, 64)}/{place}/{pr}"
 
 
@@ -100,3 +106,9 @@ def time_in(text: str | None) -> str | None:
 def same_repo(named: str | None, wanted: str | None) -> bool:
     """Hosts ignore case. A loop that names no repository may be of any."""
     return named is None or wanted is None or named.casefold() == wanted.casefold()
+
+
+def shorter_names(repo: str) -> list[str]:
+    """What earlier versions made of a nested name: the last two parts of its URL, Azure's too."""
+    parts = repo.split("/")
+    return ["/".join(parts[-2:]), f"_git/{parts[-1]}"] if len(parts) > 2 else []

@@ -7,6 +7,8 @@ from loop_ledger.projections.audit.replay import count_unjudged
 from loop_ledger.projections.cross.merge_gate import Objection
 from loop_ledger.projections.loop.policy import is_head
 from loop_ledger.queries.audit.history import History
+from loop_ledger.queries.git.checkout import Checkout
+from loop_ledger.queries.git.pulls import Naming, Recorded, head_behind_test_merge
 
 
 class MergeCheck(msgspec.Struct, kw_only=True):
@@ -30,10 +32,16 @@ class MergeCheck(msgspec.Struct, kw_only=True):
         return {"ok": self.ok, **fields, "integrity": integrity}
 
 
-def check_merge(history: History, pr: int, head: str, repo: str | None) -> MergeCheck:
-    """Pass only if the chain verifies, another approved this commit, and no rule was broken."""
-    if not is_head(head := head.strip().lower()):
-        raise InputError("the head must be a whole commit id. Use `git rev-parse HEAD`.")
+def check_merge(
+    history: History, pr: int, head: str, repo: str | None, git: Checkout | None = None
+) -> MergeCheck:
+    """Pass only if the chain verifies, another approved this commit, and no rule was broken.
+
+    With `git`, the head may be any revision, and the repository is by default the checkout's.
+    """
+    naming, head = Naming(git, repo), git.whole_id(head) if git else head.strip().lower()
+    if not is_head(head):
+        raise InputError("the head must be a whole commit id. `git rev-parse` gives it.")
     verified, check = history.verified, MergeCheck(pr=pr, repo=repo, head=head)
     if verified.only_stream is not None and not verified.error:
         raise InputError(
@@ -41,6 +49,12 @@ def check_merge(history: History, pr: int, head: str, repo: str | None) -> Merge
             "could hide another loop. Export the whole ledger: `ledger export` without --stream."
         )
     judgement = history.replay.judgement
+    recorded = [
+        Recorded(loop.repo, [standing.head for standing in loop.standings])
+        for loop in judgement.check_merge(pr, head, None).loops
+        if loop.repo and loop.pr == pr
+    ]
+    check.repo = repo = naming.among(recorded)
     answer = judgement.check_merge(pr, head, repo)
     check.streams = [loop.stream for loop in answer.loops]
     check.not_judged = count_unjudged(u for s in check.streams for u in judgement.unjudged_in(s))
@@ -51,6 +65,12 @@ def check_merge(history: History, pr: int, head: str, repo: str | None) -> Merge
         check.reasons = [objection.message for objection in answer.objections]
         if not repo and len({loop.repo for loop in answer.loops} - {None}) > 1:
             check.reasons.append(f"several repositories have a PR {pr}; name one with --repo")
+        heads = {standing.head for loop in answer.loops for standing in loop.standings}
+        if git and head not in heads and (behind := head_behind_test_merge(git, head, pr, heads)):
+            check.reasons.append(
+                f"this commit is a merge of {behind}, as CI checks out. Pass that as --head; in "
+                "GitHub Actions it is ${{ github.event.pull_request.head.sha }}"
+            )
     else:
         check.approved_by = answer.approval.reviewer
         if answer.approval.is_imported_verdict:

@@ -1,26 +1,25 @@
-"""Heads and sizes, from the git repository of the working directory."""
+"""Refs, commits and settings, from the git repository of the working directory."""
 
 import os
-import re
 import shutil
 import subprocess
+from collections.abc import Mapping
 from functools import cached_property
-from typing import TypeAlias
 
-from ledger.errors import InputError, RefusedError, StoreUnavailableError
+from ledger.errors import InputError, StoreUnavailableError
 from ledger.text import shorten
 from loop_ledger.projections.loop.policy import is_head
+from loop_ledger.queries.git.remotes import Remote, remotes_in, settings_in
 
 _WAIT_SECONDS = 120
-_HOSTED = re.compile(
-    r"(?:(?!file:)[a-z+]+://[^/]+/|[^/:]+:(?!/))(?:.*/)?([^/]+/[^/]+?)(?:\.git)?/?"
-)
+_NO_PROMPTS = {"GIT_TERMINAL_PROMPT": "0", "GH_PROMPT_DISABLED": "1"}
+# Git's messages are read here, and a replace ref could show one commit in the place of another.
+_FOR_GIT = {"LANGUAGE": "en", "GIT_NO_REPLACE_OBJECTS": "1"}
 
 
-Change: TypeAlias = dict[str, int]  # Lines added and removed, by path.
-
-
-def run(program: str, *words: str) -> subprocess.CompletedProcess[str]:
+def run(
+    program: str, *words: str, environment: Mapping[str, str] | None = None
+) -> subprocess.CompletedProcess[str]:
     """Run git or gh, which must never wait for an answer from the terminal."""
     try:
         return subprocess.run(
@@ -29,7 +28,7 @@ def run(program: str, *words: str) -> subprocess.CompletedProcess[str]:
             capture_output=True,
             encoding="utf-8",
             errors="replace",
-            env=os.environ | {"GIT_TERMINAL_PROMPT": "0", "GH_PROMPT_DISABLED": "1"},
+            env={**(os.environ if environment is None else environment), **_NO_PROMPTS, **_FOR_GIT},
             timeout=_WAIT_SECONDS,
         )
     except FileNotFoundError:
@@ -41,57 +40,73 @@ def run(program: str, *words: str) -> subprocess.CompletedProcess[str]:
 
 
 def complaint(done: subprocess.CompletedProcess[str]) -> str:
-    return shorten(next(iter(done.stderr.strip().splitlines()), "no reason given"), 200)
+    """What it said, without the warnings that come first and would crowd out the error."""
+    lines = [line.strip() for line in done.stderr.splitlines() if line.strip()]
+    errors = [line for line in lines if not line.lower().startswith(("! ", "warning:", "hint:"))]
+    return shorten(" ".join(errors or lines).rstrip(".") or "no reason given", 400)
 
 
-def _ask(*words: str) -> str | None:
+def ask(*words: str) -> str | None:
     done = run("git", *words)
     return None if done.returncode else done.stdout.rstrip("\n")
 
 
-def repo_named(url: str, common_dir: str) -> str:
-    """A repository's name in the record, from its remote's URL or, with none, its own folder."""
-    if hosted := _HOSTED.fullmatch(url):
-        return hosted[1]
-    name = os.path.basename((url or common_dir).rstrip("/").removesuffix(".git").rstrip("/"))
-    return "local/" + (re.sub(r"[^A-Za-z0-9_.-]+", "-", name).strip("-") or "repo")
-
-
 class Checkout:
     @cached_property
-    def remote(self) -> str | None:
-        names = (_ask("remote") or "").split()
-        return "origin" if "origin" in names else next(iter(names), None)
-
-    @cached_property
-    def _url(self) -> str:
-        return (self.remote and _ask("config", "--get", f"remote.{self.remote}.url")) or ""
-
-    @cached_property
-    def hosted_repo(self) -> str | None:
-        """`owner/name`, if the remote is on a host."""
-        named = _HOSTED.fullmatch(self._url) if shutil.which("git") else None
-        return named[1] if named else None
+    def _opened(self) -> subprocess.CompletedProcess[str] | None:
+        """None where there is no repository, or no git."""
+        if not shutil.which("git"):
+            return None
+        done = run("git", "rev-parse", "--path-format=absolute", "--git-common-dir")
+        return None if "not a git repository (or any" in done.stderr else done
 
     @property
-    def repo(self) -> str:
-        common = _ask("rev-parse", "--path-format=absolute", "--git-common-dir")
-        return repo_named(self._url, common or "")
+    def is_usable(self) -> bool:
+        return self._opened is not None and not self._opened.returncode
+
+    def require_not_refused(self) -> None:
+        """A repository that git will not open, as for `safe.directory`, is not the same as none."""
+        if self._opened and self._opened.returncode:
+            raise InputError(
+                f"git will not read this repository: {complaint(self._opened)}. "
+                "Mend that, or pass --repo if the command needs no commit.",
+                code="git-refused",
+            )
 
     def require(self) -> None:
-        if _ask("rev-parse", "--git-dir") is None:
+        self.require_not_refused()
+        if not self.is_usable:
             raise InputError(
-                "heads come from git, and this is no repository. Run it in a checkout."
+                "heads come from git, and there is no git repository here. Run it in a checkout."
             )
+
+    @cached_property
+    def settings(self) -> dict[str, str]:
+        return settings_in(ask("config", "--list", "-z") or "") if self.is_usable else {}
+
+    @property
+    def common_dir(self) -> str:
+        return self._opened.stdout.rstrip("\n") if self._opened else ""
+
+    @cached_property
+    def remotes(self) -> list[Remote]:
+        """Empty outside a repository. The first is where pull requests go."""
+        return remotes_in(self.settings, self.common_dir) if self.is_usable else []
+
+    @cached_property
+    def is_shallow(self) -> bool:
+        return self.is_usable and ask("rev-parse", "--is-shallow-repository") == "true"
 
     def current_branch(self) -> str:
         self.require()
-        if not (branch := _ask("symbolic-ref", "--quiet", "--short", "HEAD")):
+        if not (ref := ask("symbolic-ref", "--quiet", "HEAD")):
             raise InputError("no branch is checked out. Check one out, or pass --branch.")
-        return branch
+        return ref.removeprefix("refs/heads/")
 
     def find(self, revision: str) -> str | None:
-        return _ask("rev-parse", "--verify", "--quiet", "--end-of-options", revision + "^{commit}")
+        if not self.is_usable:
+            return None
+        return ask("rev-parse", "--verify", "--quiet", "--end-of-options", revision + "^{commit}")
 
     def commit(self, revision: str) -> str:
         if found := self.find(revision):
@@ -100,73 +115,27 @@ class Checkout:
         raise InputError(f"git has no commit {shorten(revision)}. Check it, or run `git fetch`.")
 
     def whole_id(self, revision: str) -> str:
-        """An id that is whole already needs no repository."""
-        return revision if is_head(revision.strip().lower()) else self.commit(revision)
+        """An id that is whole already needs no repository. With SHA-256, 40 digits are not."""
+        if is_head(typed := revision.strip().lower()):
+            return self.find(typed) or typed
+        return self.commit(revision)
 
-    def live_head(self, branch: str, pr: int) -> str | None:
-        """Where the remote has the branch now. With no remote, the repository itself is shared."""
-        self.require()
-        names = (f"refs/heads/{branch}", f"refs/pull/{pr}/head")
-        if self.remote is None:
-            return self.find(names[0])
-        done = run("git", "ls-remote", "--", self.remote, *names)
+    def parents(self, sha: str) -> list[str]:
+        """From the commit itself, since a shallow clone hides them from every other command."""
+        raw = ask("cat-file", "commit", sha) if self.is_usable else None
+        header = (raw or "").partition("\n\n")[0].split("\n")
+        return [line.removeprefix("parent ") for line in header if line.startswith("parent ")]
+
+    def fork_point(self, base: str, head: str) -> str | None:
+        return ask("merge-base", "--end-of-options", base, head)
+
+    def refs_at(self, remote: str, *names: str) -> dict[str, str]:
+        done = run("git", "ls-remote", "--", remote, *names)
         if done.returncode:
+            where = remote.rpartition("@")[2]  # A URL may hold a token.
             raise StoreUnavailableError(
-                f"cannot read the live head from {self.remote} ({complaint(done)}). Retry.",
+                f"cannot read the live head from {where} ({complaint(done)}). Retry.",
                 code="remote-unavailable",
             )
-        listed = {
-            line.partition("\t")[2]: line.partition("\t")[0] for line in done.stdout.split("\n")
-        }
-        return listed.get(names[0]) or listed.get(names[1])
-
-    def authors_head(self, branch: str, pr: int) -> str:
-        """The local branch, so that a step can be judged before the push."""
-        if local := self.find(f"refs/heads/{branch}"):
-            return local
-        if live := self.live_head(branch, pr):
-            return self.commit(live)
-        raise InputError(f"there is no branch {branch}, here or on the remote. Check the name.")
-
-    def require_pushed(self, branch: str, pr: int, head: str) -> None:
-        if (live := self.live_head(branch, pr)) != head:
-            raise RefusedError(
-                f"{branch} is at {head} here, and {f'at {live}' if live else 'missing'} on "
-                f"{self.remote}. Push it (or pull), then run this again.",
-                code="not-pushed",
-            )
-
-    def base(self, named: str | None) -> tuple[str, str] | None:
-        """The name and commit of the branch that a change goes into."""
-        remote = f"refs/remotes/{self.remote}/"
-        default = (_ask("symbolic-ref", "--quiet", remote + "HEAD") or "").removeprefix(remote)
-        for name in [named] if named else filter(None, (default, "main", "master")):
-            if found := self.find(remote + name) or self.find(name):
-                return name, found
-        return None
-
-    def change(self, start: str, head: str, *, since_fork: bool = False) -> Change | None:
-        """None if git lacks either commit. A rename counts as two paths."""
-        span = f"{start}{'...' if since_fork else '..'}{head}"
-        listing = _ask(
-            "diff",
-            "--numstat",
-            "-z",
-            "--no-renames",
-            "--no-relative",
-            "--end-of-options",
-            span,
-            "--",
-        )
-        if listing is None:
-            return None
-        rows = [row.split("\t", 2) for row in listing.split("\0") if row]
-        return {row[2]: sum(int(count) for count in row[:2] if count.isdigit()) for row in rows}
-
-    def subjects(self, start: str, head: str) -> str:
-        options = ("--reverse", "--max-count=20", "--no-show-signature", "--format=%s")
-        return _ask("log", *options, f"{start}..{head}", "--") or ""
-
-    @property
-    def is_shallow(self) -> bool:
-        return _ask("rev-parse", "--is-shallow-repository") == "true"
+        rows = (line.partition("\t") for line in done.stdout.split("\n"))
+        return {name: sha for sha, _, name in rows if name in names}

@@ -6,7 +6,7 @@ from contextlib import suppress
 from functools import lru_cache
 
 from loop_ledger.queries.git.asking import NotKnownError, Repository, git_folders, line_in
-from loop_ledger.queries.git.checkout import repo_named
+from loop_ledger.queries.git.remotes import repo_named, settings_in
 
 _SECONDS = 0.5
 _FRESH_SECONDS = 10  # A setting may also come from a file that is not watched here.
@@ -30,7 +30,5 @@ def identity_of(top: str) -> dict[str, str | None]:
 @lru_cache(maxsize=64)
 def _configured(top: str, common: str, _stamp: object) -> tuple[str | None, str]:
     listing = Repository(top, _SECONDS).ask("config", "--list", "-z").decode(errors="replace")
-    settings = dict(row.partition("\n")[::2] for row in listing.split("\0"))
-    urls = {n: v for n, v in settings.items() if n.startswith("remote.") and n.endswith(".url")}
-    url = urls.get("remote.origin.url") or (urls[min(urls)] if urls else "")
-    return settings.get("user.email") or None, repo_named(url, common)
+    settings = settings_in(listing)
+    return settings.get("user.email") or None, repo_named(settings, common)

@@ -18,22 +18,13 @@ from typing import Literal
 
 import msgspec
 
+from ledger.vocabulary.review import Fingerprint
 from ledger.vocabulary.worktree import spelled
 from loop_ledger.queries.git.asking import NotKnownError, Repository
 from loop_ledger.queries.git.commits import content_mark, differences, patch_ids
 
 _SECONDS = 120
 _MAX_REBASED = 250  # GitHub rebases at most 100 commits.
-
-
-class Fingerprint(msgspec.Struct):
-    """What a review records of its commit. Old records, and imported ones, have only the id."""
-
-    sha: str
-    tree: str | None = None
-    content: str | None = None
-    base_commit: str | None = None  # Where the branch left its base,
-    patch_id: str | None = None  # and the whole change from there.
 
 
 class Match(msgspec.Struct):

@@ -13,7 +13,12 @@ from ledger.vocabulary.review import Refiled, Requested
 from loop_ledger.commands.sources.oacp.acceptance import MessageFile
 from loop_ledger.commands.sources.oacp.incoming import translate
 from loop_ledger.commands.sources.oacp.workspace import Project
-from loop_ledger.projections.loop.policy import identity_in, loop_stream, project_stream
+from loop_ledger.projections.loop.policy import (
+    earlier_stream,
+    identity_in,
+    loop_stream,
+    project_stream,
+)
 
 AGAIN = "/again"  # Ends the id of an entry that was refiled.
 
@@ -182,7 +187,9 @@ class Recorded:
         self, loops: dict[str, _Opened], file: MessageFile, *, believe: bool = True
     ) -> str:
         pr, conversation = file.content.pr or 0, file.envelope.conversation_id
-        named = loop_stream(self._project, file.content.repo, pr)
+        named = earlier_stream(self._project, file.content.repo, pr)
+        if named not in loops:
+            named = loop_stream(self._project, file.content.repo, pr)
         same = [name for name, loop in loops.items() if conversation in loop.conversations]
         if file.content.repo and (believe or named in loops):
             unnamed = loop_stream(self._project, None, pr)

@@ -42,7 +42,9 @@ class Request(Step, kw_only=True):
     to: Annotated[str | None, _about("The reviewer. Round 1 needs it.", "NAME")] = None
     summary: Annotated[str | None, _about("Default: the commit subjects.", "TEXT")] = None
     branch: Annotated[str | None, _about("Default: the loop's, else the current.", "NAME")] = None
-    base: Annotated[str | None, _about("What it merges into. Default: main.", "BRANCH")] = None
+    base: Annotated[
+        str | None, _about("What it merges into. Default: the remote's default branch.", "BRANCH")
+    ] = None
     artifact_class: Annotated[
         str | None, _about("What kind of thing it is, and what it defends against.", "TEXT")
     ] = None

@@ -2,6 +2,10 @@
 
 import re
 import secrets
+from collections.abc import Callable
+from functools import partial
+
+from msgspec.structs import replace
 
 from ledger.errors import InputError
 from ledger.vocabulary import review
@@ -20,12 +24,20 @@ from loop_ledger.projections.loop.state import FINAL, NONE
 def request(turn: Turn, given: arguments.Request) -> Result:
     if unknown := [effect for effect in given.effect if effect not in policy.EFFECTS]:
         raise InputError(f"{unknown[0]} is no side effect. Use {', '.join(policy.EFFECTS)}.")
-    if given.repo and not re.fullmatch(r"[\w.][\w.-]*/[\w.][\w.-]*", given.repo, re.ASCII):
+    if (
+        given.repo
+        and not turn.at.loop.requests
+        and not re.fullmatch(r"[\w.][\w.-]*(?:/[\w.][\w.-]*)+", given.repo, re.ASCII)
+    ):
         raise InputError(f"{given.repo} is no repository's name. Write --repo OWNER/NAME.")
-    offer = read_offer(turn, branch=given.branch, base=given.base, task_id=given.task)
+    pull = turn.on_github() if given.github else None
+    base = given.base
+    if pull and not base and not turn.at.loop.requests:
+        base = pull.view.base_ref_name
+    offer = read_offer(turn, branch=given.branch, base=base, task_id=given.task)
     is_free = given.pr < 10**6 and all(other.state == NONE for other in turn.siblings)
     number = given.pr if is_free else secrets.randbelow(10**6)
-    return _put_forward(turn, requests.request(turn.at, given, offer, number), offer, given.github)
+    return _put_forward(turn, partial(requests.request, turn.at, given, number=number), offer, pull)
 
 
 def supersede(turn: Turn, given: arguments.Supersede) -> Result:
@@ -34,21 +46,26 @@ def supersede(turn: Turn, given: arguments.Supersede) -> Result:
     if turn.workspace and loop.live:
         asked = loop.live[-1].message_id
         has_started = turn.workspace.review_has_started(str(loop.reviewer), asked)
-    decision = requests.supersede(turn.at, given, offer, has_started)
-    return _put_forward(turn, decision, offer, given.github)
+    decide = partial(requests.supersede, turn.at, given, has_started=has_started)
+    return _put_forward(turn, decide, offer, turn.on_github() if given.github else None)
 
 
 def addressed(turn: Turn, given: arguments.Addressed) -> Result:
-    offer = read_offer(turn)
-    return _put_forward(turn, replies.addressed(turn.at, given, offer), offer, given.github)
+    decide, offer = partial(replies.addressed, turn.at, given), read_offer(turn)
+    return _put_forward(turn, decide, offer, turn.on_github() if given.github else None)
 
 
-def _put_forward(turn: Turn, decision: Decision, offer: Offer, github: bool) -> Result:
-    """A repeat posts too, in case the first run ended between its record and its post."""
-    plan = turn.judge(decision)
-    pull = PullRequest(offer.repo, turn.given.pr) if github else None
-    if plan.is_new:
-        require_offered(turn, offer, pull)
+def _put_forward(
+    turn: Turn, decide: Callable[[Offer], Decision], offer: Offer, pull: PullRequest | None
+) -> Result:
+    """A repeat posts too, in case the first run ended between its record and its post.
+
+    The rules come first, so that a step can be judged before the push. Only then is the remote
+    asked, which may show the branch to be on a fork.
+    """
+    plan = turn.judge(decide(offer))
+    if plan.is_new and (fork := require_offered(turn, offer, pull)):
+        plan = turn.judge(decide(replace(offer, head_repo=fork)))
     result = turn.record(plan)
     if pull and not turn.given.dry_run:
         step = next(step for step in turn.at.loop.timeline if step.seq == result["seq"])
@@ -61,5 +78,5 @@ def _put_forward(turn: Turn, decision: Decision, offer: Offer, github: bool) -> 
 
 def head(turn: Turn, given: arguments.Step) -> Result:
     loop = turn.at.loop
-    live = None if loop.state in (*FINAL, NONE) else turn.git.live_head(loop.branch or "", given.pr)
+    live = None if loop.state in (*FINAL, NONE) else turn.live_head()
     return turn.record(turn.judge(replies.head(turn.at, live), is_fact=True))

@@ -1,17 +1,46 @@
 """A pull request on GitHub, through the user's own `gh`."""
 
+import os
 import re
+import shutil
+import subprocess
 
 import msgspec
 
 from ledger.errors import InputError, RefusedError, StoreUnavailableError
-from loop_ledger.queries.git.checkout import complaint, run
+from loop_ledger.queries.git.checkout import Checkout, complaint, run
+from loop_ledger.queries.git.pulls import Naming, Pull
+from loop_ledger.queries.git.remotes import LOCAL
 
-FIELDS = "state,headRefName,headRefOid,mergeable,mergeCommit,reviewDecision,comments,reviews"
+# No review's `commit`: GitHub may move that to a head which nobody reviewed.
+FIELDS = (
+    "state,headRefName,headRefOid,baseRefName,mergeable,mergeCommit,reviewDecision,comments,reviews"
+)
+_CHANGE_OUTPUT = ("CLICOLOR_FORCE", "GH_FORCE_TTY", "GH_DEBUG", "DEBUG")
+# gh exits 1 for nearly every failure, so only its words tell which will pass.
+_PASSING = re.compile(
+    r"(?:HTTP|status code:?) (?:5\d\d|408|429)\b|rate limit|too quickly|abuse detection"
+    r"|error connecting|dial tcp|connection (?:reset|refused|closed)|no such host|unreachable"
+    r"|broken pipe|\bEOF\b|timeout|timed out|deadline exceeded|stream error|GOAWAY"
+    r"|something went wrong|(?:service|temporarily) unavailable|bad gateway|try again"
+    r"|base branch was modified|merge already in progress",
+    re.IGNORECASE,
+).search
 
 
-class _Post(msgspec.Struct):
+class _Author(msgspec.Struct):
+    login: str | None = None
+
+
+class _Post(msgspec.Struct, rename="camel"):
     body: str = ""
+    author: _Author | None = None
+    viewer_did_author: bool = False  # Only a comment says.
+    state: str | None = None  # Only a review has one.
+
+    @property
+    def login(self) -> str | None:
+        return self.author.login if self.author else None
 
 
 class _Commit(msgspec.Struct):
@@ -22,35 +51,55 @@ class View(msgspec.Struct, rename="camel"):
     state: str
     head_ref_name: str
     head_ref_oid: str
+    base_ref_name: str | None = None
     mergeable: str = "UNKNOWN"
     merge_commit: _Commit | None = None
     review_decision: str | None = None
     comments: list[_Post] = []
     reviews: list[_Post] = []
 
+    @property
+    def asks_for_changes(self) -> bool:
+        """There is a `reviewDecision` only where the base branch requires reviews."""
+        decisive = ("APPROVED", "CHANGES_REQUESTED", "DISMISSED")
+        latest = {post.login: post.state for post in self.reviews if post.state in decisive}
+        return "CHANGES_REQUESTED" in (self.review_decision, *latest.values())
+
 
 class PullRequest:
-    def __init__(self, repo: str | None, pr: int | None) -> None:
-        if not re.fullmatch(r"\w[\w.-]*/[\w.-]+", repo or "") or str(repo).startswith("local/"):
+    def __init__(self, git: Checkout, repo: str | None, pr: int, typed: str | None = None) -> None:
+        """The host comes from a remote, or the --repo that was typed; never from the record."""
+        home = Pull(git, pr, repo).home
+        typed_host = Naming(git, typed).host if typed else None
+        self._host = typed_host or (home and home.host and _behind_alias(home.host, home.is_ssh))
+        repo = (repo or "").removeprefix(f"{typed_host or (home and home.host)}/")
+        if not re.fullmatch(r"\w[\w.-]*/[\w.-]+", repo) or repo.startswith(LOCAL):
             raise InputError(f"{repo} is no repository on GitHub. Pass --repo OWNER/NAME.")
-        self._name, self._target = f"PR {pr} of {repo}", (str(pr), "--repo", str(repo))
+        self.name, self._target = f"PR {pr} of {repo}", (str(pr), "--repo", repo)
         self.view = self._look()
 
     def _look(self) -> View:
         try:
-            return msgspec.json.decode(self._gh("view", "--json", FIELDS), type=View)
+            return msgspec.json.decode(self._gh("view", "--json", FIELDS).stdout, type=View)
         except msgspec.DecodeError as error:
-            message = f"gh described {self._name} in a way not known here ({error}). Upgrade gh."
+            message = f"gh described {self.name} in a way not known here ({error}). Upgrade gh."
             raise StoreUnavailableError(message, code="github") from None
 
-    def _gh(self, verb: str, *words: str) -> str:
-        done = run("gh", "pr", verb, *self._target, *words)
-        if done.returncode:
-            raise RefusedError(
-                f"`gh pr {verb}` failed for {self._name}: {complaint(done)}. Mend that, and retry.",
-                code="github",
-            )
-        return done.stdout
+    def _run(self, *words: str) -> subprocess.CompletedProcess[str]:
+        environment = {name: v for name, v in os.environ.items() if name not in _CHANGE_OUTPUT}
+        environment |= {"NO_COLOR": "1", "GH_NO_UPDATE_NOTIFIER": "1"}
+        if self._host:
+            environment["GH_HOST"] = self._host
+        return run("gh", *words, environment=environment)
+
+    def _gh(self, verb: str, *words: str) -> subprocess.CompletedProcess[str]:
+        done = self._run("pr", verb, *self._target, *words)
+        if not done.returncode:
+            return done
+        failure = f"`gh pr {verb}` failed for {self.name}: {complaint(done)}."
+        if done.returncode < 0 or _PASSING(done.stderr.replace(self._target[-1], "")):
+            raise StoreUnavailableError(f"{failure} Run this again.", code="github")
+        raise RefusedError(f"{failure} Mend that, and retry.", code="github")
 
     def require(self, branch: str | None, head: str | None, *, mergeable: bool = True) -> None:
         view = self.view
@@ -64,21 +113,42 @@ class PullRequest:
             fault = "has conflicts with its base. Resolve them, push, and retry"
         else:
             return
-        raise RefusedError(f"{self._name} {fault}.", code="github")
+        raise RefusedError(f"{self.name} {fault}.", code="github")
 
     def comment(self, status: str) -> None:
         """Post a line of status, unless an earlier run did. Findings never go to GitHub."""
-        if all(post.body.strip() != status for post in self.view.comments):
+        if not any(p.viewer_did_author and p.body.strip() == status for p in self.view.comments):
             self._gh("comment", "--body", status)
 
-    def review(self, status: str, *, approve: bool) -> None:
-        if all(post.body.strip() != status for post in self.view.reviews):
+    def review(self, status: str, *, approve: bool, is_retry: bool) -> None:
+        if not (is_retry and self._has_reviewed(status)):
             self._gh("review", "--approve" if approve else "--request-changes", "--body", status)
+
+    def _has_reviewed(self, status: str) -> bool:
+        """Where it cannot be told who we are, posting twice is the lesser harm."""
+        if not (logins := {p.login for p in self.view.reviews if p.body.strip() == status}):
+            return False
+        own = next((post.login for post in self.view.comments if post.viewer_did_author), None)
+        return (own or self._run("api", "user", "--jq", ".login").stdout.strip()) in logins
 
     def merge(self, head: str, method: str) -> None:
         """GitHub itself refuses if the head has moved. The branch stays, for any stacked PR."""
         self._gh("merge", f"--{method}", "--match-head-commit", head)
         self.view = self._look()
         if self.view.state != "MERGED":
-            message = f"{self._name} is queued, and not merged yet. Run this again once it is."
+            message = f"{self.name} is queued, and not merged yet. Run this again once it is."
             raise StoreUnavailableError(message, code="github")
+
+    def call_off_merge(self) -> None:
+        """Turns off auto-merge. For one that has entered the queue, gh only warns, and exits 0."""
+        if "already queued" in self._gh("merge", "--disable-auto").stderr:
+            message = f"{self.name} is in the merge queue, and gh cannot take it out."
+            raise RefusedError(message, code="github")
+
+
+def _behind_alias(host: str, is_ssh: bool) -> str | None:
+    """As gh does, ask ssh which host a name stands for. That reads its settings, and no network."""
+    if is_ssh and not host.startswith("-") and shutil.which("ssh"):
+        found = re.search(r"(?m)^hostname (\S+)$", run("ssh", "-G", host).stdout)
+        host = found[1] if found else host
+    return "github.com" if host == "ssh.github.com" else host

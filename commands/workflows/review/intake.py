@@ -17,6 +17,7 @@ from loop_ledger.commands.workflows.review.status import Result, briefings
 from loop_ledger.projections.loop.policy import identity_in, project_stream
 from loop_ledger.projections.loop.state import FINAL
 from loop_ledger.queries.audit.resumed import ResumedHistory
+from loop_ledger.queries.git.checkout import Checkout
 
 
 def intake(given: arguments.Intake, actor: str) -> Result:
@@ -83,7 +84,7 @@ def _count_as_feedback(chain: Chain, mailbox: Mailbox, given: arguments.Intake) 
     if file.sender != loop.reviewer or not loop.live or loop.state in FINAL:
         message = f"{given.as_feedback} is not from a reviewer who owes a verdict. Leave it be."
         raise RefusedError(message, code="loop.verdict-without-request")
-    if PullRequest(loop.repo, loop.pr).view.review_decision != "CHANGES_REQUESTED":
+    if not PullRequest(Checkout(), loop.repo, loop.pr or 0).view.asks_for_changes:
         message = (
             f"GitHub shows no change request on PR {loop.pr}. Ask {file.sender} for a verdict."
         )

@@ -1,10 +1,12 @@
 """The reviewer's verdicts."""
 
+from contextlib import suppress
 from copy import deepcopy
 from math import isfinite
 
 from ledger.errors import InputError, RefusedError, StoreUnavailableError
 from ledger.vocabulary import review
+from ledger.vocabulary.review import Fingerprint
 from loop_ledger.commands.workflows.review import arguments
 from loop_ledger.commands.workflows.review.decisions import verdicts
 from loop_ledger.commands.workflows.review.decisions.situation import Decision
@@ -14,7 +16,7 @@ from loop_ledger.commands.workflows.review.status import Result
 from loop_ledger.commands.workflows.review.turn import Turn
 from loop_ledger.projections.loop import policy
 from loop_ledger.projections.loop.rules.verdicts import LGTM_HEAD_MISMATCH
-from loop_ledger.queries.git.merges import Fingerprint, fingerprint
+from loop_ledger.queries.git.merges import fingerprint
 
 
 def feedback(turn: Turn, given: arguments.Feedback) -> Result:
@@ -47,10 +49,10 @@ def _report(turn: Turn, given: arguments.Verdict) -> Report:
 
 
 def _reviewed(turn: Turn, given: arguments.Verdict, report: Report) -> verdicts.Reviewed:
-    loop, reviewed = turn.at.loop, verdicts.Reviewed(report, turn.git.commit(given.commit))
+    reviewed = verdicts.Reviewed(report, turn.git.commit(given.commit))
     reviewed.fingerprint = _fingerprint(turn, reviewed.head)
     try:
-        reviewed.live_head = turn.git.live_head(loop.branch or "", given.pr)
+        reviewed.live_head = turn.live_head()
     except StoreUnavailableError:
         if reviewed.head not in _declared_heads(turn):
             raise
@@ -63,7 +65,9 @@ def _fingerprint(turn: Turn, head: str) -> Fingerprint:
     asked = turn.at.last_request
     start = turn.git.find(asked.base_commit) if asked and asked.base_commit else None
     if start is None or (asked and asked.declared_head != head):
-        _, start = turn.git.base(asked.base if asked else None) or (None, None)
+        with suppress(StoreUnavailableError):
+            found = turn.refs.base(asked.base if asked else None, turn.at.loop.branch)
+            start = found[1] if found else None
     return fingerprint(head, start)
 
 
@@ -84,7 +88,7 @@ def _give(
             "that you reviewed, or name it with --commit.",
             code=LGTM_HEAD_MISMATCH.id,
         )
-    pull = PullRequest(loop.repo, given.pr) if given.github else None
+    pull = turn.on_github() if given.github else None
     if pull and plan.is_new:
         pull.require(loop.branch, reviewed.head, mergeable=False)
     result = turn.record(plan)
@@ -101,6 +105,15 @@ def _post(turn: Turn, pull: PullRequest, result: Result) -> None:
     approve = type(verdict) is review.Lgtm
     outcome = "LGTM" if approve else f"{getattr(verdict, 'blocking_count', 0)} blocking"
     status = f"Review loop: round {verdict.round} reviewed at {verdict.validated_head}: {outcome}."
+    # A review lands on the present head, so a late retry must not post one that is out of date.
+    last = turn.at.loop.last_verdict
+    is_current = last is not None and (last.approves, last.head) == (
+        approve,
+        verdict.validated_head,
+    )
+    if not is_current or pull.view.head_ref_oid != verdict.validated_head:
+        result["notes"].append(f"nothing was posted, as {pull.name} has moved on from this verdict")
+        return
     refused = []
     for effect in verdict.performed_side_effects:
         with turn.after_record(result):
@@ -108,7 +121,7 @@ def _post(turn: Turn, pull: PullRequest, result: Result) -> None:
                 if effect == policy.COMMENTS:
                     pull.comment(status)
                 elif effect == policy.SUBMITS_REVIEW:
-                    pull.review(status, approve=approve)
+                    pull.review(status, approve=approve, is_retry=result["duplicate"])
             except RefusedError:
                 refused.append(effect)
                 raise

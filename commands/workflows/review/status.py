@@ -1,6 +1,7 @@
 """Where each loop stands, as replay and the merge gate see it, and what takes it further."""
 
 import shlex
+from collections import defaultdict
 from typing import Any
 
 import msgspec
@@ -10,7 +11,7 @@ from ledger.errors import InputError
 from ledger.vocabulary.base import HUMANS
 from loop_ledger.commands.sources.oacp.workspace import find_project
 from loop_ledger.commands.workflows.review import arguments
-from loop_ledger.commands.workflows.review.lookup import load_loops, loop_of
+from loop_ledger.commands.workflows.review.lookup import load_loops, loop_of, recorded_of
 from loop_ledger.commands.workflows.review.ways_on import HUMAN, Guide, Way
 from loop_ledger.projections.audit.replay import summarize_problem
 from loop_ledger.projections.audit.streams import StreamAudit
@@ -23,6 +24,8 @@ from loop_ledger.projections.model.problems import Problem
 from loop_ledger.queries.audit.merge_check import summarize_objection
 from loop_ledger.queries.audit.resumed import ResumedHistory
 from loop_ledger.queries.audit.stream import Loaded
+from loop_ledger.queries.git.checkout import Checkout
+from loop_ledger.queries.git.pulls import Naming
 
 Result = dict[str, Any]
 
@@ -83,19 +86,29 @@ def status(given: arguments.Status, party: str | None = None) -> Result:
     listed = ALL_LOOPS if given.all else UNFINISHED_LOOPS
     with Chain() as chain:
         history = ResumedHistory(chain)
+        found = load_loops(history, listed if given.pr is None else pull_subject(given.pr))
+        if given.pr is not None:
+            found = [loaded for loaded in found if loop_of(loaded.audit).pr == given.pr]
         shown = [
             loaded
-            for loaded in load_loops(
-                history, listed if given.pr is None else pull_subject(given.pr)
-            )
-            if given.pr in (None, (loop := loop_of(loaded.audit)).pr)
-            and project in (None, loop.project)
-            and same_repo(loop.repo, given.repo)
+            for loaded in _in_repository(found, given)
+            if project in (None, loop_of(loaded.audit).project)
         ]
         loops = briefings(history, shown, given.oacp_dir, _signs_as(chain, party))
     where = f" --oacp-dir {shlex.quote(given.oacp_dir)}" if given.oacp_dir else ""
     intake = f"ledger review intake{where} --as {shlex.quote(party or 'NAME')}"
     return {"loops": loops, "intake_command": intake if workspace else None}
+
+
+def _in_repository(loops: list[Loaded], given: arguments.Status) -> list[Loaded]:
+    """A number means the pull request that it means to a step. With neither, all are listed."""
+    if given.pr is None and given.repo is None:
+        return loops
+    naming, by_number = Naming(Checkout(), given.repo), defaultdict(list)
+    for loaded in loops:
+        by_number[loop_of(loaded.audit).pr].append(loaded)
+    meant = {pr: naming.among(recorded_of(group)) for pr, group in by_number.items()}
+    return [it for it in loops if same_repo((loop := loop_of(it.audit)).repo, meant[loop.pr])]
 
 
 def _signs_as(chain: Chain, party: str | None) -> set[str] | None:

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from ledger.chain import Chain
-from ledger.errors import ConflictError, InputError, RefusedError
+from ledger.errors import ConflictError, InputError, RefusedError, StoreUnavailableError
 from ledger.format.times import now
 from ledger.text import storable
 from ledger.vocabulary import may_write
@@ -23,7 +23,9 @@ from loop_ledger.commands.sources.oacp.workspace import find_project
 from loop_ledger.commands.workflows.review import arguments, lookup
 from loop_ledger.commands.workflows.review.decisions.situation import Decision, Situation
 from loop_ledger.commands.workflows.review.findings_file import Report, read_report
+from loop_ledger.commands.workflows.review.github import PullRequest
 from loop_ledger.commands.workflows.review.mailbox import Mailbox
+from loop_ledger.commands.workflows.review.merge_orders import call_off_if_held
 from loop_ledger.commands.workflows.review.refusals import advice_for, refuse_if_broken
 from loop_ledger.commands.workflows.review.status import Judged, Result, judge_loops
 from loop_ledger.commands.workflows.steps import ATTEMPTS
@@ -34,6 +36,7 @@ from loop_ledger.projections.loop.state import NONE, Loop
 from loop_ledger.queries.audit.resumed import ResumedHistory
 from loop_ledger.queries.audit.stream import Loaded, Step
 from loop_ledger.queries.git.checkout import Checkout
+from loop_ledger.queries.git.pulls import Naming, Pull
 
 
 class Plan(msgspec.Struct):
@@ -60,8 +63,24 @@ def run_step(step: Callable[["Turn", Any], Result], given: arguments.Step, actor
     with Chain() as chain:
         for _ in range(ATTEMPTS):
             with suppress(ConflictError):
-                return step(Turn(ResumedHistory(chain), given, actor, read_once), given)
+                return _take(step, Turn(ResumedHistory(chain), given, actor, read_once))
     raise ConflictError(f"other writers keep changing the loop of PR {given.pr}. Retry.")
+
+
+def _take(step: Callable[["Turn", Any], Result], turn: "Turn") -> Result:
+    given = turn.given
+    if given.dry_run:
+        return step(turn, given)
+    try:
+        result = step(turn, given)
+    except RefusedError as error:
+        is_merge = isinstance(given, arguments.Merge)
+        if is_merge and (note := call_off_if_held(turn.judged, turn.git, given.repo)):
+            raise RefusedError(f"{error.message} {note}", code=error.code) from None
+        raise
+    if note := call_off_if_held(turn.judged, turn.git, given.repo):
+        result["notes"].append(note)
+    return result
 
 
 class Turn:
@@ -82,7 +101,7 @@ class Turn:
         if self.workspace:
             self.mailbox = Mailbox(history, self.workspace, actor, dry_run=given.dry_run)
         self.project = self.workspace.name if self.workspace else given.project
-        self.stream = self._locate()
+        self.repo, self.stream = self._locate()
         self._held: dict[str, int] = {}
         self._read()
 
@@ -110,10 +129,28 @@ class Turn:
         return list(dict.fromkeys([*recorded, *(self.mailbox.unwritten if self.mailbox else ())]))
 
     @cached_property
+    def _loaded_siblings(self) -> list[Loaded]:
+        found = sorted(map(self._load, self._streams_of_pull()), key=lambda it: it.events[0].seq)
+        return [it for it in found if lookup.loop_of(it.audit).pr == self.given.pr]
+
+    @property
     def siblings(self) -> list[Loop]:
         """Every loop with this number, of any project or repository, oldest first."""
-        found = sorted(map(self._load, self._streams_of_pull()), key=lambda it: it.events[0].seq)
-        return [loop for it in found if (loop := lookup.loop_of(it.audit)).pr == self.given.pr]
+        return [lookup.loop_of(it.audit) for it in self._loaded_siblings]
+
+    @property
+    def refs(self) -> Pull:
+        """The pull request as git has it."""
+        asked, repo = self.at.last_request, self.at.loop.repo or self.repo
+        return Pull(self.git, self.given.pr, repo, asked.head_repo if asked else None)
+
+    def live_head(self) -> str | None:
+        asked = self.at.last_request
+        return self.refs.live_head(self.at.loop.branch or "", asked.base if asked else None)
+
+    def on_github(self) -> PullRequest:
+        repo = self.at.loop.repo if self.at.loop.requests else self.repo
+        return PullRequest(self.git, repo, self.given.pr, self.given.repo)
 
     def hold_siblings(self) -> None:
         """Make the next record fail if another loop of the pull request moves before it."""
@@ -121,15 +158,20 @@ class Turn:
         self._held = {stream: len(stored.seqs_of(stream)) for stream in self._streams_of_pull()}
         self._read()
 
-    def _locate(self) -> str:
+    def _locate(self) -> tuple[str | None, str]:
         given, project = self.given, self.project or lookup.DEFAULT_PROJECT
-        repo = given.repo or self.git.hosted_repo
+        naming, recorded = Naming(self.git, given.repo), lookup.recorded_of(self._loaded_siblings)
+        if isinstance(given, arguments.Request):
+            repo = naming.for_request(recorded, given.pr)
+        else:
+            repo = naming.among(recorded)
         if repo and self.chain.reader.stored.seqs_of(usual := loop_stream(project, repo, given.pr)):
-            return usual
+            return repo, usual
         if loop := lookup.choose(self.siblings, self.project, repo):
-            return loop.stream
+            return repo, loop.stream
         if isinstance(given, arguments.Request | arguments.Authorize):
-            return loop_stream(project, repo or self.git.repo, given.pr)
+            repo = repo or naming.name or "local/repo"
+            return repo, loop_stream(project, repo, given.pr)
         others = ", ".join(loop.stream for loop in self.siblings if loop.state != NONE)
         advice = f"For {others}, pass --repo and --project" if others else "Request a review first"
         raise InputError(
@@ -169,6 +211,9 @@ class Turn:
             yield
         except RefusedError as error:
             result["notes"].append(error.message)
+        except StoreUnavailableError as error:
+            message = f"the step is recorded (entry {result['seq']}), but {error.message}"
+            raise StoreUnavailableError(message, code=error.code) from None
 
     def _draft(self, payload: Payload) -> Draft:
         loop = self.at.loop

@@ -96,6 +96,8 @@ def _needs(loop: Loop, step: str) -> str:
         return "--to REVIEWER"
     if step == "request" and pushed_after_lgtm(loop, loop.head):
         return "--reason TEXT"
+    if step == "merge" and any(taken.kind == "merging" for taken in loop.timeline):
+        return "--github"
     if step != "sanction":
         return _NEEDS.get(step, "")
     if loop.breaker is not None and loop.next_round >= loop.breaker:

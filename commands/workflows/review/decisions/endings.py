@@ -60,6 +60,12 @@ def _code_of(objection: Objection) -> str:
     return MERGE_WITHOUT_APPROVAL.id if objection.rule is UNAUTHENTICATED else objection.rule.id
 
 
+def merged_by_host(at: Situation, given: arguments.Merge, head: str, made: MergeCommit) -> Decision:
+    """It has happened, whatever has become of the loop since the order."""
+    to = at.dispatcher(given.notify)
+    return [review.Merged(to=to, head=head, merge_sha=made.sha, matched_by=made.matched_by)]
+
+
 def intend_merge(at: Situation, head: str) -> Decision:
     last = at.loop.timeline[-1]
     return last.seq if (last.kind, last.head) == ("merging", head) else [review.Merging(head)]

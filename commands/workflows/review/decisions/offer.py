@@ -3,9 +3,8 @@
 import msgspec
 
 from ledger.errors import InputError
-from ledger.vocabulary.review import AboutCommit
+from ledger.vocabulary.review import AboutCommit, Fingerprint
 from loop_ledger.projections.loop.state import Budget
-from loop_ledger.queries.git.merges import Fingerprint
 
 Change = dict[str, int]  # Lines added and removed, by path.
 
@@ -14,6 +13,9 @@ class Offer(msgspec.Struct, kw_only=True):
     branch: str
     head: str
     repo: str | None = None
+    location: str | None = None
+    head_repo: str | None = None
+    is_shallow: bool = False
     base: str | None = None
     change: Change | None = None  # Against the base. None if git cannot compare them.
     fingerprint: Fingerprint | None = None
@@ -25,9 +27,12 @@ class Offer(msgspec.Struct, kw_only=True):
 
     def require_change(self) -> Change:
         if self.change is None:
+            fetch = "Fetch that branch"
+            if self.is_shallow:
+                fetch = "This clone is shallow: fetch that branch with `git fetch --unshallow`"
+            advice = f"{fetch}, or name the right one with --base."
             raise InputError(
-                f"git cannot compare {self.branch} with {self.base or 'main'}. "
-                "Fetch that branch, or name the right one with --base."
+                f"git cannot compare {self.branch} with {self.base or 'main'}. {advice}"
             )
         return self.change
 

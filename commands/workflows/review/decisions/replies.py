@@ -3,7 +3,7 @@
 from ledger.errors import InputError
 from ledger.vocabulary import review
 from loop_ledger.commands.workflows.review import arguments
-from loop_ledger.commands.workflows.review.decisions.offer import Offer
+from loop_ledger.commands.workflows.review.decisions.offer import Offer, add_fingerprint
 from loop_ledger.commands.workflows.review.decisions.situation import Decision, Situation
 from loop_ledger.projections.loop.rules.ignored import ADDRESSED_UNEXPECTED
 from loop_ledger.projections.loop.state import (
@@ -39,6 +39,7 @@ def addressed(at: Situation, given: arguments.Addressed, offer: Offer) -> Decisi
         human_direction=loop.sanction.direction if loop.sanction else None,
         files_touched=offer.files_touched() if has_budget else None,
     )
+    add_fingerprint(message, offer.fingerprint)
     return [message]
 
 

@@ -30,7 +30,9 @@ def request(at: Situation, given: arguments.Request, offer: Offer, number: int) 
     if given.to and loop.reviewer not in (None, given.to):
         why = f"the reviewer is {loop.reviewer} until a human runs `review sanction --reviewer`"
         raise at.refuse("loop.wrong-actor", why)
-    if _was_requested(loop, offer.head):
+    last = at.last_request
+    is_retargeted = last is not None and last.base not in (None, offer.base)
+    if _was_requested(loop, offer.head) and not is_retargeted:
         return loop.requests[-1].seq
     if loop.state != NONE:
         at.require_open()
@@ -127,6 +129,7 @@ def _measured(loop: Loop, asked: Requested, offer: Offer) -> Requested:
     change = offer.require_change()
     lines = sum(change.values())
     asked.base, asked.branch, asked.declared_head = offer.base, offer.branch, offer.head
+    asked.location, asked.head_repo = offer.location, offer.head_repo
     add_fingerprint(asked, offer.fingerprint)
     asked.changed_lines, asked.files_touched = lines, offer.files_touched()
     size = f"{counted(len(change), 'file')}, {counted(lines, 'line')} changed"
@@ -151,7 +154,7 @@ def supersede(
     at.require_party("author")
     head = offer.head
     last = at.last_request
-    if last and loop.state != SANCTIONED and _is_same_replacement(last, given, head):
+    if last and loop.state != SANCTIONED and _is_same_replacement(last, given, offer):
         return loop.requests[-1].seq
     at.require_open()
     if not loop.live:
@@ -175,10 +178,10 @@ def supersede(
     return [*seen, _measured(loop, fresh, offer)]
 
 
-def _is_same_replacement(last: Requested, given: arguments.Supersede, head: str) -> bool:
+def _is_same_replacement(last: Requested, given: arguments.Supersede, offer: Offer) -> bool:
     return (
-        (last.supersede_reason, last.declared_head) == (given.reason, head)
+        (last.supersede_reason, last.declared_head) == (given.reason, offer.head)
         and given.summary in (None, last.diff_summary)
         and given.artifact_class in (None, last.artifact_class)
-        and given.base in (None, last.base)
+        and last.base in (None, offer.base)
     )

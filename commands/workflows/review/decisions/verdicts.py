@@ -7,6 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ledger.vocabulary import review
+from ledger.vocabulary.review import Fingerprint
 from loop_ledger.commands.workflows.review import arguments
 from loop_ledger.commands.workflows.review.decisions.offer import add_fingerprint
 from loop_ledger.commands.workflows.review.decisions.situation import Decision, Situation
@@ -16,7 +17,6 @@ from loop_ledger.projections.loop.moves import is_correction, is_withdrawal
 from loop_ledger.projections.loop.rules.ignored import VERDICT_WITHOUT_REQUEST
 from loop_ledger.projections.loop.rules.sanctions import ROUND_PAST_CAP
 from loop_ledger.projections.loop.state import Request
-from loop_ledger.queries.git.merges import Fingerprint
 
 _Verdict = TypeVar("_Verdict", bound=review.Judgement)
 _ON_GITHUB = (policy.COMMENTS, policy.SUBMITS_REVIEW)

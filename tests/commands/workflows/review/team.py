@@ -104,8 +104,8 @@ class Team:
 
     def check(self, head=None, pr=7, repo=None):
         history = History(Checks())
-        repo = repo or Checkout().hosted_repo
-        return merge_check.check_merge(history, pr, head or self.head, repo).summary(history)
+        answer = merge_check.check_merge(history, pr, head or self.head, repo, Checkout())
+        return answer.summary(history)
 
     @property
     def loop(self):

@@ -29,7 +29,7 @@ def test_only_the_approved_commit_of_that_pull_request_passes(team):
     assert "no review" in why(team, pr=8)
     assert "no review" in why(team, repo="acme/site")
     with pytest.raises(InputError):
-        team.check(team.head[:12])
+        team.check("no-such-commit")
     team.do("merge")
     assert team.check(repo="ACME/shop")["ok"]
 

@@ -47,6 +47,7 @@ def github(team, tmp_path, monkeypatch):
         "state": "OPEN",
         "headRefName": "work",
         "headRefOid": team.head,
+        "baseRefName": "main",
         "mergeable": "MERGEABLE",
         "mergeCommit": None,
         "reviewDecision": "",

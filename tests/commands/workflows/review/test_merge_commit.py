@@ -4,8 +4,9 @@ from pathlib import Path
 
 import pytest
 
+from ledger.vocabulary.review import Fingerprint
 from loop_ledger.queries.git.commits import content_of, patch_id
-from loop_ledger.queries.git.merges import Fingerprint, match_merge
+from loop_ledger.queries.git.merges import match_merge
 from tests.commands.workflows.review.team import git, rules
 
 REFUSED = "loop.merge-without-approval"

@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pytest
 
-from loop_ledger.queries.git.checkout import Checkout
 from tests.commands.workflows.review.team import STREAM, git, replayed, rules, size
 from tests.support import LEDGER
 
@@ -64,22 +63,6 @@ def test_the_head_must_be_on_the_remote(team):
     assert team.refusal("request").exit_code == 4
     git("remote", "remove", "origin")
     assert team.do("request")["loop"]["head"] == team.head
-
-
-@pytest.mark.parametrize(
-    ("url", "repo"),
-    [
-        ("git@example.com:acme/shop.git", "acme/shop"),
-        ("https://example.com/acme/shop", "acme/shop"),
-        ("ssh://git@example.com:22/acme/shop.git/", "acme/shop"),
-        ("/srv/git/my shop.git", "local/my-shop"),
-        ("file:///srv/git/shop/.git", "local/shop"),
-    ],
-)
-def test_the_repository_is_named_after_the_remote(empty, url, repo):
-    git("init")
-    git("remote", "add", "origin", url)
-    assert Checkout().repo == repo
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,95 @@
+"""Names a repository from git's settings. Pure, so that hooks and review steps name it alike."""
+
+import os
+import re
+from collections.abc import Mapping
+from hashlib import sha256
+from typing import Final, NamedTuple
+from urllib.parse import unquote
+
+LOCAL: Final = "local/"
+
+_HOSTED = re.compile(
+    r"(?P<start>(?!file:)(?P<scheme>[a-z+]+)://(?:[^/]*@)?(?P<host>[^/@]+?)(?::\d*)?/+"
+    r"|(?:[^/:@]*@)?(?P<ssh_host>[^/:]+):(?!/))"
+    r"(?P<path>(?:.*/)?(?P<short>[^/]+/[^/]+?))(?:\.git)?/?"
+)
+_AS_GH_PREFERS = ("upstream", "github", "origin")
+
+
+class Remote(NamedTuple):
+    name: str | None  # None stands for a repository that has no remote, and so is itself shared.
+    repo: str  # Its name in the record.
+    location: str  # A longer name, for when two repositories have the same.
+    short: str  # The name under which earlier versions recorded it.
+    host: str | None = None  # None for a folder.
+    is_ssh: bool = False
+    url_start: str = ""  # With the name of any repository on that host, this makes its URL.
+
+
+def settings_in(listing: str) -> dict[str, str]:
+    """From what `git config --list -z` prints."""
+    return dict(row.partition("\n")[::2] for row in listing.split("\0"))
+
+
+def repo_named(settings: Mapping[str, str], common_dir: str) -> str:
+    return remotes_in(settings, common_dir)[0].repo
+
+
+def remotes_in(settings: Mapping[str, str], common_dir: str) -> list[Remote]:
+    """Never empty. The first is where pull requests go, chosen as `gh` chooses it."""
+    named = (re.fullmatch(r"remote\.(.+)\.url", key) for key in settings)
+    names = sorted(found[1] for found in named if found)
+    names = [
+        *(n for n in _AS_GH_PREFERS if n in names),
+        *(n for n in names if n not in _AS_GH_PREFERS),
+    ]
+    remotes = [remote_at(name, settings[f"remote.{name}.url"], common_dir) for name in names]
+    for remote in remotes:
+        chosen = settings.get(f"remote.{remote.name}.gh-resolved", "")
+        if chosen == "base":
+            return [remote, *(other for other in remotes if other is not remote)]
+        if "/" in chosen and remote.host:  # A repository that may have no remote here.
+            return [beside(remote, "/".join(chosen.split("/")[-2:])), *remotes]
+    return remotes or [remote_at(None, "", common_dir)]
+
+
+def remote_at(name: str | None, url: str, common_dir: str) -> Remote:
+    if hosted := _HOSTED.fullmatch(url):
+        host = (hosted["host"] or hosted["ssh_host"]).lower()
+        is_ssh = "ssh" in (hosted["scheme"] or "ssh")
+        repo = _repo_at(host, hosted["path"].strip("/").split("/"), is_ssh)
+        location = f"{_plain(host.removeprefix('ssh.'))}/{repo}"
+        return Remote(name, repo, location, hosted["short"], host, is_ssh, hosted["start"])
+    path = (url or common_dir).rstrip("/").removesuffix(".git").rstrip("/")
+    repo = LOCAL + (_plain(os.path.basename(path)) or "repo")
+    whole = os.path.normpath(
+        os.path.join(os.path.dirname(common_dir), path.removeprefix("file://"))
+    )
+    digest = sha256(whole.encode(errors="replace")).hexdigest()[:8]
+    return Remote(name, repo, f"{repo}-{digest}", repo)
+
+
+def beside(remote: Remote, repo: str) -> Remote:
+    """Another repository on the same host. Git takes its URL in the place of a name."""
+    return remote_at(url := f"{remote.url_start}{repo}.git", url, "")
+
+
+def _repo_at(host: str, parts: list[str], is_ssh: bool) -> str:
+    """The whole path, less what only one of a host's two protocols puts there."""
+    if parts[-2] == "_git":  # Azure: ORG/PROJECT/_git/NAME.
+        *above, _, name = (part for part in parts if part != "DefaultCollection")
+        if host.endswith(".visualstudio.com"):
+            above.insert(0, host.partition(".")[0])
+        if len(above) < 2:  # It leaves out a project that has the repository's name.
+            above.append(name)
+        parts = [*above, name]
+    elif (is_ssh, parts[0], len(parts)) in ((True, "v3", 4), (False, "scm", 3)):  # Or Bitbucket.
+        parts = parts[1:]
+    if len(parts) > 2:
+        parts = [re.sub(r"[^\w.-]+", "-", unquote(part)).strip("-") or "_" for part in parts]
+    return "/".join(parts)
+
+
+def _plain(text: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_.-]+", "-", text).strip("-")
