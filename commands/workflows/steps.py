@@ -19,7 +19,7 @@ def take_step(
     *,
     dry_run: bool = False,
     refuses: Callable[[Problem], bool] = lambda problem: problem.fails,
-    advice: Callable[[Loaded], str] = lambda _: "Run `ledger replay` to see where it stands.",
+    advice: Callable[[Problem], str] = lambda _: "Run `ledger replay` to see where it stands.",
 ) -> Step:
     """Load `stream`, decide, and append at the version that was read.
 
@@ -31,7 +31,7 @@ def take_step(
         loaded = history.load(stream)
         step = history.rehearse(loaded, decide(loaded))
         if broken := [problem for problem in step.raised if refuses(problem)]:
-            raise refusal(broken, advice(loaded))
+            raise refusal(broken, advice(broken[0]))
         if dry_run:
             return step
         try:

@@ -1,10 +1,11 @@
 """The second stage: the rules that read several streams. It says which problems stand.
 
-In order: the cross rules, each on one subject's facts; deadlines; waivers; then the merge gate,
-which reads the result of all those.
+In order: the cross rules, each on one fact and its witnesses; deadlines; waivers; then the merge
+gate, which reads the result of all those.
 """
 
 from collections.abc import Callable, Iterable
+from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -19,6 +20,9 @@ from loop_ledger.projections.model.problems import Problem, Unjudged
 # The audits of the streams that have a fact on any of these subjects.
 About = Callable[[set[str]], Iterable[StreamAudit]]
 
+_ASKING = "asking/"
+_Fact = TypeVar("_Fact", bound=Fact)
+
 
 class Judgement:
     """Right for a stream if it is given that stream's neighbours: see `with_neighbours`."""
@@ -27,7 +31,7 @@ class Judgement:
         self._audits = {audit.stream: audit for audit in audits}
         self._now = now
         self._facts: dict[str, list[Fact]] = {}
-        self._crossed: dict[str, dict[str, list[Problem | Unjudged]]] = {}  # By subject and stream.
+        self._crossed: dict[str, list[Problem | Unjudged]] = {}  # By stream.
         for audit in self._audits.values():
             for fact in audit.facts:
                 for subject in fact.subjects():
@@ -39,6 +43,9 @@ class Judgement:
     def unjudged_in(self, stream: str) -> list[Unjudged]:
         audit = self._audits[stream]
         return audit.unjudged + [item for item in self._cross(audit) if type(item) is Unjudged]
+
+    def facts(self, shape: type[_Fact]) -> list[_Fact]:
+        return [fact for a in self._audits.values() for fact in a.facts if type(fact) is shape]
 
     def check_merge(self, pr: int, head: str, repo: str | None) -> merge_gate.Answer:
         loops = self._loops(pull_subject(pr)) + self._loops(pull_subject(None))
@@ -67,21 +74,30 @@ class Judgement:
         return sorted(loops, key=lambda loop: loop.seq)
 
     def _cross(self, audit: StreamAudit) -> list[Problem | Unjudged]:
-        found: list[Problem | Unjudged] = []
-        for subject in sorted(judged_subjects([audit])):
-            if subject not in self._crossed:
-                by_stream = self._crossed[subject] = {}
+        if (found := self._crossed.get(audit.stream)) is None:
+            found = self._crossed[audit.stream] = []
+            for fact in audit.facts:
+                witnesses = self._witnesses_of(fact) if fact.IS_JUDGED else []
                 for rule in CROSS_RULES:
-                    if subject.startswith(rule.kind + "/"):
-                        for item in rule.judge(self._facts[subject]):
-                            by_stream.setdefault(item.stream, []).append(item)
-            found += self._crossed[subject].get(audit.stream, ())
+                    if type(fact) is rule.judged:
+                        found += rule.judge(fact, witnesses)
         return found
+
+    def _witnesses_of(self, fact: Fact) -> list[Fact]:
+        listed = (self._facts.get(subject, ()) for subject in sorted(fact.asks()))
+        witnesses = {id(witness): witness for facts in listed for witness in facts}
+        return sorted(witnesses.values(), key=lambda witness: witness.stream)
 
 
 def judged_subjects(audits: Iterable[StreamAudit]) -> set[str]:
     facts = (fact for audit in audits for fact in audit.facts if fact.IS_JUDGED)
-    return {subject for fact in facts for subject in fact.subjects()}
+    return {subject for fact in facts for subject in (*fact.subjects(), *fact.asks())}
+
+
+def found_under(audit: StreamAudit) -> set[str]:
+    """Every name by which `about` must find this audit."""
+    asked = {_ASKING + subject for fact in audit.facts for subject in fact.asks()}
+    return asked.union(*(fact.subjects() for fact in audit.facts))
 
 
 def with_neighbours(audits: Iterable[StreamAudit], about: About) -> list[StreamAudit]:
@@ -97,7 +113,13 @@ def with_neighbours(audits: Iterable[StreamAudit], about: About) -> list[StreamA
 
 def affected_by(changed: list[StreamAudit], about: About) -> set[str]:
     """The reverse: the streams whose problems these audits, old or new, can bear on."""
-    subjects = {subject for audit in changed for fact in audit.facts for subject in fact.subjects()}
-    near = [audit for audit in about(subjects) if audit.is_judged_with_others]
-    further = about(judged_subjects(near) - subjects)
-    return {audit.stream for audit in (*near, *further) if audit.is_judged_with_others}
+    facts = [fact for audit in changed for fact in audit.facts]
+    shared = _subjects_of(fact for fact in facts if fact.IS_JUDGED)
+    witnessed = _subjects_of(fact for fact in facts if not fact.IS_JUDGED)
+    near = list(about(shared | {_ASKING + subject for subject in witnessed}))
+    further = about(_subjects_of(f for audit in near for f in audit.facts if f.IS_JUDGED) - shared)
+    return {audit.stream for audit in (*near, *further)}
+
+
+def _subjects_of(facts: Iterable[Fact]) -> set[str]:
+    return {subject for fact in facts for subject in fact.subjects()}

@@ -3,11 +3,20 @@
 from hashlib import sha256
 from typing import Any, Final
 
+from ledger.vocabulary.common import SkillCall
 from loop_ledger.projections import cycle, loop, self_review
-from loop_ledger.projections.cross import merge_gate
+from loop_ledger.projections.cross import (
+    branches,
+    claimed_checks,
+    late_edits,
+    merge_gate,
+    separation,
+)
 from loop_ledger.projections.cycle import rules as cycle_rules
+from loop_ledger.projections.cycle.facts import MergedCycle
 from loop_ledger.projections.loop.facts import LoopFact
 from loop_ledger.projections.loop.inputs import SHAPES
+from loop_ledger.projections.loop.record import LoopRecord
 from loop_ledger.projections.loop.rules import (
     budgets,
     endings,
@@ -27,6 +36,7 @@ from loop_ledger.projections.self_review import origin_rules
 from loop_ledger.projections.self_review import rules as self_review_rules
 from loop_ledger.projections.session import conversation
 from loop_ledger.projections.session import workflow as session
+from loop_ledger.projections.session.facts import SessionFact
 
 NAME: Final = "built-in"
 
@@ -39,12 +49,26 @@ WORKFLOWS: Final[tuple[Workflow[Any], ...]] = (
 )
 
 # What those folds may tell the next stage, and the event types that can give such a fact.
-FACTS: Final[tuple[type[Fact], ...]] = (LoopFact,)
+FACTS: Final[tuple[type[Fact], ...]] = (
+    LoopFact,
+    LoopRecord,
+    MergedCycle,
+    separation.SignedByHumans,
+    SessionFact,
+)
 JUDGED_TYPES: Final[frozenset[str]] = frozenset(SHAPES)
-WITNESS_TYPES: Final[frozenset[str]] = frozenset()
+WITNESS_TYPES: Final[frozenset[str]] = frozenset({SkillCall.TYPE})
 
-# Stage 2: each judges one subject. Deadlines, waivers and the merge gate follow: see `judgement`.
-CROSS_RULES: Final[tuple[CrossRule, ...]] = ()
+# Stage 2: each judges one fact. Deadlines, waivers and the merge gate follow: see `judgement`.
+CROSS_RULES: Final[tuple[CrossRule, ...]] = (
+    CrossRule(LoopRecord, claimed_checks.judge_verdicts),
+    CrossRule(LoopRecord, claimed_checks.judge_replays),
+    CrossRule(LoopRecord, branches.judge_pushes),
+    CrossRule(LoopRecord, branches.judge_staging),
+    CrossRule(LoopRecord, separation.judge_approvals),
+    CrossRule(separation.SignedByHumans, separation.judge_keys),
+    CrossRule(MergedCycle, late_edits.judge),
+)
 
 _DEFINED_IN: Final = (
     *(trust_rules, workflow),
@@ -52,6 +76,7 @@ _DEFINED_IN: Final = (
     *(budgets, endings, files, ignored, packets, requests, sanctions, threads, verdicts),
     cycle_rules,
     conversation,
+    *(branches, claimed_checks, late_edits, separation),
     merge_gate,
 )
 RULES: Final[dict[str, Rule]] = {

@@ -12,6 +12,7 @@ from ledger.vocabulary import may_write
 from loop_ledger.projections.audit.admission import READ_TYPES, TrustFacts, admit
 from loop_ledger.projections.audit.rulebook import WORKFLOWS
 from loop_ledger.projections.audit.waivers import TRUST_WAIVERS, Waiver, read_waivers
+from loop_ledger.projections.cross.separation import signed_by_humans
 from loop_ledger.projections.model.event import Event
 from loop_ledger.projections.model.facts import Fact
 from loop_ledger.projections.model.problems import Problem, Unjudged
@@ -113,6 +114,7 @@ def audit_stream(name: str, events: list[Event], trust: TrustFacts) -> StreamAud
             audit.facts += folded.facts
             audit.unjudged += folded.unjudged
             audit.clock = max(audit.clock or "", folded.clock or "") or None
+    audit.facts += signed_by_humans(name, admitted)
     if audit.problems or audit.facts:
         audit.waivers = read_waivers(admitted, trust.is_suspect)
     if undated := [problem for problem in audit.problems if problem.at is None]:

@@ -4,6 +4,7 @@ from ledger.vocabulary.common import ArchiveStored
 from loop_ledger.projections.cycle import rules
 from loop_ledger.projections.cycle.consolidation import as_listed, consolidate
 from loop_ledger.projections.cycle.decision import advance, derive
+from loop_ledger.projections.cycle.facts import facts_of
 from loop_ledger.projections.cycle.policy import MERGED_STATUSES, STREAM_PREFIX, role_order
 from loop_ledger.projections.cycle.reading import READERS, Reading, verdict_of
 from loop_ledger.projections.cycle.state import Cycle, Record, Run
@@ -35,7 +36,7 @@ def fold(stream: Stream) -> Folded[Run] | None:
     claim = reading.merged or (run.completed if run.status in MERGED_STATUSES else None)
     problems += rules.judge_status(run, statuses, claim)
     run.status = "merged" if "merged" in statuses else run.status or reading.index_status
-    return Folded(run, problems)
+    return Folded(run, problems, facts=facts_of(run))
 
 
 def _with_all_verdicts(record: Record) -> Record:

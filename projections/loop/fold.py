@@ -11,6 +11,7 @@ from loop_ledger.projections.loop import erasure, moves, transitions
 from loop_ledger.projections.loop.facts import LoopFact, Merge, Standing, standing_of
 from loop_ledger.projections.loop.inputs import SHAPES, Input, read_inputs, without_refiled
 from loop_ledger.projections.loop.policy import identity_in
+from loop_ledger.projections.loop.record import Taken, record_of, taken
 from loop_ledger.projections.loop.rules import (
     budgets,
     endings,
@@ -57,6 +58,7 @@ def fold(stream: Stream) -> Folded[Loop] | None:
     gaps = [(e.seq, seq) for e, seq in stream.erased if not erasure.bridges(e) and e in events]
     redactions = sorted(seq for _, seq in gaps)
     standings, merge, clock = [Standing()], None, ""
+    steps: list[Taken] = []
     for item in inputs.ordered:
         event = item.event
         while redactions and redactions[0] < event.seq:
@@ -73,6 +75,7 @@ def fold(stream: Stream) -> Folded[Loop] | None:
             problems.append(objection)
         elif not ignored.is_idle(loop, item):
             _take(loop, item, inputs.senders, problems)
+            steps.append(taken(loop, item))
             if loop.state == MERGED and merge is None:
                 head = item.data.head or loop.head
                 merge = Merge(event.seq, event.occurred_at, head, item.imported)
@@ -96,7 +99,7 @@ def fold(stream: Stream) -> Folded[Loop] | None:
         merge=merge,
         gaps=gaps,
     )
-    return Folded(loop, problems, clock or None, [fact])
+    return Folded(loop, problems, clock or None, [fact, *record_of(loop, steps, gaps)])
 
 
 def _stop_at_redaction(loop: Loop, seq: int, standings: list[Standing]) -> None:

@@ -24,6 +24,10 @@ class Fact(msgspec.Struct, tag=True, kw_only=True, omit_defaults=True, gc=False)
         """Where it meets the facts of other streams."""
         return ()
 
+    def asks(self) -> Iterable[str]:
+        """Of a judged fact: the subjects of its witnesses. Those who ask alike do not meet."""
+        return ()
+
     def lists(self) -> Iterable[str]:
         """Further names under which a command may look its stream up. No rule reads them."""
         return ()
@@ -34,7 +38,7 @@ class Fact(msgspec.Struct, tag=True, kw_only=True, omit_defaults=True, gc=False)
 
 
 class CrossRule(msgspec.Struct, frozen=True):
-    """Judges the facts of one subject, which come in no fixed order."""
+    """Judges one fact against the witnesses that it asks for, which come sorted by stream."""
 
-    kind: str  # Of the subjects that it is run for.
-    judge: Callable[[list[Any]], Iterable[Problem | Unjudged]]
+    judged: type[Fact]
+    judge: Callable[[Any, list[Any]], Iterable[Problem | Unjudged]]

@@ -13,6 +13,7 @@ from loop_ledger.projections.session.claims import Evidence
 from loop_ledger.projections.session.condensing import GAP, note_of
 from loop_ledger.projections.session.conversation import Conversation
 from loop_ledger.projections.session.state import Session, Tokens, Where
+from loop_ledger.projections.session.testimony import facts_of
 from loop_ledger.projections.session.timeline import Moment, in_order
 
 TYPES: Final = frozenset(
@@ -143,7 +144,7 @@ def fold(stream: Stream) -> Folded[Session] | None:
     session = folded.session
     if not session.is_conversation and not session.calls:
         return None
-    return Folded(session, folded.problems, unjudged=folded.unjudged())
+    return Folded(session, folded.problems, facts=facts_of(session), unjudged=folded.unjudged())
 
 
 def _counts(event: Event) -> bool:

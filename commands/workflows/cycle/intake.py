@@ -2,10 +2,13 @@
 
 import os
 import re
+from contextlib import suppress
+from datetime import UTC, datetime
 
 import msgspec
 
 from ledger.errors import InputError
+from ledger.format.times import now, stored_form
 from ledger.text import storable
 from ledger.vocabulary import cycle as words
 from ledger.write.drafts import Draft, make_draft
@@ -70,6 +73,13 @@ def was_judged_in(cycle: Cycle, review: Review) -> bool:
     return recorded is not None and review.has_digest(recorded[1].digest)
 
 
+def _written_at(review: Review) -> str | None:
+    """When the verdict was given, so that replay can tell which edits came after it."""
+    with suppress(OSError, OverflowError, ValueError):
+        return min(stored_form(datetime.fromtimestamp(review.path.stat().st_mtime, UTC)), now())
+    return None
+
+
 def review_drafts(
     caught: CatchUp, review: Review, number: int, given: Verdict | None, notices: list[str]
 ) -> list[Draft]:
@@ -86,7 +96,7 @@ def review_drafts(
         )
     say, name = caught.statements, review.path.name
     origin = say.origin(Source(review.path, review.content), review.role)
-    drafts = say.of_review(review, number, None, gated=True, with_findings=False)
+    drafts = say.of_review(review, number, _written_at(review), gated=True, with_findings=False)
     notices += [f"{name}: {notice}" for notice in review.notices]
     if not review.states_verdict:
         notices.append(f"{name}: no line says APPROVED or REJECTED, so it does not approve")

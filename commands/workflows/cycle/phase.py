@@ -32,6 +32,7 @@ from loop_ledger.commands.workflows.cycle.report import ActResult
 from loop_ledger.commands.workflows.cycle.ruling import ruling_drafts
 from loop_ledger.commands.workflows.steps import take_step
 from loop_ledger.projections.audit.streams import StreamAudit
+from loop_ledger.projections.cross.late_edits import EDITED_AFTER_VERDICT
 from loop_ledger.projections.cycle import WORKFLOW, rules
 from loop_ledger.projections.cycle.policy import STREAM_PREFIX
 from loop_ledger.projections.cycle.state import Run
@@ -42,6 +43,10 @@ from loop_ledger.queries.audit.stream import Loaded, Step, load_stream, rehearse
 _IGNORING = (NOT_A_PARTICIPANT.id, rules.ROLE_NOT_HELD.id, MALFORMED.id)
 # These blame what others recorded before, and no decision could avoid them.
 _NOT_OUR_DOING = (rules.BREAK_UNFOUNDED.id, rules.STATUS_MISMATCH.id)
+_ADVICE = {
+    NOT_A_PARTICIPANT.id: "Leave out --as, or sign as one of the run's team.",
+    EDITED_AFTER_VERDICT.id: "Have every reviewer look again, or undo the change.",
+}
 
 
 def act(
@@ -103,8 +108,8 @@ class _Act:
             self._stream,
             self._decide,
             dry_run=dry_run,
-            refuses=lambda problem: problem.rule == NOT_A_PARTICIPANT.id,
-            advice=lambda _: "Leave out --as, or sign as one of the run's team.",
+            refuses=lambda problem: problem.rule in _ADVICE,
+            advice=lambda problem: _ADVICE[problem.rule],
         )
 
     def _decide(self, loaded: Loaded) -> list[Draft]:

@@ -20,9 +20,9 @@ def result_of(
     Wrappers, redirects, pipes, the order of arguments and flags such as `-q` make no difference.
     `wanted` need not be a known runner. Of `a && b`, both must have run.
     """
-    keys = [_key(command) for command in _essential(read_line(wanted).commands)]
+    keys = [spelling_of(command) for command in essential(read_line(wanted).commands)]
     commands = read_line(text).commands
-    places = {_key(command): at for at, command in enumerate(commands)}
+    places = {spelling_of(command): at for at, command in enumerate(commands)}
     if not keys or not all(key in places for key in keys):
         return None
     asked = {places[key] for key in keys}
@@ -47,7 +47,7 @@ def _known(command: Command, asked: bool) -> Sequence[Runner]:
     return [Runner("tests", "")] if asked and not runners else runners
 
 
-def _essential(commands: Sequence[Command]) -> Iterator[Command]:
+def essential(commands: Sequence[Command]) -> Iterator[Command]:
     for at, command in enumerate(commands):
         is_filter = at > 0 and commands[at - 1].joined_by == "|"
         sets_up = command.program in ("cd", "export", "source", ".", "set", "echo", "true")
@@ -55,7 +55,7 @@ def _essential(commands: Sequence[Command]) -> Iterator[Command]:
             yield command
 
 
-def _key(command: Command) -> Words:
+def spelling_of(command: Command) -> Words:
     program = re.sub(r"(?<=^python)[\d.]+$", "", command.program)
     words = [word for word in command.arguments if not _COSMETIC.fullmatch(word)]
     if program in PACKAGERS and words[:1] == ["run"] and program != "bun":

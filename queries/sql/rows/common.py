@@ -8,6 +8,7 @@ import msgspec
 from ledger.format.trust import TRUST_STREAM, Trust
 from ledger.vocabulary.common import ArchiveStored, MessageSent, SkillCall, VerdictGiven
 from loop_ledger.projections.audit.briefs import encode_brief
+from loop_ledger.projections.audit.judgement import found_under
 from loop_ledger.projections.audit.streams import StreamAudit
 from loop_ledger.projections.model.event import Event
 from loop_ledger.projections.model.problems import Problem
@@ -51,8 +52,7 @@ def stream_rows(audit: StreamAudit, events: list[Event]) -> Iterator[Row]:
 
 def brief_rows(audit: StreamAudit) -> Iterator[Row]:
     if audit.facts:
-        subjects = {subject for fact in audit.facts for subject in fact.subjects()}
-        yield schema.Brief(audit.stream, sorted(subjects), encode_brief(audit).decode())
+        yield schema.Brief(audit.stream, sorted(found_under(audit)), encode_brief(audit).decode())
 
 
 def problem_rows(problems: list[Problem]) -> Iterator[Row]:

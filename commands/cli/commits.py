@@ -1,0 +1,54 @@
+"""`ledger commits`."""
+
+from typing import Annotated
+
+import typer
+
+from ledger.errors import InputError
+from loop_ledger.commands.cli import options
+from loop_ledger.commands.terminal import console
+from loop_ledger.commands.terminal.progress import progress
+
+_REQUIREMENTS = ("review", "tests")
+
+
+def register(app: typer.Typer) -> None:
+    app.command(rich_help_panel=options.AUDIT)(commits)
+
+
+def commits(
+    revisions: Annotated[
+        str, typer.Argument(metavar="[RANGE]", help="As git takes it, such as v1.0..main.")
+    ] = "HEAD",
+    since: Annotated[
+        str | None, typer.Option(metavar="TIME", help="Only those committed from then on.")
+    ] = None,
+    require: Annotated[
+        list[str] | None,
+        typer.Option(metavar="review|tests", help="Exit 1 if a commit lacks this. Repeatable."),
+    ] = None,
+    as_json: options.Json = False,
+) -> int:
+    """List git's first-parent commits: who made and approved each, and whether it was tested."""
+    import msgspec
+
+    from ledger.format.times import first_point
+    from loop_ledger.commands.cli.views.commits import commit_lines, lacking_lines
+    from loop_ledger.queries.audit.history import History
+    from loop_ledger.queries.audit.integrity import Checks
+    from loop_ledger.queries.commits.listing import list_commits
+
+    if unknown := [each for each in require or () if each not in _REQUIREMENTS]:
+        raise InputError(f"{unknown[0]!r} cannot be required. Use `review` or `tests`.")
+    if isinstance(start := first_point(since), int):
+        raise InputError("--since takes a date or a time here. Write it like 2026-01-15.")
+    history = History(Checks(progress=progress))
+    rows = list_commits(history.replay.judgement, revisions, since=start)
+    lacking = lacking_lines(rows, require or [])
+    if as_json:
+        console.say_json(msgspec.to_builtins(rows))
+        for line in lacking:
+            console.warn(line)
+    else:
+        console.say(*commit_lines(rows), *lacking)
+    return 1 if lacking else 0

@@ -1,0 +1,65 @@
+"""`review check --require`: a passing run that covers the head, seen by a hook or `ledger run`."""
+
+from collections.abc import Sequence
+from typing import Final, NamedTuple
+
+from ledger.text import shorten
+from loop_ledger.projections.cross.coverage import (
+    decisive_of_kind,
+    is_run_of,
+    newest_of_each,
+    runs_on,
+)
+from loop_ledger.projections.session.checks import KINDS
+from loop_ledger.projections.session.facts import Run, SessionFact
+from loop_ledger.projections.session.keys import Wanted, wanted_in
+
+# Only a caller asks for it, so replay never raises it and nobody can waive it.
+UNMET: Final = "merge.requirement-unmet"
+
+
+class Finding(NamedTuple):
+    is_met: bool
+    message: str | None = None  # Why not; or, if it is met, what that leaves unchecked.
+
+
+def can_be_required(requirement: str) -> bool:
+    parts = wanted_in(requirement)
+    return requirement in KINDS or (bool(parts) and all(part.is_recorded for part in parts))
+
+
+def judge(
+    requirement: str, head: str, content: str | None, sessions: Sequence[SessionFact]
+) -> Finding:
+    is_kind = requirement in KINDS
+    name = f"the {requirement} check" if is_kind else f"`{shorten(requirement, 80)}`"
+    command = "COMMAND" if is_kind else shorten(requirement, 80)
+    advice = f"Check it out and run `ledger run --skill check -- {command}`"
+    if content is None:
+        return Finding(False, f"{name} is required, and the content of {head} is not on record")
+    if is_kind:
+        runs = [decisive_of_kind(requirement, content, sessions)]
+    else:
+        runs = [_decisive(wanted, content, sessions) for wanted in wanted_in(requirement)]
+    for run in runs:
+        if run is None:
+            seen = f"no run of it that a hook or `ledger run` saw pass covers {head}"
+            return Finding(False, f"{name} is required, and {seen}. {advice}")
+        if run.kinds.get(requirement, run.result) == "failed":
+            seen = f"its newest run on {head} failed (entry {run.span.seq})"
+            return Finding(False, f"{name} is required, and {seen}")
+        if is_kind and run.part:
+            return Finding(True, f"Only a part of {name} ran on this head (entry {run.span.seq}).")
+    return Finding(True)
+
+
+def _decisive(wanted: Wanted, content: str, sessions: Sequence[SessionFact]) -> Run | None:
+    def tells(run: Run) -> bool:
+        is_told = run.result == "failed" or (run.result == "passed" and run.attested)
+        return is_told and is_run_of(wanted, run)
+
+    covering = (seen for seen in runs_on(content, sessions, tells) if seen.covers)
+    newest = {seen.run.folder: seen.run for seen in newest_of_each(covering)}
+    if wanted.folder in newest:
+        return newest[wanted.folder]
+    return min(newest.values(), key=lambda run: run.result != "failed", default=None)

@@ -1,0 +1,29 @@
+"""The names under which a session's facts meet those of the workflows."""
+
+
+def of_pull_steps(pr: int | None) -> str:
+    return f"steps/pr/{pr}"
+
+
+def of_stream_steps(stream: str) -> str:
+    return f"steps/in/{stream}"
+
+
+def of_hour_steps(at: str) -> str:
+    return f"steps/at/{at[:13]}"
+
+
+def of_branch(branch: str) -> str:
+    return f"branch/{branch}"
+
+
+def of_commit(sha: str) -> str:
+    return f"commit/{sha}"
+
+
+def of_content(content: str) -> str:
+    return f"content/{content}"
+
+
+def of_day_edits(at: str) -> str:
+    return f"edits/{at[:10]}"

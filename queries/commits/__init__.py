@@ -1,0 +1,1 @@
+"""Holds git's history against the ledger: who made, approved and tested each commit."""

@@ -1,0 +1,129 @@
+"""Which commits of the history hold exactly a change that the merge gate passes."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
+
+from ledger.vocabulary.review import Lgtm
+from loop_ledger.projections.audit.judgement import Judgement
+from loop_ledger.projections.loop.facts import LoopFact
+from loop_ledger.projections.loop.policy import same_repo
+from loop_ledger.projections.loop.record import LoopRecord
+from loop_ledger.queries.commits.branches import Branches
+from loop_ledger.queries.commits.graph import Graph, Node, patches_of
+from loop_ledger.queries.git.asking import NotKnownError, Repository
+from loop_ledger.queries.git.merges import Fingerprint, match_merge
+
+
+class Approval(NamedTuple):
+    stream: str
+    reviewer: str | None
+    change: Fingerprint
+    merge_sha: str | None
+    is_here: bool  # Its loop is of this repository. Otherwise only its commit's id links it.
+
+
+class Approved(NamedTuple):
+    approval: Approval
+    by: str
+
+
+def approvals_in(judgement: Judgement, repo: str | None) -> Iterator[Approval]:
+    records = {record.stream: record for record in judgement.facts(LoopRecord)}
+    for loop in judgement.facts(LoopFact):
+        standing, record = loop.standings[-1], records.get(loop.stream)
+        if not (record and (head := standing.approved_head)):
+            continue
+        if judgement.check_merge(record.pr, head, loop.repo).approval is None:
+            continue
+        # The reviewer's word on the change, else the author's.
+        named = [step for step in reversed(record.steps) if step.head == head and step.tree]
+        step = next((s for s in named if s.type == Lgtm.TYPE and s.patch_id), None)
+        step = step or next(iter(named), None)
+        change = Fingerprint(head)
+        if step:
+            change = Fingerprint(head, step.tree, step.content, step.base_commit, step.patch_id)
+        is_here = same_repo(loop.repo, repo)
+        yield Approval(loop.stream, standing.reviewer, change, record.merge_sha, is_here)
+
+
+class Matcher:
+    """Ids settle nearly all. Git is asked about a single merge only where they leave it open."""
+
+    def __init__(
+        self, git: Repository, graph: Graph, shown: list[Node], branches: Branches
+    ) -> None:
+        self._git, self._graph, self._branches = git, graph, branches
+        self._places = {node.sha: place for place, node in enumerate(graph.line)}
+        self._shown = {node.sha for node in shown}
+        self._by: defaultdict[str | None, list[Node]] = defaultdict(list)  # Patch, tree or parent.
+        for node in shown:
+            for key in filter(None, (node.patch_id, node.tree, *node.parents[1:])):
+                self._by[key].append(node)
+
+    def match(self, approvals: list[Approval]) -> dict[str, Approved]:
+        found: dict[str, Approved] = {}
+        open_ones = []
+        for approval in approvals:
+            if matched := dict(self._by_ids(approval)):
+                found |= {sha: Approved(approval, by) for sha, by in matched.items()}
+            else:
+                open_ones.append(approval)
+        rebased = {a.stream: list(self._if_rebased(a)) for a in open_ones}
+        spans = [(run[0].sha, run[-1].parents[0]) for runs in rebased.values() for run in runs]
+        patches = patches_of(self._git, spans)
+        for approval in open_ones:
+            wanted = self._patch_of(approval)
+            runs = [r for r in rebased[approval.stream] if patches.get(r[0].sha, "") == wanted]
+            matched = {node.sha: "patch" for run in runs for node in run} or self._ask(approval)
+            found.update((sha, Approved(approval, by)) for sha, by in matched.items())
+        return found
+
+    def _patch_of(self, approval: Approval) -> str | None:
+        return approval.change.patch_id or self._branches.whole_patches.get(approval.change.sha)
+
+    def _by_ids(self, approval: Approval) -> Iterator[tuple[str, str]]:
+        change = approval.change
+        if change.sha in self._places:
+            yield from ((node.sha, "commit") for node in self._fast_forwarded(change))
+            return
+        for node in self._by.get(self._patch_of(approval), ()):
+            if change.sha in node.parents:
+                yield node.sha, "commit"
+            elif approval.is_here:
+                yield node.sha, "tree" if node.tree == change.tree else "patch"
+
+    def _fast_forwarded(self, change: Fingerprint) -> list[Node]:
+        start, line = self._places[change.sha], self._graph.line
+        if change.base_commit in (None, change.sha):
+            return line[start : start + 1]
+        end = self._places.get(change.base_commit or "")
+        return line[start:end] if end and end > start else []
+
+    def _if_rebased(self, approval: Approval) -> Iterator[list[Node]]:
+        """As many commits as the branch had, up to one with the patch of its last."""
+        head = approval.change.sha
+        count = len(self._branches.commits_of(head)) if approval.is_here else 0
+        for node in self._by.get(self._branches.last_patches.get(head), ()) if count > 1 else ():
+            place = self._places[node.sha]
+            run = self._graph.line[place : place + count]
+            if len(run) == count and all(len(each.parents) == 1 for each in run):
+                yield run
+
+    def _ask(self, approval: Approval) -> dict[str, str]:
+        change = approval.change
+        candidates = [change.sha] if change.sha in self._places else []
+        candidates += [node.sha for node in self._by.get(change.sha, ())]
+        if approval.merge_sha in self._shown:
+            candidates.append(approval.merge_sha)
+        if approval.is_here:
+            last_patch = self._branches.last_patches.get(change.sha)
+            candidates += [
+                n.sha for key in (change.tree, last_patch) for n in self._by.get(key, ())
+            ]
+        for sha in dict.fromkeys(candidates):
+            with suppress(NotKnownError):
+                if match := match_merge(sha, change, self._git.folder):
+                    return dict.fromkeys(match.commits, match.by)
+        return {}

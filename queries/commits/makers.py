@@ -1,0 +1,58 @@
+"""Which sessions made a commit, or the commits that it was rewritten from."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from ledger.vocabulary.worktree import Commit
+from loop_ledger.projections.session.facts import Made, SessionFact
+from loop_ledger.projections.session.keys import subject_digest
+from loop_ledger.queries.commits.branches import Branches
+from loop_ledger.queries.commits.graph import Node
+
+_SHORTEST_ID = 7
+
+
+class Makers:
+    def __init__(self, sessions: Sequence[SessionFact]) -> None:
+        self.recorded: dict[str, Commit] = {}
+        self._by_start: defaultdict[str, list[tuple[Made, str]]] = defaultdict(list)
+        self._by_tree: defaultdict[str, set[str]] = defaultdict(set)
+        self._by_patch: defaultdict[str, set[str]] = defaultdict(set)
+        for session in sessions:
+            for made in session.commits if session.is_conversation else ():
+                commit = made.commit
+                self._by_start[commit.sha[:_SHORTEST_ID]].append((made, session.stream))
+                if commit.tree:
+                    self.recorded[commit.sha] = commit
+                    self._by_tree[commit.tree].add(commit.sha)
+                if commit.patch_id:
+                    self._by_patch[commit.patch_id].add(commit.sha)
+
+    def of(self, shas: Iterable[str], subject: str | None = None) -> set[str]:
+        """Calls that overlap in one working tree each list a commit: its own command decides."""
+        streams = set()
+        for sha in shas:
+            seen = [
+                (made.is_own, stream)
+                for made, stream in self._by_start.get(sha[:_SHORTEST_ID], ())
+                if sha.startswith(made.commit.sha)
+                and (subject is None or made.subject in (None, subject_digest(subject)))
+            ]
+            streams |= {stream for is_own, stream in seen if is_own} or {s for _, s in seen}
+        return streams
+
+    def links(
+        self, node: Node, branches: Branches, squashed: dict[str, list[str]]
+    ) -> dict[str, set[str]]:
+        """The sessions that each kind of link leads to. `squashed` has tips by whole patch."""
+        # A revert has an old commit's tree too, so the branch must also start from the same place.
+        start = next(iter(node.parents), None)
+        same_tree = (sha for sha in self._by_tree.get(node.tree, ()) if sha != node.sha)
+        tips = [sha for sha in same_tree if branches.fork_of(sha) == start]
+        patch = node.patch_id or ""
+        whole = (sha for tip in squashed.get(patch, ()) for sha in branches.commits_of(tip))
+        return {
+            "commit": self.of([node.sha], node.subject),
+            "tree": self.of(sha for tip in tips for sha in branches.commits_of(tip)),
+            "patch": self.of([*branches.off_line(self._by_patch.get(patch, ())), *whole]),
+        }
