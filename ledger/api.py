@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Any, Self
@@ -165,16 +165,21 @@ class History:
         fields = summary | {"not_checked": self._history.not_checked()}
         return msgspec.convert(msgspec.json.decode(msgspec.json.encode(fields)), Replay)
 
-    def check_merge(self, *, pr: int, head: str, repo: str | None = None) -> MergeCheck:
+    def check_merge(
+        self, *, pr: int, head: str, repo: str | None = None, require: str | Sequence[str] = ()
+    ) -> MergeCheck:
         """Ask the merge gate, as `ledger review check` does. `head` is a whole commit id.
 
-        Without `repo`, the loops with that number in every repository count.
+        Without `repo`, the loops with that number in every repository count. `require` names kinds
+        of check, or commands, that must have passed on the head.
         """
         from loop_ledger.queries.audit.merge_check import check_merge
 
         _require_types(("pr", pr, int, "a number"), ("head", head, str, "a string"))
+        required = list(require) if isinstance(require, list | tuple | set) else [require]
+        _require_types(*(("require", each, str, "a list of strings") for each in required))
         with self._turn:
-            check = check_merge(self._history, pr, head, repo)
+            check = check_merge(self._history, pr, head, repo, require=list(map(str, required)))
         return MergeCheck(
             ok=check.ok,
             approved_by=check.approved_by,

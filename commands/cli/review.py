@@ -46,6 +46,14 @@ def check(
     checkpoint: options.CheckpointFile = None,
     policy: options.PolicyFile = None,
     max_age: options.MaxAge = None,
+    require: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="CHECK",
+            help="Also demand that this passed on the head: tests, lint, types, build or a "
+            "command. Repeatable.",
+        ),
+    ] = None,
     as_json: options.Json = False,
 ) -> int:
     """Gate a merge: exit 0 only if someone else approved this commit, and no rule was broken."""
@@ -56,7 +64,7 @@ def check(
 
     checks = Checks(file, root, checkpoint, policy=policy, max_age=max_age, progress=progress)
     history = History(checks, intact_part=True)
-    answer = check_merge(history, pr, head, repo, Checkout())
+    answer = check_merge(history, pr, head, repo, Checkout(), require or ())
     code = _show(answer.summary(history), views.check_lines, as_json)
     return history.integrity.exit_code or code
 

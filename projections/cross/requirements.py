@@ -20,7 +20,7 @@ UNMET: Final = "merge.requirement-unmet"
 
 class Finding(NamedTuple):
     is_met: bool
-    message: str | None = None  # Why not; or, if it is met, what that leaves unchecked.
+    message: str = ""  # Why not; or, if it is met, what that leaves unchecked.
 
 
 def can_be_required(requirement: str) -> bool:
@@ -36,7 +36,7 @@ def judge(
     command = "COMMAND" if is_kind else shorten(requirement, 80)
     advice = f"Check it out and run `ledger run --skill check -- {command}`"
     if content is None:
-        return Finding(False, f"{name} is required, and the content of {head} is not on record")
+        return Finding(False, f"{name} is required, and neither git nor the record has {head}")
     if is_kind:
         runs = [decisive_of_kind(requirement, content, sessions)]
     else:

@@ -1,13 +1,23 @@
 """Asks the merge gate of a whole history."""
 
+from collections.abc import Sequence
+
 import msgspec
 
 from ledger.errors import InputError, explain
+from ledger.text import shorten
+from loop_ledger.projections.audit.judgement import Judgement
 from loop_ledger.projections.audit.replay import count_unjudged
+from loop_ledger.projections.cross import requirements
+from loop_ledger.projections.cross.claimed_checks import content_named
 from loop_ledger.projections.cross.merge_gate import Objection
 from loop_ledger.projections.loop.policy import is_head
+from loop_ledger.projections.loop.record import LoopRecord
+from loop_ledger.projections.session.checks import KINDS
+from loop_ledger.projections.session.facts import SessionFact
 from loop_ledger.queries.audit.history import History
 from loop_ledger.queries.git.checkout import Checkout
+from loop_ledger.queries.git.commits import content_of
 from loop_ledger.queries.git.pulls import Naming, Recorded, head_behind_test_merge
 
 
@@ -33,12 +43,23 @@ class MergeCheck(msgspec.Struct, kw_only=True):
 
 
 def check_merge(
-    history: History, pr: int, head: str, repo: str | None, git: Checkout | None = None
+    history: History,
+    pr: int,
+    head: str,
+    repo: str | None,
+    git: Checkout | None = None,
+    require: Sequence[str] = (),
 ) -> MergeCheck:
     """Pass only if the chain verifies, another approved this commit, and no rule was broken.
 
     With `git`, the head may be any revision, and the repository is by default the checkout's.
     """
+    for requirement in require:
+        if not requirements.can_be_required(requirement):
+            raise InputError(
+                f"{shorten(requirement)!r} cannot be required, as no run of it is kept. "
+                f"Name a kind ({', '.join(KINDS)}), or the command of a check."
+            )
     naming, head = Naming(git, repo), git.whole_id(head) if git else head.strip().lower()
     if not is_head(head):
         raise InputError("the head must be a whole commit id. `git rev-parse` gives it.")
@@ -76,7 +97,27 @@ def check_merge(
         if answer.approval.is_imported_verdict:
             note = "The approval is an OACP message, so it rests on the importer's word."
             check.not_judged.append(note)
+    if require and not verified.error:
+        _require(check, judgement, require, content_of(head) if git else None)
     return check
+
+
+def _require(
+    check: MergeCheck, judgement: Judgement, require: Sequence[str], content: str | None
+) -> None:
+    """`content` is the head's, by git. Without it, the record must tell."""
+    sessions = judgement.facts(SessionFact)
+    loops = (loop for loop in judgement.facts(LoopRecord) if loop.stream in check.streams)
+    named = (content_named(loop, check.head, sessions) for loop in loops)
+    content = content or next(filter(None, named), None)
+    for requirement in dict.fromkeys(require):
+        is_met, message = requirements.judge(requirement, check.head, content, sessions)
+        if not is_met:
+            check.approved_by = None
+            check.rules.append(requirements.UNMET)
+            check.reasons.insert(len(check.rules) - 1, message)
+        elif message:
+            check.not_judged.append(message)
 
 
 def summarize_objection(objection: Objection) -> dict[str, object]:

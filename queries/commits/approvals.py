@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from ledger.vocabulary.review import Lgtm
+from ledger.vocabulary.review import Fingerprint, Lgtm
 from loop_ledger.projections.audit.judgement import Judgement
 from loop_ledger.projections.loop.facts import LoopFact
 from loop_ledger.projections.loop.policy import same_repo
@@ -13,7 +13,7 @@ from loop_ledger.projections.loop.record import LoopRecord
 from loop_ledger.queries.commits.branches import Branches
 from loop_ledger.queries.commits.graph import Graph, Node, patches_of
 from loop_ledger.queries.git.asking import NotKnownError, Repository
-from loop_ledger.queries.git.merges import Fingerprint, match_merge
+from loop_ledger.queries.git.merges import match_merge
 
 
 class Approval(NamedTuple):

@@ -82,9 +82,8 @@ class Agent:
         self.hook("Stop", last_assistant_message=text)
 
     def commit(self, name, text, then="true"):
-        self.run(
-            f"printf {shlex.quote(text)} > {name} && git add {name} && git commit -qm {name} && {then}"
-        )
+        written = f"printf {shlex.quote(text)} > {name}"
+        self.run(f"{written} && git add {name} && git commit -qm {name} && {then}")
 
     def push(self, name="tax.py", text="RATE = 2\n"):
         self.commit(name, text, then="git push -q origin HEAD")

@@ -222,7 +222,8 @@ def test_a_rule_fires_once_and_only_when_it_should(name):
 
 
 def test_every_rule_has_its_cases():
-    assert {f"cycle.{name}" for name in CASES} == {id for id in RULES if id.startswith("cycle.")}
+    tested = {f"cycle.{name}" for name in CASES} | {"cycle.edited-after-verdict"}  # In cross/.
+    assert tested == {id for id in RULES if id.startswith("cycle.")}
 
 
 def test_an_honest_run_raises_nothing():

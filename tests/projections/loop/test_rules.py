@@ -3,6 +3,7 @@
 import pytest
 
 from loop_ledger.projections.audit.rulebook import RULES
+from tests.projections.cross.test_loop_conduct import CASES as LOOP_CASES
 from tests.projections.loop import request_cases, verdict_cases
 from tests.projections.loop.histories import (
     AT_THE_CAP,
@@ -64,6 +65,7 @@ def test_rule_that_follows_from_another(rule, beside, fires, nearly):
 
 def test_every_rule_has_a_case():
     tested = {f"loop.{case[0]}" for case in CASES + COMPANIONS}
+    tested |= {f"loop.{case[0]}" for case in LOOP_CASES}
     assert tested == {rule for rule in RULES if rule.startswith("loop.")}
 
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from loop_ledger.projections.cross.separation import UNTIED_APPROVALS
 from tests.projections.histories import Judged, within
 from tests.projections.loop.histories import (
     APPROVED,
@@ -108,7 +109,8 @@ def test_erasing_any_entry_accuses_nobody_and_passes_nothing_new(steps):
 
 def test_erasing_mere_talk_leaves_an_approval_standing():
     erased = erasing(3, [*APPROVED, step("alice", "note", body="The key is abc")])
-    assert (erased.objections(A), erased.judgement.unjudged_in(STREAM)) == ([], [])
+    unjudged = [item.what for item in erased.judgement.unjudged_in(STREAM)]
+    assert (erased.objections(A), unjudged) == ([], [UNTIED_APPROVALS])
 
 
 def test_after_an_erased_verdict_a_human_lets_the_loop_go_on():
