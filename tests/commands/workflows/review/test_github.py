@@ -8,16 +8,20 @@ import subprocess
 import sys
 from pathlib import Path
 
+import msgspec
 import pytest
 
 from bench.oacp_home import Home
 from ledger.chain import Chain
-from ledger.errors import RefusedError, StoreUnavailableError
-from tests.commands.workflows.review.team import rules
+from ledger.errors import InputError, LedgerError, RefusedError, StoreUnavailableError
+from loop_ledger.commands.workflows.review.github import PullRequest, View
+from loop_ledger.queries.git.checkout import Checkout
+from tests.commands.workflows.review.team import git, rules
 from tests.support import require
 
 REAL_GH = shutil.which("gh")
 TARGET = ["7", "--repo", "acme/shop"]
+WITHOUT_APPROVAL = "loop.merge-without-approval"
 
 
 class GitHub:
@@ -168,3 +172,163 @@ def test_a_notification_is_feedback_only_with_a_change_request(team, github, tmp
         assert team.do("intake", as_feedback="msg-1")["loops"][0]["state"] == "changes_requested"
     team.play("push", "addressed", "request")
     assert rules() == []
+
+
+@pytest.mark.parametrize(
+    ("said", "exit_code"),
+    [
+        ("failed to create review: HTTP 502: Bad Gateway", 4),
+        ("non-200 OK status code: 503 Service Unavailable", 4),
+        ("GraphQL: API rate limit exceeded for user ID 1.", 4),
+        ("HTTP 403: You have exceeded a secondary rate limit", 4),
+        ("error connecting to api.github.com\ncheck your internet connection", 4),
+        ('Post "https://api.github.com/graphql": net/http: TLS handshake timeout', 4),
+        ("HTTP 401: Bad credentials", 1),
+        ("GraphQL: Could not resolve to a PullRequest with the number of 502.", 1),
+        ("! The merge strategy is set by the merge queue\nGraphQL: Auto merge is not allowed", 1),
+    ],
+)
+def test_only_a_passing_failure_is_exit_4_and_the_error_is_shown(github, said, exit_code):
+    github.set(refuse={"view": said})
+    with pytest.raises(LedgerError) as caught:
+        PullRequest(Checkout(), "acme/shop", 7)
+    assert caught.value.exit_code == exit_code
+    assert said.split("\n")[-1] in caught.value.message and "!" not in caught.value.message
+
+
+@pytest.mark.parametrize(
+    ("url", "repo", "typed", "host"),
+    [
+        ("https://corp.invalid/acme/shop", "acme/shop", None, "corp.invalid"),
+        ("https://corp.invalid/acme/shop", "corp.invalid/acme/shop", None, "corp.invalid"),
+        ("/srv/shop", "acme/shop", "corp.invalid/acme/shop", "corp.invalid"),
+        ("/srv/shop", "acme/shop", None, None),
+    ],
+)
+def test_gh_is_told_the_host_and_not_to_colour(github, monkeypatch, url, repo, typed, host):
+    monkeypatch.delenv("GH_HOST", raising=False)
+    monkeypatch.setenv("CLICOLOR_FORCE", "1")
+    monkeypatch.setenv("GH_FORCE_TTY", "80")
+    git("remote", "set-url", "origin", url)
+    PullRequest(Checkout(), repo, 7, typed)
+    assert (github.read()["host"], github.calls("view")[0][:3]) == (host, TARGET)
+
+
+def test_a_host_that_only_the_record_names_is_not_called(github):
+    with pytest.raises(InputError):
+        PullRequest(Checkout(), "elsewhere.invalid/acme/shop", 7)
+    assert not github.calls("view")
+
+
+def fail_once(team, github, step, verb):
+    github.set(refuse={verb: "HTTP 502: Bad Gateway"})
+    with pytest.raises(StoreUnavailableError):
+        team.do(step)
+    github.set(refuse={})
+
+
+@pytest.mark.parametrize("effect", [[], ["submits_github_review"]])
+def test_a_retry_posts_once_and_another_s_copy_does_not_count(team, github, effect):
+    team.do("request", effect=effect)
+    fail_once(team, github, "lgtm", "review")
+    copy = {"author": {"login": "mallory"}, "body": github.calls("review")[0][-1]}
+    github.set({"reviews": [copy]})
+    assert team.do("lgtm")["duplicate"] and team.do("lgtm")["duplicate"]
+    assert [post["author"]["login"] for post in github.read()["pr"]["reviews"]] == ["mallory", "me"]
+    assert rules() == []
+
+
+def test_another_s_comment_does_not_stand_for_ours(team, github):
+    fail_once(team, github, "request", "comment")
+    github.set({"comments": [{"body": github.calls("comment")[0][-1], "viewerDidAuthor": False}]})
+    team.do("request")
+    assert len(github.read()["pr"]["comments"]) == 2
+
+
+@pytest.mark.parametrize("meanwhile", ["push", "feedback"])
+def test_a_late_retry_does_not_post_an_approval_that_no_longer_holds(team, github, meanwhile):
+    team.do("request")
+    fail_once(team, github, "lgtm", "review")
+    approved = team.head
+    team.play(meanwhile)
+    github.set({"headRefOid": team.head})
+    assert "nothing was posted" in team.do("lgtm", commit=approved)["notes"][0]
+    assert [call[3] for call in github.calls("review")].count("--approve") == 1
+
+
+def test_another_base_is_refused_until_it_is_reviewed_or_makes_the_same_change(team, github):
+    git("switch", "--create", "upper")
+    github.set({"headRefName": "upper", "headRefOid": team.push("a.py"), "baseRefName": "work"})
+    assert "goes into work" in team.refusal("request", base="main").message
+    assert team.data(team.do("request"))["base"] == "work"
+    team.do("lgtm")
+    github.set({"baseRefName": "main"})
+    assert "--base main" in team.refusal("merge").message and not github.calls("merge")
+    assert (
+        team.do("request", base="origin/main", dry_run=True)["loop"]["state"] == "awaiting_review"
+    )
+    git("push", "origin", "work:main")
+    assert team.data(team.do("merge"))["matched_by"] == "host"
+
+
+@pytest.mark.parametrize(
+    ("meanwhile", "raised"),
+    [(None, []), ("feedback", [WITHOUT_APPROVAL]), ("close", [WITHOUT_APPROVAL])],
+)
+def test_a_merge_that_github_made_while_the_run_died_is_recorded(team, github, meanwhile, raised):
+    team.play("request", "lgtm")
+    fail_once(team, github, "merge", "merge")
+    github.set({"state": "MERGED", "mergeCommit": {"oid": "f" * 40}})
+    assert team.loop["next_command"].endswith("--github")
+    team.always = {}
+    if meanwhile:
+        assert "has merged" in team.do(meanwhile)["notes"][0]
+    team.refusal("merge", "bob", github=True)
+    result = team.do("merge", github=True)
+    assert (result["loop"]["state"], team.data(result)["merge_sha"]) == ("merged", "f" * 40)
+    assert (rules(), len(github.calls("merge"))) == (raised, 1)
+    assert team.do("merge", github=True)["duplicate"]
+
+
+@pytest.fixture
+def queued(team, github):
+    team.play("request", "lgtm")
+    github.set(queue=True)
+    with pytest.raises(StoreUnavailableError):
+        team.do("merge")
+    team.always = {}
+    team.do("authorize")
+    assert github.read()["armed"]
+
+
+@pytest.mark.parametrize("step", ["feedback", "escalate", "close"])
+def test_auto_merge_goes_with_the_approval(team, github, queued, step):
+    fail_once(team, github, step, "merge")
+    assert team.do(step)["duplicate"] and not github.read()["armed"]
+
+
+def test_auto_merge_goes_when_a_merge_finds_a_push(team, github, queued):
+    github.set({"headRefOid": team.push()})
+    with pytest.raises(RefusedError):
+        team.do("merge", github=True)
+    assert not github.read()["armed"]
+
+
+def test_a_queue_that_cannot_be_left_is_not_passed_over(team, github, queued):
+    github.set(queue="entered")
+    assert "may still merge" in team.do("close")["notes"][0]
+
+
+@pytest.mark.parametrize(
+    ("states", "asks"),
+    [
+        ("CHANGES_REQUESTED", True),
+        ("CHANGES_REQUESTED COMMENTED", True),
+        ("CHANGES_REQUESTED APPROVED", False),
+        ("DISMISSED", False),
+    ],
+)
+def test_without_a_review_decision_each_reviewer_s_last_word_counts(states, asks):
+    reviews = [{"author": {"login": "bob"}, "state": state} for state in states.split()]
+    pr = {"state": "OPEN", "headRefName": "", "headRefOid": "", "reviewDecision": ""}
+    assert msgspec.convert(pr | {"reviews": reviews}, View).asks_for_changes == asks
