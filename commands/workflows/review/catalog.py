@@ -67,7 +67,7 @@ def function_of(name: str) -> Callable[[Any, str], dict[str, Any]]:
     step: Callable[..., Any] = getattr(import_module(f"{__package__}.{module}"), name)
     if module == "intake":
         return step
-    from loop_ledger.commands.workflows.review.turn import run_step
+    from loop_ledger.commands.workflows.review.running import run_step
 
     if not module.startswith("decisions."):
         return partial(run_step, step)

@@ -2,16 +2,13 @@
 
 import secrets
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from functools import cache, cached_property
-from typing import Any
+from contextlib import contextmanager
+from functools import cached_property
 
 import msgspec
 
-from ledger.chain import Chain
-from ledger.errors import ConflictError, InputError, RefusedError, StoreUnavailableError
+from ledger.errors import InputError, RefusedError, StoreUnavailableError
 from ledger.format.times import now
-from ledger.text import storable
 from ledger.vocabulary import may_write
 from ledger.vocabulary.base import HUMANS, Payload
 from ledger.vocabulary.review import Message
@@ -22,13 +19,11 @@ from loop_ledger.commands.sources.oacp.outgoing import compose
 from loop_ledger.commands.sources.oacp.workspace import find_project
 from loop_ledger.commands.workflows.review import arguments, lookup
 from loop_ledger.commands.workflows.review.decisions.situation import Decision, Situation
-from loop_ledger.commands.workflows.review.findings_file import Report, read_report
+from loop_ledger.commands.workflows.review.findings_file import Report
 from loop_ledger.commands.workflows.review.github import PullRequest
 from loop_ledger.commands.workflows.review.mailbox import Mailbox
-from loop_ledger.commands.workflows.review.merge_orders import call_off_if_held
 from loop_ledger.commands.workflows.review.refusals import advice_for, refuse_if_broken
 from loop_ledger.commands.workflows.review.status import Judged, Result, judge_loops
-from loop_ledger.commands.workflows.steps import ATTEMPTS
 from loop_ledger.projections.audit.replay import summarize_problem
 from loop_ledger.projections.loop.facts import pull_subject
 from loop_ledger.projections.loop.policy import loop_stream
@@ -48,39 +43,6 @@ class Plan(msgspec.Struct):
     @property
     def is_new(self) -> bool:
         return self.repeats is None
-
-
-def run_step(step: Callable[["Turn", Any], Result], given: arguments.Step, actor: str) -> Result:
-    """If another writer gets to the loop first, the step starts again from what is there now."""
-    for name in given.__struct_fields__:
-        values = value if isinstance(value := getattr(given, name), list) else [value]
-        flag, texts = "--" + name.replace("_", "-"), [v for v in values if isinstance(v, str)]
-        if any(not text.strip() for text in texts):
-            raise InputError(f"{flag} is empty. Give it some text.")
-        if any(storable(text) != text for text in texts):
-            raise InputError(f"{flag} is not UTF-8. Convert it.")
-    read_once = cache(read_report)  # Standard input cannot be read again.
-    with Chain() as chain:
-        for _ in range(ATTEMPTS):
-            with suppress(ConflictError):
-                return _take(step, Turn(ResumedHistory(chain), given, actor, read_once))
-    raise ConflictError(f"other writers keep changing the loop of PR {given.pr}. Retry.")
-
-
-def _take(step: Callable[["Turn", Any], Result], turn: "Turn") -> Result:
-    given = turn.given
-    if given.dry_run:
-        return step(turn, given)
-    try:
-        result = step(turn, given)
-    except RefusedError as error:
-        is_merge = isinstance(given, arguments.Merge)
-        if is_merge and (note := call_off_if_held(turn.judged, turn.git, given.repo)):
-            raise RefusedError(f"{error.message} {note}", code=error.code) from None
-        raise
-    if note := call_off_if_held(turn.judged, turn.git, given.repo):
-        result["notes"].append(note)
-    return result
 
 
 class Turn:
