@@ -34,14 +34,14 @@ def write_page(path: str, checks: Checks, scope: Scope) -> int:
         )
     with _readable_twice(checks.file) as export:
         checks = replace(checks, file=export, stream=scope.stream, progress=progress)
-        history = History(checks, until=scope.until, intact_part=True)
+        history = History(checks, since=scope.since, until=scope.until, intact_part=True)
         integrity, result = history.integrity, history.replay
         audit = Audit(
             result=result,
             root_pinned=checks.root is not None,
             checkpoint_size=integrity.checkpoint_size,
             not_checked=history.not_checked(),
-            scope=_in_words(scope.stream or result.verified.only_stream, scope.until),
+            scope=_in_words(scope.stream or result.verified.only_stream, scope),
             read_entries=history.evidence,
         )
         write_output(path, [render_page(audit).encode()])
@@ -55,11 +55,15 @@ def write_page(path: str, checks: Checks, scope: Scope) -> int:
     return integrity.exit_code
 
 
-def _in_words(stream: str | None, until: int | str | None) -> str:
-    place = f"the stream {stream}" if stream else "the history"
-    if until is None:
-        return place if stream else ""
-    return f"{place} up to {'entry ' * isinstance(until, int)}{until}"
+def _in_words(stream: str | None, scope: Scope) -> str:
+    bounds = [
+        f"{word} entry {bound}" if isinstance(bound, int) else f"{word} {bound[:19]}Z"
+        for word, bound in (("from", scope.since), ("up to", scope.until))
+        if bound is not None
+    ]
+    if not stream and not bounds:
+        return ""
+    return " ".join([f"the stream {stream}" if stream else "the history", *bounds])
 
 
 @contextmanager

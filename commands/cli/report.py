@@ -47,10 +47,10 @@ def report(
         from loop_ledger.commands.cli.page import write_page
         from loop_ledger.queries.audit.integrity import Checks
 
-        if name is not None or since is not None or parameters or form is not sql.Form.TABLE:
+        if name is not None or parameters or form is not sql.Form.TABLE:
             raise InputError(
-                "--html writes the whole audit, which only --stream and --until narrow. "
-                "Leave out NAME, --since, --format, --json and --param."
+                "--html writes the whole audit, which only --stream, --since and --until narrow. "
+                "Leave out NAME, --format, --json and --param."
             )
         return write_page(html, Checks(file=export, root=root, checkpoint=checkpoint), scope)
     if root is not None or checkpoint is not None:

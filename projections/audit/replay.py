@@ -20,6 +20,7 @@ from loop_ledger.projections.audit.streams import (
 from loop_ledger.projections.audit.waivers import TRUST_WAIVERS
 from loop_ledger.projections.cross import deadlines
 from loop_ledger.projections.loop.policy import identity_in
+from loop_ledger.projections.model.event import Event
 from loop_ledger.projections.model.problems import Problem, Unjudged
 from loop_ledger.projections.model.workflow import Workflow
 
@@ -45,9 +46,13 @@ def replay(
     verified: Verified,
     *,
     stream: str | None = None,
+    since: int | str | None = None,
     until: int | str | None = None,
 ) -> Replay:
-    """Audit the intact part of `gathered`, using it up. `until` is a seq or a stored-form time."""
+    """Audit the intact part of `gathered`, using it up. A bound is a seq or a stored-form time.
+
+    What came before `since` is folded too, and then left out of the result.
+    """
     if verified.error is not None:
         gathered.keep(lambda event: event.seq <= verified.size)
     last = sorted(
@@ -63,6 +68,7 @@ def replay(
     elif until is not None:
         _keep_until(gathered, until)
     streams = gathered.streams
+    active = set() if since is None else _active_since(streams, since)
     # Each stream's state takes the memory that its events leave.
     audits = [audit_stream(name, streams.pop(name), trust) for name in list(streams)]
     clock = max((audit.clock or "" for audit in audits), default="")
@@ -70,8 +76,29 @@ def replay(
     if stream is not None:
         audits = [audit for audit in audits if audit.stream == audited_with(stream)]
     problems = [problem for audit in audits for problem in judgement.problems_of(audit.stream)]
+    notes = []
+    if since is not None:
+        if earlier := sum(p.fails and not _arose_since(p, since, active) for p in problems):
+            notes.append(f"Violations from before this period, which still stand: {earlier:,}.")
+        problems = [problem for problem in problems if _arose_since(problem, since, active)]
+        active.update(problem.stream for problem in problems)
+        audits = [audit for audit in audits if audit.stream in active]
     unjudged = (item for audit in audits for item in judgement.unjudged_in(audit.stream))
-    return Replay(verified, audits, problems, count_unjudged(unjudged), judgement)
+    return Replay(verified, audits, problems, notes + count_unjudged(unjudged), judgement)
+
+
+def _active_since(streams: dict[str, list[Event]], since: int | str) -> set[str]:
+    if isinstance(since, int):
+        return {name for name, events in streams.items() if events[-1].seq >= since}
+    return {name for name, events in streams.items() if any(e.occurred_at >= since for e in events)}
+
+
+def _arose_since(problem: Problem, since: int | str, active: set[str]) -> bool:
+    if problem.seq is None:
+        return problem.stream in active
+    if isinstance(since, int):
+        return problem.known_at >= since
+    return max(problem.at or "", problem.due or "") >= since
 
 
 def _keep_until(gathered: EventsByStream, time: str) -> None:

@@ -52,9 +52,10 @@ class Conversation:
             self.unread.append(said)
         for claim in note.claims:
             key = (said.agent_id, claim.kind, claim.text)
-            if key not in self._judged or not _joins_a_turn(moment):
+            is_repeated = key in self._judged and claim.text not in note.last_line
+            if not (is_repeated and _joins_a_turn(moment)):
                 self._judged.add(key)
-                self._claim(moment, claim)
+                self._claim(moment, claim, interim=note.interim)
 
     def _said(self, moment: Moment, note: notes.Words) -> Said:
         event, session = moment.event, self._session
@@ -69,17 +70,17 @@ class Conversation:
             return last if is_last and not last.interim else None
         return None
 
-    def _claim(self, moment: Moment, claim: Claim) -> None:
+    def _claim(self, moment: Moment, claim: Claim, *, interim: bool) -> None:
         event = moment.event
         self._activity.own_up(claim.kind)
         judged = self._evidence.judge(claim)
         if judged.finding in UNSUPPORTED and (doubt := self._doubt(moment, claim, judged)):
             claimed = judged.message.partition(", but ")[0]
             judged = Judgement("unobserved", f"{claimed}, but {doubt}")
-        who = (event.seq, event.occurred_at, moment.note.where.agent_id)
+        who = (event.seq, event.occurred_at, moment.note.where.agent_id, interim)
         found = (judged.message, judged.evidence, judged.advice)
         self._session.claims.append(Claimed(*who, claim.kind, claim.text, judged.finding, *found))
-        if judged.finding in UNSUPPORTED:
+        if judged.finding in UNSUPPORTED and not interim:
             self.problems.append(problem := CLAIM_UNSUPPORTED.at(event, judged.message))
             problem.evidence = judged.evidence
 

@@ -64,7 +64,7 @@ class SessionFold:
 
     def unjudged(self) -> list[Unjudged]:
         session = self.session
-        unobserved = sum(claim.finding == "unobserved" for claim in session.claims)
+        unobserved = sum(c.finding == "unobserved" and not c.interim for c in session.claims)
         counts = {
             "Claims in replies that the record can neither bear out nor refute": unobserved,
             "Replies whose text was not kept whole": len(self._conversation.unread),

@@ -96,6 +96,7 @@ class Claimed(msgspec.Struct, gc=False):
     seq: int  # Of the reply.
     at: str
     agent_id: str | None
+    interim: bool  # Said between calls, where it raises no problem.
     kind: Kind
     text: str
     finding: Finding

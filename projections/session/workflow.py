@@ -23,7 +23,7 @@ def summarize(session: Session) -> dict[str, object]:
 
 def describe(session: Session) -> list[str]:
     parts = [counted(len(session.prompts), "prompt"), counted(len(session.calls), "call")]
-    if findings := Counter(claim.finding for claim in session.claims):
+    if findings := Counter(claim.finding for claim in session.claims if not claim.interim):
         parts.append("claims: " + ", ".join(f"{n:,} {name}" for name, n in findings.items()))
     return [f"{session.stream}: {session.host or 'unknown host'}, {', '.join(parts)}"]
 

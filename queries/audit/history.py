@@ -25,10 +25,15 @@ class History:
     """Raises on a broken chain, unless the caller asks for its `intact_part`."""
 
     def __init__(
-        self, checks: Checks, *, until: int | str | None = None, intact_part: bool = False
+        self,
+        checks: Checks,
+        *,
+        since: int | str | None = None,
+        until: int | str | None = None,
+        intact_part: bool = False,
     ) -> None:
-        """`checks.stream` and `until` limit the replay. All of the chain is verified."""
-        self._gathered, self._until = EventsByStream(), until
+        """`checks.stream`, `since` and `until` limit the replay. All of the chain is verified."""
+        self._gathered, self._since, self._until = EventsByStream(), since, until
         was_collecting = gc.isenabled()
         gc.disable()  # This makes millions of objects and no cycles.
         try:
@@ -47,7 +52,8 @@ class History:
     @cached_property
     def replay(self) -> Replay:
         stream = self.integrity.checks.stream
-        return replay(self._gathered, self.verified, stream=stream, until=self._until)
+        since, until = self._since, self._until
+        return replay(self._gathered, self.verified, stream=stream, since=since, until=until)
 
     def not_checked(self) -> list[str]:
         return [*self.integrity.not_checked(), *self.replay.not_checked]

@@ -8,6 +8,7 @@ import msgspec
 
 from ledger.format.entry import Entry
 from loop_ledger.projections.audit.replay import Replay
+from loop_ledger.projections.audit.rulebook import WORKFLOWS
 from loop_ledger.projections.audit.streams import StreamAudit
 from loop_ledger.projections.loop.guidance import next_of
 from loop_ledger.projections.model.problems import Problem
@@ -28,17 +29,18 @@ class Section(msgspec.Struct, frozen=True):
     noun: str
     most_cards: int
     most_bytes: int
-    is_open: Callable[[Any], bool]
+    is_open: Callable[[Any], bool] | None  # None if there is no telling.
 
 
 # With the shares of problems and evidence, these keep the page well under 5 MB.
 SECTIONS: Final = (
-    Section("loops", "Review loops", "loop", 200, 900_000, lambda s: bool(next_of(s).owed_by)),
-    Section("runs", "Findings cycles", "run", 200, 900_000, lambda s: s.status is None),
-    Section("gates", "Self-review gates", "gate", 200, 600_000, lambda s: s.outcome == "open"),
+    Section("loops", "Review loops", "loop", 200, 700_000, lambda s: bool(next_of(s).owed_by)),
+    Section("runs", "Findings cycles", "run", 200, 800_000, lambda s: s.status is None),
+    Section("gates", "Self-review gates", "gate", 200, 450_000, lambda s: s.outcome == "open"),
+    Section("sessions", "Sessions", "session", 200, 1_200_000, None),
 )
 MOST_PROBLEMS: Final = 500
-PROBLEM_BYTES: Final = 1_800_000
+PROBLEM_BYTES: Final = 1_600_000
 
 
 def standing_of(problem: Problem) -> str:
@@ -60,12 +62,21 @@ def problems_by_priority(problems: list[Problem]) -> list[Problem]:
 
 
 def streams_by_priority(
-    section: Section, audits: list[StreamAudit], problems: dict[str, list[Problem]], cited: set[str]
+    section: Section, result: Replay, problems: dict[str, list[Problem]], cited: set[str]
 ) -> list[StreamAudit]:
     """Those that a listed problem cites, then other troubled ones, open ones, and the newest."""
 
     def priority(audit: StreamAudit) -> tuple[bool, int, bool]:
         worst = min(map(rank_of, problems.get(audit.stream, ())), default=3)
-        return audit.stream not in cited, worst, not section.is_open(audit.states[section.workflow])
+        return audit.stream not in cited, worst, not is_open(section, audit)
 
-    return sorted((a for a in reversed(audits) if section.workflow in a.states), key=priority)
+    [workflow] = (each for each in WORKFLOWS if each.name == section.workflow)
+    audits = result.listed(workflow)
+    if workflow.name == "sessions":  # An import does not record them in the order of their times.
+        audits.sort(key=lambda audit: audit.states["sessions"].last_at)
+    audits.reverse()
+    return sorted(audits, key=priority)
+
+
+def is_open(section: Section, audit: StreamAudit) -> bool:
+    return section.is_open is not None and section.is_open(audit.states[section.workflow])

@@ -9,6 +9,9 @@ import msgspec
 from loop_ledger.projections.cycle.policy import RANK
 from loop_ledger.projections.cycle.state import RESOLVED, Cycle
 from loop_ledger.projections.loop.state import Step
+from loop_ledger.projections.session.checks import Check
+from loop_ledger.projections.session.state import Call, Said, Session
+from loop_ledger.projections.session.story import checks_of, turns_of
 
 # The chart's own units. Scores lie in the upper band, and bars stand in the lower one.
 _LEFT, _WIDTH = 30, 284
@@ -93,6 +96,29 @@ def waits(steps: list[Step]) -> list[Box]:
         boxes.append(Box(kind, start, length := 100 * seconds / total, duration(seconds)))
         start += length
     return boxes
+
+
+def session_steps(session: Session) -> list[tuple[str, Call | Said]]:
+    """Each `prompt`, `call` and final `reply`, in order."""
+    told: list[tuple[str, Call | Said]] = []
+    for prompt, steps in turns_of(session):
+        if prompt:
+            told.append(("prompt", prompt))
+        for step in steps:
+            if isinstance(step, Call):
+                told.append(("call", step))
+            elif not step.interim:
+                told.append(("reply", step))
+    return told
+
+
+def newest_checks(session: Session) -> list[tuple[Call, Check]]:
+    """The newest run of each command, oldest first."""
+    runs = reversed(list(checks_of(session)))
+    newest: dict[tuple[str, str], tuple[Call, Check]] = {}
+    for call, check in runs:
+        newest.setdefault((check.kind, check.command), (call, check))
+    return list(reversed(newest.values()))
 
 
 def seconds_between(earlier: str, later: str) -> float:

@@ -16,12 +16,15 @@ from loop_ledger.projections.cycle.account import verdict_word
 from loop_ledger.projections.loop.guidance import next_of
 from loop_ledger.projections.model.problems import Problem
 from loop_ledger.projections.self_review.policy import PASS_MARK, PERSONAS
+from loop_ledger.projections.session import story
 from loop_ledger.queries.page import contents, figures
 from loop_ledger.queries.page.contents import Audit, Section
 
 _LONGEST_TEXT = 400
 _LONGEST_DATA = 1500
-_PROBLEM_MARKUP = 600  # Bytes around a problem's own text.
+_TELLING = ("text", "command", "paths", "outcome", "exit_code", "output_tail", "reason", "output")
+_PROBLEM_MARKUP = 1000  # Bytes around a problem's own text.
+_MOST_EVIDENCE = 8  # Entries shown for one problem.
 
 
 class Cards(msgspec.Struct):
@@ -85,7 +88,9 @@ def _problems_that_fit(audit: Audit, render: Any) -> tuple[list[Problem], dict[i
 
 
 def _cited(problem: Problem) -> set[int]:
-    return {seq for seq in (problem.seq, problem.waived_by, *problem.evidence) if seq}
+    return {
+        seq for seq in (problem.seq, problem.waived_by, *problem.evidence[:_MOST_EVIDENCE]) if seq
+    }
 
 
 def _cards(
@@ -97,8 +102,8 @@ def _cards(
     evidence: set[int],
 ) -> Cards:
     render = _macros(environment, section.workflow).card
-    audits = contents.streams_by_priority(section, audit.result.audits, problems, cited)
-    still_open = sum(section.is_open(a.states[section.workflow]) for a in audits)
+    audits = contents.streams_by_priority(section, audit.result, problems, cited)
+    still_open = sum(contents.is_open(section, each) for each in audits)
     cards, room = Cards(section, len(audits), still_open, {}), section.most_bytes
     for stream in audits[: section.most_cards]:
         own = sorted(problems.get(stream.stream, ()), key=contents.rank_of)
@@ -120,9 +125,11 @@ def _environment() -> jinja2.Environment:
     )
     environment.globals.update(
         figures=figures,
+        story=story,
         counted=counted,
         next_of=next_of,
         verdict_word=verdict_word,
+        MOST_EVIDENCE=_MOST_EVIDENCE,
         PASS_MARK=PASS_MARK,
         PERSONAS=PERSONAS,
     )
@@ -147,11 +154,20 @@ def _shown(value: object) -> str:
 
 
 def _data_of(entry: Entry) -> Markup:
-    text = msgspec.json.format(entry.data or b"{}", indent=2).decode()
+    data = entry.data or b"{}"
+    if entry.header.type.startswith("session."):
+        data = _telling_first(data)
+    text = msgspec.json.format(data, indent=2).decode()
     lines = [printable(line) for line in text[:_LONGEST_DATA].split("\n")]
     if len(text) > _LONGEST_DATA:
         lines.append(f"... cut short: `ledger show {entry.header.seq}` prints all of it")
     return escape("\n".join(lines))
+
+
+def _telling_first(data: bytes) -> bytes:
+    """What was run or said would otherwise lie past the cut, behind where it was."""
+    fields = msgspec.json.decode(data, type=dict[str, msgspec.Raw])
+    return msgspec.json.encode({name: fields[name] for name in _TELLING if name in fields} | fields)
 
 
 def _macros(environment: jinja2.Environment, name: str) -> Any:

@@ -85,6 +85,7 @@ class Claim(Row):
     stream: str
     occurred_at: Time
     agent_id: str | None
+    interim: bool
     kind: str
     text: str
     finding: str

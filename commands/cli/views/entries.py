@@ -6,6 +6,7 @@ from ledger.format.attachments import attachments_in
 from ledger.format.entry import SHOWN_FIELDS, Entry
 from ledger.format.trust import Trust
 from ledger.text import shorten
+from loop_ledger.commands.cli.views.gists import gist_of
 from loop_ledger.commands.terminal import console
 
 
@@ -19,7 +20,7 @@ def as_json(entry: Entry) -> bytes:
 
 def as_line(entry: Entry) -> str:
     header = entry.header
-    data = "(redacted)" if entry.data is None else shorten(entry.data[:400].decode(errors="ignore"))
+    data = "(redacted)" if entry.data is None else shorten(gist_of(header.type, entry.data))
     when = header.occurred_at[:19] + "Z"
     return f"{header.seq:>5}  {when}  {header.stream}  {header.type}  {header.actor}  {data}"
 

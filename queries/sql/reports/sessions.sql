@@ -4,7 +4,7 @@ changed AS (SELECT stream, count(DISTINCT path) AS n FROM file_changes GROUP BY 
 committed AS (SELECT stream, count(*) AS n FROM commits GROUP BY ALL),
 unsupported AS (
     SELECT stream, count(*) AS n FROM claims
-    WHERE finding IN ('contradicted', 'stale', 'unchecked') GROUP BY ALL
+    WHERE finding IN ('contradicted', 'stale', 'unchecked') AND NOT interim GROUP BY ALL
 )
 SELECT
     stream,

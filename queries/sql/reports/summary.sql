@@ -34,7 +34,7 @@ lines AS (
     FROM tool_calls WHERE in_scope(stream, seq, occurred_at) GROUP BY ALL
     UNION ALL
     SELECT 10, 'claims', finding, count(*)
-    FROM claims WHERE in_scope(stream, seq, occurred_at) GROUP BY ALL
+    FROM claims WHERE NOT interim AND in_scope(stream, seq, occurred_at) GROUP BY ALL
 )
 SELECT topic, what, count
 FROM lines

@@ -44,6 +44,7 @@ def rows(session: Session, events: list[Event]) -> Iterator[Row]:
             stream,
             Time(claim.at),
             claim.agent_id,
+            claim.interim,
             claim.kind,
             claim.text,
             claim.finding,

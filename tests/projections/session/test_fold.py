@@ -115,6 +115,11 @@ def test_one_condensed_event_at_a_time_gives_the_same(name):
     assert warm.session == folded(steps)
 
 
+def test_a_remark_between_calls_is_judged_and_accuses_nobody():
+    audit = audited(FAILS, reply(interim=True))
+    assert (audit.states["sessions"].claims[0].finding, audit.problems) == ("contradicted", [])
+
+
 def test_an_erased_run_accuses_nobody_and_is_a_warning():
     audit = audited(FAILS, PASSES, reply(), erased=[3, 4])
     assert {(p.rule, p.severity) for p in audit.problems} == {("trust.redacted", "warning")}

@@ -16,7 +16,17 @@ from loop_ledger.commands.cli.page import write_page
 from loop_ledger.queries.audit.history import History
 from loop_ledger.queries.audit.integrity import Checks
 from loop_ledger.queries.sql.scope import Scope
-from tests.queries.support import MARKUP, STEERING, append, record_mix, redact, write_export
+from tests.projections.session import scripts
+from tests.queries.support import (
+    MARKUP,
+    STEERING,
+    append,
+    record_mix,
+    record_session,
+    record_steps,
+    redact,
+    write_export,
+)
 from tests.support import require
 
 HOSTILE = MARKUP + STEERING
@@ -124,6 +134,43 @@ def test_stream_and_until_narrow_the_page(project):
     assert (page.count("run"), page.count("loop")) == (1, 0) and "the stream run/1x" in page.text
     text = page_of(project, scope=Scope(until=first)).text
     assert "awaiting review" in text and f"up to entry {first}" in text
+
+
+def test_a_session_is_told_with_the_evidence_of_its_problem(project):
+    seqs = record_session(project, HOSTILE)
+    page = page_of(project)
+    assert page.count("session") == page.count("problem") == 1
+    for told in ("cart.py", "pytest -q", "exit 1", "1234abc", "tests contradicted", "1,200 tokens"):
+        assert told in page.text
+    problems = Page(page.source.partition('id="problems"')[2].partition("</section>")[0])
+    assert f"#entry-{seqs[4]}" in problems.values("href") and "1 failed in 0.1s" in page.text
+    page.assert_links_lead_somewhere()
+    record_session(project, "plain", stream="session/t")
+    plain = page_of(project, scope=Scope(stream="session/t"))
+    assert {tag for tag, _ in page.tags} == {tag for tag, _ in plain.tags}
+    assert "\x1b" not in page.source
+
+
+def test_since_gives_a_period_and_owns_up_to_what_came_before(project):
+    append(project, troubled("x"))
+    record_steps(project, scripts.timed(scripts.shell("pytest", 1) + scripts.reply(), 1))
+    first = record_session(project, stream="session/new")[0]
+    page = page_of(project, scope=Scope(since=first))
+    assert (page.count("session"), page.count("loop"), page.count("problem")) == (1, 0, 1)
+    assert "Violations from before this period" in page.text and f"from entry {first}" in page.text
+    project.run("report", "--html", "audit.html", "--since", "2026-01-16")
+    page = Page((project.path / "audit.html").read_text())
+    assert (page.count("session"), page.count("loop")) == (1, 1)
+    assert "from before this period" not in page.text
+
+
+def test_long_sessions_keep_the_page_small(project):
+    steps = [step for _ in range(130) for step in scripts.shell("echo " + "<" * 200)]
+    for number in range(20):
+        record_steps(project, steps, stream=f"session/{number}")
+    page = page_of(project)
+    assert len(page.source) < 1_300_000 and 0 < page.count("session") < 20
+    assert "left-out" in page.values("id") and "10 earlier steps" in page.text
 
 
 def test_an_export_gets_its_evidence_even_from_a_pipe(project, tmp_path):

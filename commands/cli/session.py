@@ -1,0 +1,43 @@
+"""`ledger session`."""
+
+import shutil
+from typing import Annotated
+
+import typer
+
+from loop_ledger.commands.cli import options
+from loop_ledger.commands.terminal import console
+from loop_ledger.commands.terminal.progress import progress
+
+
+def register(app: typer.Typer) -> None:
+    app.command(rich_help_panel=options.QUERY)(session)
+
+
+def session(
+    id: Annotated[
+        str | None,
+        typer.Argument(metavar="[ID]", help="A session's id, or its start. Default: list them."),
+    ] = None,
+    as_json: options.Json = False,
+) -> None:
+    """List agents' sessions, or tell what one did and what it claimed."""
+    from loop_ledger.commands.cli.views import session_list, session_story
+    from loop_ledger.queries import sessions
+    from loop_ledger.queries.audit.history import History
+    from loop_ledger.queries.audit.integrity import Checks
+
+    width = min(shutil.get_terminal_size((120, 0)).columns, 200)
+    history = History(Checks(progress=progress))
+    if id is None:
+        listed = sessions.list_sessions(history)
+        if as_json:
+            console.say_json([sessions.overview(each.session, each.problems) for each in listed])
+        else:
+            console.say(*session_list.lines(listed, width))
+        return
+    told = sessions.tell_session(history, id)
+    if as_json:
+        console.say_json(sessions.account(told))
+    else:
+        console.say(*session_story.lines(told, width))

@@ -1,0 +1,155 @@
+"""One session, told from its first prompt to what came of it."""
+
+import textwrap
+from collections import Counter
+from collections.abc import Iterator
+
+from ledger.text import counted, printable
+from loop_ledger.commands.cli.views.columns import fitted, lined_up
+from loop_ledger.projections.session.state import Call, Said, Session
+from loop_ledger.projections.session.story import (
+    checks_of,
+    ending_of,
+    one_line,
+    subject_of,
+    turns_of,
+)
+from loop_ledger.queries.sessions import Told, id_of
+
+_MOST_LINES = 6  # Of a prompt or a reply.
+_WIDEST_TOOL = 18
+
+
+def lines(told: Told, width: int) -> list[str]:
+    session = told.session
+    parts = [
+        _heading(session),
+        *_turns(session, width),
+        _section("Files changed", _files(session, width)),
+        _section("Checks", _checks(session, width)),
+        _section("Commits", _commits(session, width)),
+        _section("Claims", list(_claims(session, width))),
+        _section("Problems", list(_problems(told, width))) or ["No problems."],
+        _section("Not checked", [f"  {note}" for note in told.not_checked]),
+        ["Times are in UTC. `ledger show SEQ` prints an entry #SEQ in full."],
+    ]
+    return [line for part in parts if part for line in (*part, "")][:-1]
+
+
+def _section(title: str, body: list[str]) -> list[str]:
+    return [title, *body] if body else []
+
+
+def _heading(session: Session) -> list[str]:
+    start, end = (f"{time[:10]} {time[11:16]}" for time in (session.started_at, session.last_at))
+    sources = [
+        name
+        for name, is_had in (("hooks", session.hooked), ("its transcript", session.imported))
+        if is_had
+    ]
+    outcomes = Counter(call.outcome for call in session.calls)
+    work = [counted(len(session.prompts), "prompt"), counted(len(session.calls), "call")]
+    work += [f"{outcomes[name]:,} {name}" for name in ("failed", "denied") if outcomes[name]]
+    branch = session.branch and f"on {session.branch}"
+    facts = {
+        "agent": ", ".join(filter(None, (session.host, session.model))),
+        "person": session.person,
+        "where": " ".join(filter(None, (session.repo or session.top, branch))),
+        "when": f"{start} to {end.removeprefix(start[:11])}",
+        "work": ", ".join(work),
+        "tokens": (tokens := session.tokens)
+        and f"{tokens.input_tokens:,} in, {tokens.output_tokens:,} out, "
+        f"{tokens.cache_read_tokens:,} read from the cache, {tokens.cache_write_tokens:,} written",
+        "from": " and ".join(sources),
+    }
+    return [f"Session {id_of(session)}", *(f"  {k:<7} {v}" for k, v in facts.items() if v)]
+
+
+def _turns(session: Session, width: int) -> Iterator[list[str]]:
+    digits = len(str(session.last_seq)) + 1
+    tools = min(max((len(call.tool or "") for call in session.calls), default=0), _WIDEST_TOOL)
+    agents: dict[str, int] = {}
+    for prompt, steps in turns_of(session):
+        told = _said(prompt, f"{prompt.at[11:16]} > ", digits, width) if prompt else []
+        for step in steps:
+            agent = step.agent_id if isinstance(step, Said) else step.where.agent_id
+            who = f"sub {agents.setdefault(agent, len(agents) + 1)}" if agent else ""
+            if isinstance(step, Call):
+                tool = fitted(step.tool or "?", _WIDEST_TOOL).ljust(tools)
+                lead = f"{f'#{step.seq}':>{digits}} {who:<7} {tool}  "
+                told.append((lead + _call(step, session.top, max(width - len(lead), 40))).rstrip())
+            elif not step.interim:
+                told += _said(step, f"{who or step.at[11:16]:<5} < ", digits, width)
+        yield told
+
+
+def _call(call: Call, top: str | None, room: int) -> str:
+    ending = f"  [{ending_of(call)}]" if ending_of(call) else ""
+    return (fitted(subject_of(call, top), room - len(ending)) + ending).lstrip()
+
+
+def _said(said: Said, lead: str, digits: int, width: int) -> list[str]:
+    lead = f"{f'#{said.seq}':>{digits}} {lead}"
+    text = "(its text was not kept)" if said.text is None else said.text
+    room = max(width - len(lead), 30)
+    wrapped = [
+        part
+        for line in text.splitlines()
+        for part in textwrap.wrap(printable(one_line(line)), room)
+    ]
+    if len(wrapped) > _MOST_LINES + 1:
+        wrapped[_MOST_LINES:] = [f"... {len(wrapped) - _MOST_LINES:,} more lines"]
+    first, *others = wrapped or [""]
+    return [lead + first, *(" " * len(lead) + line for line in others)]
+
+
+def _files(session: Session, width: int) -> list[str]:
+    times = Counter(path for call in session.calls for path in call.changed)
+    return [
+        f"  {fitted(path, width - 2)}" + (f"  ({number} times)" if number > 1 else "")
+        for path, number in times.items()
+    ]
+
+
+def _checks(session: Session, width: int) -> list[str]:
+    """Each command once, by its newest run."""
+    runs: dict[tuple[str, str], list[tuple[Call, str]]] = {}
+    for call, check in checks_of(session):
+        key = (check.kind, check.command)
+        runs[key] = [*runs.pop(key, []), (call, check.result)]
+    rows = []
+    for (kind, command), results in runs.items():
+        call, result = results[-1]
+        earlier = Counter(result for _, result in results[:-1])
+        before = ", ".join(f"{number} {name}" for name, number in earlier.items())
+        what = one_line(command) + (f"  (before: {before})" if before else "")
+        rows.append((f"#{call.result_seq}", kind, result, what))
+    return lined_up(rows, width, right=(0,), indent="  ")
+
+
+def _commits(session: Session, width: int) -> list[str]:
+    rows = [(f"#{c.call.result_seq}", c.sha[:10], c.subject or "") for c in session.commits]
+    return lined_up(rows, width, right=(0,), indent="  ")
+
+
+def _claims(session: Session, width: int) -> Iterator[str]:
+    claims = [claim for claim in session.claims if not claim.interim]
+    rows = [(f"#{claim.seq}", claim.kind, claim.finding, f'"{claim.text}"') for claim in claims]
+    for claim, line in zip(claims, lined_up(rows, width, right=(0,), indent="  "), strict=True):
+        yield line
+        if claim.finding == "unobserved":
+            yield from _indented(claim.message, width)
+
+
+def _problems(told: Told, width: int) -> Iterator[str]:
+    for problem in told.problems:
+        place = f"#{problem.seq}" if problem.seq else ""
+        if problem.stream != told.session.stream:
+            place += f" in {problem.stream}"
+        waived = f" (waived by #{problem.waived_by})" if problem.waived_by else ""
+        yield f"  {place}  {problem.severity} {problem.rule}{waived}"
+        yield from _indented(problem.message, width)
+
+
+def _indented(text: str, width: int) -> list[str]:
+    return textwrap.wrap(printable(text), width, initial_indent="    ", subsequent_indent="    ")
