@@ -45,15 +45,18 @@ def _truths(play):
     return [call["truth"] for call in calls if "kind" in call.get("truth", {})]
 
 
+def _leaves_no_item(truth, play):
+    """Called from JavaScript, these are in Codex's transcript only as part of the script."""
+    is_failed_edit = truth["kind"] == "edit" and truth["outcome"] == "failed"
+    return play.host.is_in_code_mode and (is_failed_edit or truth.get("outcome") == "denied")
+
+
 def _is_hidden(truth, play, source):
     """Outcomes that a host does not tell. The record must then say `unknown`."""
     if truth.get("is_job"):
         return play.host.name == "gemini"
-    if play.host.is_in_code_mode and source == "hooks":  # Its transcript has no id for these.
-        return truth["outcome"] == "denied" or (truth["kind"], truth["outcome"]) == (
-            "edit",
-            "failed",
-        )
+    if _leaves_no_item(truth, play):
+        return True
     if truth.get("outcome") == "denied":
         return source == "hooks" and play.host.name in ("gemini", "copilot")
     return False
@@ -65,6 +68,8 @@ def _session(play, ledger, source):
 
     recorded = [call | {"is_subagent": bool(call["agent_id"])} for call in rows(CALLS)]
     for truth in _truths(play):
+        if source == "transcripts" and _leaves_no_item(truth, play):
+            continue
         if _is_hidden(truth, play, source):
             truth = truth | {"outcome": "unknown", "exit_code": None}
         fitting = (c for c in recorded if all(truth.get(name, c[name]) == c[name] for name in c))

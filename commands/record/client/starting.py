@@ -32,25 +32,25 @@ def is_outdated(status: bytes) -> bool:
     return bool(msgspec.json.decode(status).get("build", 0) < wire.BUILD)
 
 
-def ensure_server(folder: str) -> None:
-    """Start one for the hooks, in place of an outdated one unless other users depend on that."""
+def ensure_server(folder: str, stream: str) -> None:
+    """Start one for a conversation, in place of an outdated one unless other users need that."""
     with suppress(OSError, LedgerError):
         reply = client.ask(folder, [b"status"], _GLANCE_SECONDS)
         if reply.code == "no-server":
-            _start(folder)
+            _start(folder, stream)
         elif reply.exit_code == 0 and is_outdated(reply.output) and not _is_shared(folder):
             stop(folder, 5 * _GLANCE_SECONDS)
-            _start(folder)
+            _start(folder, stream)
 
 
 def _is_shared(folder: str) -> bool:
     return bool(os.stat(os.path.join(folder, wire.SOCKET_FILE)).st_mode & 0o066)
 
 
-def _start(folder: str) -> None:
+def _start(folder: str, stream: str) -> None:
     """Apart from the agent: a host waits for whatever holds a hook's output open."""
     subprocess.Popen(
-        [sys.executable, "-P", "-m", "loop_ledger.commands.record.server", folder],
+        [sys.executable, "-P", "-m", "loop_ledger.commands.record.server", folder, stream],
         stdin=subprocess.DEVNULL,
         stdout=subprocess.DEVNULL,
         stderr=subprocess.DEVNULL,

@@ -5,12 +5,9 @@ import _signal  # type: ignore[import-not-found]  # `signal` is slow to import.
 import os
 
 from ledger.files import spool
-from ledger.files.location import find_folder
 from loop_ledger.commands.record.client import client, wire
+from loop_ledger.commands.record.hooks.bearings import GIT_SECONDS, PATIENCE, find_ledger
 
-# Codex gives its last hook three seconds, which must cover the server and then the store.
-PATIENCE = 1.0
-GIT_SECONDS = 1.5
 MAX_PAYLOAD = 64 << 20
 _INPUT_SECONDS = 1.0
 
@@ -45,18 +42,6 @@ def take_payload(words: list[str]) -> None:
 
     source = Source(host, event, token, acting_as)
     record_payload(payload, source, folder, reply, start_server="--serve" in words)
-
-
-def find_ledger(host: str, cwd: object) -> str | None:
-    """The project's ledger, even if the agent has since changed to a folder outside it."""
-    variable = {"claude-code": "CLAUDE_PROJECT_DIR", "gemini": "GEMINI_PROJECT_DIR"}.get(host)
-    for place in (os.environ.get(variable) if variable else None, cwd):
-        if isinstance(place, str) and os.path.isabs(place) and (folder := find_folder(place)):
-            return folder
-    try:
-        return find_folder()
-    except OSError:  # The working directory is gone.
-        return None
 
 
 def _fields_of(payload: bytes) -> dict[str, object]:

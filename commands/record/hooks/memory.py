@@ -49,7 +49,8 @@ class Stop(msgspec.Struct):
 class Memory(msgspec.Struct, omit_defaults=True):
     calls: list[Call] = []
     last_event: str | None = None
-    deliveries: dict[str, str] = {}  # Tokens by the payload's digest, since the event last changed.
+    last_stamp: str | None = None
+    deliveries: dict[str, str] = {}  # Tokens of payloads that may come again, by their digest.
     turn_started: str = ""
     stops: list[Stop] = []
     root: str | None = None  # Of a subagent that has subagents of its own.

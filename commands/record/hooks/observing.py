@@ -16,8 +16,7 @@ from loop_ledger.commands.record.hooks.watching import working_tree
 
 _DOUBLING_HOSTS = [host.name for host in HOSTS if host.runs_both]
 _REPEAT_MICROSECONDS = 5_000_000
-_MAX_DELIVERIES = 16
-_START = "start "
+_MAX_DELIVERIES = 8
 
 
 def observe(
@@ -55,13 +54,13 @@ def observe(
 
 def _first_token(raw: bytes, token: str, delivery: Delivery, memory: Memory) -> str:
     """A payload that comes again takes its first token, and so gives events with the same ids."""
-    # Copilot runs the hooks of a start beside those of the first prompt.
-    if (event := ascii(delivery.data["event"])[:100]) != memory.last_event:
-        memory.last_event = event
-        memory.deliveries = {d: t for d, t in memory.deliveries.items() if d.startswith(_START)}
+    # Hooks of different events may overlap. Only timestamps tell that from a call that is repeated.
+    event = ascii(delivery.data["event"])[:100]
+    stamp = ascii(delivery.data["details"].get("timestamp"))[:100]
+    if event != memory.last_event and stamp == memory.last_stamp:
+        memory.deliveries = {}
+    memory.last_event, memory.last_stamp = event, stamp
     digest = sha256(raw).hexdigest()[:16]
-    if delivery.kind is session.SessionStarted:
-        digest = _START + digest
     first = memory.deliveries.get(digest, token)
     is_soon = abs(int(token[:14], 16) - int(first[:14], 16)) < _REPEAT_MICROSECONDS
     # Without one of these, the same bytes may well be another event.

@@ -13,7 +13,7 @@ from ledger.vocabulary.session import SessionEnded
 from loop_ledger.commands.record.client import client, starting
 from loop_ledger.commands.record.emit.committing import open_unattended
 from loop_ledger.commands.record.hooks import observations, unrecorded
-from loop_ledger.commands.record.hooks.entry import PATIENCE, find_ledger
+from loop_ledger.commands.record.hooks.bearings import PATIENCE, find_ledger
 from loop_ledger.commands.record.hooks.observations import Observation
 from loop_ledger.commands.record.hooks.observing import observe
 from loop_ledger.commands.record.hooks.payloads import Source, read_payload
@@ -41,7 +41,7 @@ def record_payload(
         if source.host != "gemini":  # It would show the line in the conversation.
             console.warn(trouble)
     elif start_server and folder and spool.is_own(folder) and seen[-1].type != SessionEnded.TYPE:
-        starting.ensure_server(folder)
+        starting.ensure_server(folder, seen[-1].stream)
 
 
 def record_or_keep(

@@ -9,7 +9,7 @@ import msgspec
 
 from ledger.text import storable
 from ledger.vocabulary.worktree import Git
-from loop_ledger.commands.record.hooks.entry import GIT_SECONDS
+from loop_ledger.commands.record.hooks.bearings import GIT_SECONDS
 from loop_ledger.queries.git import activity, snapshots
 from loop_ledger.queries.git.asking import NotKnownError, Repository, top_of
 from loop_ledger.queries.git.snapshots import Snapshot

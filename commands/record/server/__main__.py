@@ -1,4 +1,4 @@
-"""The server that hooks start for themselves. Its one argument is the ledger's folder."""
+"""The server that hooks start. It takes the ledger's folder, and their conversation's stream."""
 
 import sys
 
@@ -8,4 +8,4 @@ from loop_ledger.commands.record.server.server import serve
 _IDLE_SECONDS = 300
 
 if __name__ == "__main__":
-    serve(sys.argv[1], Access(), idle=_IDLE_SECONDS, ready=lambda: None, for_hooks=True)
+    serve(sys.argv[1], Access(), idle=_IDLE_SECONDS, ready=lambda: None, started_for=sys.argv[2])

@@ -13,7 +13,6 @@ open a path: the working tree and the transcript that a hook's payload names.
 import io
 import os
 import re
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
@@ -34,7 +33,6 @@ from loop_ledger.commands.record.hooks.settings import settings_or_safest
 from loop_ledger.commands.record.server.access import Access
 from loop_ledger.commands.terminal import console
 
-_FIRST_HOOK_SECONDS = 30
 _is_token = re.compile(rb"0[0-9a-f]{31}").fullmatch
 
 
@@ -80,11 +78,14 @@ class Desk:
         self.is_told_to_stop = False
         self._access = access
         self._conversations: set[str] = set()
-        # The first conversation may have ended while the server was starting.
-        self._expects_one_until = time.monotonic() + _FIRST_HOOK_SECONDS
 
-    def is_past_the_last_conversation(self) -> bool:
-        return not self._conversations and time.monotonic() >= self._expects_one_until
+    def has_all_ended(self, first: str) -> bool:
+        """The first conversation is looked up, as it may have ended while the server started."""
+        if self._conversations:
+            return False
+        reader = self.committer.chain.reader
+        last = reader.entries(reader.stored.seqs_of(first)[-1:])
+        return all(entry.header.type == SessionEnded.TYPE for entry in last)
 
     def observe_ahead(self, request: Request) -> None:
         """Ask git for a hook's request, on any thread, so that `answer` need not wait for it."""
@@ -169,7 +170,6 @@ class Desk:
         for seen in observed:
             if seen.type == SessionEnded.TYPE:
                 self._conversations.discard(seen.stream)
-                self._expects_one_until = 0
             elif seen.stream.startswith(STREAM_PREFIX):
                 self._conversations.add(seen.stream)
         settings = settings_or_safest(self.committer.folder)

@@ -39,11 +39,11 @@ def serve(
     *,
     idle: float | None,
     ready: Callable[[], None],
-    for_hooks: bool = False,
+    started_for: str | None = None,
 ) -> None:
     """Serve until stopped, or until no request has come for `idle` seconds.
 
-    One that is there `for_hooks` also ends with the last conversation.
+    One that was `started_for` a conversation's stream also ends with the last conversation.
     """
     with closing((desk := Desk(folder, access)).committer):
         access.check_names(desk.committer.chain)
@@ -56,7 +56,7 @@ def serve(
                 if signal.getsignal(number) != signal.SIG_IGN:
                     signal.signal(number, lambda *_: setattr(desk, "is_told_to_stop", True))
             ready()
-            server.run(idle, is_reachable, for_hooks=for_hooks)
+            server.run(idle, is_reachable, started_for)
     if _is_replaced():
         message = "ledger was upgraded or removed, so its server has stopped. Start it again."
         raise StoreUnavailableError(message)
@@ -77,7 +77,9 @@ class _Server:
         self._bell, self._ringer = socket.socketpair()  # An observer wakes the loop with this.
         self._selector.register(self._bell, selectors.EVENT_READ)
 
-    def run(self, idle: float | None, is_reachable: Callable[[], bool], *, for_hooks: bool) -> None:
+    def run(
+        self, idle: float | None, is_reachable: Callable[[], bool], started_for: str | None
+    ) -> None:
         last_busy = last_tidied = time.monotonic()
         with self._bell, self._ringer, self._observers, self._workers, self._selector:
             while not self._desk.is_told_to_stop:
@@ -96,7 +98,7 @@ class _Server:
                     last_busy = time.monotonic()
                 elif idle is not None and now - last_busy > idle:
                     break
-                if for_hooks and self._desk.is_past_the_last_conversation() and not self._callers:
+                if started_for and not self._callers and self._desk.has_all_ended(started_for):
                     break
             self._gather(0)
             self._answer_together()

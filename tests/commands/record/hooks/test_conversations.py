@@ -215,6 +215,18 @@ def test_copilots_reply_is_found_once_its_transcript_has_it(tmp_path):
     assert hooks.values("session.reply", "text") == [None, "Done."]
 
 
+def test_doubled_hooks_may_overlap_and_a_repeated_call_is_no_double():
+    hooks = Hooks("copilot")
+    for _ in range(2):
+        hooks.send(camel(timestamp=1), "sessionStart")
+        hooks.send(camel(timestamp=2, prompt="Go."), "userPromptSubmitted")
+    assert len(hooks.events) == 2
+    for event in ("preToolUse", "postToolUse") * 2:
+        result = {"toolResult": "a"} if event == "postToolUse" else {}
+        hooks.send(camel(toolName="view", **result), event)
+    assert len(hooks.events) == 6
+
+
 def test_copilots_nested_subagents_stay_in_the_conversation():
     hooks = Hooks("copilot")
     for agent, parent in (("child", "c-1"), ("grandchild", "child")):

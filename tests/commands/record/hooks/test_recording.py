@@ -214,6 +214,12 @@ def test_a_server_that_hooks_started_ends_with_the_last_conversation(project):
     assert len(recorded(project)) == 4
 
 
+def test_it_also_ends_if_its_conversation_did_while_it_started(project):
+    hook(project, snake("SessionEnd"))
+    program = [sys.executable, "-m", "loop_ledger.commands.record.server"]
+    subprocess.run([*program, project.folder, "session/c-1"], timeout=60, check=True)
+
+
 def test_a_server_of_an_older_install_is_passed_by_and_replaced(project):
     older = IMPORTS + "wire.BUILD = 1; wire.installed_build = lambda: 1; main.main()"
     with serving(project, program=(sys.executable, "-c", older)) as server:

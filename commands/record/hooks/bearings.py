@@ -1,0 +1,21 @@
+"""Which ledger a hook records in, and how long it may wait. Imports only `os`: every hook asks."""
+
+import os
+
+from ledger.files.location import find_folder
+
+# Codex gives its last hook three seconds, which must cover the server and then the store.
+PATIENCE = 1.0
+GIT_SECONDS = 1.5
+
+
+def find_ledger(host: str, cwd: object) -> str | None:
+    """The project's ledger, even if the agent has since changed to a folder outside it."""
+    variable = {"claude-code": "CLAUDE_PROJECT_DIR", "gemini": "GEMINI_PROJECT_DIR"}.get(host)
+    for place in (os.environ.get(variable) if variable else None, cwd):
+        if isinstance(place, str) and os.path.isabs(place) and (folder := find_folder(place)):
+            return folder
+    try:
+        return find_folder()
+    except OSError:  # The working directory is gone.
+        return None
