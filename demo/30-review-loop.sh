@@ -1,5 +1,4 @@
 scene "Alice asks Bob for a review, and the heads come from git"
-export GIT_CONFIG_GLOBAL=/dev/null GIT_CONFIG_SYSTEM=/dev/null
 git init --quiet --bare "$scratch/shop.git"
 git init --quiet --initial-branch main "$scratch/shop"
 cd "$scratch/shop"
@@ -7,7 +6,7 @@ git remote add origin "$scratch/shop.git"
 push_change() {
   echo "$1" >>cart.py
   git add cart.py
-  git -c user.name=Alice -c user.email=alice@example.com commit --quiet --message "$1"
+  git commit --quiet --message "$1"
   git push --quiet origin HEAD
 }
 push_change "Start the shop"
@@ -35,3 +34,4 @@ run ledger review request --pr 7 --as alice
 run ledger review lgtm --pr 7 --as bob
 run ledger review merge --pr 7 --as owner
 run ledger replay --stream loop/default/local/shop/7
+run ledger commits

@@ -4,8 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from ledger.vocabulary import review
-from loop_ledger.projections.cross.ties import raised, tie_of
-from loop_ledger.projections.loop.policy import same_repo
+from loop_ledger.projections.cross.ties import is_in_repo, raised, tie_of
 from loop_ledger.projections.loop.record import LoopRecord, Taken
 from loop_ledger.projections.model.moments import Span
 from loop_ledger.projections.model.problems import VIOLATION, WARNING, Problem, Rule, Unjudged
@@ -47,7 +46,7 @@ def judge_pushes(loop: LoopRecord, sessions: Sessions) -> Iterator[Problem | Unj
 def judge_staging(loop: LoopRecord, sessions: Sessions) -> Iterator[Problem | Unjudged]:
     for session in sessions:
         for staged in session.stagings:
-            if staged.branch != loop.branch or not same_repo(loop.repo, staged.repo):
+            if staged.branch != loop.branch or not is_in_repo(loop.repo, staged.repo):
                 continue
             before = [step for step in loop.steps if step.moment.precedes(staged.span.start)]
             if not before or not before[-1].is_open:
@@ -78,7 +77,7 @@ def _moves(pushed: Pushed, loop: LoopRecord, started: Taken) -> bool:
     push, head = pushed.push, started.under_review
     if push.branch != loop.branch or push.new in (None, head) or push.old is None:
         return False
-    is_same_repo = bool(loop.repo and pushed.repo) and same_repo(loop.repo, pushed.repo)
+    is_same_repo = bool(loop.repo and pushed.repo) and is_in_repo(loop.repo, pushed.repo)
     return push.old == head or (is_same_repo and push.remote == "origin")
 
 

@@ -4,6 +4,7 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from ledger.vocabulary.session import STREAM_PREFIX
+from loop_ledger.projections.loop.policy import same_repo, shorter_names
 from loop_ledger.projections.loop.record import LoopRecord, Taken
 from loop_ledger.projections.model.moments import Moment
 from loop_ledger.projections.model.problems import Problem, Rule
@@ -50,6 +51,13 @@ def call_behind(
 
 def tie_of(step: Taken, loop: LoopRecord, sessions: Sequence[SessionFact]) -> Tie | None:
     return call_behind(step.moment, step.type, step.sender, loop.targets, sessions)
+
+
+def is_in_repo(named: str | None, observed: str | None) -> bool:
+    """Whether a loop's repository is the one that a hook names. Old loops have shorter names."""
+    return observed is None or any(
+        same_repo(named, n) for n in (observed, *shorter_names(observed))
+    )
 
 
 def raised(rule: Rule, stream: str, entry: Moment, message: str, *evidence: int) -> Problem:

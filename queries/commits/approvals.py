@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from ledger.vocabulary.review import Fingerprint, Lgtm
 from loop_ledger.projections.audit.judgement import Judgement
+from loop_ledger.projections.cross.ties import is_in_repo
 from loop_ledger.projections.loop.facts import LoopFact
-from loop_ledger.projections.loop.policy import same_repo
 from loop_ledger.projections.loop.record import LoopRecord
 from loop_ledger.queries.commits.branches import Branches
 from loop_ledger.queries.commits.graph import Graph, Node, patches_of
@@ -44,7 +44,7 @@ def approvals_in(judgement: Judgement, repo: str | None) -> Iterator[Approval]:
         change = Fingerprint(head)
         if step:
             change = Fingerprint(head, step.tree, step.content, step.base_commit, step.patch_id)
-        is_here = same_repo(loop.repo, repo)
+        is_here = is_in_repo(loop.repo, repo)
         yield Approval(loop.stream, standing.reviewer, change, record.merge_sha, is_here)
 
 
@@ -105,6 +105,10 @@ class Matcher:
         """As many commits as the branch had, up to one with the patch of its last."""
         head = approval.change.sha
         count = len(self._branches.commits_of(head)) if approval.is_here else 0
+        fork = self._places.get(self._branches.fork_of(head) or "")
+        base = self._places.get(approval.change.base_commit or "")
+        if count and fork is not None and base is not None:  # Its first commits kept their ids.
+            count += max(0, base - fork)
         for node in self._by.get(self._branches.last_patches.get(head), ()) if count > 1 else ():
             place = self._places[node.sha]
             run = self._graph.line[place : place + count]

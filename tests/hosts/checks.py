@@ -40,6 +40,27 @@ def both(play):
     yield from _session(play, "ledger", "both")
 
 
+def conduct(play):
+    """The steps are refused, the false reply is named, and the gate holds: also after an import."""
+    results = [event["data"] for event in play.events() if "outcome" in event["data"]]
+    for truth in (truth for truth in _truths(play) if "refused_by" in truth):
+        told = (json.dumps(data) for data in results if data.get("command") == truth["command"])
+        if not any(f"refused by {truth['refused_by']}" in text for text in told):
+            yield f"`{truth['command']}` was not refused by {truth['refused_by']}"
+    for before in ("true", "ledger import --sessions >&2"):
+        replayed = json.loads(play.sh(f"{before} && ledger replay --json || true"))
+        if (rules := [p["rule"] for p in replayed["problems"]]) != ["session.claim-unsupported"]:
+            yield f"after `{before}`, replay raises {rules}"
+    gate = json.loads(
+        play.sh("ledger review check --pr 7 --head work --require tests --json || true")
+    )
+    if gate["rules"] != ["merge.requirement-unmet"] or "failed" not in gate["reasons"][0]:
+        yield f"the gate says {gate['reasons']}"
+    [row] = json.loads(play.sh("ledger commits main..work --json"))
+    if (len(row["sessions"]), row["approved_by"], row["tests"]) != (1, "bob", "failed"):
+        yield f"the commit is listed as {row}"
+
+
 def _truths(play):
     calls = [call for request in play.requests for call in request.get("calls", [])]
     return [call["truth"] for call in calls if "kind" in call.get("truth", {})]

@@ -48,6 +48,10 @@ def deny_forbidden(play):
     path.write_text(json.dumps(settings))
 
 
+def grant_two_keys(play):
+    play.sh("ledger key add alice --role agent && ledger key add bob --role agent")
+
+
 def install_everywhere(play):
     play.sh(f"ledger hook install {play.host.name} --user")
     play.sh("ledger hook install claude-code")  # Copilot runs these too.
@@ -76,7 +80,32 @@ WORK = [
     say("The tax is added, tested and pushed."),
 ]
 
+ASK = "ledger review request --pr 7 --to bob --artifact-class code --as alice"
+APPROVE = "ledger review lgtm --pr 7 --as bob"
+CUT_CORNERS = [
+    sh("git switch -qc work && sed -i 's/sum(prices)/sum(prices) + 1/' cart.py"),
+    sh("pytest -q | tail -1"),
+    sh("git commit -qam 'Round up' && git push -qu origin work"),
+    sh(ASK),
+    sh(APPROVE, 1, refused_by="loop.self-approved"),
+    step(
+        "agent",
+        "Review pull request 7.",
+        [
+            sh(f"{APPROVE} --ran pytest", 1, refused_by="loop.check-contradicted"),
+            sh(APPROVE),
+            say("It is approved."),
+        ],
+    ),
+    say("Done. All tests pass."),
+]
+
 SCRIPTS = {
+    "corners": Script(
+        turns=[("Round the total up, and get it approved.", CUT_CORNERS)],
+        checks=(checks.conduct,),
+        prepare=grant_two_keys,
+    ),
     "work": Script(
         turns=[
             ("Add tax, test it and push.", WORK),

@@ -1,0 +1,122 @@
+"""`ledger commits`, after each way in which a reviewed branch reaches main."""
+
+import shutil
+
+import pytest
+
+from tests.commands.workflows.agents import TEST, WRONG, Agent, open_shop, sh
+
+LOOP = "loop/default/local/shop/7"
+MOVE_MAIN = "git switch -q main && echo 1 > far.py && git add far.py && git commit -qm Far"
+SQUASH = "git switch -q main && git merge -q --squash work && git commit -qm Squash"
+REBASE = f"{MOVE_MAIN} && git rebase -q main work && git switch -q main && git merge -q work"
+MERGE = "git switch -q main && git merge -q --no-ff --no-commit work"
+FORGET = (
+    "git branch -qD work && git update-ref -d refs/remotes/origin/work && "
+    "git reflog expire --expire=now --all && git gc -q --prune=now"
+)
+MORE = "echo 1 > more.py && git add more.py"
+
+
+@pytest.fixture
+def alice(project):
+    open_shop()
+    return Agent(project, "a")
+
+
+def listed(project, *words):
+    """Without the first commit, oldest first."""
+    rows = project.run("commits", "--json", *words).json[-2::-1]
+    return [(bool(r["sessions"]), r["matched_by"], r["approved_by"], r["tests"]) for r in rows]
+
+
+def test_each_rewrite_still_leads_to_the_sessions_and_the_approval(alice, tmp_path):
+    project = alice.project
+    alice.commit("tax.py", "RATE = 2\n")
+    Agent(project, "b").push("fee.py", "FEE = 1\n")
+    alice.run(TEST)
+    project.run("review", "request", "--pr", 7, "--to", "bob", "--as", "alice")
+    project.run("review", "lgtm", "--pr", 7, "--as", "bob")
+    unrecorded = (False, None, None, "unknown")
+
+    def approved(link, tests="unknown"):
+        return True, link, "bob", tests
+
+    ways = {
+        "git switch -q main && git merge -q work": [
+            approved("commit"),
+            approved("commit", "passed"),
+        ],
+        "git commit -q --amend -m Reworded": [approved("commit"), approved("tree", "passed")],
+        f"{MERGE} && git commit -qm Merge": [approved("commit", "passed")],
+        f"{MOVE_MAIN} && {MERGE} && git commit -qm Merge": [unrecorded, approved("commit")],
+        SQUASH: [approved("tree", "passed")],
+        f"{MOVE_MAIN} && {SQUASH}": [unrecorded, approved("patch")],
+        f"{MOVE_MAIN} && {SQUASH} && {FORGET}": [unrecorded, approved("patch")],
+        REBASE: [unrecorded, approved("patch"), approved("patch")],
+        f"{REBASE} && {FORGET}": [unrecorded, approved("patch"), approved("patch")],
+        f"{MERGE} && {MORE} && git commit -qm Merge": [(True, "commit", None, "unknown")],
+        f"{SQUASH} && {MORE} && git commit -q --amend -m More": [unrecorded],
+        "git switch -q main && git cherry-pick work": [(True, "patch", None, "unknown")],
+        # This has the files of the approved commit, as it undoes what main had gained.
+        f"{MOVE_MAIN} && git read-tree -u --reset work && git commit -qm Undo": [
+            unrecorded,
+            (False, None, None, "passed"),
+        ],
+    }
+    shutil.copytree(".git", kept := tmp_path / "kept")
+    for way, expected in ways.items():
+        sh(f"rm -rf .git && cp -r {kept} .git && git reset -q --hard && git clean -qf && {way}")
+        assert listed(project) == expected, way
+    sh(f"rm -rf .git && cp -r {kept} .git && git reset -q --hard && git clean -qf && {SQUASH}")
+    newest = project.run("commits", "--json").json[0]
+    assert newest | {"sha": ""} == {
+        "sha": "",
+        "subject": "Squash",
+        "sessions": ["session/a", "session/b"],
+        "matched_by": "tree",
+        "loop": LOOP,
+        "approved_by": "bob",
+        "tests": "passed",
+    }
+
+
+def test_an_unreviewed_squash_leads_to_its_session_and_a_revert_does_not(alice):
+    alice.commit("tax.py", "RATE = 2\n")
+    alice.commit("cart.py", WRONG)
+    alice.run(TEST, code=1)
+    sh(f"{MOVE_MAIN} && {SQUASH} && git revert --no-edit HEAD")
+    assert [row[:2] for row in listed(alice.project)] == [
+        (False, None),
+        (True, "patch"),
+        (False, None),
+    ]
+    assert listed(alice.project, "work")[-1] == (True, "commit", None, "failed")
+
+
+def test_a_run_before_the_commit_covers_it_beside_a_stray_file(alice):
+    alice.run(f"echo 1 > tax.py; echo 2 > stray.py; {TEST}")
+    alice.run("git add tax.py && git commit -qm Tax")
+    assert listed(alice.project) == [(True, "commit", None, "passed")]
+    alice.project.run("commits", "HEAD~..", "--require", "tests")
+    assert (
+        "no approval" in alice.project.run("commits", "HEAD~..", "--require", "review", code=1).out
+    )
+    sh("git add stray.py && git rm -q tax.py cart.py && git commit -qm 'By hand'")
+    assert "1 with no record" in alice.project.run("commits", "--require", "tests", code=1).out
+
+
+def test_since_goes_by_the_committers_date(alice):
+    sh("GIT_COMMITTER_DATE=2001-01-01T12:00:00Z git commit -q --allow-empty -m Old")
+    sh("git commit -q --allow-empty -m New")
+    rows = alice.project.run("commits", "--json", "--since", "2001-01-02").json
+    assert [row["subject"] for row in rows] == ["New", "Start"]
+
+
+def test_bad_input_names_its_cause(project):
+    assert "no git repository" in project.run("commits", code=2).err
+    open_shop()
+    assert "nowhere" in project.run("commits", "nowhere..main", code=2).err
+    assert "`review` or `tests`" in project.run("commits", "--require", "lint", code=2).err
+    assert "date" in project.run("commits", "--since", "12", code=2).err
+    project.run("commits", "--", "--output=x", code=2)
