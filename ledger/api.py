@@ -195,7 +195,7 @@ class History:
 
         `parameters` has a value for each `$name`. The first call builds the tables.
         """
-        from loop_ledger.queries.sql import answers
+        from loop_ledger.queries import answers
 
         with self._turn:
             self._tables = self._tables or answers.build_tables(self._history)

@@ -8,11 +8,12 @@ import duckdb
 from ledger.errors import InputError, StoreUnavailableError
 from ledger.files.location import require_folder
 from ledger.text import counted
+from loop_ledger.queries.answers import open_tables
 from loop_ledger.queries.sql import schema
-from loop_ledger.queries.sql.answers import open_tables
 from loop_ledger.queries.sql.confinement import DamagedCacheError, noticing_damage
 from loop_ledger.queries.sql.database import Database
 from loop_ledger.queries.sql.table import Row, literal
+from loop_ledger.queries.sql.team_queries import add_to_problems
 
 
 def export_parquet(directory: str) -> list[str]:
@@ -32,6 +33,9 @@ def export_parquet(directory: str) -> list[str]:
 def _write_tables(folder: str, *, fresh: bool) -> dict[str, int]:
     """Earlier files are replaced only once all the new ones are written."""
     with open_tables(fresh=fresh) as database, _work_folder_in(folder) as work:
+        database.connection.execute("SET allowed_directories = [?]", [work])  # Rules lock the rest.
+        with noticing_damage():
+            add_to_problems(database)
         counts = {
             (name := f"{table.TABLE}.parquet"): _copy(database, table, os.path.join(work, name))
             for table in schema.TABLES

@@ -83,14 +83,16 @@ def replay(
         str | None, typer.Option(metavar="SEQ|TIME", help="Show things as they stood then.")
     ] = None,
     strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,
+    rules: options.RulesFile = None,
 ) -> int:
     """Verify the record, rebuild every run and loop, and name each broken rule."""
     from ledger.format.times import last_point
     from loop_ledger.commands.cli.views.replay import replay_lines
     from loop_ledger.queries.audit.history import History
     from loop_ledger.queries.audit.integrity import Checks
+    from loop_ledger.queries.team.files import trial_of
 
-    limit = last_point(until)
+    limit, trial = last_point(until), trial_of(rules)
     checks = Checks(
         file,
         root,
@@ -101,7 +103,7 @@ def replay(
         max_age=max_age,
         progress=progress,
     )
-    history = History(checks, until=limit, intact_part=True)
+    history = History(checks, until=limit, intact_part=True, trial=trial)
     if as_json:
         console.say_json(history.summary(strict=strict))
     else:

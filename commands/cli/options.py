@@ -27,6 +27,10 @@ Reason = Annotated[str, typer.Option("--reason", metavar="TEXT", help="Why. It i
 Output = Annotated[
     str | None, typer.Option("--output", "-o", metavar="FILE", help="Write to this file.")
 ]
+RulesFile = Annotated[
+    str | None,
+    typer.Option("--rules", metavar="FILE", help="Try this rules file on all of history."),
+]
 Root = Annotated[
     str | None, typer.Option("--root", metavar="KEY", help="Require this root key id.")
 ]

@@ -1,10 +1,6 @@
 """Writes the audit page."""
 
 import os
-import shutil
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 from msgspec.structs import replace
 
@@ -13,15 +9,15 @@ from ledger.text import counted
 from loop_ledger.commands.terminal import console
 from loop_ledger.commands.terminal.outputs import check_output_path, write_output
 from loop_ledger.commands.terminal.progress import progress
+from loop_ledger.projections.team.adoptions import Trial
 from loop_ledger.queries.audit.history import History
 from loop_ledger.queries.audit.integrity import Checks
-from loop_ledger.queries.inputs import open_input
 from loop_ledger.queries.page.contents import Audit
 from loop_ledger.queries.page.rendering import render_page
 from loop_ledger.queries.sql.scope import Scope
 
 
-def write_page(path: str, checks: Checks, scope: Scope) -> int:
+def write_page(path: str, checks: Checks, scope: Scope, trial: Trial | None = None) -> int:
     """Returns the exit code. A broken chain still gets its page, which says so."""
     if path != "-":
         check_output_path(path)
@@ -32,19 +28,18 @@ def write_page(path: str, checks: Checks, scope: Scope) -> int:
         raise InputError(
             f"the page would replace {path}, which it is made from. Name another file."
         )
-    with _readable_twice(checks.file) as export:
-        checks = replace(checks, file=export, stream=scope.stream, progress=progress)
-        history = History(checks, since=scope.since, until=scope.until, intact_part=True)
-        integrity, result = history.integrity, history.replay
-        audit = Audit(
-            result=result,
-            root_pinned=checks.root is not None,
-            checkpoint_size=integrity.checkpoint_size,
-            not_checked=history.not_checked(),
-            scope=_in_words(scope.stream or result.verified.only_stream, scope),
-            read_entries=history.evidence,
-        )
-        write_output(path, [render_page(audit).encode()])
+    checks = replace(checks, stream=scope.stream, progress=progress)
+    history = History(checks, since=scope.since, until=scope.until, intact_part=True, trial=trial)
+    integrity, result = history.integrity, history.replay
+    audit = Audit(
+        result=result,
+        root_pinned=checks.root is not None,
+        checkpoint_size=integrity.checkpoint_size,
+        not_checked=history.not_checked(),
+        scope=_in_words(scope.stream or result.verified.only_stream, scope),
+        read_entries=history.evidence,
+    )
+    write_output(path, [render_page(audit).encode()])
     if error := result.verified.error:
         console.warn(explain(error))
     if path != "-":
@@ -64,14 +59,3 @@ def _in_words(stream: str | None, scope: Scope) -> str:
     if not stream and not bounds:
         return ""
     return " ".join([f"the stream {stream}" if stream else "the history", *bounds])
-
-
-@contextmanager
-def _readable_twice(export: str | None) -> Iterator[str | None]:
-    if export is None or (export != "-" and os.path.isfile(export)):
-        yield export
-        return
-    with open_input(export) as pipe, tempfile.NamedTemporaryFile() as copy:
-        shutil.copyfileobj(pipe, copy)
-        copy.flush()
-        yield copy.name

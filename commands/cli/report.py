@@ -31,6 +31,7 @@ def report(
     export: sql.Export = None,
     root: options.Root = None,
     checkpoint: options.CheckpointFile = None,
+    rules: options.RulesFile = None,
     fresh: sql.Fresh = False,
     timeout: sql.Timeout = DEFAULT_SECONDS,
     memory: sql.Memory = DEFAULT_MEMORY,
@@ -46,17 +47,22 @@ def report(
     if html is not None:
         from loop_ledger.commands.cli.page import write_page
         from loop_ledger.queries.audit.integrity import Checks
+        from loop_ledger.queries.team.files import trial_of
 
         if name is not None or parameters or form is not sql.Form.TABLE:
             raise InputError(
                 "--html writes the whole audit, which only --stream, --since and --until narrow. "
                 "Leave out NAME, --format, --json and --param."
             )
-        return write_page(html, Checks(file=export, root=root, checkpoint=checkpoint), scope)
+        checks = Checks(file=export, root=root, checkpoint=checkpoint)
+        return write_page(html, checks, scope, trial_of(rules))
+    if rules is not None:
+        raise InputError("--rules goes with --html. Or run `ledger replay --rules FILE`.")
     if root is not None or checkpoint is not None:
         raise InputError("--root and --checkpoint go with --html. Or run `ledger verify` first.")
     from loop_ledger.commands.cli.views.tables import show
-    from loop_ledger.queries.sql import answers, catalog, inputs
+    from loop_ledger.queries import answers
+    from loop_ledger.queries.sql import catalog, inputs
 
     if name is None:
         if scope != Scope() or parameters or export is not None or fresh:

@@ -54,6 +54,10 @@ def check(
             "command. Repeatable.",
         ),
     ] = None,
+    rules: Annotated[
+        str | None,
+        typer.Option(metavar="FILE", help="Also hold all of history against this rules file."),
+    ] = None,
     as_json: options.Json = False,
 ) -> int:
     """Gate a merge: exit 0 only if someone else approved this commit, and no rule was broken."""
@@ -61,9 +65,10 @@ def check(
     from loop_ledger.queries.audit.integrity import Checks
     from loop_ledger.queries.audit.merge_check import check_merge
     from loop_ledger.queries.git.checkout import Checkout
+    from loop_ledger.queries.team.files import trial_of
 
     checks = Checks(file, root, checkpoint, policy=policy, max_age=max_age, progress=progress)
-    history = History(checks, intact_part=True)
+    history = History(checks, intact_part=True, trial=trial_of(rules, adds=True))
     answer = check_merge(history, pr, head, repo, Checkout(), require or ())
     code = _show(answer.summary(history), views.check_lines, as_json)
     return history.integrity.exit_code or code

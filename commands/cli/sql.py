@@ -13,7 +13,7 @@ from loop_ledger.commands.terminal.progress import progress
 from loop_ledger.queries.sql.limits import DEFAULT_MEMORY, DEFAULT_SECONDS, Limits
 
 if TYPE_CHECKING:
-    from loop_ledger.queries.sql.answers import Question
+    from loop_ledger.queries.answers import Question
 
 
 class Form(StrEnum):
@@ -47,7 +47,7 @@ def ask_and_show(question: "Question", form: Form) -> None:
     from msgspec.structs import replace
 
     from loop_ledger.commands.cli.views.tables import show
-    from loop_ledger.queries.sql.answers import answer
+    from loop_ledger.queries.answers import answer
 
     with answer(replace(question, progress=progress, warn=console.warn)) as result:
         show(result, form)
@@ -78,7 +78,8 @@ def sql(
     For example: ledger sql "SELECT type, count(*) FROM events GROUP BY type"
     """
     from loop_ledger.commands.cli.views.tables import show
-    from loop_ledger.queries.sql import answers, inputs
+    from loop_ledger.queries import answers
+    from loop_ledger.queries.sql import inputs
 
     form = chosen(form, as_json=as_json)
     if (query is not None) + (file is not None) + schema > 1:

@@ -101,7 +101,7 @@ def _replay(given: Replay, _: str) -> Result:
 
 
 def _sql(given: Sql, _: str) -> Result:
-    from loop_ledger.queries.sql import answers
+    from loop_ledger.queries import answers
 
     if given.query is None:
         return {"schema": "\n".join(answers.schema_lines())}

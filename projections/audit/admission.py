@@ -10,8 +10,9 @@ from ledger.format.trust import Grant, Redaction, Trust
 from ledger.vocabulary import may_write
 from ledger.vocabulary.base import Provenance
 from ledger.vocabulary.common import ProblemWaived, SourceChanged
+from ledger.vocabulary.rules import RULES_STREAM, RulesAdopted
 from loop_ledger.projections.audit.rulebook import WORKFLOWS
-from loop_ledger.projections.audit.waivers import Waiver, read_waivers
+from loop_ledger.projections.audit.waivers import TRUST_WAIVERS, Waiver, read_waivers
 from loop_ledger.projections.model.event import Event
 from loop_ledger.projections.model.problems import WARNING, Problem
 from loop_ledger.projections.model.trust_rules import (
@@ -22,33 +23,42 @@ from loop_ledger.projections.model.trust_rules import (
     SUSPECT_KEY,
 )
 from loop_ledger.projections.model.workflow import malformed
+from loop_ledger.projections.team.adoptions import NO_ADOPTIONS, Adoptions, Doubt, read_adoptions
 
 # Not a session's: to erase a secret from one is routine, and its fold counts the gap.
-READ_TYPES = frozenset({SourceChanged.TYPE, ProblemWaived.TYPE}).union(
+READ_TYPES = frozenset({SourceChanged.TYPE, ProblemWaived.TYPE, RulesAdopted.TYPE}).union(
     *(workflow.types for workflow in WORKFLOWS if workflow.condense is None)
 )
 
 
 class TrustFacts(msgspec.Struct):
-    """What the rest of the chain says about entries that are already in it."""
+    """What the rest of the chain says about a stream's entries."""
 
     redactions: dict[int, Redaction] = {}
     suspects: dict[str, Grant] = {}
     bad_vouches: frozenset[int] = frozenset()
+    adoptions: Adoptions = msgspec.field(default_factory=lambda: NO_ADOPTIONS)
 
     def is_suspect(self, event: Event) -> bool:
         grant = self.suspects.get(event.key)
         return grant is not None and event.seq >= (grant.suspect_since or 0)
 
+    def doubt_of(self, event: Event) -> Doubt | None:
+        if redaction := self.redactions.get(event.seq):
+            return Doubt(f"entry {redaction.seq} erased them", redaction.seq)
+        if self.is_suspect(event):
+            return Doubt("the key is suspect", self.suspects[event.key].suspected_at)
+        return None
+
 
 def trust_facts(
     trust: Trust,
-    waivers: Callable[[], list[Event]],
+    events_in: Callable[[str], list[Event]],
     bad_vouches: frozenset[int] = frozenset(),
 ) -> TrustFacts:
-    """`waivers` reads the events of `TRUST_WAIVERS`, which matter only once a key is suspect."""
+    """`events_in` reads a stream: that of the team's rules and, once a key is suspect, waivers."""
     facts = TrustFacts(trust.redactions, suspect_keys(trust), bad_vouches)
-    events = waivers() if facts.suspects else []
+    events = events_in(TRUST_WAIVERS) if facts.suspects else []
     for _ in events:  # Accepting one grant may make that key's own waivers count.
         accepted = [
             waiver
@@ -58,6 +68,7 @@ def trust_facts(
         if (suspects := suspect_keys(trust, accepted)) == facts.suspects:
             break
         facts.suspects = suspects
+    facts.adoptions = read_adoptions(events_in(RULES_STREAM), facts.doubt_of)
     return facts
 
 

@@ -1,13 +1,13 @@
 """Both stages over a whole history, and the result as JSON."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import msgspec
 
-from ledger.format.trust import TRUST_STREAM
 from ledger.verify.whole import Verified
+from ledger.vocabulary.rules import RULES_STREAM
 from loop_ledger.projections.audit import rulebook
 from loop_ledger.projections.audit.admission import trust_facts
 from loop_ledger.projections.audit.judgement import Judgement
@@ -17,12 +17,16 @@ from loop_ledger.projections.audit.streams import (
     audit_stream,
     audited_with,
 )
-from loop_ledger.projections.audit.waivers import TRUST_WAIVERS
 from loop_ledger.projections.cross import deadlines
 from loop_ledger.projections.loop.policy import identity_in
 from loop_ledger.projections.model.event import Event
 from loop_ledger.projections.model.problems import Problem, Unjudged
 from loop_ledger.projections.model.workflow import Workflow
+from loop_ledger.projections.team.adoptions import NOT_RUN, Trial, read_adoptions
+from loop_ledger.projections.team.facts import Query
+
+# Runs SQL rules on the tables of the entries with these seqs. None: of all.
+RunQueries = Callable[[list[Query], set[int] | None], list[Problem | Unjudged]]
 
 
 class Replay(msgspec.Struct):
@@ -41,10 +45,16 @@ class Replay(msgspec.Struct):
         return self.verified.error is None and not any(failing)
 
 
+def _without_tables(queries: list[Query], _seqs: set[int] | None) -> list[Problem | Unjudged]:
+    return [Unjudged(RULES_STREAM, NOT_RUN, len(queries))]
+
+
 def replay(
     gathered: EventsByStream,
     verified: Verified,
+    run_queries: RunQueries = _without_tables,
     *,
+    trial: Trial | None = None,
     stream: str | None = None,
     since: int | str | None = None,
     until: int | str | None = None,
@@ -61,22 +71,29 @@ def replay(
         for event in events[-2:]
         if event.seq >= verified.size - 1
     )
-    waivers = [e for e in gathered.streams.get(TRUST_STREAM, ()) if e.stream == TRUST_WAIVERS]
-    trust = trust_facts(verified.trust, lambda: waivers, frozenset(verified.bad_vouches))
+    trust = trust_facts(verified.trust, gathered.events_in, frozenset(verified.bad_vouches))
     if isinstance(until, int):
         gathered.keep(lambda event: event.seq <= until)
     elif until is not None:
         _keep_until(gathered, until)
-    streams = gathered.streams
+    streams, kept = gathered.streams, None
+    if until is not None:
+        kept = {event.seq for events in streams.values() for event in events}
+        trust.adoptions = read_adoptions(gathered.events_in(RULES_STREAM), trust.doubt_of)
+    adoptions = trust.adoptions = trust.adoptions.trying(trial)
+    queried = run_queries(adoptions.queries, kept) if adoptions.queries else []
     active = set() if since is None else _active_since(streams, since)
     # Each stream's state takes the memory that its events leave.
     audits = [audit_stream(name, streams.pop(name), trust) for name in list(streams)]
     clock = max((audit.clock or "" for audit in audits), default="")
-    judgement = Judgement(audits, deadlines.present(clock, [time for _, time in last]))
+    present = deadlines.present(clock, [time for _, time in last])
+    judgement = Judgement(audits, present, adoptions, queried)
     if stream is not None:
         audits = [audit for audit in audits if audit.stream == audited_with(stream)]
     problems = [problem for audit in audits for problem in judgement.problems_of(audit.stream)]
     notes = []
+    if verified.only_stream is not None and trial is None:
+        notes.append("Any rules that the team adopted: an export of one stream lacks them.")
     if since is not None:
         if earlier := sum(p.fails and not _arose_since(p, since, active) for p in problems):
             notes.append(f"Violations from before this period, which still stand: {earlier:,}.")
@@ -135,7 +152,10 @@ def summarize(result: Replay) -> dict[str, object]:
         for workflow in rulebook.WORKFLOWS
     }
     problems = [summarize_problem(problem) for problem in result.problems]
-    return summary | {"problems": problems, "rulebook": rulebook.describe()}
+    return summary | {
+        "problems": problems,
+        "rulebook": rulebook.describe(result.judgement.adoptions),
+    }
 
 
 def summarize_problem(problem: Problem) -> dict[str, object]:

@@ -3,7 +3,9 @@
 from hashlib import sha256
 from typing import Any, Final
 
+from ledger.text import counted
 from ledger.vocabulary.common import SkillCall
+from ledger.vocabulary.rules import RulesAdopted
 from loop_ledger.projections import cycle, loop, self_review
 from loop_ledger.projections.cross import (
     branches,
@@ -37,6 +39,8 @@ from loop_ledger.projections.self_review import rules as self_review_rules
 from loop_ledger.projections.session import conversation
 from loop_ledger.projections.session import workflow as session
 from loop_ledger.projections.session.facts import SessionFact
+from loop_ledger.projections.team import adoptions
+from loop_ledger.projections.team.facts import Adopted, OnBranch
 
 NAME: Final = "built-in"
 
@@ -55,8 +59,10 @@ FACTS: Final[tuple[type[Fact], ...]] = (
     MergedCycle,
     separation.SignedByHumans,
     SessionFact,
+    OnBranch,
+    Adopted,
 )
-JUDGED_TYPES: Final[frozenset[str]] = frozenset(SHAPES)
+JUDGED_TYPES: Final[frozenset[str]] = frozenset({*SHAPES, RulesAdopted.TYPE})
 WITNESS_TYPES: Final[frozenset[str]] = frozenset({SkillCall.TYPE})
 
 # Stage 2: each judges one fact. Deadlines, waivers and the merge gate follow: see `judgement`.
@@ -77,6 +83,7 @@ _DEFINED_IN: Final = (
     cycle_rules,
     conversation,
     *(branches, claimed_checks, late_edits, separation),
+    adoptions,
     merge_gate,
 )
 RULES: Final[dict[str, Rule]] = {
@@ -87,8 +94,21 @@ RULES: Final[dict[str, Rule]] = {
 }
 
 
-def describe() -> dict[str, object]:
-    """The object `rulebook` of `replay --json`."""
+def describe(team: adoptions.Adoptions = adoptions.NO_ADOPTIONS) -> dict[str, object]:
+    """The object `rulebook` of `replay --json`. `rules` are those that hold at the end."""
     rules = {id: RULES[id].severity for id in sorted(RULES)}
+    rules |= team.latest.severity_of
+    files = [
+        {"name": file.name, "digest": file.digest, "seq": file.seq or None, "actor": file.actor}
+        for file, _ in team.terms()
+    ]
     listing = "".join(f"{id} {severity}\n" for id, severity in rules.items())
-    return {"name": NAME, "digest": sha256(listing.encode()).hexdigest(), "rules": rules}
+    listing += "".join(f"{file['seq']} {file['digest']}\n" for file in files)
+    digest = sha256(listing.encode()).hexdigest()
+    return {"name": name_of(team), "digest": digest, "rules": rules, "files": files}
+
+
+def name_of(team: adoptions.Adoptions) -> str:
+    names = [NAME, *(file.title for file in (*team.held[-1:], team.added) if file)]
+    earlier = len(team.held) - 1
+    return " + ".join(names) + (f", after {counted(earlier, 'adoption')}" if earlier > 0 else "")

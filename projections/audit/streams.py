@@ -9,6 +9,7 @@ from ledger.format.entry import Entry
 from ledger.format.jsondata import mentions
 from ledger.format.trust import TRUST_STREAM
 from ledger.vocabulary import may_write
+from ledger.vocabulary.rules import RULES_STREAM, RulesAdopted
 from loop_ledger.projections.audit.admission import READ_TYPES, TrustFacts, admit
 from loop_ledger.projections.audit.rulebook import WORKFLOWS
 from loop_ledger.projections.audit.waivers import TRUST_WAIVERS, Waiver, read_waivers
@@ -17,6 +18,10 @@ from loop_ledger.projections.model.event import Event
 from loop_ledger.projections.model.facts import Fact
 from loop_ledger.projections.model.problems import Problem, Unjudged
 from loop_ledger.projections.model.workflow import Folded, Stream, Workflow
+from loop_ledger.projections.session.workflow import WORKFLOW as SESSIONS
+from loop_ledger.projections.team.adoptions import Adoptions, void_adoptions
+from loop_ledger.projections.team.facts import Adopted
+from loop_ledger.projections.team.watching import fold_session
 
 _PAST_AN_ERASURE = "Runs and loops that cannot be judged between an erased entry and its redaction"
 _CONDENSERS = {
@@ -83,6 +88,9 @@ class EventsByStream:
                 events = streams.setdefault(audited_with(stream), [])
             events.append(event)
 
+    def events_in(self, stream: str) -> list[Event]:
+        return [e for e in self.streams.get(audited_with(stream), ()) if e.stream == stream]
+
     def keep(self, wanted: Callable[[Event], bool]) -> None:
         kept = {name: list(filter(wanted, events)) for name, events in self.streams.items()}
         self.streams = {name: events for name, events in kept.items() if events}
@@ -106,7 +114,7 @@ def audit_stream(name: str, events: list[Event], trust: TrustFacts) -> StreamAud
         read = [event for event in admitted if event.type in workflow.types]
         gone = [(event, seq) for event, seq in erased if event.type in workflow.types]
         stream = Stream(name, read, first_agent, gone)
-        if folded := workflow.fold(stream):
+        if folded := _fold(workflow, stream, trust.adoptions):
             if gone:
                 _withhold_guesses(workflow, stream, folded)
             audit.states[workflow.name] = folded.state
@@ -115,13 +123,23 @@ def audit_stream(name: str, events: list[Event], trust: TrustFacts) -> StreamAud
             audit.unjudged += folded.unjudged
             audit.clock = max(audit.clock or "", folded.clock or "") or None
     audit.facts += signed_by_humans(name, admitted)
-    if audit.problems or audit.facts:
+    if name == RULES_STREAM or RulesAdopted.TYPE in types:
+        audit.problems += void_adoptions(events, trust.adoptions)
+    if name == RULES_STREAM:
+        audit.facts.append(Adopted(stream=name, queries=trust.adoptions.queries))
+    # A problem of a whole run is judged where the run began, which no later entry can move.
+    trust.adoptions.raise_severities(audit.problems, events[0].seq if events else 0)
+    if audit.problems or audit.facts or trust.adoptions.queries:
         audit.waivers = read_waivers(admitted, trust.is_suspect)
     if undated := [problem for problem in audit.problems if problem.at is None]:
         times = {event.seq: event.occurred_at for event in events}
         for problem in undated:
             problem.at = times.get(problem.seq or 0, events[-1].occurred_at)
     return audit
+
+
+def _fold(workflow: Workflow[Any], stream: Stream, adoptions: Adoptions) -> Folded[Any] | None:
+    return fold_session(stream, adoptions) if workflow is SESSIONS else workflow.fold(stream)
 
 
 def _erased(events: list[Event], trust: TrustFacts) -> list[tuple[Event, int]]:

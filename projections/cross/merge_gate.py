@@ -19,7 +19,7 @@ APPROVED_BY_AUTHOR = Rule("merge.approved-by-author", VIOLATION)
 UNAUTHENTICATED = Rule("merge.unauthenticated", VIOLATION)
 VIOLATION_STANDS = Rule("merge.violation-stands", VIOLATION)
 
-ProblemsOf = Callable[[str], list[Problem]]
+ProblemsOf = Callable[[str], list[Problem]]  # Those that count against a loop, by its stream.
 
 
 class Objection(msgspec.Struct):
@@ -127,6 +127,7 @@ def _objections(
         for earlier in loop.standings
         if earlier.seq <= standing.seq
     }
+    shared: set[object] = set()  # A problem in a session may count against several loops.
     for loop, standing in standings:
         stream, seq = loop.stream, standing.seq
         is_set_aside = standing.state == CLOSED and (
@@ -144,8 +145,10 @@ def _objections(
                 message = f"{stream} was approved by {standing.reviewer}, an author of this PR"
                 yield Objection(APPROVED_BY_AUTHOR, message, stream, seq)
         for problem in problems_of(stream):
-            if problem.fails:
-                where = f"entry {problem.seq} of {stream}"
+            if problem.fails and (key := (problem.stream, problem.seq, problem.rule)) not in shared:
+                if problem.stream != stream:
+                    shared.add(key)
+                where = f"entry {problem.seq} of {problem.stream}"
                 message = f"{where} breaks {problem.rule}: {problem.message}"
                 yield Objection(VIOLATION_STANDS, message, stream, problem.seq, problem)
 

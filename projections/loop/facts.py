@@ -7,6 +7,7 @@ import msgspec
 
 from loop_ledger.projections.loop.policy import identity_in
 from loop_ledger.projections.loop.state import NONE, Loop
+from loop_ledger.projections.model import subjects
 from loop_ledger.projections.model.facts import Fact
 
 ALL_LOOPS: Final = "loops"
@@ -46,11 +47,15 @@ class LoopFact(Fact, kw_only=True):
     standings: list[Standing]  # In the order in which they applied. The last is the present.
     merge: Merge | None = None
     gaps: list[tuple[int, int]] = []  # From an erased input to its redaction.
+    branches: list[str] = []  # All that it ever named, so that a new name sheds nothing.
 
     def subjects(self) -> Iterable[str]:
         if self.pr is None:  # With no gap, it holds only messages that name no pull request.
             return [pull_subject(None)] if self.gaps else []
         return {pull_subject(self.pr), pull_subject(identity_in(self.stream)[2] or self.pr)}
+
+    def asks(self) -> Iterable[str]:
+        return [subjects.TEAM_RULES, *map(subjects.of_work_on, self.branches)]
 
     def lists(self) -> Iterable[str]:
         yield ALL_LOOPS

@@ -59,6 +59,7 @@ def fold(stream: Stream) -> Folded[Loop] | None:
     redactions = sorted(seq for _, seq in gaps)
     standings, merge, clock = [Standing()], None, ""
     steps: list[Taken] = []
+    branches = set()
     for item in inputs.ordered:
         event = item.event
         while redactions and redactions[0] < event.seq:
@@ -76,6 +77,7 @@ def fold(stream: Stream) -> Folded[Loop] | None:
         elif not ignored.is_idle(loop, item):
             _take(loop, item, inputs.senders, problems)
             steps.append(taken(loop, item))
+            branches.add(loop.branch)
             if loop.state == MERGED and merge is None:
                 head = item.data.head or loop.head
                 merge = Merge(event.seq, event.occurred_at, head, item.imported)
@@ -98,6 +100,7 @@ def fold(stream: Stream) -> Folded[Loop] | None:
         standings=standings,
         merge=merge,
         gaps=gaps,
+        branches=sorted(filter(None, branches)),
     )
     return Folded(loop, problems, clock or None, [fact, *record_of(loop, steps, gaps)])
 

@@ -1,5 +1,9 @@
 """The names under which a session's facts meet those of the workflows."""
 
+from typing import Final
+
+TEAM_RULES: Final = "rules/adopted"
+
 
 def of_pull_steps(pr: int | None) -> str:
     return f"steps/pr/{pr}"
@@ -27,3 +31,7 @@ def of_content(content: str) -> str:
 
 def of_day_edits(at: str) -> str:
     return f"edits/{at[:10]}"
+
+
+def of_work_on(branch: str) -> str:
+    return f"work/{branch}"

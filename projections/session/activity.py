@@ -1,6 +1,9 @@
 """A session's calls: joins requests to results, and tells the evidence what ran and changed."""
 
 import re
+from collections.abc import Callable
+
+from msgspec.structs import replace
 
 from ledger.vocabulary.worktree import Git
 from loop_ledger.projections.session import notes
@@ -8,7 +11,7 @@ from loop_ledger.projections.session.call_notes import code_of
 from loop_ledger.projections.session.changes import changed_by, is_plugin
 from loop_ledger.projections.session.checks import KINDS, Kind, find_checks
 from loop_ledger.projections.session.claims import Evidence, matters
-from loop_ledger.projections.session.claims.outputs import read_output
+from loop_ledger.projections.session.claims.outputs import Shown, read_output
 from loop_ledger.projections.session.shell import read_line
 from loop_ledger.projections.session.state import Call, Committed, Session
 from loop_ledger.projections.session.timeline import Moment
@@ -24,8 +27,8 @@ _MOST_OPEN = 256  # Denied calls stay open for ever.
 
 
 class Activity:
-    def __init__(self, session: Session, evidence: Evidence) -> None:
-        self._session, self._evidence = session, evidence
+    def __init__(self, session: Session, evidence: Evidence, ran: Callable[[Call], None]) -> None:
+        self._session, self._evidence, self._tell_watcher = session, evidence, ran
         self._open: list[tuple[notes.Asked, Call]] = []
         self._running: dict[tuple[str, str | None], Call] = {}  # By call id, and by task id.
         self._contents: dict[str | None, str] = {}  # Of each working tree, when last seen.
@@ -65,6 +68,7 @@ class Activity:
         if call.kind == "shell":
             self._ran(seq, call, note)
         else:
+            self._tell_watcher(call)
             self._used(seq, call, note)
         if note.git is not None:
             self._note_others_changes(seq, call, note.git)
@@ -83,21 +87,27 @@ class Activity:
         if call.command and not call.is_cut:
             # A task that failed with no code was stopped.
             code = 0 if note.outcome == "ok" else note.exit_code
-            checks = find_checks(call.command, code, note.printed, finished=code is not None)
+            team, finished = self._evidence.team, code is not None
+            checks = find_checks(call.command, code, note.printed, team, finished=finished)
             if any(check.result == "unknown" for check in call.checks):
                 call.checks = tuple(checks)
             self._evidence.ended(started, moment.event.seq, checks)
 
     def own_up(self, kind: Kind) -> None:
         """Before a claim is judged, tell the evidence of calls whose effects it has not seen."""
+        self.tell_unaccounted(self._evidence, kind)
+        self._unaccounted[kind] = []
+
+    def tell_unaccounted(self, evidence: Evidence, kind: Kind, but: Call | None = None) -> None:
         for call in self._unaccounted[kind]:
             if call is self._delegated:
-                self._evidence.missed(call.seq, "a subagent's calls are not in the record", [kind])
-            elif call.result_seq is None and _may_check(call, kind):
-                self._evidence.missed(call.seq, "the end of a call was not recorded", [kind])
-            elif call.result_seq is None and call.kind == "edit":
-                self._evidence.changed(call.seq, None)
-        self._unaccounted[kind] = []
+                evidence.missed(call.seq, "a subagent's calls are not in the record", [kind])
+            elif call.result_seq is not None or call is but:
+                continue
+            elif _may_check(call, kind):
+                evidence.missed(call.seq, "the end of a call was not recorded", [kind])
+            elif call.kind == "edit":
+                evidence.changed(call.seq, None)
 
     def _start(self, moment: Moment, note: notes.Request) -> Call:
         event, asked = moment.event, note.asked
@@ -139,21 +149,34 @@ class Activity:
         changed = call.changed if call.is_seen_by_git else None
         if not call.command or call.is_cut:
             self.unread += 1
+            self._tell_watcher(call)
             evidence.changed(seq, changed)
             evidence.missed(seq, "a command was not kept whole")
             return
-        shown = note.shown
-        if not note.asked.command:
-            code = code_of(call.outcome, call.exit_code)
-            shown = read_output(call.command, code, note.tail, finished=not call.background)
-        evidence.saw(seq, call.command, shown, changed=changed, cwd=call.where.cwd or top, top=top)
+        shown = self._shown_by(call, call.command, note)
         call.checks = shown.checks
+        self._tell_watcher(call)
+        evidence.saw(seq, call.command, shown, changed=changed, cwd=call.where.cwd or top, top=top)
         if read_line(call.command).unread:
             self.unread += 1
         for check in call.checks:
             self._unaccounted[check.kind] = []
             if call.background and call.where.host == "gemini":
                 evidence.missed(seq, "this host does not tell how a background call ends")
+
+    def _shown_by(self, call: Call, command: str, note: notes.Result) -> Shown:
+        """The note was made from the whole output, but before a team's runners were known."""
+        team, commands = self._evidence.team, read_line(command).commands
+        own = {at for at, c in enumerate(commands) for _, runner in team if runner.matches(c)}
+        if note.asked.command and not own:
+            return note.shown
+        code = code_of(call.outcome, call.exit_code)
+        again = read_output(command, code, note.tail, team, finished=not call.background)
+        if not note.asked.command:
+            return again
+        checks = [check for check in note.shown.checks if check.position not in own]
+        checks += [check for check in again.checks if check.position in own]
+        return replace(again, checks=tuple(sorted(checks, key=lambda check: check.position)))
 
     def _used(self, seq: int, call: Call, note: notes.Result) -> None:
         evidence, tool = self._evidence, call.tool or ""

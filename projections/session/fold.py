@@ -9,12 +9,14 @@ from loop_ledger.projections.model.problems import Problem, Unjudged
 from loop_ledger.projections.model.workflow import Folded, Stream
 from loop_ledger.projections.session import notes
 from loop_ledger.projections.session.activity import Activity
+from loop_ledger.projections.session.checks import Kind
 from loop_ledger.projections.session.claims import Evidence
 from loop_ledger.projections.session.condensing import GAP, note_of
 from loop_ledger.projections.session.conversation import Conversation
-from loop_ledger.projections.session.state import Session, Tokens, Where
+from loop_ledger.projections.session.state import Call, Session, Tokens, Where
 from loop_ledger.projections.session.testimony import facts_of
 from loop_ledger.projections.session.timeline import Moment, in_order
+from loop_ledger.projections.session.watcher import Watcher
 
 TYPES: Final = frozenset(
     payload.TYPE for payload in (*vars(vocabulary).values(), SkillCall) if hasattr(payload, "TYPE")
@@ -28,21 +30,21 @@ _HIDE_NO_WORK = frozenset(
 class SessionFold:
     """It can be kept, and fed each new event of its stream."""
 
-    def __init__(self, stream: str) -> None:
-        self.session = Session(stream)
+    def __init__(self, stream: str, watcher: "Watcher[SessionFold] | None" = None) -> None:
+        self.session, self._watcher = Session(stream), watcher
         self.evidence = Evidence()
-        self._activity = Activity(self.session, self.evidence)
+        self._activity = Activity(self.session, self.evidence, self._ran)
         self._conversation = Conversation(self.session, self.evidence, self._activity)
         self._where: Where | None = None
         self._has_git_top = False
 
     @classmethod
-    def of(cls, stream: Stream) -> Self:
+    def of(cls, stream: Stream, watcher: "Watcher[SessionFold] | None" = None) -> Self:
         moments = [Moment(event, note_of(event)) for event in stream.events if _counts(event)]
         if stream.erased:
             moments += [Moment(event, GAP) for event, _ in stream.erased if _counts(event)]
             moments.sort(key=lambda moment: moment.event.seq)
-        fold = cls(stream.name)
+        fold = cls(stream.name, watcher)
         for moment in moments:
             fold._enter(moment.event)
         for moment in in_order(moments):
@@ -71,7 +73,18 @@ class SessionFold:
             "Shell commands that were not kept whole, or cannot be read": self._activity.unread,
             "Events of sessions that were erased, or cannot be read": len(session.gaps),
         }
-        return [Unjudged(session.stream, what, count) for what, count in counts.items() if count]
+        own = [Unjudged(session.stream, what, count) for what, count in counts.items() if count]
+        return own + self._watcher.unjudged(self) if self._watcher else own
+
+    def evidence_for(self, call: Call, kind: Kind) -> Evidence:
+        """A copy of the evidence, for asking what had been checked when `call` ran."""
+        evidence = self.evidence.copy()
+        self._activity.tell_unaccounted(evidence, kind, but=call)
+        return evidence
+
+    def _ran(self, call: Call) -> None:
+        if self._watcher:
+            self._watcher.ran(call, self)
 
     def _enter(self, event: Event) -> None:
         session, at = self.session, event.occurred_at
@@ -91,6 +104,8 @@ class SessionFold:
 
     def _follow(self, moment: Moment) -> None:
         note, session = moment.note, self.session
+        if self._watcher:
+            self.evidence.team = self._watcher.checks_at(moment.event.seq)
         if note.where is not self._where:
             self._locate(note.where)
         if isinstance(note, notes.Request):
@@ -137,10 +152,10 @@ class SessionFold:
             self.evidence.missed(event.seq, "an event was erased, or cannot be read")
 
 
-def fold(stream: Stream) -> Folded[Session] | None:
+def fold(stream: Stream, watcher: Watcher[SessionFold] | None = None) -> Folded[Session] | None:
     if not stream.erased and not any(map(_counts, stream.events)):
         return None
-    folded = SessionFold.of(stream)
+    folded = SessionFold.of(stream, watcher)
     session = folded.session
     if not session.is_conversation and not session.calls:
         return None

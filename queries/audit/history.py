@@ -5,18 +5,30 @@
 """
 
 import gc
+import marshal
+import os
+import tempfile
+import weakref
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import islice
+from typing import IO
 
 from msgspec.structs import replace
 
 from ledger.chain import Chain
 from ledger.errors import BrokenChainError, InputError
 from ledger.format.entry import Entry, Record, decode_header, entry_hash
+from ledger.format.trust import TRUST_STREAM
+from ledger.store.layout import PAGE_SIZE
 from ledger.verify import entry_checks
+from ledger.verify.whole import Collect, Verified
 from loop_ledger.projections.audit.replay import Replay, replay, summarize
 from loop_ledger.projections.audit.streams import EventsByStream, audited_with
+from loop_ledger.projections.model.problems import Problem, Unjudged
+from loop_ledger.projections.team.adoptions import Trial
+from loop_ledger.projections.team.facts import Query
 from loop_ledger.queries.audit.integrity import Checks, verify
 from loop_ledger.queries.inputs import open_export
 
@@ -31,13 +43,19 @@ class History:
         since: int | str | None = None,
         until: int | str | None = None,
         intact_part: bool = False,
+        trial: Trial | None = None,
     ) -> None:
         """`checks.stream`, `since` and `until` limit the replay. All of the chain is verified."""
         self._gathered, self._since, self._until = EventsByStream(), since, until
+        self._trial = trial
+        self._spool: IO[bytes] | None = None  # Of an export that can be read only once.
+        if checks.file is not None and (checks.file == "-" or not os.path.isfile(checks.file)):
+            self._spool = tempfile.TemporaryFile()  # noqa: SIM115
+            weakref.finalize(self, self._spool.close)
         was_collecting = gc.isenabled()
         gc.disable()  # This makes millions of objects and no cycles.
         try:
-            self.integrity = verify(checks, self._gathered.take)
+            self.integrity = verify(checks, self._take)
         finally:
             if was_collecting:
                 gc.enable()
@@ -49,11 +67,43 @@ class History:
         if not is_known and not self.verified.error:
             raise InputError(f"there is no stream {stream!r}. `ledger log` shows the streams.")
 
+    def _take(self, entries: list[Entry]) -> None:
+        self._gathered.take(entries)
+        if self._spool:
+            marshal.dump([(entry.header.seq, entry.record) for entry in entries], self._spool)
+
     @cached_property
     def replay(self) -> Replay:
-        stream = self.integrity.checks.stream
-        since, until = self._since, self._until
-        return replay(self._gathered, self.verified, stream=stream, since=since, until=until)
+        return replay(
+            self._gathered,
+            self.verified,
+            self._run_queries,
+            trial=self._trial,
+            stream=self.integrity.checks.stream,
+            since=self._since,
+            until=self._until,
+        )
+
+    def _run_queries(self, queries: list[Query], seqs: set[int] | None) -> list[Problem | Unjudged]:
+        if not self.verified.size:
+            return []
+        from loop_ledger.queries.sql.cache import open_temporary
+        from loop_ledger.queries.sql.team_queries import closing_if_idle, run_queries
+
+        tables = open_temporary(partial(self.read_again, seqs=seqs), self._trial)
+        with closing_if_idle(tables):
+            return run_queries(tables, queries)
+
+    def read_again(self, collect: Collect, seqs: set[int] | None = None) -> Verified:
+        """Stands in for a verification of the intact part. The trust entries are never left out."""
+        entries = (
+            entry
+            for entry in self.entries()
+            if seqs is None or entry.header.seq in seqs or entry.header.stream == TRUST_STREAM
+        )
+        while page := list(islice(entries, PAGE_SIZE)):
+            collect(page)
+        return replace(self.verified, error=None)
 
     def not_checked(self) -> list[str]:
         return [*self.integrity.not_checked(), *self.replay.not_checked]
@@ -81,7 +131,7 @@ class History:
     ) -> Iterator[tuple[int, Record]]:
         checks = self.integrity.checks
         if checks.file is not None:
-            found = _exported(checks.file)
+            found = _spooled(self._spool) if self._spool else _exported(checks.file)
             yield from (pair for pair in found if pair[0] > after and (not seqs or pair[0] in seqs))
             return
         with Chain(checks.folder) as chain:
@@ -114,6 +164,13 @@ class History:
         with suppress(BrokenChainError):
             found.update((entry.header.seq, entry) for entry in self.entries(seqs))
         return found
+
+
+def _spooled(spool: IO[bytes]) -> Iterator[tuple[int, Record]]:
+    spool.seek(0)
+    with suppress(EOFError):
+        while True:
+            yield from marshal.load(spool)
 
 
 def _exported(path: str) -> Iterator[tuple[int, Record]]:

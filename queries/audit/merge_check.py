@@ -78,7 +78,7 @@ def check_merge(
     check.repo = repo = naming.among(recorded)
     answer = judgement.check_merge(pr, head, repo)
     check.streams = [loop.stream for loop in answer.loops]
-    check.not_judged = count_unjudged(u for s in check.streams for u in judgement.unjudged_in(s))
+    check.not_judged = count_unjudged(judgement.unjudged_for(answer.loops))
     if verified.error:
         check.reasons = [explain(verified.error)]
     elif answer.approval is None:

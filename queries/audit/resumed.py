@@ -21,7 +21,10 @@ from loop_ledger.projections.audit.judgement import Judgement, with_neighbours
 from loop_ledger.projections.audit.rulebook import JUDGED_TYPES, WITNESS_TYPES
 from loop_ledger.projections.audit.streams import StreamAudit
 from loop_ledger.projections.cross import deadlines
-from loop_ledger.projections.loop.facts import pull_subject
+from loop_ledger.projections.loop.facts import LoopFact, pull_subject
+from loop_ledger.projections.model.facts import Fact
+from loop_ledger.projections.model.problems import Problem, Unjudged
+from loop_ledger.projections.team.adoptions import Adoptions
 from loop_ledger.queries.audit.changes import changes_after
 from loop_ledger.queries.audit.history import History
 from loop_ledger.queries.audit.integrity import Checks, require_remembered_head
@@ -48,6 +51,7 @@ class ResumedHistory:
         self.chain = chain
         self._saved: SavedState | None = None
         self._folder: str | None = chain.folder
+        self._queried: tuple[int, list[Problem | Unjudged]] = (0, [])  # At that size.
 
     def load(self, stream: str) -> Loaded:
         return load_stream(self.chain, stream)
@@ -58,13 +62,17 @@ class ResumedHistory:
 
     def judge(self, audits: Sequence[StreamAudit], *, drafted_at: str | None = None) -> Judgement:
         """Right for the streams of `audits`, and for the merge of their pull requests."""
+        adoptions = read_trust(self.chain).adoptions
+        queried = self._run_queries(adoptions)
         if not any(audit.is_judged_with_others for audit in audits):
-            return Judgement(audits, "")
+            return Judgement(audits, "", adoptions, queried)
 
         def neighbours(saved: SavedState) -> tuple[list[StreamAudit], str]:
             near = with_neighbours(audits, saved.briefs_under)
             facts = (fact for audit in near for fact in audit.facts if fact.IS_JUDGED)
             reaches = [seq for fact in facts if (seq := fact.witnessed_since()) is not None]
+            if adoptions.held and any(_meets_the_gate(f) for a in audits for f in a.facts):
+                reaches.append(adoptions.held[0].seq)
             if reaches and saved.unread_since(min(reaches)):
                 with saved.changing():
                     self._fold(saved, saved.unread_since(min(reaches)))
@@ -76,7 +84,7 @@ class ResumedHistory:
         times = self._last_recorded()
         if drafted_at:
             times = [times[-1], drafted_at]
-        return Judgement(near, deadlines.present(clock, times))
+        return Judgement(near, deadlines.present(clock, times), adoptions, queried)
 
     def rehearse(self, loaded: Loaded, drafts: Sequence[Draft]) -> Step:
         """What replay would say if `drafts` were written now."""
@@ -86,6 +94,14 @@ class ResumedHistory:
             after = self.judge([step.after], drafted_at=now()).problems_of(stream)
             step.raised = newly_raised(before, after)
         return step
+
+    def _run_queries(self, adoptions: Adoptions) -> list[Problem | Unjudged]:
+        """They see what is recorded, so no step can be rehearsed against them."""
+        if adoptions.queries and self._queried[0] != (size := self.chain.reader.stored.size()):
+            from loop_ledger.queries.sql.team_queries import run_on_cache
+
+            self._queried = (size, run_on_cache(self.chain, adoptions.queries))
+        return self._queried[1]
 
     def _last_recorded(self) -> list[str]:
         stored = self.chain.reader.stored
@@ -137,10 +153,17 @@ class ResumedHistory:
 
     def _present(self) -> Mark:
         size, trust = self.chain.reader.stored.size(), read_trust(self.chain)
-        doubts = msgspec.json.encode([trust.redactions, trust.suspects])
+        doubts = msgspec.json.encode([trust.redactions, trust.suspects, trust.adoptions.basis])
         return Mark(
             sha256(doubts + source_digest().encode()).hexdigest(), size, self._hash_at(size)
         )
 
     def _hash_at(self, seq: int) -> str:
         return entry_hash(self.chain.reader.stored.records([seq])[0])
+
+
+def _meets_the_gate(fact: Fact) -> bool:
+    """Until then, no step needs to know what was done on a loop's branch."""
+    if type(fact) is not LoopFact:
+        return False
+    return fact.merge is not None or any(standing.approved_head for standing in fact.standings)

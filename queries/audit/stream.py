@@ -11,7 +11,6 @@ from ledger.format.times import now
 from ledger.write.drafts import Draft, Receipt
 from loop_ledger.projections.audit.admission import TrustFacts, trust_facts
 from loop_ledger.projections.audit.streams import StreamAudit, audit_stream, events_of
-from loop_ledger.projections.audit.waivers import TRUST_WAIVERS
 from loop_ledger.projections.model.event import Event
 from loop_ledger.projections.model.problems import Problem
 
@@ -31,7 +30,7 @@ class Step(msgspec.Struct):
 
 
 def read_trust(chain: Chain) -> TrustFacts:
-    return trust_facts(chain.reader.trust(), lambda: events_of(chain.reader.stream(TRUST_WAIVERS)))
+    return trust_facts(chain.reader.trust(), lambda name: events_of(chain.reader.stream(name)))
 
 
 def load_stream(chain: Chain, stream: str) -> Loaded:

@@ -8,7 +8,7 @@ import msgspec
 
 from ledger.format.entry import Entry
 from loop_ledger.projections.audit.replay import Replay
-from loop_ledger.projections.audit.rulebook import WORKFLOWS
+from loop_ledger.projections.audit.rulebook import WORKFLOWS, name_of
 from loop_ledger.projections.audit.streams import StreamAudit
 from loop_ledger.projections.loop.guidance import next_of
 from loop_ledger.projections.model.problems import Problem
@@ -21,6 +21,10 @@ class Audit(msgspec.Struct, kw_only=True):
     not_checked: list[str]
     scope: str  # Empty for the whole history.
     read_entries: Callable[[set[int]], dict[int, Entry]]  # Only those that were verified.
+
+    @property
+    def rulebook(self) -> str:
+        return name_of(self.result.judgement.adoptions)
 
 
 class Section(msgspec.Struct, frozen=True):

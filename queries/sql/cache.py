@@ -10,6 +10,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from typing import TYPE_CHECKING
 
 import duckdb
 
@@ -20,6 +21,9 @@ from ledger.store.lock import FileLock
 from ledger.verify.whole import Collect, Verified
 from loop_ledger.queries.sql.bookmark import Bookmark, read_bookmark
 from loop_ledger.queries.sql.database import Database
+
+if TYPE_CHECKING:
+    from loop_ledger.projections.team.adoptions import Trial
 
 CACHE_FOLDER = "cache"
 CACHE_FILE = "tables.duckdb"
@@ -40,21 +44,23 @@ def open_cached(chain: Chain, *, fresh: bool = False, progress: Advance = None) 
     return database
 
 
-def open_temporary(verify: Callable[[Collect], Verified]) -> Database:
+def open_temporary(verify: Callable[[Collect], Verified], trial: "Trial | None" = None) -> Database:
     """Tables for what `verify` collects, such as an export. Nothing stays on disk."""
     with tempfile.TemporaryDirectory(prefix="ledger-") as folder:
-        build_in(folder, verify)
+        build_in(folder, verify, trial)
         return open_built(folder)  # The open file outlives its name, even in a killed query.
 
 
-def build_in(folder: str, verify: Callable[[Collect], Verified]) -> None:
+def build_in(
+    folder: str, verify: Callable[[Collect], Verified], trial: "Trial | None" = None
+) -> None:
     from loop_ledger.queries.sql.catch_up import fill
 
     try:
         with Database(os.path.join(folder, CACHE_FILE)) as database:
             database.spill_into(folder, None)
             database.create_tables()
-            fill(database, verify)
+            fill(database, verify, trial)
             database.checkpoint()
     except _CANNOT_WRITE as error:
         message = f"cannot make the tables ({error}). Free some space, or set TMPDIR."

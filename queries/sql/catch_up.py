@@ -15,7 +15,9 @@ from ledger.format.trust import TRUST_STREAM, Trust
 from ledger.store.layout import StoredChain
 from ledger.verify.chain import Position
 from ledger.verify.whole import WORTH_A_FORK, Collect, Verified, verify_chain
+from ledger.vocabulary.rules import RULES_STREAM
 from loop_ledger.projections.audit.admission import suspect_keys
+from loop_ledger.projections.team.adoptions import Trial
 from loop_ledger.queries.sql import schema
 from loop_ledger.queries.sql.bookmark import Bookmark, code_fingerprint
 from loop_ledger.queries.sql.database import Database
@@ -50,6 +52,10 @@ def catch_up(
     changed = (
         _changed_streams(database, start.size, earlier, verified.trust) if start.size else None
     )
+    if changed and RULES_STREAM in changed:  # Every stream's rows rest on the adoptions.
+        if most_refolded is not None:
+            raise TailTooCostlyError
+        changed = _streams_where(database, [("true", [])])
     if most_refolded is not None and sum(map(source.version_of, changed or ())) > most_refolded:
         raise TailTooCostlyError
     refold(database, verified.trust, changed)
@@ -64,11 +70,11 @@ def catch_up(
     return CaughtUp(bookmark, erased_text)
 
 
-def fill(database: Database, verify: Callable[[Collect], Verified]) -> None:
+def fill(database: Database, verify: Callable[[Collect], Verified], trial: Trial | None) -> None:
     """Fill empty tables from any verification, such as that of an export."""
     trust = _load(database, verify).trust
     _erase(database, Trust(), trust)
-    refold(database, trust, None)
+    refold(database, trust, None, trial)
 
 
 def _load(database: Database, verify: Callable[[Collect], Verified]) -> Verified:

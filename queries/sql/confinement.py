@@ -81,12 +81,38 @@ def run_query(
 ) -> Answer:
     """This locks the database down for good, so it serves one query."""
     check_query(database, sql, parameters)
-    connection = database.connection
+    return _confined(database.connection, sql, parameters, limits, "SET lock_configuration = true")
+
+
+@contextmanager
+def trying_query(database: Database, sql: str, limits: Limits) -> Iterator[Answer]:
+    """For a query that `check_query` has passed. Others may follow it, without files or network."""
+    connection = database.connection.cursor()
+    try:
+        yield _confined(connection, sql, {}, limits, "")
+    except StillRunningError:
+        _running.append(connection)
+        raise
+    finally:
+        if connection not in _running:
+            connection.close()
+
+
+_running: list[duckdb.DuckDBPyConnection] = []  # To close one would be to wait for it.
+
+
+def _confined(
+    connection: duckdb.DuckDBPyConnection,
+    sql: str,
+    parameters: Mapping[str, object],
+    limits: Limits,
+    locking: str,
+) -> Answer:
     [(held,)] = connection.execute("SELECT sum(memory_usage_bytes) FROM duckdb_memory()").fetchall()
     connection.execute(
         f"SET memory_limit = '{held + limits.bytes}B'; SET enable_external_access = false; "
         # DuckDB counts a WITH that holds an INSERT as a SELECT, hence the transaction.
-        "SET lock_configuration = true; BEGIN TRANSACTION READ ONLY"
+        f"{locking}; BEGIN TRANSACTION READ ONLY"
     )
     watch = _Watch(connection, limits)
     first = watch.run(lambda: connection.execute(sql, dict(parameters)).fetchmany(_BATCH_ROWS))

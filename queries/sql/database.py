@@ -92,15 +92,23 @@ class Database:
         return f"({rows})"
 
     def create_views(self) -> None:
-        clock = literal(self._present())
-        views = []
-        for table in schema.TABLES:
-            columns = ", ".join(f'"{name}"' for name in schema.public_columns(table))
-            holds = f" WHERE due IS NULL OR due < {clock}" if table is schema.Problem else ""
-            views.append(
-                f"CREATE VIEW {table.TABLE} AS SELECT {columns} FROM {self.content(table)}{holds}"
-            )
-        self.connection.execute("; ".join(views))
+        self.connection.execute("; ".join(self._view(t, self.content(t)) for t in schema.TABLES))
+
+    def show_more_problems(self, select: str, parameters: list[str]) -> None:
+        """Add rows to the view `problems` alone. They last as long as this object."""
+        stored = self.content(schema.Problem)
+        self.attach(":memory:", "more")
+        self.connection.execute(definition_of(schema.Problem, "more"))
+        self.connection.execute(f"INSERT INTO more.problems {select}", parameters)
+        self.connection.execute(
+            self._view(schema.Problem, f"({stored} UNION ALL FROM more.problems)")
+        )
+
+    def _view(self, table: type[Row], content: str) -> str:
+        columns = ", ".join(f'"{name}"' for name in schema.public_columns(table))
+        if table is schema.Problem:
+            content += f" WHERE due IS NULL OR due < {literal(self._present())}"
+        return f"CREATE OR REPLACE VIEW {table.TABLE} AS SELECT {columns} FROM {content}"
 
     def _present(self) -> str:
         streams = (

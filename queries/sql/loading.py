@@ -77,13 +77,19 @@ class Loader:
             self._lines, self._characters = [], 0
 
     def _send_rows(self, table: type[Row]) -> None:
-        rows, columns = self._rows.pop(table), columns_of(table)
-        arrays = [f"unnest(from_json(?, '[\"{kind}\"]'))" for kind in columns.values()]
-        by_column = zip(*map(msgspec.structs.astuple, rows), strict=True)
-        texts = [msgspec.json.encode(values).decode() for values in by_column]
-        self._send(table, "SELECT " + ", ".join(arrays), texts)
+        self._send(table, *as_select(self._rows.pop(table)))
 
     def _send(self, table: type[Row], select: str, texts: list[str]) -> None:
         self._running.result()  # One batch loads while the next is made, which bounds memory.
         statement = f"INSERT INTO {self._database.destination(table)} {select}"
         self._running = self._worker.submit(self._cursor.execute, statement, texts)
+
+
+def as_select(rows: list[Row]) -> tuple[str, list[str]]:
+    """A query that gives these rows of one table, and its parameters."""
+    arrays = [
+        f"unnest(from_json(?, '[\"{kind}\"]'))" for kind in columns_of(type(rows[0])).values()
+    ]
+    by_column = zip(*map(msgspec.structs.astuple, rows), strict=True)
+    texts = [msgspec.json.encode(values).decode() for values in by_column]
+    return "SELECT " + ", ".join(arrays), texts

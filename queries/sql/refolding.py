@@ -14,6 +14,7 @@ from loop_ledger.projections.audit.judgement import Judgement, affected_by, with
 from loop_ledger.projections.audit.streams import StreamAudit, audit_stream
 from loop_ledger.projections.audit.waivers import TRUST_WAIVERS
 from loop_ledger.projections.model.event import Event
+from loop_ledger.projections.team.adoptions import Trial
 from loop_ledger.queries.sql import schema
 from loop_ledger.queries.sql.database import Database
 from loop_ledger.queries.sql.loading import Loader
@@ -42,20 +43,22 @@ def with_companions(streams: set[str]) -> set[str]:
     return streams | _AUDITED_TOGETHER if streams & _AUDITED_TOGETHER else streams
 
 
-def refold(database: Database, trust: Trust, streams: set[str] | None) -> None:
+def refold(
+    database: Database, trust: Trust, streams: set[str] | None, trial: Trial | None = None
+) -> None:
     """Replace the rows that `streams` bear on. None means all of them, in empty tables."""
-    waivers = f"stream = {literal(TRUST_WAIVERS)}"
-    facts = trust_facts(trust, lambda: list(_events(database, waivers)))
+    facts = trust_facts(trust, lambda name: list(_events(database, f"stream = {literal(name)}")))
+    facts.adoptions = facts.adoptions.trying(trial)
     if streams is None:
         briefs = neighbours = _fold(database, trust, facts, None)
     else:
         about = partial(_briefs, database, "SELECT unnest(subjects) AS name, stream FROM {}")
-        earlier = _briefs(database, "SELECT stream AS name, stream FROM {}", streams)
+        earlier = briefs_of(database, streams)
         briefs = _fold(database, trust, facts, streams)
         if others := affected_by(earlier + briefs, about) - streams:
             briefs += _fold(database, trust, facts, others)
         neighbours = with_neighbours(briefs, about)
-    judgement = Judgement(neighbours, _END_OF_TIME)
+    judgement = Judgement(neighbours, _END_OF_TIME, facts.adoptions)
     with Loader(database) as loader:
         for brief in briefs:
             loader.add_rows(problem_rows(judgement.problems_of(brief.stream)))
@@ -78,6 +81,10 @@ def _fold(
             if audit.facts or audit.problems:
                 briefs.append(brief_of(audit))
     return briefs
+
+
+def briefs_of(database: Database, streams: set[str]) -> list[StreamAudit]:
+    return _briefs(database, "SELECT stream AS name, stream FROM {}", streams)
 
 
 def _briefs(database: Database, naming: str, names: set[str]) -> list[StreamAudit]:

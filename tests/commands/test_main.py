@@ -81,8 +81,8 @@ def test_help_groups_the_commands_by_task(empty):
         "Options Set up init guide key "
         "Record emit mcp run import serve hook "
         "Run a workflow act skill review "
-        "Audit replay verify waive "
-        "Look and query log show report sql "
+        "Audit replay verify commits waive rules "
+        "Look and query log show report session sql "
         "Give evidence export checkpoint prove check-proof "
         "Maintain doctor redact backup restore move recover"
     )

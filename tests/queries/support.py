@@ -9,8 +9,8 @@ from ledger.store.layout import ENTRIES, pack
 from ledger.write.creation import trust_draft
 from ledger.write.drafts import Draft, make_draft
 from loop_ledger import queries
+from loop_ledger.queries.answers import Question, open_tables, query_rows
 from loop_ledger.queries.sql import cache, schema
-from loop_ledger.queries.sql.answers import Question, open_tables, query_rows
 from loop_ledger.queries.sql.scope import Scope
 from tests.projections.session import scripts
 

@@ -3,7 +3,7 @@
 from ledger.text import counted, shorten
 from loop_ledger.commands.cli.views.integrity import integrity_lines, not_checked_lines
 from loop_ledger.projections.audit.replay import Replay
-from loop_ledger.projections.audit.rulebook import WORKFLOWS
+from loop_ledger.projections.audit.rulebook import WORKFLOWS, name_of
 from loop_ledger.projections.model.problems import VIOLATION, WARNING, Problem
 from loop_ledger.queries.audit.history import History
 
@@ -19,6 +19,7 @@ def replay_lines(history: History, *, strict: bool, until: int | str | None) -> 
             lines.append(f"  What follows covers only the intact part: entries 1 to {size:,}.")
         elif size:
             lines.append("  What follows is this copy's account, and cannot be relied on.")
+    lines.append(f"  rules     {name_of(result.judgement.adoptions)}")
     scope = [f"the stream {stream}" if stream else "", "" if until is None else f"until {until}"]
     if any(scope):
         lines.append(f"  replayed  {', '.join(filter(None, scope))}")

@@ -23,7 +23,7 @@ class Evidence:
     """Feed it a session's calls in the order in which they happened, a subagent's included."""
 
     def __init__(self, team: TeamChecks = ()) -> None:
-        self._team = team
+        self.team = team
         self._seen = Seen()
         self._clock = 0
         self._before_stash: Seen | None = None
@@ -41,7 +41,7 @@ class Evidence:
         finished: bool = True,
     ) -> list[Check]:
         """Take note of a shell call whose output is at hand, and return its checks."""
-        shown = read_output(text, exit_code, output, self._team, finished=finished)
+        shown = read_output(text, exit_code, output, self.team, finished=finished)
         self.saw(seq, text, shown, changed=changed, cwd=cwd, top=top)
         return list(shown.checks)
 
@@ -54,8 +54,9 @@ class Evidence:
         changed: Sequence[str] | None = None,
         cwd: str = "",
         top: str = "",
+        until: int | None = None,
     ) -> None:
-        """Take note of a shell call.
+        """Take note of a shell call, or of only its first `until` commands.
 
         `changed` is what git saw change during the call. If it is None, changes are inferred from
         the commands, whose paths start at `cwd`. `top` is the project's folder, by default `cwd`.
@@ -71,7 +72,7 @@ class Evidence:
             self.read(shown.log)
         if shown.summed_up:
             self._note_gap(seq, shown.runner, shown.summed_up)
-        for at, command in enumerate(line.commands):
+        for at, command in enumerate(line.commands[:until]):
             if self._follow_stash(command):
                 continue
             if changed is None:
@@ -116,6 +117,17 @@ class Evidence:
     def judge(self, claim: Claim) -> Judgement:
         return judge(claim, self._seen)
 
+    def last_changes(self) -> tuple[Mark | None, Mark | None]:
+        """The newest that was seen, and the newest that may have happened."""
+        return self._seen.change, self._seen.possible_change
+
+    def copy(self) -> "Evidence":
+        """For trying something out: what it is told stays with it."""
+        other = Evidence(self.team)
+        other._seen, other._clock = _copied(self._seen), self._clock
+        other._before_stash = self._before_stash and _copied(self._before_stash)
+        return other
+
     def _mark(self, seq: int, text: str) -> Mark:
         self._clock += 1
         return Mark(self._clock, seq, text)
@@ -157,12 +169,16 @@ class Evidence:
         self.missed(seq, f"the record does not show what `{name[:80]}` checked", kinds)
 
     def _note_script(self, seq: int, command: Command, checks: list[Check]) -> None:
-        kinds = {kind for runner in runners_of(command, self._team) for kind in runner.may_run}
+        kinds = {kind for runner in runners_of(command, self.team) for kind in runner.may_run}
         start = command.words[:3]
         if start[:2] == ("gh", "run") or start == ("gh", "pr", "checks"):
             kinds = set(KINDS)
         if kinds := kinds - {check.kind for check in checks}:
             self._note_gap(seq, " ".join(command.words[:2]), kinds)
+
+
+def _copied(seen: Seen) -> Seen:
+    return replace(seen, runs=list(seen.runs), gaps=dict(seen.gaps))
 
 
 def _writes_last(commands: Sequence[Command], checks: Sequence[Check]) -> bool:

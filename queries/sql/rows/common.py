@@ -51,7 +51,7 @@ def stream_rows(audit: StreamAudit, events: list[Event]) -> Iterator[Row]:
 
 
 def brief_rows(audit: StreamAudit) -> Iterator[Row]:
-    if audit.facts:
+    if audit.facts or audit.waivers:
         yield schema.Brief(audit.stream, sorted(found_under(audit)), encode_brief(audit).decode())
 
 

@@ -6,8 +6,8 @@ import pytest
 from ledger import InputError
 from loop_ledger.commands.admin.parquet import export_parquet
 from loop_ledger.commands.cli import run
+from loop_ledger.queries.answers import Question, query_rows
 from loop_ledger.queries.sql import schema
-from loop_ledger.queries.sql.answers import Question, query_rows
 from loop_ledger.queries.sql.inputs import read_sql
 from tests.queries.support import all_tables, record_mix, write_export
 

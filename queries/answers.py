@@ -15,7 +15,6 @@ import msgspec
 from ledger.chain import Chain
 from ledger.errors import InputError
 from ledger.format import jsondata
-from ledger.store.layout import PAGE_SIZE
 from ledger.text import storable
 from ledger.verify.whole import Collect, Verified
 from loop_ledger.queries.audit.integrity import Checks, require_remembered_head, verify
@@ -96,14 +95,7 @@ def build_tables(history: "History") -> str:
     """A folder with the tables of exactly this history. It goes when the history does."""
     folder = tempfile.mkdtemp(prefix="ledger-")
     weakref.finalize(history, shutil.rmtree, folder, ignore_errors=True)
-
-    def read_again(collect: Collect) -> Verified:
-        entries = history.entries()
-        while page := list(islice(entries, PAGE_SIZE)):
-            collect(page)
-        return msgspec.structs.replace(history.verified, error=None)  # Its intact part.
-
-    cache.build_in(folder, read_again)
+    cache.build_in(folder, history.read_again)
     return folder
 
 
@@ -161,5 +153,10 @@ def _ask(stack: ExitStack, question: Question, *, fresh: bool) -> Answer:
             ).fetchall()
         if not found:
             raise InputError(f"there is no stream {stream!r}. The table `streams` lists them.")
+    if schema.Problem.TABLE in question.sql.lower():
+        from loop_ledger.queries.sql.team_queries import add_to_problems
+
+        with noticing_damage():
+            add_to_problems(database)
     database.connection.execute(question.scope.macro())
     return run_query(database, question.sql, question.parameters, question.limits)

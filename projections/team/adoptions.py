@@ -1,0 +1,153 @@
+"""Which rules hold at each entry."""
+
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property
+from hashlib import sha256
+from typing import Final, NamedTuple
+
+import msgspec
+
+from ledger.text import shorten
+from ledger.vocabulary import may_write
+from ledger.vocabulary.rules import RULES_STREAM, RulesAdopted
+from loop_ledger.projections.model.event import Event
+from loop_ledger.projections.model.facts import Fact
+from loop_ledger.projections.model.problems import VIOLATION, Problem, Rule
+from loop_ledger.projections.team.facts import OnBranch, Query
+from loop_ledger.projections.team.reading import parse_rules
+from loop_ledger.projections.team.rules import PREFIX, BadRulesError, Rules
+
+ADOPTION_VOID = Rule("rules.adoption-void", VIOLATION)
+QUERY_FAILED = Rule("rules.query-failed", VIOLATION)
+
+NOT_RUN: Final = "SQL rules that could not be run"
+NO_RULES: Final = Rules()
+
+
+class Adoption(msgspec.Struct, frozen=True):
+    """With seq 0, a file that is only being tried."""
+
+    seq: int
+    rules: Rules
+    name: str | None = None
+    actor: str | None = None
+    at: str | None = None
+
+    @property
+    def title(self) -> str:
+        how = f"adopted by {self.actor} at entry {self.seq}" if self.seq else "tried, not adopted"
+        return f"{shorten(self.name or 'a rules file')} ({how})"
+
+    @property
+    def digest(self) -> str:
+        return sha256(self.rules.text.encode()).hexdigest()
+
+
+class Trial(msgspec.Struct, frozen=True):
+    file: Adoption
+    adds: bool = False  # To what was adopted. Otherwise it takes its place.
+
+
+class Doubt(NamedTuple):
+    why: str
+    since: int = 0  # The later entry that cast it.
+
+
+class Adoptions(msgspec.Struct, dict=True):
+    held: tuple[Adoption, ...] = ()  # Oldest first. Each holds until the next.
+    void: dict[int, Doubt] = {}  # Why a human's adoption does not count, by its seq.
+    added: Adoption | None = None  # It holds beside them, on all of history.
+
+    def at(self, seq: int) -> Rules:
+        return next((each.rules for each in reversed(self.held) if each.seq < seq), NO_RULES)
+
+    @property
+    def latest(self) -> Rules:
+        return self.held[-1].rules if self.held else NO_RULES
+
+    def terms(self) -> Iterator[tuple[Adoption, int | None]]:
+        """Each with the seq at which it ceased to hold."""
+        ends = [each.seq for each in self.held[1:]]
+        yield from zip(self.held, [*ends, None], strict=False)
+        if self.added:
+            yield self.added, None
+
+    @cached_property
+    def queries(self) -> list[Query]:
+        return [
+            Query(rule.id, rule.severity, rule.message, rule.sql, adoption.seq, end)
+            for adoption, end in self.terms()
+            for rule in adoption.rules.rules
+            if rule.sql
+        ]
+
+    @property
+    def basis(self) -> object:
+        """All that a saved judgement rests on, in a form that JSON can hold."""
+        return [(adoption.seq, adoption.digest) for adoption, _ in self.terms()], self.void
+
+    def trying(self, trial: Trial | None) -> "Adoptions":
+        if trial is None:
+            return self
+        if trial.adds:
+            return Adoptions(self.held, self.void, trial.file)
+        return Adoptions((trial.file,), self.void)
+
+    def raise_severities(self, problems: Iterable[Problem], first_seq: int = 0) -> None:
+        """A problem that names no entry is judged at `first_seq`."""
+        if self.held or self.added:
+            for problem in problems:
+                if self.raises(problem.rule, problem.known_at or first_seq):
+                    problem.severity = VIOLATION
+
+    def raises(self, rule: str, seq: int) -> bool:
+        holding = (self.at(seq), self.added.rules if self.added else NO_RULES)
+        return any(rules.severities.get(rule) == VIOLATION for rules in holding)
+
+
+NO_ADOPTIONS: Final = Adoptions()
+
+
+def read_adoptions(events: Iterable[Event], doubt: Callable[[Event], Doubt | None]) -> Adoptions:
+    """`events` are those of the rules stream. `doubt` says why one cannot be believed."""
+    held, void = [], {}
+    for event in filter(is_adoption, events):
+        if why := doubt(event):
+            void[event.seq] = why
+        elif (adopted := event.read(RulesAdopted)) is None:
+            void[event.seq] = Doubt("it holds no rules file")
+        else:
+            try:
+                rules = parse_rules(adopted.text)
+            except BadRulesError as error:
+                void[event.seq] = Doubt(error.message.rstrip(".?"))
+                continue
+            held.append(Adoption(event.seq, rules, adopted.name, event.actor, event.occurred_at))
+    return Adoptions(tuple(held), void)
+
+
+def counts_against(fact: Fact, problem: Problem, adoptions: Adoptions) -> bool:
+    """Whether a problem in the stream of `fact` counts against a pull request that it bears on."""
+    if type(fact) is not OnBranch:
+        return problem.rule in (ADOPTION_VOID.id, QUERY_FAILED.id)
+    is_teams = problem.rule.startswith(PREFIX) or adoptions.raises(problem.rule, problem.known_at)
+    return is_teams and (problem.seq is None or fact.holds(problem.seq))
+
+
+def is_adoption(event: Event) -> bool:
+    return event.type == RulesAdopted.TYPE and may_write(event.role, event.type)
+
+
+def void_adoptions(events: list[Event], adoptions: Adoptions) -> Iterator[Problem]:
+    for event in filter(is_adoption, events):
+        doubt = adoptions.void.get(event.seq)
+        if event.stream != RULES_STREAM:
+            doubt = Doubt(f"it is not in the stream {RULES_STREAM}")
+        if doubt:
+            message = (
+                f"the rules that {event.actor} adopted here judge nothing ({doubt.why}), and any "
+                "earlier ones hold in their place. Adopt the right file, then waive this"
+            )
+            problem = ADOPTION_VOID.at(event, message)
+            problem.raised_by = doubt.since
+            yield problem

@@ -1,0 +1,76 @@
+"""What a call runs, changes and reads, as far as the record or its own words tell."""
+
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from loop_ledger.projections.session.changes import from_top
+from loop_ledger.projections.session.shell import Command, files_read, files_written, read_line
+from loop_ledger.projections.session.shell.command import names, operands
+from loop_ledger.projections.session.state import Call
+
+# They bring in or put away work that is not the call's own.
+_MOVES_FILES = names("checkout switch pull merge rebase stash reset cherry-pick bisect worktree")
+_PUSH_VALUES = names("-o --push-option --repo --receive-pack --exec")
+_PUSHES_OTHERS = names("--tags --all --mirror --delete -d")
+
+
+class Deeds:
+    """Paths are from the repository's top, unless they lie outside it."""
+
+    def __init__(self, call: Call, top: str | None) -> None:
+        self.call, self._top = call, top
+        is_whole = call.kind == "shell" and not call.is_cut
+        self.commands = read_line(call.command).commands if call.command and is_whole else ()
+        # When one command of several fails, the record does not say which.
+        self._took_effect = call.outcome != "failed" or len(self.commands) > 1
+
+    @cached_property
+    def as_run(self) -> list[Command]:
+        """`commands`, with the branch that a bare `git push` sends spelled out."""
+        spelled, branch = [], self.call.where.branch
+        for command in self.commands:
+            if command.folder and self._from_top(command.folder).startswith(("/", "~", "$")):
+                spelled.append(command)
+                continue
+            if command.words[:2] in (("git", "checkout"), ("git", "switch"), ("git", "branch")):
+                branch = None
+            if branch and _pushes_own_branch(command):
+                command = replace(command, layers=(*command.layers, (*command.words, branch)))
+            spelled.append(command)
+        return spelled
+
+    @cached_property
+    def changed(self) -> list[str]:
+        """Git does not see ignored files, or any outside the repository, so names count too."""
+        call = self.call
+        named = call.paths if call.kind == "edit" else files_written(*self.commands).paths
+        is_moved = any(
+            command.program == "git" and not _MOVES_FILES.isdisjoint(command.arguments[:1])
+            for command in self.commands
+        )
+        return [*self._effective(named), *(() if is_moved else call.changed)]
+
+    @cached_property
+    def removed(self) -> list[str]:
+        return self._effective(files_written(*self.commands).removed)
+
+    @cached_property
+    def read(self) -> list[str]:
+        call = self.call
+        return self._effective(call.paths if call.kind == "read" else files_read(*self.commands))
+
+    def _effective(self, paths: tuple[str, ...]) -> list[str]:
+        return list(map(self._from_top, paths)) if self._took_effect else []
+
+    def _from_top(self, path: str) -> str:
+        if path.startswith("$"):
+            return path
+        whole = from_top(path, self.call.where.cwd or self._top or "", self._top)
+        return "." if whole == self._top else whole
+
+
+def _pushes_own_branch(command: Command) -> bool:
+    if command.words[:2] != ("git", "push") or not _PUSHES_OTHERS.isdisjoint(command.words):
+        return False
+    return operands(command.words[2:], _PUSH_VALUES)[1:] in ([], ["HEAD"])

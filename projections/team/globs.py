@@ -1,0 +1,76 @@
+"""Path patterns, read as in `.gitignore`. Matching never backtracks."""
+
+import re
+from fnmatch import fnmatchcase
+from functools import lru_cache
+
+import msgspec
+
+_ANY_DEPTH = "**"
+_HOME = re.compile(r"^(\$HOME|\$\{HOME\}|/root|(\w:)?/(home|Users)/[^/]+)(?=/|$)")
+
+
+class Glob(msgspec.Struct, frozen=True):
+    parts: tuple[str, ...]
+
+    def matches(self, path: str) -> bool:
+        """Whether it names the path, or a folder above. A path is from the top, or absolute."""
+        return any(len(self.parts) in _reached(self.parts, form) for form in _forms(path))
+
+    def lies_in(self, folder: str) -> bool:
+        """Whether all that it names is inside the folder."""
+        if self.parts[0] == _ANY_DEPTH:
+            return False
+        return any(_reached(self.parts, form) for form in _forms(folder))
+
+
+def parse_glob(text: str) -> Glob:
+    """Raises ValueError, with the cause, for what could never match as its author meant."""
+    if text.startswith("!"):
+        raise ValueError("it starts with `!`; list exceptions under `except`")
+    if "{" in text or "\\" in text:
+        raise ValueError("it has a brace or a backslash; list each path, with `/` between folders")
+    parts = [part for part in text.split("/") if part not in ("", ".")]
+    if not text.strip() or not parts or ".." in parts:
+        raise ValueError("it names no path from the repository's top")
+    if "/" not in text.rstrip("/"):
+        parts.insert(0, _ANY_DEPTH)
+    elif text.startswith("/") and _HOME.match(text):
+        raise ValueError("it names one person's home; start it with `~/`")
+    return Glob(tuple(parts))
+
+
+@lru_cache(maxsize=4096)
+def _forms(path: str) -> tuple[tuple[str, ...], ...]:
+    """So `/etc/hosts` is named by the pattern that is spelled so."""
+    spellings = {path, _HOME.sub("~", path)}
+    return tuple(tuple(filter(None, spelling.split("/"))) for spelling in spellings)
+
+
+def _reached(parts: tuple[str, ...], names: tuple[str, ...]) -> set[int]:
+    """How many of the parts the names can have used up. It stops once they have used all."""
+    states = _past_any_depth(parts, {0})
+    for name in names:
+        following = set()
+        for at in states:
+            if at == len(parts) or parts[at] == _ANY_DEPTH:
+                following.add(at)
+            elif _fits(name, parts[at]):
+                following.add(at + 1)
+        states = _past_any_depth(parts, following)
+        if not states or len(parts) in states:
+            break
+    return states
+
+
+def _past_any_depth(parts: tuple[str, ...], states: set[int]) -> set[int]:
+    for at, part in enumerate(parts):
+        if part == _ANY_DEPTH and at in states:
+            states.add(at + 1)
+    return states
+
+
+def _fits(name: str, part: str) -> bool:
+    """A name may be a shell's pattern itself, as in `cat .env*`."""
+    is_pattern = name.endswith("*") and not name.startswith("*")
+    return fnmatchcase(name, part) or (is_pattern and part == name.rstrip("*"))

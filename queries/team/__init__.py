@@ -1,0 +1,1 @@
+"""Reads a team's rules file, and checks all of it."""

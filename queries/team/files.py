@@ -1,0 +1,58 @@
+"""A rules file that a user names."""
+
+from importlib.resources import files
+from os.path import basename
+
+from ledger.files.encodings import read_utf8
+from ledger.text import shorten, storable
+from loop_ledger.projections.audit.rulebook import RULES
+from loop_ledger.projections.model.problems import VIOLATION
+from loop_ledger.projections.team.adoptions import Adoption, Adoptions, Trial
+from loop_ledger.projections.team.examples import run_examples
+from loop_ledger.projections.team.reading import MAX_BYTES, did_you_mean, parse_rules
+from loop_ledger.projections.team.rules import BadRulesError, Rules
+from loop_ledger.queries.inputs import open_input
+
+
+def starter_text() -> str:
+    return files(__package__).joinpath("starter.toml").read_text(encoding="utf-8")
+
+
+def trial_of(path: str | None, *, adds: bool = False) -> Trial | None:
+    return None if path is None else Trial(read_rules(path), adds)
+
+
+def read_rules(path: str) -> Adoption:
+    """Its examples and its queries are run. Raises InputError."""
+    name = "standard input" if path == "-" else storable(path)
+    with open_input(path) as file:
+        content = read_utf8(file, MAX_BYTES, f"{name} is over 256 KiB, too large for a rules file.")
+    try:
+        text = content.decode().replace("\r\n", "\n").replace("\r", "\n")
+    except UnicodeDecodeError:
+        raise BadRulesError(f"{name} is not valid UTF-8. Save it as UTF-8.") from None
+    try:
+        tried = Adoption(0, parse_rules(text), basename(name))
+        if not text.strip():  # As after a redirect that failed.
+            raise BadRulesError("it is empty. To have no rules, write `rule = []`.")
+        _check_severities(tried.rules)
+        run_examples(tried.rules)
+        if queries := Adoptions((tried,)).queries:
+            from loop_ledger.queries.sql.team_queries import check_queries
+
+            check_queries(queries)
+    except BadRulesError as error:
+        raise BadRulesError(f"{name}: {error.message}") from None
+    return tried
+
+
+def _check_severities(rules: Rules) -> None:
+    for rule_id, severity in rules.severities.items():
+        if rule_id not in RULES:
+            hint = did_you_mean(rule_id, RULES) or "`ledger replay --json` lists them."
+            raise BadRulesError(f"[severity]: {shorten(rule_id)} is not a built-in rule. {hint}")
+        if RULES[rule_id].severity == VIOLATION != severity:
+            raise BadRulesError(
+                f"[severity]: {rule_id} is a violation, and cannot be lowered. "
+                "A human can accept a case of it with `ledger waive`."
+            )
