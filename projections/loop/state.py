@@ -137,6 +137,7 @@ class Loop(msgspec.Struct, gc=False):
     reviewer: str | None = None
     conversation: str | None = None
     branch: str | None = None
+    location: str | None = None  # Tells two repositories of one name apart.
     task_id: str | None = None
     head: str | None = None
     cap: int = DEFAULT_CAP

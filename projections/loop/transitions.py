@@ -29,7 +29,7 @@ def open_loop(loop: Loop, item: Input[review.Requested]) -> None:
     data = item.data
     loop.author, loop.reviewer = item.sender, recipients(data)[0]
     loop.project, loop.repo, loop.pr = data.project or loop.project, data.repo or loop.repo, data.pr
-    loop.conversation = data.conversation_id
+    loop.conversation, loop.location = data.conversation_id, data.location
     if item.imported and (earlier := data.continues) and data.supersedes_message_id:
         loop.rounds_used, loop.cap = earlier.rounds_used, earlier.cap
         event, number = item.event, earlier.live_round

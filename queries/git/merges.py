@@ -59,11 +59,12 @@ def match_merge(merge: str, reviewed: Fingerprint, folder: str = ".") -> Match |
     is_here = _has(git, reviewed.sha)
     for start, links in _starts(git, merge, reviewed, is_here):
         commits = [link.sha for link in links]
-        if _tree_after(git, start, reviewed, is_here) == links[0].tree:
+        tree = _tree_after(git, start, reviewed, is_here)
+        if tree == links[0].tree:
             return Match("commit" if reviewed.sha in links[0].parents else "tree", commits)
-        if (wanted := _wanted_patch(git, start, reviewed, is_here)) and wanted == _patch_id(
-            git, start, merge
-        ):
+        # A patch id ignores line numbers, so it is asked only where git's merge has no answer.
+        wanted = None if tree else _wanted_patch(git, start, reviewed, is_here)
+        if wanted and wanted == _patch_id(git, start, merge):
             return Match("patch", commits)
     return None
 

@@ -7,6 +7,7 @@ from typing import Final, NamedTuple
 
 from ledger.errors import InputError, RefusedError, StoreUnavailableError
 from loop_ledger.projections.loop.policy import is_head, same_repo, shorter_names
+from loop_ledger.projections.loop.state import Loop
 from loop_ledger.queries.git.checkout import Checkout, ask
 from loop_ledger.queries.git.remotes import LOCAL, Remote, beside, remote_at
 
@@ -19,6 +20,14 @@ class Recorded(NamedTuple):
     repo: str
     heads: Sequence[str | None]
     location: str | None = None
+
+
+def recorded_of(loops: Iterable[Loop]) -> list[Recorded]:
+    return [
+        Recorded(loop.repo, [step.head for step in loop.timeline], loop.location)
+        for loop in loops
+        if loop.repo
+    ]
 
 
 class Naming:
@@ -47,14 +56,15 @@ class Naming:
         """Give the loops oldest first. None: it cannot be told, so any repository may be meant."""
         if self.name is None:
             return None
-        if self._long != self.name and (long := _named(recorded, [self._long])):
+        # Whatever it is called, a second loop must not bury the first.
+        own, long = _named(recorded, [self.name]), _named(recorded, [self._long])
+        if long and not any(loop.location in (None, self._long) for loop in own):
             return long[0].repo
-        own = _named(recorded, [self.name])
         if not self._typed and self.name.startswith(LOCAL):
             return _only([*own, *self._fitting_a_folder(recorded, has_own=bool(own))], self.name)
         fitting = _named(recorded, [self.name, *self._former_names()])
-        if len(_names(fitting)) > 1:  # The oldest, so that a second loop cannot bury the first.
-            return next(filter(self._is_known, fitting), (own or fitting)[0]).repo
+        if len(_names(fitting)) > 1:
+            return next((it for it in fitting if it in own or self._is_known(it)), fitting[0]).repo
         if fitting:
             return fitting[0].repo
         longer = [loop for loop in recorded if _is_among(self.name, shorter_names(loop.repo))]

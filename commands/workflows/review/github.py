@@ -129,7 +129,8 @@ class PullRequest:
         if not (logins := {p.login for p in self.view.reviews if p.body.strip() == status}):
             return False
         own = next((post.login for post in self.view.comments if post.viewer_did_author), None)
-        return (own or self._run("api", "user", "--jq", ".login").stdout.strip()) in logins
+        own = own or self._run("api", "user", "--jq", ".login").stdout.strip()
+        return bool(own) and own in logins
 
     def merge(self, head: str, method: str) -> None:
         """GitHub itself refuses if the head has moved. The branch stays, for any stacked PR."""

@@ -11,7 +11,7 @@ from ledger.errors import InputError
 from ledger.vocabulary.base import HUMANS
 from loop_ledger.commands.sources.oacp.workspace import find_project
 from loop_ledger.commands.workflows.review import arguments
-from loop_ledger.commands.workflows.review.lookup import load_loops, loop_of, recorded_of
+from loop_ledger.commands.workflows.review.lookup import load_loops, loop_of
 from loop_ledger.commands.workflows.review.ways_on import HUMAN, Guide, Way
 from loop_ledger.projections.audit.replay import summarize_problem
 from loop_ledger.projections.audit.streams import StreamAudit
@@ -25,7 +25,7 @@ from loop_ledger.queries.audit.merge_check import summarize_objection
 from loop_ledger.queries.audit.resumed import ResumedHistory
 from loop_ledger.queries.audit.stream import Loaded
 from loop_ledger.queries.git.checkout import Checkout
-from loop_ledger.queries.git.pulls import Naming
+from loop_ledger.queries.git.pulls import Naming, recorded_of
 
 Result = dict[str, Any]
 
@@ -105,8 +105,8 @@ def _in_repository(loops: list[Loaded], given: arguments.Status) -> list[Loaded]
     if given.pr is None and given.repo is None:
         return loops
     naming, by_number = Naming(Checkout(), given.repo), defaultdict(list)
-    for loaded in loops:
-        by_number[loop_of(loaded.audit).pr].append(loaded)
+    for loop in (loop_of(loaded.audit) for loaded in loops):
+        by_number[loop.pr].append(loop)
     meant = {pr: naming.among(recorded_of(group)) for pr, group in by_number.items()}
     return [it for it in loops if same_repo((loop := loop_of(it.audit)).repo, meant[loop.pr])]
 

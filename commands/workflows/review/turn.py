@@ -31,7 +31,7 @@ from loop_ledger.projections.loop.state import NONE, Loop
 from loop_ledger.queries.audit.resumed import ResumedHistory
 from loop_ledger.queries.audit.stream import Loaded, Step
 from loop_ledger.queries.git.checkout import Checkout
-from loop_ledger.queries.git.pulls import Naming, Pull
+from loop_ledger.queries.git.pulls import Naming, Pull, recorded_of
 
 
 class Plan(msgspec.Struct):
@@ -91,14 +91,10 @@ class Turn:
         return list(dict.fromkeys([*recorded, *(self.mailbox.unwritten if self.mailbox else ())]))
 
     @cached_property
-    def _loaded_siblings(self) -> list[Loaded]:
-        found = sorted(map(self._load, self._streams_of_pull()), key=lambda it: it.events[0].seq)
-        return [it for it in found if lookup.loop_of(it.audit).pr == self.given.pr]
-
-    @property
     def siblings(self) -> list[Loop]:
         """Every loop with this number, of any project or repository, oldest first."""
-        return [lookup.loop_of(it.audit) for it in self._loaded_siblings]
+        found = sorted(map(self._load, self._streams_of_pull()), key=lambda it: it.events[0].seq)
+        return [loop for it in found if (loop := lookup.loop_of(it.audit)).pr == self.given.pr]
 
     @property
     def refs(self) -> Pull:
@@ -122,7 +118,7 @@ class Turn:
 
     def _locate(self) -> tuple[str | None, str]:
         given, project = self.given, self.project or lookup.DEFAULT_PROJECT
-        naming, recorded = Naming(self.git, given.repo), lookup.recorded_of(self._loaded_siblings)
+        naming, recorded = Naming(self.git, given.repo), recorded_of(self.siblings)
         if isinstance(given, arguments.Request):
             repo = naming.for_request(recorded, given.pr)
         else:

@@ -151,3 +151,21 @@ def test_requests_and_verdicts_name_the_commit_in_every_way(team):
     }
     for step in ("request", "lgtm", "feedback"):
         assert named.items() <= team.data(team.do(step)).items()
+
+
+def test_the_same_patch_in_another_place_is_refused(team):
+    block = "a\nb\nc\n{}\nd\ne\nf\n"
+    git("switch", "main")
+    Path("list.py").write_text(block.format("old") * 2)
+    git("add", "list.py")
+    team.push("README")
+    git("switch", "--force-create", "work")
+    Path("list.py").write_text(block.format("new") + block.format("old"))
+    git("commit", "--all", "--message", "The first")
+    git("push", "--force", "origin", "work")
+    team.play("request", "lgtm")
+    git("switch", "main")
+    Path("list.py").write_text(block.format("old") + block.format("new"))
+    git("commit", "--all", "--message", "The second")
+    assert patch_id("HEAD~", "HEAD") == patch_id("HEAD~", "work")
+    assert team.refusal("merge", merge_commit="HEAD").code == REFUSED

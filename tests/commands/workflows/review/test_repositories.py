@@ -9,7 +9,9 @@ from ledger.errors import InputError
 from ledger.files.location import find_folder
 from loop_ledger.commands.workflows.review import arguments
 from loop_ledger.commands.workflows.review.status import status
+from loop_ledger.queries.git.checkout import Checkout
 from loop_ledger.queries.git.identity import identity_of
+from loop_ledger.queries.git.pulls import Naming, Recorded
 from tests.commands.workflows.review.team import git, rules
 
 
@@ -246,3 +248,11 @@ def test_a_submodule_of_a_linked_worktree_has_the_main_checkout_s_ledger(team, t
     adding = ("-c", "protocol.file.allow=always", "submodule", "add", "--branch", "main")
     git("-C", str(linked), *adding, str(team.remote), "lib")
     assert find_folder(str(linked / "lib")) == expected
+
+
+@pytest.mark.parametrize("other", ["git.invalid/pay/backend/api", "backend/api"])
+def test_a_loop_under_another_spelling_does_not_bury_the_first(world, team, other):
+    world.start("https://git.invalid/pay/backend/api.git")
+    known = Recorded(other, [team.head], "git.invalid/pay/backend/api")
+    first = known._replace(repo="pay/backend/api", heads=["e" * 40])
+    assert Naming(Checkout(), None).among([first, known]) == first.repo
