@@ -12,6 +12,7 @@ from loop_ledger.commands.terminal.progress import progress
 from loop_ledger.projections.team.adoptions import Trial
 from loop_ledger.queries.audit.history import History
 from loop_ledger.queries.audit.integrity import Checks
+from loop_ledger.queries.page.commits import commits_of
 from loop_ledger.queries.page.contents import Audit
 from loop_ledger.queries.page.rendering import render_page
 from loop_ledger.queries.sql.scope import Scope
@@ -38,6 +39,7 @@ def write_page(path: str, checks: Checks, scope: Scope, trial: Trial | None = No
         not_checked=history.not_checked(),
         scope=_in_words(scope.stream or result.verified.only_stream, scope),
         read_entries=history.evidence,
+        commits=commits_of(history, scope),
     )
     write_output(path, [render_page(audit).encode()])
     if error := result.verified.error:

@@ -12,6 +12,7 @@ from loop_ledger.projections.session.facts import SessionFact
 from loop_ledger.queries.commits.approvals import Matcher, approvals_in
 from loop_ledger.queries.commits.branches import Branches
 from loop_ledger.queries.commits.graph import (
+    Graph,
     Node,
     brought_in,
     fill_contents,
@@ -51,23 +52,23 @@ def list_commits(
     *,
     since: str | None = None,
     until: str | None = None,
-    folder: str = ".",
+    most: int | None = None,
 ) -> list[Row]:
     """Newest first. `since` and `until` are times in stored form, and go by the committer's."""
-    if (top := top_of(folder)) is None:
+    if (top := top_of(".")) is None:
         raise InputError("this is no git repository. Run it in a checkout.", code="no-repository")
     try:
-        return _rows(judgement, Repository(top, _SECONDS), revisions, since or "", until or "9")
+        graph = read_graph(git := Repository(top, _SECONDS), revisions)
+        first, last = (since or "")[:19], until or "9"  # Git has only whole seconds.
+        shown = [node for node in graph.line if first <= _time_of(node) <= last]
+        return _rows(judgement, git, graph, shown[:most])
     except NotKnownError as error:
         message = f"cannot list the commits of {revisions}: {error}. Name a range that git knows."
         raise InputError(message, code="unknown-range") from None
 
 
-def _rows(
-    judgement: Judgement, git: Repository, revisions: str, since: str, until: str
-) -> list[Row]:
-    graph, sessions = read_graph(git, revisions), judgement.facts(SessionFact)
-    shown = [node for node in graph.line if since <= _time_of(node) <= until]
+def _rows(judgement: Judgement, git: Repository, graph: Graph, shown: list[Node]) -> list[Row]:
+    sessions = judgement.facts(SessionFact)
     makers, tested = Makers(sessions), Tested(sessions)
     approvals = list(approvals_in(judgement, identity_of(git.folder).get("repo")))
     brought = brought_in(graph)

@@ -12,6 +12,7 @@ from loop_ledger.projections.audit.rulebook import WORKFLOWS, name_of
 from loop_ledger.projections.audit.streams import StreamAudit
 from loop_ledger.projections.loop.guidance import next_of
 from loop_ledger.projections.model.problems import Problem
+from loop_ledger.queries.page.commits import Commits
 
 
 class Audit(msgspec.Struct, kw_only=True):
@@ -21,6 +22,7 @@ class Audit(msgspec.Struct, kw_only=True):
     not_checked: list[str]
     scope: str  # Empty for the whole history.
     read_entries: Callable[[set[int]], dict[int, Entry]]  # Only those that were verified.
+    commits: Commits | None = None
 
     @property
     def rulebook(self) -> str:

@@ -120,3 +120,12 @@ def test_bad_input_names_its_cause(project):
     assert "`review` or `tests`" in project.run("commits", "--require", "lint", code=2).err
     assert "date" in project.run("commits", "--since", "12", code=2).err
     project.run("commits", "--", "--output=x", code=2)
+
+
+def test_the_page_has_the_commits_of_its_period(alice):
+    sh("GIT_COMMITTER_DATE=2001-01-01T12:00:00Z git commit -q --allow-empty -m '<i>Old</i>'")
+    alice.commit("tax.py", "RATE = 2\n")
+    whole = alice.project.run("report", "--html", "-").out
+    assert "2 with no record" in whole and "&lt;i&gt;Old" in whole
+    recent = alice.project.run("report", "--html", "-", "--since", "2002-01-01").out
+    assert "1 with no record" in recent and "Old" not in recent
