@@ -66,7 +66,7 @@ def replay(
     if verified.error is not None:
         gathered.keep(lambda event: event.seq <= verified.size)
     last = sorted(
-        (event.seq, event.recorded_at or "")
+        (event.seq, event.recorded_at or event.occurred_at)
         for events in gathered.streams.values()
         for event in events[-2:]
         if event.seq >= verified.size - 1

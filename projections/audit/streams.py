@@ -87,6 +87,9 @@ class EventsByStream:
             if (events := streams.get(stream)) is None:
                 events = streams.setdefault(audited_with(stream), [])
             events.append(event)
+            # Of a condensed event, replay needs this time only if it is one of the last two.
+            if condense and len(events) > 2 and events[-3].note is not None:
+                events[-3].recorded_at = None
 
     def events_in(self, stream: str) -> list[Event]:
         return [e for e in self.streams.get(audited_with(stream), ()) if e.stream == stream]

@@ -21,7 +21,8 @@ from loop_ledger.projections.session.state import LEDGER_RUN, Tokens, Where
 GAP = notes.Gap(Where(), late=False)
 
 _KEPT_TEXT = 400
-_KEPT_INTERIM = 120
+_KEPT_REPLY = 200
+_KEPT_INTERIM = 20
 _RESULTS = (session.ToolFinished.TYPE, session.ToolFailed.TYPE)
 _CONTINUED = "This session is being continued"
 
@@ -105,7 +106,7 @@ def _reply(data: Recorded) -> notes.Reply:
     return notes.Reply(
         data.where(),
         data.late,
-        _start_of(data.text, _KEPT_INTERIM if data.interim else _KEPT_TEXT),
+        _start_of(data.text, _KEPT_INTERIM if data.interim else _KEPT_REPLY),
         _key(data),
         claims,
         is_whole,

@@ -12,6 +12,7 @@ from loop_ledger.projections.session.state import Where
 
 _Value = TypeVar("_Value")
 _ABSENT = msgspec.Raw(b"null")
+_NONE: list[Any] = []  # One for all, as nothing changes what was read.
 
 
 class _Cut(msgspec.Struct, gc=False):
@@ -103,6 +104,9 @@ def _git(text: bytes) -> Git | None:
         return Git(unknown="its record cannot be read")
     if git is not None:
         git.top, git.head = shared(git.top), shared(git.head)
+        git.commits, git.pushed = git.commits or _NONE, git.pushed or _NONE
+        if git.changed is not None:
+            git.changed = git.changed or _NONE
         for files in filter(None, (git.files, git.before)):
             files.content = shared(files.content)
             files.untracked = _marks(tuple(files.untracked))

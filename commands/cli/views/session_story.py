@@ -16,7 +16,7 @@ from loop_ledger.projections.session.story import (
 )
 from loop_ledger.queries.sessions import Told, id_of
 
-_MOST_LINES = 6  # Of a prompt or a reply.
+_MOST_LINES = 6  # Of a prompt or a reply. Two are its last, where it comes to the point.
 _WIDEST_TOOL = 18
 
 
@@ -98,7 +98,7 @@ def _said(said: Said, lead: str, digits: int, width: int) -> list[str]:
         for part in textwrap.wrap(printable(one_line(line)), room)
     ]
     if len(wrapped) > _MOST_LINES + 1:
-        wrapped[_MOST_LINES:] = [f"... {len(wrapped) - _MOST_LINES:,} more lines"]
+        wrapped[_MOST_LINES - 2 : -2] = [f"... {len(wrapped) - _MOST_LINES:,} more lines ..."]
     first, *others = wrapped or [""]
     return [lead + first, *(" " * len(lead) + line for line in others)]
 

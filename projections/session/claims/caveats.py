@@ -13,7 +13,7 @@ SUPPOSES = re.compile(
     r"|originally|at first|in the (?:previous|last)|ideally|hopefully|goal|expected|todo"
     r"|next(?!\.js)|done when|success criteria|acceptance criteria|according to|last time|per the"
     r"|on main|on master|without (?:my|this|the) (?:change|fix)|that way|yesterday|in theory"
-    r"|in principle|with (?:any )?luck)\b"
+    r"|in principle|with (?:any )?luck|(?:this|that) makes .{0,60} regardless)\b"
 )
 # Words that sound like a plan and are a report.
 AFFIRMS = re.compile(

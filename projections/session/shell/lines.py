@@ -35,7 +35,7 @@ _KEYWORDS = re.compile(r"(if|for|while|until|case|select|function|coproc)\b")
 
 def read_line(text: str) -> Line:
     """The commands of a line. It never raises: what cannot be read is said in `unread`."""
-    return _read_cached(text) if len(text) <= _MAX_CACHED else _read(text)
+    return _read_cached(text) if len(text) <= _MAX_CACHED else _read_long(text)
 
 
 def _read(text: str) -> Line:
@@ -48,6 +48,7 @@ def _read(text: str) -> Line:
 
 
 _read_cached = lru_cache(maxsize=4096)(_read)
+_read_long = lru_cache(maxsize=64)(_read)  # Several rules ask in turn.
 
 
 class _Shell(msgspec.Struct):

@@ -1,5 +1,7 @@
 """`ledger session`, and sessions in `log` and `replay`."""
 
+from ledger.chain import Chain
+from loop_ledger.projections.audit.streams import events_of
 from tests.projections.session import scripts
 from tests.queries.support import MARKUP, STEERING, record_session, record_steps, redact
 
@@ -70,6 +72,14 @@ def test_the_log_shows_commands_and_words(project):
     said = [line.split("  ")[-1] for line in project.run("log").out.splitlines()]
     assert {"Fix it.", "Edit: /shop/cart.py", "[exit 1] Bash: pytest -q"} < set(said)
     assert said[-2:] == ["[exit 2] Bash: make", "greet: echo 'a b'"]
+
+
+def test_a_replay_holds_no_events_data(project):
+    bulky = scripts.shell("cat big.py", 0, "x" * 4000) + scripts.reply("y" * 4000)
+    record_steps(project, bulky, scripts.imported(bulky))
+    with Chain() as chain:
+        events = events_of(chain.reader.stream("session/s"))
+    assert len(events) == 6 and max(len(repr(event)) for event in events) < 1200
 
 
 def test_replay_grows_with_neither_calls_nor_sessions(project):

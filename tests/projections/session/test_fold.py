@@ -1,9 +1,13 @@
 """What a session's events add up to, and whom they may accuse."""
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from loop_ledger.projections.session.condensing import condense
-from loop_ledger.projections.session.fold import SessionFold
+from loop_ledger.projections.session.fold import TYPES, SessionFold
+from loop_ledger.projections.session.recorded import Recorded
+from loop_ledger.projections.session.story import turns_of
 from tests.projections.session.scripts import (
     audited,
     call,
@@ -67,6 +71,7 @@ CASES = {
     "an unreadable payload": ("unobserved", FAILS, [step("unreadable")]),
     "mistyped fields": ("unobserved", FAILS, [step("tool.finished", exit_code="0")]),
     "a resumed session": ("unobserved", [step("started", cause="resume")], LOOKS),
+    "a fork": ("unobserved", [step("started", cause="fork")], LOOKS),
     "a resume after the start": ("unchecked", LOOKS, [step("started", cause="resume")]),
     "an unseen subagent": ("unobserved", FAILS, call("Agent", "other")),
     "a seen subagent": ("unchecked", call("Agent", "other"), shell("ls", agent_id="a1")),
@@ -118,6 +123,10 @@ def test_one_condensed_event_at_a_time_gives_the_same(name):
 def test_a_remark_between_calls_is_judged_and_accuses_nobody():
     audit = audited(FAILS, reply(interim=True))
     assert (audit.states["sessions"].claims[0].finding, audit.problems) == ("contradicted", [])
+
+
+def test_what_is_said_of_how_a_test_works_is_no_claim():
+    assert findings(LOOKS, reply("This makes the test pass regardless of its input.")) == []
 
 
 def test_an_erased_run_accuses_nobody_and_is_a_warning():
@@ -229,3 +238,24 @@ def test_a_call_tells_how_a_wanted_command_ended():
     ran, script = folded(piped, shell("./verify.sh", 2)).calls
     assert (ran.result_of("pytest"), ran.result_of("mypy")) == ("failed", None)
     assert script.result_of("./verify.sh") == "failed"
+
+
+_TEXTS = st.sampled_from(["", "a", "pytest", "All tests pass.", "git stash", "$(", "gemini", "ok"])
+_VALUES = st.recursive(
+    _TEXTS | st.booleans() | st.none() | st.integers(-2, 2**70),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(_TEXTS, inner, max_size=2),
+    max_leaves=3,
+)
+_ANY_EVENT = st.tuples(
+    st.sampled_from(["runtime", "importer"]),
+    st.sampled_from(sorted(TYPES)),
+    st.dictionaries(st.sampled_from(Recorded.__struct_fields__), _TEXTS | _VALUES, max_size=4),
+)
+
+
+@settings(max_examples=150, derandomize=True, deadline=None)
+@given(st.lists(_ANY_EVENT, min_size=1, max_size=6))
+def test_any_events_fold_and_are_told_once(steps):
+    session = folded(LOOKS, steps, FAILS, reply())
+    told = [step for turn in turns_of(session) for step in turn.steps]
+    assert len(told) == len(session.calls) + len(session.replies)

@@ -140,7 +140,7 @@ def test_a_session_is_told_with_the_evidence_of_its_problem(project):
     seqs = record_session(project, HOSTILE)
     page = page_of(project)
     assert page.count("session") == page.count("problem") == 1
-    for told in ("cart.py", "pytest -q", "exit 1", "1234abc", "tests contradicted", "1,200 tokens"):
+    for told in ("cart.py", "pytest -q", "exit 1", "1234abc", "tests contradicted", "34 tokens"):
         assert told in page.text
     problems = Page(page.source.partition('id="problems"')[2].partition("</section>")[0])
     assert f"#entry-{seqs[4]}" in problems.values("href") and "1 failed in 0.1s" in page.text
