@@ -116,7 +116,9 @@ class Reader(ABC):
         if agent := self.context["agent_id"]:
             self.tell(session.SubagentStarted, f"start {self.session} {agent}", {})
         else:
-            self.tell(session.SessionStarted, f"start {self.session}", {})
+            # A fork's earlier calls lie in another stream, and its claims may rest on those.
+            cause = "fork" if self.transcript.is_fork else None
+            self.tell(session.SessionStarted, f"start {self.session}", {"cause": cause})
 
     def prompt(self, key: str, text: str, *, is_notice: bool = False) -> None:
         self.end_turn()
