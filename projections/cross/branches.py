@@ -13,9 +13,9 @@ from loop_ledger.projections.session.facts import Pushed, SessionFact, Staged
 PUSHED_DURING_REVIEW = Rule("loop.pushed-during-review", VIOLATION)
 STAGED_EVERYTHING = Rule("loop.staged-everything", WARNING)
 
-UNTIMED_PUSHES = "Pushes that may have come during a review, or just outside it"
+UNTIMED_PUSHES = "Pushes that may have moved a branch during its review"
 UNWATCHED_REVIEWS = "Started reviews whose author was not observed, so that a push might not show"
-UNKNOWN_STAGERS = "Times that an agent, perhaps not the author, staged everything in an open loop"
+UNKNOWN_STAGERS = "Times that everything was staged, perhaps by the author of an open loop"
 
 _AUTHORS_STEPS = (review.Requested.TYPE, review.Addressed.TYPE)
 _REVIEWERS_STEPS = (review.Started.TYPE, review.Feedback.TYPE, review.Lgtm.TYPE)
@@ -30,7 +30,11 @@ def judge_pushes(loop: LoopRecord, sessions: Sessions) -> Iterator[Problem | Unj
         moves: dict[tuple[str | None, str | None], list[tuple[Pushed, str]]] = {}
         for session in sessions:
             for pushed in session.pushes:
-                if _moves(pushed, loop, started) and pushed.span.overlaps(first, last):
+                if not pushed.span.overlaps(first, last):
+                    continue
+                if not pushed.push.remote and pushed.push.branch == loop.branch:
+                    yield Unjudged(loop.stream, UNTIMED_PUSHES)
+                elif _moves(pushed, loop, started):
                     key = pushed.push.old, pushed.push.new
                     moves.setdefault(key, []).append((pushed, session.stream))
         for sightings in moves.values():
@@ -39,28 +43,28 @@ def judge_pushes(loop: LoopRecord, sessions: Sessions) -> Iterator[Problem | Unj
                 yield _pushed(loop, started, *max(during, key=lambda pair: pair[0].is_own))
             elif not (ended and ended.type == review.Paused.TYPE):
                 yield Unjudged(loop.stream, UNTIMED_PUSHES)
-        if not moves and not _is_author_hooked(loop, sessions):
+        if not moves and not _is_author_watched(loop, sessions):
             yield Unjudged(loop.stream, UNWATCHED_REVIEWS)
 
 
 def judge_staging(loop: LoopRecord, sessions: Sessions) -> Iterator[Problem | Unjudged]:
     for session in sessions:
         for staged in session.stagings:
-            if staged.branch != loop.branch or not is_in_repo(loop.repo, staged.repo):
+            if staged.branch not in (None, loop.branch) or not is_in_repo(loop.repo, staged.repo):
                 continue
             before = [step for step in loop.steps if step.moment.precedes(staged.span.start)]
             if not before or not before[-1].is_open:
                 continue
             author = _author_among(before)
             is_authors = _is_authors(staged, session, author, loop, sessions)
-            if is_authors:
+            if is_authors and staged.branch:
                 seq = staged.span.seq
                 message = (
                     f"{author} staged every file on {loop.branch} while its loop was open (entry "
                     f"{seq} of {session.stream}); name the files that belong to the change"
                 )
                 yield raised(STAGED_EVERYTHING, loop.stream, before[-1].moment, message, seq)
-            elif is_authors is None:
+            elif is_authors is not False:
                 yield Unjudged(loop.stream, UNKNOWN_STAGERS)
 
 
@@ -97,9 +101,9 @@ def _pushed(loop: LoopRecord, started: Taken, pushed: Pushed, stream: str) -> Pr
     return raised(PUSHED_DURING_REVIEW, loop.stream, started.moment, message, seq)
 
 
-def _is_author_hooked(loop: LoopRecord, sessions: Sessions) -> bool:
+def _is_author_watched(loop: LoopRecord, sessions: Sessions) -> bool:
     ties = (tie_of(step, loop, sessions) for step in loop.steps if step.type in _AUTHORS_STEPS)
-    return any(tie and tie.call.hooked for tie in ties)
+    return any(tie and tie.call.asked_git for tie in ties)
 
 
 def _author_among(steps: list[Taken]) -> str | None:

@@ -28,6 +28,7 @@ class StepCall(_Part):
     place: str | None  # A digest of its working tree's folder and branch.
     branch: str | None
     hooked: bool
+    asked_git: bool  # Hooks of earlier versions did not.
 
 
 class Run(_Part):
@@ -45,6 +46,8 @@ class Run(_Part):
 
 
 class Pushed(_Part):
+    """With no `push.remote`, a command pushed from `push.branch` and git did not tell where to."""
+
     push: Push
     repo: str | None
     is_own: bool  # Its command pushes. Otherwise a script may have, or a call beside it.
@@ -55,7 +58,7 @@ class Staged(_Part):
     """`git add` of everything."""
 
     repo: str | None
-    branch: str
+    branch: str | None
     agent_id: str | None
     acting_as: str | None
 
@@ -103,7 +106,7 @@ class SessionFact(Fact, kw_only=True):
                 yield subjects.of_branch(step.branch)
         yield from (subjects.of_content(c) for files in self.trees for c in likely_contents(files))
         yield from (subjects.of_branch(pushed.push.branch) for pushed in self.pushes)
-        yield from (subjects.of_branch(staged.branch) for staged in self.stagings)
+        yield from (subjects.of_branch(staged.branch) for staged in self.stagings if staged.branch)
         yield from (subjects.of_day_edits(edit.span.start.at) for edit in self.edits)
         yield from (subjects.of_commit(made.commit.sha) for made in self.commits)
         yield from (subjects.of_stream_steps(stream) for stream, _ in self.cycle_places)

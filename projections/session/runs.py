@@ -100,7 +100,7 @@ def _folder(call: Call, command: Command) -> str | None:
 def _ran_on(call: Call, commands: Sequence[Command], at: int) -> list[Files | None]:
     """Git saw only the call's two ends, so the commands around this one tell which it was."""
     start, end = ends_of(call)
-    earlier, later = _writes(commands[:at]), _writes(commands[at + 1 :])
+    earlier, later = writes_code(commands[:at]), writes_code(commands[at + 1 :])
     if (earlier and (later or call.git is None)) or (later and call.git_before is None):
         return [None]  # As in `git stash; pytest; git stash pop`.
     if earlier:
@@ -108,6 +108,6 @@ def _ran_on(call: Call, commands: Sequence[Command], at: int) -> list[Files | No
     return [start] if later else [start, end]
 
 
-def _writes(commands: Sequence[Command]) -> bool:
+def writes_code(commands: Sequence[Command]) -> bool:
     writes = files_written(*commands)
     return writes.unknown or any(map(matters, writes.paths))

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from ledger.vocabulary.worktree import Commit
+from ledger.vocabulary.cycle import CycleBoundary
+from ledger.vocabulary.worktree import Commit, Push
 from loop_ledger.projections.model.facts import Fact
 from loop_ledger.projections.model.moments import OPEN_SECONDS, Moment, Span, shifted
 from loop_ledger.projections.session.claims import matters
@@ -13,23 +14,25 @@ from loop_ledger.projections.session.facts import (
     Edit,
     Made,
     Pushed,
+    Run,
     SessionFact,
     Staged,
     StepCall,
     whole_mark,
 )
-from loop_ledger.projections.session.keys import digest, subject_digest
-from loop_ledger.projections.session.runs import Trees, ends_of, runs_in
+from loop_ledger.projections.session.git_commands import (
+    COMMITTING,
+    MOVES_THE_HEAD,
+    git_action,
+    stages_all,
+)
+from loop_ledger.projections.session.keys import digest, may_be_a_check, subject_digest
+from loop_ledger.projections.session.runs import Trees, ends_of, runs_in, writes_code
 from loop_ledger.projections.session.shell import Command, read_line
-from loop_ledger.projections.session.shell.command import names, operands
+from loop_ledger.projections.session.shell.command import operands
 from loop_ledger.projections.session.state import LEDGER_RUN, Call, Committed, Session
 from loop_ledger.projections.session.steps import Invocation, invocation_of_tool, invocations_in
 
-_EVERYTHING = names(". ./ :/ :/. * ./*")
-_NOT_STAGING_ALL = re.compile(r"--(dry-run|patch|interactive|update|intent-to-add)|-\w*[npiuN]\w*")
-_ALL = re.compile(r"--all|--no-ignore-removal|-\w*A\w*")
-_MOVES_THE_HEAD = names("checkout switch merge pull rebase stash")
-_COMMITTING = names("commit merge rebase cherry-pick revert am pull")
 _REVIEW_FILE = re.compile(r"\.archeflow/artifacts/([\w.-]+)/check-[^/]+\.md")
 
 
@@ -61,6 +64,9 @@ class _Testimony:
             if call.kind != "read" and call.outcome != "denied":
                 self._take(call)
             self.fact.commits += map(_made, made.get(call.seq, ()))
+        for seq in session.gaps if session.is_conversation else ():
+            erased = Moment(seq, session.started_at)
+            self.fact.runs.append(Run(Span(erased, erased), None, "unknown", [], attested=False))
         if any(run.key for run in self.fact.runs) or self.fact.steps:
             self.fact.trees = self._trees.listed
         else:  # Gaps matter only beside something that is known.
@@ -78,7 +84,7 @@ class _Testimony:
             self._note_steps(call, span, commands, invocations)
             self._note_staging(call, span, commands)
         self._note_pushes(call, span, commands, invocations)
-        self._note_edits(call, span, commands)
+        self._note_edits(call, span, commands, invocations)
         if span.end:
             self._last_end[call.where.agent_id] = span.end
 
@@ -100,20 +106,20 @@ class _Testimony:
         for writes, target, signer, position in invocations:
             is_left_running = bool(commands) and commands[position].status == "background"
             during = Span(span.start, None) if is_left_running else span
-            step = StepCall(during, writes, target, signer, agent, place, branch, call.hooked)
-            self.fact.steps.append(step)
+            seen = (place, branch, call.hooked, (call.git or call.git_before) is not None)
+            self.fact.steps.append(StepCall(during, writes, target, signer, agent, *seen))
 
     def _note_staging(self, call: Call, span: Span, commands: Sequence[Command]) -> None:
         where = call.where
-        at = next((at for at, command in enumerate(commands) if _stages_all(command)), None)
-        if at is None or span.end is None or where.branch is None:
+        at = next((at for at, command in enumerate(commands) if stages_all(command)), None)
+        if at is None or span.end is None:
             return
         may_be_skipped = at > 0 and commands[at - 1].joined_by in ("&&", "||")
         is_committed = bool(call.git and call.git.commits)
         if may_be_skipped and call.outcome != "ok" and not is_committed:
             return
         # The branch is the one on which the call began, in the working tree that it first names.
-        is_elsewhere = any(_git_action(c) in ("checkout", "switch") for c in commands[:at])
+        is_elsewhere = any(git_action(c) in ("checkout", "switch") for c in commands[:at])
         if not is_elsewhere and commands[at].folder in ("", commands[min(at, 1)].folder):
             staged = Staged(span, where.repo, where.branch, where.agent_id, where.acting_as)
             self.fact.stagings.append(staged)
@@ -121,14 +127,17 @@ class _Testimony:
     def _note_pushes(
         self, call: Call, span: Span, commands: Sequence[Command], invocations: list[Invocation]
     ) -> None:
-        if call.git is None or not call.git.pushed:
-            return
-        own = [at for at, command in enumerate(commands) if _git_action(command) == "push"]
+        own = [at for at, command in enumerate(commands) if git_action(command) == "push"]
         is_first = bool(own and invocations) and own[-1] < invocations[0].position
-        for push in call.git.pushed:
+        pushes = call.git.pushed if call.git else []
+        if own and not pushes and call.outcome == "ok" and _is_git_blind(call, commands[own[-1]]):
+            pushes = [Push("", call.where.branch or "")]
+        for push in pushes:
             self.fact.pushes.append(Pushed(span, push, call.where.repo, bool(own), is_first))
 
-    def _note_edits(self, call: Call, span: Span, commands: Sequence[Command]) -> None:
+    def _note_edits(
+        self, call: Call, span: Span, commands: Sequence[Command], invocations: list[Invocation]
+    ) -> None:
         if (place := self._place(call)) is None:
             return
         edits, (start, end) = self.fact.edits, ends_of(call)
@@ -143,7 +152,9 @@ class _Testimony:
         path = next((p for p in call.changed if matters(p) and not p.startswith("/")), None)
         is_tracked = bool(start and end and start.content != end.content)
         if path and (is_tracked or not call.checks):  # What a check leaves behind is no edit.
-            is_moved = any(_git_action(command) in _MOVES_THE_HEAD for command in commands)
+            is_moved = any(git_action(command) in MOVES_THE_HEAD for command in commands)
+            if _ends_with_the_boundary(commands, invocations):
+                span = Span(span.start, span.start)
             marks = [whole_mark(start), whole_mark(end)] if start and end else []
             edits.append(Edit(span, place, None if is_moved else path, *marks))
         elif is_tracked and not call.changed and not (call.git and call.git.changed is not None):
@@ -165,19 +176,20 @@ def _span_of(call: Call) -> Span:
 def _made(committed: Committed) -> Made:
     call, commit = committed.call, committed.commit or Commit(committed.sha, "")
     subject = None if committed.commit else subject_digest(committed.subject or "")
-    is_own = any(_git_action(c) in _COMMITTING for c in read_line(call.command or "").commands)
+    is_own = any(git_action(c) in COMMITTING for c in read_line(call.command or "").commands)
     return Made(call.result_seq or call.seq, replace(commit, subject=None), subject, is_own)
 
 
-def _git_action(command: Command) -> str | None:
-    return command.arguments[0] if command.program == "git" and command.arguments else None
+def _is_git_blind(call: Call, push: Command) -> bool:
+    """A push to an address, and not to a named remote, leaves no trace in the repository."""
+    if call.git is None or call.git.changed is None or call.git.unknown:
+        return True
+    return any(re.search("[/:]", remote) for remote in operands(push.arguments)[1:2])
 
 
-def _stages_all(command: Command) -> bool:
-    if _git_action(command) not in ("add", "stage"):
+def _ends_with_the_boundary(commands: Sequence[Command], invocations: list[Invocation]) -> bool:
+    """In `sed -i ... && ledger act`, the edit is over before the call is."""
+    if not invocations or not CycleBoundary.TYPE.startswith(invocations[0].writes):
         return False
-    arguments = command.arguments[1:]
-    if any(map(_NOT_STAGING_ALL.fullmatch, arguments)):
-        return False
-    paths = operands(arguments)
-    return not _EVERYTHING.isdisjoint(paths) if paths else any(map(_ALL.fullmatch, arguments))
+    rest = commands[invocations[0].position :]
+    return not (writes_code(rest) or any(map(may_be_a_check, rest)))

@@ -37,6 +37,10 @@ UNDO = edit(on=B, then=A)
     ("fires", "nearly"),
     [
         ([approves(), edit(), act()], [edit(), approves(), act()]),
+        (
+            [approves(), call("a", "./fix && ledger act tax", boundary(), then=B)],
+            [approves(), call("a", "ledger act tax && ./fix", boundary(), then=B)],
+        ),
         ([approves(), late(edit()), act()], [late(edit()), approves(), act()]),
         ([approves(), edit(), approves("sage"), act()], [approves(), edit(), approves(), act()]),
         ([approves(), edit(session="c"), act()], [approves(), edit(session="c", cwd="/x"), act()]),

@@ -33,6 +33,7 @@ CLOSED = step("hana", "closed", resolution="dropped")
 FAILS, PASSES = call("b", "pytest", code=1), call("b", "pytest")
 CLAIM, SAW_FAIL = by("b", lgtm("pytest")), [*FAILS, *by("b", feedback("pytest"))]
 ADDRESSED, ADD_ALL = by("a", addressed(), on=B), call("a", "git add -A")
+UNREADABLE = seen("b", "unreadable")
 SUMMARY = "1 failed, 2 passed in 0.1s"
 
 
@@ -71,6 +72,7 @@ CASES = [
     ("check-contradicted", [failing("./prove"), lgtm("./prove")], [call("b", "./prove"), lgtm("./prove")]),
     ("check-contradicted", [FAILS, call("b", "mypy"), lgtm("mypy && pytest")], [FAILS, call("b", "mypy"), lgtm("mypy")]),
     ("check-contradicted", [by("b", lgtm("pytest"), "pytest; ledger review lgtm --pr 7", printed=SUMMARY)], [FAILS, by("b", lgtm("pytest"), "pytest && ledger review lgtm --pr 7")[:-1]]),
+    ("check-contradicted", [UNREADABLE, FAILS, CLAIM], [FAILS, UNREADABLE, CLAIM]),
     ("check-unobserved", [CLAIM], [lgtm("pytest")]),
     ("check-unobserved", [call("b", "pytest", on=B), CLAIM], [call("a", "pytest"), CLAIM]),
     ("check-unobserved", [call("b", "pytest test_one.py"), CLAIM], [call("b", "make test"), CLAIM]),
@@ -147,6 +149,10 @@ def test_a_correction_is_not_accused_again():
         ([ASKED, SAW_FAIL, addressed()], [claimed_checks.UNTOLD_REPLAYS]),
         ([request(), STARTED], [branches.UNWATCHED_REVIEWS]),
         ([ASKED, push(STARTED)], [branches.UNTIMED_PUSHES]),
+        ([ASKED, STARTED, from_transcript(push())], [branches.UNTIMED_PUSHES]),
+        ([ASKED, STARTED, call("a", "git push ../shop.git")], [branches.UNTIMED_PUSHES]),
+        ([changed(ASKED, git=None), STARTED], [branches.UNWATCHED_REVIEWS]),
+        ([ASKED, changed(ADD_ALL, branch=None)], [branches.UNKNOWN_STAGERS]),
         ([ASKED, call("c", "git add -A")], [branches.UNKNOWN_STAGERS]),
         ([ASKED, STARTED, PASSES, CLAIM], []),
     ],
