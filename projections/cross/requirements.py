@@ -36,7 +36,7 @@ def judge(
     command = "COMMAND" if is_kind else shorten(requirement, 80)
     advice = f"Check it out and run `ledger run --skill check -- {command}`"
     if content is None:
-        return Finding(False, f"{name} is required, and neither git nor the record has {head}")
+        return Finding(False, f"{name} is required, and the record lacks the content of {head}")
     if is_kind:
         runs = [decisive_of_kind(requirement, content, sessions)]
     else:
