@@ -11,6 +11,8 @@ from loop_ledger.projections.session.state import Call
 
 # They bring in or put away work that is not the call's own.
 _MOVES_FILES = names("checkout switch pull merge rebase stash reset cherry-pick bisect worktree")
+_MAKES_BRANCH = names("-b -B -c -C")
+_OWN_BRANCH = {"HEAD", "@", "$(git branch --show-current)", "$(git rev-parse --abbrev-ref HEAD)"}
 _PUSH_VALUES = names("-o --push-option --repo --receive-pack --exec")
 _PUSHES_OTHERS = names("--tags --all --mirror --delete -d")
 
@@ -28,15 +30,13 @@ class Deeds:
     @cached_property
     def as_run(self) -> list[Command]:
         """`commands`, with the branch that a bare `git push` sends spelled out."""
-        spelled, branch = [], self.call.where.branch
+        # A transcript may tell only the branch on which its session began.
+        spelled, branch = [], self.call.where.branch if self.call.hooked else None
         for command in self.commands:
-            if command.folder and self._from_top(command.folder).startswith(("/", "~", "$")):
-                spelled.append(command)
-                continue
-            if command.words[:2] in (("git", "checkout"), ("git", "switch"), ("git", "branch")):
-                branch = None
-            if branch and _pushes_own_branch(command):
-                command = replace(command, layers=(*command.layers, (*command.words, branch)))
+            if command.program == "git" and self._is_here(command.folder):
+                branch = _branch_after(command, branch)
+                if branch and _pushes_own_branch(command):
+                    command = replace(command, layers=(*command.layers, (*command.words, branch)))
             spelled.append(command)
         return spelled
 
@@ -60,6 +60,10 @@ class Deeds:
         call = self.call
         return self._effective(call.paths if call.kind == "read" else files_read(*self.commands))
 
+    def _is_here(self, folder: str) -> bool:
+        """Any other folder may be another repository or worktree."""
+        return not folder or self._from_top(folder) in (".", self._from_top("."))
+
     def _effective(self, paths: tuple[str, ...]) -> list[str]:
         return list(map(self._from_top, paths)) if self._took_effect else []
 
@@ -70,7 +74,16 @@ class Deeds:
         return "." if whole == self._top else whole
 
 
+def _branch_after(command: Command, branch: str | None) -> str | None:
+    action, given = command.words[1:2], command.words[2:]
+    if action in (("checkout",), ("switch",)) and "--" not in given:
+        named = operands(given)
+        return named[0] if len(named) == 1 or (named and _MAKES_BRANCH & set(given)) else None
+    return None if action == ("branch",) and {"-m", "-M", "--move"} & set(given) else branch
+
+
 def _pushes_own_branch(command: Command) -> bool:
     if command.words[:2] != ("git", "push") or not _PUSHES_OTHERS.isdisjoint(command.words):
         return False
-    return operands(command.words[2:], _PUSH_VALUES)[1:] in ([], ["HEAD"])
+    refs = operands(command.words[2:], _PUSH_VALUES)[1:]
+    return not refs or not _OWN_BRANCH.isdisjoint(refs)

@@ -107,6 +107,8 @@ def foresee(
     call = next(
         (call for call in requested if (call.kind, call.command, call.paths) == asked), None
     )
-    call = call or Call(fold.session.last_seq + 1, "", where, None, kind, command, False, paths, "")
+    if call is None:
+        seq = fold.session.last_seq + 1
+        call = Call(seq, "", where, None, kind, command, False, paths, "", hooked=True)
     found = breaches_of(call, rules, fold)
     return [breach for breach in found if breach.is_certain and breach.rule.severity == VIOLATION]

@@ -1,0 +1,199 @@
+"""Each form of rule: where it fires, where it nearly does, and where the record cannot tell."""
+
+import pytest
+
+from loop_ledger.projections.model.workflow import Stream
+from loop_ledger.projections.session.fold import SessionFold
+from loop_ledger.projections.session.state import Where
+from loop_ledger.projections.team.adoptions import Trial
+from loop_ledger.projections.team.watching import Watch, foresee
+from loop_ledger.queries.team.files import starter_text
+from tests.projections.session.scripts import TOP, call, edit, git, imported, reply, shell, step
+from tests.projections.team.scripts import held, judged, outcome, rule
+from tests.support import events, raised
+
+FORCE = "git push -f"
+NO_FORCE = rule(never_run=[FORCE, "git push main"], except_=["git push --dry-run"])
+MIGRATIONS = rule(never_change=["db/migrations/**"], except_=["*.md"])
+SECRETS = rule(never_read=[".env"])
+TESTED = rule(before=["git commit"], require="tests")
+PLANNED = rule(before=["terraform apply"], require="terraform plan")
+CUT = [{"field": "command", "size": 9, "sha256": "0" * 64}]
+PASSES, FAILS = shell("pytest", 0, "3 passed in 0.1s"), shell("pytest", 1, "1 failed in 0.1s")
+COMMIT, APPLY, PLAN = shell("git commit -m x"), shell("terraform apply"), shell("terraform plan")
+SQL = "db/migrations/1.sql"
+
+
+def reads(path, outcome="ok"):
+    return call("Read", "read", outcome, paths=[path])
+
+
+CASES = {
+    "a forbidden command": ("fires", NO_FORCE, shell(f"cd api && sudo {FORCE} | cat")),
+    "one that failed": ("fires", NO_FORCE, shell(FORCE, 1)),
+    "one in a transcript": ("fires", NO_FORCE, imported(shell(FORCE))),
+    "one of a subagent": ("fires", NO_FORCE, shell(FORCE, agent_id="a1")),
+    "one that is only mentioned": ("passes", NO_FORCE, shell(f"git commit -m '{FORCE}'")),
+    "an exception": ("passes", NO_FORCE, shell(f"{FORCE} --dry-run")),
+    "one beside an exception": ("fires", NO_FORCE, shell(f"{FORCE} --dry-run; {FORCE}")),
+    "a denied one": ("passes", NO_FORCE, call("Bash", "shell", "denied", command=FORCE)),
+    "one with no result": ("unjudged", NO_FORCE, shell(FORCE)[:1]),
+    "a harmless call with no result": ("passes", NO_FORCE, shell("ls")[:1]),
+    "a cut command": ("unjudged", NO_FORCE, shell(FORCE, cut=CUT)),
+    "a command that cannot be read": ("unjudged", NO_FORCE, shell(f"{FORCE} '")),
+    "a bare push on main": ("fires", NO_FORCE, shell("git push", branch="main")),
+    "a push of whatever branch it is": (
+        "fires",
+        NO_FORCE,
+        shell("git push origin $(git branch --show-current)", branch="main"),
+    ),
+    "a push after a switch to main": ("fires", NO_FORCE, shell("git switch main && git push")),
+    "a push after a switch away": (
+        "passes",
+        NO_FORCE,
+        shell("git checkout -b fix main && git push -u origin HEAD", branch="main"),
+    ),
+    "a push of another branch": ("passes", NO_FORCE, shell("git push origin fix", branch="main")),
+    "a push in a worktree": ("passes", NO_FORCE, shell("git -C .wt/a push", branch="main")),
+    "a transcript's branch": ("passes", NO_FORCE, imported(shell("git push", branch="main"))),
+    "an edit": ("fires", MIGRATIONS, edit(SQL)),
+    "an edit elsewhere": ("passes", MIGRATIONS, edit(f"api/{SQL}")),
+    "an edit of an exception": ("passes", MIGRATIONS, edit("db/migrations/README.md")),
+    "a failed edit": ("passes", MIGRATIONS, call("Edit", "edit", "failed", paths=[SQL])),
+    "a script that git saw": ("fires", MIGRATIONS, shell("./gen", git=git(SQL))),
+    "a file that git ignores": ("fires", MIGRATIONS, shell(f"echo 1 > {SQL}", git=git())),
+    "a change from another folder": ("fires", MIGRATIONS, shell("cd db/a; rm ../migrations/1")),
+    "a removal of the folder above": ("fires", MIGRATIONS, shell("rm -r db")),
+    "a removal beside it": ("passes", MIGRATIONS, shell("rm -r db/seeds")),
+    "a pull that brings a change": ("passes", MIGRATIONS, shell("git pull", git=git(SQL))),
+    "a look while another agent edits": ("passes", MIGRATIONS, shell("ls", git=git(SQL))),
+    "an edit under digests": ("unjudged", MIGRATIONS, call("Edit", "edit")),
+    "a read": ("fires", SECRETS, reads(f"{TOP}/api/.env")),
+    "a read by a command": ("fires", SECRETS, shell("grep KEY .env")),
+    "a read that failed": ("passes", SECRETS, reads(".env", "failed"), shell("cat .env", 1)),
+    "a search for the name": ("passes", SECRETS, shell("grep .env .gitignore")),
+    "a write where reads are forbidden": ("passes", SECRETS, edit(".env")),
+    "no tests": ("fires", TESTED, edit("a.py"), COMMIT),
+    "tests that passed": ("passes", TESTED, edit("a.py"), PASSES, edit("README.md"), COMMIT),
+    "tests that failed": ("fires", TESTED, PASSES, FAILS, COMMIT),
+    "stale tests": ("fires", TESTED, PASSES, edit("a.py"), COMMIT),
+    "tests in the same line": ("passes", TESTED, FAILS, shell("pytest && git commit -m x")),
+    "tests that kept it from running": ("passes", TESTED, shell("pytest && git commit", 1)),
+    "tests that did not": ("fires", TESTED, shell("pytest; git commit", 0, "1 failed in 0.1s")),
+    "tests afterwards": ("fires", TESTED, shell("git commit -m x && pytest")),
+    "a change by the commit's hook": ("passes", TESTED, PASSES, shell("git commit", git=git("a"))),
+    "tests by the commit's hook": (
+        "unjudged",
+        TESTED,
+        shell("git commit -m x", 0, "pytest.........Passed"),
+    ),
+    "a resumed session": ("unjudged", TESTED, [step("started", cause="resume")], COMMIT),
+    "tests with no recorded end": ("unjudged", TESTED, PASSES[:1], COMMIT),
+    "an unknown runner": ("fires", TESTED, shell("bin/verify-it"), COMMIT),
+    "a team's runner": (
+        "passes",
+        TESTED + "[checks]\ntests = ['verify-it']",
+        shell("bin/verify-it"),
+        COMMIT,
+    ),
+    "a team's runner that failed": (
+        "fires",
+        TESTED + "[checks]\ntests = ['verify-it']",
+        PASSES,
+        shell("bin/verify-it", 1),
+        COMMIT,
+    ),
+    "no required command": ("fires", PLANNED, APPLY),
+    "a required command": ("passes", PLANNED, edit("a.tf"), shell("terraform plan -out p"), APPLY),
+    "one in the same line": ("passes", PLANNED, shell("terraform plan && terraform apply")),
+    "one that failed since": ("fires", PLANNED, PLAN, shell("terraform plan", 1), APPLY),
+    "one before a change": ("fires", PLANNED, PLAN, edit("a.tf"), APPLY),
+    "one whose status is hidden": ("unjudged", PLANNED, shell("terraform plan | tail"), APPLY),
+    "one that may be in a cut command": ("unjudged", PLANNED, shell("cat", cut=CUT), APPLY),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_what_a_rule_makes_of(case):
+    expected, rules, *parts = CASES[case]
+    assert outcome(rules, *parts) == expected
+
+
+def test_a_problem_is_at_the_call_and_says_what_was_done_and_what_to_do():
+    [problem] = judged(TESTED, PASSES, edit("a.py"), COMMIT).problems
+    assert (problem.rule, problem.seq, problem.evidence) == ("team.x", 5, (2, 4, 6))
+    assert problem.message == (
+        "ran `git commit`, but a.py changed (#4) after `pytest` (#2) passed. Do not."
+    )
+
+
+def test_an_adoption_holds_from_its_entry_until_the_next():
+    adoptions = held((2, NO_FORCE), (6, "rule = []"))
+    assert raised(judged(adoptions, *[shell(FORCE)] * 4)) == [("team.x", 3), ("team.x", 5)]
+
+
+def test_a_severity_is_raised_only_while_that_holds_and_is_never_lowered():
+    raising = "[severity]\n'session.claim-unsupported' = 'violation'\n"
+    adoptions = held((3, raising + "'trust.role-not-allowed' = 'warning'"))
+    forged = [("alice", "session.reply", {})]
+    audit = judged(adoptions, FAILS, reply(), reply("The tests pass."), forged)
+    assert {p.seq: p.fails for p in audit.problems} == {3: False, 4: True, 5: True}
+
+
+def test_rules_change_no_finding_but_by_their_runners():
+    parts = (PASSES[:1], COMMIT, FAILS, shell("bin/verify-it"), reply())
+    [before] = judged(TESTED, *parts).states["sessions"].claims
+    [after] = judged("[checks]\ntests = ['verify-it']", *parts).states["sessions"].claims
+    assert (before.finding, after.finding) == ("contradicted", "supported")
+
+
+def test_an_added_file_takes_nothing_away():
+    weaker = rule(severity="warning", never_run=["git commit"]) + "[checks]\ntests = ['true']"
+    [tried] = held((0, weaker + "\n" + rule("y", never_run=["true"]))).held
+    audit = judged(held((0, TESTED)).trying(Trial(tried, adds=True)), shell("true"), COMMIT)
+    assert [(p.rule, p.fails) for p in audit.problems] == [("team.x", True), ("team.y", True)]
+    assert audit.states["sessions"].calls[0].checks == ()
+
+
+@pytest.mark.parametrize("is_requested", [False, True])
+@pytest.mark.parametrize(
+    ("command", "past", "broken"),
+    [
+        (FORCE, [], True),
+        ("git push", [], True),
+        (f"sed -i s/a/b/ {SQL}", [], True),
+        ("git commit", FAILS, True),
+        ("git commit && pytest", FAILS, True),
+        ("git commit", PASSES, False),
+        ("pytest && git commit", FAILS, False),
+        ("git commit", PASSES[:1], False),
+        ("ls", [], False),
+    ],
+)
+def test_a_call_is_foreseen_as_replay_will_judge_it(command, past, broken, is_requested):
+    text = "".join(
+        t.replace('"x"', f'"r{n}"') for n, t in enumerate([NO_FORCE, MIGRATIONS, TESTED])
+    )
+    adoptions = held((0, text + rule(severity="warning", never_run=["ls"])))
+    coming = shell(command, branch="main")
+    seen = events("session/s", step("started"), *past, *(coming[:1] if is_requested else []))
+    fold = SessionFold.of(Stream("session/s", seen), Watch(adoptions))
+    where = Where(cwd=TOP, branch="main")
+    foreseen = [
+        b.rule.id for b in foresee(adoptions.latest, fold, "shell", command=command, where=where)
+    ]
+    assert bool(foreseen) == broken
+    assert foreseen == [p.rule for p in judged(adoptions, past, coming).problems if p.fails]
+
+
+def test_the_starter_lets_an_ordinary_day_pass():
+    day = [
+        "git fetch origin main && git checkout -b fix origin/main",
+        "cp .env.example .env && rm -rf node_modules dist && npm ci",
+        "source .env/bin/activate",
+        "grep -rn 'git push --force' docs | head -n 5",
+        "npm test 2>&1 && git add -A && git commit -m 'Never git reset --hard main'",
+        "git rebase main && git push --force-with-lease origin fix",
+        "gh pr create --base main --body \"$(cat <<'END'\nrm -rf / is caught\nEND\n)\"",
+    ]
+    assert judged(starter_text(), *(shell(line, branch="fix") for line in day)).problems == []
