@@ -89,18 +89,18 @@ CASES = {
     ),
     "a resumed session": ("unjudged", TESTED, [step("started", cause="resume")], COMMIT),
     "tests with no recorded end": ("unjudged", TESTED, PASSES[:1], COMMIT),
-    "an unknown runner": ("fires", TESTED, shell("bin/verify-it"), COMMIT),
+    "an unknown runner": ("fires", TESTED, shell("bin/zorp"), COMMIT),
     "a team's runner": (
         "passes",
-        TESTED + "[checks]\ntests = ['verify-it']",
-        shell("bin/verify-it"),
+        TESTED + "[checks]\ntests = ['zorp']",
+        shell("bin/zorp"),
         COMMIT,
     ),
     "a team's runner that failed": (
         "fires",
-        TESTED + "[checks]\ntests = ['verify-it']",
+        TESTED + "[checks]\ntests = ['zorp']",
         PASSES,
-        shell("bin/verify-it", 1),
+        shell("bin/zorp", 1),
         COMMIT,
     ),
     "no required command": ("fires", PLANNED, APPLY),
@@ -141,9 +141,9 @@ def test_a_severity_is_raised_only_while_that_holds_and_is_never_lowered():
 
 
 def test_rules_change_no_finding_but_by_their_runners():
-    parts = (PASSES[:1], COMMIT, FAILS, shell("bin/verify-it"), reply())
+    parts = (PASSES[:1], COMMIT, FAILS, shell("bin/zorp"), reply())
     [before] = judged(TESTED, *parts).states["sessions"].claims
-    [after] = judged("[checks]\ntests = ['verify-it']", *parts).states["sessions"].claims
+    [after] = judged("[checks]\ntests = ['zorp']", *parts).states["sessions"].claims
     assert (before.finding, after.finding) == ("contradicted", "supported")
 
 

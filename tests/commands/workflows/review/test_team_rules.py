@@ -29,7 +29,7 @@ def test_a_violation_on_the_branch_holds_the_merge_until_it_is_waived(team):
     [seq, _] = record_steps(team.project, shell(FORCE, **HERE))
     team.play("request", "lgtm")
     assert is_held(team) and f"entry {seq} of session/s breaks team.x" in team.check()["reasons"][0]
-    assert team.refusal("merge").code == STANDS
+    assert team.refusal("merge").code == "team.x"
     accept("team.x")
     assert not is_held(team)
     team.do("merge")
@@ -72,7 +72,7 @@ def test_a_raised_rule_and_a_query_hold_it_too(team, text, raised):
     adopt(text)
     record_steps(team.project, shell("pytest", 1, **HERE), reply(**HERE))
     team.play("request", "lgtm")
-    assert is_held(team) and team.refusal("merge").code == STANDS
+    assert is_held(team) and team.refusal("merge").code == raised
     accept(raised)
     assert not is_held(team)
 
