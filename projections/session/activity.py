@@ -36,6 +36,7 @@ class Activity:
         # Since the newest run of each kind: what may have run or changed, and has not said so.
         self._unaccounted: dict[Kind, list[Call]] = {kind: [] for kind in KINDS}
         self._delegated: Call | None = None  # Until a subagent's call is seen.
+        self._summed_up: tuple[Kind, ...] = ()  # What the newest shell call seems to have checked.
         self.unread = 0  # Shell calls whose command cannot be read.
 
     def request(self, moment: Moment, note: notes.Request) -> None:
@@ -99,6 +100,8 @@ class Activity:
         self._unaccounted[kind] = []
 
     def tell_unaccounted(self, evidence: Evidence, kind: Kind, but: Call | None = None) -> None:
+        if but and but.result_seq and kind in self._summed_up:
+            evidence.missed(but.seq, "a git hook or a script may have run it", [kind])
         for call in self._unaccounted[kind]:
             if call is self._delegated:
                 evidence.missed(call.seq, "a subagent's calls are not in the record", [kind])
@@ -154,7 +157,7 @@ class Activity:
             evidence.missed(seq, "a command was not kept whole")
             return
         shown = self._shown_by(call, call.command, note)
-        call.checks = shown.checks
+        call.checks, self._summed_up = shown.checks, shown.summed_up
         self._tell_watcher(call)
         evidence.saw(seq, call.command, shown, changed=changed, cwd=call.where.cwd or top, top=top)
         if read_line(call.command).unread:
