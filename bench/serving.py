@@ -25,19 +25,19 @@ DATA = json.dumps(skill_call(1), separators=(",", ":"))
 
 def measure(folder: Path) -> Iterator[Result]:
     scratch = Scratch(folder / "serving")
-    with _server(scratch):
+    with server(scratch):
         yield from _whole_processes(scratch)
         yield _rate(scratch)
 
 
 @contextmanager
-def _server(scratch: Scratch) -> Iterator[None]:
-    with subprocess.Popen([LEDGER, "serve"], env=scratch.env, stdout=subprocess.PIPE) as server:
+def server(scratch: Scratch) -> Iterator[None]:
+    with subprocess.Popen([LEDGER, "serve"], env=scratch.env, stdout=subprocess.PIPE) as process:
         try:
-            assert server.stdout and server.stdout.readline(), "the server did not start"
+            assert process.stdout and process.stdout.readline(), "the server did not start"
             yield
         finally:
-            server.terminate()
+            process.terminate()
 
 
 def _whole_processes(scratch: Scratch) -> Iterator[Result]:
@@ -60,7 +60,7 @@ def _whole_processes(scratch: Scratch) -> Iterator[Result]:
         number = next(calls)
         return (hook("PreToolUse", number) + hook("PostToolUse", number)) / 2
 
-    _make_repository(scratch)
+    make_repository(scratch)
     emit = ("emit", "skill.call", "--stream", "bench", "--as", "alice", "--data", DATA)
     before = _size(scratch)
     times = interleaved(
@@ -78,7 +78,7 @@ def _whole_processes(scratch: Scratch) -> Iterator[Result]:
         yield Result(title, times[name] / times["bare"], detail, at_most=target)
 
 
-def _make_repository(scratch: Scratch) -> None:
+def make_repository(scratch: Scratch) -> None:
     """Of 500 files, with one edited and one untracked."""
     for number in range(500):
         (scratch.path / f"{number}.py").write_text(f"NUMBER = {number}\n")

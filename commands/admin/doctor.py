@@ -16,6 +16,7 @@ from ledger.files import spool
 from ledger.files.location import find_folder, require_folder
 from ledger.format.trust import Grant
 from ledger.text import counted
+from loop_ledger.commands.admin.doctor_guard import check_guard
 from loop_ledger.commands.admin.doctor_sessions import check_sessions
 from loop_ledger.commands.record.client import client, starting, wire
 from loop_ledger.commands.record.hooks import installing, unrecorded
@@ -47,6 +48,7 @@ def examine() -> list[Finding]:
         "modes": _modes,
         "settings": _settings,
         "hooks": _hooks,
+        "guard": check_guard,
         "sessions": _sessions,
         "server": _server,
         "unrecorded": _unrecorded,

@@ -21,8 +21,8 @@ User = Annotated[
 ]
 _HOOK_HELP = (
     "Have an agent record its own prompts, tool calls and skills.\n\n"
-    "Once installed, the agent runs `ledger hook HOST [--event NAME] [--serve]` with each payload "
-    "on standard input. That always exits 0, with nothing on standard output."
+    "Once installed, the agent runs `ledger hook HOST [--event NAME] [--serve] [--guard]` with "
+    "each payload on standard input. That always exits 0, and prints nothing but a guard's answer."
 )
 
 
@@ -41,6 +41,13 @@ def install(
     serve: Annotated[
         bool, typer.Option(help="Have the hooks keep a server running, which is much quicker.")
     ] = True,
+    guard: Annotated[
+        bool,
+        typer.Option(
+            "--guard",
+            help="Also deny calls that break adopted rules, and send unsupported claims back.",
+        ),
+    ] = False,
     program: Annotated[
         str | None,
         typer.Option(metavar="COMMAND", help="How hooks call ledger. Default: by its full path."),
@@ -53,10 +60,13 @@ def install(
 
     host = hosts.host_named(host_name)
     path = host.settings_path(None if user else installing.project_root())
-    command = installing.hook_command(host, program=program, serve=serve)
+    command = installing.hook_command(host, program=program, serve=serve, guard=guard)
+    had_guard = any(found.guards for found in installing.inspect(host, path)[0])
     change = installing.install(host, path, command)
     if _apply(change, f"{path} has these hooks already.", dry_run=dry_run):
         console.say(f"Installed {len(host.events)} hooks in {path}.", host.next_step)
+        if had_guard and not guard:
+            console.say("They no longer guard. To keep the guard, repeat this with --guard.")
         if program is None and not user:
             console.say(
                 "They name a path on this machine. If you commit that file, install them again "
@@ -66,6 +76,11 @@ def install(
             console.say(f"{host.title} skips them if started in a subfolder. --user covers that.")
     if (folder := find_folder()) and not dry_run:
         expected.expect(folder, host, path)
+    if guard and folder:
+        from loop_ledger.commands.admin.doctor_guard import lack_of_rules
+
+        if lack := lack_of_rules(folder):
+            console.say(f"Note: {lack}")
     if not user and folder is None:
         console.say("There is no ledger here yet. Events will wait until you run `ledger init`.")
 

@@ -33,8 +33,12 @@ class Reader:
         ]
 
     def stream(self, stream: str) -> list[Entry]:
-        entries = self.entries(self.stored.seqs_of(stream) if is_label(stream) else [])
-        for version, entry in enumerate(entries, 1):
+        return self.stream_part(stream, 0, self.stored.seqs_of(stream) if is_label(stream) else [])
+
+    def stream_part(self, stream: str, after: int, seqs: Sequence[int]) -> list[Entry]:
+        """The entries at `seqs`, which must be the stream's next versions above `after`."""
+        entries = self.entries(seqs)
+        for version, entry in enumerate(entries, after + 1):
             if (entry.header.stream, entry.header.version) != (stream, version):
                 raise bad_index(f"the index of the stream {stream} points at other entries")
         return entries

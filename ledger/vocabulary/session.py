@@ -117,6 +117,7 @@ class ToolFailed(ToolFinished):
     TYPE = "session.tool.failed"
 
     reason: str | None = None
+    denied_by: list[str] = []  # The rules for which the guard denied it.
 
 
 class TaskEnded(_Observed):
@@ -141,6 +142,24 @@ class SubagentStopped(_Observed):
     TYPE = "session.subagent.stopped"
 
     text: str | None = None
+
+
+class SentBack(_Observed):
+    """The guard did not let the agent stop."""
+
+    TYPE = "session.guard.returned"
+
+    claims: list[str] = []  # Their kinds.
+    text: str | None = None  # What the agent was told.
+
+
+class Unguarded(_Observed):
+    """A call or a stop went ahead, though the guard could not judge it."""
+
+    TYPE = "session.guard.failed"
+
+    cause: str | None = None
+    call_id: str | None = None
 
 
 class Other(_Observed):

@@ -6,6 +6,7 @@ from typing import Final
 
 import msgspec
 
+GUARD_MARK: Final = "[ledger guard]"  # All that the guard tells an agent starts so.
 SHELL_TOOLS: Final = frozenset(
     {"Bash", "bash", "Shell", "shell", "run_shell_command", "exec_command", "shell_command"}
     | {"local_shell", "container.exec", "PowerShell", "powershell"}
@@ -47,7 +48,12 @@ def read_call(tool: str | None, given: object) -> Call:
 def is_notice(text: str | None, agent_id: str | None) -> bool:
     """Whether a prompt is known to be no person's: a subagent's task, or the host's own message."""
     tags = ("<task-notification>", "<system_notification>", "<subagent_notification>")
-    return bool(agent_id) or (text or "").lstrip().startswith(tags)
+    return bool(agent_id) or (text or "").lstrip().startswith(tags) or is_guards(text)
+
+
+def is_guards(text: str | None) -> bool:
+    """Gemini and Copilot pass on the reason of a stop hook as if a person had typed it."""
+    return (text or "").lstrip().startswith(GUARD_MARK)
 
 
 def _command_in(given: object) -> str | None:

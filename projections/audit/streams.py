@@ -108,7 +108,7 @@ def events_of(entries: Iterable[Entry]) -> list[Event]:
 def audit_stream(name: str, events: list[Event], trust: TrustFacts) -> StreamAudit:
     audit = StreamAudit(name)
     admitted = admit(events, trust, audit.problems)
-    erased = [] if admitted is events else _erased(events, trust)
+    erased = [] if admitted is events else erased_among(events, trust)
     first_agent = next((event.actor for event in events if event.role == "agent"), None)
     types = {event.type for event in admitted}.union(event.type for event, _ in erased)
     for workflow in WORKFLOWS:
@@ -145,7 +145,7 @@ def _fold(workflow: Workflow[Any], stream: Stream, adoptions: Adoptions) -> Fold
     return fold_session(stream, adoptions) if workflow is SESSIONS else workflow.fold(stream)
 
 
-def _erased(events: list[Event], trust: TrustFacts) -> list[tuple[Event, int]]:
+def erased_among(events: list[Event], trust: TrustFacts) -> list[tuple[Event, int]]:
     return [
         (msgspec.structs.replace(event, raw=None, note=None, imported_from=None), redaction.seq)
         for event in events

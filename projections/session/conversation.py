@@ -31,6 +31,8 @@ class Conversation:
             self._prompt_may_be_a_hooks = self._adjacent_reply(None) is not None
             session.prompts.append(self._said(moment, note))
             self._judged.clear()
+        elif note.where.agent_id is None:  # Our own guard's reason is known for what it is.
+            self._prompt_may_be_a_hooks = False
 
     def reply(self, moment: Moment, note: notes.Reply) -> None:
         session, said = self._session, self._said(moment, note)

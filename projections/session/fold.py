@@ -24,7 +24,7 @@ TYPES: Final = frozenset(
 _OBSERVERS = ("runtime", "importer")  # Anyone may record a `skill.call`.
 _HIDE_NO_WORK = frozenset(
     f"session.{name}" for name in ("usage", "ended", "prompt", "reply", "notice", "other")
-)
+) | {vocabulary.SentBack.TYPE, vocabulary.Unguarded.TYPE}
 
 
 class SessionFold:
@@ -37,6 +37,7 @@ class SessionFold:
         self._conversation = Conversation(self.session, self.evidence, self._activity)
         self._where: Where | None = None
         self._has_git_top = False
+        self._unguarded = 0
 
     @classmethod
     def of(cls, stream: Stream, watcher: "Watcher[SessionFold] | None" = None) -> Self:
@@ -72,6 +73,7 @@ class SessionFold:
             "Replies whose text was not kept whole": len(self._conversation.unread),
             "Shell commands that were not kept whole, or cannot be read": self._activity.unread,
             "Events of sessions that were erased, or cannot be read": len(session.gaps),
+            "Calls and stops that went ahead because the guard could not judge": self._unguarded,
         }
         own = [Unjudged(session.stream, what, count) for what, count in counts.items() if count]
         return own + self._watcher.unjudged(self) if self._watcher else own
@@ -91,6 +93,8 @@ class SessionFold:
         if not session.seq:
             session.seq, session.started_at = event.seq, at
         session.last_seq = event.seq
+        if event.type == vocabulary.Unguarded.TYPE:
+            self._unguarded += 1
         if at > session.last_at:
             session.last_at = at
         elif at < session.started_at:

@@ -7,6 +7,7 @@ from ledger.files.location import find_folder
 # Codex gives its last hook three seconds, which must cover the server and then the store.
 PATIENCE = 1.0
 GIT_SECONDS = 1.5
+GUARD_SECONDS = 3.0
 
 
 def find_ledger(host: str, cwd: object) -> str | None:

@@ -48,11 +48,15 @@ def _fault_in(host: Host, path: str, ours: list[Installed]) -> str | None:
     again = _install_command(host, path)
     if "--serve" not in flags:
         again += " --no-serve"
+    if guards := [found for found in ours if found.guards]:
+        again += " --guard"
     if absent := next(filter(None, (_absent_in(found.command) for found in ours)), None):
         return f"the hooks in {path} need {absent}, which is not there. Run `{again}`."
     again += f" --program {shlex.quote(program)}"
     if missing := [event for event in host.events if event not in {o.event for o in ours}]:
         return f"{path} has no hook for {', '.join(missing)}. Run `{again}`."
+    if 0 < len(guards) < len(ours):
+        return f"only some hooks in {path} have the guard. Run `{again}`."
     if len(ours) > len({found.event for found in ours}):
         return f"{path} has some hooks twice. Run `{again}`."
     return None

@@ -4,6 +4,7 @@ from typing import Any
 
 from ledger.text import storable
 from ledger.vocabulary import session
+from ledger.vocabulary.tool_calls import is_guards
 from ledger.vocabulary.tool_results import (
     call_fields,
     ending_in_poll,
@@ -89,7 +90,9 @@ class Conversation:
         if call.task_id and call.reported is None:
             call.reported = watching.marks_in(data.get("git", {}))
         self._name(call)
-        found = [Sighting(kind, data, self._delivery.id_of("result", call.id), self._at)]
+        found = [
+            Sighting(kind, data, self._delivery.id_of_result(call.id, data["outcome"]), self._at)
+        ]
         if ending := ending_in_poll(data["tool"], data["input"], data["output"]):
             found.append(self._task_end(self._shared | ending_fields(ending), "poll"))
         return found
@@ -114,20 +117,22 @@ class Conversation:
                 call.is_open, call.closed_by = False, self._token
             data = self._shared | {"tool": tool, "call_id": call_id, "input": given, "reason": text}
             kind, data = result_of(data | call_fields(tool, given), result)
-            found.append(Sighting(kind, data, self._delivery.id_of("result", call_id), self._at))
+            event_id = self._delivery.id_of_result(call_id, result.outcome)
+            found.append(Sighting(kind, data, event_id, self._at))
         return found
 
     def _other(self) -> Sighting:
         kind, data, memory = self._delivery.kind, self._data, self._memory
         if kind is session.TaskEnded:
             return self._task_end(data, "notice")
-        if kind is session.Prompt or data.get("typed"):
+        is_sent_back = kind is session.Notice and is_guards(data["text"])
+        if kind is session.Prompt or data.get("typed") or is_sent_back:
             memory.turn_started = self._at
         if kind is session.Reply and data["host"] == "gemini":
             for call in memory.calls:  # A denied subagent must not seem to be running still.
                 call.is_open = False
         if kind is session.Reply and data["host"] == "copilot" and self._transcript:
-            overdue.await_reply(data, self._transcript, self._at, memory)
+            overdue.await_reply(self._delivery, self._transcript, self._at, memory)
         return Sighting(kind, data, self._token, self._at)
 
     def _task_end(self, data: dict[str, Any], how: str) -> Sighting:
@@ -169,6 +174,7 @@ class Conversation:
             repeated = (call for call in alike if call.closed_by == self._token)
             call = next(repeated, None) or next((call for call in alike if call.is_open), None)
         if call is None:
+            self._delivery.is_unannounced = self._delivery.is_remembered
             call_id = storable(data["call_id"] or f"hook-{self._token}")
             calls.append(call := Call(call_id, self._at, data["tool"], self._agent()))
         return call

@@ -18,6 +18,9 @@ class Delivery(msgspec.Struct):
     transcript: str | None = None
     is_request: bool = False
     is_result: bool = False
+    awaits_reply: bool = False  # The guard needs a stop's text now.
+    is_remembered: bool = False  # Earlier hooks of its conversation are.
+    is_unannounced: bool = False  # A result, whose request no hook saw.
 
     def shared_fields(self) -> dict[str, Any]:
         """For a further event that it gives rise to."""
@@ -27,6 +30,10 @@ class Delivery(msgspec.Struct):
         """Some model providers number their calls afresh in each turn and subagent."""
         whose = (self.conversation, self.data["details"].get("turn_id"), self.data["agent_id"])
         return "hook-" + digest_of(*whose, part, call_id)[:40]
+
+    def id_of_result(self, call_id: str, outcome: str) -> str:
+        """Guard and host may both tell of a denial. Should the call run after all, that shows."""
+        return self.id_of("denial" if outcome == "denied" else "result", call_id)
 
 
 class Sighting(msgspec.Struct):

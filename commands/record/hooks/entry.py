@@ -6,7 +6,12 @@ import os
 
 from ledger.files import spool
 from loop_ledger.commands.record.client import client, wire
-from loop_ledger.commands.record.hooks.bearings import GIT_SECONDS, PATIENCE, find_ledger
+from loop_ledger.commands.record.hooks.bearings import (
+    GIT_SECONDS,
+    GUARD_SECONDS,
+    PATIENCE,
+    find_ledger,
+)
 
 MAX_PAYLOAD = 64 << 20
 _INPUT_SECONDS = 1.0
@@ -22,6 +27,7 @@ class _Defaults:
 def take_payload(words: list[str]) -> None:
     _outlast_one_signal()
     host, event = _host_and_event(words)
+    guards = "--guard" in words
     token, payload = client.new_token(), b"" if os.isatty(0) else _read_input()
     if not payload:
         _refuse_no_payload(host)
@@ -33,15 +39,23 @@ def take_payload(words: list[str]) -> None:
     if folder and is_ready and client.has_socket(folder):
         named = [wire.to_field(text) for text in (token, host, event)]
         is_call = "tool_name" in fields or "toolName" in fields
-        request = [b"hook", *named, payload, wire.to_field(acting_as)]
-        reply = client.ask(folder, request, PATIENCE + GIT_SECONDS if is_call else PATIENCE)
+        request = [b"guard" if guards else b"hook", *named, payload, wire.to_field(acting_as)]
+        patience = PATIENCE + (GIT_SECONDS if is_call else 0) + (GUARD_SECONDS if guards else 0)
+        reply = client.ask(folder, request, patience)
         if reply.exit_code == 0:
+            _answer(reply.output)
             return
     from loop_ledger.commands.record.hooks.payloads import Source
     from loop_ledger.commands.record.hooks.recording import record_payload
 
     source = Source(host, event, token, acting_as)
-    record_payload(payload, source, folder, reply, start_server="--serve" in words)
+    serves = "--serve" in words
+    _answer(record_payload(payload, source, folder, reply, start_server=serves, guards=guards))
+
+
+def _answer(text: bytes) -> None:
+    while text:
+        text = text[os.write(1, text) :]
 
 
 def _fields_of(payload: bytes) -> dict[str, object]:

@@ -15,7 +15,7 @@ from ledger.errors import InputError
 from ledger.files.atomic import write_whole
 from ledger.files.encodings import read_utf8
 from ledger.files.location import FOLDER_NAME
-from loop_ledger.commands.record.hooks.hosts import Host
+from loop_ledger.commands.record.hooks.hosts import GUARD_FLAG, Host
 from loop_ledger.commands.record.hooks.jsonedit import Document, Path
 
 _MAX_SETTINGS = 16 << 20
@@ -28,6 +28,10 @@ class Installed(msgspec.Struct):
     path: Path
     handler: dict[str, Any]
     command: str
+
+    @property
+    def guards(self) -> bool:
+        return GUARD_FLAG in self.command.split()
 
 
 class Change(msgspec.Struct):
@@ -67,13 +71,17 @@ def project_root() -> str:
     return here
 
 
-def hook_command(host: Host, *, program: str | None, serve: bool) -> str:
+def hook_command(host: Host, *, program: str | None, serve: bool, guard: bool = False) -> str:
     """The shell command for the hooks. A given `program` is shell text, and is used as it is."""
     if program is None:
         named = {name: os.path.abspath(v) for name in _PASSED_ON if (v := os.environ.get(name))}
         assignments = [f"{name}={shlex.quote(path)}" for name, path in named.items()]
         program = " ".join([*assignments, _this_program()])
-    command = f"{program} hook {host.name}" + (" --serve" if serve else "")
+    command = f"{program} hook {host.name}"
+    if guard:
+        command += f" {GUARD_FLAG}"
+    if serve:
+        command += " --serve"
     if not _is_ours(command, host):
         raise InputError(f"--program must end in `ledger`, and {program!r} does not. Change it.")
     return command

@@ -2,6 +2,8 @@
 
 from hashlib import sha256
 
+import msgspec
+
 from ledger.vocabulary import session
 from loop_ledger.commands.record.hooks import expected
 from loop_ledger.commands.record.hooks.cleaning import clean, label
@@ -19,6 +21,20 @@ _REPEAT_MICROSECONDS = 5_000_000
 _MAX_DELIVERIES = 8
 
 
+class Sighted(msgspec.Struct):
+    stream: str
+    delivery: Delivery
+    sightings: list[Sighting]
+
+    def observations(
+        self, settings: Settings, sightings: list[Sighting] | None = None
+    ) -> list[Observation]:
+        return [
+            Observation(s.kind.TYPE, self.stream, s.id, s.at, clean(s.data, settings))
+            for s in sightings or self.sightings
+        ]
+
+
 def observe(
     raw: bytes,
     source: Source,
@@ -28,28 +44,43 @@ def observe(
     may_look: bool = True,
 ) -> list[Observation]:
     """`folder` is the ledger's. Without `may_look`, no path that the payload names is opened."""
+    return sight(raw, source, settings, folder, may_look=may_look).observations(settings)
+
+
+def sight(
+    raw: bytes,
+    source: Source,
+    settings: Settings,
+    folder: str | None,
+    *,
+    may_look: bool,
+    awaits_reply: bool = False,
+) -> Sighted:
+    """What `observe` finds, before it is cleaned."""
     delivery = read_payload(raw, source)
+    delivery.awaits_reply = awaits_reply
     if _is_copilots_own(delivery):
         if may_look and expected.installed_in(host_named("copilot"), _project_of(delivery)):
-            return []
+            return Sighted("", delivery, [])
         delivery.data["host"] = "copilot"
     kept = folder_for(folder) if folder and may_look else None
     conversation = _root_of(delivery, kept)
     # Without the host's name: Copilot and Cursor also run Claude Code's hooks.
     stream = stream_named(session.STREAM_PREFIX + label(conversation, settings))
     if delivery.kind is session.Unreadable:
-        data = clean(delivery.data, settings)
-        return [Observation(delivery.kind.TYPE, stream, source.token, time_of(source.token), data)]
+        unread = Sighting(delivery.kind, delivery.data, source.token, time_of(source.token))
+        return Sighted(stream, delivery, [unread])
     if folder and kept and delivery.kind is session.SessionStarted:
         forget_old(kept)
         expected.note_a_start(folder, source.host, _project_of(delivery))
     with remembering(kept, conversation) as memory:
+        delivery.is_remembered = memory.last_event is not None
         token = _first_token(raw, source.token, delivery, memory)
         try:
             found = Conversation(delivery, token, memory, may_look=may_look).sightings()
         except (OSError, ValueError, RecursionError):  # The payload is worth more than its context.
             found = [Sighting(delivery.kind, delivery.data, token, time_of(token))]
-    return [Observation(s.kind.TYPE, stream, s.id, s.at, clean(s.data, settings)) for s in found]
+    return Sighted(stream, delivery, found)
 
 
 def _first_token(raw: bytes, token: str, delivery: Delivery, memory: Memory) -> str:

@@ -1,7 +1,6 @@
 """What a host has no hook for, or tells only after the hook. A later hook finds it out."""
 
 import time
-from typing import Any
 
 from ledger.vocabulary import session
 from ledger.vocabulary.tool_results import Ending, Result, call_fields
@@ -13,6 +12,7 @@ from loop_ledger.commands.record.hooks.payloads import ending_fields, result_of
 _TURN_ENDS = (session.Reply, session.SubagentStopped, session.SessionEnded)
 _MAX_STOPS = 3
 _LAST_WAIT_SECONDS = 0.6
+_GUARDS_WAIT_SECONDS = 1.0
 
 
 def results(delivery: Delivery, memory: Memory) -> list[Sighting]:
@@ -30,12 +30,14 @@ def results(delivery: Delivery, memory: Memory) -> list[Sighting]:
     return found
 
 
-def await_reply(data: dict[str, Any], transcript: str, at: str, memory: Memory) -> None:
+def await_reply(delivery: Delivery, transcript: str, at: str, memory: Memory) -> None:
     """Copilot's hook lacks the reply's text, which its transcript may have only later."""
+    data = delivery.data
     if data["text"] or data["agent_id"]:
         return
-    data["text"] = host_files.copilot_reply(transcript, memory.turn_started, at)
     stop = Stop(memory.turn_started, at, transcript)
+    wait = _GUARDS_WAIT_SECONDS if delivery.awaits_reply else 0
+    data["text"] = _text_of(stop, time.monotonic() + wait)
     if data["text"] is None and stop not in memory.stops:
         memory.stops = [*memory.stops, stop][-_MAX_STOPS:]
 
@@ -68,4 +70,4 @@ def _result(delivery: Delivery, call: Call, told: Result) -> Sighting:
     call.is_open = False
     data |= {"tool": call.tool, "call_id": call.id, "output": told.printed or None}
     kind, data = result_of(data | call_fields(call.tool, None), told)
-    return Sighting(kind, data, delivery.id_of("result", call.id), call.at)
+    return Sighting(kind, data, delivery.id_of_result(call.id, told.outcome), call.at)

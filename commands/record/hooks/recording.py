@@ -3,6 +3,7 @@
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
+from functools import partial
 
 import msgspec
 
@@ -14,6 +15,8 @@ from loop_ledger.commands.record.client import client, starting
 from loop_ledger.commands.record.emit.committing import open_unattended
 from loop_ledger.commands.record.hooks import observations, unrecorded
 from loop_ledger.commands.record.hooks.bearings import PATIENCE, find_ledger
+from loop_ledger.commands.record.hooks.guard.asking import ruling_on
+from loop_ledger.commands.record.hooks.guard.guarding import Guarded, guard
 from loop_ledger.commands.record.hooks.observations import Observation
 from loop_ledger.commands.record.hooks.observing import observe
 from loop_ledger.commands.record.hooks.payloads import Source, read_payload
@@ -31,17 +34,37 @@ def record_payload(
     tried: client.Reply | None,
     *,
     start_server: bool,
-) -> None:
-    """`tried` is the server's reply, if it was asked already."""
+    guards: bool = False,
+) -> bytes:
+    """`tried` is the server's reply, if it was asked already. Returns the guard's answer."""
     if not payload.startswith(b"{") or b"\0" in payload[:4]:  # The quick look reads only UTF-8.
         folder = find_ledger(source.host, read_payload(payload, source).data.get("cwd"))
-    if not (seen := observe(payload, source, settings_or_safest(folder), folder)):
-        return
-    if trouble := record_or_keep(seen, folder, tried):
+    settings = settings_or_safest(folder)
+    if guards and folder:
+        _record_what_waits(folder, tried)
+        guarded = guard(payload, source, settings, folder, partial(ruling_on, folder, tried))
+    else:
+        guarded = Guarded(observe(payload, source, settings, folder))
+    if not (seen := guarded.observed):
+        return b""
+    if guarded.otherwise and folder:
+        with suppress(Exception), Recorder(folder, PATIENCE, tried) as recorder:
+            recorder.record(seen)
+            return guarded.answer
+        guarded = Guarded([*seen[:-1], guarded.otherwise])
+    if trouble := record_or_keep(guarded.observed, folder, tried):
         if source.host != "gemini":  # It would show the line in the conversation.
             console.warn(trouble)
     elif start_server and folder and spool.is_own(folder) and seen[-1].type != SessionEnded.TYPE:
         starting.ensure_server(folder, seen[-1].stream)
+    return guarded.answer
+
+
+def _record_what_waits(folder: str, tried: client.Reply | None) -> None:
+    """The guard judges by what is in the chain."""
+    if spool.has_unrecorded(folder):
+        with suppress(Exception), Recorder(folder, PATIENCE, tried) as recorder:
+            recorder.catch_up(time.monotonic() + _CATCH_UP_SECONDS)
 
 
 def record_or_keep(

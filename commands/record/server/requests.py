@@ -3,6 +3,8 @@
     emit      token, actor, type, stream, id, at, data, then a name and content per attachment
     batch     token, actor, input
     hook      token, host, event, payload, maybe LEDGER_AS
+    guard     the same. The reply's output is the answer for the host
+    judge     the question of a guarded hook that observes by itself, as JSON
     observed  an observation as JSON
     status, stop
 
@@ -27,6 +29,9 @@ from loop_ledger.commands.record.emit.arguments import EmitArguments
 from loop_ledger.commands.record.emit.batch import read_batch
 from loop_ledger.commands.record.emit.committing import Committer
 from loop_ledger.commands.record.hooks import observations, payloads
+from loop_ledger.commands.record.hooks.guard.guarding import Guarded, guard
+from loop_ledger.commands.record.hooks.guard.judge import Judge
+from loop_ledger.commands.record.hooks.guard.questions import Question
 from loop_ledger.commands.record.hooks.observations import Observation
 from loop_ledger.commands.record.hooks.observing import observe
 from loop_ledger.commands.record.hooks.settings import settings_or_safest
@@ -39,7 +44,7 @@ _is_token = re.compile(rb"0[0-9a-f]{31}").fullmatch
 class Request(msgspec.Struct, gc=False):
     uid: int
     fields: list[bytes | None]
-    observed: list[Observation] | None = None
+    hooked: Guarded | None = None
 
     @classmethod
     def of(cls, uid: int, fields: list[bytes | None]) -> "Request":
@@ -73,8 +78,9 @@ def refusal(error: Exception, output: bytes = b"") -> bytes:
 class Desk:
     """Answers requests. For one thread at a time."""
 
-    def __init__(self, folder: str, access: Access) -> None:
+    def __init__(self, folder: str, access: Access, judge: Judge | None = None) -> None:
         self.committer = Committer(folder)
+        self.judge = judge or Judge(folder, keeps_up=True)
         self.is_told_to_stop = False
         self._access = access
         self._conversations: set[str] = set()
@@ -90,7 +96,7 @@ class Desk:
     def observe_ahead(self, request: Request) -> None:
         """Ask git for a hook's request, on any thread, so that `answer` need not wait for it."""
         with suppress(Exception):  # `answer` meets the same error, and reports it.
-            request.observed = self._observe(request)
+            request.hooked = self._observe(request)
 
     def answer(self, requests: Sequence[Request]) -> list[bytes]:
         """A reply for each request. Their events are synced in one transaction."""
@@ -110,9 +116,13 @@ class Desk:
                     return [self._emit(self._signer(request, actor), token.decode(), rest)]
                 case [b"batch", bytes(token), bytes(actor), bytes(lines)] if _is_token(token):
                     return self._batch(self._signer(request, actor), token.decode(), lines)
-                case [b"hook", *_]:
-                    seen = self._observe(request) if request.observed is None else request.observed
-                    return self._attested(request, seen)
+                case [b"hook" | b"guard", *_]:
+                    request.hooked = request.hooked or self._observe(request)
+                    return self._attested(request, request.hooked.observed)
+                case [b"judge", bytes(text)]:
+                    self._access.runtime_for(request.uid, self.committer.chain)
+                    ruling = self.judge.rule(msgspec.json.decode(text, type=Question))
+                    return reply(msgspec.json.encode(ruling))
                 case [b"observed", bytes(text)]:
                     return self._attested(request, [observations.decode(text)])
                 case [b"status"]:
@@ -129,7 +139,7 @@ class Desk:
                 self.committer.close()
             return refusal(error)
 
-    def _observe(self, request: Request) -> list[Observation]:
+    def _observe(self, request: Request) -> Guarded:
         match request.fields:
             case [_, bytes(token), bytes(host), event, bytes(raw), *rest] if _is_token(token):
                 acting_as = wire.to_text(rest[0]) if rest else None
@@ -137,7 +147,10 @@ class Desk:
                     _text(host), wire.to_text(event), token.decode(), acting_as
                 )
                 folder, is_own = self.committer.folder, request.uid == self._access.own_uid
-                return observe(raw, source, settings_or_safest(folder), folder, may_look=is_own)
+                settings = settings_or_safest(folder)
+                if request.kind == b"guard" and is_own:
+                    return guard(raw, source, settings, folder, self.judge.rule)
+                return Guarded(observe(raw, source, settings, folder, may_look=is_own))
         raise bad_request("a field is missing")
 
     def _signer(self, request: Request, actor: bytes) -> str:
@@ -191,7 +204,7 @@ def _conclude(
             return refusal(outcome)
     if is_emit and isinstance(own[0], Receipt):
         return reply(direct.receipt_lines([own[0]]), direct.spelling_hints(drafts))
-    return reply()
+    return reply(request.hooked.answer if request.hooked else b"")
 
 
 def _text(field: bytes | None) -> str:

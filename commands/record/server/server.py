@@ -21,7 +21,7 @@ _LINGER = 0.001
 _NEVER = float("inf")  # The deadline of a caller who is waiting for us.
 _MAX_CALLERS = 200  # Below the 256 files that macOS lets a process open.
 _MAX_BUFFERED = 4 * wire.MAX_REQUEST
-_LARGE = 256 << 10  # A larger request, or a batch, is answered by another thread.
+_LARGE = 256 << 10  # A larger request, a batch or a question is answered by another thread.
 _WORKERS = 4
 _OBSERVERS = 16  # They mostly wait for git.
 
@@ -45,7 +45,8 @@ def serve(
 
     One that was `started_for` a conversation's stream also ends with the last conversation.
     """
-    with closing((desk := Desk(folder, access)).committer):
+    desk = Desk(folder, access)
+    with closing(desk.committer), closing(desk.judge):
         access.check_names(desk.committer.chain)
         with (
             only_server(folder),
@@ -166,10 +167,10 @@ class _Server:
             raise ValueError("more follows it before its answer")
         request = Request.of(caller.uid, wire.unpack(bytes(caller.received)))
         caller.received.clear()
-        if size > _LARGE or request.kind == b"batch":
+        if size > _LARGE or request.kind in (b"batch", b"judge"):
             work = self._workers.submit(self._answer_alone, self._forget(caller), request)
             self._large[work] = size
-        elif request.kind == b"hook":
+        elif request.kind in (b"hook", b"guard"):
             caller.deadline = _NEVER
             self._observers.submit(self._observe, caller, request)
         else:
@@ -193,7 +194,8 @@ class _Server:
 
     def _answer_alone(self, connection: socket.socket, request: Request) -> None:
         """Runs in a worker, which queues for the store as another process would."""
-        with connection, closing((desk := Desk(self._folder, self._access)).committer):
+        desk = Desk(self._folder, self._access, self._desk.judge)
+        with connection, closing(desk.committer):
             [reply] = desk.answer([request])
             connection.settimeout(REQUEST_SECONDS + len(reply) / (1 << 20))
             with suppress(OSError):

@@ -1,0 +1,35 @@
+"""What a guarded hook asks and is told. Another user's hook asks over the server's socket."""
+
+from typing import Literal
+
+import msgspec
+
+from loop_ledger.commands.record.hooks.observations import Observation
+
+
+class Proposed(msgspec.Struct):
+    """A call as the host gave it: neither masked nor cut, and never recorded."""
+
+    kind: str
+    command: str | None = None
+    paths: tuple[str, ...] = ()
+
+
+class Question(msgspec.Struct):
+    events: list[Observation]  # Yet to be recorded, and with their content. The hook's own is last.
+    call: Proposed | None = None
+    is_stop: bool = False
+    is_repeat: bool = False  # Another hook got the same payload, and may have answered it.
+    is_unkept: bool = False  # The record will hold only digests of `events`.
+    has_waiting: bool = False  # Earlier events could not be recorded yet.
+
+
+class Ruling(msgspec.Struct):
+    action: Literal["allow", "deny", "send-back", "fail"] = "allow"
+    told: str = ""  # To the agent.
+    recorded: str = ""  # For the chain.
+    names: list[str] = []  # The rules that a call breaks, or the kinds of the claims.
+
+
+def failure(cause: str) -> Ruling:
+    return Ruling("fail", recorded=cause)
