@@ -159,8 +159,8 @@ def test_a_repeated_id(project):
     again = project.run(*EMIT, "--id", "x", "--data", '{"b": 2, "a": 1}').json
     assert again == first | {"duplicate": True}
     assert "entry 7" in project.run(*EMIT, "--id", "x", "--data", '{"a":true,"b":2}', code=1).err
-    project.run(*EMIT, "--stream", "t", "--id", "x", "--data", '{"a":1,"b":2}', code=1)
-    assert project.run(*EMIT, "--as", "bob", "--id", "x").json["seq"] == 8
+    project.run(*EMIT[:3], "t", *EMIT[4:], "--id", "x", "--data", '{"a":1,"b":2}', code=1)
+    assert project.run(*EMIT[:-1], "bob", "--id", "x").json["seq"] == 8
 
 
 @pytest.mark.parametrize(
@@ -183,7 +183,7 @@ def test_one_bad_line_stops_the_whole_batch(project, line, code, cause):
 def test_a_role_may_write_only_its_types(project):
     origin = json.dumps({"imported_from": {"format": "other", "sender": "bob"}})
     assert "importer" in project.run(*EMIT, stdin=origin, code=1).err
-    project.run(*EMIT, "--as", "importer", stdin=origin)
+    project.run(*EMIT[:-1], "importer", stdin=origin)
     waiver = ("emit", "problem.waived", "--stream", "s", "--data", '{"rule":"r","reason":"r"}')
     assert "human or owner" in project.run(*waiver, "--as", "alice", code=1).err
     project.run(*waiver, "--as", "hana")
