@@ -1,8 +1,13 @@
-"""What the machine can do with none of our code. Each returns events a second."""
+"""What the machine can do with none of our code. A rate is in events a second."""
 
 import os
+import sqlite3
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from hashlib import sha256
+from pathlib import Path
 
+import msgspec
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from bench.harness import seconds_of
@@ -39,3 +44,17 @@ def skill_call(number: int) -> dict[str, object]:
         "purpose": "Check the handlers for unused imports and unchecked input before the review",
         "input_sha256": f"{number:064x}",
     }
+
+
+def reading_seconds(database: Path) -> float:
+    """One core reads each entry from SQLite, hashes its data, and passes that through msgspec."""
+    select = "SELECT state FROM stored_events WHERE originator_id = 'entries'"
+
+    def read() -> None:
+        with closing(sqlite3.connect(database)) as connection:
+            for (state,) in connection.execute(select):
+                body = state[state.index(b"\n") + 65 :]  # After the header and the signature.
+                sha256(body).digest()
+                msgspec.json.format(body[16:], indent=-1)
+
+    return seconds_of(read)
