@@ -17,6 +17,7 @@ from loop_ledger.projections.loop.state import (
     ADDRESSED,
     CLOSED,
     NONE,
+    PAUSED,
     SANCTIONED,
     STALE_LGTM,
     Loop,
@@ -154,7 +155,8 @@ def supersede(
     at.require_party("author")
     head = offer.head
     last = at.last_request
-    if last and loop.state != SANCTIONED and _is_same_replacement(last, given, offer):
+    is_owed = loop.state in (SANCTIONED, PAUSED)
+    if last and not is_owed and _is_same_replacement(last, given, offer):
         return loop.requests[-1].seq
     at.require_open()
     if not loop.live:
