@@ -37,8 +37,9 @@ class Verified(msgspec.Struct, kw_only=True):
     entries_held: int | None = None  # Likewise: there, `size` is only the highest seq.
 
     def hash_at(self, seq: int) -> str:
-        """The hash of an entry, in a chain verified from its start. Empty past its end."""
-        return self.leaves[32 * (seq - 1) : 32 * seq].hex()
+        """The hash of an entry that this verification walked. Empty for any other."""
+        start = len(self.leaves) - 32 * (self.size - seq + 1)
+        return self.leaves[start : start + 32].hex() if start >= 0 else ""
 
     def require_intact(self) -> Position:
         if self.error is not None:

@@ -19,10 +19,10 @@ from msgspec.structs import replace
 
 from ledger.chain import Chain
 from ledger.errors import BrokenChainError, InputError
-from ledger.format.entry import Entry, Record, decode_header, entry_hash
+from ledger.format.entry import Entry, Record, decode_header
 from ledger.format.trust import TRUST_STREAM
 from ledger.store.layout import PAGE_SIZE
-from ledger.verify import entry_checks
+from ledger.verify.rereading import changed_meanwhile, reread
 from ledger.verify.whole import Collect, Verified
 from loop_ledger.projections.audit.replay import Replay, replay, summarize
 from loop_ledger.projections.audit.streams import EventsByStream, audited_with
@@ -120,11 +120,11 @@ class History:
         if last <= after:
             return
         for seq, record in self._records(seqs, after, last):
-            yield self._reopened(record, seq)
+            yield reread(record, seq, self.verified)
             if seq == last:
                 return
         if seqs is None:
-            raise _changed(last)
+            raise changed_meanwhile(last)
 
     def _records(
         self, seqs: set[int] | None, after: int, last: int
@@ -142,21 +142,6 @@ class History:
             else:
                 wanted = sorted(seq for seq in seqs if after < seq <= last)
                 yield from zip(wanted, stored.records(wanted), strict=True)
-
-    def _reopened(self, record: Record, seq: int) -> Entry:
-        verified = self.verified
-        if verified.only_stream is not None:
-            return entry_checks.open_entry(record, seq, verified.trust)
-        if (digest := entry_hash(record)) != verified.hash_at(seq):
-            raise _changed(seq)
-        header = decode_header(record[0])
-        role = verified.trust.grants[header.key].role
-        entry = Entry(header, digest, role, entry_checks.checked_data(header, record[2]), record)
-        if seq in verified.trust.redactions:
-            return replace(entry, data=None, record=(record[0], record[1], b""))
-        if entry.data is None:
-            raise _changed(seq)
-        return entry
 
     def evidence(self, seqs: set[int]) -> dict[int, Entry]:
         """Those of these entries that can still be read as they were verified."""
@@ -181,10 +166,5 @@ def _exported(path: str) -> Iterator[tuple[int, Record]]:
                 try:
                     seq = decode_header(record[0]).seq
                 except ValueError:
-                    raise _changed(seq + 1) from None
+                    raise changed_meanwhile(seq + 1) from None
                 yield seq, record
-
-
-def _changed(seq: int) -> BrokenChainError:
-    message = f"entry {seq} was changed or erased after this history was verified. Read it again."
-    return BrokenChainError(message, code="changed-meanwhile", seq=seq)

@@ -1,5 +1,7 @@
 """Finds entries, for `ledger log` and `ledger show`."""
 
+from array import array
+from bisect import bisect_right
 from collections import deque
 from collections.abc import Generator, Iterator
 from fnmatch import fnmatchcase
@@ -11,10 +13,11 @@ from ledger.errors import InputError
 from ledger.format.attachments import attachments_in
 from ledger.format.entry import Entry, Header
 from ledger.verify.chain import Position
+from ledger.verify.rereading import reread
 from ledger.verify.whole import verify_chain
 from loop_ledger.queries.progress import Progress
 
-_PAGE = 500
+_PAGE = 100
 
 
 class Filter(msgspec.Struct):
@@ -43,7 +46,8 @@ def read_log(
         yield list(deque((entry for entry in entries if wanted.matches(entry.header)), last))
     elif not follow and last is not None and wanted == Filter():
         size = chain.reader.stored.size()
-        yield chain.reader.entries(range(max(1, size - last + 1), size + 1))
+        for first in range(max(1, size - last + 1), size + 1, _PAGE):
+            yield chain.reader.entries(range(first, min(first + _PAGE, size + 1)))
     elif not follow:
         yield from _verify_onward(chain, wanted, Position(), last, progress)
     else:
@@ -56,24 +60,26 @@ def read_log(
 def _verify_onward(
     chain: Chain, wanted: Filter, start: Position, last: int | None, progress: Progress
 ) -> Generator[list[Entry], None, Position]:
-    found: deque[Entry] = deque(maxlen=last)
+    """Verify first, then read the matching entries again, a page at a time."""
+    stored, found = chain.reader.stored, array("q")
 
     def collect(entries: list[Entry]) -> None:
-        for entry in entries:
-            if wanted.matches(entry.header):
-                entry.record = (b"", b"", b"")  # The whole log may be held here at once.
-                found.append(entry)
+        found.extend(entry.header.seq for entry in entries if wanted.matches(entry.header))
 
-    if start.size and start.size == chain.reader.stored.size():
+    if start.size and start.size == stored.size():
         return start
-    with progress("Verifying", chain.reader.stored.size()) as advance:
-        verified = verify_chain(chain.reader.stored, collect=collect, start=start, progress=advance)
-    intact = [entry for entry in found if entry.header.seq <= verified.size]
-    for entry in intact:
-        if entry.header.seq in verified.trust.redactions:
-            entry.data = None
-    for at in range(0, len(intact), _PAGE):
-        yield intact[at : at + _PAGE]
+    with progress("Verifying", stored.size()) as advance:
+        verified = verify_chain(stored, collect=collect, start=start, progress=advance)
+    end = bisect_right(found, verified.size)
+    for at in range(0 if last is None else max(0, end - last), end, _PAGE):
+        seqs = found[at : min(at + _PAGE, end)].tolist()
+        yield [
+            # Data may have been redacted since the verification. The reader would know of that.
+            reread(record, seq, verified)
+            if record[2] or seq in verified.trust.redactions
+            else chain.reader.entries([seq])[0]
+            for seq, record in zip(seqs, stored.records(seqs), strict=True)
+        ]
     return verified.require_intact()
 
 
