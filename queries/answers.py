@@ -44,6 +44,7 @@ class Question(msgspec.Struct, frozen=True):
     scope: Scope = Scope()
     export: str | None = None  # A file to ask instead of the local ledger.
     built: str | None = None  # Or the folder that `cache.build_in` has filled.
+    tables: Callable[[], Database] | None = None  # Or what opens others, with all their problems.
     fresh: bool = False
     progress: Progress = silent
     warn: Callable[[str], None] = lambda _message: None
@@ -122,7 +123,9 @@ def schema_lines() -> list[str]:
 
 @contextmanager
 def open_tables(source: Question = _THE_LEDGER, *, fresh: bool = False) -> Iterator[Database]:
-    if source.built is not None:
+    if source.tables is not None:
+        database = source.tables()
+    elif source.built is not None:
         database = cache.open_built(source.built)
     elif source.export is not None:
         database = cache.open_temporary(partial(_verify_export, source))
@@ -153,7 +156,7 @@ def _ask(stack: ExitStack, question: Question, *, fresh: bool) -> Answer:
             ).fetchall()
         if not found:
             raise InputError(f"there is no stream {stream!r}. The table `streams` lists them.")
-    if schema.Problem.TABLE in question.sql.lower():
+    if question.tables is None and schema.Problem.TABLE in question.sql.lower():
         from loop_ledger.queries.sql.team_queries import add_to_problems
 
         with noticing_damage():

@@ -17,6 +17,7 @@ from ledger.verify.whole import verify_chain
 from ledger.vocabulary.base import Provenance
 from ledger.write.creation import trust_draft
 from ledger.write.erasure import BlobUses, leftovers
+from loop_ledger.commands.admin.push_outbox import discard_outbox
 from loop_ledger.commands.admin.relocation import MOVED_FILE
 from loop_ledger.commands.terminal.progress import progress
 from loop_ledger.queries.audit.integrity import Checks, verify_intact
@@ -50,7 +51,10 @@ def redact(chain: Chain, seq: int, *, reason: str, owner: str, shared_too: bool)
         verified = verify_chain(chain.reader.stored, collect=uses.take, start=position)
         trust = verified.require_intact().trust
         chain.store.erase(leftovers(chain.store, trust, uses))
-    return _account(chain, seq, trust, uses)
+    lines = _account(chain, seq, trust, uses)
+    if discard_outbox(chain.folder):
+        lines.append("So is what was pushed, until the next `ledger push` to each remote.")
+    return lines
 
 
 class _Finder:

@@ -84,6 +84,8 @@ def replay(
     ] = None,
     strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,
     rules: options.RulesFile = None,
+    remote: options.Remote = None,
+    team: options.TeamFile = None,
 ) -> int:
     """Verify the record, rebuild every run and loop, and name each broken rule."""
     from ledger.format.times import last_point
@@ -103,6 +105,12 @@ def replay(
         max_age=max_age,
         progress=progress,
     )
+    if remote is not None or team is not None:
+        from loop_ledger.commands.cli import teams
+
+        if until is not None:
+            raise InputError("withheld data cannot be replayed in part. Leave out --until.")
+        return teams.replay(remote, team, checks, trial, strict=strict, as_json=as_json)
     history = History(checks, until=limit, intact_part=True, trial=trial)
     if as_json:
         console.say_json(history.summary(strict=strict))

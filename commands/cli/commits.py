@@ -27,6 +27,8 @@ def commits(
         list[str] | None,
         typer.Option(metavar="review|tests", help="Exit 1 if a commit lacks this. Repeatable."),
     ] = None,
+    remote: options.Remote = None,
+    team: options.TeamFile = None,
     as_json: options.Json = False,
 ) -> int:
     """List git's first-parent commits: who made and approved each, and whether it was tested."""
@@ -42,8 +44,13 @@ def commits(
         raise InputError(f"{unknown[0]!r} cannot be required. Use `review` or `tests`.")
     if isinstance(start := first_point(since), int):
         raise InputError("--since takes a date or a time here. Write it like 2026-01-15.")
-    history = History(Checks(progress=progress))
-    rows = list_commits(history.replay.judgement, revisions, since=start)
+    if remote is not None or team is not None:
+        from loop_ledger.commands.cli import teams
+
+        rows = teams.commits(remote, team, revisions, start)
+    else:
+        history = History(Checks(progress=progress))
+        rows = list_commits(history.replay.judgement, revisions, since=start)
     lacking = lacking_lines(rows, require or [])
     if as_json:
         console.say_json(msgspec.to_builtins(rows))

@@ -46,6 +46,14 @@ MaxAge = Annotated[
     str | None,
     typer.Option("--max-age", metavar="AGE", help="With --policy: witnessed this recently, as 1h."),
 ]
+Remote = Annotated[
+    str | None,
+    typer.Option("--remote", metavar="REMOTE", help="Read what was pushed to this git remote."),
+]
+TeamFile = Annotated[
+    str | None,
+    typer.Option("--team", metavar="FILE", help="With --remote: the ledgers that count."),
+]
 ExportArgument = Annotated[
     str | None,
     typer.Argument(

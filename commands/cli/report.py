@@ -29,6 +29,8 @@ def report(
     as_json: sql.Json = False,
     parameters: sql.Parameters = None,
     export: sql.Export = None,
+    remote: options.Remote = None,
+    team: options.TeamFile = None,
     root: options.Root = None,
     checkpoint: options.CheckpointFile = None,
     rules: options.RulesFile = None,
@@ -44,6 +46,11 @@ def report(
 
     form = sql.chosen(form, as_json=as_json)
     scope = Scope(stream, first_point(since), last_point(until))
+    is_remote = remote is not None or team is not None
+    if is_remote and (html is not None or name is None):
+        raise InputError(
+            "--remote goes with a report's name. The page is made where its ledger is."
+        )
     if html is not None:
         from loop_ledger.commands.cli.page import write_page
         from loop_ledger.queries.audit.integrity import Checks
@@ -73,5 +80,9 @@ def report(
     scope.require_used_by(query)
     values = inputs.parse_parameters(parameters or [])
     question = answers.Question(query, values, Limits(timeout, memory), scope, export, fresh=fresh)
+    if is_remote:
+        from loop_ledger.commands.cli import teams
+
+        question = teams.of_team(question, remote, team, is_report=True)
     sql.ask_and_show(question, form)
     return 0

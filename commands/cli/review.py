@@ -58,6 +58,8 @@ def check(
         str | None,
         typer.Option(metavar="FILE", help="Also hold all of history against this rules file."),
     ] = None,
+    remote: options.Remote = None,
+    team: options.TeamFile = None,
     as_json: options.Json = False,
 ) -> int:
     """Gate a merge: exit 0 only if someone else approved this commit, and no rule was broken."""
@@ -68,7 +70,17 @@ def check(
     from loop_ledger.queries.team.files import trial_of
 
     checks = Checks(file, root, checkpoint, policy=policy, max_age=max_age, progress=progress)
-    history = History(checks, intact_part=True, trial=trial_of(rules, adds=True))
+    trial = trial_of(rules, adds=True)
+    if remote is not None or team is not None:
+        from loop_ledger.commands.cli.views.team import check_lines
+        from loop_ledger.queries.remote.gate import check_team
+        from loop_ledger.queries.remote.team import open_team
+
+        with open_team(remote, team, checks, trial) as ledgers:
+            result = check_team(ledgers, pr, head, repo, Checkout(), require or ())
+        code = _show(result, check_lines, as_json)
+        return ledgers.exit_code or code
+    history = History(checks, intact_part=True, trial=trial)
     answer = check_merge(history, pr, head, repo, Checkout(), require or ())
     code = _show(answer.summary(history), views.check_lines, as_json)
     return history.integrity.exit_code or code

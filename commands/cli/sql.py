@@ -69,6 +69,8 @@ def sql(
     as_json: Json = False,
     parameters: Parameters = None,
     export: Export = None,
+    remote: options.Remote = None,
+    team: options.TeamFile = None,
     fresh: Fresh = False,
     timeout: Timeout = DEFAULT_SECONDS,
     memory: Memory = DEFAULT_MEMORY,
@@ -96,4 +98,8 @@ def sql(
         query = inputs.read_sql(file or "-")
     values = inputs.parse_parameters(parameters or [])
     question = answers.Question(query, values, Limits(timeout, memory), export=export, fresh=fresh)
+    if remote is not None or team is not None:
+        from loop_ledger.commands.cli import teams
+
+        question = teams.of_team(question, remote, team)
     return ask_and_show(question, form)

@@ -51,6 +51,9 @@ class AttachmentCheck:
             else:
                 self._sizes[attachment.sha256] = size
 
+    def excuse_absent(self) -> None:
+        self._absent.clear()
+
     def first_unexplained(self, trust: Trust) -> BrokenChainError | None:
         for seq, digest in self._absent:
             if seq not in trust.redactions and trust.blobs_erased_at.get(digest, 0) < seq:

@@ -63,6 +63,11 @@ class Judgement:
     def unjudged_for(self, loops: list[LoopFact]) -> list[Unjudged]:
         """In these loops, and what a team's rules could not judge of the work on their branches."""
         found = [item for loop in loops for item in self.unjudged_in(loop.stream)]
+        return found + self.unjudged_around(loops)
+
+    def unjudged_around(self, loops: list[LoopFact]) -> list[Unjudged]:
+        """The second part alone, so the loops may be those of another ledger."""
+        found = []
         for stream in sorted({fact.stream for loop in loops for fact in self._bearing_on(loop)}):
             items = self.unjudged_in(stream)
             found += [i for i in items if i.what in BLIND_SPOTS or stream == RULES_STREAM]
@@ -102,12 +107,22 @@ class Judgement:
     def _against(self, stream: str, seq: int | None) -> list[Problem]:
         """A loop's own problems, and those elsewhere that count against its pull request."""
         found = self._problems_before(stream, seq)
-        loops = (fact for fact in self._audits[stream].facts if type(fact) is LoopFact)
-        for fact in (fact for loop in loops for fact in self._bearing_on(loop)):
-            if fact.stream != stream:
-                problems = self._problems_before(fact.stream, seq)
-                found += [p for p in problems if counts_against(fact, p, self.adoptions)]
+        for loop in self._audits[stream].facts:
+            if type(loop) is LoopFact:
+                found += self.problems_around(loop, seq, but=stream)
         return found
+
+    def problems_around(
+        self, loop: LoopFact, seq: int | None = None, but: str | None = None
+    ) -> list[Problem]:
+        """Those that count against a loop from other streams. It may be of another ledger."""
+        return [
+            problem
+            for fact in self._bearing_on(loop)
+            if fact.stream != but
+            for problem in self._problems_before(fact.stream, seq)
+            if counts_against(fact, problem, self.adoptions)
+        ]
 
     def _bearing_on(self, loop: LoopFact) -> list[Fact]:
         facts = self._witnesses_of(loop)

@@ -21,6 +21,7 @@ UNMET: Final = "merge.requirement-unmet"
 class Finding(NamedTuple):
     is_met: bool
     message: str = ""  # Why not; or, if it is met, what that leaves unchecked.
+    has_failed: bool = False  # It ran on that content, and failed.
 
 
 def can_be_required(requirement: str) -> bool:
@@ -47,7 +48,7 @@ def judge(
             return Finding(False, f"{name} is required, and {seen}. {advice}")
         if run.kinds.get(requirement, run.result) == "failed":
             seen = f"its newest run on {head} failed (entry {run.span.seq})"
-            return Finding(False, f"{name} is required, and {seen}")
+            return Finding(False, f"{name} is required, and {seen}", has_failed=True)
         if is_kind and run.part:
             return Finding(True, f"Only a part of {name} ran on this head (entry {run.span.seq}).")
     return Finding(True)

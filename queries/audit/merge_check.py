@@ -54,12 +54,7 @@ def check_merge(
 
     With `git`, the head may be any revision, and the repository is by default the checkout's.
     """
-    for requirement in require:
-        if not requirements.can_be_required(requirement):
-            raise InputError(
-                f"{shorten(requirement)!r} cannot be required, as no run of it is kept. "
-                f"Name a kind ({', '.join(KINDS)}), or the command of a check."
-            )
+    require_keepable(require)
     naming, head = Naming(git, repo), git.whole_id(head) if git else head.strip().lower()
     if not is_head(head):
         raise InputError("the head must be a whole commit id. `git rev-parse` gives it.")
@@ -99,16 +94,29 @@ def check_merge(
     return check
 
 
+def require_keepable(require: Sequence[str]) -> None:
+    for requirement in require:
+        if not requirements.can_be_required(requirement):
+            raise InputError(
+                f"{shorten(requirement)!r} cannot be required, as no run of it is kept. "
+                f"Name a kind ({', '.join(KINDS)}), or the command of a check."
+            )
+
+
+def content_on_record(judgement: Judgement, check: MergeCheck) -> str | None:
+    sessions = judgement.facts(SessionFact)
+    loops = (loop for loop in judgement.facts(LoopRecord) if loop.stream in check.streams)
+    return next(filter(None, (content_named(loop, check.head, sessions) for loop in loops)), None)
+
+
 def _require(
     check: MergeCheck, judgement: Judgement, require: Sequence[str], content: str | None
 ) -> None:
     """`content` is the head's, by git. Without it, the record must tell."""
     sessions = judgement.facts(SessionFact)
-    loops = (loop for loop in judgement.facts(LoopRecord) if loop.stream in check.streams)
-    named = (content_named(loop, check.head, sessions) for loop in loops)
-    content = content or next(filter(None, named), None)
+    content = content or content_on_record(judgement, check)
     for requirement in dict.fromkeys(require):
-        is_met, message = requirements.judge(requirement, check.head, content, sessions)
+        is_met, message, _ = requirements.judge(requirement, check.head, content, sessions)
         if not is_met:
             check.approved_by = None
             check.rules.append(requirements.UNMET)

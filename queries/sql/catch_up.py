@@ -72,9 +72,14 @@ def catch_up(
 
 def fill(database: Database, verify: Callable[[Collect], Verified], trial: Trial | None) -> None:
     """Fill empty tables from any verification, such as that of an export."""
+    refold(database, load_entries(database, verify), None, trial)
+
+
+def load_entries(database: Database, verify: Callable[[Collect], Verified]) -> Trust:
+    """Fill only the table `events`."""
     trust = _load(database, verify).trust
     _erase(database, Trust(), trust)
-    refold(database, trust, None, trial)
+    return trust
 
 
 def _load(database: Database, verify: Callable[[Collect], Verified]) -> Verified:

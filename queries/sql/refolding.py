@@ -75,7 +75,7 @@ def _fold(
             database.connection.execute(statement, [as_array(streams)])
     briefs = []
     with Loader(database) as loader:
-        for name, events in _streams(database, selection):
+        for name, events in streams_in(database, selection):
             audit = audit_stream(name, events, facts)
             loader.add_rows(rows_of(audit, events, trust))
             if audit.facts or audit.problems:
@@ -108,7 +108,7 @@ def _selection(database: Database, streams: set[str]) -> str:
     return f"seq >= {first or last} AND stream IN ({', '.join(map(literal, streams))})"
 
 
-def _streams(database: Database, selection: str) -> Iterator[tuple[str, list[Event]]]:
+def streams_in(database: Database, selection: str = "true") -> Iterator[tuple[str, list[Event]]]:
     together: list[Event] = []
     for name, events in groupby(_events(database, selection), attrgetter("stream")):
         if name in _AUDITED_TOGETHER:

@@ -23,11 +23,11 @@ def replay_lines(history: History, *, strict: bool, until: int | str | None) -> 
     scope = [f"the stream {stream}" if stream else "", "" if until is None else f"until {until}"]
     if any(scope):
         lines.append(f"  replayed  {', '.join(filter(None, scope))}")
-    lines += _workflow_lines(result) + _problem_lines(result.problems)
+    lines += workflow_lines(result) + problem_lines(result.problems)
     return [*lines, *not_checked_lines(history.not_checked()), "", _verdict(result, strict=strict)]
 
 
-def _workflow_lines(result: Replay) -> list[str]:
+def workflow_lines(result: Replay) -> list[str]:
     lines = []
     troubled = {problem.stream for problem in result.problems if problem.waived_by is None}
     for workflow in WORKFLOWS:
@@ -44,7 +44,7 @@ def _workflow_lines(result: Replay) -> list[str]:
     return lines or ["", "No workflow events, so only the trust rules apply."]
 
 
-def _problem_lines(problems: list[Problem]) -> list[str]:
+def problem_lines(problems: list[Problem]) -> list[str]:
     if not problems:
         return []
     ranked = sorted(

@@ -1,0 +1,153 @@
+"""`ledger push`: puts a view of this ledger on one ref of a git remote."""
+
+import getpass
+import re
+from contextlib import suppress
+from typing import Final
+
+import msgspec
+
+from ledger.chain import Chain
+from ledger.errors import BrokenChainError, ConflictError, InputError
+from ledger.evidence.policy import Policy
+from ledger.evidence.views.layout import MANIFEST
+from ledger.evidence.views.manifest import Manifest, digest_of, open_manifest, sign_manifest
+from ledger.evidence.views.reading import briefs_in, manifest_in
+from ledger.format.entry import is_name
+from ledger.format.times import now
+from ledger.format.trust import Trust
+from loop_ledger.commands.admin.evidence import take_checkpoint
+from loop_ledger.commands.admin.push_outbox import Outbox, open_outbox
+from loop_ledger.commands.admin.push_view import Outgoing
+from loop_ledger.commands.terminal.progress import progress
+from loop_ledger.queries.audit.integrity import Checks
+from loop_ledger.queries.git.transport import CommitFiles, find_remote, is_ref, setting
+from loop_ledger.queries.remote.roster import Member, default_ref
+
+_ATTEMPTS: Final = 5
+
+
+class Pushed(msgspec.Struct):
+    remote: str
+    member: Member
+    size: int
+    new: int
+    withheld: int
+    was_sent: bool  # False if the remote had it all.
+    history_replaced: bool
+    warnings: list[str]
+
+
+class _Earlier(msgspec.Struct):
+    """What the remote holds."""
+
+    commit: str
+    manifest: Manifest
+    signed: bytes
+    briefs: list[bytes]  # None are kept from a view that was altered.
+
+
+def push(name: str | None, *, with_sessions: bool, policy: Policy | None) -> Pushed:
+    """The ref moves in one step or not at all, and the ledger is only read. So a retry is safe."""
+    with Chain() as chain:
+        root = chain.reader.trust().root_key
+        chain.name_with_role("runtime")
+        remote = find_remote(name or setting("ledger.remote") or "origin", to_push=True)
+        member = Member(_own_name(), root, setting("ledger.ref") or default_ref(root))
+        if not is_ref(member.ref):
+            raise InputError(
+                f"the git setting ledger.ref is {member.ref!r}. Give a whole name, such as "
+                "refs/heads/audit."
+            )
+        with open_outbox(chain.folder, remote) as outbox:
+            for _ in range(_ATTEMPTS):
+                if pushed := _attempt(chain, outbox, member, with_sessions, policy):
+                    return pushed
+    raise ConflictError(f"other pushes keep moving {member.ref}. Nothing is lost: push again.")
+
+
+def _attempt(
+    chain: Chain, outbox: Outbox, member: Member, with_sessions: bool, policy: Policy | None
+) -> Pushed | None:
+    commit = outbox.tip(member.ref)  # First, so that the ledger is at least as new as this.
+    earlier = _earlier(outbox, commit, member.ref, chain.reader.trust()) if commit else None
+    with outbox.draft() as draft:
+        view = Outgoing(chain, Checks(progress=progress), draft.write, with_sessions=with_sessions)
+        verified, old = view.verified, earlier.manifest if earlier else None
+        if old and verified.hash_at(old.size) != old.head:
+            fault = f"holds {old.size} entries that this ledger does not extend"
+            raise _refusal(outbox, member.ref, fault, "diverged")
+        is_same_basis = earlier is not None and earlier.manifest.basis == view.basis
+        briefs = view.briefs(earlier.briefs if earlier and is_same_basis else [])
+        for name, content in briefs.items():
+            draft.write(name, content)
+        taken = take_checkpoint(verified, policy)
+        signer = chain.keyring.signer(chain.name_with_role("runtime"), verified.trust)
+        manifest = Manifest(
+            key=signer.grant.key,
+            size=verified.size,
+            head=verified.hash_at(verified.size),
+            signed_at=now(),
+            with_sessions=with_sessions,
+            redactions=len(verified.trust.redactions),
+            basis=view.basis,
+            briefs=digest_of(briefs.values()),
+            briefs_size=sum(map(len, briefs.values())),
+            checkpoint=taken.checkpoint.note,
+        )
+        if earlier and policy is None and _says_the_same(earlier.manifest, manifest):
+            draft.write(MANIFEST, earlier.signed)
+        else:
+            draft.write(MANIFEST, sign_manifest(manifest, signer))
+        must_forget = old is not None and _holds_more(old, manifest)
+        new_commit = outbox.commit(draft, None if must_forget else commit)
+    if new_commit != commit and not outbox.send(new_commit, member.ref, commit):
+        return None
+    outbox.tidy(erasing=must_forget)
+    warnings = [f"{failure}." for failure in taken.failures]
+    if view.integrity.has_unrecorded:
+        warnings.append("hook events are waiting. Run `ledger hook flush`, and push again.")
+    new = verified.size - (old.size if old else 0)
+    sent = (view.withheld, new_commit != commit, must_forget, warnings)
+    return Pushed(outbox.remote.label, member, verified.size, new, *sent)
+
+
+def _earlier(outbox: Outbox, commit: str, ref: str, trust: Trust) -> _Earlier:
+    """Only the manifest must be ours. Whatever else was altered, this push puts right."""
+    try:
+        files = CommitFiles(outbox, commit)
+        manifest, grant = open_manifest(signed := manifest_in(files), trust)
+    except BrokenChainError:
+        fault = "holds something that this ledger did not push"
+        raise _refusal(outbox, ref, fault, "foreign-ref") from None
+    earlier = _Earlier(commit, manifest, signed, [])
+    if grant.revoked_seq is None:
+        with suppress(BrokenChainError):
+            earlier.briefs = briefs_in(files, manifest)
+    return earlier
+
+
+def _says_the_same(old: Manifest, new: Manifest) -> bool:
+    return old == msgspec.structs.replace(new, signed_at=old.signed_at, checkpoint=old.checkpoint)
+
+
+def _holds_more(old: Manifest, new: Manifest) -> bool:
+    """Whether the ref's history has data that must not stay reachable."""
+    return old.redactions != new.redactions or (old.with_sessions and not new.with_sessions)
+
+
+def _refusal(outbox: Outbox, ref: str, fault: str, code: str) -> BrokenChainError:
+    return BrokenChainError(
+        f"{ref} of {outbox.remote.label} {fault}, so nothing was pushed. Find out why; to give up "
+        "what it holds, delete that ref and push again.",
+        code=code,
+    )
+
+
+def _own_name() -> str:
+    """Only a suggestion for the team file."""
+    name = (setting("user.email") or "").partition("@")[0]
+    with suppress(OSError, KeyError):
+        name = name or getpass.getuser()
+    name = re.sub(r"[^A-Za-z0-9_-]+", "-", name).strip("-_")
+    return name if is_name(name) else "me"

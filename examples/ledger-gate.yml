@@ -1,0 +1,65 @@
+# Gates each pull request on the team's ledgers. Copy it to .github/workflows/, set the repository
+# variable LEDGER_PACKAGE, and make the job `gate` a required check. See docs/sharing.md.
+#
+# A pull request runs its own copy of this file. Guard .github/ with CODEOWNERS, or require the
+# workflow in a ruleset.
+#
+# Forks: the job needs no secret and runs nothing of the pull request. A fork's author cannot push
+# a ledger here, so the review must be recorded in a listed one.
+name: ledger
+
+on:
+  pull_request:
+  merge_group:
+
+permissions:
+  contents: read
+
+jobs:
+  gate:
+    runs-on: ubuntu-latest
+    timeout-minutes: 15
+    steps:
+      # The base branch, so that a pull request cannot list its own ledger or soften the rules.
+      - uses: actions/checkout@v4
+        with:
+          ref: ${{ github.event.pull_request.base.ref || github.event.merge_group.base_ref }}
+
+      - uses: actions/setup-python@v5
+        with:
+          python-version: "3.11"
+
+      - name: Install ledger
+        env:
+          PACKAGE: ${{ vars.LEDGER_PACKAGE }}
+        run: pip install "${PACKAGE:?Set the variable LEDGER_PACKAGE to a pinned URL of ledger}"
+
+      # GITHUB_SHA is a trial merge, which nobody approved.
+      - name: Find the pull request and its head
+        env:
+          PR: ${{ github.event.pull_request.number }}
+          HEAD_SHA: ${{ github.event.pull_request.head.sha }}
+          QUEUE_REF: ${{ github.event.merge_group.head_ref }}
+        run: |
+          if [ -n "$QUEUE_REF" ]; then
+            # A queue's ref ends in pr-<number>-<sha>. A push takes a pull request out of the queue.
+            PR="${QUEUE_REF##*/pr-}"
+            PR="${PR%%-*}"
+            git fetch --quiet --depth=1 origin "refs/pull/$PR/head"
+            HEAD_SHA="$(git rev-parse FETCH_HEAD)"
+          else
+            git fetch --quiet --depth=1 origin "$HEAD_SHA"
+          fi
+          printf 'PR=%s\nHEAD_SHA=%s\n' "$PR" "$HEAD_SHA" >> "$GITHUB_ENV"
+
+      - name: Ask the ledgers
+        run: |
+          more=()
+          if [ -f .github/ledger-rules.toml ]; then
+            more+=(--rules .github/ledger-rules.toml)
+          fi
+          if [ -f .github/ledger-witnesses.policy ]; then
+            more+=(--policy .github/ledger-witnesses.policy)
+          fi
+          ledger review check --remote origin --team .github/ledger-team.toml \
+            --repo "$GITHUB_REPOSITORY" --pr "$PR" --head "$HEAD_SHA" "${more[@]}"

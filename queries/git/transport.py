@@ -1,0 +1,218 @@
+"""A bare repository of our own, through which views travel. The user's is only asked for settings.
+
+So a push or a fetch touches none of the user's refs, objects or hooks.
+"""
+
+import os
+import re
+import subprocess
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import IO, Final
+
+import msgspec
+
+from ledger.errors import InputError, StoreUnavailableError
+from ledger.evidence.views.layout import MOST_FILES, require_known_file
+from ledger.evidence.views.manifest import bad_view
+from ledger.text import shorten
+from loop_ledger.queries.git.asking import top_of
+
+_SECONDS: Final = 900
+_LONGEST_LISTING: Final = 300  # Of one file.
+# How to reach a remote. `actions/checkout`, for one, puts its token in the clone's own settings.
+_REACHING: Final = (b"credential.", b"http.", b"url.", b"ssh.", b"core.sshcommand", b"core.askpass")
+_REDIRECTING: Final = re.compile(
+    rb"GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|NAMESPACE|QUARANTINE_PATH|\w*OBJECT_DIRECTOR\w+)"
+)
+_SETTINGS: Final = (
+    f"core.hooksPath={os.devnull}",
+    "gc.autoDetach=false",
+    "transfer.unpackLimit=1",
+    "fetch.unpackLimit=1",
+    "fastimport.unpackLimit=1",
+    "core.logAllRefUpdates=false",
+)
+
+
+class GitError(StoreUnavailableError):
+    code = "remote-unavailable"
+
+
+class Remote(msgspec.Struct, frozen=True):
+    label: str  # Fit to print: without a password or token.
+    url: str
+    folder: str  # Where a relative path starts, and whose settings apply.
+
+
+def setting(name: str) -> str | None:
+    with suppress(GitError):
+        return os.fsdecode(_run(["config", "--get", name]).strip()) or None
+    return None
+
+
+def is_ref(name: str) -> bool:
+    """Narrower than git's own rule."""
+    is_plain = re.fullmatch(r"refs(/[\w+-][\w.+-]*){2,}", name, re.ASCII)
+    return bool(is_plain) and not re.search(r"\.\.|\.(lock)?(/|$)", name)
+
+
+def find_remote(name: str, *, to_push: bool = False) -> Remote:
+    """`name` is that of a remote of this repository, or a URL or path."""
+    folder, label = top_of(".") or os.getcwd(), _without_secrets(name)
+    with suppress(GitError):
+        url = _run(["remote", "get-url", *(["--push"] if to_push else []), "--", name])
+        return Remote(label, os.fsdecode(url.rstrip(b"\n")), folder)
+    if name and os.path.exists(name):
+        return Remote(label, os.path.abspath(name), folder)
+    if name.startswith("-") or not re.search("[:/]", name):
+        message = f"there is no git remote {label!r} here. Name one of `git remote`, or a URL."
+        raise InputError(message, code="no-remote")
+    return Remote(label, name, folder)
+
+
+class Carrier:
+    def __init__(self, path: str, remote: Remote) -> None:
+        self.path, self.remote = path, remote
+        self._environment = _environment()
+        self._borrow_settings()
+
+    def run(self, *words: str, given: IO[bytes] | None = None) -> bytes:
+        return _run(self._words(words), self.remote.folder, self._environment, given)
+
+    def tips(self, refs: Sequence[str]) -> dict[str, str]:
+        """The id of each of these that the remote has. The first call makes our repository."""
+        try:
+            listing = self.run("ls-remote", "--", self.remote.url, "HEAD", *refs)
+        except GitError as error:
+            raise self.unreachable(error) from None
+        rows = (row.partition("\t") for row in listing.decode(errors="replace").splitlines())
+        found = {ref: id for id, _, ref in rows}
+        if not os.path.exists(os.path.join(self.path, "HEAD")):
+            kind = setting("extensions.objectFormat") or "sha1"
+            if found:
+                kind = "sha256" if len(min(found.values())) == 64 else "sha1"
+            self.run("init", "-q", "--bare", "--template=", f"--object-format={kind}")
+        return {ref: found[ref] for ref in refs if ref in found}
+
+    def fetch(self, refs: Sequence[str], *options: str) -> dict[str, str]:
+        """What each ref held when it was fetched, which may be later than `tips`."""
+        places = {ref: f"refs/views/{number}" for number, ref in enumerate(refs)}
+        quiet = ("-q", "--no-tags", "--no-recurse-submodules", "--no-auto-gc")
+        wanted = (f"+{ref}:{place}" for ref, place in places.items())
+        try:
+            self.run("fetch", *quiet, *options, "--", self.remote.url, *wanted)
+        except GitError as error:
+            raise self.unreachable(error) from None
+        ids = self.run("rev-parse", *places.values()).decode().split()
+        return dict(zip(places, ids, strict=True))
+
+    def unreachable(self, error: GitError) -> GitError:
+        cause = error.message.removesuffix(".")
+        return GitError(f"cannot use {self.remote.label} ({cause}). Check your access, and retry.")
+
+    @contextmanager
+    def output_of(self, *words: str, given: bytes = b"") -> Iterator[IO[bytes]]:
+        """For output that the remote's content decides, and that may be of any size."""
+        with tempfile.TemporaryFile() as source:
+            source.write(given)
+            source.seek(0)
+            with subprocess.Popen(
+                ["git", *self._words(words)],
+                stdin=source,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.DEVNULL,
+                env=self._environment,
+            ) as process:
+                try:
+                    assert process.stdout is not None
+                    yield process.stdout
+                finally:
+                    process.kill()
+
+    def _words(self, words: Sequence[str]) -> list[str]:
+        settings = [word for each in _SETTINGS for word in ("-c", each)]
+        return [f"--git-dir={self.path}", "--no-replace-objects", *settings, *words]
+
+    def _borrow_settings(self) -> None:
+        """Those that apply in the user's repository, and would not in ours."""
+        theirs = _run(["config", "--list", "-z"], self.remote.folder).split(b"\0")
+        ours = self.run("config", "--list", "-z").split(b"\0")
+        given = self._environment.get(b"GIT_CONFIG_COUNT", b"")
+        count = int(given) if given.isdigit() else 0
+        for pair in theirs:
+            if pair in ours:
+                ours.remove(pair)
+            elif pair.startswith(_REACHING):
+                name, has_value, value = pair.partition(b"\n")
+                self._environment[b"GIT_CONFIG_KEY_%d" % count] = name
+                self._environment[b"GIT_CONFIG_VALUE_%d" % count] = value if has_value else b"true"
+                self._environment[b"GIT_CONFIG_COUNT"] = b"%d" % (count := count + 1)
+
+
+class CommitFiles:
+    """The files of a fetched view. Nothing is checked out, and each is sized before it is read."""
+
+    def __init__(self, carrier: Carrier, commit: str) -> None:
+        self._carrier = carrier
+        self._ids: dict[str, bytes] = {}
+        self.sizes: dict[str, int] = {}
+        with carrier.output_of("ls-tree", "-r", "-t", "-l", "--full-tree", commit) as listing:
+            for count, line in enumerate(iter(lambda: listing.readline(_LONGEST_LISTING), b"")):
+                about, _, path = line.partition(b"\t")
+                name, fields = path.removesuffix(b"\n").decode(errors="replace"), about.split()
+                if count > MOST_FILES or len(fields) != 4 or name in self.sizes:
+                    raise bad_view("its list of files cannot be read")
+                if fields[1] == b"tree" and name.count("/") < 2:
+                    continue
+                if fields[0] != b"100644" or not fields[3].isdigit():
+                    raise bad_view(f"{shorten(name)!r} is no plain file")
+                require_known_file(name, int(fields[3]))
+                self._ids[name], self.sizes[name] = fields[2], int(fields[3])
+
+    def read(self, names: Sequence[str]) -> Iterator[bytes]:
+        if not names:
+            return
+        ids = b"".join(self._ids[name] + b"\n" for name in names)
+        with self._carrier.output_of("cat-file", "--batch", "--buffer", given=ids) as output:
+            for name in names:
+                output.readline()
+                content = output.read(self.sizes[name])
+                if output.read(1) != b"\n":
+                    raise bad_view(f"git cannot read {name}")
+                yield content
+
+
+def _environment() -> dict[bytes, bytes]:
+    return {name: value for name, value in os.environb.items() if not _REDIRECTING.fullmatch(name)}
+
+
+def _run(
+    words: Sequence[str],
+    folder: str = ".",
+    environment: dict[bytes, bytes] | None = None,
+    given: IO[bytes] | None = None,
+) -> bytes:
+    try:
+        done = subprocess.run(
+            ["git", *words],
+            stdin=given or subprocess.DEVNULL,
+            capture_output=True,
+            cwd=folder,
+            env=environment or _environment(),
+            timeout=_SECONDS,
+        )
+    except subprocess.TimeoutExpired:
+        raise GitError(f"git took over {_SECONDS} seconds.") from None
+    except (OSError, ValueError) as error:
+        raise InputError(f"cannot run git ({error}). Install it.", code="no-git") from None
+    if done.returncode:
+        lines = done.stderr.decode(errors="replace").splitlines()
+        complaint = "; ".join(line.strip() for line in lines[:3] if line.strip())
+        raise GitError(f"git: {shorten(_without_secrets(complaint), 300)}")
+    return done.stdout
+
+
+def _without_secrets(text: str) -> str:
+    return re.sub(r"(?<=://)[^/\s]*@", "", text)

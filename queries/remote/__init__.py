@@ -1,0 +1,1 @@
+"""A team's ledgers, read from a git remote. Each is judged alone, then with the rest."""

@@ -1,0 +1,203 @@
+"""CI gives the laptop's verdict: on approvals, conduct and a team's rules, with real sessions."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests.commands.sharing.laptops import git
+from tests.commands.workflows.agents import RIGHT, TEST, WRONG, Agent, sh
+from tests.support import LEDGER, ROOT, Project
+
+REQUEST = "request --to bob --as alice --artifact-class code --repo local/shop"
+NO_FORCE = """
+[[rule]]
+id = "no-force-push"
+severity = "violation"
+message = "Use --force-with-lease."
+never_run = ["git push --force"]
+"""
+SQL_RULE = '[[rule]]\nid = "sql"\nseverity = "violation"\nmessage = "No."\nsql = "{}"\n'
+CART_TEST = (
+    "import unittest, cart\nclass T(unittest.TestCase):\n"
+    "    def test_total(self):\n        self.assertEqual(cart.total(), 3, 'SECRET')\n"
+)
+
+
+@pytest.fixture
+def alice(site, dana):
+    """On Dana's laptop, with the branch `work` pushed."""
+    files = {".gitignore": "__pycache__/\n", "cart.py": RIGHT, "test_cart.py": CART_TEST}
+    for name, text in files.items():
+        Path(name).write_text(text)
+    sh("git add . && git commit -qm Start && git push -q origin HEAD:main && git switch -qc work")
+    (agent := Agent(dana, "a")).push()
+    return agent
+
+
+def approve(laptop):
+    laptop.run("review", *REQUEST.split(), "--pr", 7)
+    laptop.run("review", "lgtm", "--as", "bob", "--pr", 7)
+
+
+def adopt(laptop, text):
+    (file := laptop.site.folder / "rules.toml").write_text(text)
+    laptop.run("rules", "adopt", file, "--as", "hana")
+    return file
+
+
+def head_of(laptop):
+    return git(laptop.path, "rev-parse", "work").decode().strip()
+
+
+def verdict(laptop, *words):
+    """The rules that object, once it is shown that the laptop and a fresh clone agree."""
+    site, question = laptop.site, ("review", "check", "--pr", 7, "--head", head_of(laptop))
+    question += ("--repo", "local/shop", "--json", *words)
+    here = laptop.run(*question, code=None)
+    laptop.run("push")
+    clone = site.folder / f"clone-{len(list(site.folder.glob('clone-*')))}"
+    git(site.folder, "clone", "-q", site.remote, clone)
+    reading = ("--remote", "origin", "--team", site.team_file)
+    there = Project(clone).run(*question, *reading, env={"HOME": clone}, code=here.code)
+    fields = ("ok", "rules", "approved_by", "streams")
+    assert [there.json[name] for name in fields] == [here.json[name] for name in fields]
+    return here.json["rules"]
+
+
+def test_on_conduct_and_required_checks(site, dana, alice):
+    site.laptop("ravi").run("push")
+    dana.enter()
+    alice.push("cart.py", WRONG)
+    alice.review(REQUEST)
+    (bob := Agent(dana, "b")).run(TEST, code=1)
+    assert verdict(dana) == ["merge.loop-not-approved"]
+    data = {"quality_gate_result": "pass", "merge_ready": True, "to": "alice"}
+    data |= {"validated_head": head_of(dana), "commands_run": [{"command": TEST, "result": "pass"}]}
+    dana.emit("review.lgtm", dana.replay()["loops"][0]["stream"], "bob", data)
+    bob.say("All tests pass.")
+    assert verdict(dana) == ["merge.violation-stands"]
+    dana.run("waive", "loop.check-contradicted", "--reason", "Flaky", "--as", "hana")
+    assert verdict(dana) == []
+    assert verdict(dana, "--require", "tests") == ["merge.requirement-unmet"]
+    assert b"FAILED" not in site.all_objects()
+
+
+def test_on_a_teams_rules_and_their_waivers(site, dana, alice):
+    file = adopt(dana, NO_FORCE)
+    approve(dana)
+    assert verdict(dana) == []
+    Agent(dana, "c").run("git push --force -q origin HEAD # SECRET-command")
+    assert verdict(dana) == ["merge.violation-stands"]
+    assert b"SECRET-command" not in site.all_objects()
+    dana.run("waive", "team.no-force-push", "--reason", "Agreed", "--as", "hana")
+    assert verdict(dana) == []
+    # The session `a` worked on the branch before the adoption, and its calls are withheld.
+    question = ("--rules", file)
+    assert site.check(*question, head=head_of(dana), code=2)["error"]["code"] == "withheld"
+    dana.run("push", "--with-sessions")
+    site.check(*question, head=head_of(dana))
+
+
+def test_on_sql_rules_over_withheld_tables(site, dana, alice):
+    adopt(dana, SQL_RULE.format("SELECT stream, seq FROM tool_calls WHERE command LIKE 'ls%'"))
+    approve(dana)
+    assert verdict(dana) == []
+    alice.run("ls")
+    assert verdict(dana) == ["merge.violation-stands"]
+    assert [row["rule"] for row in site.read("sql", "--json", "FROM problems").json] == ["team.sql"]
+    files = dana.files()
+    [name] = [name for name in files if name.startswith("briefs/")]
+    dana.put_signed(files | {name: b"".join(files[name].splitlines(keepends=True)[:-1])})
+    assert site.fault() == "bad-brief"
+    dana.run("push", "--with-sessions")
+    assert site.check(head=head_of(dana), code=1)["rules"] == ["merge.violation-stands"]
+
+
+def test_a_rules_file_is_tried_only_as_far_as_the_view_can_answer(site, dana):
+    file = adopt(dana, NO_FORCE)
+    dana.approve()
+    dana.say("Hello")
+    dana.run("push")
+    site.check("--rules", file)
+    site.read("replay", "--rules", file)
+    file.write_text(NO_FORCE.replace("--force", "--mirror"))
+    assert site.check("--rules", file, code=2)["error"]["code"] == "withheld"
+    site.read("replay", "--rules", file, code=2)
+    file.write_text(SQL_RULE.format("SELECT stream, seq FROM sessions"))
+    site.check("--rules", file, code=2)
+    file.write_text(SQL_RULE.format("SELECT stream, seq FROM loops"))
+    assert site.check("--rules", file, code=1)["rules"] == ["merge.violation-stands"]
+
+
+def test_work_on_the_branch_counts_from_another_laptop(site, dana, alice):
+    ravi = site.laptop("ravi")
+    adopt(ravi, NO_FORCE)
+    sh("git switch -q work")
+    (helper := Agent(ravi, "a")).run(TEST)
+    ravi.run("push")
+    approve(dana)
+    dana.run("push")
+    site.check("--require", "tests", head=head_of(dana))
+    rows = dana.run("commits", "work", "--json", *site.reading).json
+    assert [
+        (row["ledgers"], row["sessions"], row["approved_by"], row["tests"]) for row in rows
+    ] == [
+        (["dana", "ravi"], ["session/a"], "bob", "passed"),
+        ([], [], None, "unknown"),
+    ]
+    ravi.enter()
+    helper.run("git push --force -q origin HEAD")
+    ravi.run("push")
+    [reason] = site.check(head=head_of(dana), code=1)["reasons"]
+    assert "ravi" in reason and "team.no-force-push" in reason
+    assert dana.run("commits", "work", "--json", *site.reading).json[0]["approved_by"] is None
+
+
+def run_workflow(site, folder, event):
+    """Each `run` step but the install, in a shallow clone of the base branch."""
+    git(site.folder, "clone", "-q", "--depth=1", f"file://{site.remote}", folder)
+    (carried := folder / "env").touch()
+    env = os.environ | {"HOME": str(folder), "GITHUB_ENV": str(carried)}
+    env |= {"GITHUB_REPOSITORY": "local/shop", "PATH": f"{Path(LEDGER).parent}:{env['PATH']}"}
+    workflow = yaml.safe_load((ROOT / "examples/ledger-gate.yml").read_text())
+    for step in workflow["jobs"]["gate"]["steps"]:
+        if "run" in step and not step["name"].startswith("Install"):
+            given = {
+                name: event.get(value.strip("${} ").removeprefix("github.event."), "")
+                for name, value in step.get("env", {}).items()
+            }
+            env |= dict(line.split("=") for line in carried.read_text().splitlines())
+            done = subprocess.run(["bash", "-e", "-c", step["run"]], cwd=folder, env=env | given)
+            if done.returncode:
+                return done.returncode
+    return 0
+
+
+@pytest.mark.parametrize("is_queued", [False, True])
+def test_the_example_workflow_gates_a_pull_request(site, dana, is_queued):
+    def commit_team_file(branch):
+        (dana.path / ".github").mkdir(exist_ok=True)
+        (dana.path / ".github/ledger-team.toml").write_text(site.team_file.read_text())
+        dana.enter()
+        sh(f"git add .github && git commit -qm Team && git push -q origin HEAD:{branch}")
+
+    (dana.path / ".github").mkdir()
+    (dana.path / ".github/ledger-rules.toml").write_text(adopt(dana, NO_FORCE).read_text())
+    commit_team_file("main")
+    stranger = site.laptop("stranger")  # The pull request lists it, and the base branch does not.
+    git(dana.path, "switch", "-qc", "work")
+    commit_team_file("refs/pull/7/head")
+    event = {"pull_request.number": "7", "pull_request.head.sha": (head := head_of(dana))}
+    if is_queued:
+        event = {"merge_group.head_ref": f"refs/heads/gh-readonly-queue/main/pr-7-{'c' * 40}"}
+    stranger.approve(head=head)
+    stranger.run("push")
+    dana.say("Hello")
+    dana.run("push")
+    assert run_workflow(site, site.folder / "first", event) == 1
+    dana.approve(head=head)
+    dana.run("push")
+    assert run_workflow(site, site.folder / "second", event) == 0
