@@ -98,11 +98,18 @@ class Laptop(Project):
         return self.observe("prompt", session, text=text)
 
     def observe(self, kind, /, session="s", **data):
-        return self.emit(f"session.{kind}", f"session/{session}", "runtime", data | {"host": "codex"})
+        return self.emit(
+            f"session.{kind}", f"session/{session}", "runtime", data | {"host": "codex"}
+        )
 
     def break_a_rule(self, stream):
         """With data that a view withholds: `trust.redacted`, at the call."""
-        self.run("redact", self.emit("skill.call", stream, "alice", {"skill": "x"}).seq, "--reason", "Oops")
+        self.run(
+            "redact",
+            self.emit("skill.call", stream, "alice", {"skill": "x"}).seq,
+            "--reason",
+            "Oops",
+        )
 
     def tip(self):
         return git(self.site.remote, "rev-parse", self.ref).decode().strip()
