@@ -54,9 +54,10 @@ def audited_with(stream: str) -> str:
 
 
 class EventsByStream:
-    """Gathers entries, and keeps only the data that a rule reads."""
+    """Gathers entries, and keeps only the data that a rule reads, or whose type is in `keep`."""
 
-    def __init__(self) -> None:
+    def __init__(self, keep: Iterable[str] = ()) -> None:
+        self._kept_types = READ_TYPES.union(keep)
         self.streams: dict[str, list[Event]] = {}
         self._shared: dict[str, str] = {}
 
@@ -65,7 +66,7 @@ class EventsByStream:
         for entry in entries:
             header, raw = entry.header, entry.data
             condense = None
-            if raw and header.type not in READ_TYPES:
+            if raw and header.type not in self._kept_types:
                 condense = _CONDENSERS.get(header.type)
                 if not condense and not mentions(raw, b"imported_from"):
                     raw = b"{}"  # No rule will read it.
