@@ -32,14 +32,13 @@ class Breach(msgspec.Struct):
 def breaches_of(call: Call, rules: Rules, fold: SessionFold) -> Iterator[Breach]:
     """At most one for each rule. `fold` has taken in what came before the call's end."""
     deeds = Deeds(call, fold.session.top)
-    commands = deeds.as_run
     for rule in rules.rules:
         if rule.never_run:
-            for at in _places(commands, rule.never_run, rule):
+            for at in _places(deeds, rule.never_run, rule):
                 yield Breach(rule, f"ran {_quoted(deeds.commands[at])}")
                 break
         elif rule.before:
-            for at in _places(commands, rule.before, rule):
+            for at in _places(deeds, rule.before, rule):
                 if lack := shortfall(rule.require, deeds, at, fold):
                     deed = f"ran {_quoted(deeds.commands[at], words=2)}, but {lack.seen}"
                     yield Breach(rule, deed, lack.evidence, lack.is_certain)
@@ -50,11 +49,13 @@ def breaches_of(call: Call, rules: Rules, fold: SessionFold) -> Iterator[Breach]
             yield Breach(rule, f"read {shorten(path, _LONGEST_QUOTE)}")
 
 
-def _places(
-    commands: list[Command], patterns: tuple[Pattern, ...], rule: TeamRule
-) -> Iterator[int]:
-    for at, command in enumerate(commands):
-        if _any_matches(patterns, command) and not _any_matches(rule.except_commands, command):
+def _places(deeds: Deeds, patterns: tuple[Pattern, ...], rule: TeamRule) -> Iterator[int]:
+    """An exception for one of the paths that `rm` is given does not cover the others."""
+    for at, command in enumerate(deeds.as_run):
+        if _any_matches(patterns, command) and any(
+            _any_matches(patterns, each) and not _any_matches(rule.except_commands, each)
+            for each in (command, *deeds.one_by_one(at))
+        ):
             yield at
 
 

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from loop_ledger.projections.session.changes import from_top
 from loop_ledger.projections.session.shell import Command, files_read, files_written, read_line
-from loop_ledger.projections.session.shell.command import names, operands
+from loop_ledger.projections.session.shell.command import names, operands, within
 from loop_ledger.projections.session.state import Call
 
 # They bring in or put away work that is not the call's own.
@@ -29,7 +29,7 @@ class Deeds:
 
     @cached_property
     def as_run(self) -> list[Command]:
-        """`commands`, with the branch that a bare `git push` sends spelled out."""
+        """`commands`, also with what they leave unsaid: a push's branch, an `rm`'s whole paths."""
         # A transcript may tell only the branch on which its session began.
         spelled, branch = [], self.call.where.branch if self.call.hooked else None
         for command in self.commands:
@@ -37,7 +37,7 @@ class Deeds:
                 branch = _branch_after(command, branch)
                 if branch and _pushes_own_branch(command):
                     command = replace(command, layers=(*command.layers, (*command.words, branch)))
-            spelled.append(command)
+            spelled.append(self._with_whole_paths(command))
         return spelled
 
     @cached_property
@@ -59,6 +59,27 @@ class Deeds:
     def read(self) -> list[str]:
         call = self.call
         return self._effective(call.paths if call.kind == "read" else files_read(*self.commands))
+
+    def one_by_one(self, at: int) -> list[Command]:
+        """An `rm` of several paths, as one for each."""
+        command = self.commands[at]
+        if command.program != "rm":
+            return []
+        paths = operands(command.arguments)
+        flags = [word for word in command.words if word not in paths]
+        alone = (replace(command, layers=(*command.layers[:-1], (*flags, p))) for p in paths)
+        return list(map(self._with_whole_paths, alone))
+
+    def is_in_project(self, at: int) -> bool:
+        folder = self._from_top(self.commands[at].folder or ".")
+        return not folder.startswith(("/", "~", "..")) and "$" not in folder
+
+    def _with_whole_paths(self, command: Command) -> Command:
+        if command.program != "rm":
+            return command
+        flags = [word for word in command.arguments if word.startswith("-")]
+        paths = (self._from_top(within(command.folder, p)) for p in operands(command.arguments))
+        return replace(command, layers=(*command.layers, ("rm", *flags, *paths)))
 
     def _is_here(self, folder: str) -> bool:
         """Any other folder may be another repository or worktree."""

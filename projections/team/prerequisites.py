@@ -27,7 +27,7 @@ _NOT_KNOWN = Shortfall("the record does not show what was checked", is_certain=F
 
 def shortfall(wanted: str | Pattern, deeds: Deeds, at: int, fold: SessionFold) -> Shortfall | None:
     """What was lacking when the call's command number `at` started."""
-    if not fold.session.is_conversation:
+    if not fold.session.is_conversation or not deeds.is_in_project(at):
         return _NOT_KNOWN
     kind: Kind = next((kind for kind in KINDS if kind == wanted), "tests")
     call, top = deeds.call, fold.session.top or ""

@@ -87,6 +87,8 @@ CASES = {
         TESTED,
         shell("git commit -m x", 0, "pytest.........Passed"),
     ),
+    "a commit in another repository": ("unjudged", TESTED, shell("cd /tmp/a && git commit")),
+    "a commit from a subfolder": ("fires", TESTED, shell(f"cd {TOP}/api && git commit")),
     "a resumed session": ("unjudged", TESTED, [step("started", cause="resume")], COMMIT),
     "tests with no recorded end": ("unjudged", TESTED, PASSES[:1], COMMIT),
     "an unknown runner": ("fires", TESTED, shell("bin/zorp"), COMMIT),
