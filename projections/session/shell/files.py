@@ -40,9 +40,9 @@ _READERS = names(
     "cat head tail less more bat nl tac wc sort uniq cut od xxd hexdump strings base64 diff cmp "
     "source ."
 )
-_SEARCHERS = names("grep egrep fgrep rg ag sed awk jq yq")  # The first operand is no file.
+_SEARCHERS = names("grep egrep fgrep rg ag sed awk")  # The first operand is no file.
 _SEARCH_VALUES = _SCRIPT_OPTIONS | names(
-    "-A -B -C -m -g -t --glob --type --include --exclude --exclude-dir --max-count"
+    "-A -B -C -m -g -t --type-add --glob --type --include --exclude --exclude-dir --max-count"
 )
 _READER_VALUES = {"head": "-n -c", "tail": "-n -c", "cut": "-d -f -c", "sort": "-k -t -o"}
 
@@ -167,10 +167,20 @@ def _searched(arguments: tuple[str, ...]) -> list[str]:
     return named[1:] if _SCRIPT_OPTIONS.isdisjoint(arguments) else named
 
 
+def _queried(arguments: tuple[str, ...]) -> list[str]:
+    """A filter such as `.env` or `.api.key` is no file."""
+    variables = {at + n for at, word in enumerate(arguments) if word[:5] == "--arg" for n in (1, 2)}
+    rest = tuple(word for at, word in enumerate(arguments) if at not in variables)
+    named = operands(rest, names("--indent -o"))
+    return named[2:] if named[:1] in (["e"], ["eval"]) else named[1:]
+
+
 def _read(command: Command) -> list[str]:
     program, arguments = command.program, command.arguments
     if program in _READERS:
         return operands(arguments, names(_READER_VALUES.get(program, "")))
+    if program in ("jq", "yq"):
+        return _queried(arguments)
     if program in _SEARCHERS:
         return _searched(arguments)
     if program in ("cp", "scp", "rsync"):

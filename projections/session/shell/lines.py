@@ -13,6 +13,7 @@ from loop_ledger.projections.session.shell.command import (
     Status,
     UnreadableError,
     Words,
+    operands,
     within,
 )
 from loop_ledger.projections.session.shell.heredocs import Heredoc, cut_heredocs
@@ -30,6 +31,7 @@ _MAX_STAGES = 8  # Kept in `piped_into`.
 _MAX_CACHED = 2_000
 _MAX_VALUE = 500  # Of a variable that is filled in; `A=$A$A` would double without end.
 _PLAIN = re.compile(r"[\w./:=@%+, -]*")
+_RUNS_TEXT = SHELLS | {"eval", "source", "."}
 _KEYWORDS = re.compile(r"(if|for|while|until|case|select|function|coproc)\b")
 
 
@@ -109,6 +111,7 @@ class _Reader:
                 piped.append(len(self.commands) - 1)
             if stage.joined_by != "|":
                 self.connect(piped)
+                self.follow_text(piped, depth)
                 piped = []
 
     def connect(self, piped: list[int]) -> None:
@@ -116,6 +119,16 @@ class _Reader:
         for number, at in enumerate(piped[:-1]):
             later = tuple(stages[number + 1 : number + 1 + _MAX_STAGES])
             self.commands[at] = replace(stages[number], piped_into=later)
+
+    def follow_text(self, piped: list[int], depth: int) -> None:
+        """`cat <<END | bash` and `echo ... | sh` run that text."""
+        if len(piped) != 2:
+            return
+        source, shell = (self.commands[at] for at in piped)
+        if shell.program in SHELLS and not operands(shell.arguments):
+            echoed = " ".join(operands(source.arguments)) if source.program == "echo" else None
+            if text := source.fed if source.words == ("cat",) else echoed:
+                self.script(text, _Shell(shell.folder), shell.status, depth + 4)
 
     def stage(self, stage: Stage, source: bytes, shell: _Shell, status: Status, depth: int) -> None:
         before = len(self.commands)
@@ -137,7 +150,7 @@ class _Reader:
         )
         if not command.words or command.program == "export":
             self.remember((*assignments, *command.arguments))
-        if substituted == 1 and command.program in (*SHELLS, "eval") and not command.inputs:
+        if substituted == 1 and command.program in _RUNS_TEXT and not command.inputs:
             # `sh -c "$(curl ...)"` and `sh <(curl ...)` run what curl prints, as a pipe would.
             self.commands[before] = replace(self.commands[before], piped_into=(command,))
         if command.words or outputs:

@@ -2,6 +2,7 @@
 
 `*` is a wildcard, and bundled short flags count. `NAME=value` before the program must be among
 the command's assignments. `curl | sh` is a `curl` that is piped, at any distance, into `sh`.
+A git subcommand must be the command's own, so `git stash push` is no `git push`.
 """
 
 import re
@@ -10,13 +11,27 @@ from itertools import takewhile
 
 import msgspec
 
-from loop_ledger.projections.session.shell.command import Command, Words, names, program_of
+from loop_ledger.projections.session.shell.command import (
+    Command,
+    Words,
+    names,
+    operands,
+    program_of,
+)
 from loop_ledger.projections.session.shell.wrappers import ASSIGNMENT
 
 _BUNDLE = re.compile(r"-[A-Za-z0-9]+")
 # Their long options have one dash, so `-delete` is no bundle.
 _UNBUNDLED = names("find go java javac gcc g++ clang terraform tofu openssl ffmpeg xcodebuild")
-_GIT_VALUE = re.compile(r"(?<=m).*")  # In `-amnote`, the message is no flag.
+_GIT_ACTIONS = names(
+    "add am apply branch checkout cherry-pick clean clone commit config diff fetch gc grep init "
+    "log merge mv pull push rebase reflog remote reset restore revert rm show stash status "
+    "submodule switch tag worktree"
+)
+_GIT_VALUED = names("-C -c --git-dir --work-tree --namespace --config-env")
+# In `-amnote` and `-uno`, what follows the `m` or the `u` is no flag.
+_GIT_VALUE, _COMMIT_VALUE = re.compile(r"(?<=m).*"), re.compile(r"(?<=[mFCctuS]).*")
+_TAKES_MESSAGE = re.compile(r"-[a-z]*m|--message")
 
 
 class Pattern(msgspec.Struct, frozen=True):
@@ -25,6 +40,7 @@ class Pattern(msgspec.Struct, frozen=True):
     words: Words
     assignments: Words = ()
     piped_into: "Pattern | None" = None
+    action: str = ""  # Of git.
 
     def matches(self, command: Command) -> bool:
         """A wrapped command is tried as written and without each wrapper."""
@@ -39,9 +55,24 @@ class Pattern(msgspec.Struct, frozen=True):
         if not words or not _fits(self.program, program):
             return False
         arguments = words[1:]
+        if program == "git":
+            if self.action and _action_of(arguments) != self.action:
+                return False
+            arguments = self._meant(arguments)
         return all(
             _among(wanted, arguments) or _is_bundled(wanted, program, arguments)
             for wanted in self.words
+        )
+
+    def _meant(self, arguments: Words) -> Words:
+        """Git's, without the values that only look like a path to act on, or like a flag."""
+        if arguments[:1] == ("-C",) and "-C" not in self.words:
+            arguments = arguments[2:]
+        if _action_of(arguments) not in ("commit", "tag", "merge", "stash"):
+            return arguments
+        pairs = zip(("", *arguments), arguments, strict=False)
+        return tuple(
+            w for flag, w in pairs if not (w[:1] == "-" and _TAKES_MESSAGE.fullmatch(flag))
         )
 
 
@@ -67,7 +98,15 @@ def _stage(text: str, words: list[str], piped_into: Pattern | None = None) -> Pa
     rest = tuple(words[len(assignments) :])
     if not program_of(rest):
         raise ValueError("it names no program")
-    return Pattern(text, program_of(rest), rest[1:], assignments, piped_into)
+    action = _action_of(rest[1:]) if program_of(rest) == "git" else ""
+    action = action if action in _GIT_ACTIONS else ""
+    return Pattern(text, program_of(rest), rest[1:], assignments, piped_into, action)
+
+
+def _action_of(arguments: Words) -> str:
+    if arguments and not arguments[0].startswith("-"):
+        return arguments[0]
+    return next(iter(operands(arguments, _GIT_VALUED)), "")
 
 
 def _among(wanted: str, arguments: Words) -> bool:
@@ -83,7 +122,8 @@ def _is_bundled(wanted: str, program: str, arguments: Words) -> bool:
         return False
     bundles = list(filter(_BUNDLE.fullmatch, takewhile(lambda word: word != "--", arguments)))
     if program == "git":
-        bundles = [_GIT_VALUE.sub("", bundle) for bundle in bundles]
+        value = _COMMIT_VALUE if _action_of(arguments) == "commit" else _GIT_VALUE
+        bundles = [value.sub("", bundle) for bundle in bundles]
     return set(wanted) <= set("".join(bundles))
 
 

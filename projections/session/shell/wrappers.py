@@ -45,6 +45,7 @@ _WRAPPERS = {
     "dotenv": _Wrapper("-e -f"),
     **dict.fromkeys(("rtk", "rtk test", "rtk err", "rtk proxy"), _Wrapper()),
     "coverage run": _Wrapper("--source --rcfile --include --omit --data-file"),
+    "git submodule foreach": _Wrapper(),
     "ledger run": _Wrapper("--as --stream --name --skill"),
     **dict.fromkeys(("command", "builtin", "nohup", "setsid", "cross-env", "corepack"), _Wrapper()),
     **dict.fromkeys(("uv run", "uvx", "uv tool run"), _UV),
@@ -104,7 +105,8 @@ def _inner(words: Words, folder: str) -> tuple[Words, str]:
             if wrapper := _WRAPPERS.get(" ".join((program, *arguments[:length]))):
                 return _after_options(arguments[length:], wrapper, folder)
     if program in SHELLS and script_of(words) is None and not {"-n", "-s"} & set(arguments[:1]):
-        return _after_options(arguments, _Wrapper("-o -O -eo -euo --rcfile"), folder)
+        rest, _ = _after_options(arguments, _Wrapper("-o -O -eo -euo --rcfile"), folder)
+        return () if rest and rest[0].startswith("<(") else rest, folder
     if program == "find":
         return _found_command(arguments), folder
     if _PYTHON.fullmatch(program):

@@ -174,6 +174,15 @@ def test_files_removed_and_read():
         ("git push --force", "sh -c 'git push --force'", "git commit -m 'git push --force'"),
         ("git push *:main", "git push origin HEAD:main", "git push origin HEAD:main2"),
         ("git commit -n", "git commit -anm x", "git commit -amnote"),
+        ("git commit -n", "git commit -m x -n", "git commit -uno -m -n"),
+        ("git push -f", "git submodule foreach git push -f", "git stash push -f"),
+        ("git push main", "git -c a=b push origin main", "git -c a=b checkout -b push main"),
+        ("git checkout .", "git -C api checkout .", "git -C . checkout -b fix"),
+        ("git -C api", "git -C api log", "git log api"),
+        ("git main", "git push origin main", "git push origin fix"),
+        ("git push -f", "cat <<END | bash\ngit push -f\nEND", "cat <<END | wc\ngit push -f\nEND"),
+        ("git push -f", "echo 'git push -f' | sh", "echo 'git push -f' | sh count.sh"),
+        ("curl | bash", "bash <(curl x)", "diff a <(curl x)"),
         ("rm -rf", "sudo rm -f -r x", "rm -r -- -f"),
         ("find -delete", "find . -delete", "find . -depth -ls"),
         ("sudo", "sudo ls", "ls sudo"),
@@ -192,3 +201,10 @@ def test_patterns(pattern, fires, passes):
 def test_a_pattern_that_cannot_match_is_refused(pattern):
     with pytest.raises(ValueError):
         parse_pattern(pattern)
+
+
+@pytest.mark.parametrize(
+    "line", ["jq --arg a b .env a.json", "yq e .env a.json", "jq -e .a a.json"]
+)
+def test_a_filter_is_no_file(line):
+    assert files_read(*read_line(line).commands) == ("a.json",)
