@@ -34,13 +34,13 @@ def breaches_of(call: Call, rules: Rules, fold: SessionFold) -> Iterator[Breach]
     deeds = Deeds(call, fold.session.top)
     for rule in rules.rules:
         if rule.never_run:
-            for at in _places(deeds, rule.never_run, rule):
-                yield Breach(rule, f"ran {_quoted(deeds.commands[at])}")
+            for _, command in _fitting(deeds, rule.never_run, rule):
+                yield Breach(rule, f"ran {_quoted(command)}")
                 break
         elif rule.before:
-            for at in _places(deeds, rule.before, rule):
+            for at, command in _fitting(deeds, rule.before, rule):
                 if lack := shortfall(rule.require, deeds, at, fold):
-                    deed = f"ran {_quoted(deeds.commands[at], words=2)}, but {lack.seen}"
+                    deed = f"ran {_quoted(command, words=2)}, but {lack.seen}"
                     yield Breach(rule, deed, lack.evidence, lack.is_certain)
                     break
         elif path := _changed(deeds, rule):
@@ -49,14 +49,15 @@ def breaches_of(call: Call, rules: Rules, fold: SessionFold) -> Iterator[Breach]
             yield Breach(rule, f"read {shorten(path, _LONGEST_QUOTE)}")
 
 
-def _places(deeds: Deeds, patterns: tuple[Pattern, ...], rule: TeamRule) -> Iterator[int]:
-    """An exception for one of the paths that `rm` is given does not cover the others."""
-    for at, command in enumerate(deeds.as_run):
-        if _any_matches(patterns, command) and any(
-            _any_matches(patterns, each) and not _any_matches(rule.except_commands, each)
-            for each in (command, *deeds.one_by_one(at))
-        ):
-            yield at
+def _fitting(
+    deeds: Deeds, patterns: tuple[Pattern, ...], rule: TeamRule
+) -> Iterator[tuple[int, Command]]:
+    for at, (spelled, excusable) in deeds.parts:
+        if _any_matches(patterns, spelled) and not _any_matches(rule.except_commands, excusable):
+            command = deeds.commands[at]
+            # A long `rm` is quoted with the one path that fits, lest that be cut off.
+            is_long = command.program == "rm" and len(" ".join(command.words)) > _LONGEST_QUOTE
+            yield at, spelled if is_long else command
 
 
 def _any_matches(patterns: tuple[Pattern, ...], command: Command) -> bool:
@@ -78,8 +79,11 @@ def _changed(deeds: Deeds, rule: TeamRule) -> str | None:
 
 
 def _read(deeds: Deeds, rule: TeamRule) -> str | None:
-    paths = deeds.read if rule.never_read else ()
-    return next((p for p in paths if _is_named(p, rule.never_read, rule.except_paths)), None)
+    for path, command in deeds.read if rule.never_read else ():
+        is_excused = command and _any_matches(rule.except_commands, command)
+        if _is_named(path, rule.never_read, rule.except_paths) and not is_excused:
+            return path
+    return None
 
 
 @lru_cache(maxsize=16_384)

@@ -2,19 +2,15 @@
 
 from functools import cached_property
 
-from msgspec.structs import replace
-
 from loop_ledger.projections.session.changes import from_top
 from loop_ledger.projections.session.shell import Command, files_read, files_written, read_line
-from loop_ledger.projections.session.shell.command import names, operands, within
+from loop_ledger.projections.session.shell.command import names
 from loop_ledger.projections.session.state import Call
+from loop_ledger.projections.team import spellings
+from loop_ledger.projections.team.spellings import Part
 
 # They bring in or put away work that is not the call's own.
 _MOVES_FILES = names("checkout switch pull merge rebase stash reset cherry-pick bisect worktree")
-_MAKES_BRANCH = names("-b -B -c -C")
-_OWN_BRANCH = {"HEAD", "@", "$(git branch --show-current)", "$(git rev-parse --abbrev-ref HEAD)"}
-_PUSH_VALUES = names("-o --push-option --repo --receive-pack --exec")
-_PUSHES_OTHERS = names("--tags --all --mirror --delete -d")
 
 
 class Deeds:
@@ -24,27 +20,31 @@ class Deeds:
         self.call, self._top = call, top
         is_whole = call.kind == "shell" and not call.is_cut
         self.commands = read_line(call.command).commands if call.command and is_whole else ()
+        self._placed = [spellings.with_known_folders(command, top) for command in self.commands]
         # When one command of several fails, the record does not say which.
         self._took_effect = call.outcome != "failed" or len(self.commands) > 1
 
     @cached_property
-    def as_run(self) -> list[Command]:
-        """`commands`, also with what they leave unsaid: a push's branch, an `rm`'s whole paths."""
+    def parts(self) -> list[tuple[int, Part]]:
+        """Each with its command's place in `commands`."""
         # A transcript may tell only the branch on which its session began.
-        spelled, branch = [], self.call.where.branch if self.call.hooked else None
-        for command in self.commands:
-            if command.program == "git" and self._is_here(command.folder):
-                branch = _branch_after(command, branch)
-                if branch and _pushes_own_branch(command):
-                    command = replace(command, layers=(*command.layers, (*command.words, branch)))
-            spelled.append(self._with_whole_paths(command))
-        return spelled
+        parts, branch = [], self.call.where.branch if self.call.hooked else None
+        for at, command in enumerate(spellings.with_exports(self._placed)):
+            if command.program == "git":
+                is_here = self._is_here(command.folder)
+                branch = spellings.branch_after(command, branch) if is_here else branch
+                command = spellings.with_git_defaults(command, branch if is_here else None)
+            if command.program == "rm":
+                parts += [(at, p) for p in spellings.removals(command, self._from_top, self._top)]
+            else:
+                parts.append((at, Part(command, command)))
+        return parts
 
     @cached_property
     def changed(self) -> list[str]:
         """Git does not see ignored files, or any outside the repository, so names count too."""
         call = self.call
-        named = call.paths if call.kind == "edit" else files_written(*self.commands).paths
+        named = call.paths if call.kind == "edit" else files_written(*self._placed).paths
         is_moved = any(
             command.program == "git" and not _MOVES_FILES.isdisjoint(command.arguments[:1])
             for command in self.commands
@@ -53,33 +53,18 @@ class Deeds:
 
     @cached_property
     def removed(self) -> list[str]:
-        return self._effective(files_written(*self.commands).removed)
+        return self._effective(files_written(*self._placed).removed)
 
     @cached_property
-    def read(self) -> list[str]:
-        call = self.call
-        return self._effective(call.paths if call.kind == "read" else files_read(*self.commands))
-
-    def one_by_one(self, at: int) -> list[Command]:
-        """An `rm` of several paths, as one for each."""
-        command = self.commands[at]
-        if command.program != "rm":
-            return []
-        paths = operands(command.arguments)
-        flags = [word for word in command.words if word not in paths]
-        alone = (replace(command, layers=(*command.layers[:-1], (*flags, p))) for p in paths)
-        return list(map(self._with_whole_paths, alone))
+    def read(self) -> list[tuple[str, Command | None]]:
+        """Each with the command that read it, unless the tool did so itself."""
+        if self.call.kind == "read":
+            return [(path, None) for path in self._effective(self.call.paths)]
+        return [(path, c) for c in self._placed for path in self._effective(files_read(c))]
 
     def is_in_project(self, at: int) -> bool:
-        folder = self._from_top(self.commands[at].folder or ".")
+        folder = self._from_top(self._placed[at].folder or ".")
         return not folder.startswith(("/", "~", "..")) and "$" not in folder
-
-    def _with_whole_paths(self, command: Command) -> Command:
-        if command.program != "rm":
-            return command
-        flags = [word for word in command.arguments if word.startswith("-")]
-        paths = (self._from_top(within(command.folder, p)) for p in operands(command.arguments))
-        return replace(command, layers=(*command.layers, ("rm", *flags, *paths)))
 
     def _is_here(self, folder: str) -> bool:
         """Any other folder may be another repository or worktree."""
@@ -93,18 +78,3 @@ class Deeds:
             return path
         whole = from_top(path, self.call.where.cwd or self._top or "", self._top)
         return "." if whole == self._top else whole
-
-
-def _branch_after(command: Command, branch: str | None) -> str | None:
-    action, given = command.words[1:2], command.words[2:]
-    if action in (("checkout",), ("switch",)) and "--" not in given:
-        named = operands(given)
-        return named[0] if len(named) == 1 or (named and _MAKES_BRANCH & set(given)) else None
-    return None if action == ("branch",) and {"-m", "-M", "--move"} & set(given) else branch
-
-
-def _pushes_own_branch(command: Command) -> bool:
-    if command.words[:2] != ("git", "push") or not _PUSHES_OTHERS.isdisjoint(command.words):
-        return False
-    refs = operands(command.words[2:], _PUSH_VALUES)[1:]
-    return not refs or not _OWN_BRANCH.isdisjoint(refs)

@@ -18,10 +18,11 @@ class Glob(msgspec.Struct, frozen=True):
         return any(len(self.parts) in _reached(self.parts, form) for form in _forms(path))
 
     def lies_in(self, folder: str) -> bool:
-        """Whether all that it names is inside the folder."""
+        """Whether it names something inside the folder, by that folder's own name."""
+        reached = {at for form in _forms(folder) for at in _reached(self.parts, form)}
         if self.parts[0] == _ANY_DEPTH:
-            return False
-        return any(_reached(self.parts, form) for form in _forms(folder))
+            return max(reached) > 1 and "*" not in self.parts[1]
+        return bool(reached)
 
 
 def parse_glob(text: str) -> Glob:
@@ -55,7 +56,7 @@ def _reached(parts: tuple[str, ...], names: tuple[str, ...]) -> set[int]:
         for at in states:
             if at == len(parts) or parts[at] == _ANY_DEPTH:
                 following.add(at)
-            elif _fits(name, parts[at]):
+            elif _fits(name, parts[at], at > 0 and parts[at - 1] != _ANY_DEPTH):
                 following.add(at + 1)
         states = _past_any_depth(parts, following)
         if not states or len(parts) in states:
@@ -70,7 +71,11 @@ def _past_any_depth(parts: tuple[str, ...], states: set[int]) -> set[int]:
     return states
 
 
-def _fits(name: str, part: str) -> bool:
-    """A name may be a shell's pattern itself, as in `cat .env*`."""
-    is_pattern = name.endswith("*") and not name.startswith("*")
-    return fnmatchcase(name, part) or (is_pattern and part == name.rstrip("*"))
+def _fits(name: str, part: str, is_in_named_folder: bool) -> bool:
+    """A name may be a shell's pattern itself, as in `cat .env*` and `rm .claude/*.json`."""
+    if fnmatchcase(name, part):
+        return True
+    if is_in_named_folder and "*" in name:
+        is_hidden = part.startswith(".") and not name.startswith(".")
+        return not is_hidden and fnmatchcase(part, name)
+    return name.endswith("*") and not name.startswith("*") and part == name.rstrip("*")

@@ -41,8 +41,17 @@ def shortfall(wanted: str | Pattern, deeds: Deeds, at: int, fold: SessionFold) -
     judged = evidence.judge(Claim(kind))
     if judged.finding == "supported":
         return None
+    if not judged.evidence and _commits_only_prose(deeds.commands[at], fold, evidence):
+        return _NOT_KNOWN
     seen = judged.message.partition(", but ")[2]
     return Shortfall(seen, judged.evidence, judged.finding != "unobserved")
+
+
+def _commits_only_prose(command: Command, fold: SessionFold, evidence: Evidence) -> bool:
+    """As far as the session shows. The commit may hold older changes too."""
+    if command.words[:2] != ("git", "commit") or any(evidence.last_changes()):
+        return False
+    return any(path[:1] not in "/~" for call in fold.session.calls for path in call.changed)
 
 
 def _earlier_checks(deeds: Deeds, at: int, evidence: Evidence) -> list[Check]:

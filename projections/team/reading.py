@@ -37,6 +37,7 @@ class _Written(msgspec.Struct):
     require: str = ""
     sql: str = ""
     exceptions: _Texts = msgspec.field(default=[], name="except")
+    except_by: _Texts = []
     fires_on: _Texts = []
     passes: _Texts = []
 
@@ -113,6 +114,8 @@ def _compiled(rule: _Written) -> TeamRule:
         )
     if rule.sql and (rule.exceptions or rule.fires_on or rule.passes):
         raise ValueError("a query takes no `except` or examples. Try it with `ledger sql`.")
+    if rule.except_by and not rule.never_read:
+        raise ValueError("`except_by` names commands that may read, so it needs `never_read`.")
     return TeamRule(
         id=PREFIX + rule.id.removeprefix(PREFIX),
         severity=rule.severity,
@@ -123,7 +126,7 @@ def _compiled(rule: _Written) -> TeamRule:
         before=_each(parse_pattern, rule.before),
         require=_requirement(rule.require.strip()),
         sql=rule.sql.strip() or None,
-        except_commands=() if on_paths else _each(parse_pattern, rule.exceptions),
+        except_commands=_each(parse_pattern, rule.except_by if on_paths else rule.exceptions),
         except_paths=_each(parse_glob, rule.exceptions) if on_paths else (),
         fires_on=_listed(rule.fires_on),
         passes=_listed(rule.passes),

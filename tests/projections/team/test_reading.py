@@ -36,6 +36,7 @@ def refusal(content):
         (PUSH | {"never_read": ["a"]}, "exactly one"),
         (PUSH | {"severity": "error"}, "severity"),
         (PUSH | {"message": " "}, "message"),
+        (PUSH | {"except_by": ["cat"]}, "needs `never_read`"),
         ({"never_run": [3]}, "never_run[0]"),
         ({"never_run": ["a && b"]}, "one command"),
         ({"never_run": ["echo 'a"]}, "no pattern"),

@@ -16,6 +16,11 @@ FORCE = "git push -f"
 NO_FORCE = rule(never_run=[FORCE, "git push main"], except_=["git push --dry-run"])
 MIGRATIONS = rule(never_change=["db/migrations/**"], except_=["*.md"])
 SECRETS = rule(never_read=[".env"])
+UNSHOWN = rule(never_read=[".env", "~/.aws/credentials"], except_by=["source"])
+DELETES = rule(never_run=["rm -r"], except_=[f"rm {TOP}*", "rm /tmp/*", "rm *build"])
+SWEEPS = rule(never_run=["rm -r .", "rm -r ..", "rm -r /", "rm a b"], except_=["rm /tmp/*"])
+HOOKS = rule(never_change=["**/.claude/settings.json"])
+HUSKY = rule(never_run=["HUSKY=0 git commit"])
 TESTED = rule(before=["git commit"], require="tests")
 PLANNED = rule(before=["terraform apply"], require="terraform plan")
 CUT = [{"field": "command", "size": 9, "sha256": "0" * 64}]
@@ -56,6 +61,24 @@ CASES = {
     "a push of another branch": ("passes", NO_FORCE, shell("git push origin fix", branch="main")),
     "a push in a worktree": ("passes", NO_FORCE, shell("git -C .wt/a push", branch="main")),
     "a transcript's branch": ("passes", NO_FORCE, imported(shell("git push", branch="main"))),
+    "an exported variable": ("fires", HUSKY, shell("export HUSKY=0; git commit")),
+    "one that was unset": ("passes", HUSKY, shell("export HUSKY=0; unset HUSKY; git commit")),
+    "another flag for the same": ("fires", DELETES, shell("ls | xargs rm -R")),
+    "a path beside an exception": ("fires", DELETES, shell("rm -r build src")),
+    "only paths that are excepted": ("passes", DELETES, shell("cd /tmp; rm -r a /srv/build")),
+    "an exception that fits the project's place": ("fires", DELETES, shell(f"rm -r {TOP}/src")),
+    "an emptied project": ("fires", SWEEPS, shell("rm -rf ./*")),
+    "an emptied subfolder": ("passes", SWEEPS, shell("cd out && rm -rf *")),
+    "the root beside an exception": ("fires", SWEEPS, shell("rm -rf /tmp/a /*")),
+    "the project by a variable": ("fires", SWEEPS, shell('rm -rf "$PWD"')),
+    "two paths in one pattern": ("fires", SWEEPS, shell("rm b a")),
+    "a folder that holds such a file": ("fires", HOOKS, shell("mv api/.claude off")),
+    "a folder that only might": ("passes", HOOKS, shell("rm -r api .claude/plans")),
+    "a wildcard that fits the file": ("fires", HOOKS, shell("rm .claude/*.json")),
+    "a wildcard that does not": ("passes", HOOKS, shell("rm .claude/*.md *.json")),
+    "a read by way of $HOME": ("fires", UNSHOWN, shell('cat "${HOME}/.aws/credentials"')),
+    "a reader that is let": ("passes", UNSHOWN, shell("source .env && ls")),
+    "another reader beside it": ("fires", UNSHOWN, shell("source .env && cat .env")),
     "an edit": ("fires", MIGRATIONS, edit(SQL)),
     "an edit elsewhere": ("passes", MIGRATIONS, edit(f"api/{SQL}")),
     "an edit of an exception": ("passes", MIGRATIONS, edit("db/migrations/README.md")),
@@ -74,6 +97,9 @@ CASES = {
     "a search for the name": ("passes", SECRETS, shell("grep .env .gitignore")),
     "a write where reads are forbidden": ("passes", SECRETS, edit(".env")),
     "no tests": ("fires", TESTED, edit("a.py"), COMMIT),
+    "no tests, and only prose changed": ("unjudged", TESTED, edit("README.md"), COMMIT),
+    "no tests, for prose and code": ("fires", TESTED, edit("a.py"), edit("README.md"), COMMIT),
+    "failed tests, and only prose changed": ("fires", TESTED, edit("README.md"), FAILS, COMMIT),
     "tests that passed": ("passes", TESTED, edit("a.py"), PASSES, edit("README.md"), COMMIT),
     "tests that failed": ("fires", TESTED, PASSES, FAILS, COMMIT),
     "stale tests": ("fires", TESTED, PASSES, edit("a.py"), COMMIT),
