@@ -1,11 +1,11 @@
-# Gates each pull request on the team's ledgers. Copy it to .github/workflows/, set the repository
-# variable LEDGER_PACKAGE, and make the job `gate` a required check. See docs/sharing.md.
+# Gates each pull request on the team's ledgers. Copy it to .github/workflows/, pin the package in
+# .github/ledger-requirements.txt, and make the job `gate` a required check. See docs/sharing.md.
 #
 # A pull request runs its own copy of this file. Guard .github/ with CODEOWNERS, or require the
 # workflow in a ruleset.
 #
-# Forks: the job needs no secret and runs nothing of the pull request. A fork's author cannot push
-# a ledger here, so the review must be recorded in a listed one.
+# Forks: the job needs no secret or variable, and runs nothing of the pull request. A fork's author
+# cannot push a ledger here, so the review must be recorded in a listed one.
 name: ledger
 
 on:
@@ -30,9 +30,7 @@ jobs:
           python-version: "3.11"
 
       - name: Install ledger
-        env:
-          PACKAGE: ${{ vars.LEDGER_PACKAGE }}
-        run: pip install "${PACKAGE:?Set the variable LEDGER_PACKAGE to a pinned URL of ledger}"
+        run: pip install --requirement .github/ledger-requirements.txt
 
       # GITHUB_SHA is a trial merge, which nobody approved.
       - name: Find the pull request and its head
