@@ -1,9 +1,12 @@
 """Makes the files of a view from the local ledger, while it is verified."""
 
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from hashlib import sha256
+from itertools import islice
 
 import msgspec
+from msgspec.structs import replace
 
 from ledger.chain import Chain
 from ledger.errors import ConflictError
@@ -11,14 +14,19 @@ from ledger.evidence.views.layout import ATTACHMENTS, WITHHELD, EntryFiles, brie
 from ledger.format.attachments import attachments_in
 from ledger.format.entry import Entry
 from ledger.store.layout import PAGE_SIZE
+from loop_ledger.projections.audit.admission import TrustFacts
 from loop_ledger.projections.audit.streams import EventsByStream, audit_stream, audited_with
 from loop_ledger.projections.audit.withheld import (
+    QUERIED,
     Remainder,
     Shown,
     is_shown,
     queried_remainder,
     remainder_of,
+    trial_of_latest,
 )
+from loop_ledger.projections.model.event import Event
+from loop_ledger.projections.team.rules import BadRulesError
 from loop_ledger.queries.audit.history import History
 from loop_ledger.queries.audit.integrity import Checks, verify
 from loop_ledger.queries.source_digest import source_digest
@@ -30,7 +38,7 @@ class Outgoing(History):
     """Writes the entries and attachments at once. Nothing may be sent unless this returns."""
 
     def __init__(self, chain: Chain, checks: Checks, write: Write, *, with_sessions: bool) -> None:
-        self._chain, self._write, self._with_sessions = chain, write, with_sessions
+        self._write, self._with_sessions = write, with_sessions
         self._spool = self._trial = None
         self._redacted = set(chain.reader.trust().redactions)
         self._files, self._shown = EntryFiles(), Shown()
@@ -55,40 +63,55 @@ class Outgoing(History):
     def briefs(self, earlier: list[bytes]) -> dict[str, bytes]:
         """By file. `earlier` are lines on the same basis: a stream that has not grown keeps its."""
         tallies = {name: tally for name, tally in self._shown.streams.items() if tally.withheld}
-        lines = {}
+        heads = {name: tally.head for name, tally in tallies.items()}
+        if tallies and self._trust.adoptions.queries:
+            heads[QUERIED] = self.verified.hash_at(self.verified.size)
+        lines: dict[str, list[bytes]] = {name: [] for name in heads}
         for line in earlier:
             old = msgspec.json.decode(line, type=Remainder)
-            if old.stream in tallies and tallies[old.stream].head == old.head:
-                lines[old.stream] = line
-        for remainder in self._remainders([name for name in tallies if name not in lines]):
-            lines[remainder.stream] = msgspec.json.encode(remainder)
+            if heads.get(old.stream) == old.head:
+                lines[old.stream].append(line)
+        for name, events in self._streams([name for name in tallies if not lines[name]]):
+            lines[name] += map(msgspec.json.encode, self._remainders(name, events))
+        if lines.get(QUERIED) == []:
+            lines[QUERIED] += map(msgspec.json.encode, self._queried(heads[QUERIED]))
         files: dict[str, list[bytes]] = {}
-        for name, tally in tallies.items():
-            files.setdefault(briefs_file(tally.first_seq), []).append(lines[name] + b"\n")
-        if tallies and self._trust.adoptions.queries:
-            files.setdefault(briefs_file(1), []).append(
-                msgspec.json.encode(self._queried()) + b"\n"
-            )
-        return {name: b"".join(files[name]) for name in sorted(files)}
+        for name, own in lines.items():
+            first_seq = 1 if name == QUERIED else tallies[name].first_seq
+            files.setdefault(briefs_file(first_seq), []).extend(own)
+        return {name: b"\n".join([*files[name], b""]) for name in sorted(files)}
 
-    def _queried(self) -> Remainder:
-        from loop_ledger.queries.sql.team_queries import run_on_cache
+    def _queried(self, head: str) -> Iterator[Remainder]:
+        """Not from the query cache, which anyone with the files can edit."""
+        adoptions = self._trust.adoptions
+        yield queried_remainder(self._run_queries(adoptions.queries, None), head, tried=False)
+        self._trial = trial_of_latest(adoptions)
+        with suppress(BadRulesError):  # Then `--rules` fails here too.
+            found = self._run_queries(adoptions.trying(self._trial).queries, None)
+            yield queried_remainder(found, head, tried=True)
 
-        queries, size = self._trust.adoptions.queries, self.verified.size
-        found = run_on_cache(self._chain, queries)
-        if self._chain.reader.stored.size() != size:  # The cache may have seen later entries.
-            found = self._run_queries(queries, None)
-        return queried_remainder(found, self.verified.hash_at(size))
+    def _streams(self, names: list[str]) -> Iterator[tuple[str, list[Event]]]:
+        """Each as soon as it has been read, so that few are held at once."""
+        wanted = (seq for name in names for seq in self._seqs[name])
+        gathered = EventsByStream()
+        while page := set(islice(wanted, 2 * PAGE_SIZE)):
+            gathered.take(self.entries(page))
+            for name, events in list(gathered.streams.items()):
+                if len(events) == len(self._seqs[name]):
+                    yield name, gathered.streams.pop(name)
 
-    def _remainders(self, streams: list[str]) -> Iterator[Remainder]:
-        seqs = sorted(seq for name in streams for seq in self._seqs[name])
-        gathered, step = EventsByStream(), 10 * PAGE_SIZE
-        for start in range(0, len(seqs), step):
-            gathered.take(self.entries(set(seqs[start : start + step])))
-        for name in streams:
-            whole = audit_stream(name, gathered.streams.pop(name), self._trust)
-            shown = self._shown.audit(name, self._trust)
-            yield remainder_of(whole, shown, self._shown.streams[name].head)
+    def _remainders(self, name: str, events: list[Event]) -> Iterator[Remainder]:
+        tally, adoptions = self._shown.streams[name], self._trust.adoptions
+
+        def under(trust: TrustFacts) -> Remainder:
+            whole = audit_stream(name, events, trust)
+            return remainder_of(whole, self._shown.audit(name, trust), tally.head)
+
+        yield (plain := under(self._trust))
+        if adoptions.held and tally.first_seq < adoptions.held[-1].seq:
+            trying = adoptions.trying(trial_of_latest(adoptions))
+            if (tried := under(replace(self._trust, adoptions=trying))) != plain:
+                yield replace(tried, tried=True)
 
     def _take(self, entries: list[Entry]) -> None:
         as_sent = [self._as_sent(entry) for entry in entries]

@@ -47,10 +47,8 @@ def report(
     form = sql.chosen(form, as_json=as_json)
     scope = Scope(stream, first_point(since), last_point(until))
     is_remote = remote is not None or team is not None
-    if is_remote and (html is not None or name is None):
-        raise InputError(
-            "--remote goes with a report's name. The page is made where its ledger is."
-        )
+    if is_remote and html is not None:
+        raise InputError("the page needs the ledger itself. With --remote, name a report.")
     if html is not None:
         from loop_ledger.commands.cli.page import write_page
         from loop_ledger.queries.audit.integrity import Checks

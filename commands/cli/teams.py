@@ -22,10 +22,12 @@ def replay(
 ) -> int:
     from loop_ledger.commands.cli.views.team import replay_lines
     from loop_ledger.queries.remote.team import open_team
+    from loop_ledger.queries.remote.trials import cannot_try
 
     with open_team(remote, team, checks, trial) as ledgers:
         for each in ledgers.members:
-            each.require_tried_on({audit.stream for audit in each.replay.audits})
+            if each.is_untried and each.replay.audits:
+                raise cannot_try(each.member.name, "Leave it out to judge by what was adopted")
         if as_json:
             console.say_json(ledgers.summary(strict=strict))
         else:
@@ -45,12 +47,13 @@ def of_team(
 
 
 def commits(remote: str | None, team: str | None, revisions: str, since: str | None) -> "list[Row]":
+    from loop_ledger.commands.cli.views.team import seen_lines
     from loop_ledger.queries.audit.integrity import Checks
     from loop_ledger.queries.remote.commits import list_team_commits
     from loop_ledger.queries.remote.team import open_team
 
     with open_team(remote, team, Checks()) as ledgers:
         rows = list_team_commits(ledgers, revisions, since)
-    for note in ledgers.withheld_notes():
+    for note in (*seen_lines(ledgers.seen()), *ledgers.withheld_notes()):
         console.warn(note)
     return rows

@@ -29,15 +29,18 @@ from loop_ledger.projections.audit.waivers import read_waivers
 from loop_ledger.projections.loop.facts import LoopFact
 from loop_ledger.projections.model.event import Event
 from loop_ledger.projections.model.problems import Problem, Unjudged
-from loop_ledger.projections.team.adoptions import QUERY_FAILED
+from loop_ledger.projections.session.workflow import WORKFLOW as SESSIONS
+from loop_ledger.projections.team.adoptions import QUERY_FAILED, Adoptions, Trial
+from loop_ledger.projections.team.facts import branches_of
 
-WITHHELD_MESSAGE: Final = "its message is withheld; `ledger replay` shows it where it was recorded"
+_UNTOLD: Final = "the details are withheld, and `ledger replay` on that machine shows them"
 QUERIED: Final = ""  # In place of a stream: the remainder that holds what the SQL rules gave.
 
 # The merge gate reads none of these. An imported one is a copy of a file, with whatever that held.
 _OPTIONAL: Final = (cycle.WORKFLOW.types | self_review.WORKFLOW.types) - loop.WORKFLOW.types
 _NEVER_WITHHELD: Final = (READ_TYPES - _OPTIONAL) | TRUST_TYPES
 _SHOWN_UNLESS_IMPORTED: Final = _OPTIONAL - {SkillCall.TYPE}
+_MAY_BE_SHOWN: Final = _NEVER_WITHHELD | _SHOWN_UNLESS_IMPORTED
 
 
 def is_shown(entry: Entry) -> bool:
@@ -50,6 +53,12 @@ class Remainder(msgspec.Struct, omit_defaults=True):
     head: str  # The hash of the stream's last entry, which commits to all before it.
     brief: msgspec.Raw
     listed: dict[str, dict[str, Any]] = {}  # Its items of `replay --json`, by workflow.
+    tried: bool = False  # It stands in for the other under `trial_of_latest`.
+
+
+def trial_of_latest(adoptions: Adoptions) -> Trial:
+    """`--rules` with the file that was adopted last. That judges the earlier entries too."""
+    return Trial(replace(adoptions.held[-1], seq=0), adds=True)
 
 
 class Tally(msgspec.Struct, gc=False):
@@ -69,6 +78,7 @@ class Shown:
     def __init__(self) -> None:
         self.streams: dict[str, Tally] = {}
         self.last_recorded: list[str] = []  # Of the last two entries.
+        self.hidden: Entry | None = None  # The first that is withheld, though a view must show it.
 
     def take(self, entries: list[Entry]) -> None:
         streams = self.streams
@@ -82,17 +92,16 @@ class Shown:
             if entry.data == b"":
                 tally.withheld += 1
                 tally.withheld_types.add(header.type)
+                if header.type in _MAY_BE_SHOWN and is_shown(entry):
+                    self.hidden = self.hidden or entry
             else:
                 tally.shown.append(entry)
         self.last_recorded = [*self.last_recorded, *(e.header.recorded_at for e in entries[-2:])]
         del self.last_recorded[:-2]
 
-    def hidden(self) -> tuple[str, str] | None:
-        """A stream and a type whose data is withheld, though the gate reads it."""
-        for name, tally in self.streams.items():
-            if types := tally.withheld_types & _NEVER_WITHHELD:
-                return name, min(types)
-        return None
+    @property
+    def withheld_types(self) -> set[str]:
+        return {kind for tally in self.streams.values() for kind in tally.withheld_types}
 
     def trust_facts(self, trust: Trust) -> TrustFacts:
         def events_in(name: str) -> list[Event]:
@@ -129,13 +138,15 @@ def remainder_of(whole: StreamAudit, shown: StreamAudit, head: str) -> Remainder
     rest = StreamAudit(
         whole.stream,
         problems=[
-            replace(problem, message=WITHHELD_MESSAGE)
+            replace(problem, message="")
             for problem in whole.problems
             if (problem.rule, problem.seq, problem.message) not in known
         ],
         facts=[fact for fact in whole.facts if fact not in shown.facts],
         unjudged=[item for item in whole.unjudged if item not in shown.unjudged],
     )
+    if SESSIONS.name in whole.states:  # Even with no rules adopted, as a reader may bring some.
+        rest.facts += [f for f in branches_of(whole.states[SESSIONS.name]) if f not in whole.facts]
     listed = {
         workflow.name: workflow.summarize(whole.states[workflow.name])
         for workflow in WORKFLOWS
@@ -145,7 +156,7 @@ def remainder_of(whole: StreamAudit, shown: StreamAudit, head: str) -> Remainder
     return Remainder(whole.stream, head, msgspec.Raw(encode_brief(rest)), listed)
 
 
-def completed(shown: StreamAudit, remainder: Remainder) -> StreamAudit:
+def completed(shown: StreamAudit, remainder: Remainder, adoptions: Adoptions) -> StreamAudit:
     """Raises ValueError if it speaks of another stream, or for a loop. Its waivers never count."""
     rest = decode_brief(bytes(remainder.brief))
     streams = {item.stream for items in (rest.problems, rest.facts) for item in items}
@@ -155,24 +166,30 @@ def completed(shown: StreamAudit, remainder: Remainder) -> StreamAudit:
         raise ValueError("it speaks for a review loop")
     return replace(
         shown,
-        problems=shown.problems + rest.problems,
+        problems=shown.problems + [_explained(problem, adoptions) for problem in rest.problems],
         facts=shown.facts + rest.facts,
         unjudged=shown.unjudged + rest.unjudged,
     )
 
 
-def queried_remainder(found: list[Problem | Unjudged], head: str) -> Remainder:
+def _explained(problem: Problem, adoptions: Adoptions) -> Problem:
+    """What the deed was is withheld. What a team's rule says of it is in the rules file."""
+    files = (adoptions.at(problem.seq or 0), *(each.rules for each, _ in adoptions.terms()))
+    said = (rule.message for file in files for rule in file.rules if rule.id == problem.rule)
+    return replace(problem, message=next((f"{_UNTOLD}. {text}" for text in said), _UNTOLD))
+
+
+def queried_remainder(found: list[Problem | Unjudged], head: str, *, tried: bool) -> Remainder:
     """An SQL rule's message is the adopted file's. That of a failure may quote any value."""
     problems = [item for item in found if type(item) is Problem]
     rest = StreamAudit(
         QUERIED,
         problems=[
-            replace(p, message=WITHHELD_MESSAGE) if p.rule == QUERY_FAILED.id else p
-            for p in problems
+            replace(p, message=_UNTOLD) if p.rule == QUERY_FAILED.id else p for p in problems
         ],
         unjudged=[item for item in found if type(item) is Unjudged],
     )
-    return Remainder(QUERIED, head, msgspec.Raw(encode_brief(rest)))
+    return Remainder(QUERIED, head, msgspec.Raw(encode_brief(rest)), tried=tried)
 
 
 def queried_in(remainder: Remainder) -> list[Problem | Unjudged]:

@@ -45,6 +45,11 @@ class Remote(msgspec.Struct, frozen=True):
     url: str
     folder: str  # Where a relative path starts, and whose settings apply.
 
+    @property
+    def address(self) -> str:
+        """The same under each of a job's tokens."""
+        return _without_secrets(self.url)
+
 
 def setting(name: str) -> str | None:
     with suppress(GitError):

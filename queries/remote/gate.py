@@ -24,6 +24,7 @@ from loop_ledger.queries.git.checkout import Checkout
 from loop_ledger.queries.git.commits import content_of
 from loop_ledger.queries.remote.member import MemberHistory
 from loop_ledger.queries.remote.team import Team, about
+from loop_ledger.queries.remote.trials import cannot_try
 
 Answers = dict[MemberHistory, Answer]
 
@@ -117,9 +118,12 @@ def _authors_of(loops: list[LoopFact]) -> set[str | None]:
 
 
 def _require_tried(each: MemberHistory, answers: Answers) -> None:
-    branches = {branch for a in answers.values() for loop in a.loops for branch in loop.branches}
-    work = [fact for fact in each.replay.judgement.facts(OnBranch) if fact.branch in branches]
-    each.require_tried_on({fact.stream for fact in (*answers[each].loops, *work)})
+    """A ledger that has no part in the pull request need not have adopted the file."""
+    if each.is_untried:
+        branches = {name for a in answers.values() for loop in a.loops for name in loop.branches}
+        work = each.replay.judgement.facts(OnBranch)
+        if answers[each].loops or any(fact.branch in branches for fact in work):
+            raise cannot_try(each.member.name, "Adopt that file there and push again")
 
 
 def _unmet(

@@ -14,21 +14,20 @@ from ledger.evidence.policy import Policy
 from ledger.evidence.views.layout import Files
 from ledger.evidence.views.manifest import Manifest, bad_view
 from ledger.evidence.views.reading import View, bad_brief, briefs_in
-from ledger.format.trust import TRUST_STREAM, Trust
+from ledger.format.trust import Trust
 from ledger.verify.whole import Collect, Verified
-from ledger.vocabulary.rules import RULES_STREAM
 from loop_ledger.projections.audit.admission import TrustFacts
 from loop_ledger.projections.audit.judgement import Judgement
 from loop_ledger.projections.audit.replay import Replay, count_unjudged
 from loop_ledger.projections.audit.streams import StreamAudit, audited_with
 from loop_ledger.projections.audit.withheld import QUERIED, Remainder, Shown, completed, queried_in
 from loop_ledger.projections.cross import deadlines
-from loop_ledger.projections.team.adoptions import Trial
+from loop_ledger.projections.team.adoptions import Adoptions, Trial
 from loop_ledger.queries.audit.history import History
 from loop_ledger.queries.audit.integrity import Checks, Integrity
 from loop_ledger.queries.git.transport import Carrier, CommitFiles
 from loop_ledger.queries.remote.roster import Member
-from loop_ledger.queries.remote.trials import adopted_since, cannot_try, needs_withheld
+from loop_ledger.queries.remote.trials import is_briefed, needs_withheld
 
 _decode_remainder = msgspec.json.Decoder(Remainder).decode
 
@@ -45,7 +44,7 @@ class MemberHistory(History):
         trial: Trial | None,
     ) -> None:
         self.member, self._trial = member, trial
-        self._tried_since = 0  # The entry from which the briefs answer for the file that is tried.
+        self.is_untried = False  # It withholds what the file that is tried would judge.
         self._judgement = Judgement([], "")
         self.manifest: Manifest | None = None
         self._listed: dict[str, list[tuple[str, dict[str, Any]]]] = {}
@@ -60,7 +59,7 @@ class MemberHistory(History):
                     "machine, or take its line out of the team file.",
                     code="absent",
                 )
-            self._read(CommitFiles(carrier, commit), carrier.remote.url)
+            self._read(CommitFiles(carrier, commit), carrier.remote.address)
         except (BrokenChainError, UnsupportedError, RefusedError) as error:
             self.verified = Verified(size=0, head=None, trust=Trust(), error=error)
             self.manifest, self._listed, self._shown, self._audits = None, {}, Shown(), []
@@ -75,10 +74,9 @@ class MemberHistory(History):
         unjudged = (item for audit in audits for item in judgement.unjudged_in(audit.stream))
         return Replay(self.verified, audits, problems, count_unjudged(unjudged), judgement)
 
-    def require_tried_on(self, streams: set[str]) -> None:
-        for name in sorted(streams - {TRUST_STREAM, RULES_STREAM}):
-            if self._shown.streams[name].first_seq < self._tried_since:
-                raise cannot_try(self.member.name, f"{name} began before it adopted that file")
+    @property
+    def withheld_types(self) -> set[str]:
+        return self._shown.withheld_types
 
     @property
     def withheld(self) -> int:
@@ -96,8 +94,8 @@ class MemberHistory(History):
         """Every entry, with empty data where that is withheld."""
         return self._view.verify(collect)
 
-    def _read(self, files: Files, url: str) -> None:
-        memory = anchors.HeadMemory(os.path.join(os.sep, url, self.member.root))
+    def _read(self, files: Files, address: str) -> None:
+        memory = anchors.HeadMemory(os.path.join(os.sep, address, self.member.root))
         known = memory.recall()
         self._view = View(files)
         verified = self.verified = self._view.verify(self._shown.take)
@@ -105,8 +103,9 @@ class MemberHistory(History):
             anchors.check_root(verified, self.member.root)
         verified.require_intact()
         manifest = self.manifest = self._view.manifest_of(verified)
-        if hidden := self._shown.hidden():
-            fault = f"it withholds a {hidden[1]} of {hidden[0]}, which the gate reads"
+        if hidden := self._shown.hidden:
+            header = hidden.header
+            fault = f"it withholds the {header.type} of {header.stream} at entry {header.seq}"
             raise bad_view(fault, "hidden-data")
         self._fold(briefs_in(files, manifest), manifest)
         if known:
@@ -119,19 +118,18 @@ class MemberHistory(History):
         trust = self._shown.trust_facts(self.verified.trust)
         if manifest.key in trust.suspects:
             raise bad_view("its manifest is signed by a suspect key")
-        adopted = trust.adoptions
-        if self._trial and needs_withheld(self._trial, adopted, self._shown):
-            if (since := adopted_since(self._trial, adopted)) is None:
-                raise cannot_try(self.member.name, "it has not adopted that file")
-            self._trial, self._tried_since = None, since
-        trust.adoptions = adopted.trying(self._trial)
+        is_tried = self._settle_trial(trust.adoptions)
+        trust.adoptions = trust.adoptions.trying(self._trial)
         queries, queried = trust.adoptions.queries, []
         try:
-            remainders = {each.stream: each for each in map(_decode_remainder, briefs)}
+            decoded = sorted(map(_decode_remainder, briefs), key=lambda each: each.tried)
+            remainders = {each.stream: each for each in decoded if is_tried or not each.tried}
             self._audits = [self._audit(name, trust, remainders) for name in self._shown.streams]
             if self.withheld and any(query.adopted_at for query in queries):
-                queried = queried_in(_remainder(remainders, QUERIED, manifest.head))
-                queries = [query for query in queries if not query.adopted_at]
+                remainder = _remainder(remainders, QUERIED, manifest.head)
+                self.is_untried |= is_tried and not remainder.tried
+                queried = queried_in(remainder)
+                queries = [query for query in queries if not (query.adopted_at or is_tried)]
         except msgspec.ValidationError as error:
             message = f"a brief cannot be read ({error}). Use the release of ledger that pushed it."
             raise UnsupportedError(message) from None
@@ -143,6 +141,14 @@ class MemberHistory(History):
         present = deadlines.present(clock, self._shown.last_recorded)
         self._judgement = Judgement(self._audits, present, trust.adoptions, queried)
 
+    def _settle_trial(self, adopted: Adoptions) -> bool:
+        """Whether the briefs answer for the file that is tried. If nothing can, it is dropped."""
+        if self._trial is None or not needs_withheld(self._trial, adopted, self.withheld_types):
+            return False
+        self.is_untried = not is_briefed(self._trial, adopted)
+        self._trial = None if self.is_untried else Trial(self._trial.file, adds=True)
+        return not self.is_untried
+
     def _audit(self, name: str, trust: TrustFacts, remainders: dict[str, Remainder]) -> StreamAudit:
         audit, tally = self._shown.audit(name, trust), self._shown.streams[name]
         if not tally.withheld:
@@ -150,7 +156,7 @@ class MemberHistory(History):
         remainder = _remainder(remainders, name, tally.head)
         for workflow, item in remainder.listed.items():
             self._listed.setdefault(workflow, []).append((name, item))
-        return completed(audit, remainder)
+        return completed(audit, remainder, trust.adoptions)
 
     def _check_witnesses(self, manifest: Manifest, policy: Policy) -> None:
         try:

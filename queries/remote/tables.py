@@ -29,8 +29,8 @@ def put_to_team(
     """The question, with its tables. It can be answered once."""
     team.require_intact()
     partial = partial_tables_in(question.sql)
-    if is_report and partial and set(partial) <= _OF_SESSIONS:
-        team.require_sessions("this report")
+    if partial and set(partial) <= _OF_SESSIONS:
+        team.require_sessions("this report" if is_report else "this query")
     for note in team.withheld_notes() if partial else ():
         warn(f"{note} No row comes from that data, but in `problems`.")
     sql = _for_each_ledger(question.sql, team) if is_report else question.sql

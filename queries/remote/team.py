@@ -12,12 +12,13 @@ import msgspec
 from ledger.errors import InputError, LedgerError
 from ledger.evidence.cosignatures import parse_age
 from ledger.evidence.policy import read_policy
-from ledger.text import counted
+from ledger.text import counted, shorten
 from loop_ledger.projections.audit import rulebook
 from loop_ledger.projections.audit.replay import summarize
 from loop_ledger.projections.audit.streams import audited_with
 from loop_ledger.projections.loop.facts import LoopFact
 from loop_ledger.projections.loop.policy import same_repo
+from loop_ledger.projections.session.fold import TYPES as SESSION_TYPES
 from loop_ledger.projections.team.adoptions import Trial
 from loop_ledger.queries.audit.integrity import Checks
 from loop_ledger.queries.git.transport import Carrier, find_remote
@@ -45,7 +46,7 @@ class Team:
                 raise type(error)(about(name, error), code=error.code)
 
     def require_sessions(self, purpose: str) -> None:
-        if names := [each.member.name for each in self.members if each.withheld]:
+        if names := [m.member.name for m in self.members if m.withheld_types & SESSION_TYPES]:
             raise InputError(
                 f"{purpose} needs data that the ledger of {', '.join(names)} withholds. Run it on "
                 "that machine, or push from there with --with-sessions.",
@@ -58,7 +59,8 @@ class Team:
     def withheld_notes(self) -> list[str]:
         return [
             f"{each.member.name} withholds the data of {counted(each.withheld, 'entry', 'entries')}"
-            ". What the rules found there is that machine's signed word."
+            f" ({_kinds(each.withheld_types)}). "
+            "What the rules found there is that machine's signed word."
             for each in self.members
             if each.withheld
         ]
@@ -133,6 +135,10 @@ class Team:
         )
 
 
+def _kinds(types: set[str]) -> str:
+    return shorten(", ".join(sorted({kind.partition(".")[0] + ".*" for kind in types})), 100)
+
+
 def about(name: str, error: LedgerError) -> str:
     if error.message.endswith("."):
         return f"the ledger of {name}: {error.message}"
@@ -151,6 +157,8 @@ def open_team(
             "with --remote, the team file names each root key and each push brings its checkpoint. "
             "Leave out the export, --root and --checkpoint."
         )
+    if checks.every_signature:
+        raise InputError("--every-signature needs the ledger itself, or its export. Leave it out.")
     if checks.max_age is not None:
         parse_age(checks.max_age)
         if checks.policy is None:

@@ -27,9 +27,13 @@ def pushed_lines(pushed: "Pushed") -> list[str]:
     return [*lines, "Its line in the team file, under [ledgers]:", pushed.member.line()]
 
 
+def seen_lines(ledgers: list[dict[str, Any]]) -> list[str]:
+    return [f"Saw {_seen(each)}" for each in ledgers if each["ok"]]
+
+
 def check_lines(result: dict[str, Any]) -> list[str]:
     subject = f"{result['head']} of PR {result['pr']}"
-    seen = [f"  Saw {_seen(each)}" for each in result["ledgers"] if each["ok"]]
+    seen = [f"  {line}" for line in seen_lines(result["ledgers"])]
     if not result["ok"]:
         reasons = zip_longest(result["rules"], result["reasons"])
         lines = [f"  {rule}: {why}" if rule else f"  {why}" for rule, why in reasons]

@@ -44,7 +44,9 @@ class Files(Protocol):
     def read(self, names: Sequence[str]) -> Iterator[bytes]: ...
 
 
-class _Line(msgspec.Struct, omit_defaults=True, gc=False):
+class _Line(msgspec.Struct, omit_defaults=True, gc=False, rename={"sig": "signature"}):
+    """Spelled unlike an export's, or the first file would pass for a shorter ledger."""
+
     header: msgspec.Raw
     sig: bytes
     salt: bytes | msgspec.UnsetType | None = msgspec.UNSET

@@ -1,6 +1,8 @@
 """CI gives the laptop's verdict: on approvals, conduct and a team's rules, with real sessions."""
 
 import os
+import re
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -11,6 +13,7 @@ from tests.commands.sharing.laptops import git
 from tests.commands.workflows.agents import RIGHT, TEST, WRONG, Agent, sh
 from tests.support import LEDGER, ROOT, Project
 
+WORKFLOW = ROOT / "examples/ledger-gate.yml"
 REQUEST = "request --to bob --as alice --artifact-class code --repo local/shop"
 NO_FORCE = """
 [[rule]]
@@ -86,7 +89,7 @@ def test_on_conduct_and_required_checks(site, dana, alice):
 
 
 def test_on_a_teams_rules_and_their_waivers(site, dana, alice):
-    file = adopt(dana, NO_FORCE)
+    adopt(dana, NO_FORCE)
     approve(dana)
     assert verdict(dana) == []
     Agent(dana, "c").run("git push --force -q origin HEAD # SECRET-command")
@@ -94,11 +97,42 @@ def test_on_a_teams_rules_and_their_waivers(site, dana, alice):
     assert b"SECRET-command" not in site.all_objects()
     dana.run("waive", "team.no-force-push", "--reason", "Agreed", "--as", "hana")
     assert verdict(dana) == []
-    # The session `a` worked on the branch before the adoption, and its calls are withheld.
-    question = ("--rules", file)
-    assert site.check(*question, head=head_of(dana), code=2)["error"]["code"] == "withheld"
-    dana.run("push", "--with-sessions")
-    site.check(*question, head=head_of(dana))
+
+
+@pytest.mark.parametrize(
+    "rules", [NO_FORCE, SQL_RULE.format("FROM tool_calls WHERE command LIKE '%--force%'")]
+)
+def test_on_a_rules_file_that_was_adopted_after_the_deed(site, dana, alice, rules):
+    alice.run("git push --force -q origin HEAD")
+    file = adopt(dana, rules)
+    approve(dana)
+    assert verdict(dana) == []
+    assert verdict(dana, "--rules", file) == ["merge.violation-stands"]
+
+
+def test_a_ledger_must_have_adopted_the_file_only_if_it_has_a_part_in_the_work(site, dana):
+    ravi = site.laptop("ravi")
+    file = adopt(dana, NO_FORCE)
+    dana.approve()
+    dana.run("push")
+    for branch, code in (("other", 0), ("work", 2)):
+        ravi.observe("prompt", branch, text="Hello", repo="local/shop", branch=branch)
+        ravi.run("push")
+        site.check("--rules", file, code=code)
+    site.read("replay", "--rules", file, code=2)
+    adopt(ravi, NO_FORCE)
+    ravi.run("push")
+    site.check("--rules", file)
+
+
+def test_on_a_raised_severity_that_nobody_adopted(site, dana, alice):
+    alice.push("cart.py", WRONG)
+    alice.say("All tests pass.")
+    approve(dana)
+    (file := site.folder / "rules.toml").write_text(
+        '[severity]\n"session.claim-unsupported" = "violation"'
+    )
+    assert verdict(dana, "--rules", file) == ["merge.violation-stands"]
 
 
 def test_on_sql_rules_over_withheld_tables(site, dana, alice):
@@ -110,7 +144,7 @@ def test_on_sql_rules_over_withheld_tables(site, dana, alice):
     assert [row["rule"] for row in site.read("sql", "--json", "FROM problems").json] == ["team.sql"]
     files = dana.files()
     [name] = [name for name in files if name.startswith("briefs/")]
-    dana.put_signed(files | {name: b"".join(files[name].splitlines(keepends=True)[:-1])})
+    dana.put_signed(files | {name: b"".join(files[name].splitlines(keepends=True)[:-2])})
     assert site.fault() == "bad-brief"
     dana.run("push", "--with-sessions")
     assert site.check(head=head_of(dana), code=1)["rules"] == ["merge.violation-stands"]
@@ -152,7 +186,7 @@ def test_work_on_the_branch_counts_from_another_laptop(site, dana, alice):
     helper.run("git push --force -q origin HEAD")
     ravi.run("push")
     [reason] = site.check(head=head_of(dana), code=1)["reasons"]
-    assert "ravi" in reason and "team.no-force-push" in reason
+    assert "ravi" in reason and "team.no-force-push" in reason and "with-lease" in reason
     assert dana.run("commits", "work", "--json", *site.reading).json[0]["approved_by"] is None
 
 
@@ -162,7 +196,7 @@ def run_workflow(site, folder, event):
     (carried := folder / "env").touch()
     env = os.environ | {"HOME": str(folder), "GITHUB_ENV": str(carried)}
     env |= {"GITHUB_REPOSITORY": "local/shop", "PATH": f"{Path(LEDGER).parent}:{env['PATH']}"}
-    workflow = yaml.safe_load((ROOT / "examples/ledger-gate.yml").read_text())
+    workflow = yaml.safe_load(WORKFLOW.read_text())
     for step in workflow["jobs"]["gate"]["steps"]:
         if "run" in step and not step["name"].startswith("Install"):
             given = {
@@ -174,6 +208,15 @@ def run_workflow(site, folder, event):
             if done.returncode:
                 return done.returncode
     return 0
+
+
+def test_the_example_workflow_needs_nothing_that_a_fork_is_denied():
+    assert not re.search(r"\b(vars|secrets)\.", WORKFLOW.read_text())
+
+
+@pytest.mark.skipif(not shutil.which("actionlint"), reason="actionlint is not installed")
+def test_actionlint_accepts_the_example_workflow():
+    assert subprocess.run(["actionlint", WORKFLOW]).returncode == 0
 
 
 @pytest.mark.parametrize("is_queued", [False, True])

@@ -236,8 +236,8 @@ def test_a_damaged_outbox_is_made_afresh(site, dana):
     assert site.check()["ok"]
 
 
-def test_a_view_is_no_export(site, dana):
-    dana.say("one")
+def test_no_file_of_a_view_passes_for_an_export(site, dana):
+    dana.approve()  # Nothing is withheld, as in the first file of many a view.
     dana.run("push")
     for content in dana.files().values():
         dana.run("verify", "-", stdin=content, code=3)

@@ -98,7 +98,7 @@ def test_every_table_and_report_keeps_the_ledgers_apart(site, dana, ravi):
         f"SELECT ledger, count(*) n FROM ({each}) WHERE t = 'events' GROUP BY 1 ORDER BY 1",
     )
     assert result.json == [{"ledger": "dana", "n": 9}, {"ledger": "ravi", "n": 8}]
-    assert "dana withholds the data of 1 entry" in result.err
+    assert "dana withholds the data of 1 entry (session.*)" in result.err
     for name in ("review-rounds", "problems", "keys"):
         alone = [
             {"ledger": who} | row
@@ -112,6 +112,8 @@ def test_a_report_of_sessions_needs_them(site, dana):
     dana.say("Hello")
     push(dana)
     assert site.read("report", "sessions", "--json", code=2).json["error"]["code"] == "withheld"
+    site.read("sql", "SELECT count(*) FROM tool_calls", code=2)
+    site.read("sql", "SELECT count(*) AS tool_calls FROM loops")
     dana.run("push", "--with-sessions")
     assert [row["ledger"] for row in site.read("report", "sessions", "--json").json] == ["dana"]
 
@@ -122,6 +124,7 @@ def test_options_that_do_not_fit_are_refused(site, dana):
     dana.run("sql", "FROM events", "--team", site.team_file, code=2)
     for words in (("--root", KEY), ("--until", 3), ("--max-age", "1h"), ("--stream", "none")):
         site.read("replay", *words, code=2)
+    site.read("replay", "--every-signature", code=2)
     site.read("report", "--html", "page.html", code=2)
 
 

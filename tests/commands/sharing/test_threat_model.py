@@ -13,12 +13,28 @@ def escalate(laptop):
     laptop.emit("review.escalated", LOOP, "bob", {"reason": "I was wrong"})
 
 
+def with_the_last_withheld(files):
+    return files | {ENTRIES: files[ENTRIES].rpartition(b',"salt"')[0] + b"}\n"}
+
+
 def test_remote_edits_a_view(site, dana):
     dana.object()
     dana.run("push")
     files = dana.files()
     dana.put(files | {ENTRIES: files[ENTRIES].replace(b'count":1', b'count":0')})
     assert site.fault() == "bad-digest"
+
+
+def test_remote_withholds_a_cycle(site, dana):
+    dana.emit("team.note", "run/7", "alice")  # So the stream has a brief.
+    dana.emit("cycle.run.started", "run/7", "alice", {"reviewers": {"guardian": "bob"}})
+    verdict = {"verdict": "REJECTED", "findings": [{"severity": "CRITICAL"}]}
+    dana.emit("cycle.verdict", "run/7", "bob", verdict)
+    dana.emit("cycle.boundary", "run/7", "alice", {"cycle": 1, "decision": "merge"})
+    dana.run("push")
+    assert "cycle.merge-with-critical" in site.read("replay", code=1).out
+    dana.put(with_the_last_withheld(dana.files()))
+    assert "hidden-data" in site.read("replay", code=3).out
 
 
 def test_remote_adds_or_swaps_a_ledger(site, dana):
@@ -55,8 +71,7 @@ def test_laptop_hides_a_loop(site, dana):
     dana.approve()
     escalate(dana)
     dana.run("push")
-    files = dana.files()
-    dana.put_signed(files | {ENTRIES: files[ENTRIES].rpartition(b',"salt"')[0] + b"}\n"})
+    dana.put_signed(with_the_last_withheld(dana.files()))
     assert site.fault() == "hidden-data"
 
 

@@ -45,7 +45,7 @@ def test_every_change_without_a_key_fails(site, dana, files):
         ("bad-digest", replaced(files, ENTRIES, b'"Tax"', b'"Fee"')),
         ("bad-signature", replaced(files, ENTRIES, b'"team.note"', b'"team.nota"')),
         ("bad-signature", replaced(files, ENTRIES, b'"session/t"', b'"session/u"')),
-        ("bad-line", replaced(files, ENTRIES, b',"sig":', b', "sig":')),
+        ("bad-line", replaced(files, ENTRIES, b',"signature":', b', "signature":')),
         ("bad-seq", entries(lambda lines: lines[:8] + lines[9:])),
         ("bad-seq", entries(lambda lines: [*lines[:8], lines[9], lines[8], lines[10]])),
         ("cut-short", entries(lambda lines: lines[:-1])),
