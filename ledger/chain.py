@@ -3,7 +3,8 @@
 import os
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Self
+from typing import ClassVar, Self
+from weakref import WeakSet
 
 from ledger.errors import InputError
 from ledger.files.location import require_folder
@@ -17,6 +18,8 @@ from ledger.write.writer import Writer
 class Chain:
     """For one thread at a time. Reading needs no private key."""
 
+    still_open: ClassVar["WeakSet[Chain]"] = WeakSet()  # In this process.
+
     def __init__(
         self,
         folder: str | None = None,
@@ -28,6 +31,7 @@ class Chain:
         self.store = open_store(self.folder, wait)
         self.reader = Reader(self.store)
         self._passphrase = passphrase
+        self.still_open.add(self)
 
     @cached_property
     def keyring(self) -> Keyring:
@@ -56,6 +60,7 @@ class Chain:
 
     def close(self) -> None:
         self.store.close()
+        self.still_open.discard(self)
 
     def __enter__(self) -> Self:
         return self

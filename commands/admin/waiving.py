@@ -42,7 +42,8 @@ def waive(wanted: Selection, *, reason: str, actor: str) -> Waived:
     if not reason.strip():
         raise InputError("the reason is empty. Say why this problem is accepted.")
     rule = wanted.rule
-    history = History(Checks(every_signature=rule == BAD_VOUCH.id, progress=progress))
+    checks = Checks(every_signature=rule == BAD_VOUCH.id, progress=progress)
+    history = History(checks, lean=True)
     if not (matches := list(filter(wanted.takes, history.replay.problems))):
         raise InputError(f"replay raises no such {rule}. `ledger replay` lists what can be waived.")
     places = list(dict.fromkeys(map(_place, matches)))

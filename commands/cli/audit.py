@@ -111,7 +111,7 @@ def replay(
         if until is not None:
             raise InputError("withheld data cannot be replayed in part. Leave out --until.")
         return teams.replay(remote, team, checks, trial, strict=strict, as_json=as_json)
-    history = History(checks, until=limit, intact_part=True, trial=trial)
+    history = History(checks, until=limit, intact_part=True, trial=trial, lean=True)
     if as_json:
         console.say_json(history.summary(strict=strict))
     else:

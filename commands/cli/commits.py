@@ -49,7 +49,7 @@ def commits(
 
         rows = teams.commits(remote, team, revisions, start)
     else:
-        history = History(Checks(progress=progress))
+        history = History(Checks(progress=progress), lean=True)
         rows = list_commits(history.replay.judgement, revisions, since=start)
     lacking = lacking_lines(rows, require or [])
     if as_json:

@@ -80,7 +80,7 @@ def check(
             result = check_team(ledgers, pr, head, repo, Checkout(), require or ())
         code = _show(result, check_lines, as_json)
         return ledgers.exit_code or code
-    history = History(checks, intact_part=True, trial=trial)
+    history = History(checks, intact_part=True, trial=trial, lean=True)
     answer = check_merge(history, pr, head, repo, Checkout(), require or ())
     code = _show(answer.summary(history), views.check_lines, as_json)
     return history.integrity.exit_code or code

@@ -52,7 +52,7 @@ def list_rules(as_json: options.Json = False) -> None:
     from loop_ledger.queries.audit.integrity import Checks
     from loop_ledger.queries.team.listing import rules_in_force
 
-    history = History(Checks(progress=progress))
+    history = History(Checks(progress=progress), lean=True)
     listed, adoptions = rules_in_force(history), history.replay.judgement.adoptions
     for seq, doubt in adoptions.void.items():
         console.warn(f"the adoption at entry {seq} is void: {doubt.why}.")

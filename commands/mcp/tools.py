@@ -96,7 +96,7 @@ def _gate(given: Gate, _: str) -> Result:
 
 def _replay(given: Replay, _: str) -> Result:
     until = None if given.until is None else last_point(str(given.until))
-    history = History(Checks(stream=given.stream), until=until, intact_part=True)
+    history = History(Checks(stream=given.stream), until=until, intact_part=True, lean=True)
     return history.summary(strict=given.strict)
 
 

@@ -90,9 +90,10 @@ class StoredChain:
     def __init__(self, store: Store) -> None:
         self._store = store
 
-    def pages(self, after: int = 0) -> Iterator[list[Record]]:
+    def pages(self, after: int = 0, most: int = 2**63) -> Iterator[list[Record]]:
         floor = after or -(2**63)  # A row slipped in before entry 1 must show too.
-        while rows := self._store.select(ENTRIES, floor, PAGE_SIZE):
+        while most and (rows := self._store.select(ENTRIES, floor, min(most, PAGE_SIZE))):
+            most -= len(rows)
             whole = len(rows)
             if (rows[0][0], rows[-1][0]) != (after + 1, after + whole):
                 whole = next(n for n, (version, _) in enumerate(rows) if version != after + n + 1)

@@ -125,8 +125,8 @@ class SQLiteStore(Store):
             return self.select(originator, after, limit // 2)  # The rows before the damage count.
 
     def fetch(self, originator: str, versions: Collection[int]) -> dict[int, bytes]:
-        statement = _SELECT + "AND originator_version = ?"
-        return {v: s for version in versions for v, s in self._run(statement, originator, version)}
+        statement = _SELECT + "AND originator_version IN (SELECT value FROM json_each(?))"
+        return dict(self._run(statement, originator, msgspec.json.encode(list(versions)).decode()))
 
     def require_erasing(self) -> None:
         self._run("DELETE FROM stored_events WHERE false")

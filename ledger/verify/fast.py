@@ -28,7 +28,7 @@ from ledger.format.jsondata import is_stored_form, mentions
 from ledger.format.trust import TRUST_STREAM, TRUST_TYPES
 from ledger.verify.chain import Position, Source, Walk
 
-_decode_headers = msgspec.json.Decoder(Header).decode_lines
+decode_headers = msgspec.json.Decoder(Header).decode_lines
 _encode_headers = msgspec.json.Encoder().encode_lines
 _encode = msgspec.json.Encoder().encode
 _decode_two_levels = msgspec.json.Decoder(
@@ -107,15 +107,15 @@ class FastWalk(Walk):
                 and stream != TRUST_STREAM
             ):
                 newest[key], unvouched[key], versions[stream] = hash, record, header.version
-                settled.append(hash)
+                settled.append(head := hash)
                 if entries is not None:
                     entries.append(Entry(header, hash, grant.role, record[2][SALT_SIZE:], record))
             else:
                 self._advance(settled)
                 self.take(record, entries)
-                if header.type not in TRUST_TYPES:
+                if header.type not in TRUST_TYPES and self.head == hash:
                     plain_types.add(header.type)
-            head = hash
+                head = self.head
         self._advance(settled)
 
     def _first_sight(self, stream: str) -> int | None:
@@ -184,7 +184,7 @@ def screened_headers(page: list[Record]) -> list[Header] | None:
     """The page's headers, if each is canonical, with a valid `v`, `id` and times."""
     text = b"\n".join([record[0] for record in page]) + b"\n"
     with suppress(ValueError, RecursionError):
-        headers: list[Header] = _decode_headers(text)
+        headers: list[Header] = decode_headers(text)
         if (
             len(headers) == len(page)
             and _encode_headers(headers) == text

@@ -1,7 +1,6 @@
-"""Forked helpers, which hash pages or check signatures while this process walks the chain.
+"""Forked helpers, which hash pages, check signatures or fold streams for this process.
 
-They only ever save time. A helper sees the very bytes that we read, and whatever it fails to
-answer is worked out here.
+They only ever save time: whatever one fails to answer is worked out here.
 """
 
 import gc
@@ -10,8 +9,10 @@ import os
 import selectors
 import socket
 import threading
-from collections.abc import Callable
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
+from itertools import chain
 from typing import Generic, TypeVar, cast
 
 import msgspec
@@ -26,11 +27,12 @@ class Helpers(Generic[_Task, _Result]):
     """Each helper has one task at a time. With one helper, results come in order."""
 
     def __init__(
-        self, work: Callable[[_Task], _Result], task: type[_Task], result: type[_Result], most: int
+        self, work: Callable[[_Task], _Result], task: object, result: object, most: int
     ) -> None:
+        """`task` and `result` are their types."""
         self._work = work
-        self._read_task = msgspec.msgpack.Decoder(task).decode
-        self._read_result = msgspec.msgpack.Decoder(result).decode
+        self._read_task: Callable[[memoryview], _Task] = msgspec.msgpack.Decoder(task).decode
+        self._read_result: Callable[[memoryview], _Result] = msgspec.msgpack.Decoder(result).decode
         self._children: dict[socket.socket, int] = {}
         self._shared: dict[socket.socket, mmap.mmap] = {}  # Far cheaper than sending the bytes.
         self._busy = selectors.PollSelector()  # Each connection's data is its task.
@@ -55,6 +57,18 @@ class Helpers(Generic[_Task, _Result]):
             with suppress(OSError):
                 connection.shutdown(socket.SHUT_RDWR)  # So that neither side waits for the rest.
         return done
+
+    def map(self, tasks: Iterable[_Task]) -> Iterator[_Result]:
+        """The results in the order of their tasks, which must be hashable and differ."""
+        waiting: deque[_Task] = deque()
+        results: dict[_Task, _Result] = {}
+        for task in chain(tasks, [None]):
+            if task is not None:
+                waiting.append(task)
+            done = self.finish() if task is None else self.submit(task)
+            results.update(done)
+            while waiting and waiting[0] in results:
+                yield results.pop(waiting.popleft())
 
     def finish(self) -> list[tuple[_Task, _Result]]:
         return [self._next_result() for _ in range(len(self._busy.get_map()))]

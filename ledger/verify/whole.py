@@ -56,14 +56,15 @@ def verify_chain(
     start: Position | None = None,
     progress: Callable[[int], None] | None = None,
     may_fork: bool = False,
-    walker: type[FastWalk] = FastWalk,
+    walker: Callable[[Position], Walk] | None = None,
 ) -> Verified:
     """Verify `source` to its end, or as far as it is intact.
 
     `may_fork` reads a page ahead, so it is only for a store: in an export, order matters.
     """
     start = start or Position()
-    walk = walker(source, start, may_fork=may_fork and not every_signature)
+    may_fork = may_fork and not every_signature
+    walk = walker(start) if walker else FastWalk(source, start, may_fork=may_fork)
     signatures = EverySignature(walk.trust) if every_signature else None
     entries: list[Entry] = []
     steps = walk.run(entries if collect or signatures else None)

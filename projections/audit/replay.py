@@ -1,7 +1,7 @@
 """Both stages over a whole history, and the result as JSON."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import msgspec
@@ -22,11 +22,20 @@ from loop_ledger.projections.loop.policy import identity_in
 from loop_ledger.projections.model.event import Event
 from loop_ledger.projections.model.problems import Problem, Unjudged
 from loop_ledger.projections.model.workflow import Workflow
-from loop_ledger.projections.team.adoptions import NOT_RUN, Trial, read_adoptions
+from loop_ledger.projections.team.adoptions import NOT_RUN, Adoptions, Trial, read_adoptions
 from loop_ledger.projections.team.facts import Query
 
 # Runs SQL rules on the tables of the entries with these seqs. None: of all.
 RunQueries = Callable[[list[Query], set[int] | None], list[Problem | Unjudged]]
+
+
+class Account(msgspec.Struct, array_like=True, gc=False):
+    """What replay tells of one run, loop or session. It is far smaller than the state."""
+
+    workflow: str
+    stream: str
+    summary: bytes  # Its item in `replay --json`.
+    lines: tuple[str, ...]
 
 
 class Replay(msgspec.Struct):
@@ -35,6 +44,12 @@ class Replay(msgspec.Struct):
     problems: list[Problem]
     not_checked: list[str]
     judgement: Judgement
+    accounts: list[Account] | None = None  # Given, if the audits have no states.
+
+    def accounts_of(self, workflow: Workflow[Any]) -> list[Account]:
+        if self.accounts is None:
+            self.accounts = [account for audit in self.audits for account in accounts_in(audit)]
+        return [account for account in self.accounts if account.workflow == workflow.name]
 
     def listed(self, workflow: Workflow[Any]) -> list[StreamAudit]:
         name = workflow.name
@@ -43,6 +58,13 @@ class Replay(msgspec.Struct):
     def passes(self, *, strict: bool = False) -> bool:
         failing = (p.fails or (strict and p.waived_by is None) for p in self.problems)
         return self.verified.error is None and not any(failing)
+
+
+def accounts_in(audit: StreamAudit) -> Iterator[Account]:
+    for workflow in rulebook.WORKFLOWS:
+        if (state := audit.states.get(workflow.name)) is not None and workflow.lists(state):
+            summary = msgspec.json.encode(workflow.summarize(state))
+            yield Account(workflow.name, audit.stream, summary, tuple(workflow.describe(state)))
 
 
 def _without_tables(queries: list[Query], _seqs: set[int] | None) -> list[Problem | Unjudged]:
@@ -85,12 +107,8 @@ def replay(
     active = set() if since is None else _active_since(streams, since)
     # Each stream's state takes the memory that its events leave.
     audits = [audit_stream(name, streams.pop(name), trust) for name in list(streams)]
-    clock = max((audit.clock or "" for audit in audits), default="")
-    present = deadlines.present(clock, [time for _, time in last])
-    judgement = Judgement(audits, present, adoptions, queried)
-    if stream is not None:
-        audits = [audit for audit in audits if audit.stream == audited_with(stream)]
-    problems = [problem for audit in audits for problem in judgement.problems_of(audit.stream)]
+    judgement = judgement_of(audits, [time for _, time in last], adoptions, queried)
+    audits, problems = within(stream, audits, judgement)
     notes = []
     if verified.only_stream is not None and trial is None:
         notes.append("Any rules that the team adopted: an export of one stream lacks them.")
@@ -100,8 +118,31 @@ def replay(
         problems = [problem for problem in problems if _arose_since(problem, since, active)]
         active.update(problem.stream for problem in problems)
         audits = [audit for audit in audits if audit.stream in active]
-    unjudged = (item for audit in audits for item in judgement.unjudged_in(audit.stream))
-    return Replay(verified, audits, problems, notes + count_unjudged(unjudged), judgement)
+    return Replay(verified, audits, problems, notes + unjudged_in(audits, judgement), judgement)
+
+
+def judgement_of(
+    audits: list[StreamAudit],
+    last_times: list[str],
+    adoptions: Adoptions,
+    queried: list[Problem | Unjudged],
+) -> Judgement:
+    """`last_times` are when the last two entries were recorded."""
+    clock = max((audit.clock or "" for audit in audits), default="")
+    return Judgement(audits, deadlines.present(clock, last_times), adoptions, queried)
+
+
+def within(
+    stream: str | None, audits: list[StreamAudit], judgement: Judgement
+) -> tuple[list[StreamAudit], list[Problem]]:
+    """The audits and problems of that stream, or of all."""
+    if stream is not None:
+        audits = [audit for audit in audits if audit.stream == audited_with(stream)]
+    return audits, [problem for audit in audits for problem in judgement.problems_of(audit.stream)]
+
+
+def unjudged_in(audits: list[StreamAudit], judgement: Judgement) -> list[str]:
+    return count_unjudged(item for audit in audits for item in judgement.unjudged_in(audit.stream))
 
 
 def _active_since(streams: dict[str, list[Event]], since: int | str) -> set[str]:
@@ -143,12 +184,12 @@ def count_unjudged(unjudged: Iterable[Unjudged]) -> list[str]:
     return [f"{what}: {count:,}." for what, count in sorted(counts.items())]
 
 
-def summarize(result: Replay) -> dict[str, object]:
-    """The fields of `replay --json` that come from the rules."""
+def summarize(
+    result: Replay, read: Callable[[bytes], object] = msgspec.json.decode
+) -> dict[str, object]:
+    """The fields of `replay --json` that come from the rules. `read` takes each item's JSON."""
     summary: dict[str, object] = {
-        workflow.name: [
-            workflow.summarize(audit.states[workflow.name]) for audit in result.listed(workflow)
-        ]
+        workflow.name: [read(account.summary) for account in result.accounts_of(workflow)]
         for workflow in rulebook.WORKFLOWS
     }
     problems = [summarize_problem(problem) for problem in result.problems]

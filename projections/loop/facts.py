@@ -48,6 +48,9 @@ class LoopFact(Fact, kw_only=True):
     merge: Merge | None = None
     gaps: list[tuple[int, int]] = []  # From an erased input to its redaction.
     branches: list[str] = []  # All that it ever named, so that a new name sheds nothing.
+    # These tell which repository it is of, where its name does not.
+    location: str | None = None
+    heads: tuple[str, ...] = ()
 
     def subjects(self) -> Iterable[str]:
         if self.pr is None:  # With no gap, it holds only messages that name no pull request.

@@ -101,6 +101,8 @@ def fold(stream: Stream) -> Folded[Loop] | None:
         merge=merge,
         gaps=gaps,
         branches=sorted(filter(None, branches)),
+        location=loop.location,
+        heads=tuple(sorted({step.head for step in loop.timeline if step.head})),
     )
     return Folded(loop, problems, clock or None, [fact, *record_of(loop, steps, gaps)])
 

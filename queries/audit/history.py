@@ -15,10 +15,12 @@ from functools import cached_property, partial
 from itertools import islice
 from typing import IO
 
+import msgspec
 from msgspec.structs import replace
 
 from ledger.chain import Chain
 from ledger.errors import BrokenChainError, InputError
+from ledger.files.location import require_folder
 from ledger.format.entry import Entry, Record, decode_header
 from ledger.format.trust import TRUST_STREAM
 from ledger.store.layout import PAGE_SIZE
@@ -30,6 +32,7 @@ from loop_ledger.projections.model.problems import Problem, Unjudged
 from loop_ledger.projections.team.adoptions import Trial
 from loop_ledger.projections.team.facts import Query
 from loop_ledger.queries.audit.integrity import Checks, verify
+from loop_ledger.queries.audit.lean import SeqsByStream, replay_lean
 from loop_ledger.queries.inputs import open_export
 
 
@@ -44,8 +47,13 @@ class History:
         until: int | str | None = None,
         intact_part: bool = False,
         trial: Trial | None = None,
+        lean: bool = False,
     ) -> None:
-        """`checks.stream`, `since` and `until` limit the replay. All of the chain is verified."""
+        """`checks.stream`, `since` and `until` limit the replay. All of the chain is verified.
+
+        With `lean`, the caller needs no fold's state, which lets a large ledger be replayed in
+        little memory and on several cores.
+        """
         self._gathered, self._since, self._until = EventsByStream(), since, until
         self._trial = trial
         self._spool: IO[bytes] | None = None  # Of an export that can be read only once.
@@ -55,7 +63,9 @@ class History:
         was_collecting = gc.isenabled()
         gc.disable()  # This makes millions of objects and no cycles.
         try:
-            self.integrity = verify(checks, self._take)
+            lean = lean and checks.file is None and since is None and until is None
+            if not (lean and self._replay_lean(checks)):
+                self.integrity = verify(checks, self._take)
         finally:
             if was_collecting:
                 gc.enable()
@@ -64,8 +74,18 @@ class History:
             raise self.verified.error
         stream = checks.stream
         is_known = stream is None or audited_with(stream) in self._gathered.streams
-        if not is_known and not self.verified.error:
+        if not (is_known or self.verified.error or self.replay.audits):
             raise InputError(f"there is no stream {stream!r}. `ledger log` shows the streams.")
+
+    def _replay_lean(self, checks: Checks) -> bool:
+        """False if the entries cannot be read twice alike, as when one is redacted meanwhile."""
+        self.integrity = verify(checks, (placed := SeqsByStream()).take, with_data=False)
+        self.verified, folder = self.integrity.verified, checks.folder or require_folder()
+        with suppress(BrokenChainError):
+            given = (self.verified, checks, self._run_queries, self._trial)
+            self.replay = replay_lean(folder, placed, *given)
+            return True
+        return False
 
     def _take(self, entries: list[Entry]) -> None:
         self._gathered.take(entries)
@@ -109,10 +129,10 @@ class History:
         return [*self.integrity.not_checked(), *self.replay.not_checked]
 
     def summary(self, *, strict: bool = False) -> dict[str, object]:
-        """What `replay --json` prints."""
+        """What `replay --json` prints, for msgspec to encode."""
         integrity = self.integrity.summary(self.replay.not_checked)
         ok = self.replay.passes(strict=strict)
-        return {"ok": ok, "integrity": integrity, **summarize(self.replay)}
+        return {"ok": ok, "integrity": integrity, **summarize(self.replay, msgspec.Raw)}
 
     def entries(self, seqs: set[int] | None = None, *, after: int = 0) -> Iterator[Entry]:
         """Read entries again, in order. Each must still be the one that was verified."""

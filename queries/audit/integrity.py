@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import partial
 
 import msgspec
 
@@ -17,8 +18,10 @@ from ledger.files import spool
 from ledger.files.location import require_folder
 from ledger.format.entry import entry_hash
 from ledger.format.trust import Trust
-from ledger.store.layout import MEND_INDEX
+from ledger.store.layout import MEND_INDEX, PAGE_SIZE
+from ledger.verify.skimming import Skim, SkimmingWalk, skim
 from ledger.verify.whole import WORTH_A_FORK, Collect, Verified, verify_chain
+from loop_ledger.queries.audit.helped import helped
 from loop_ledger.queries.inputs import open_export, read_checkpoint
 from loop_ledger.queries.progress import Progress, silent
 
@@ -106,10 +109,11 @@ class Integrity(msgspec.Struct):
         }
 
 
-def verify(checks: Checks, collect: Collect | None = None) -> Integrity:
+def verify(checks: Checks, collect: Collect | None = None, *, with_data: bool = True) -> Integrity:
     """Broken integrity is a result here, in `verified.error`, and is not raised.
 
-    A checkpoint older than `max_age` raises RefusedError.
+    Without `with_data`, only the headers that `collect` gets can be relied on. Every byte is
+    checked all the same. A checkpoint older than `max_age` raises RefusedError.
     """
     if checks.root is not None and not re.fullmatch(r"[\w-]{43}", checks.root, re.ASCII):
         raise InputError("--root takes a key id of 43 characters. `ledger key list` shows it.")
@@ -122,7 +126,9 @@ def verify(checks: Checks, collect: Collect | None = None) -> Integrity:
     if policy is None and max_age is not None:
         raise InputError("--max-age goes by the time that witnesses give. Add --policy FILE.")
     if checks.file is None:
-        integrity = _verify_ledger(checks, checkpoint, collect)
+        integrity = _verify_ledger(
+            checks, checkpoint, collect, with_data=bool(collect) and with_data
+        )
     else:
         integrity = _verify_export(checks.file, checks, checkpoint, collect)
     if policy is not None and checkpoint is not None and integrity.verified.error is None:
@@ -178,28 +184,32 @@ def require_remembered_head(chain: Chain) -> None:
 
 
 def _verify_ledger(
-    checks: Checks, checkpoint: Checkpoint | None, collect: Collect | None
+    checks: Checks, checkpoint: Checkpoint | None, collect: Collect | None, *, with_data: bool
 ) -> Integrity:
     memory = anchors.HeadMemory(folder := checks.folder or require_folder())
     known = None if checks.accept_restore else memory.recall()
     index_lags = is_standby = False
     try:
+        with Chain(folder) as chain:
+            size = chain.reader.stored.size()
+        may_fork = checks.may_fork and size > WORTH_A_FORK
+        skims = may_fork and not with_data and not checks.every_signature
         with (
-            Chain(folder) as chain,
-            checks.progress("Verifying", chain.reader.stored.size()) as advance,
+            helped(folder, skim, Skim | None, may_fork=skims) as (chain, helpers),
+            checks.progress("Verifying", size) as advance,
         ):
+            skimmed = helpers.map(range(0, size - PAGE_SIZE, PAGE_SIZE))
             verified = verify_chain(
-                chain.reader.stored,
+                stored := chain.reader.stored,
                 collect=collect,
                 every_signature=checks.every_signature,
                 progress=advance,
-                may_fork=checks.may_fork and chain.reader.stored.size() > WORTH_A_FORK,
+                may_fork=may_fork,
+                walker=partial(SkimmingWalk, stored, skims=skimmed) if skims else None,
             )
             is_standby = chain.store.is_standby()
             if collect is None and verified.error is None:  # A replay is of the chain alone.
-                index_lags = chain.reader.stored.has_lagging_index(
-                    verified.versions, verified.newest_seqs
-                )
+                index_lags = stored.has_lagging_index(verified.versions, verified.newest_seqs)
     except BrokenChainError as error:  # The store would not even open.
         verified = Verified(size=0, head=None, trust=Trust(), error=error)
     integrity = _anchored(Integrity(verified, checks), checkpoint, known=known)

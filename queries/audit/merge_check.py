@@ -18,7 +18,7 @@ from loop_ledger.projections.session.facts import SessionFact
 from loop_ledger.queries.audit.history import History
 from loop_ledger.queries.git.checkout import Checkout
 from loop_ledger.queries.git.commits import content_of
-from loop_ledger.queries.git.pulls import Naming, head_behind_test_merge, recorded_of
+from loop_ledger.queries.git.pulls import Naming, Recorded, head_behind_test_merge
 
 
 class MergeCheck(msgspec.Struct, kw_only=True):
@@ -65,9 +65,9 @@ def check_merge(
             "could hide another loop. Export the whole ledger: `ledger export` without --stream."
         )
     judgement = history.replay.judgement
-    loops = {audit.stream: audit.states.get("loops") for audit in history.replay.audits}
-    numbered = (loops[fact.stream] for fact in judgement.check_merge(pr, head, None).loops)
-    check.repo = repo = naming.among(recorded_of(it for it in numbered if it and it.pr == pr))
+    numbered = (loop for loop in judgement.check_merge(pr, head, None).loops if loop.pr == pr)
+    recorded = [Recorded(loop.repo, loop.heads, loop.location) for loop in numbered if loop.repo]
+    check.repo = repo = naming.among(recorded)
     answer = judgement.check_merge(pr, head, repo)
     check.streams = [loop.stream for loop in answer.loops]
     check.not_judged = count_unjudged(judgement.unjudged_for(answer.loops))

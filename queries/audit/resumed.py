@@ -148,7 +148,7 @@ class ResumedHistory:
     def _fold(self, saved: SavedState, streams: list[str]) -> None:
         audits: Iterable[StreamAudit] = (self.load(stream).audit for stream in streams)
         if len(streams) > _MANY_STREAMS:
-            audits = History(Checks(folder=self.chain.folder)).replay.audits
+            audits = History(Checks(folder=self.chain.folder), lean=True).replay.audits
         saved.save(audits)
 
     def _present(self) -> Mark:

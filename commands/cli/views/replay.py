@@ -31,16 +31,15 @@ def workflow_lines(result: Replay) -> list[str]:
     lines = []
     troubled = {problem.stream for problem in result.problems if problem.waived_by is None}
     for workflow in WORKFLOWS:
-        if not (audits := result.listed(workflow)):
+        if not (accounts := result.accounts_of(workflow)):
             continue
-        lines += ["", f"{workflow.title} ({len(audits):,})"]
-        shown = audits
-        if len(audits) > (most := workflow.most_listed):
-            shown = sorted(audits, key=lambda audit: audit.stream in troubled)[-most:]
-        for audit in shown:
-            lines += ["  " + line for line in workflow.describe(audit.states[workflow.name])]
-        if shown is not audits:
-            lines.append(f"  ... and {len(audits) - len(shown):,} more: use --stream or --json")
+        lines += ["", f"{workflow.title} ({len(accounts):,})"]
+        shown = accounts
+        if len(accounts) > (most := workflow.most_listed):
+            shown = sorted(accounts, key=lambda account: account.stream in troubled)[-most:]
+        lines += ["  " + line for account in shown for line in account.lines]
+        if shown is not accounts:
+            lines.append(f"  ... and {len(accounts) - len(shown):,} more: use --stream or --json")
     return lines or ["", "No workflow events, so only the trust rules apply."]
 
 

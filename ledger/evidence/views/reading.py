@@ -1,6 +1,7 @@
 """Verifies a view: each check of a whole chain but the digests of what is withheld."""
 
 from collections.abc import Iterator
+from functools import partial
 from hashlib import sha256
 
 from ledger.errors import BrokenChainError
@@ -30,7 +31,7 @@ class View:
 
     def verify(self, collect: Collect) -> Verified:
         """The chain alone. It may still have been cut: `manifest_of` tells."""
-        return verify_chain(self, collect=collect, walker=_ViewWalk)
+        return verify_chain(self, collect=collect, walker=partial(_ViewWalk, self))
 
     def manifest_of(self, verified: Verified) -> Manifest:
         manifest, grant = open_manifest(manifest_in(self._files), verified.trust)
