@@ -63,5 +63,8 @@ class Store(ABC):
         """Whether this is a copy that follows another database, and so may be behind it."""
         return False
 
+    def before_fork(self) -> None:  # noqa: B027
+        """Let go of what a child must not inherit. The store stays usable."""
+
     @abstractmethod
     def close(self) -> None: ...

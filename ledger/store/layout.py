@@ -46,8 +46,12 @@ def pack(record: Record) -> bytes:
 
 
 def unpack(state: bytes) -> Record:
-    header, _, rest = state.partition(b"\n")
-    return header, rest[:SIGNATURE_SIZE], rest[SIGNATURE_SIZE:]
+    start = state.find(10) + 1 or len(state) + 1  # After the line feed. The body is copied once.
+    return (
+        state[: start - 1],
+        state[start : start + SIGNATURE_SIZE],
+        state[start + SIGNATURE_SIZE :],
+    )
 
 
 def rows_of(entries: Iterable[tuple[Header, Record]]) -> list[Row]:

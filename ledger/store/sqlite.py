@@ -161,6 +161,10 @@ class SQLiteStore(Store):
             yield
             time.sleep(_POLL_SECONDS)
 
+    def before_fork(self) -> None:
+        """SQLite forbids a child to use a database that was open at the fork."""
+        self._connection.disconnect()
+
     def close(self) -> None:
         self._connection.close()
 

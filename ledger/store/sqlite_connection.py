@@ -55,8 +55,12 @@ class Connection:
                 time.sleep(_CLOCK_TICK)
             else:
                 raise self.translate(failure) from failure
-            self.close()
-            self._current = None
+            self.disconnect()
+
+    def disconnect(self) -> None:
+        """The next use connects again."""
+        self.close()
+        self._current = None
 
     def close(self) -> None:
         if self._current is not None:

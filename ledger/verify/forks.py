@@ -23,6 +23,11 @@ _encode = msgspec.msgpack.encode
 _ROOM = 32 << 20  # For one task or result. Only the part that is used costs memory.
 
 
+def can_fork() -> bool:
+    """With other threads, a fork is unsafe."""
+    return (os.cpu_count() or 1) > 1 and threading.active_count() == 1
+
+
 class Helpers(Generic[_Task, _Result]):
     """Each helper has one task at a time. With one helper, results come in order."""
 
@@ -36,7 +41,7 @@ class Helpers(Generic[_Task, _Result]):
         self._children: dict[socket.socket, int] = {}
         self._shared: dict[socket.socket, mmap.mmap] = {}  # Far cheaper than sending the bytes.
         self._busy = selectors.PollSelector()  # Each connection's data is its task.
-        if (os.cpu_count() or 1) > 1 and threading.active_count() == 1:  # Else a fork is unsafe.
+        if can_fork():
             with suppress(OSError):
                 for _ in range(most):
                     self._fork()

@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from ledger.chain import Chain
 from ledger.store.layout import StoredChain
-from ledger.verify.forks import Helpers
+from ledger.verify.forks import Helpers, can_fork
 
 _MOST_HELPERS = 4
 _Result = TypeVar("_Result")
@@ -21,8 +21,9 @@ def helped(
     """`result` is the type of what `work` returns. With no helper, this process does the work."""
     with ExitStack() as stack:
         opened = cache(lambda: stack.enter_context(Chain(folder)))
-        # SQLite forbids a child to use a database that was open at the fork.
-        count = min(os.cpu_count() or 1, _MOST_HELPERS) if may_fork and not Chain.still_open else 0
+        count = min(os.cpu_count() or 1, _MOST_HELPERS) if may_fork and can_fork() else 0
+        for chain in Chain.still_open if count else ():
+            chain.store.before_fork()
         helpers: Helpers[int, _Result] = Helpers(
             lambda task: work(opened().reader.stored, task), int, result, count
         )

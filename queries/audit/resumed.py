@@ -15,6 +15,7 @@ import msgspec
 from ledger.chain import Chain
 from ledger.format.entry import entry_hash, read_header
 from ledger.format.times import now
+from ledger.verify.whole import WORTH_A_FORK
 from ledger.vocabulary.session import STREAM_PREFIX
 from ledger.write.drafts import Draft
 from loop_ledger.projections.audit.judgement import Judgement, with_neighbours
@@ -147,9 +148,14 @@ class ResumedHistory:
 
     def _fold(self, saved: SavedState, streams: list[str]) -> None:
         audits: Iterable[StreamAudit] = (self.load(stream).audit for stream in streams)
-        if len(streams) > _MANY_STREAMS:
+        if len(streams) > _MANY_STREAMS or self._are_much_of_the_chain(streams):
             audits = History(Checks(folder=self.chain.folder), lean=True).replay.audits
         saved.save(audits)
+
+    def _are_much_of_the_chain(self, streams: list[str]) -> bool:
+        stored = self.chain.reader.stored
+        entries = sum(len(stored.seqs_of(stream)) for stream in streams)
+        return entries > max(WORTH_A_FORK, stored.size() // 3)
 
     def _present(self) -> Mark:
         size, trust = self.chain.reader.stored.size(), read_trust(self.chain)

@@ -83,7 +83,8 @@ def test_anchors_are_checked(project, read):
     root = project.replay()["integrity"]["root_key"]
     (note := project.path / "note").write_text(project.run("checkpoint").out)
     for checkpoint in (note.read_text(), note.read_text().strip(), note, "note"):
-        assert read(root=root, checkpoint=checkpoint).replay().not_checked == []
+        [note_left] = read(root=root, checkpoint=checkpoint).replay().not_checked
+        assert note_left.startswith("Approvals that may be")  # No session was observed.
     for wrong in ({"root": "A" * 43}, {"checkpoint": note.read_text().replace("\n9\n", "\n8\n")}):
         with pytest.raises(BrokenChainError):
             read(**wrong)

@@ -11,12 +11,21 @@ Said = Literal["passed", "failed", "no-tests"]
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 # What mise, Maven, turbo, pnpm and `grep -n` put before a line.
 _PREFIX = re.compile(
-    r"^(?:\[[\w:@/.-]+\] +|[@\w./-]+[: ](?:test|lint|build|typecheck)[\w:-]*: |\d+[:→\t] *)", re.M
+    r"\n(?:\[[\w:@/.-]++\] +|[@\w./-]++[: ](?:test|lint|build|typecheck)[\w:-]*: |\d++[:→\t] *)"
 )
 _KEPT = 20_000  # Characters from each end of an output.
 _LONGEST_LINE = 300
 _COUNT = re.compile(r"(\d+) pass|pass (\d+)|Passed: +(\d+)")
-_MAY_SUM_UP = re.compile(r"pass|Pass|PASS|ok\s|OK|no issues|Checked|0 errors|[Bb]uilt|uccess|SUCC")
+# A first look, which spares most texts the patterns below. One search for each is the quickest.
+_MAY_SUM_UP = tuple(
+    map(
+        re.compile,
+        (
+            *(r"pass(?:ed|ing| \d|(?<=\d pass))", "Pass", "PASS", r"ok(?<!\wok)\s", r"OK\b"),
+            *("no issues", "Checked", "0 errors", r"uilt(?<=[Bb]uilt)\b", "uccess", "SUCC"),
+        ),
+    )
+)
 _SOME = r"[1-9]\d*"
 _COUNTS = r"(?:\d+ [a-z]+(?: [a-z]+)?(?:, )?)"
 _PYTEST_END = r"(?: in [\d.]+ ?s.*| =+)?$"
@@ -186,7 +195,7 @@ def plain(output: str) -> str:
     if "\x1b" in output:
         output = _COLOUR.sub("", output)
     lines = "\n".join([line.strip()[:_LONGEST_LINE] for line in output.splitlines()])
-    return _PREFIX.sub("", lines)
+    return _PREFIX.sub("\n", f"\n{lines}")[1:]  # A first letter is found far sooner than a `^`.
 
 
 def summary_of(kind: Kind, tool: str, output: str, *, guess: bool = False) -> Summary | None:
@@ -206,7 +215,8 @@ def summary_of(kind: Kind, tool: str, output: str, *, guess: bool = False) -> Su
 
 def kinds_summed_up(output: str) -> list[Kind]:
     """The kinds of check whose summaries stand in the output of a command that is not known."""
-    if not _MAY_SUM_UP.search(output[:_KEPT] + output[-_KEPT:]):
+    ends = output if len(output) <= 2 * _KEPT else output[:_KEPT] + output[-_KEPT:]
+    if not any(pattern.search(ends) for pattern in _MAY_SUM_UP):
         return []
     text = plain(output)
     return [kind for kind in KINDS if summary_of(kind, "", text, guess=True)]

@@ -2,6 +2,7 @@
 
 import posixpath
 import re
+from functools import lru_cache
 
 _PROSE = re.compile(
     r"\.(md|mdx|mdc|markdown|rst|adoc|txt|log|out|bak|orig|tmp|pid|patch|diff|pyc|tsbuildinfo"
@@ -18,6 +19,7 @@ _ASIDE = re.compile(
 )
 
 
+@lru_cache(maxsize=4096)
 def matters(path: str, top: str = "") -> bool:
     """Documentation, logs, caches and what lies outside the project's folder `top` do not.
 

@@ -9,6 +9,7 @@ from ledger.store.sqlite import SQLiteStore
 from ledger.write.drafts import Draft
 from loop_ledger.commands.workflows.review import arguments
 from loop_ledger.commands.workflows.review.status import status
+from loop_ledger.projections.model.moments import OPEN_ENTRIES
 from loop_ledger.queries.audit import changes, resumed
 from loop_ledger.queries.audit.saved import SAVED_FILE
 from tests.projections.loop.histories import STREAM, feedback, lgtm, request, step
@@ -75,7 +76,7 @@ def test_a_redaction_drops_the_saved_state(held):
     assert not (held.folder / SAVED_FILE).exists()
 
 
-def test_a_step_reads_no_more_on_a_longer_ledger(held, monkeypatch):
+def test_a_step_reads_no_more_on_a_longer_ledger(project, monkeypatch):
     def rows_read():
         counts = []
         with monkeypatch.context() as patch:
@@ -87,14 +88,20 @@ def test_a_step_reads_no_more_on_a_longer_ledger(held, monkeypatch):
                     return found
 
                 patch.setattr(SQLiteStore, name, counting)
-            assert standing() == HELD
+            assert standing() == [("approved", [])]
         return sum(counts)
 
-    before = rows_read()
-    append(held, [Draft("session.prompt", "session/1", "runtime", b'{"host":"codex"}')] * 2100)
-    (held.folder / SAVED_FILE).unlink()
-    assert rows_read() < 3 * before
-    assert rows_read() == before
+    def record_prompts(session, count):
+        append(project, [Draft("session.prompt", session, "runtime", b'{"host":"codex"}')] * count)
+
+    record_prompts("session/long-ago", 2100)
+    record_prompts("session/just-before", OPEN_ENTRIES)
+    emit(project, STREAM, request(), lgtm())
+    assert OPEN_ENTRIES < rows_read() < OPEN_ENTRIES + 100  # Who approved may be in that session.
+    assert (resumed_rows := rows_read()) < 50
+    record_prompts("session/afterwards", 2100)
+    assert rows_read() > 2100  # So may a push, which is why a session is read once.
+    assert rows_read() == resumed_rows
 
 
 def test_no_reader_takes_a_ledger_that_was_rolled_back(project):
