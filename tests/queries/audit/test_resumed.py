@@ -77,6 +77,8 @@ def test_a_redaction_drops_the_saved_state(held):
 
 
 def test_a_step_reads_no_more_on_a_longer_ledger(project, monkeypatch):
+    monkeypatch.setattr("os.cpu_count", lambda: 1)  # What a helper reads would not be counted.
+
     def rows_read():
         counts = []
         with monkeypatch.context() as patch:
