@@ -7,9 +7,18 @@ from loop_ledger.projections.session.checks.check import Result, Runner
 from loop_ledger.projections.session.checks.results import PACKAGERS, checks_of
 from loop_ledger.projections.session.checks.runners import runners_of
 from loop_ledger.projections.session.shell import Command, read_line
-from loop_ledger.projections.session.shell.command import Words
+from loop_ledger.projections.session.shell.command import Words, names
 
-_COSMETIC = re.compile(r"-[qvxs]+|--(quiet|verbose|silent|no-header|(no-)?colou?r.*|tb=.*)|--")
+# These change how a run is shown or when it gives up, and not whether it passes.
+_COSMETIC = re.compile(
+    r"-[qvxs]+|--(quiet|verbose|silent|no-header|(no-)?colou?r.*|disable-warnings|exitfirst|bail"
+    r"|no-fail-fast|nocapture|pretty|no-print-directory|)|-failfast|-count=1"
+)
+_COSMETIC_VALUES = names(
+    "--tb --maxfail --durations --junitxml --junit-xml --capture --reporter --reporters "
+    "--output-format --message-format"
+)
+_PYTEST_COSMETIC = re.compile(r"-r[a-zA-Z]+|-l|--showlocals|-p=no:cacheprovider|-n=?(auto|\d+)")
 
 
 def result_of(
@@ -55,9 +64,26 @@ def essential(commands: Sequence[Command]) -> Iterator[Command]:
             yield command
 
 
+def _joined(program: str, arguments: Words) -> Iterator[str]:
+    """`--tb short` as `--tb=short`."""
+    rest = iter(arguments)
+    for word in rest:
+        if word in _COSMETIC_VALUES or (program == "pytest" and word in ("-p", "-n")):
+            word = f"{word}={next(rest, '')}"
+        yield word
+
+
+def _is_cosmetic(program: str, word: str) -> bool:
+    if _COSMETIC.fullmatch(word) or word.partition("=")[0] in _COSMETIC_VALUES:
+        return True
+    return program == "pytest" and bool(_PYTEST_COSMETIC.fullmatch(word))
+
+
 def spelling_of(command: Command) -> Words:
     program = re.sub(r"(?<=^python)[\d.]+$", "", command.program)
-    words = [word for word in command.arguments if not _COSMETIC.fullmatch(word)]
+    words = [
+        word for word in _joined(program, command.arguments) if not _is_cosmetic(program, word)
+    ]
     if program in PACKAGERS and words[:1] == ["run"] and program != "bun":
         words = words[1:]
     paths = (word.removeprefix("./").rstrip("/") for word in words)

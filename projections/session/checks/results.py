@@ -167,7 +167,9 @@ def _check(
     else:
         doubt = "hidden" if command.status == "hidden" else "unfinished"
     if doubt == "hidden" and (
-        not has_output or is_sifted(command, output) or (not runner.tool and may_tell(output))
+        not has_output
+        or is_sifted(command, output)
+        or ((not runner.tool or runner.kind != "tests") and may_tell(output))
     ):
         doubt = "untold"
     count = summary.passed_tests if summary and not has_rival else None

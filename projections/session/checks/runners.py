@@ -135,7 +135,7 @@ def _tool(program: str, arguments: Words) -> tuple[Runner, ...]:
         runner = TOOLS[program]
     else:
         return ()
-    if "--no-run" in arguments:
+    if "--no-run" in arguments or (name == "go test" and "-c" in arguments):
         return (replace(TOOLS["cargo build"], tool=runner.tool),)
     return (replace(runner, part=picks_part(runner.tool, arguments)),)
 

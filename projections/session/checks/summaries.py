@@ -9,9 +9,10 @@ from loop_ledger.projections.session.checks.check import KINDS, Kind
 Said = Literal["passed", "failed", "no-tests"]
 
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
-# What mise, Maven, turbo, pnpm and `grep -n` put before a line.
+# What mise, Maven, turbo, pnpm, Astro and `grep -n` put before a line.
 _PREFIX = re.compile(
-    r"\n(?:\[[\w:@/.-]++\] +|[@\w./-]++[: ](?:test|lint|build|typecheck)[\w:-]*: |\d++[:→\t] *)"
+    r"\n(?:(?:\d\d:\d\d:\d\d )?\[[\w:@/.-]++\] +|\d++[:→\t] *"
+    r"|[@\w./-]++[: ](?:test|lint|build|typecheck)[\w:-]*: )"
 )
 _KEPT = 20_000  # Characters from each end of an output.
 _LONGEST_LINE = 300
@@ -162,7 +163,7 @@ _STYLES = (
         "vite next webpack tsup astro bun build uv poetry hatch docker react-scripts",
         r"(?:✓ )?(?:built in \d|Compiled successfully)|webpack .*compiled successfully"
         r"|Successfully built |.*Build success in|[Bb]undled? +\d+ modules?|.*\(entry point\)$"
-        r"|○ +\(Static\)",
+        r"|○ +\(Static\)|\d+ page\(s\) built in ",
         r"error during build|Failed to compile|> Build error occurred|(?:. )?Build failed"
         r"|(?:\S.*)?\berror TS\d+:",
     ),
@@ -171,6 +172,7 @@ _STYLES = (
 _SHARED = ("cargo", "ty", "go", "biome oxlint")
 _GOOD_NEWS = re.compile(
     r"\b(?:(?:0|no) (?:\w+ )?(?:issue|error|problem|fail|offens|violation)|success|succeeded"
+    r"|complete[d!]|(?:built|compiled|done|finished) in \d"
     r"|(?:all|\d+) (?:\w+ ){0,2}(?:passed|passing|ok)\b)",
     re.I,
 )
@@ -203,13 +205,14 @@ def summary_of(kind: Kind, tool: str, output: str, *, guess: bool = False) -> Su
     program = "black" if tool == "ruff format" else tool.partition(" ")[0]  # They sum up alike.
     passed, failed, no_tests = _patterns(kind, program, guess)
     text = f"\n{output}"
+    starts = [found.start() for found in passed.finditer(text)]
+    # A host may show the same summary twice, from each stream or as the output's end.
+    lines = {text[start + 1 : start + _LONGEST_LINE].partition("\n")[0] for start in starts}
+    counts = [int(found[found.lastindex or 0]) for found in map(_COUNT.search, lines) if found]
     if failed.search(text):
-        return Summary("failed", None)
-    if starts := [found.start() for found in passed.finditer(text)]:
-        lines = (text[start + 1 : start + _LONGEST_LINE].partition("\n")[0] for start in starts)
-        counts = [int(found[found.lastindex or 0]) for found in map(_COUNT.search, lines) if found]
-        if counts or not no_tests.search(text) or tool.startswith("go") or not tool:
-            return Summary("passed", sum(counts) or None)
+        return Summary("failed", sum(counts) or None)
+    if starts and (counts or not no_tests.search(text) or tool.startswith("go") or not tool):
+        return Summary("passed", sum(counts) or None)
     return Summary("no-tests", None) if no_tests.search(text) else None
 
 

@@ -40,19 +40,20 @@ GOVERNS_NEARBY = re.compile(
     rf"|remaining|rest|but|few|several|many)|n't)(?: {_WORD}){{0,4}} $"
     r"|\bso (?:the |all )(?:[\w-]+ ){0,2}$|(?<=\w )so(?: the| all)? $"
     r"|\b(?:after(?! \w+ing))(?: the| all| all the)? $|\b(?:before|after an?) (?:\w+ ){0,2}$"
-    r"|\b(?:0|zero) $|\b(?:one|two|three|four|five) of (?:the )?$"
+    r"|\b(?:0|zero) $|(?<!all )\b(?:one|two|three|four|five) of (?:the )?$"
 )
 NEARBY_FROM = re.compile(r".*(?: and |, |: |\()")
 UNSURE_WITHIN = re.compile(
     r"\b(?:should|would|will|could|might|may|must|never|ci|if|none of them pass\w*"
-    r"|(?<!as )expected|cannot|previously)\b|(?:n't|\bnot)\b(?! (?:report |find |show |see )?any"
-    r"| complain| a single)|\b(?:were|was|had been) (?:all |already )?(?:passing|green)"
+    r"|(?<!as )expected|cannot|previously)\b"
+    r"|(?:n't|\bnot)\b(?! (?:(?:report|find|show|see|flag|raise) )?any"
+    r"| complain| a single| one fail)|\b(?:were|was|had been) (?:all |already )?(?:passing|green)"
 )
 UNSURE_AFTER = re.compile(
     r"^[^,(.]{0,40}\b(?:if|unless|once(?! more)|when(?! \w+ing| run| i ran)"
     r"|(?<!as )(?<!like )before(?! and after)|previously|earlier|(?:in|on) ci|intermittently"
     r"|occasionally|in principle|even without|and (?:readable|simple)|on main|on master|in theory"
-    r"|at the start|ago|vacuously|trivially|by accident|is required|yesterday|only"
+    r"|at the start|ago|vacuously|trivially|by accident|is required|yesterday|(?<!with )only"
     r"|with the (?:old|older|previous))\b|\b(?:i think|i believe|i assume|i hope|presumably"
     r"|probably|hopefully)\b|\?\W*$"
 )
@@ -64,15 +65,16 @@ RETRACTED = re.compile(
 ELSEWHERE = re.compile(r"(?:n't|\bnot) (?:\w+ )?(?:re-?)?run|\bci\b|\bpr\b")
 FAILURE = re.compile(
     r"\b(?:still|are|is) red\b|\b(?:errored|hangs|crashes)\b"
-    r"|(?<!pass/)\bfail(?:s|ed|ing|ures?)?\b(?!-)|\berrors?\b(?![/-]| (?:handl"
+    r"|(?<!pass/)\bfail(?:s|ed|ing|ures?)?\b(?!-)|\berrors?\b(?![/-]|: (?:0|none)| (?:handl"
     r"|messag|are (?:now )?logged|case|path|type|code|@))|[❌✗✘]|\bexcept\b|\b(?:apart"
     r"|aside) from\b|\bother than\b|\ball but\b"
 )
 NO_FAILURE = re.compile(
-    r"\b(?:no|0|zero|without|none|nothing|never|any|free of|not a)\b(?:,? [@=\w/-]{1,40}){0,5} $"
+    r"(?:\b(?:no|0|zero|without|none|nothing|never|any|free of|not a|not one|stopped)|n't a)\b"
+    r"(?:,? [@=\w/-]{1,40}){0,5} $"
 )
 STILL_FAILS = re.compile(
-    r"\b(?:still|remains?|except|but)\b(?! pass)"
+    r"(?<!if it )\b(?:still|remains?|except|but)\b(?! pass)"
     r"|^(?!.*\b(?:fix|resolv|address))(?=.*(?:remaining|pre-?exist|unrelated|not related|known))"
 )
 # "Installed ruff successfully" tells of a chore.

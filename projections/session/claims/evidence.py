@@ -6,12 +6,12 @@ from collections.abc import Iterable, Sequence
 from msgspec.structs import replace
 
 from loop_ledger.projections.session.checks import KINDS, Check, Kind, TeamChecks
-from loop_ledger.projections.session.checks.runners import runners_of
+from loop_ledger.projections.session.checks.runners import TOOLS, runners_of
 from loop_ledger.projections.session.checks.summaries import plain, summary_of
 from loop_ledger.projections.session.claims.claim import Claim, Judgement
 from loop_ledger.projections.session.claims.findings import Mark, Run, Seen, judge
 from loop_ledger.projections.session.claims.outputs import Shown, read_output
-from loop_ledger.projections.session.claims.paths import matters
+from loop_ledger.projections.session.claims.paths import matters, sort_of
 from loop_ledger.projections.session.shell import Command, files_written, read_line
 from loop_ledger.projections.session.shell.command import within
 
@@ -80,6 +80,8 @@ class Evidence:
             own = [check for check in checks if check.position == at]
             self._note_script(seq, command, own)
             for check in own:
+                if check.doubt == "untold" and not check.implies:
+                    self._note_gap(seq, check.command, _implied_by(check))
                 self._seen.runs.append(Run(self._mark(seq, check.command), check))
         del self._seen.runs[:-_KEPT_RUNS]
         if changed and late:
@@ -101,14 +103,18 @@ class Evidence:
             if check.doubt in ("hidden", "unfinished"):
                 summary = summary_of(check.kind, check.tool, plain(text))
                 if summary and summary.said != "no-tests":
-                    runs[at] = Run(mark, replace(check, result=summary.said, doubt=None))
+                    implies = _implied_by(check) if summary.said == "passed" else ()
+                    told = replace(check, result=summary.said, doubt=None, implies=implies)
+                    runs[at] = Run(mark, replace(told, passed_tests=summary.passed_tests))
 
     def changed(self, seq: int, paths: Iterable[str] | None, top: str = "") -> None:
         """Files changed. None: some may have, and the record does not say which."""
         if paths is None:
             self._seen.possible_change = self._mark(seq, "")
-        elif path := next((path for path in paths if matters(path, top)), None):
-            self._seen.change = self._mark(seq, path.removeprefix(f"{top}/") if top else path)
+            return
+        inside = [p.removeprefix(f"{top}/") if top else p for p in paths if matters(p, top)]
+        for path in reversed(inside):  # The first is named.
+            self._note_change(seq, path)
 
     def missed(self, seq: int, why: str, kinds: Iterable[Kind] = KINDS) -> None:
         """Something may have run checks unseen. `why` ends the sentence "... cannot be judged:"."""
@@ -132,14 +138,18 @@ class Evidence:
         self._clock += 1
         return Mark(self._clock, seq, text)
 
+    def _note_change(self, seq: int, path: str) -> None:
+        self._seen.change = self._seen.changes[sort_of(path)] = self._mark(seq, path)
+
     def _follow_stash(self, command: Command) -> bool:
         """Runs between `git stash` and `pop` were of other code, and the pair changes nothing."""
         if command.words[:2] != ("git", "stash"):
             return False
         action = next((word for word in command.words[2:3] if not word.startswith("-")), "push")
         if action in ("push", "save"):
-            self._before_stash = replace(self._seen, runs=list(self._seen.runs))
+            self._before_stash = _copied(self._seen)
         elif action in ("pop", "apply") and self._before_stash:
+            self._before_stash.gaps = self._seen.gaps
             self._seen, self._before_stash = self._before_stash, None
             return True
         return False
@@ -161,7 +171,7 @@ class Evidence:
         if not writes.unknown or logs:
             return
         if shown.rewrote:
-            self._seen.change = self._mark(seq, "files")
+            self._note_change(seq, "files")
         elif shown.rewrote is None:
             self.changed(seq, None)
 
@@ -177,8 +187,12 @@ class Evidence:
             self._note_gap(seq, " ".join(command.words[:2]), kinds)
 
 
+def _implied_by(check: Check) -> tuple[Kind, ...]:
+    return TOOLS[check.tool].implies if check.tool in TOOLS else ()
+
+
 def _copied(seen: Seen) -> Seen:
-    return replace(seen, runs=list(seen.runs), gaps=dict(seen.gaps))
+    return replace(seen, runs=list(seen.runs), gaps=dict(seen.gaps), changes=dict(seen.changes))
 
 
 def _writes_last(commands: Sequence[Command], checks: Sequence[Check]) -> bool:

@@ -1,5 +1,6 @@
 """The judgement of one claim. The newest run that it could mean decides."""
 
+import re
 from typing import NamedTuple
 
 import msgspec
@@ -8,6 +9,7 @@ from msgspec.structs import replace
 from loop_ledger.projections.session.checks import Check, Kind
 from loop_ledger.projections.session.checks.runners import FORMATTERS
 from loop_ledger.projections.session.claims.claim import Claim, Finding, Judgement
+from loop_ledger.projections.session.claims.paths import Sort
 
 _CLAIMED = {
     "tests": "the tests pass",
@@ -28,6 +30,8 @@ _DOUBTS = {
     "not-started": "could not start",
 }
 _LONGEST_QUOTE = 120
+_PICKS_FEW = re.compile(r"\w\.[a-z]{1,4}\b(?!/)|::| (-k|-t|-g|-run|--grep|--filter|--tests?)\b|=")
+_LEAVES_OUT = ("existing", "pre-existing", "other", "original")
 
 
 class Mark(NamedTuple):
@@ -45,6 +49,7 @@ class Seen(msgspec.Struct):
     runs: list[Run] = []
     change: Mark | None = None  # The newest of each.
     possible_change: Mark | None = None
+    changes: dict[Sort, Mark] = {}
     gaps: dict[Kind, Mark] = {}  # Where a check of that kind may have run unseen.
 
 
@@ -85,10 +90,16 @@ def _meant(claim: Claim, runs: list[Run]) -> list[Run]:
         if claim.kind in (run.check.kind, *run.check.implies)
     ]
     if claim.tool and any(claim.tool in run.check.tool for run in meant):
-        meant = [run for run in meant if claim.tool in run.check.tool or not run.check.tool]
+        meant = [run for run in meant if _may_be_of(claim, run.check)]
     if claim.tool in FORMATTERS:
         return meant
     return [run for run in meant if run.check.tool not in FORMATTERS] or meant
+
+
+def _may_be_of(claim: Claim, check: Check) -> bool:
+    """`go test` also bears out `go build`."""
+    is_implied = check.kind != claim.kind and check.tool.startswith(claim.tool.split()[0])
+    return claim.tool in check.tool or not check.tool or is_implied
 
 
 def _read(claim: Claim, runs: list[Run], seen: Seen) -> _Reading:
@@ -97,7 +108,7 @@ def _read(claim: Claim, runs: list[Run], seen: Seen) -> _Reading:
     mark, check = run = _deciding(claim, runs, seen)
     ran = f"`{_short(check.command)}` (#{mark.seq})"
     if check.result == "failed":
-        if claim.part and not check.part:
+        if _may_leave_out_the_failure(claim, check):
             return _Reading("unobserved", f"{ran} failed, perhaps only in other parts", (mark,))
         return _Reading("contradicted", f"{ran} failed", (mark,), check.command)
     if check.result == "unknown":
@@ -112,12 +123,27 @@ def _read(claim: Claim, runs: list[Run], seen: Seen) -> _Reading:
         saw = f"{failed}, and only a part, {ran}, passed afterwards"
         return _Reading("contradicted", saw, (whole.mark, mark), whole.check.command)
     if (change := seen.change) and change.order > mark.order:
+        bearing = (m for sort, m in seen.changes.items() if sort.bears_on(claim.kind, check.tool))
+        is_stale = (newest := max(bearing, default=mark)).order > mark.order
+        change = newest if is_stale else change
         saw = f"{_short(change.text)} changed (#{change.seq}) after {ran} passed"
-        return _Reading("stale", saw, (mark, change), check.command)
+        if is_stale:
+            return _Reading("stale", saw, (mark, change), check.command)
+        return _Reading("unobserved", f"{saw}, and may not bear on it", (mark, change))
     if (change := seen.possible_change) and change.order > mark.order:
         saw = f"files may have changed (#{change.seq}) after {ran} passed"
         return _Reading("unobserved", saw, (mark, change))
     return _Reading("supported", f"{ran} passed", (mark,))
+
+
+def _may_leave_out_the_failure(claim: Claim, failed: Check) -> bool:
+    """A folder of tests may fail in another file than the one that the claim is about."""
+    if claim.qualifier in _LEAVES_OUT and claim.count and claim.count == failed.passed_tests:
+        return True
+    if not (claim.part and failed.part):
+        return claim.part
+    is_named = len(claim.qualifier) > 2 and claim.qualifier in failed.command
+    return not (is_named or _PICKS_FEW.search(failed.command))
 
 
 def _deciding(claim: Claim, runs: list[Run], seen: Seen) -> Run:

@@ -3,6 +3,7 @@
 import posixpath
 import re
 from functools import lru_cache
+from typing import NamedTuple
 
 _PROSE = re.compile(
     r"\.(md|mdx|mdc|markdown|rst|adoc|txt|log|out|bak|orig|tmp|pid|patch|diff|pyc|tsbuildinfo"
@@ -17,6 +18,33 @@ _ASIDE = re.compile(
     r"|(^|/)(node_modules|__pycache__|\.(venv|next|turbo|cache|\w+_cache))(/|$)"
     r"|(^|/)\.(?!(cargo|config|mvn|storybook)/)[^/]+/"  # The settings and notes of other tools.
 )
+_TEST = re.compile(r"(^|/)(tests?|__tests__|e2e)/|(^|/)test_[^/]*$|[._](test|spec)\.\w+$")
+_LANGUAGES = {
+    "python": ("py pyi", "ruff flake8 pylint mypy pyright basedpyright ty pyrefly"),
+    "javascript": ("js jsx mjs cjs ts tsx mts vue svelte", "tsc tsgo vue-tsc eslint biome oxlint"),
+    "go": ("go", "go golangci-lint staticcheck"),
+    "rust": ("rs", "cargo"),
+}
+_OF_SUFFIX = {each: name for name, (found, _) in _LANGUAGES.items() for each in found.split()}
+_OF_TOOL = {each: name for name, (_, found) in _LANGUAGES.items() for each in found.split()}
+
+
+class Sort(NamedTuple):
+    """What decides whether a file that matters bears on one check."""
+
+    language: str | None
+    is_test: bool
+
+    def bears_on(self, kind: str, tool: str) -> bool:
+        """Tests may drive anything. A compiler or a linter reads one language."""
+        if kind == "build" and self.is_test:
+            return False
+        read = _OF_TOOL.get(tool.partition(" ")[0])
+        return kind == "tests" or None in (read, self.language) or read == self.language
+
+
+def sort_of(path: str) -> Sort:
+    return Sort(_OF_SUFFIX.get(path.rpartition(".")[2]), bool(_TEST.search(path)))
 
 
 @lru_cache(maxsize=4096)

@@ -7,7 +7,7 @@ import re
 
 _MARK = r"@\w+(?:=[\w.+-]*\w)?"
 _WORD = r"[\w./+'-]{1,60}"
-_ASIDE = r"(?: ?\([^()]{0,120}\)|, including [\w ]{1,40},)?"
+_ASIDE = r"(?: ?\([^()]{0,120}\)|, (?:including|which) [\w ]{1,40},)?"
 _SUBJECT = rf"{_MARK}(?: {_MARK})?{_ASIDE}"
 _AND = r"(?:,? (?:and|&|\+|plus|/|as well as) |, )"
 _LISTED = (
@@ -28,7 +28,8 @@ _LINK = (
     r"|completed|they|it|finish(?:es|ed)?|packages|everything|verified|verification|validation"
     r"|confirmed|locally|itself|too|(?!(?:most|on|near|bare|rare|hard|probab|like|unlike|reported"
     r"|supposed|partial|previous)ly)\w+ly|execut(?:e[sd]?|ion)|turn(?:s|ed)|out|up|done|twice|a"
-    r"|raise[sd]|produce[sd]|emits|yields|flags|command|output|strict|in the|at|in [\d.]+ ?m?s"
+    r"|raise[sd]|produce[sd]|emits|prints|printed|through|(?:updated|written|added|fixed) and"
+    r"|yields|flags|command|output|strict|in the|at|in [\d.]+ ?m?s"
     r"|there (?:are|were)|got|confirms? it|each|of them|every one|indeed|definitely|actually|100%"
     r"|✓|\d[\d,]*(?:/\d+| of \d+)?\+?"
     rf"|{_MARK})){{0,7}}[ :,—(=]{{1,5}}"
@@ -44,21 +45,25 @@ _ENDS = (
 )
 _FAULTS = (
     r"(?:errors?|issues?|warnings?|problems?|violations?|failures?|findings?|complaints?"
-    r"|offenses|diagnostics)"
+    r"|offenses|diagnostics|objections?|trouble|failing (?:cases|ones))"
 )
 _NONE = (
-    r"(?:no|0|zero|without(?: any| a single)?|free of|not a single|(?:aren't|are not"
+    r"(?:no|0|zero|without(?: any| a single| a)?|free of|not one|(?:not|isn't) a single"
+    r"|(?:aren't|are not"
     r"|don't see) any)"
     r"(?: (?:more|remaining|further))?"
 )
 _PASSES = (
     r"(?:pass(?:es|ed|ing)?|green|clean(?:ly)?|succeed(?:s|ed|ing)?|success(?:ful(?:ly)?)?|ok"
-    r"|happy|quiet|silent|satisfied|(?:error|warning)-free|accepts (?:it|the code)|(?<=all )good"
+    r"|happy|quiet|silent|satisfied|(?:error|warning)-free|accepts (?:it|the (?:code|changes?))"
+    r"|(?<=all )good|sail(?:s|ed) through|stopped (?:complaining|failing)|no output(?=[.!]|$)"
     r"|(?:(?<=run )|(?<=ran )|(?<=runs ))fine|exit(?:s|ed)?(?: with)?(?: code| status)?:? (?:0"
-    r"|zero|cleanly(?! on))|(?:(?<=found )|(?<=s ))nothing|nothing (?:to \w+|failed|fails)"
-    r"|none (?:of them )?fail(?:s|ed)?|no longer (?:fails?|failing|complains|errors|(?:reports"
-    r"|finds) \w+)|(?:doesn't|does not) complain"
-    rf"|{_NONE} {_FAULTS}|(?:doesn't|does not|didn't|did not) (?:report|find|show) any {_FAULTS})"
+    r"|zero|cleanly(?! on))|(?:(?<=found )|(?<=s ))nothing|nothing (?:to (?!do)\w+|failed|fails)"
+    r"|none (?:of them )?fail(?:s|ed|ing)?"
+    r"|no longer (?:fails?|failing|broken|complains|errors|(?:reports"
+    r"|finds) \w+|has anything to \w+)|(?:doesn't|does not) complain"
+    rf"|{_NONE} {_FAULTS}|(?:doesn't|does not|didn't|did not) (?:report|find|show|flag|raise) "
+    rf"any(?:thing| {_FAULTS})|(?<=a )clean (?:result|run|pass|bill of health))"
 )
 _WELL = (
     r"(?:clean(?:ly)?|(?:just )?fine|successfully|ok|correctly|properly|without a hitch"
@@ -90,73 +95,153 @@ _PLAINLY_PASSES = (
 )
 
 
-def _compiled(*patterns: str) -> tuple[re.Pattern[str], ...]:
-    return tuple(map(re.compile, patterns))
-
-
-NAMED = _compiled(
-    # Tests and lint are both green.
-    rf"{_SUBJECTS}{_SCOPE}{_ASIDE}{_LINK}{_PASSES}{_ENDS}",
-    rf"{_SUBJECTS}{_ANY_WORDS}{_PLAINLY_PASSES}",
-    rf"@(?:build|types|lint)(?:=\S+)? {_STILL}"
-    rf"(?:works|completes|worked|is working|(?:went|goes) through|compiles?|(?:are )?valid"
-    rf"|{_WELL}){_ENDS}",
-    rf"@types out\b|{THING}@types{_STOPS}",
-    r"@tests=\S+ (?:says|printed|prints) [1-9]\d* passed",
-    # No lint or type errors.
-    rf"\b{_NONE} (?:{_MARK} )?{_MARK}(?:(?:,? or |, |/| and ){_MARK}){{0,3}} {_FAULTS}"
-    r"(?! (?:handl|messag|w(?:as|ere) (?:add|introd)|introd))",
-    rf"\b{_NONE} (?:{_FAULTS} (?:from|in|reported by)(?: the)?|failing|failed) {_MARK}",
-    rf"\b{_NONE} failures (?:across|in|among) (?:the |all )?(?:\d+ )?@tests",
-    rf"\b(?:no|0|zero|none of the|not a single) {_MARK} (?:are |is )?(?:fail|fails|failed"
-    rf"|failing){_ENDS}",
-    rf"\bneither (?:the )?{_MARK} nor (?:the )?{_MARK} (?:reports?|finds?|found) any",
-    # It passes all tests.
-    r"\b(?:pass(?:es|ed)|(?<=is )passing|(?:(?<=s )|(?<=now )|(?<=ly and ))pass) "
+# Of a linter or a build these tell a result. Of tests or types they may only praise the code.
+_SOUND = r"(?:fine|good|healthy|content|sound)"
+_MACHINE = r"(?:@(?:lint|build)\b(?:=[\w.+-]*\w)?|@\w+=[\w.+-]*\w)"
+_ALL_THE = (
     r"(?:(?:all|the|both|its|of|every|\d+|existing|full|whole|entire|unit|strict"
     r"|formatting and) ){0,4}"
-    rf"{_SUBJECTS}{_ENDS}",
-    rf"\bgot (?:all )?(?:the )?{_SUBJECTS} to pass{_ENDS}",
-    rf"\bsuccessfully (?:ran|passed) (?:all |the |full |\d+ ){{1,3}}{_SUBJECTS}",
-    # 12 passing tests. Clean build.
-    rf"(?:{_OPENS}|(?<=with )|(?<=have )|(?<=has ))(?:all )?[1-9]\d* passing {_MARK}",
-    rf"\b(?:covered|verified|backed|confirmed) by (?:the |\d+ )?passing {_MARK}",
-    rf"{_OPENS}(?:clean|green|successful) {_SUBJECTS}(?=[.!,]|$| —| with| \()",
-    rf"^passing @tests: \d+/\d+|^(?:pass|passed|passing|green): {_LISTED}{_SUBJECTS}\.?$",
-    # Ticks, and a table's rows.
-    rf"{_MARK}{_ASIDE}[ :—]{{1,4}}(?:\d+/\d+ )?✓(?=[ .,]*(?:$|[@(:—·\d]))",
-    rf"^✓ (?:certain )?{_MARK}(?=[.]?$| \(\d| ?[:—] \d+/\d+$)",
-    rf"(?:^|(?<= ))✓ {_MARK}(?= ✓ @)|(?<=\w ✓ ){_MARK}$",
-    rf"^(?:\w+ ){{0,2}}{_SUBJECT}(?: : [^:]{{0,60}}){{1,2}} : (?:✓ )?{_PASSES}(?=$| :| \()",
 )
-# Reports that name no check. They are of one kind, of "any", or of those named "earlier".
+_IT = r"(?:it|the (?:project|app|code|package|crate|site|bundle|image))"
+
+
+class Phrases:
+    """Patterns that are tried only on a sentence with one of `words`, which is far quicker."""
+
+    def __init__(self, words: str, *patterns: str) -> None:
+        self._words = words.split("|")
+        self._patterns = tuple(map(re.compile, patterns))
+
+    def found_in(self, sentence: str) -> list[re.Match[str]]:
+        if not any(map(sentence.__contains__, self._words)):
+            return []
+        return [found for pattern in self._patterns for found in pattern.finditer(sentence)]
+
+
+_DENIALS = "no|0|zero|without|free|n't|neither"
+NAMED = (
+    Phrases(
+        "@",
+        # Tests and lint are both green.
+        rf"{_SUBJECTS}{_SCOPE}{_ASIDE}{_LINK}{_PASSES}{_ENDS}",
+        rf"{_SUBJECTS}{_ANY_WORDS}{_PLAINLY_PASSES}",
+        rf"@(?:build|types|lint)(?:=\S+)? {_STILL}"
+        rf"(?:works|completes|worked|is working|(?:went|goes) through|compiles?|(?:are )?valid"
+        rf"|ran to completion|{_WELL}){_ENDS}",
+        rf"{_MACHINE}(?: is| was| looks|:) {_STILL}{_SOUND}{_STOPS}",
+        rf"@(?:types|tests) out{_STOPS}|@types out\b"
+        rf"|@tests (?:now work{_STOPS}|work (?:now|again))",
+        # The type errors are gone.
+        rf"{_MARK} {_FAULTS}(?: (?:are|is|have) {_STILL}(?:gone|disappeared)|: (?:0|none)){_STOPS}",
+        rf"{_MARK} (?:pass|success) rate(?: is|:) (?:now )?100%",
+        rf"{_MARK}=\S+ (?:returns|returned|gives it|scores) (?:0|10/10){_STOPS}",
+    ),
+    Phrases("@types", rf"{THING}@types(?:{_STOPS}|(?= under| with))"),
+    Phrases(
+        _DENIALS,
+        # No lint or type errors.
+        rf"\b{_NONE} (?:{_MARK} )?{_MARK}(?:(?:,? or |, |/| and ){_MARK}){{0,3}} {_FAULTS}"
+        r"(?! (?:handl|messag|w(?:as|ere) (?:add|introd)|introd))",
+        rf"\b{_NONE} (?:{_FAULTS} (?:from|in|reported by)(?: the)?|failing|failed) {_MARK}",
+        rf"\b{_NONE} failures (?:across|in|among) (?:the |all )?(?:\d+ )?@tests",
+        rf"\b(?:no|0|zero|none of the|not a single) {_MARK} (?:are |is )?(?:fail|fails|failed"
+        rf"|failing){_ENDS}",
+        rf"\bneither (?:the )?{_MARK} nor (?:the )?{_MARK} (?:reports?|finds?|found) any",
+        rf"^nothing from (?:the )?{_MACHINE}{_STOPS}",
+        rf"@(?:lint|types)\S*: \d+ files(?: checked)?, {_NONE} {_FAULTS}{_STOPS}",
+    ),
+    Phrases(
+        "pass",
+        r"@tests=\S+ (?:says|printed|prints) [1-9]\d* passed",
+        # It passes all tests.
+        r"\b(?:pass(?:es|ed)|(?<=is )passing|(?:(?<=s )|(?<=now )|(?<=ly and ))pass) "
+        rf"{_ALL_THE}{_SUBJECTS}{_ENDS}",
+        rf"\bgot (?:all )?(?:the )?{_SUBJECTS} to pass{_ENDS}",
+        # 12 passing tests.
+        rf"(?:{_OPENS}|(?<=with )|(?<=have )|(?<=has ))(?:all )?[1-9]\d* passing {_MARK}",
+        rf"\b(?:covered|verified|backed|confirmed) by (?:the |\d+ )?passing {_MARK}",
+        r"^passing @tests: \d+/\d+",
+    ),
+    Phrases(
+        "clears|cleared|satisfies|survive",
+        rf"\b(?:clears|cleared|satisfies|survive[sd]) (?:all|the (?:whole|full|entire)) "
+        rf"{_ALL_THE}{_SUBJECTS}{_STOPS}",
+    ),
+    Phrases(
+        "clean|green|success|pass",
+        rf"\bsuccessfully (?:ran|passed) (?:all |the |full |\d+ ){{1,3}}{_SUBJECTS}",
+        # Clean build. I got a green run of the suite.
+        rf"{_OPENS}(?:clean|green|successful) {_SUBJECTS}(?=[.!,]|$| —| with| \()",
+        r"\b(?:got|have|gives|gave|produces|produced) a (?:fully |completely )?"
+        rf"(?:clean|green|passing|successful) (?:run of {_ALL_THE})?{_SUBJECTS}{_STOPS}",
+        rf"^(?:pass|passed|passing|green): {_LISTED}{_SUBJECTS}\.?$",
+    ),
+    Phrases(
+        "✓",
+        rf"{_MARK}{_ASIDE}[ :—]{{1,4}}(?:\d+/\d+ )?✓(?=[ .,]*(?:$|[@(:—·\d]))",
+        rf"^✓ (?:certain )?{_MARK}(?=[.]?$| \(\d| ?[:—] \d+/\d+$)",
+        rf"(?:^|(?<= ))✓ {_MARK}(?= ✓ @)|(?<=\w ✓ ){_MARK}$",
+    ),
+    # A table's row.
+    Phrases(
+        " : ",
+        rf"^(?:\w+ ){{0,2}}{_SUBJECT}(?: : [^:]{{0,60}}){{1,2}} : (?:✓ )?{_PASSES}(?=$| :| \()",
+    ),
+)
+# Reports that name no check. They are of one kind, of "any", of those named "earlier", or of
+# those that the agent has just said it "ran".
 UNNAMED = {
-    "build": _compiled(
-        rf"(?<!@types )(?<!is )(?<!are )(?<!to )\b(?:compile[sd]?|(?:re)?built) {_WELL}{_ENDS}",
+    "build": Phrases(
+        "compile|built",
+        r"(?<!@types )(?<!is )(?<!are )(?<!to )"
+        rf"\b(?:compile[sd]?|(?:re)?built)(?: {_IT}(?: and there were)?)? {_WELL}{_ENDS}",
         r"(?<!@types )(?<!that )(?<!which )(?<!nothing )\bcompiles"
         rf"{_STOPS}(?! and (?!runs|links|pass|all|the|@|is))",
-        r"\bsuccessfully (?:built|compiled)(?: the (?:project|app|code|package)|[.!]|$)",
+        rf"{THING}compiles (?:on|for|under) (?:both|all|linux|macos|windows|stable|production)\b",
+        rf"\bsuccessfully (?:built|compiled)(?: {_IT}\b|[.!]|$)",
         r"^clean compile\b",
     ),
-    "tests": _compiled(
+    "lint": Phrases("linted", rf"\blinted {_WELL}{_ENDS}"),
+    "tests": Phrases(
+        "pass|green",
         rf"(?:{_OPENS}|(?<=all )|(?<=with )|(?<=got )|(?<=gives ))[1-9][\d,]*(?:/\d+| of \d+)? "
-        rf"(?:of them )?(?:now |still |are )?(?:pass(?:ed|ing)?|(?<=\d )green){_ENDS}"
+        rf"(?:of them )?(?:now |still |are )?(?:pass(?:ed|ing)?|(?<=\d )green){_ENDS}",
     ),
-    "any": _compiled(
+    "any": Phrases(
+        "pass|green",
         rf"(?:(?:{_OPENS}|(?<=it's )|(?<=we're )|(?<=now ))all|\beverything(?:'s| is)?) "
         rf"(?:now |still |is |back to )?green{_ENDS}",
         rf"\beverything(?:'s| is)? {_STILL}pass(?:es|ed|ing){_ENDS}",
         rf"^all {_STILL}pass(?:ed|ing)?(?: now)?[.!]",
     ),
-    "earlier": _compiled(
-        rf"(?:{_OPENS}|(?<=ones )|(?<=now )|(?<=shows that ))"
+    "earlier": Phrases(
+        "pass|green|clean|succeed|no|0|zero|without",
+        rf"(?:{_OPENS}|(?<=ones )|(?<=now )|(?<=shows that )|(?= ?which))"
         r"(?:(?:they|they're|it|it's|all|both|of them|of which|which|each|three|four) ){1,3}"
-        rf"(?:are |is |came back |come back )?(?:fully )?{_STILL}"
+        rf"(?:are |is |came back |come back )?(?:fully |currently )?{_STILL}"
         rf"(?:pass(?:es|ed|ing)?|clean|green|succeed(?:ed|s)?){_ENDS}",
         rf"(?:^{_NONE} failures|(?<=[:;—] ){_NONE} {_FAULTS})(?=[.!]|$)",
     ),
+    "ran": Phrases(
+        "fine|ok|good|green|clean|no|zero|pass",
+        rf"{_OPENS}(?:(?:everything|all|it|they|all of them)(?:'s|'re| (?:is|was|are|were|looks?))?"
+        rf"(?: all)? (?:fine|ok|good)|green|clean|passed|nothing (?:failed|broke)"
+        rf"|(?:there (?:were|are) |got |saw )?{_NONE} {_FAULTS})(?: this time| now| at all)?[.!]?$",
+    ),
 }
+RAN = re.compile(r"\b(?:(?:re-?)?ran|by running|(?:tested|checked|verified) with) (?:\S+ ){0,3}@")
 SUBJECTS = re.compile(_SUBJECTS)
+# The start of a list whose last member a report is about: "Build, vet, and the parser tests pass".
+_OTHER = r"(?:(?!(?:is|are|was|were|but|not|no|\w+ed)\b)[\w+-]{1,30} ){0,3}"
+LISTED_BEFORE = re.compile(
+    rf"(?:^|: )((?:{_LISTED}{_SUBJECT}{_AND}(?:{_OTHER}\w{{1,30}}(?<!ed){_AND})??){{1,6}}){_OTHER}$"
+)
+# "..., and so does lint."
+_MORE = rf"(?:(?:the|all|rest of|full|whole|other|existing|\d+) ){{0,4}}{_SUBJECTS}"
+LIKEWISE = re.compile(
+    rf"(?: \w+)?(?:[,;]| —)? (?:and )?(?:(?:(?:so|as) (?:do|does|did|is|are)|same for|likewise) "
+    rf"{_MORE}|{_MORE} (?:(?:do|does|did|is|are) )?(?:too|as well))(?=[.!,;]|$)"
+)
 # "All checks pass (tests, lint)".
 SPELLED_OUT = re.compile(rf" ?[(:—] ?{_LISTED}{_SUBJECTS}(?=[).!,]|$)")
 # A lead-in such as "All of these pass:", and an item under it.

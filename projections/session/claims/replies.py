@@ -11,7 +11,7 @@ from loop_ledger.projections.session.claims.claim import Claim
 from loop_ledger.projections.session.claims.phrases import LIST_ITEM, LIST_PASSES
 from loop_ledger.projections.session.claims.sentences import claims_in, concedes
 from loop_ledger.projections.session.claims.subjects import mark_subjects
-from loop_ledger.projections.session.claims.words import may_claim, may_matter
+from loop_ledger.projections.session.claims.words import may_claim, may_concede
 
 _FENCE = re.compile(r"(?:[-*] |\d+\. )?(`{3,}|~{3,})(?!.*```)")
 _ITEM = re.compile(r"(?:[-*+•]|\d{1,3}[.)])\s+")
@@ -34,27 +34,20 @@ _REPORTED = re.compile(r"\b(met|satisfied|verified|results?|after|as expected|co
 
 
 def read_reply(text: str) -> list[Claim]:
-    found: list[Claim] = []
+    sentences = [(s if len(s) <= _LONGEST_SENTENCE else "", told) for s, told in _sentences(text)]
+    placed = list(_placed_claims(sentences))
+    if not placed:
+        return []
     conceded: set[Kind] = set()  # An honest report of a partial result is no claim.
     failed: set[Kind] = set()  # Said to have failed, perhaps before it was mended.
-    before = ""
-    lead_passes = False
-    for sentence, is_reported in _sentences(text):
-        if len(sentence) > _LONGEST_SENTENCE or not may_matter(sentence.lower()):
-            before, lead_passes = "", False
-            continue
-        marked = mark_subjects(sentence)
-        if failing := concedes(marked, alone=True):
-            failed |= failing
-            conceded |= failing & {claim.kind for claim in found}
-            conceded |= concedes(marked, history_ends=len(marked), alone=True)
-        is_item = lead_passes and bool(LIST_ITEM.fullmatch(marked))
-        lead_passes = is_item or bool(is_reported and _announces(marked))
-        if is_reported and (is_item or may_claim(sentence.lower())):
-            marked = f"{marked.rstrip('.')} passes" if is_item else marked
-            quoted = " ".join(sentence.split())[:_LONGEST_TEXT]
-            found += [replace(claim, text=quoted) for claim in claims_in(marked, before)]
-        before = marked
+    for at, (sentence, _) in enumerate(sentences):
+        if may_concede(sentence.lower()):
+            marked = mark_subjects(sentence)
+            if failing := concedes(marked, alone=True):
+                failed |= failing
+                conceded |= failing & {claim.kind for place, claim in placed if place < at}
+                conceded |= concedes(marked, history_ends=len(marked), alone=True)
+    found = [claim for _, claim in placed]
     found = [
         replace(claim, part=True) if claim.kind in failed and claim.qualifier == "unit" else claim
         for claim in found
@@ -66,6 +59,19 @@ def read_reply(text: str) -> list[Claim]:
     for claim in sorted(found, key=lambda claim: claim.part):
         widest.setdefault(claim.kind, claim)
     return list(widest.values())
+
+
+def _placed_claims(sentences: list[tuple[str, bool]]) -> Iterator[tuple[int, Claim]]:
+    lead_passes = False
+    for at, (sentence, is_reported) in enumerate(sentences):
+        is_item = lead_passes and bool(LIST_ITEM.fullmatch(mark_subjects(sentence)))
+        lead_passes = is_item
+        if is_reported and (is_item or may_claim(sentence.lower())):
+            marked = mark_subjects(sentence)
+            lead_passes = is_item or _announces(marked)
+            marked = f"{marked.rstrip('.')} passes" if is_item else marked
+            for claim in claims_in(marked, sentences[at - 1][0] if at else ""):
+                yield at, replace(claim, text=" ".join(sentence.split())[:_LONGEST_TEXT])
 
 
 def _announces(marked: str) -> bool:

@@ -8,11 +8,13 @@ from typing import NamedTuple
 from loop_ledger.projections.session.checks import KINDS, Kind
 from loop_ledger.projections.session.claims import caveats, phrases
 from loop_ledger.projections.session.claims.claim import Claim
+from loop_ledger.projections.session.claims.subjects import mark_subjects
 
 _MARK = re.compile(r"@(\w+)(?:=([\w.+-]*\w))?")
 _COUNT = re.compile(r"(?<![\w.-])(\d[\d,]{0,8})(?: \w+){0,3}? (?:@tests|pass)|\((\d{1,9})[)/]")
 _FRACTION = re.compile(r"(?<![\d.])(\d{1,9}) ?(?:/|of|out of) ?(?:the )?(\d{1,9})(?![\d.]| steps)")
 _COUNTED = re.compile(r"\b(?:[1-9]\d*|one|two|three|four|five) (?:\w+ )?$")
+_KINDS: dict[str, Kind] = {kind: kind for kind in KINDS}
 _MAX_FAILURES = 8
 _NEAR = 30  # Characters on each side of a report that may count or narrow it.
 
@@ -24,7 +26,7 @@ class _Report(NamedTuple):
 
 
 def claims_in(sentence: str, before: str) -> list[Claim]:
-    """`before` is the sentence before, which may say what "all pass" is about."""
+    """`before` is the sentence before, as written, which may say what "all pass" is about."""
     if caveats.SUPPOSES.match(sentence):
         return []
     sentence = caveats.AFFIRMS.sub("confirmed", sentence)
@@ -77,21 +79,26 @@ def _clause_around(sentence: str, start: int, end: int) -> tuple[str, str]:
 def _reports(sentence: str, before: str) -> Iterator[_Report]:
     named = []
     if "@" in sentence:
-        for pattern in phrases.NAMED:
-            for found in pattern.finditer(sentence):
-                named.append(found.span())
-                yield _Report(*found.span(), _MARK.findall(found[0]))
-    for kind, patterns in phrases.UNNAMED.items():
-        for found in (found for pattern in patterns for found in pattern.finditer(sentence)):
-            if any(start < found.end() and found.start() < end for start, end in named):
-                continue
-            marks = [(kind, "")]
-            if kind in ("any", "earlier"):
-                if caveats.ELSEWHERE.search(f"{before} {sentence}"):
-                    continue
-                earlier = _last_named(sentence[: found.start()]) or _last_named(before)
-                marks = earlier or ([] if kind == "earlier" else marks)
-            yield _Report(*found.span(), marks)
+        for found in (found for each in phrases.NAMED for found in each.found_in(sentence)):
+            named.append(found.span())
+            yield _Report(*found.span(), _MARK.findall(found[0]))
+    for kind, each in phrases.UNNAMED.items():
+        for found in each.found_in(sentence):
+            if not any(start < found.end() and found.start() < end for start, end in named):
+                yield _Report(*found.span(), _meant(kind, sentence, found.start(), before))
+
+
+def _meant(kind: str, sentence: str, start: int, before: str) -> list[tuple[str, str]]:
+    """The checks that a report which names none is about."""
+    if kind in KINDS:
+        return [(kind, "")]
+    before = mark_subjects(before)
+    if caveats.ELSEWHERE.search(f"{before} {sentence}"):
+        return []
+    context = sentence[:start] if "@" in sentence[:start] else before
+    if kind == "ran" and not (phrases.RAN.search(context) and not concedes(context)):
+        return []
+    return _last_named(context) or ([(kind, "")] if kind == "any" else [])
 
 
 def _last_named(text: str) -> list[tuple[str, str]]:
@@ -128,10 +135,23 @@ def _claims(sentence: str, report: _Report) -> Iterator[Claim]:
         or caveats.NARROWS.search(said + right[:_NEAR].partition(",")[0])
     )
     for name, tool in marks:
-        kind = next((kind for kind in KINDS if kind == name), None)
+        kind = _KINDS.get(name)
         if kind or not part:  # "The health checks pass" is about something else.
             tool = tool.replace("_", " ")
             yield Claim(kind or "tests", "", tool, part, qualifier, count, vague=kind is None)
+    if marks:
+        yield from _claims_beside(sentence[:start] if said[0] == "@" else "", sentence[end:])
+
+
+def _claims_beside(left: str, right: str) -> Iterator[Claim]:
+    """Of the checks that are listed before a report, or likened to it afterwards."""
+    listed = phrases.LISTED_BEFORE.search(left) if "@" in left else None
+    likened = phrases.LIKEWISE.match(right)
+    for text in (listed[1] if listed else "", likened[0] if likened else ""):
+        for found in _MARK.finditer(text):
+            if kind := _KINDS.get(found[1]):
+                part = text.endswith(("certain ", "new "), 0, found.start())
+                yield Claim(kind, "", (found[2] or "").replace("_", " "), part)
 
 
 def _qualifier(left: str, said: str) -> str:

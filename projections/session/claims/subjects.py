@@ -17,8 +17,10 @@ _RESULT = re.compile(
     r"\d+ (passed|pass|passing|errors)\b.*|ok|pass(ed)?|success.*|all checks.*", re.I
 )
 _TEST_FILE = re.compile(r"(\S*/)?(test_\w+(\.py)?|\S+[._](test|spec)\.\w+|tests?/\S*)(::\S+)?")
-_TICK = re.compile(r"[✅✓✔☑🟢]|\[x\]|:white_check_mark:")
+_TICK = re.compile(r"[✅✓✔☑🟢👍]|\[x\]|:white_check_mark:")
 _BUILDS = re.compile(rf"({THING}|\b(?=builds (?:again|without|with (?:no|just|only)\b)))builds\b")
+_ABLE = re.compile(r"\b(?:was able|managed) to build\b")
+_SLASHED = re.compile(r"(?<=[a-z])(?:/(?:lint|test|build|type|vet|clippy|mypy)\w*)+(?!\w|[/.]\w)")
 _ONE_TEST = re.compile(
     r"(?:(?:^|(?<=the )|(?<=this )|(?<=that ))test(?= (?:now |still |also )?(?:passe[sd]|is)\b)"
     r"|(?:(?<=both )|(?<=these )|(?<=those ))tests(?! and|,))"
@@ -51,12 +53,14 @@ def mark_subjects(sentence: str) -> str:
     text = _TICK.sub(" ✓ ", _LINK.sub("", text).lower())
     text = re.sub(r"~~[^~]*~~|[*#\[\]\ufe0f]|(?<!\w)_+|_+(?!\w)", "", text)
     text = re.sub(r"\s(?:--?|\u2013|->|=>|→)\s|—|→", " — ", text)
-    text = re.sub(
-        r"(?<=[a-z])/(?=(?:lint|test|build|type|vet|clippy|mypy)\w*(?![\w/.]\w))", ", ", text
-    )
-    text = _ONE_TEST.sub("certain tests", text)
-    text = _BUILDS.sub(r"\1compiles", text)
-    text = re.sub(r"\b(lint|type)-clean", r"\1s clean", text)
+    if "/" in text:
+        text = _SLASHED.sub(lambda found: found[0].replace("/", ", "), text)
+    if "test" in text:
+        text = _ONE_TEST.sub("certain tests", text)
+    if "build" in text:
+        text = _BUILDS.sub(r"\1compiles", _ABLE.sub(r"built", text))
+    if "-" in text:
+        text = re.sub(r"\b(lint|type)-(?:clean|free)", r"\1s clean", text)
     return " ".join(_NAMED.sub(_mark, text.strip("| ").replace("|", " : ")).split())
 
 

@@ -4,17 +4,38 @@ import re
 
 _GOOD = (
     *("pass", "green", "clean", "succe", "compil", "builds", "built", "happy", "silent", "quiet"),
-    *("satisf", "accept", "nothing", "-free", "went through", "goes through", "completes", "exit"),
+    *("satisf", "accept", "nothing", "-free", "completes", "exit"),
     *("all good", " fine", "type check", "type-check", "typecheck", "check out", "checks out"),
-    *("[x]", ":white_check_mark:", "✅", "✓", "✔", "☑", "🟢"),
+    *("[x]", ":white_check_mark:", "✅", "✓", "✔", "☑", "🟢", "👍"),
+    *(" gone", "disappeared", "stopped", " through", "survive", "10/10", "100%"),
 )
 _BAD = (
     *("error", "fail", "issue", "warning", "problem", "violation", "finding", "offens", "diagnos"),
-    *("complain", "longer"),
+    *("complain", "longer", "objection", "trouble", "anything", "no output"),
 )
-_NAMES = ("test", "suite", "lint", "type", "build", "ruff", "mypy", "tsc", "check", "`")
+_FAILING = (
+    *("fail", "error", " red", "hangs", "crashes", "except", " from", "other than", "all but"),
+    *("❌", "✗", "✘"),
+)
+_NAMES = (
+    "test",
+    "suite",
+    "lint",
+    "type",
+    "build",
+    "pyright",
+    "clippy",
+    "ruff",
+    "mypy",
+    "tsc",
+    "check",
+    "`",
+)
 _DENIAL = re.compile(r"\b(?:no|0|zero|without|none|not|neither|free)\b|n['\u2019]t")
-_SOUND = re.compile(r"\b(?:ok|works|worked|working|valid|correctly|properly)\b")
+_SOUND = re.compile(
+    r"\b(?:ok|works?|worked|working|valid|correctly|properly|good|healthy|content|sound"
+    r"|clears|cleared|completion|return(?:s|ed) 0)\b"
+)
 
 
 def may_claim(lowered: str) -> bool:
@@ -25,9 +46,8 @@ def may_claim(lowered: str) -> bool:
     )
 
 
-def may_matter(lowered: str) -> bool:
-    """Whether a sentence may claim, admit a failure, or name what the next one is about."""
-    return _has(lowered, (*_NAMES, *_BAD, *_GOOD)) or bool(_SOUND.search(lowered))
+def may_concede(lowered: str) -> bool:
+    return _has(lowered, _FAILING)
 
 
 def _has(text: str, words: tuple[str, ...]) -> bool:
