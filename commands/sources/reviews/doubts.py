@@ -28,7 +28,9 @@ _HARMLESS = pattern(
     r"\b(?:no|0|zero|not an?|none|nothing|without|neither|previous\w*+|prior|earlier)\b"
     r"[^.;:]{0,60}?\b(?:critical|blocker|warning|info|P0)|critical\W{1,9}(?:warning|high|major)\W"
 ).search
-_SETTLED = pattern(r"(?<!not )(?<!be )(?<!n't )\b(?:fixed|resolved|addressed|gone)\b").search
+_SETTLED = pattern(
+    r"(?<!not )(?<!be )(?<!n't )\b(?:fixed|resolved|addressed|gone|(?<=: )(?-i:PASS))\b"
+).search
 _MATTERS = re.compile("(?i:critical|warning|verdict)|APPROVED|REJECTED").search
 
 
@@ -37,6 +39,8 @@ class Doubts:
         self._outline, self._findings = outline, findings
         self._counts = list(counts.stated(outline.root))
         self._is_blocked = any(f.grade.severity == CRITICAL and not f.is_fixed for f in findings)
+        standing = {id(s) for f in findings for s in (f.spans if f.is_fixed else f.spans[:1])}
+        self._summed_up = [span for span in search.spans if id(span) not in standing]
         self._has_spans = bool(search.spans)
         known = search.explained | {count.line for count in self._counts}
         for span in search.spans:
@@ -95,6 +99,9 @@ class Doubts:
             span = finding.spans[0]
             if span.unknown_rating and not (span.mark or finding.is_fixed):
                 return finding.line
+        for span in () if self._is_blocked else self._summed_up:
+            if span.mark and span.mark.grade.severity == CRITICAL and not span.is_fixed:
+                return span.mark.line + 1
         for count, read in self._miscounts():
             if grade_of(count.name).severity == CRITICAL and count.number > read:
                 return count.line + 1

@@ -10,6 +10,7 @@ from markdown_it.token import Token
 from loop_ledger.commands.sources.reviews import wording
 
 HEADING, ITEM, ROW, LINE, CODE = "heading", "item", "row", "line", "code"
+_RULE = "rule"
 # Below Markdown's six levels: a `<summary>`, and lines that only look like headings.
 _SUMMARY, _CAPTION, _BOLD_TITLE = 7, 8, 9
 
@@ -20,6 +21,9 @@ _MARKERS = re.compile(r"(?:[\s>]++|[-+*\u2022](?=\s)|#{1,6}+(?![0-9]))*+").match
 _FENCE = re.compile(r"[\s>]*+(`{3,}+|~{3,}+)\s*+(\w*+)\s*+").fullmatch
 _RULER = re.compile(r"[\s>|:]*+-[-\s|:]*+").fullmatch
 _BOLD_LINE = re.compile(r"[^\w*]*+(\*\*|__)(?:(?!\1).)++\1:?\s*+(?:[(\[`].*|\W*+)").fullmatch
+_ONLY_TAGS = re.compile(
+    r"(?:\s*+(?:</?(?:details|blockquote|br|p|hr)\b[^<>]*+>|<!--.*-->))++\s*+"
+).fullmatch
 _PIPE = re.compile(r"(?<!\\)\|")
 _CODE_OR_PIPE = re.compile(r"`[^`]*+`|(?<!\\)\|")
 
@@ -32,9 +36,18 @@ class Node(msgspec.Struct):
     offset: int = 0
     children: list["Node"] = []
     level: int = 0
+    is_sunk: bool = False  # Whether it is a level lower than it was written.
     opens: bool = False  # Whether it is the first line of a paragraph.
     cells: list[tuple[int, str]] = []  # Each with its column.
     header: list[str] | None = None
+
+    @property
+    def is_fold(self) -> bool:
+        return self.level == _SUMMARY
+
+    @property
+    def is_bold_title(self) -> bool:
+        return self.level == _BOLD_TITLE
 
     @property
     def is_true_heading(self) -> bool:
@@ -48,11 +61,16 @@ class Node(msgspec.Struct):
 
 class Outline:
     def __init__(self, lines: list[str]) -> None:
-        self.lines = _unwrapped(lines)
+        self.lines = _unfenced(_unwrapped(lines))
         self.fenced: set[int] = set()
         self.unclosed: int | None = None  # The line of a fence that is left open.
         blocks = self._blocks(iter(_MARKDOWN.parse("\n".join(self.lines) + "\n")))
         self.root = self._nested(blocks)
+
+    def prose(self, node: Node) -> str:
+        """Its lines that are neither code nor empty."""
+        lines = (self.lines[n] for n in range(node.start, node.end) if n not in self.fenced)
+        return "\n".join(filter(str.strip, lines))
 
     def _blocks(self, tokens: Iterator[Token]) -> list[Node]:
         """Up to the end of the list item that `tokens` are in."""
@@ -63,6 +81,8 @@ class Outline:
                 break
             if token.type == "list_item_open":
                 nodes += self._item(start, end, self._blocks(tokens))
+            elif token.type == "hr":
+                nodes.append(Node(_RULE, start, end))
             elif token.type == "fence":
                 nodes.append(self._code(token, start, end))
             elif token.type == "heading_open" and self._is_meant(token, start, end):
@@ -70,7 +90,21 @@ class Outline:
                 heading.level = int(token.tag[1])
             elif token.type in ("heading_open", "paragraph_open"):
                 nodes += self._paragraph(start, end)
-        return nodes
+        return self._with_sublists(nodes)
+
+    def _with_sublists(self, nodes: list[Node]) -> list[Node]:
+        """Bullets that follow a numbered item are its own, though they are not indented."""
+        kept: list[Node] = []
+        for node in nodes:
+            last = kept[-1] if kept else node
+            is_close = bool(self.lines[node.start - 1].strip()) or last.end - last.start <= 2
+            is_bullet = node.kind == ITEM and not _is_counted(node)
+            if _is_counted(last) and is_bullet and is_close:
+                last.children = [*last.children, node]
+                last.end = node.end
+            else:
+                kept.append(node)
+        return kept
 
     def _is_meant(self, heading: Token, start: int, end: int) -> bool:
         """`---` straight under a paragraph is meant as a rule."""
@@ -90,7 +124,7 @@ class Outline:
             (n for n, node in enumerate(inside) if n and self.lines[node.start][:1] not in " \t>"),
             len(inside),
         )
-        item.children = inside[1:own]
+        item.children = [node for node in inside[1:own] if node.kind != _RULE]
         item.end = inside[own].start if own < len(inside) else end
         return [item, *inside[own:]]
 
@@ -124,20 +158,73 @@ class Outline:
             yield node
 
     def _nested(self, blocks: list[Node]) -> Node:
+        """A `<details>` holds all up to its end, whatever the levels of the headings in it."""
         path = [Node(HEADING, 0, len(self.lines))]
+        ends = self._fold_ends()
+        limits = [len(self.lines)]  # Where the document ends, and each open fold.
+        floors = [1]  # How much of the path each keeps open.
         for node in blocks:
+            while node.start >= limits[-1]:
+                for inner in path[floors.pop() - 1 :]:
+                    inner.end = limits[-1]
+                    path.pop()
+                limits.pop()
+            if node.kind == _RULE and path[-1].is_bold_title and path[-1].children:
+                path.pop().end = node.start
+            if node.kind == _RULE or (node.kind == LINE and _ONLY_TAGS(node.text)):
+                continue
             if node.kind == LINE and (level := _level_of(node, self.lines[node.start])):
                 node.kind, node.level = HEADING, level
-            closes = node.level
-            if node.kind == LINE and "</details>" in node.text:
-                closes = _SUMMARY
-            while closes and path[-1].level >= closes:
-                path.pop().end = node.start
+            if _is_sunk(node, path):
+                node.level, node.is_sunk = node.level + 1, True
+            elif any(above.is_sunk and above.level == node.level for above in path):
+                node.level += 1
+            if node.level and not (node.is_fold and _is_aside(node)):
+                while len(path) > floors[-1] and path[-1].level >= node.level:
+                    path.pop().end = node.start
             path[-1].children.append(node)
             if node.kind == HEADING:
                 node.end = len(self.lines)
                 path.append(node)
+                if node.is_fold and node.start in ends:
+                    limits.append(min(ends[node.start], limits[-1]))
+                    floors.append(len(path))
+        for floor, limit in zip(floors[1:], limits[1:], strict=True):
+            for inner in path[floor - 1 :]:
+                inner.end = limit
         return path[0]
+
+    def _fold_ends(self) -> dict[int, int]:
+        """By the line of its `<summary>`."""
+        ends, opened = {}, []
+        for number, line in enumerate(self.lines):
+            for tag in () if number in self.fenced else re.findall("<summary>|</details>", line):
+                if tag == "<summary>":
+                    opened.append(number)
+                elif opened:
+                    ends[opened.pop()] = number + 1
+        return ends
+
+
+def _is_sunk(node: Node, path: list[Node]) -> bool:
+    """`### Warnings` may be followed at once by `### W-1: title`, on its own level."""
+    group = next((above for above in path if above.level == node.level), None)
+    if not (group and 0 < node.level < 6 and wording.group_rating(wording.plain(group.text))):
+        return False
+    title = wording.plain(node.text)
+    is_finding = wording.number_in(title) and not wording.is_caption(wording.unnumbered(title))
+    is_open = all(child.is_sunk for child in group.children)
+    return bool(is_finding and is_open and not wording.number_in(group.text))
+
+
+def _is_counted(node: Node) -> bool:
+    return node.kind == ITEM and bool(re.match(r"[0-9]++[.)] ", node.text))
+
+
+def _is_aside(fold: Node) -> bool:
+    """As `Proposed fix` is, which belongs to the title above it."""
+    title = wording.plain(fold.text)
+    return bool(wording.is_part(title)) and not title.endswith(")")
 
 
 def _level_of(node: Node, line: str) -> int:
@@ -150,9 +237,10 @@ def _level_of(node: Node, line: str) -> int:
     is_short = node.opens and len(title) < 40 and ": " not in title
     if not (is_bold or is_short) or wording.field_in(node.text):
         return 0
-    if wording.is_caption(title) and (
-        is_bold or title.endswith(":") or title.isupper() or len(title.split()) <= 2
-    ):
+    if is_bold and wording.is_ruling(title):
+        return _CAPTION
+    is_set_off = is_bold or title.endswith(":") or title.isupper() or title[:1] + title[-1:] == "[]"
+    if wording.is_caption(title) and (is_set_off or len(title.split()) <= 2):
         return _CAPTION
     return _BOLD_TITLE if is_bold and node.opens and not title.endswith(":") else 0
 
@@ -174,6 +262,17 @@ def _split(row: Node, separator: re.Pattern[str]) -> list[tuple[int, str]]:
     if pipes and not text[: pipes[0]].strip():
         edges.pop(0)
     return [(row.offset + left + 1, text[left + 1 : right]) for left, right in edges]
+
+
+def _unfenced(lines: list[str]) -> list[str]:
+    """A fenced block that is a finding's labels, from `severity:` on, is no code."""
+    lines = list(lines)
+    fences = [number for number, line in enumerate(lines) if _FENCE(line)]
+    for start, end in zip(fences[::2], fences[1::2], strict=False):
+        fields = [found and found[0] for found in map(wording.field_in, lines[start + 1 : end])]
+        if fields[:1] == ["severity"] and "file" in fields:
+            lines[start] = lines[end] = ""
+    return lines
 
 
 def _unwrapped(lines: list[str]) -> list[str]:

@@ -12,16 +12,26 @@ _PATH = (
 _ANY_PATH = re.compile(_PATH).search
 # Where nothing says that a word is a file, `user.name` is none.
 _SOURCE = re.compile(
-    r"/|file$|^\.env|\.(?:py|[cm]?[jt]sx?|go|rs|java|kts?|swift|rb|php|cs|c|h|[ch]pp|cc|sh|ps1"
+    r"^(?!(?:Next|Node|Vue|Nuxt|Three|React|Express|Chart|D3)\.js$).*?(?:/|file$|^\.(?:env|\w++(?:ignore|rc)$)|\.(?:py|xaml|proto|jl|zig|hs|ml|erl|clj|cu|mm|bash|cfg|conf"
+    r"|lock|graphql|prisma|astro|ipynb|cmake|bat|erb|razor|gd|mdx|rst|hcl|less|[cm]?[jt]sx?|go|rs|java|kts?|swift|rb|php|cs|c|h|[ch]pp|cc|sh|ps1"
     r"|sql|vue"
-    r"|svelte|dart|exs?|lua|scala|tf|sol|html|s?css|md|json|ya?ml|toml|xml|ini|txt|gradle|nix)$"
-).search
+    r"|svelte|dart|exs?|lua|scala|tf|sol|html|s?css|md|json|ya?ml|toml|xml|ini|txt|gradle|nix)$)"
+).match
 _LINE = pattern(
     r"(?:\b(?:lines?|ln)\b[\s*:`~#]{0,6}L?|(?<![\w-])(?-i:L)(?![1-3] cache))([0-9]{1,9})\b"
 )
 _PERMALINK = re.compile(r"https://[^\s)]{1,200}?/blob/[^\s/]++/([^\s#]++)#L([0-9]++)")
-_LINK = re.compile(r"\[([^\[\]]++)\]\([^()\s#]*+(?:#(L[0-9]++))?[^()\s]*+\)")
-_TITLED = re.compile(rf"(?i)[^\w./]*+(?:[0-9]++\. |file:)?[^\w./]*+{_PATH}\W*+(?:\(.*)?").fullmatch
+_LINK = re.compile(r"\[([^\[\]]++)\]\(((?:[^()\s]|\(\w++\))*+)\)")
+_JOINT = re.compile(r"(?<=[A-Za-z])(?:`:|:~|`?#L|:L|`:[~L])(?=[0-9])")
+_LINES = r"[0-9][-\u2013, L0-9]*+"
+_ALONE = pattern(rf"[^\w./]*+(?:in |at )?`?{_PATH}\W*+(?:lines? |L)?{_LINES}\W*+").fullmatch
+_LEADING_LINE = pattern(
+    r"[\s*(\[]*+(?:`(?=[-0-9]++`)|`?(?:lines? ~?|L(?=[0-9]{2}|.-)))([0-9]{1,9})[-\u2013, L0-9]*+"
+    r"[`*)\]]*+\s?(?:[:(\u2013\u2014-]|$)"
+).match
+_TITLED = re.compile(
+    rf"(?i)[^\w./]*+(?:[0-9]++\. |file:)?[^\w./]*+{_PATH}[^\w(]*+(?:\(.*)?"
+).fullmatch
 _LONGEST = 2000  # Of a line that is searched.
 
 
@@ -50,13 +60,26 @@ def begins_with_place(text: str) -> bool:
     return bool(PATH_AND_LINE.match(text.lstrip("*`[")))
 
 
+def begins_with_line(text: str) -> int | None:
+    """As in `L64: text`, and in `88-104: text` with the numbers in backticks."""
+    match = _LEADING_LINE(text)
+    return int(match[1]) if match else None
+
+
+def alone_in(text: str) -> str | None:
+    """The place, if a line gives a file and a line and nothing else."""
+    return first_place([text]) or None if _ALONE(_tidied(text[:300])) else None
+
+
 def labelled(value: str, line: int | None) -> str:
     """The location that a label or a cell gives. `line` is from another label."""
-    value = bare(_LINK.sub(lambda link: f"{link[1]} {link[2] or ''}", value[:_LONGEST]))
+    value = bare(_tidied(value[:_LONGEST]))
     path = _ANY_PATH(value)
     if (first := PATH_AND_LINE.search(value)) and not (path and path.end() < first.start()):
-        return value
+        return _whole(value, first) if "`" in value else value
     line = line_in(value) or line
+    if path and not _SOURCE(path[1]) and path.start() and (file := file_in([value])):
+        return f"{file}:{line}" if line else file
     if path and (line or "`" in value or "," in value or "(" in value[path.end() :]):
         value = _whole(value, path)
     return f"{value}:{line}" if line and path else value
@@ -65,7 +88,7 @@ def labelled(value: str, line: int | None) -> str:
 def first_place(lines: list[str], *, any_word: bool = False) -> str:
     """The first `path:line`, or path with a line beside it. `localhost:80` is only `any_word`."""
     for line in lines:
-        line = composed(_PERMALINK.sub(r"\1:\2", line[:_LONGEST]))
+        line = composed(_tidied(_PERMALINK.sub(r"\1:\2", line[:_LONGEST])))
         for match in PATH_AND_LINE.finditer(line):
             is_path = re.search(r"\.[A-Za-z]\w*+$|\w/\w|file$", match[1]) and match[1][:2] != "//"
             if is_path or any_word:
@@ -83,7 +106,22 @@ def file_in(lines: list[str]) -> str | None:
     return None
 
 
+def _tidied(text: str) -> str:
+    """With links, and other ways to join a path and a line, written as `path:line`."""
+    return _JOINT.sub(":", _LINK.sub(_linked, text))
+
+
+def _linked(link: re.Match[str]) -> str:
+    text, target = link[1].strip("`"), _JOINT.sub(":", link[2])
+    line = re.search(r":[0-9]++", target)
+    if not _ANY_PATH(text):
+        return f"{text} {target}" if line and "//" not in target else text
+    return f"`{text}{line[0]}`" if line and not re.search(r"[:#]L?[0-9]", text) else link[1]
+
+
 def _whole(text: str, match: re.Match[str]) -> str:
     """In running text only backticks show that a path has spaces or brackets."""
-    in_code = text.count("`", 0, match.start()) % 2 and text.startswith("`", match.end())
+    in_code = text.count("`", 0, match.start()) % 2 and re.match(
+        r"[-\u2013, 0-9]*+`", text[match.end() :]
+    )
     return text[: match.end()].rpartition("`")[2] if in_code else match[0]

@@ -5,14 +5,16 @@ import re
 import msgspec
 
 from ledger.text import counted
-from loop_ledger.commands.sources.reviews import wording
+from loop_ledger.commands.sources.reviews import tone, wording
 from loop_ledger.commands.sources.reviews.doubts import Doubts
-from loop_ledger.commands.sources.reviews.findings import Finding, finding_of, without_repeats
-from loop_ledger.commands.sources.reviews.outline import Outline
+from loop_ledger.commands.sources.reviews.findings import Finding, finding_of
+from loop_ledger.commands.sources.reviews.outline import ROW, Outline
+from loop_ledger.commands.sources.reviews.repeats import without_repeats
 from loop_ledger.commands.sources.reviews.search import Search
-from loop_ledger.commands.sources.reviews.spans import Scope
+from loop_ledger.commands.sources.reviews.series import has_lettered_ids, overlooked
+from loop_ledger.commands.sources.reviews.spans import Scope, Span
 from loop_ledger.commands.sources.reviews.stances import APPROVED
-from loop_ledger.commands.sources.reviews.verdicts import ruling_of
+from loop_ledger.commands.sources.reviews.verdicts import Ruling, ruling_of
 from loop_ledger.projections.cycle.policy import CRITICAL
 
 LINE_END = re.compile(r"(\r\n|\n|\r)")
@@ -34,18 +36,37 @@ class Reading(msgspec.Struct):
     notices: list[str]
 
 
+def _searched(outline: Outline, role: str, adopted: set[int]) -> tuple[Search, Ruling]:
+    search = Search(adopted, has_lettered_ids(outline))
+    search.section(outline.root.children, Scope())
+    in_findings = {n for span in search.spans for n in range(span.node.start, span.end)}
+    return search, ruling_of(outline, role, in_findings)
+
+
+def _is_confirmation(span: Span, outline: Outline) -> bool:
+    """What stands under `Findings` with no rating may be good news."""
+    is_bare = not (span.mark or span.labels or span.node.kind == ROW)
+    return is_bare and tone.only_confirms(outline.prose(span.node))
+
+
 def read_markdown(text: str, role: str = "reviewer") -> Reading:
     """`role` may stand for the word `Verdict`."""
     lines = [UNREAD.sub("", line).replace("\xa0", " ") for line in LINE_END.split(text)[::2]]
-    outline, search = Outline(lines), Search()
-    search.section(outline.root.children, Scope())
-    findings = without_repeats([finding_of(span, outline) for span in search.spans])
+    outline = Outline(lines)
+    search, ruling = _searched(outline, role, set())
+    approves = ruling.verdict == APPROVED
+    if adopted := overlooked(search.passed_over, search.spans, outline, approves=approves):
+        search, _ = _searched(outline, role, adopted)
+    spans = [span for span in search.spans if not _is_confirmation(span, outline)]
+    read = [finding_of(span, outline) for span in spans]
+    findings = [
+        *without_repeats([each for each in read if each.line <= ruling.last_round], outline),
+        *without_repeats([each for each in read if each.line > ruling.last_round], outline),
+    ]
     for finding in findings:
         is_named = wording.number_in(finding.spans[0].node.text) in search.fixed_ids
         # A later round may use an id again, so a CRITICAL must be called fixed where it stands.
         finding.is_fixed = finding.is_fixed or (is_named and finding.grade.severity != CRITICAL)
-    in_findings = {n for span in search.spans for n in range(span.node.start, span.end)}
-    ruling = ruling_of(outline, role, in_findings)
     doubts = Doubts(outline, search, findings)
     verdict, notices = ruling.verdict, list(doubts.notices())
     if ruling.notice:

@@ -24,6 +24,17 @@ SCALE = {
         "observation, consider, optional, advisory, non-blocking, nice to have, sev-4, P3"
     ),
 }
+# Read only where no word rates a finding.
+_COLOURS = {
+    "\U0001f534": "critical",
+    "\U0001f7e0": "high",
+    "\U0001f7e1": "medium",
+    "\U0001f7e2": "low",
+    "\U0001f535": "low",
+    "\u26aa": "low",
+}
+# These begin a sentence, or a part of a finding, more often than a finding.
+_WEAK = ("suggestion", "observation", "consider", "required", "important")
 UNRATED = Grade(WARNING, "P2")
 
 
@@ -42,12 +53,14 @@ WORD = (
 GROUP = (
     "issues|findings|problems|concerns|bugs|defects|vulnerabilities|fixes|items|improvements"
     "|changes|risks|notes|comments|gaps|recommendations|actions|errors|flaws|enhancements|points"
+    "|considerations"
 )
-DASH = r"(?:[\u2013\u2014\xb7\u2022]|(?<=\s)--?(?=\s))"
-DECORATION = r"(?:[\s*_`\[(\u2139\u2190-\u2bff\ufe0f\u200d\U0001f300-\U0001faff]|</?\w++>)*+"
+DASH = r"(?:[\u2013-\u2015\xb7\u2022]|(?<=\s)--?(?=\s))"
+DECORATION = r"(?:[\s*_`!\[(\u2139\u2190-\u2bff\ufe0f\u200d\U0001f300-\U0001faff]|</?\w++>)*+"
 # `3.`, `CR-01:`, `[H2]`, `Finding #2 -`. P0 to P4 are ratings.
 NUMBER = (
-    r"(?:(?:finding|issue|attack|challenge|bug|problem|concern|comment)\b[ #]*+)?"
+    r"(?:(?:finding|issue|attack|challenge|bug|problem|concern|comment|item|rec|recommendation"
+    r"|requirement)\b[ #]*+)?"
     r"(?P<id>#?(?!P[0-4]\b(?![-.][0-9]))(?:(?-i:[A-Z]{1,8}[-_]|[A-Z]{1,3})){0,2}"
     r"[0-9]{1,4}(?:[.-][0-9]{1,3})?[a-z]?)(?![\w/]|[.-][^\W\d])"
     rf"[.):\]*`]*+\s*+{DASH}?"
@@ -61,7 +74,8 @@ def pattern(text: str) -> re.Pattern[str]:
 
 
 _LEAD = pattern(
-    rf"(?:\[[ x]\] )?{DECORATION}(?:{NUMBER}|(?:finding|issue|attack|challenge)\s*+(?::|{DASH})?)?"
+    rf"(?:\[[ x]\] )?{DECORATION}(?:{NUMBER}|(?:finding|issue|attack|challenge)\s*+(?::|{DASH})?"
+    r"|(?:style|naming|docs?|test|perf) (?=nit\b))?"
     rf"{DECORATION}{WORD}{_NOUN}(?:[ -]?#?[A-Z]?[0-9.]{{1,5}}(?=[:.\]]))?"
 ).match
 _TAGS = [
@@ -70,8 +84,8 @@ _TAGS = [
         rf"(?<![\w])[\[(][^\w\[(]{{0,6}}(?:low-|[\w -]{{1,20}}[,/|] ?)?{WORD}{_NOUN}[\s*`]{{0,4}}"
         rf"(?:(?:[,;:/|-]|{DASH})[^()\[\]]{{0,60}})?[\])]",
         rf"[\[(]?\b(?:severity(?: level)?|priority)[\s*_]{{0,4}}[:=]\W{{0,8}}{WORD}[*`\])]{{0,4}}",
-        rf"(?:{DASH}|\|)[^\w|]{{1,6}}{WORD}{_NOUN}(?:(?<=[0-4]) [\w-]++$|\W{{0,6}}$|[*`]{{0,2}} "
-        rf"(?:{DASH}|\|))",
+        rf"(?:{DASH}|\|)(?:[^\w|]|_){{1,6}}{WORD}{_NOUN}(?:(?:(?<=[0-4])|[*]{{0,2}},) [\w-]++$"
+        rf"|[\W_]{{0,6}}$|[*`]{{0,2}} (?:{DASH}|\|))",
         rf"[\u2190-\u2bff\ufe0f\U0001f300-\U0001faff][ *]{{1,3}}{WORD}{_NOUN}\W{{0,6}}$",
         rf"(?:\*\*|:[0-9]{{1,9}}[`:]{{0,2}} ){WORD}(?::|\*\*(?::| {DASH}|\s{{0,4}}$))",
     )
@@ -99,6 +113,10 @@ class Mark(msgspec.Struct):
         return _GRADES[self.name]
 
     @property
+    def is_weak(self) -> bool:
+        return self.name in _WEAK
+
+    @property
     def is_ours(self) -> bool:
         return self.word.upper() in RANK
 
@@ -110,6 +128,11 @@ def name_of(word: str) -> str:
 
 def grade_of(word: str) -> Grade:
     return _GRADES[name_of(word)]
+
+
+def colour_in(text: str) -> str | None:
+    """The rating that a coloured dot stands for."""
+    return next((word for dot, word in _COLOURS.items() if dot in text), None)
 
 
 def highest(marks: list[Mark]) -> Mark:

@@ -7,8 +7,9 @@ from msgspec.structs import replace
 
 from loop_ledger.commands.sources.reviews import counts, cues, places, wording
 from loop_ledger.commands.sources.reviews.outline import CODE, HEADING, ITEM, LINE, ROW, Node
-from loop_ledger.commands.sources.reviews.scale import Mark, rating_in_title
+from loop_ledger.commands.sources.reviews.scale import Mark, colour_in, rating_in_title
 from loop_ledger.commands.sources.reviews.spans import Scope, Span, labels_of, row_span, says_fixed
+from loop_ledger.projections.cycle.locations import split_location
 
 # A trial that has no rating did not find anything.
 _TRIAL = re.compile(r"(?i)(?:attack|challenge)\b|.*[\u2705\u2713]|.*\b(?-i:PASS|OK)\b").match
@@ -17,7 +18,10 @@ _TAGGED = re.compile(r"\W*?\[[A-Z][A-Z0-9 -]++\]").match
 
 
 class Search(msgspec.Struct):
+    adopted: set[int] = set()  # Lines that an earlier search passed over, and that are findings.
+    has_lettered_ids: bool = False  # Among `S1` and `B2`, `P1` is an id too.
     spans: list[Span] = []
+    passed_over: list[Node] = []  # Titles that nothing of their own marks as findings.
     fixed_ids: set[str] = set()  # What a table of outcomes calls fixed.
     explained: set[int] = set()  # Lines whose ratings are accounted for, and are no findings.
 
@@ -33,21 +37,41 @@ class Search(msgspec.Struct):
             n.kind in (LINE, HEADING) or cues.is_field(n) for n in body
         )
         current: Span | None = None
+        placed = scope  # With the place that a line gave for what follows it.
         for node in nodes:
-            if node.kind == HEADING:
+            is_free = current is None or placed is not scope
+            if is_free and (place := cues.leading_place(node, body)):
+                file, line = split_location(place)
+                current, placed = None, replace(scope, file=file, line=line)
+            elif current and cues.belongs_to(node, current):
+                current.take(node)
+            elif node.kind == HEADING:
                 current = None
                 self._heading(node, scope)
             elif node.kind == ROW:
                 current = None
                 self._row(node, scope)
-            elif node.kind != CODE and (span := self._opened(node, scope, current, is_prose)):
+            elif node.kind != CODE and (
+                span := self._opened(node, placed, current, body, is_prose)
+            ):
                 self.spans.append(current := span)
             elif current and not cues.is_next_item(node, current):
                 current.take(node)
             else:
                 current = None
+                self._pass_over(node, scope)
                 if node.kind == ITEM:
                     self.section(node.children, self._inside(node, scope))
+
+    def _pass_over(self, node: Node, scope: Scope) -> None:
+        if node.kind == CODE or (node.kind == LINE and not cues.is_titled(node)):
+            return
+        title = wording.unnumbered(wording.plain(node.text))
+        is_settled = cues.says_passed(node.text) or cues.is_clear(node) or wording.is_nothing(title)
+        is_section = node.level == 1 or wording.is_caption(title) or wording.is_account(title)
+        leads_in = title.endswith(":") or cues.is_place_of_findings(node)
+        if not (scope.is_recap or scope.is_account or is_settled or is_section or leads_in):
+            self.passed_over.append(node)
 
     def _row(self, row: Node, scope: Scope) -> None:
         number = wording.number_in(row.cells[0][1])
@@ -61,6 +85,8 @@ class Search(msgspec.Struct):
         title = wording.unnumbered(wording.plain(node.text))
         word = wording.group_rating(title)
         mark = rating_in_title(node.text, node.start, node.offset)
+        if wording.is_about_findings(title) and not (word or mark):
+            word = colour_in(node.text)
         if word:
             mark = Mark(word, node.start, node.offset)
         elif mark and (not mark.is_plain or cues.is_choice(mark, node) or title == "Observation"):
@@ -70,8 +96,14 @@ class Search(msgspec.Struct):
         if cues.has_passed(node):
             return Scope()
         is_both = re.match(r"(?i).*(?:issues|findings|concerns) (?:&|and) ", title)
-        is_recap = bool(wording.is_recap(title)) and node.level > 1 and not is_both
-        file = places.file_titled(node.text)
+        is_recap = (
+            bool(wording.is_recap(title) or wording.is_ruling(title))
+            and node.level > 1
+            and not is_both
+        )
+        file, line = places.file_titled(wording.plain(node.text)), None
+        if place := places.alone_in(node.text):
+            file, line = split_location(place)
         is_apart = wording.is_praise(title) or (is_recap and not word)
         lists = bool(wording.is_about_findings(title)) and node.level != 1
         lists = not is_apart and (lists or (scope.lists_findings and bool(file)))
@@ -80,8 +112,10 @@ class Search(msgspec.Struct):
         return Scope(
             mark=mark or (None if is_apart else scope.mark),
             file=file or scope.file,
+            line=line,
             is_fixed=stays_fixed or (node.level != 1 and wording.is_fixed_group(title)),
             is_recap=scope.is_recap or is_action_list,
+            is_account=not lists and (scope.is_account or bool(wording.is_account(title))),
             lists_findings=lists,
             lists_defects=lists and bool(wording.is_about_defects(title)),
         )
@@ -96,6 +130,7 @@ class Search(msgspec.Struct):
             self.spans.append(span)
             self._within(span, node.children, scope)
         else:
+            self._pass_over(node, scope)
             self.section(node.children, self._inside(node, scope))
 
     def _as_finding(self, node: Node, title: str, scope: Scope) -> Span | None:
@@ -103,13 +138,20 @@ class Search(msgspec.Struct):
         labels = [label for child in node.children for label in labels_of(child)]
         names = [label.field for label in labels]
         is_group = title.lower() == "observation" or wording.group_rating(title)
-        if is_group or names.count("severity") > 1:
+        if is_group or names.count("severity") > 1 or wording.is_ruling(title):
+            return None
+        if cues.is_place_of_findings(node):
             return None
         mark = rating_in_title(node.text, node.start, node.offset)
         if mark and not cues.rates_heading(mark, node, scope):
             mark = None
         is_rated = any(label.rates(strictly=True) or label.field == "severity" for label in labels)
+        is_id = self.has_lettered_ids and re.match(r"\W*+P[0-3]\b", node.text)
+        if is_id and (is_rated or scope.mark):
+            mark = None
         has_fields = bool({"location", "file", "line"} & set(names))
+        if node.start in self.adopted:
+            return span
         if not (is_rated or has_fields) and (
             cues.holds_findings(node, mark) or cues.is_clear(node)
         ):
@@ -126,12 +168,15 @@ class Search(msgspec.Struct):
         if _TRIAL(wording.plain(node.text)) or any(map(_TRIAL, statuses)):
             return None
         is_counted = wording.number_in(node.text) and not wording.is_caption(title)
+        if is_counted and any(map(cues.states_problem, node.children)) and not scope.is_account:
+            return span
         is_marked = {"fix", "risk"} & {*names} or _TAGGED(node.text)
         is_described = is_marked and (
             has_fields or (node.is_true_heading and "fix" in names and is_counted)
         )
         is_told = has_fields or {"fix", "impact", "description"} & {*names}
-        is_numbered = scope.lists_defects and is_counted
+        finds_fault = cues.finds_fault(node)
+        is_numbered = is_counted and (scope.lists_defects or finds_fault)
         is_listed = scope.lists_findings and (is_told or is_numbered)
         return span if is_described or is_listed or any(x.rates() for x in labels) else None
 
@@ -144,7 +189,7 @@ class Search(msgspec.Struct):
             span.take(node)
 
     def _opened(
-        self, node: Node, scope: Scope, current: Span | None, is_prose: bool
+        self, node: Node, scope: Scope, current: Span | None, body: list[Node], is_prose: bool
     ) -> Span | None:
         """The finding that a list item or a line begins."""
         title = wording.unnumbered(wording.plain(node.text))
@@ -162,7 +207,7 @@ class Search(msgspec.Struct):
         ):
             return None
         if (own := labels_of(node)) and not cues.is_suggestion(node, current):
-            is_block = own[0].field == "severity" or own[0].rates(strictly=True)
+            is_block = own[0].rates(strictly=True) or cues.begins_block(node, body)
             is_first = current is None and (is_block or (is_prose and scope.mark))
             is_next = current and current.begins_with(own[0].field)
             if is_first or is_next:
@@ -177,6 +222,11 @@ class Search(msgspec.Struct):
                 return None
             span.marks.append(mark)
             return span
+        if node.start in self.adopted:
+            return span
+        is_placed = scope.file and places.begins_with_line(node.text) and not cues.is_field(node)
+        if is_placed and (scope.mark or scope.lists_findings):
+            return span
         if current and node.kind == ITEM and current.node.kind == LINE and current.takes_lists:
             return None
         if any(label.field == "severity" for label in span.labels):
@@ -185,10 +235,18 @@ class Search(msgspec.Struct):
             return None
         if node.kind == LINE and not cues.is_titled(node):
             is_next = current is None or (node.opens and places.begins_with_place(node.text))
-            return span if is_prose and scope.mark and is_next and node.text.strip("<>/ ") else None
+            return span if is_prose and scope.mark and is_next and wording.words(title) else None
+        if (
+            current
+            and current.node.kind == ITEM
+            and node.kind == LINE
+            and not cues.is_numbered(node)
+        ):
+            return None  # A list of findings does not go on as paragraphs.
         if scope.mark:
             return span
         is_located = places.is_named_in(node.text) or any(x.field == "file" for x in span.labels)
         is_set_off = node.text.startswith("**") or wording.number_in(node.text)
-        is_listed = is_located or (scope.lists_defects and is_set_off)
+        finds_fault = cues.finds_fault(node)
+        is_listed = is_located or (is_set_off and (scope.lists_defects or finds_fault))
         return span if scope.lists_findings and is_listed and not _TRIAL(node.text) else None

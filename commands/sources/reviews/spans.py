@@ -5,16 +5,20 @@ import re
 import msgspec
 
 from loop_ledger.commands.sources.reviews import counts, wording
-from loop_ledger.commands.sources.reviews.outline import CODE, HEADING, ROW, Node
+from loop_ledger.commands.sources.reviews.outline import CODE, HEADING, LINE, ROW, Node
 from loop_ledger.commands.sources.reviews.scale import (
     Mark,
+    colour_in,
     highest,
+    rating_in_title,
     rating_in_value,
 )
 
 # Several labels may share a line: `**File:** a.py | **Severity:** High`.
 _NEXT_LABEL = re.compile(r"(?<=[\s|,;])\*\*[\w ()]{2,20}(?::\*\*|\*\*:)|(?<=[|,;] )(?=\w{4,9}:)")
 _PLACE_AFTER_SEVERITY = {"location": -1, "category": 1, "description": 2, "fix": 3}
+_FAILED = ("\u274c", "\u26a0", "\U0001f534", "F")
+_SHORT = ("file", "location", "line", "severity", "status")
 _NO_RATING = re.compile(r"(?i)\W*+(?:(?:none|n/a|ok|pass\w*+|total|good|praise|positive)\b.*)?")
 
 
@@ -23,8 +27,10 @@ class Scope(msgspec.Struct, frozen=True):
 
     mark: Mark | None = None
     file: str | None = None
+    line: int | None = None
     is_fixed: bool = False
     is_recap: bool = False  # As in a summary or a list of next steps.
+    is_account: bool = False  # As in what was checked.
     lists_findings: bool = False
     lists_defects: bool = False  # `Issues` does. What stands under `Findings` may be good news.
 
@@ -37,7 +43,9 @@ class Label(msgspec.Struct):
 
     def rates(self, *, strictly: bool = False) -> Mark | None:
         """`Impact: High` counts only where nothing else rates the finding, so not `strictly`."""
-        if self.field not in ("severity", "impact"):
+        if self.field == "status" and not strictly and self.value.lstrip(" *")[:1] in _FAILED:
+            return rating_in_title(self.value, self.line, self.offset)
+        if self.field not in ("severity", "impact", "type"):
             return None
         mark = rating_in_value(self.value, self.line, self.offset)
         if mark is None or self.field == "severity":
@@ -55,7 +63,15 @@ class Span(msgspec.Struct):
     def take(self, node: Node) -> None:
         self.end = max(self.end, node.end)
         for part in node.walk():
-            self.labels += labels_of(part)
+            found = labels_of(part)
+            if self.awaits_value and not (found or part.kind == CODE or counts.is_tally(part.text)):
+                self.labels[-1] = Label(self.labels[-1].field, part.text, part.start, part.offset)
+            self.labels += found
+
+    @property
+    def awaits_value(self) -> bool:
+        """Whether the last label has its value on the next line."""
+        return any(x.field in _SHORT and not x.value.strip("* ") for x in self.labels[-1:])
 
     def begins_with(self, field: str) -> bool:
         """Where findings have no titles, each begins with the same label."""
@@ -86,12 +102,32 @@ class Span(msgspec.Struct):
         if own := self.own_marks:
             return highest(own)
         loose = (mark for label in self.labels if (mark := label.rates()))
-        return self.scope.mark or next(loose, None)
+        return self.scope.mark or next(loose, None) or self._colour
+
+    @property
+    def _colour(self) -> Mark | None:
+        word = colour_in(self.value("severity")) or colour_in(self.node.text)
+        return Mark(word, self.node.start, 0, is_plain=False) if word else None
+
+    @property
+    def is_untitled(self) -> bool:
+        """Whether its first line, and so far its only one, just rates and places it."""
+        if self.node.kind != LINE or self.end != self.node.end or self.labels:
+            return False
+        start, end = self.marks[0].around if self.marks else (0, 0)
+        rest = re.sub(
+            r"`[^`]*+`|\(http\S*+|(?i:potential|issue|refactor|suggestion|lines?)",
+            "",
+            self.node.text[:start] + self.node.text[end:],
+        )
+        return not wording.words(re.sub("[0-9]", "", rest))
 
     @property
     def unknown_rating(self) -> str | None:
         written = self.value("severity")
-        return None if self.own_marks or _NO_RATING.fullmatch(written) else wording.plain(written)
+        if self.own_marks or colour_in(written) or _NO_RATING.fullmatch(written):
+            return None
+        return wording.plain(written)
 
     @property
     def is_fixed(self) -> bool:
@@ -104,7 +140,9 @@ class Span(msgspec.Struct):
             return not wording.is_still_open(self.node.text)
         if self.node.kind == ROW:
             cells = [wording.plain(cell) for _, cell in self.node.cells]
-            return any(c.lower() in ("fixed", "resolved") or c.startswith("~~") for c in cells)
+            is_closed = (c.lower() in ("fixed", "resolved") or c.startswith("~~") for c in cells)
+            aside = re.search(r"\([A-Z]{5}.*", self.value("description"))
+            return any(is_closed) or bool(aside and wording.is_fixed_title(aside[0]))
         return wording.is_fixed_title(self.node.text) or any(
             label.field == "applied" for label in self.labels
         )
@@ -158,8 +196,10 @@ def row_span(row: Node, scope: Scope) -> Span | None:
         wording.plain(c) for _, c in row.cells
     ):
         return None
+    if re.match(r"\W*+PASS", span.value("status")) and not span.own_marks:
+        return None
     if "severity" in fields:
-        if not span.own_marks and not span.unknown_rating:
+        if not (span.own_marks or span.unknown_rating or colour_in(span.value("severity"))):
             return None
         if not span.own_marks:  # The row may have slipped by a cell.
             span.marks = [mark for mark in _whole_ratings(row) if mark.is_ours][:1]
@@ -170,7 +210,8 @@ def row_span(row: Node, scope: Scope) -> Span | None:
     has_issue = any(wording.field_named(name) == "description" for name in row.header or ())
     if has_issue and len(is_finding) > 1 and not span.mark:
         span.marks = _whole_ratings(row)[:1]
-    return span if span.mark and has_issue else None
+    is_ranked = {"priority", "level"} & {*(row.header or ())} and {"file", "location"} & is_finding
+    return span if span.mark and (has_issue or is_ranked) else None
 
 
 def says_fixed(row: Node) -> bool:
@@ -208,5 +249,7 @@ def _whole_ratings(row: Node) -> list[Mark]:
 
 
 def _longest_unnamed(row: Node, fields: list[str | None]) -> tuple[int, str] | None:
-    unnamed = [cell for cell, field in zip(row.cells, fields, strict=False) if field is None]
+    unnamed = [
+        cell for cell, field in zip(row.cells, fields, strict=False) if field in (None, "other")
+    ]
     return max(unnamed, key=lambda cell: len(cell[1].strip()), default=None) if row.header else None

@@ -10,6 +10,7 @@ HEDGED = "is hedged"
 _YES = (
     r"approved?|approving|approval|lgtm|looks good(?: to me)?|ship(?: it|-ready)|patch is correct"
     r"|(?:ready|safe|good|ok|okay) (?:to|for) (?:merge|ship|go|release)|merge[- ]ready"
+    r"|(?<=recommend )merg(?:e|ing)|(?:can|may) be merged"
 )
 _NO = (
     r"reject(?:ed)?|request(?:ing|ed|s)? changes?|changes? (?:are )?(?:requested|required|needed)"
@@ -19,20 +20,25 @@ _NO = (
 )
 _SUBJECT = r"i |(?:the |this )?(?:pr|plan|changes?|code|implementation) (?:is |are )?(?:\w++ and )?"
 approves = pattern(rf"(?:{_SUBJECT})?(?:recommend |final )?(?:{_YES})\b").match
-_PASSES = pattern(r"(?:pass(?:ed)?|ship|go|accept(?:ed)?|merge|ready|yes)\b").match
+_PASSES = pattern(
+    r"(?:pass(?:ed)?|ship|go|accept(?:ed)?|merge|ready|yes|true|clean|production[- ]ready"
+    r"|no changes? (?:required|needed|requested))\b"
+).match
 _REJECTS = pattern(rf"(?:{_SUBJECT})?(?:{_NO})\b").match
 _FAILS = pattern(
-    r"(?:fail(?:ed)?|block(?:ed)?|revise|rework|hold|pending|no(?=$|[.,!]| \W))\b"
+    r"(?:fail(?:ed)?|block(?:ed)?|revise|rework|hold|pending|false"
+    r"|(?:major|critical) issues|no(?=$|[.,!]| \W))\b"
 ).match
 # The verdict's word must end its phrase: `APPROVED parts:` and `Reject negative sizes` are none.
 _STANDS_ALONE = pattern(
-    r"\s*+(?:$|[^\w\s'-]|--?\s|(?:with|for \w++|to merge|and merge|as[- ]is"
+    r"\s*+(?:$|[^\w\s'-]|--?\s|(?:with|for \w++|to (?:merge|deploy)|and merge|as[- ]is"
     r"|(?:this|the) (?:pr|change|patch)|before|until)\b)"
 ).match
 _CONDITION = (
     r"if|once|when|pending|provided|providing|assuming|subject to|contingent|conditional\w*+|unless"
     r"|on (?:the )?condition|as long as|only (?:if|after|once|when|for)|except|"
-    r"for (?:now|discussion|\w++ only)|in principle"
+    r"for (?:now|discussion|(?:\w++[ -])?review|rework|revision|fixes|\w++ only)|in principle"
+    r"|modulo|not for|withheld|blocked|denied|with [\w ]{1,40} (?:addressed|fixed|resolved|applied)"
 )
 _HEDGE_AT_ONCE = pattern(
     rf"(?:\W*+(?:for|to|and) \w++)?\W*+(?:(?:but|however)\W++)?(?:{_CONDITION})\b|\?"
@@ -46,6 +52,10 @@ sets_condition = pattern(
     r"|after|once)"
     r"|must (?:first )?(?:be )?(?:fix|address|resolv)\w*+|(?:before|prior to) merg\w++"
     r"|fix [^.;]{1,60} first)\b"
+).search
+_DEMAND = pattern(
+    r"\b(?:must|needs? to|ha(?:s|ve) to|required?)\b[^.;]{1,80}\b(?:before|prior to) "
+    r"(?:(?:this|it|we|you) (?:is |can |can be )?)?merg"
 ).search
 _ONCE_FIXED = pattern(
     r"\b(?:once|if|after|assuming|provided|when) [^.;]{1,80}? (?:is|are|gets?) "
@@ -68,6 +78,12 @@ forbids = pattern(
 ).search
 
 
+def demands_first(text: str) -> bool:
+    """As in `However, the leak must be fixed before merging`."""
+    match = _DEMAND(text)
+    return match is not None and not _DENIED(text[: match.start()])
+
+
 def stance_of(value: str, *, is_firm: bool, is_verdict: bool) -> str | None:
     if no := _REJECTS(value) or (_FAILS(value) if is_firm else None):
         return REJECTED if is_firm or _STANDS_ALONE(value, no.end()) else None
@@ -85,4 +101,5 @@ def stance_of(value: str, *, is_firm: bool, is_verdict: bool) -> str | None:
         return HEDGED
     if later and not _DENIED(rest[: later.start()]):
         return HEDGED
-    return APPROVED if _STANDS_ALONE(rest) or (is_verdict and yes[0].isupper()) else None
+    is_shouted = is_verdict and yes[0].isupper() and not re.match(r" [A-Z]{2}", rest)
+    return APPROVED if _STANDS_ALONE(rest) or is_shouted else None

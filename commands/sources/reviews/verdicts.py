@@ -13,6 +13,7 @@ from loop_ledger.commands.sources.reviews.stances import (
     HEDGED,
     REJECTED,
     approves,
+    demands_first,
     forbids,
     sets_condition,
     stance_of,
@@ -23,27 +24,37 @@ _UNCLEAR = "neither approves nor rejects"
 _PROSE, _LOOSE, _LABELLED = range(3)
 
 _LOOSE_NAMES = (
-    "status|result|recommendation|assessment|conclusion|outcome|approval|sign-?off|review"
+    "status|result|recommendation|assessment|conclusion|outcome|approval|sign-?off"
+    "|(?:code |pr )?review"
 )
 _OF_THE_WHOLE = "final|overall|review|merge|revised|updated|my|pr|approval"
 _NAMES = (
-    r"(?P<question>(?:ready|safe|ok) (?:to|for) (?:merge|ship)|approved?|mergeable)"
-    rf"|(?P<firm>(?:[\w-]++ ){{0,2}}?verdict|decision|overall|overall correctness"
+    r"(?P<question>(?:ready|safe|ok) (?:to|for) (?:merge|ship)|mergeable"
+    r"|approved?(?=\W*+(?:$|(?:yes|no(?! \w)|not|pending|with fixes)\b)| ?[?|=]|: ?\S++\W*+$))"
+    r"|(?P<firm>(?:[\w-]++ ){0,2}?verdict|decision|overall|overall correctness|gate(?: decision)?"
     rf"|(?:(?:{_OF_THE_WHOLE}) ){{1,2}}(?:{_LOOSE_NAMES}|decision))"
     rf"|(?:{_LOOSE_NAMES})"
 )
-_OPENS_A_RULING = pattern(r"the |this |ready |i |(?:approved|lgtm)\W*+$").match
+_OPENS_A_RULING = pattern(r"the |this |ready |i |(?:approved?|lgtm)(?: with [\w -]++)?\W*+$").match
+# Outside a part of the review, these are about the change.
+_IS_A_RULING = pattern(
+    r"(?:status|recommendation)\W++(?:pass(?:ed)?|fail(?:ed)?|merge|ship|accept(?:ed)?|block(?:ed)?)"
+    r"(?: with [\w -]++)?\W*+"
+).fullmatch
 _NOT_ITS_OWN = pattern(
     r"\b(?:previous\w*+|prior|earlier|original|initial|old|last|expected|example"
     r"|if|unless|until|when|once|that|whose|any|no)\b"
 ).search
-_SUMS_UP = pattern(r"overall\b|final (?:verdict|decision|recommendation)").match
+_OF_THE_REVIEW = pattern(r"(?:(?:code|pr|final|executive) )?(?:review|summary)\b").match
+_SUMS_UP = pattern(r"overall\b|(?:final|updated|revised) \w").match
 _NEW_ROUND = (
     r"re-?review\w*+|(?:second|third|2nd) (?:pass|review|round|look)"
     r"|(?:round|cycle|pass|iteration) [2-9]"
 )
 _LOOKS_AGAIN = pattern(
-    rf"\b(?:{_NEW_ROUND}|^(?:update\w*+|addendum|revised)\b|after (?:the )?(?:fix|new commit)\w*+"
+    rf"\b(?:{_NEW_ROUND}|^(?:update\w*+|addendum|revised|correction|edit|follow-?up)\b"
+    r"|on (?:reflection|second thought)|re-?(?:check|verif|test|evaluat)\w++"
+    r"|after (?:the )?(?:fix|new commit|change|revision|discussion)\w*+"
     r"|(?:now|been) (?:fixed|resolved|addressed))"
 ).search
 
@@ -76,8 +87,8 @@ def ruling_of(outline: Outline, role: str, in_findings: set[int]) -> Ruling:
             return Ruling(REJECTED)
         return Ruling(REJECTED, f"line {rival.line + 1} approves, but line {last.line + 1} rejects")
     for other in said:
-        if other.stance in (REJECTED, HEDGED) and not _is_superseded(other, last, outline):
-            does = "rejects" if other.stance == REJECTED else "sets a condition"
+        if other.stance != APPROVED and not _is_superseded(other, last, outline):
+            does = {REJECTED: "rejects", HEDGED: "sets a condition"}.get(other.stance, _UNCLEAR)
             lines = f"line {last.line + 1} approves, but line {other.line + 1} {does}"
             return Ruling(None, f"{lines}, so it does not approve")
     rejected = max((other.line for other in said if other.stance == REJECTED), default=last.line)
@@ -97,11 +108,14 @@ def _is_superseded(other: _Statement, last: _Statement, outline: Outline) -> boo
     between = outline.lines[other.line + 1 : last.line + 1]
     if other.rank == _PROSE or any(_LOOKS_AGAIN(_words(line)) for line in between):
         return True
-    return other.stance == REJECTED and any(_SUMS_UP(_words(line)) for line in between)
+    if other.stance == _UNCLEAR and approves(_words(between[-1]).rpartition(": ")[2]):
+        return True
+    return other.stance != HEDGED and any(_SUMS_UP(_words(line)) for line in between)
 
 
 def _words(text: str) -> str:
     text = re.sub(r"~~[^~]*+~~|:[a-z_]{3,}+:|^\s*+\[[xX]\]", "", text[:1000])
+    text = re.sub(r"(?i)^<(verdict|decision)>(.*)</\1>", r"\1: \2", text)
     text = wording.plain(text).replace("_", " ").replace("\u2019", "'")
     return re.sub(r"^[\W_]++", "", wording.unnumbered(text))
 
@@ -120,8 +134,10 @@ class _Statements:
             if node.text.startswith(("[ ]", "<!--")):
                 continue
             below = [*node.children, *nodes[place + 1 : place + 5]]
-            said = self._statement(node, [n for n in below if n.kind != CODE])
+            said = self._statement(node, parent, [n for n in below if n.kind != CODE])
             if said := said or self._last_sentence(node, parent):
+                is_crossed = re.search("[\u274c\u26d4\U0001f6ab]", self._lines[said.line][:40])
+                said.stance = HEDGED if is_crossed and said.stance == APPROVED else said.stance
                 yield said
             for statement in self.under(node):
                 # An approval that is only quoted from an earlier review approves nothing now.
@@ -129,7 +145,7 @@ class _Statements:
                     continue
                 yield statement
 
-    def _statement(self, node: Node, below: list[Node]) -> _Statement | None:
+    def _statement(self, node: Node, parent: Node, below: list[Node]) -> _Statement | None:
         text, line = _words(node.text), node.start
         in_finding = line in self._in_findings
         if not (label := self._label(text)):
@@ -145,12 +161,20 @@ class _Statements:
             is_firm = is_firm or bool(label["question"])
             node, below = chosen[0], chosen[1:]
             value, line = _words(node.text), node.start
-            if self._label(value) and not approves(value):
+            if (inner := self._label(value)) and (
+                value[inner.end() :].strip() or not approves(value)
+            ):
                 return None
         if node.text.startswith("STATUS:") and not any(map(str.strip, self._lines[line + 1 :])):
             return None  # ArcheFlow's closing line.
         takes_pass = is_firm or (node.kind == HEADING and node.level <= 2 and is_inline)
         stance = stance_of(value, is_firm=takes_pass, is_verdict="verdict" in label[0].lower())
+        is_of_whole = parent.kind == HEADING and (parent.level <= 1 or self._concludes(parent))
+        is_of_whole = is_of_whole and not (in_finding and "status" in label[0].lower())
+        if stance is None and is_of_whole and _IS_A_RULING(f"{label[0]} {value}"):
+            stance = stance_of(value, is_firm=True, is_verdict=False)
+        if stance == APPROVED and not approves(value) and self._is_of_a_part(label, value, parent):
+            return None
         if label["question"] and value.lower().startswith("with "):
             stance = HEDGED
         if stance == APPROVED and below and _goes_on_to_hedge(below[0]):
@@ -158,7 +182,8 @@ class _Statements:
         if stance is None and forbids(value):
             stance = REJECTED
         if stance is None:
-            is_verdict = is_inline and "verdict" in label[0].lower() and "\u2705" not in node.text
+            is_word = is_inline or bool(re.match(r"[A-Z]{4,}+(?: [A-Z]++)?(?:$|\W\W)", value))
+            is_verdict = is_word and "verdict" in label[0].lower() and "\u2705" not in node.text
             return (
                 _Statement(_UNCLEAR, _LABELLED, line)
                 if is_verdict and not in_finding and node.kind != ROW
@@ -177,7 +202,7 @@ class _Statements:
         is_labelled = before and label and label["firm"] and not _NOT_ITS_OWN(label[0])
         if label and is_labelled:
             stance = stance_of(_words(sentence[label.end() :]), is_firm=True, is_verdict=True)
-        elif self._label(_words(heading.text)) and _OPENS_A_RULING(sentence):
+        elif self._concludes(heading) and _OPENS_A_RULING(sentence):
             stance = stance_of(sentence, is_firm=False, is_verdict=False)
         else:
             return None
@@ -185,11 +210,27 @@ class _Statements:
             stance = HEDGED
         return _Statement(stance, _LOOSE if is_labelled else _PROSE, node.start) if stance else None
 
+    def _is_of_a_part(self, label: re.Match[str], value: str, heading: Node) -> bool:
+        """Under `Tests`, `Overall: PASS` is about the tests, and `Verdict: Yes` about a claim."""
+        title = _words(heading.text)
+        is_whole = heading.level <= 1 or self._concludes(heading) or _OF_THE_REVIEW(title)
+        is_verdict = re.search("(?i)verdict|decision|final", label[0])
+        is_answer = re.match("(?i)yes|true|accept|clean|no change", value)
+        return not (
+            is_whole or label["question"] or label["role"] or (is_verdict and not is_answer)
+        )
+
+    def _concludes(self, heading: Node) -> bool:
+        title = _words(heading.text)
+        return bool(self._label(title) or re.fullmatch(r"(?i)summary|overview|tl;dr", title))
+
     def _of_prose(self, node: Node, text: str, in_finding: bool) -> _Statement | None:
         if node.kind == ROW:
             return None
         if text.startswith(REJECTED) or (forbids(text) and not in_finding):
             return _Statement(REJECTED, _PROSE, node.start)
+        if not in_finding and demands_first(text):
+            return _Statement(HEDGED, _PROSE, node.start)
         stance = stance_of(text, is_firm=False, is_verdict=False)
         is_shouted = text[:4].isupper()
         is_set_apart = node.kind == HEADING or node.text.startswith(("**", "[x]", "[X]"))
@@ -213,7 +254,8 @@ def _is_history(heading: Node) -> bool:
 
 def _goes_on_to_hedge(node: Node) -> bool:
     return node.kind != HEADING and bool(
-        re.match(
+        demands_first(_words(node.text))
+        or re.match(
             r"(?i)(?:provided|on (?:the )?condition|subject to|conditions?\b(?!\W*+none)|only "
             r"(?:if|after|once)"
             r"|as long as|(?:this )?approval is (?:conditional|contingent|subject))",

@@ -12,38 +12,46 @@ from loop_ledger.commands.sources.reviews.scale import (
 )
 
 _FIELDS = {
-    "severity": "severity|severity level|sev|criticality",
+    "severity": r"severity(?: level| rating| of \w++| ?/ ?\w++)?|sev|criticality",
+    "type": "type",
     "risk": "risk level|risk rating",
-    "impact": "impact|priority",
+    "impact": "impact|priority|level",
     "location": "locations?|where|file:line|file ?/ ?lines?|file & line|loc",
-    "file": r"files?|file\(s\)|path|file path|affected files?|files affected",
+    "file": r"files?|file\(s\)|path|file[ /]path|affected files?|files affected",
     "line": r"lines?|line\(s\)|line numbers?|line #",
     "category": "category",
-    "description": "description|issue|finding|problem|summary|title|details?|what|short summary",
+    "description": "description|issue|finding|problem|summary|title|comment|details?|what"
+    "|short summary|bug|concern",
     "fix": "fix|suggested fix|recommended fix|proposed fix|required fix|recommendation|suggestion"
-    "|remediation|solution|mitigation|alternative|action|how to fix",
-    "status": "status|state|resolution|disposition|outcome|fixed\\??|resolved\\??",
+    "|remediation|solution|mitigation|alternative|action|how to fix"
+    "|(?:suggested|recommended|proposed|required) (?:action|change)|(?:fix|action) required",
+    "status": "status|state|action taken|resolution|disposition|outcome|fixed\\??|resolved\\??",
     "applied": "fix applied",
+    "id": "id|finding id",
     "other": "why|why it matters|evidence|proof|repro|reproduction|steps to reproduce|expected"
     "|actual|observed|observation|input|output|result|risks?|example|code|current|current code"
-    "|before|after|notes?|context|confidence|effort|type|cwe|references?|exploit|scenario"
+    "|before|after|notes?|context|confidence|effort|cwe|references?|exploit|scenario"
     "|rationale|reason|root cause|consequence|explanation|analysis|verification",
 }
 _NAMES = "|".join(f"(?P<{field}>{names})" for field, names in _FIELDS.items())
+_NAMES = re.sub(r"(?<=[a-z]) (?=[a-z])", "[-_ ]", _NAMES)
+_RATING = WORD.replace("?P<word>", "?:")
 _FIELD = pattern(
-    rf"{DECORATION}(?:{_NAMES})(?: \((?![\w-]*blocking)[^()]{{1,30}}\))?"
-    rf"[\s*_]*+(?::(?:\*++|__)?|(?<=\*\*)"
+    rf"{DECORATION}(?:{_NAMES})(?: \((?![\w-]*blocking|{_RATING}\))[^()]{{1,30}}\))?"
+    rf"[\s*_`]*+(?::(?:\*++|__)?|(?<=\*\*)"
     rf"(?:{DASH}|$))"
 ).match
 _FIELD_NAME = pattern(rf"(?:{_NAMES}):?").fullmatch
-_MARKUP = re.compile(r"</?(?:b|i|em|strong|code|summary|details|sub|span|br|p|h\d)\b[^<>]*+>|[*`]")
+_MARKUP = re.compile(
+    r"</?(?:b|i|em|strong|code|summary|details|sub|span|br|p|blockquote|h\d)\b[^<>]*+>|[*`]"
+)
 _EDGES = re.compile(r"^(?:[^\w\[(~./]|_)++|(?<![\s_])[\s_]++$")
 _NUMBERED = pattern(rf"{DECORATION}{NUMBER}\s*+")
 _ASIDE = pattern(rf"\([^()]*+\)|(?::|{DASH}).*")
 _RATED_GROUP = pattern(
     rf"\W*+(?:(?:new|open|remaining|very|other|additional|potential|merge|further|{GROUP})"
-    r"\W++){0,2}"
-    rf"{WORD}(?:\W++(?:and |or |to )?{WORD.replace('?P<word>', '?:')})*+"
+    r"(?! [&/])\W++){0,2}"
+    rf"{WORD}(?:\W++(?:and |or |to )?{_RATING})*+"
     rf"(?:(?:\W++\w++){{0,3}}?\W++(?:{GROUP}|priority|severity|risk|blockers|suggestions))?"
     r"(?:\W++(?:found|identified|(?:to|before|for|that|requiring) .*|fixed|resolved|and .*)"
     r"| [&/] .*)?[\W0-9]*+"
@@ -52,12 +60,16 @@ _RATED_ASIDE = pattern(
     rf"[\w &/-]{{0,30}}?\b(?:{GROUP}|follow-ups|suggestions)\W{{0,3}}(?:\(|:|{DASH})\W*+{WORD}"
     r"(?:(?: \w++){0,3}\W*+|, [\w ,-]*+\))"
 ).fullmatch
+_RATED_TOPIC = pattern(
+    rf"(?:[\w&/]++ ){{1,3}}(?:{DASH} |\(){WORD} (?:{GROUP}|observations|suggestions)\W*+"
+).fullmatch
 _DEMAND = pattern(
-    rf"\W*+(?:{GROUP}) (?:that )?(?:are )?(?P<word>required|must(?= be)|blocking)\b.*"
+    rf"\W*+(?:{GROUP}) (?:that )?(?:are )?(?P<word>required|must(?= be)|blocking"
+    r"|to(?= (?:fix|address) before merg))\b.*"
 ).fullmatch
 _FIXED = (
     r"(?:fixed|resolved|addressed|closed|done|withdrawn|retracted|dismissed|false positives?"
-    r"|remediated|corrected|no longer applies)"
+    r"|remediated|corrected|improved(?=\))|no longer applies)"
 )
 _NOT_FIXED = pattern(
     r"\b(?:(?:not|be|never|n't|until|unless|once|if)\W++(?:\w++ ){0,2}?" + _FIXED + r"|partial\w*+"
@@ -89,12 +101,13 @@ _ENDS = rf"\W*+$|\s?[.,;:!()]| ?{DASH}"
 is_nothing = pattern(
     rf"\W*+(?:(?:none|nothing|nil|n/a|0)(?:{_ENDS}| (?:{_FOUND}|new|block\w*+|critical|else"
     rf"|further|to (?:report|flag|add|fix)|that (?:\w++ )?blocks?|(?:for|in|at) this|{GROUP})\b)"
-    r"|none (?:for|in|at|from|this)\b"
+    r"|none (?:for|in|at|from|this|that|worth|beyond)\b"
+    r"|(?:nothing \w++|not applicable|all (?:clear|good)|empty)[\W_]*+$"
     r"|(?:(?:there (?:are|were|is)|(?:i|we) (?:found|see|have)|found) )?(?:no|zero) "
     r"(?:(?!(?:for|of|on|in|to|against|when) )[\w/,-]++ ){0,4}?"
     r"(?:(?:issues?|findings?|problems|concerns|bugs|defects|vulnerabilities|blockers?|warnings"
-    rf"|suggestions|nits)(?:{_ENDS}| (?:in|with|at|for|that|from|(?:were |was |are )?"
-    rf"(?:{_FOUND}))\b)"
+    rf"|suggestions|nits|weaknesses|regressions)(?:{_ENDS}| (?:in|with|at|for|that|from|to"
+    rf"|(?:were |was |are )?(?:{_FOUND}))\b)"
     rf"|(?:{GROUP})(?:\W*+$|\. | (?:were |are )?(?:{_FOUND})\b))"
     r"|(?:i|we) (?:did not|didn't|could not) (?:find|identify|see) any\b"
     r"|all (?:(?:\w++ ){0,3}(?:issues|findings|blockers) )?(?:are |were |have been |now )*+"
@@ -102,28 +115,50 @@ is_nothing = pattern(
 ).match
 is_legend = pattern(
     r"\W*+(?:legend|(?:severity|priority|rating|grading) (?:levels|legend|scale|key|definitions?"
-    r"|rubric|guide|criteria|classification))\b"
+    r"|rubric|guide|criteria|classification))\b(?! (?:are|is)\b)"
 ).match
 is_praise = pattern(
-    r"\W*+(?:(?:key |major |notable )?strengths|positives?\b|praise|highlights|good (?:things"
-    r"|practices|points)"
-    r"|what (?:this|the) \w++ does well|what i verified|what(?:'s| is| was| looks| works"
-    r"| went) (?:done )?(?:good|well|secure|right)|verified\W*+$|checks performed)"
+    r"\W*+(?:(?:key |major |notable )?strengths|positives?\b|praise|highlights|kudos|pros\W*+$"
+    r"|good (?:things|practices|points|stuff|parts)|(?:things )?done (?:well|right)"
+    r"|what (?:this|the) \w++ does well|what i (?:verified|checked|liked?)|what(?:'s| is| was"
+    r"| looks| works| went) (?:done |working )?(?:good|well|secure|right|solid)|verified\W*+$"
+    r"|checks performed|passed (?:checks|controls)|(?:verified )?non-issues)"
 ).match
 is_recap = pattern(
     r"(?:[\w&-]++ ){0,3}(?:summary|verdict|conclusions?|next steps|action (?:items|plan)|checklist"
-    r"|recommendations?|(?:recommended|required|immediate) actions|assessment|roadmap|priorities"
+    r"|recommendations?|(?:recommended|required|immediate|suggested) actions?|roadmap|priorities"
+    r"|(?:implementation|remediation) (?:plan|order)|order of \w++|bottom line"
     r"|(?:fix|priority) (?:order|list|plan|matrix)|timeline|estimate|statistics|metrics|tl;dr)\b"
     r"(?: (?:of|by|for|and|&|table)\b.*)?\W*+(?:$|[:(].*)|top [0-9]|(?:overall|overview)\b"
+    r"|(?:final |risk )?assessment\W*+$|priority of |(?:what to )?fix (?:this |these )?first"
 ).match
+_DEFECTS = "issues|problems|bugs|defects|vulnerabilities|smells|weaknesses|flaws"
 is_about_findings = pattern(
-    r"(?:[\w&/-]++ ){0,4}(?:findings|issues|problems|concerns|bugs|defects|vulnerabilities"
-    r"|areas (?:for|of) \w++|(?:detailed|review) (?:feedback|comments))(?: found| identified| "
-    r"(?:&|and) .*)?\W*+(?:$|\(|-- )"
+    rf"(?:[\w&/,-]++ ){{0,4}}(?:{_DEFECTS}|findings|concerns|errors|areas (?:for|of) \w++"
+    r"|(?:detailed|review|inline|specific) (?:feedback|comments))"
+    r"(?: found| identified| (?:&|and|/|by|to) .*)?[^\w(]*+(?:$|\(|-- )"
 ).match
-is_about_defects = pattern(r"\b(?:issues|problems|bugs|defects|vulnerabilities)\b").search
+# What a finding may fold away, or set under a title of its own.
+is_part = pattern(
+    r"\W*+(?:[\w-]++ ){0,3}(?:fix|suggestion|patch|diff|code|example|details|prompt|analysis"
+    r"|reasoning|evidence|output|tools|reproduction|refactor)\b"
+).match
+is_about_defects = pattern(rf"\b(?:{_DEFECTS})\b").search
+names_many = pattern(rf"[^:`]*\b(?:{GROUP}|follow-ups|observations|suggestions)\W*+").fullmatch
+is_conventional = pattern(r"\W*+(?:issue|suggestion|question|todo|thought|chore) \(").match
+# A part that tells what the change does, or what the reviewer did.
+is_account = pattern(
+    r"(?:[\w&-]++ ){0,2}(?:observation|verification|verified|validation|evidence|scope|changes"
+    r"|changed|reviewed|walkthrough|conformance|compliance|criteria|method\w*+|caveats)\W*+$"
+    r"|out.of.scope\b|.*\bnot findings\b"
+).match
+recites_scale = pattern(
+    rf"\W*+(?:{_RATING}\W{{0,2}}(?:,| ?/) ?){{2}}(?:and |or )?\W{{0,2}}{_RATING}"
+).match
 is_open_group = pattern(r"\W*+(?:remaining|open|outstanding|new|unresolved|still|not)\b").match
-is_ruling = pattern(r"(?:\w++ )?(?:verdict|decision|overall|conclusion|assessment) ?:").match
+is_ruling = pattern(
+    r"(?:\w++ )?(?:verdict|decision|overall|conclusion|assessment|totals?) ?:"
+).match
 is_advice = pattern(
     r"\b(?:(?:must|should|to) (?:be )?(?:fix|address)|fix (?:before|soon|now|immediately|when|if)"
     r"|before (?:merg|ship|releas)|nice.to.have|worth|blocks? (?:the )?merge|optional|consider)"
@@ -133,6 +168,10 @@ is_advice = pattern(
 def plain(text: str) -> str:
     """Without emphasis, tags and leading emoji."""
     return _EDGES.sub("", _MARKUP.sub("", text))
+
+
+def words(text: str) -> set[str]:
+    return set(re.findall(r"[^\W_]{3,}", text.lower()))
 
 
 def unnumbered(title: str) -> str:
@@ -159,16 +198,18 @@ def field_named(name: str) -> str | None:
 
 def group_rating(title: str) -> str | None:
     """The rating of a plain title that names no defect, as `Critical issues (3)` does not."""
-    title = re.sub(r"(?i)^(?:severity|priority):\W*+", "", unnumbered(title)[:200])
+    title = re.sub(r"(?i)^priority ([0-3])\W*+$", r"P\1", unnumbered(title)[:200])
+    title = re.sub(r"(?i)^(?:severity|priority|tier)(?::| [0-9]\b)\W*+", "", title)
+    title = re.sub(r"(?i)^(low|high)e(?:r|st)(?=[ -](?:priority|severity))", r"\1", title)
     head = _ASIDE.sub("", title)
     if head.lower() == "observation":  # Of a report's parts, the one that says what was seen.
         return None
     if not (match := _RATED_GROUP(head)):
-        match = _RATED_ASIDE(title) or _DEMAND(title)
-        return match and ("must fix" if match["word"].lower() == "must" else match["word"])
+        match = _RATED_ASIDE(title) or _DEMAND(title) or _RATED_TOPIC(title)
+        return match and ("must fix" if match["word"].lower() in ("must", "to") else match["word"])
     rest = re.sub(r"\([^()]*+\)", "", title[len(head.rstrip()) :])
-    names_many = re.search(rf"(?i)(?:{GROUP}|priority|severity|s)\W*+$", head)
-    return match["word"] if names_many or not re.search(r"[^\W\d]{2}", rest) else None
+    is_plural = re.search(rf"(?i)(?:{GROUP}|priority|severity|s)\W*+$", head)
+    return match["word"] if is_plural or not re.search(r"[^\W\d]{2}", rest) else None
 
 
 def is_caption(title: str) -> bool:

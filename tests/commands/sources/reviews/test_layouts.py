@@ -1,0 +1,75 @@
+"""Reviews whose findings are known by their place, their company or their tone."""
+
+import pytest
+
+from loop_ledger.commands.sources.reviews.reader import read_markdown
+from tests.commands.sources.reviews.test_findings import A, B, gist
+
+RED, YELLOW = "\U0001f534", "\U0001f7e1"
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        f"## Findings\n### {RED} {A}\n**File:** a.py:4\n### {YELLOW} {B}\n**File:** b.py:9",
+        f"### Critical\n### C-1: {A}\na.py:4\n### Warnings\n### W-1: {B}\nb.py:9",
+        f"`a.py:4`\n\n**Blocker:** {A}\n\n`b.py:9`\n\n**Major:** {B}",
+        f"### a.py:4\n**Blocker:** {A}\n### b.py:9\n**Major:** {B}",
+        f"## Priority 0\n- {A}, a.py:4\n## Priority 2\n- {B}, b.py:9",
+        f"### {A}\n**Severity:**\nCritical\n\n**File:**\na.py:4\n### [HIGH] {B}\nb.py:9",
+        f"```\nseverity: critical\nfile: a.py\nline: 4\nissue: {A}\n```\n### [HIGH] {B}\nb.py:9",
+        f"## Critical\n1. {A}\n- see a.py:4\n- twice\n## High\n1. {B}\n- see b.py:9",
+        f"## Critical\n- {A}: [line](a.py#L4)\n## High\n- {B}: `b.py`:9",
+        f"<details>\n<summary>Blockers (1)</summary>\n\n### {A}\na.py:4\n\n</details>\n\n"
+        f"- Thanks for the tests\n- [HIGH] {B}, b.py:9",
+    ],
+)
+def test_two_findings(text):
+    assert gist(text) == [("CRITICAL", "a.py", 4), ("WARNING", "b.py", 9)]
+
+
+def test_a_word_outranks_a_coloured_dot():
+    assert gist(f"### {RED} {A} (minor)\na.py:4") == [("INFO", "a.py", 4)]
+
+
+@pytest.mark.parametrize(("number", "found"), [("F2", 2), ("F7", 1)])
+def test_a_title_that_continues_the_numbering_of_a_finding_is_one(number, found):
+    assert len(gist(f"### F1: {A} [HIGH]\na.py:4\n### {number}: {B}\nAny script sees it.")) == found
+
+
+@pytest.mark.parametrize(
+    ("said", "found"), [("It should retry, and is missing a limit.", 1), ("It is correct now.", 0)]
+)
+def test_an_unrated_title_with_a_place_is_a_finding_if_it_finds_fault(said, found):
+    assert len(gist(f"## Payments\n### 1. The charge of an order\n`a.py:4`. {said}")) == found
+    assert len(gist(f"## Findings\n- `a.py:4`: {said}")) == found
+
+
+def test_a_list_of_tasks_that_echoes_the_findings_adds_none():
+    detail = f"## Critical\n### {A}\na.py:4\nA retry posts the payment again.\n## Must fix\n"
+    assert len(gist(f"{detail}1. Retry without the payment charged twice")) == 1
+    assert len(gist(f"{detail}1. Rotate the leaked signing token")) == 2
+
+
+@pytest.mark.parametrize(("rating", "verdict"), [("Critical", None), ("Minor", "APPROVED")])
+def test_a_summary_that_calls_a_finding_critical_holds_back_an_approval(rating, verdict):
+    text = f"## Minor\n### M1: {A}\na.py:4\n## Next steps\n- **{rating}:** fix M1\n\nVerdict: LGTM"
+    assert read_markdown(text).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("text", "verdict"),
+    [
+        ("<verdict>APPROVE</verdict>", "APPROVED"),
+        ("# Review\n**Status:** PASS", "APPROVED"),
+        ("# Review\n## Tests\n**Overall:** PASS", None),
+        ("Approved: yes", "APPROVED"),
+        ("Approved: no", "REJECTED"),
+        ("Verdict: \u274c Approved", None),
+        ("Verdict: Approved for re-review", None),
+        ("Verdict: APPROVED\n\nThe leak must be closed before merging.", None),
+        ("Verdict: APPROVED\n\nNothing needs to change before merging.", "APPROVED"),
+    ],
+)
+def test_the_verdict(text, verdict):
+    assert read_markdown(text).verdict == verdict
