@@ -11,9 +11,11 @@ from ledger.text import counted
 from loop_ledger.queries.answers import open_tables
 from loop_ledger.queries.sql import schema
 from loop_ledger.queries.sql.confinement import DamagedCacheError, noticing_damage
-from loop_ledger.queries.sql.database import Database
+from loop_ledger.queries.sql.database import WORKING_MEMORY, Database
 from loop_ledger.queries.sql.table import Row, literal
 from loop_ledger.queries.sql.team_queries import add_to_problems
+
+_FORMAT = "FORMAT parquet, COMPRESSION zstd, ROW_GROUP_SIZE_BYTES '32MB'"
 
 
 def export_parquet(directory: str) -> list[str]:
@@ -36,6 +38,11 @@ def _write_tables(folder: str, *, fresh: bool) -> dict[str, int]:
         database.connection.execute("SET allowed_directories = [?]", [work])  # Rules lock the rest.
         with noticing_damage():
             add_to_problems(database)
+        # One thread keeps the rows in order by itself, and holds one group of them at a time.
+        database.connection.execute(
+            "SET threads = 1; SET preserve_insertion_order = false; "
+            f"SET memory_limit = '{WORKING_MEMORY}B'"
+        )
         counts = {
             (name := f"{table.TABLE}.parquet"): _copy(database, table, os.path.join(work, name))
             for table in schema.TABLES
@@ -55,10 +62,14 @@ def _work_folder_in(folder: str) -> tempfile.TemporaryDirectory[str]:
 
 
 def _copy(database: Database, table: type[Row], path: str) -> int:
-    copy = f"COPY {table.TABLE} TO {literal(path)} (FORMAT parquet, COMPRESSION zstd)"
+    copy = f"COPY {table.TABLE} TO {literal(path)} ({_FORMAT})"
     try:
         with noticing_damage():
-            return int(database.connection.execute(copy).fetchall()[0][0])
+            try:
+                database.connection.execute(copy)
+            except duckdb.OutOfMemoryException:  # A run of entries of hundreds of kilobytes.
+                database.connection.execute(f"RESET memory_limit; {copy}")
+            return int(database.connection.fetchall()[0][0])
     except duckdb.IOException as error:
         message = f"cannot write {table.TABLE}.parquet ({error}). Check free space, then retry."
         raise StoreUnavailableError(message) from None

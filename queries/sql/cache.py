@@ -20,7 +20,7 @@ from ledger.store.layout import StoredChain
 from ledger.store.lock import FileLock
 from ledger.verify.whole import Collect, Verified
 from loop_ledger.queries.sql.bookmark import Bookmark, read_bookmark
-from loop_ledger.queries.sql.database import Database
+from loop_ledger.queries.sql.database import WORKING_MEMORY, Database
 
 if TYPE_CHECKING:
     from loop_ledger.projections.team.adoptions import Trial
@@ -29,7 +29,6 @@ CACHE_FOLDER = "cache"
 CACHE_FILE = "tables.duckdb"
 _LOCK_FILE = "lock"
 _LOCK_WAIT = 900.0  # Longer than the first build of a very large ledger.
-_BUILD_MEMORY = "512MB"
 _LONGEST_TAIL = 2000
 _CANNOT_WRITE = (duckdb.OperationalError, duckdb.FatalException)
 
@@ -58,7 +57,7 @@ def build_in(
 
     try:
         with Database(os.path.join(folder, CACHE_FILE)) as database:
-            database.spill_into(folder, None)
+            database.spill_into(folder, WORKING_MEMORY)
             database.create_tables()
             fill(database, verify, trial)
             database.checkpoint()
@@ -160,13 +159,13 @@ class _Cache:
 
     def _build(self, start: Bookmark) -> Database:
         try:
-            return self._build_within(start, _BUILD_MEMORY)
+            return self._build_within(start, WORKING_MEMORY)
         except _CANNOT_WRITE:
-            # A run of very large entries among small ones can outgrow any fixed limit.
-            # That takes several forms, by the step that meets it.
+            # The limit grows with the entries that are loaded, but not with those that are read
+            # back. Running out takes several forms, by the step that meets it.
             return self._build_within(start, None)
 
-    def _build_within(self, start: Bookmark, memory_limit: str | None) -> Database:
+    def _build_within(self, start: Bookmark, memory_limit: int | None) -> Database:
         from loop_ledger.queries.sql.catch_up import catch_up
 
         with tempfile.TemporaryDirectory(dir=self._folder, ignore_cleanup_errors=True) as work:
@@ -175,9 +174,7 @@ class _Cache:
                 shutil.copyfile(self._path, path)
             with Database(path) as database:
                 database.spill_into(work, memory_limit)
-                if start.size:
-                    database.count_data(os.path.getsize(path), start.size)
-                else:
+                if not start.size:
                     database.create_tables()
                 done = catch_up(database, self._stored, start, progress=self._progress)
                 stamp = done.bookmark.stamp = int(time.time()) // 2 * 2 - 2  # FAT counts in twos.

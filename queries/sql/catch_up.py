@@ -4,25 +4,35 @@ Rows are loaded before the last signature is checked. If anything here raises, t
 throw the database away.
 """
 
+import gc
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 
 import msgspec
 
-from ledger.format.entry import Record, entry_hash
+from ledger.format.entry import Entry, Record, entry_hash
 from ledger.format.trust import TRUST_STREAM, Trust
 from ledger.store.layout import StoredChain
 from ledger.verify.chain import Position
 from ledger.verify.whole import WORTH_A_FORK, Collect, Verified, verify_chain
 from ledger.vocabulary.rules import RULES_STREAM
 from loop_ledger.projections.audit.admission import suspect_keys
+from loop_ledger.projections.audit.streams import EventsByStream
 from loop_ledger.projections.team.adoptions import Trial
 from loop_ledger.queries.sql import schema
 from loop_ledger.queries.sql.bookmark import Bookmark, code_fingerprint
 from loop_ledger.queries.sql.database import Database
-from loop_ledger.queries.sql.loading import Loader
-from loop_ledger.queries.sql.refolding import NAMES, SEQS, as_array, refold, with_companions
+from loop_ledger.queries.sql.piping import EventPipe
+from loop_ledger.queries.sql.refolding import (
+    NAMES,
+    SEQS,
+    as_array,
+    fold_all,
+    new_gatherer,
+    refold,
+    with_companions,
+)
 
 
 class CaughtUp(msgspec.Struct):
@@ -47,18 +57,20 @@ def catch_up(
     position = Position(start.size, start.head, earlier, start.newest_by_key, source.version_of)
     may_fork = stored.size() - start.size > WORTH_A_FORK
     verify = partial(verify_chain, source, start=position, progress=progress, may_fork=may_fork)
-    verified = _load(database, lambda take: verify(collect=take))
+    gathered = None if start.size else new_gatherer()
+    verified = _load(database, lambda take: verify(collect=take), gathered)
     erased_text = _erase(database, earlier, verified.trust)
-    changed = (
-        _changed_streams(database, start.size, earlier, verified.trust) if start.size else None
-    )
-    if changed and RULES_STREAM in changed:  # Every stream's rows rest on the adoptions.
-        if most_refolded is not None:
+    if gathered:
+        fold_all(database, verified.trust, gathered)
+    else:
+        changed = _changed_streams(database, start.size, earlier, verified.trust)
+        if RULES_STREAM in changed:  # Every stream's rows rest on the adoptions.
+            if most_refolded is not None:
+                raise TailTooCostlyError
+            changed = _streams_where(database, [("true", [])])
+        if most_refolded is not None and sum(map(source.version_of, changed)) > most_refolded:
             raise TailTooCostlyError
-        changed = _streams_where(database, [("true", [])])
-    if most_refolded is not None and sum(map(source.version_of, changed or ())) > most_refolded:
-        raise TailTooCostlyError
-    refold(database, verified.trust, changed)
+        refold(database, verified.trust, changed)
     bookmark = Bookmark(
         code=code_fingerprint(),
         size=verified.size,
@@ -72,21 +84,37 @@ def catch_up(
 
 def fill(database: Database, verify: Callable[[Collect], Verified], trial: Trial | None) -> None:
     """Fill empty tables from any verification, such as that of an export."""
-    refold(database, load_entries(database, verify), None, trial)
+    gathered = new_gatherer()
+    fold_all(database, load_entries(database, verify, gathered), gathered, trial)
 
 
-def load_entries(database: Database, verify: Callable[[Collect], Verified]) -> Trust:
+def load_entries(
+    database: Database,
+    verify: Callable[[Collect], Verified],
+    gathered: EventsByStream | None = None,
+) -> Trust:
     """Fill only the table `events`."""
-    trust = _load(database, verify).trust
+    trust = _load(database, verify, gathered).trust
     _erase(database, Trust(), trust)
     return trust
 
 
-def _load(database: Database, verify: Callable[[Collect], Verified]) -> Verified:
-    with Loader(database) as loader:
-        verified = verify(loader.add_entries)
-        if verified.error is not None:
-            raise verified.error
+def _load(
+    database: Database, verify: Callable[[Collect], Verified], gathered: EventsByStream | None
+) -> Verified:
+    def take(entries: list[Entry]) -> None:
+        pipe.add(entries)
+        if gathered:
+            gathered.take(entries)
+
+    gc.disable()  # Millions of objects and no cycles: collecting would only cost time.
+    try:
+        with EventPipe(database) as pipe:
+            verified = verify(take)
+            if verified.error is not None:
+                raise verified.error
+    finally:
+        gc.enable()
     return verified
 
 

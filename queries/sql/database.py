@@ -14,17 +14,18 @@ from loop_ledger.projections.cross import deadlines
 from loop_ledger.queries.sql import schema
 from loop_ledger.queries.sql.table import Row, definition_of, literal, stored_form
 
-# Small groups are compressed as they fill, beside the verification, and not all at the end.
-ROW_GROUP_SIZE = 16_384
-_BULKY_TOTAL = 64 << 20
-_BULKY_ENTRY = 16 << 10
+# DuckDB holds a whole group while it compresses it, so this, its smallest, bounds the memory.
+ROW_GROUP_SIZE = 2048
+# With no limit, DuckDB would keep in memory every block that it writes or reads.
+WORKING_MEMORY = 200 << 20
+_COPIES = 6  # That DuckDB makes of a group, from its text to its blocks.
 
 
 class Database:
     def __init__(self, path: str = ":memory:", *, read_only: bool = False) -> None:
         self.read_only = read_only
         self._in_tail: set[type[Row]] = set()
-        self._data_size = self._entries = 0
+        self._memory_limit: int | None = None
         self.connection = duckdb.connect(
             config={
                 "autoinstall_known_extensions": False,
@@ -54,17 +55,19 @@ class Database:
         """Until this returns, the file lacks what was written."""
         self.connection.execute(f"CHECKPOINT {name}")
 
-    def spill_into(self, folder: str, memory_limit: str | None) -> None:
+    def spill_into(self, folder: str, memory_limit: int | None) -> None:
         self.connection.execute("SET temp_directory = ?", [os.path.join(folder, "spill")])
         if memory_limit:
-            self.connection.execute("SET memory_limit = ?", [memory_limit])
+            self._limit_memory(memory_limit)
 
-    def count_data(self, size: int, entries: int) -> None:
-        """DuckDB works on 2,048 rows at once. Huge ones fit no fixed limit, and pack slowly."""
-        self._data_size += size
-        self._entries += entries
-        if self._data_size > max(_BULKY_TOTAL, self._entries * _BULKY_ENTRY):
-            self.connection.execute("RESET memory_limit; SET force_compression = 'uncompressed'")
+    def make_room(self, size: int) -> None:
+        """Raise the memory limit, if need be, for a group of rows of so many bytes."""
+        if self._memory_limit and _COPIES * size > self._memory_limit:
+            self._limit_memory(_COPIES * size)
+
+    def _limit_memory(self, limit: int) -> None:
+        self._memory_limit = limit
+        self.connection.execute(f"SET memory_limit = '{limit}B'")
 
     def create_tables(self) -> None:
         for table in schema.STORED:

@@ -12,21 +12,20 @@ class _DuplicateError(Exception):
     pass
 
 
-def last_keys_only(data: bytes) -> str:
-    """`data` as text. Without a duplicate key, which writers refuse, it is unchanged."""
-    text = data.decode()
+def last_keys_only(data: bytes) -> bytes:
+    """Without a duplicate key, which writers refuse, `data` is unchanged."""
     try:
         fields = _decode(data)
-        # Every key ends in `":`, so the first test settles flat data, and the second most else.
-        if len(fields) == text.count('":') or _encode(fields) == data:
-            return text
+        # Every key ends in `":`, so the count settles flat data that is spelled in another way.
+        if _encode(fields) == data or len(fields) == data.count(b'":'):
+            return data
     except msgspec.ValidationError:
         pass  # A number too large for msgspec.
     try:
-        _refuse_duplicates(text)
+        _refuse_duplicates(data.decode())
     except _DuplicateError:
-        return _encode(json.loads(text, parse_int=msgspec.Raw, parse_float=msgspec.Raw)).decode()
-    return text
+        return _encode(json.loads(data, parse_int=msgspec.Raw, parse_float=msgspec.Raw))
+    return data
 
 
 def _check_object(pairs: list[tuple[str, object]]) -> None:

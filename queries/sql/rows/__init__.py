@@ -15,7 +15,7 @@ _OF_STATE: dict[str, Callable[[Any, list[Event]], Iterator[Row]]] = {
     "runs": cycle.rows,
     "sessions": session.rows,
 }
-_OF_EVENT: dict[str, Callable[[Event], Iterator[Row]]] = (
+OF_EVENT: dict[str, Callable[[Event], Iterator[Row]]] = (
     common.OF_EVENT | self_review.OF_EVENT | loop.OF_EVENT
 )
 
@@ -26,7 +26,7 @@ def rows_of(audit: StreamAudit, events: list[Event], trust: Trust) -> Iterator[R
     if audit.stream == TRUST_STREAM:
         yield from common.key_rows(trust, events)
     for event in events:
-        if event.raw is not None and (rows := _OF_EVENT.get(event.type)):
+        if event.raw is not None and (rows := OF_EVENT.get(event.type)):
             yield from rows(event)
     for workflow, state in audit.states.items():
         if workflow in _OF_STATE:

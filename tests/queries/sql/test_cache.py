@@ -14,6 +14,7 @@ import pytest
 from ledger import BrokenChainError
 from ledger.chain import Chain
 from ledger.store.lock import FileLock
+from loop_ledger.commands.admin import parquet
 from loop_ledger.commands.admin.parquet import export_parquet
 from loop_ledger.queries.sql import bookmark, cache
 from tests.queries.support import all_tables, column, record_mix, redact, rows, write_export
@@ -218,22 +219,27 @@ def test_a_full_disk_costs_only_the_cache(project, tmp_path):
     )
 
 
-def test_data_that_outgrows_the_memory_of_a_build_is_still_cached(project, monkeypatch):
-    monkeypatch.setattr(cache, "_BUILD_MEMORY", "8MB")
-    for _ in range(12):
-        project.emit("note", "s", "alice", {"text": os.urandom(500_000).hex()})
-    assert column("SELECT count(*) FROM events WHERE strlen(data) > 1e6") == [12]
-    assert cache_file(project).exists()
+def emit_bulky(project, count):
+    texts = (os.urandom(500_000).hex() for _ in range(count))
+    return [project.emit("note", "s", "alice", {"text": text}).seq for text in texts]
 
 
 def test_bulky_data_is_cached_at_the_first_attempt(project, monkeypatch):
-    monkeypatch.setattr(cache, "_BUILD_MEMORY", "8MB")
+    monkeypatch.setattr(cache, "WORKING_MEMORY", 8 << 20)
     monkeypatch.setattr(cache, "_CANNOT_WRITE", ())  # No second attempt, and no fallback.
-    monkeypatch.setattr("loop_ledger.queries.sql.database._BULKY_TOTAL", 10**7)
-    for count in (12, 1):  # A build, then a catch-up.
-        for _ in range(count):
-            newest = project.emit("note", "s", "alice", {"text": os.urandom(500_000).hex()})
-        assert column("SELECT max(seq) FROM events WHERE strlen(data) > 1e6") == [newest.seq]
+    seqs = emit_bulky(project, 12)
+    assert column("SELECT seq FROM events WHERE strlen(data) > 1e6 ORDER BY seq") == seqs
+
+
+def test_bulky_data_that_is_read_back_may_outgrow_the_working_memory(project, monkeypatch):
+    emit_bulky(project, 12)
+    rows(SKILLS)
+    monkeypatch.setattr(cache, "WORKING_MEMORY", 8 << 20)
+    monkeypatch.setattr(parquet, "WORKING_MEMORY", 8 << 20)
+    before, seq = cache_file(project).stat().st_ino, call(project, "lint")
+    assert column(SKILLS) == ["lint"]
+    assert cache_file(project).stat().st_ino != before
+    assert f"out/events.parquet: {seq} rows" in export_parquet("out")
 
 
 def test_an_export_gives_the_same_tables_and_leaves_nothing(project, tmp_path, monkeypatch):

@@ -135,7 +135,7 @@ def test_of_duplicate_keys_the_last_counts(project):
     ],
 )
 def test_numbers_keep_their_spelling(data, expected):
-    assert last_keys_only(data) == (expected or data.decode())
+    assert last_keys_only(data).decode() == (expected or data.decode())
 
 
 def test_no_signed_data_can_stop_the_build(project):
