@@ -4,7 +4,7 @@ INSTALL := -m pip install --quiet --disable-pip-version-check --constraint const
 # Tests start hundreds of processes, and each would compile the source again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: test lint format demo bench stress hosts
+.PHONY: test lint format docs demo bench stress hosts
 
 test: .venv/ready
 	$(BIN)/pytest --numprocesses auto --quiet
@@ -18,6 +18,9 @@ lint: .venv/ready build/installed
 format: .venv/ready
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
+
+docs: .venv/ready
+	$(BIN)/python -m tests.command_reference > docs/commands.md
 
 demo: .venv/ready
 	PATH="$(CURDIR)/$(BIN):$$PATH" bash demo/run.sh

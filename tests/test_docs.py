@@ -7,11 +7,10 @@ from pathlib import Path
 
 import msgspec
 import pytest
-import typer
 
 from ledger.vocabulary import all_payloads
-from loop_ledger.commands.cli import build_app
 from loop_ledger.projections.audit.rulebook import RULES
+from tests import command_reference
 from tests.support import LEDGER, ROOT
 
 PAGES = {path: path.read_text() for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
@@ -22,22 +21,20 @@ EXAMPLES = {
 }
 
 
-def commands(group, words=("ledger",)):
-    for name, command in getattr(group, "commands", {}).items():
-        if not command.hidden:
-            yield (*words, name), command
-            yield from commands(command, (*words, name))
-
-
 def with_ledger_on_path():
     return os.environ | {"PATH": f"{Path(LEDGER).parent}{os.pathsep}{os.environ['PATH']}"}
 
 
-def test_every_command_and_flag_is_documented():
-    found, missing = list(commands(typer.main.get_command(build_app()))), []
+def test_the_command_reference_is_current():
+    assert PAGES[ROOT / "docs/commands.md"] == command_reference.page(), "Run `make docs`."
+
+
+def test_every_command_and_flag_is_explained_beyond_the_reference():
+    found, missing = command_reference.all_commands(), []
+    manual = [text for path, text in PAGES.items() if path.name != "commands.md"]
     for words, command in found:
         named = re.compile(rf"{' '.join(words)}\b|`{' '.join(words[1:])}\b|`{words[-1]}[ `]")
-        pages = [text for text in PAGES.values() if named.search(text)]
+        pages = [text for text in manual if named.search(text)]
         if not command.help or not pages:
             missing.append(" ".join(words))
         for flag in (flag for p in command.params for flag in p.opts if flag.startswith("--")):
