@@ -59,10 +59,16 @@ def project(empty):
 
 
 @pytest.fixture(scope="session")
-def postgres():
+def _postgres_server():
     require(find_programs(), "PostgreSQL")
     with Server() as server:
         yield server
+
+
+@pytest.fixture
+def postgres(_postgres_server):
+    yield _postgres_server
+    _postgres_server.drop_databases()
 
 
 @pytest.fixture(params=["sqlite", "postgres"])

@@ -31,7 +31,7 @@ class Server:
         self.port = free_port()
         self._settings = "" if durable else "fsync = off\n"
         self._user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root.
-        self._numbers = count()
+        self._numbers, self._databases = count(), []
 
     def __enter__(self):
         if self._user:
@@ -68,7 +68,14 @@ class Server:
         name = f"ledger{next(self._numbers)}"
         with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name}")
+        self._databases.append(name)
         return self.url(name)
+
+    def drop_databases(self):
+        """Files that have not reached the disk yet are far quicker to delete."""
+        with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
+            while self._databases:
+                connection.execute(f"DROP DATABASE IF EXISTS {self._databases.pop()} (FORCE)")
 
     def url(self, database):
         return f"postgresql://admin@127.0.0.1:{self.port}/{database}"
