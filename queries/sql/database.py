@@ -19,6 +19,7 @@ ROW_GROUP_SIZE = 2048
 # With no limit, DuckDB would keep in memory every block that it writes or reads.
 WORKING_MEMORY = 200 << 20
 _COPIES = 6  # That DuckDB makes of a group, from its text to its blocks.
+_BUFFERS = 64 << 20  # What it needs besides, to read and to compress.
 
 
 class Database:
@@ -62,8 +63,8 @@ class Database:
 
     def make_room(self, size: int) -> None:
         """Raise the memory limit, if need be, for a group of rows of so many bytes."""
-        if self._memory_limit and _COPIES * size > self._memory_limit:
-            self._limit_memory(_COPIES * size)
+        if self._memory_limit and (needed := _COPIES * size + _BUFFERS) > self._memory_limit:
+            self._limit_memory(needed)
 
     def _limit_memory(self, limit: int) -> None:
         self._memory_limit = limit
