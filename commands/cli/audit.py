@@ -113,7 +113,7 @@ def replay(
         return teams.replay(remote, team, checks, trial, strict=strict, as_json=as_json)
     history = History(checks, until=limit, intact_part=True, trial=trial, lean=True)
     if as_json:
-        console.say_json(history.summary(strict=strict))
+        console.say_json(history.summary(strict=strict, encoded=True))
     else:
         console.say(*replay_lines(history, strict=strict, until=limit))
     return history.integrity.exit_code or (0 if history.replay.passes(strict=strict) else 1)

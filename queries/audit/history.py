@@ -128,11 +128,11 @@ class History:
     def not_checked(self) -> list[str]:
         return [*self.integrity.not_checked(), *self.replay.not_checked]
 
-    def summary(self, *, strict: bool = False) -> dict[str, object]:
-        """What `replay --json` prints, for msgspec to encode."""
+    def summary(self, *, strict: bool = False, encoded: bool = False) -> dict[str, object]:
+        """What `replay --json` prints. With `encoded`, its items stay JSON, which is smaller."""
         integrity = self.integrity.summary(self.replay.not_checked)
-        ok = self.replay.passes(strict=strict)
-        return {"ok": ok, "integrity": integrity, **summarize(self.replay, msgspec.Raw)}
+        fields = summarize(self.replay, msgspec.Raw if encoded else msgspec.json.decode)
+        return {"ok": self.replay.passes(strict=strict), "integrity": integrity, **fields}
 
     def entries(self, seqs: set[int] | None = None, *, after: int = 0) -> Iterator[Entry]:
         """Read entries again, in order. Each must still be the one that was verified."""

@@ -4,7 +4,6 @@ import subprocess
 import sys
 from itertools import islice
 
-import msgspec
 import pytest
 
 from bench.hook_mix import hook_drafts
@@ -43,7 +42,7 @@ for is_lean in (True, False):
 
 def told(stream=None, lean=False):
     found = History(Checks(stream=stream, accept_restore=True), intact_part=True, lean=lean)
-    return msgspec.json.decode(msgspec.json.encode(found.summary())), found.replay.accounts
+    return found.summary(), found.replay.accounts
 
 
 def deleting(seq):

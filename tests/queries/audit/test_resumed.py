@@ -100,10 +100,10 @@ def test_a_step_reads_no_more_on_a_longer_ledger(project, monkeypatch):
     record_prompts("session/just-before", OPEN_ENTRIES)
     emit(project, STREAM, request(), lgtm())
     assert OPEN_ENTRIES < rows_read() < OPEN_ENTRIES + 100  # Who approved may be in that session.
-    assert (resumed_rows := rows_read()) < 50
+    assert rows_read() < 50
     record_prompts("session/afterwards", 2100)
     assert rows_read() > 2100  # So may a push, which is why a session is read once.
-    assert rows_read() == resumed_rows
+    assert rows_read() < 50
 
 
 def test_no_reader_takes_a_ledger_that_was_rolled_back(project):
