@@ -83,7 +83,7 @@ def test_help_groups_the_commands_by_task(empty):
         "Run a workflow act skill review "
         "Audit replay verify commits waive rules "
         "Look and query log show report session sql "
-        "Give evidence export checkpoint prove check-proof "
+        "Give evidence export checkpoint prove check-proof push "
         "Maintain doctor redact backup restore move recover"
     )
 

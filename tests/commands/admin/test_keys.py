@@ -34,7 +34,7 @@ def test_adding_twice_makes_one_key(project):
         (("add", "x", "--role", "human", "--as", "alice"), 1, "only an owner"),
         (("add", "x", "--role", "agent", "--public-key", "A" * 43), 2, "small order"),
         (("revoke", "owner", "--reason", "r"), 1, "last owner key"),
-        (("revoke", "-nobody", "--reason", "r"), 2, "no key or name '-nobody'"),
+        (("revoke", "-" + "h" * 42, "--reason", "r"), 2, "no key or name '-hhh"),
         (("revoke", "bob", "--reason", "r", "--since", 99), 2, "no entry 99"),
     ],
 )

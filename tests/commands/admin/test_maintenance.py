@@ -29,8 +29,8 @@ def test_a_problem_of_a_whole_run_or_of_a_trust_entry_can_be_waived(project):
     project.emit("gate.review", "gate/IMPL-1", "alice", REVIEW)
     project.grant(second="owner")
     project.run("key", "revoke", "owner", "--reason", "leak", "--since", 8, "--as", "second")
-    for rule in ("gate.unfinished", "trust.suspect-key"):
-        project.run("waive", rule, "--reason", "seen", "--as", "hana")
+    project.run("waive", "gate.unfinished", "--reason", "seen", "--as", "hana")
+    project.run("waive", "trust.suspect-key", "--seq", 8, "--reason", "seen", "--as", "hana")
     waived = [problem["rule"] for problem in project.replay()["problems"] if problem["waived"]]
     assert waived == ["trust.suspect-key", "gate.unfinished"]
 

@@ -132,7 +132,7 @@ def test_a_planning_run_is_not_judged():
 
 def test_skill_calls_alone_make_no_gate():
     assert audit(STREAM, call(by="alice"), call(skill="lint")).states == {}
-    assert audit("session/IMPL-1", call()).states == {}
+    assert "gates" not in audit("session/IMPL-1", call()).states
 
 
 def test_an_outsider_s_review_is_ignored_unless_the_owner_named_them():

@@ -42,7 +42,8 @@ def killed_before_effect(number, work):
 
 
 def result_of(space, **options):
-    answer = space.act(**options) | {"already_decided": None, "notices": None}
+    # These tell of the one call. `space.rules` holds the problems of the whole run.
+    answer = space.act(**options) | dict.fromkeys(["already_decided", "notices", "problems"])
     lines = [line | {"ts": None} for line in space.lines]
     types = [
         entry.header.type for entry in loaded().entries if entry.header.type != "cycle.file.log"

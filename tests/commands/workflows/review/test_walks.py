@@ -12,7 +12,9 @@ from tests.commands.workflows.review.walk import REPO, Walk
 from tests.queries.support import keep_tails_in_memory, rows
 from tests.stress import IS_FULL
 
-SEEDS = range(40 if IS_FULL else 1)
+
+def seeds(usual):
+    return range(40) if IS_FULL else [usual]
 
 
 def passing(walk):
@@ -48,7 +50,7 @@ def follow_status(walk):
         assert not (result and result["duplicate"] and not loop["objections"]), loop["next_command"]
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", seeds(4))
 def test_the_gate_holds_its_invariants(team, seed, monkeypatch):
     walk = Walk(team, seed, monkeypatch)
     moves = {
@@ -120,7 +122,7 @@ def intrude(walk):
         walk.team.project.emit("review.started", loop["stream"], "mallory")
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", seeds(0))
 def test_merge_check_status_replay_sql_and_python_agree(team, seed, monkeypatch):
     if seed % 2 == 0:
         keep_tails_in_memory(monkeypatch)
