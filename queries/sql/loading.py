@@ -1,4 +1,4 @@
-"""Bulk inserts of derived rows. They travel as a few long strings, which DuckDB splits on a second thread."""
+"""Bulk inserts of derived rows, as a few long strings that DuckDB splits on a second thread."""
 
 import gc
 from collections.abc import Iterable
