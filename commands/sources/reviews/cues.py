@@ -35,7 +35,9 @@ def is_titled(node: Node) -> bool:
     """A paragraph that begins in bold, or with an id."""
     if node.kind != LINE or is_field(node) or node.text.rstrip("*_ ").endswith(":"):
         return False
-    is_id = re.match(r"\W*+[A-Z]{1,4}-?[0-9]{1,3}[.:\]]", node.text)
+    is_id = re.match(
+        r"\W*+[A-Z]{1,4}-?[0-9]{1,3}[.:\]]|[0-9]\.[0-9]{1,2} [-\u2013\u2014] ", node.text
+    )
     return bool(is_id or (node.opens and node.text.startswith("**")))
 
 
@@ -100,6 +102,8 @@ def rates(mark: Mark, node: Node, current: Span | None) -> bool:
     leads = mark.around[0] == 0
     if not mark.is_plain or is_choice(mark, node) or wording.recites_scale(node.text):
         return False
+    if leads and (node.runs_on or wording.speaks_of_many(node.text[mark.around[1] :])):
+        return False
     if node.kind == LINE and not leads:
         if places.begins_with_line(node.text) or wording.is_conventional(node.text):
             return True
@@ -125,6 +129,12 @@ def is_good_news(heading: Node, title: str) -> bool:
     mark = rating_in_title(heading.text, heading.start, heading.offset)
     is_tagged = mark is not None and mark.is_plain and mark.around[0] > 0
     return bool(is_good) and not is_tagged and not fields & {"severity", "fix", "description"}
+
+
+def finds_none(title: str) -> bool:
+    """As in `Code smells: none`."""
+    topic, _, rest = title.partition(": ")
+    return len(topic.split()) <= 4 and bool(re.fullmatch(r"(?i)none(?: \w+ed| found)?\W*+", rest))
 
 
 def is_choice(mark: Mark, node: Node) -> bool:
@@ -179,6 +189,8 @@ def is_clear(heading: Node) -> bool:
 
 def is_in_place(mark: Mark, node: Node, scope: Scope) -> bool:
     """Outside a list of findings, `Coverage (high)` and `name (required)` rate no defect."""
+    if scope.is_recap and re.match(r"(?i)\W*+low.risk\b", node.text):
+        return False
     if mark.around[0] == 0 or mark.is_ours or scope.mark or scope.lists_findings or scope.file:
         return True
     is_explained = node.text.startswith("**") and len(node.text[mark.around[1] :].split()) > 7
@@ -191,7 +203,8 @@ def _is_finding_title(node: Node) -> bool:
     if node.kind != HEADING or wording.field_named(wording.plain(node.text)):
         return False
     has_place = any(x.field in ("file", "location") for n in node.children for x in labels_of(n))
-    return has_place or (node.is_true_heading and bool(wording.number_in(node.text)))
+    is_told = wording.number_in(node.text) or any(map(states_problem, node.children))
+    return has_place or (node.is_true_heading and bool(is_told))
 
 
 def breaks_in(node: Node, span: Span) -> bool:

@@ -12,7 +12,11 @@ from loop_ledger.commands.sources.reviews.scale import grade_of, pattern
 from loop_ledger.commands.sources.reviews.search import Search
 from loop_ledger.projections.cycle.policy import CRITICAL
 
-_SHOUTED = re.compile(r"(?<![\w.=-])(CRITICAL|BLOCKER|WARNING|INFO)\b")
+# Not a level of logging, as in `logs it at INFO`.
+_SHOUTED = re.compile(
+    r"(?<![\w.=-])(CRITICAL|BLOCKER|(?<!\bat )(?<!level )(?<!DEBUG/)"
+    r"(?:WARNING|INFO(?! [A-Z]{3}))(?![ -](?:level|log)))\b"
+)
 # The word stands by itself, as a cell, a label's value or a tag.
 _RATING = pattern(
     r"(?:[|:(\[>#/\"=\u2013\u2014]|\s-|severity(?: is)?|priority)[\s*_`]{0,6}(?:critical"
@@ -47,7 +51,8 @@ class Doubts:
             known.update(range(span.node.start, span.end))
         for node in outline.root.walk():
             is_head = node.opens and not re.match(r"(?i)\W*+severity\W++critical\W*+$", node.text)
-            if node.kind == ROW and (is_head or counts.in_row(node) is not None):
+            rates_a_file = {"file", "risk level"} <= {*(node.header or ())}
+            if node.kind == ROW and (is_head or rates_a_file or counts.in_row(node) is not None):
                 known.add(node.start)
         self._strays = {
             number: line

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from itertools import takewhile
 
 import msgspec
 from markdown_it import MarkdownIt
@@ -24,6 +25,9 @@ _BOLD_LINE = re.compile(r"[^\w*]*+(\*\*|__)(?:(?!\1).)++\1:?\s*+(?:[(\[`].*|\W*+
 _ONLY_TAGS = re.compile(
     r"(?:\s*+(?:</?(?:details|blockquote|br|p|hr)\b[^<>]*+>|<!--.*-->))++\s*+"
 ).fullmatch
+_BREAKS_OFF = re.compile(
+    r"(?=.{60}).*\b(?:see|the|an?|of|as|is|are|no|not|and|or|to|in|one|only|at|with)$"
+).match
 _PIPE = re.compile(r"(?<!\\)\|")
 _CODE_OR_PIPE = re.compile(r"`[^`]*+`|(?<!\\)\|")
 
@@ -38,6 +42,7 @@ class Node(msgspec.Struct):
     level: int = 0
     is_sunk: bool = False  # Whether it is a level lower than it was written.
     opens: bool = False  # Whether it is the first line of a paragraph.
+    runs_on: bool = False  # Whether it goes on with a sentence that the line above broke off.
     cells: list[tuple[int, str]] = []  # Each with its column.
     header: list[str] | None = None
 
@@ -52,6 +57,12 @@ class Node(msgspec.Struct):
     @property
     def is_true_heading(self) -> bool:
         return self.kind == HEADING and self.level < _CAPTION
+
+    @property
+    def lead(self) -> str:
+        """An item's first paragraph, which may be wrapped."""
+        rest = takewhile(lambda child: child.kind == LINE and not child.opens, self.children)
+        return " ".join(node.text for node in (self, *rest))
 
     def walk(self) -> Iterator["Node"]:
         yield self
@@ -141,6 +152,7 @@ class Outline:
         for number in range(start, end):
             node = self._node(LINE, number)
             node.opens = number == start
+            node.runs_on = not node.opens and bool(_BREAKS_OFF(self.lines[number - 1]))
             if _RULER(node.text):
                 continue
             cells = _cells(node, header) if "|" in node.text else []
@@ -175,6 +187,8 @@ class Outline:
                 continue
             if node.kind == LINE and (level := _level_of(node, self.lines[node.start])):
                 node.kind, node.level = HEADING, level
+            if _ends_caption(node, path[-1]) or _is_next_title(node, path[-1]):
+                path.pop().end = node.start
             if _is_sunk(node, path):
                 node.level, node.is_sunk = node.level + 1, True
             elif any(above.is_sunk and above.level == node.level for above in path):
@@ -215,6 +229,21 @@ def _is_sunk(node: Node, path: list[Node]) -> bool:
     is_finding = wording.number_in(title) and not wording.is_caption(wording.unnumbered(title))
     is_open = all(child.is_sunk for child in group.children)
     return bool(is_finding and is_open and not wording.number_in(group.text))
+
+
+def _ends_caption(node: Node, caption: Node) -> bool:
+    """A line such as `**Nits:**` heads its list, and not the paragraphs that come after."""
+    if caption.level != _CAPTION or not caption.children or caption.children[0].kind != ITEM:
+        return False
+    is_bold = node.kind in (LINE, HEADING) and node.text.startswith("**")
+    is_own = wording.field_in(node.text) or wording.number_in(node.text)
+    return bool(is_bold and (node.opens or node.text.rstrip("* ").endswith(":")) and not is_own)
+
+
+def _is_next_title(node: Node, title: Node) -> bool:
+    """A paragraph that begins `**M2` ends the title `**M1`, though its text follows at once."""
+    is_bold = title.is_bold_title and node.kind == LINE and node.text.startswith("**")
+    return bool(is_bold and wording.number_in(node.text) and wording.number_in(title.text))
 
 
 def _is_counted(node: Node) -> bool:

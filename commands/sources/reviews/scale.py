@@ -33,6 +33,7 @@ _COLOURS = {
     "\U0001f535": "low",
     "\u26aa": "low",
 }
+_MILD_TAGS = "note|style|question|fyi|polish|cleanup"
 # These begin a sentence, or a part of a finding, more often than a finding.
 _WEAK = ("suggestion", "observation", "consider", "required", "important")
 UNRATED = Grade(WARNING, "P2")
@@ -92,6 +93,10 @@ _TAGS = [
 ]
 _VALUE = pattern(rf"{DECORATION}(?:very |(?-i:S|SEV-?)[0-9]\W++)?{WORD}{_NOUN}").match
 _ENDS = pattern(rf"`?[*_]++|`?{_DELIMITER}").match
+_MILD = pattern(
+    rf"[\[(](?:{_MILD_TAGS})[\])]|^\W*+(?:{_MILD_TAGS})\W*+$"
+    rf"|^{DECORATION}(?:{NUMBER})?{DECORATION}(?:minor|trivial|cosmetic) "
+).search
 _IN_CODE = re.compile(r"`[^`]*+`")
 
 
@@ -133,6 +138,11 @@ def grade_of(word: str) -> Grade:
 def colour_in(text: str) -> str | None:
     """The rating that a coloured dot stands for."""
     return next((word for dot, word in _COLOURS.items() if dot in text), None)
+
+
+def is_mild(text: str) -> bool:
+    """Whether a title that nothing rates plays itself down: `(NOTE)`, or `Minor typo in a.py`."""
+    return bool(_MILD(text))
 
 
 def highest(marks: list[Mark]) -> Mark:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from loop_ledger.commands.sources.reviews import counts, cues, places, wording
 from loop_ledger.commands.sources.reviews.outline import CODE, HEADING, ITEM, LINE, ROW, Node
-from loop_ledger.commands.sources.reviews.scale import Mark, colour_in, rating_in_title
+from loop_ledger.commands.sources.reviews.scale import Mark, colour_in, is_mild, rating_in_title
 from loop_ledger.commands.sources.reviews.spans import Scope, Span, labels_of, row_span, says_fixed
 from loop_ledger.projections.cycle.locations import split_location
 
@@ -106,6 +106,7 @@ class Search(msgspec.Struct):
             file, line = split_location(place)
         is_apart = wording.is_praise(title) or (is_recap and not word)
         lists = bool(wording.is_about_findings(title)) and node.level != 1
+        lists = lists and not (scope.is_account and "verif" in title.lower())
         lists = not is_apart and (lists or (scope.lists_findings and bool(file)))
         is_action_list = is_recap and not (word and "recommendations" in title.lower())
         stays_fixed = scope.is_fixed and not wording.is_open_group(title)
@@ -167,16 +168,17 @@ class Search(msgspec.Struct):
         statuses = (label.value for label in labels if label.field == "status")
         if _TRIAL(wording.plain(node.text)) or any(map(_TRIAL, statuses)):
             return None
-        is_counted = wording.number_in(node.text) and not wording.is_caption(title)
-        if is_counted and any(map(cues.states_problem, node.children)) and not scope.is_account:
+        number = wording.number_in(node.text)
+        if number and any(map(cues.states_problem, node.children)) and not scope.is_account:
             return span
+        is_counted = number and not wording.is_caption(title)
         is_marked = {"fix", "risk"} & {*names} or _TAGGED(node.text)
         is_described = is_marked and (
             has_fields or (node.is_true_heading and "fix" in names and is_counted)
         )
         is_told = has_fields or {"fix", "impact", "description"} & {*names}
         finds_fault = cues.finds_fault(node)
-        is_numbered = is_counted and (scope.lists_defects or finds_fault)
+        is_numbered = is_counted and (scope.lists_defects or finds_fault or is_mild(node.text))
         is_listed = scope.lists_findings and (is_told or is_numbered)
         return span if is_described or is_listed or any(x.rates() for x in labels) else None
 
@@ -231,7 +233,7 @@ class Search(msgspec.Struct):
             return None
         if any(label.field == "severity" for label in span.labels):
             return span
-        if cues.says_passed(node.text):
+        if cues.says_passed(node.text) or cues.finds_none(title):
             return None
         if node.kind == LINE and not cues.is_titled(node):
             is_next = current is None or (node.opens and places.begins_with_place(node.text))
@@ -245,7 +247,7 @@ class Search(msgspec.Struct):
             return None  # A list of findings does not go on as paragraphs.
         if scope.mark:
             return span
-        is_located = places.is_named_in(node.text) or any(x.field == "file" for x in span.labels)
+        is_located = places.is_named_in(node.lead) or any(x.field == "file" for x in span.labels)
         is_set_off = node.text.startswith("**") or wording.number_in(node.text)
         finds_fault = cues.finds_fault(node)
         is_listed = is_located or (is_set_off and (scope.lists_defects or finds_fault))

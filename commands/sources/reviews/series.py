@@ -98,6 +98,6 @@ def _points_at_fault(title: Node, text: str, least: int) -> bool:
 
 def _may_follow(title: Node, text: str) -> bool:
     if title.kind == ITEM and not ("**" in title.text[:8] or places.first_place([text])):
-        return False
+        return bool(title.children) and tone.balance(text) >= 0
     least = 1 if title.kind == ITEM or title.level == 2 else 0
     return tone.balance(text) >= least

@@ -10,6 +10,7 @@ from loop_ledger.commands.sources.reviews.scale import (
     Mark,
     colour_in,
     highest,
+    is_mild,
     rating_in_title,
     rating_in_value,
 )
@@ -102,11 +103,13 @@ class Span(msgspec.Struct):
         if own := self.own_marks:
             return highest(own)
         loose = (mark for label in self.labels if (mark := label.rates()))
-        return self.scope.mark or next(loose, None) or self._colour
+        return self.scope.mark or next(loose, None) or self._hint
 
     @property
-    def _colour(self) -> Mark | None:
+    def _hint(self) -> Mark | None:
         word = colour_in(self.value("severity")) or colour_in(self.node.text)
+        if not word and (is_mild(self.value("severity")) or is_mild(self.node.text)):
+            word = "low"
         return Mark(word, self.node.start, 0, is_plain=False) if word else None
 
     @property
@@ -125,7 +128,9 @@ class Span(msgspec.Struct):
     @property
     def unknown_rating(self) -> str | None:
         written = self.value("severity")
-        if self.own_marks or colour_in(written) or _NO_RATING.fullmatch(written):
+        if self.own_marks or colour_in(written) or is_mild(written):
+            return None
+        if _NO_RATING.fullmatch(written):
             return None
         return wording.plain(written)
 
@@ -144,7 +149,8 @@ class Span(msgspec.Struct):
             aside = re.search(r"\([A-Z]{5}.*", self.value("description"))
             return any(is_closed) or bool(aside and wording.is_fixed_title(aside[0]))
         return wording.is_fixed_title(self.node.text) or any(
-            label.field == "applied" for label in self.labels
+            label.field == "applied" and wording.tells_of_a_fix(label.value)
+            for label in self.labels
         )
 
 
@@ -199,7 +205,8 @@ def row_span(row: Node, scope: Scope) -> Span | None:
     if re.match(r"\W*+PASS", span.value("status")) and not span.own_marks:
         return None
     if "severity" in fields:
-        if not (span.own_marks or span.unknown_rating or colour_in(span.value("severity"))):
+        written = span.value("severity")
+        if not (span.own_marks or span.unknown_rating or colour_in(written) or is_mild(written)):
             return None
         if not span.own_marks:  # The row may have slipped by a cell.
             span.marks = [mark for mark in _whole_ratings(row) if mark.is_ours][:1]

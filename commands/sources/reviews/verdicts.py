@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import msgspec
 
-from loop_ledger.commands.sources.reviews import wording
+from loop_ledger.commands.sources.reviews import aspects, wording
 from loop_ledger.commands.sources.reviews.outline import CODE, HEADING, ITEM, ROW, Node, Outline
 from loop_ledger.commands.sources.reviews.scale import DASH, pattern
 from loop_ledger.commands.sources.reviews.stances import (
@@ -13,6 +13,7 @@ from loop_ledger.commands.sources.reviews.stances import (
     HEDGED,
     REJECTED,
     approves,
+    closing_stance,
     demands_first,
     forbids,
     sets_condition,
@@ -29,13 +30,15 @@ _LOOSE_NAMES = (
 )
 _OF_THE_WHOLE = "final|overall|review|merge|revised|updated|my|pr|approval"
 _NAMES = (
-    r"(?P<question>(?:ready|safe|ok) (?:to|for) (?:merge|ship)|mergeable"
+    r"(?P<question>(?:ready|safe|ok) (?:to|for) (?:merge|ship)|mergeable|merge readiness"
     r"|approved?(?=\W*+(?:$|(?:yes|no(?! \w)|not|pending|with fixes)\b)| ?[?|=]|: ?\S++\W*+$))"
     r"|(?P<firm>(?:[\w-]++ ){0,2}?verdict|decision|overall|overall correctness|gate(?: decision)?"
     rf"|(?:(?:{_OF_THE_WHOLE}) ){{1,2}}(?:{_LOOSE_NAMES}|decision))"
     rf"|(?:{_LOOSE_NAMES})"
 )
-_OPENS_A_RULING = pattern(r"the |this |ready |i |(?:approved?|lgtm)(?: with [\w -]++)?\W*+$").match
+_OPENS_A_RULING = pattern(
+    r"the |this |ready |i |(?:approved?|approving|lgtm)(?: with [\w -]++)?\W*+$"
+).match
 # Outside a part of the review, these are about the change.
 _IS_A_RULING = pattern(
     r"(?:status|recommendation)\W++(?:pass(?:ed)?|fail(?:ed)?|merge|ship|accept(?:ed)?|block(?:ed)?)"
@@ -45,8 +48,16 @@ _NOT_ITS_OWN = pattern(
     r"\b(?:previous\w*+|prior|earlier|original|initial|old|last|expected|example"
     r"|if|unless|until|when|once|that|whose|any|no)\b"
 ).search
+_CROSS = re.compile("[\u274c\u26d4\U0001f6ab]").search
+_UNTICKED = ("[ ]", "\u2610", "\u2b1c")
 _OF_THE_REVIEW = pattern(r"(?:(?:code|pr|final|executive) )?(?:review|summary)\b").match
+_IS_A_CHECK = pattern(r"\b(?:tests?|build|lint|security|performance|spec|coverage|docs)\b").search
 _SUMS_UP = pattern(r"overall\b|(?:final|updated|revised) \w").match
+_CONDITIONS = pattern(r"(?:approval |merge )?conditions?(?: (?:for|of) \w++)?\W*+").fullmatch
+_OPENS_A_CONDITION = pattern(
+    r"provided|on (?:the )?condition|subject to|conditions?\b(?![\w ]*+\W*+none)|as long as"
+    r"|only (?:if|after|once)|(?:this )?approval is (?:conditional|contingent|subject)"
+).match
 _NEW_ROUND = (
     r"re-?review\w*+|(?:second|third|2nd) (?:pass|review|round|look)"
     r"|(?:round|cycle|pass|iteration) [2-9]"
@@ -74,6 +85,8 @@ class Ruling(msgspec.Struct):
 
 def ruling_of(outline: Outline, role: str, in_findings: set[int]) -> Ruling:
     said = list(_Statements(outline, role, in_findings).under(outline.root))
+    if joint := aspects.joint_stance(outline.root):
+        said.append(_Statement(joint[0], _LOOSE, joint[1]))
     if not said:
         return Ruling(None, is_stated=False)
     last = max(said, key=lambda statement: (statement.rank, statement.line))
@@ -122,21 +135,21 @@ def _words(text: str) -> str:
 
 class _Statements:
     def __init__(self, outline: Outline, role: str, in_findings: set[int]) -> None:
-        self._lines, self._in_findings = outline.lines, in_findings
+        self._root, self._lines, self._in_findings = outline.root, outline.lines, in_findings
         self._label = pattern(
             rf"(?:{_NAMES}|(?P<role>{re.escape(role)}))(?: \([^()]*+\))?"
-            rf"\s*+(?:$|(?:[:=?|\u2192]|{DASH}|(?<=verdict )(?:is )?(?=(?-i:[A-Z]{{4}}))):?)"
+            rf"\s*+(?:$|(?:\"?[:=?|\u2192]|{DASH}|(?<=verdict )(?:is )?(?=(?-i:[A-Z]{{4}}))):?)"
         ).match
 
     def under(self, parent: Node) -> Iterator[_Statement]:
         nodes = [node for node in parent.children if node.kind != CODE]
         for place, node in enumerate(nodes):
-            if node.text.startswith(("[ ]", "<!--")):
+            if node.text.startswith((*_UNTICKED, "<!--")):
                 continue
             below = [*node.children, *nodes[place + 1 : place + 5]]
             said = self._statement(node, parent, [n for n in below if n.kind != CODE])
             if said := said or self._last_sentence(node, parent):
-                is_crossed = re.search("[\u274c\u26d4\U0001f6ab]", self._lines[said.line][:40])
+                is_crossed = _CROSS(self._lines[said.line][:40])
                 said.stance = HEDGED if is_crossed and said.stance == APPROVED else said.stance
                 yield said
             for statement in self.under(node):
@@ -155,11 +168,14 @@ class _Statements:
         value = _words(text[label.end() :]).rstrip("| ")
         is_firm = bool(label["firm"] or label["role"] or (label["question"] and value))
         is_inline = bool(value)
+        if label["question"] and not value and _CROSS(node.text):
+            return _Statement(REJECTED, _LABELLED, line)
         if not value and label["question"] and "?" not in text and ":" not in text:
             return self._of_prose(node, text, in_finding)
-        if not value and (chosen := [n for n in below if not n.text.startswith("[ ]")]):
+        if not value and (chosen := [n for n in below if not n.text.startswith(_UNTICKED)]):
             is_firm = is_firm or bool(label["question"])
             node, below = chosen[0], chosen[1:]
+            below = [*node.children, *below] if node.kind == HEADING else below
             value, line = _words(node.text), node.start
             if (inner := self._label(value)) and (
                 value[inner.end() :].strip() or not approves(value)
@@ -169,6 +185,8 @@ class _Statements:
             return None  # ArcheFlow's closing line.
         takes_pass = is_firm or (node.kind == HEADING and node.level <= 2 and is_inline)
         stance = stance_of(value, is_firm=takes_pass, is_verdict="verdict" in label[0].lower())
+        if stance is None and "verdict" in label[0].lower() and not in_finding:
+            stance = closing_stance(value)
         is_of_whole = parent.kind == HEADING and (parent.level <= 1 or self._concludes(parent))
         is_of_whole = is_of_whole and not (in_finding and "status" in label[0].lower())
         if stance is None and is_of_whole and _IS_A_RULING(f"{label[0]} {value}"):
@@ -177,12 +195,15 @@ class _Statements:
             return None
         if label["question"] and value.lower().startswith("with "):
             stance = HEDGED
-        if stance == APPROVED and below and _goes_on_to_hedge(below[0]):
+        if stance == APPROVED and below and _goes_on_to_hedge(*below[:2]):
             stance = HEDGED
         if stance is None and forbids(value):
             stance = REJECTED
         if stance is None:
-            is_word = is_inline or bool(re.match(r"[A-Z]{4,}+(?: [A-Z]++)?(?:$|\W\W)", value))
+            is_title = node.level == 1 and ":" not in label[0]  # `# Verdict - the new parser`
+            is_word = (is_inline and not is_title) or bool(
+                re.match(r"[A-Z]{4,}+(?: [A-Z]++)?(?:$|\W\W)", value)
+            )
             is_verdict = is_word and "verdict" in label[0].lower() and "\u2705" not in node.text
             return (
                 _Statement(_UNCLEAR, _LABELLED, line)
@@ -197,7 +218,8 @@ class _Statements:
         """A conclusion may end in its verdict: `All tests pass. The verdict is APPROVE.`"""
         if node.kind == ROW or node.start in self._in_findings:
             return None
-        before, _, sentence = _words(node.text[-1000:]).rpartition(". ")
+        text = _words(node.text[-1000:]).replace(" and I ", ". I ")
+        before, _, sentence = text.rpartition(". ")
         label = self._label(sentence)
         is_labelled = before and label and label["firm"] and not _NOT_ITS_OWN(label[0])
         if label and is_labelled:
@@ -214,18 +236,18 @@ class _Statements:
         """Under `Tests`, `Overall: PASS` is about the tests, and `Verdict: Yes` about a claim."""
         title = _words(heading.text)
         is_whole = heading.level <= 1 or self._concludes(heading) or _OF_THE_REVIEW(title)
-        is_verdict = re.search("(?i)verdict|decision|final", label[0])
+        is_verdict = re.search("(?i)verdict|decision|final|gate", label[0])
         is_answer = re.match("(?i)yes|true|accept|clean|no change", value)
-        return not (
-            is_whole or label["question"] or label["role"] or (is_verdict and not is_answer)
-        )
+        is_last = not any(node.level for node in self._root.walk() if node.start >= heading.end)
+        is_closing = is_verdict and not is_answer and (is_last or not _IS_A_CHECK(title))
+        return not (is_whole or label["question"] or label["role"] or is_closing)
 
     def _concludes(self, heading: Node) -> bool:
         title = _words(heading.text)
         return bool(self._label(title) or re.fullmatch(r"(?i)summary|overview|tl;dr", title))
 
     def _of_prose(self, node: Node, text: str, in_finding: bool) -> _Statement | None:
-        if node.kind == ROW:
+        if node.kind == ROW or (_heads_nothing(node) and not approves(text)):
             return None
         if text.startswith(REJECTED) or (forbids(text) and not in_finding):
             return _Statement(REJECTED, _PROSE, node.start)
@@ -237,7 +259,8 @@ class _Statements:
         if stance == REJECTED and text.rstrip().endswith(":"):
             return None
         if stance == APPROVED and not (
-            is_shouted or re.match("(?i)(?:i )?approved?\\b|ready to merge", text)
+            is_shouted
+            or re.match("(?i)(?:i )?approved?\\b|ready to merge|code review passed", text)
         ):
             return None
         if stance and (is_shouted or ((is_set_apart or node.opens) and not in_finding)):
@@ -252,13 +275,14 @@ def _is_history(heading: Node) -> bool:
     )
 
 
-def _goes_on_to_hedge(node: Node) -> bool:
-    return node.kind != HEADING and bool(
-        demands_first(_words(node.text))
-        or re.match(
-            r"(?i)(?:provided|on (?:the )?condition|subject to|conditions?\b(?!\W*+none)|only "
-            r"(?:if|after|once)"
-            r"|as long as|(?:this )?approval is (?:conditional|contingent|subject))",
-            _words(node.text),
-        )
-    )
+def _goes_on_to_hedge(node: Node, after: Node | None = None) -> bool:
+    """`node` comes straight after an approval."""
+    text = _words(node.text)
+    if _CONDITIONS(text):
+        listed = node.children[0] if node.children else after
+        return listed is None or not wording.is_nothing(_words(listed.text))
+    return node.kind != HEADING and bool(demands_first(text) or _OPENS_A_CONDITION(text))
+
+
+def _heads_nothing(node: Node) -> bool:
+    return any(wording.is_nothing(_words(child.text)) for child in node.children[:1])

@@ -57,19 +57,21 @@ _RATED_GROUP = pattern(
     r"| [&/] .*)?[\W0-9]*+"
 ).fullmatch
 _RATED_ASIDE = pattern(
-    rf"[\w &/-]{{0,30}}?\b(?:{GROUP}|follow-ups|suggestions)\W{{0,3}}(?:\(|:|{DASH})\W*+{WORD}"
+    rf"[\w &/-]{{0,30}}?\b(?:{GROUP}|follow-ups|suggestions|observations|for improvement)"
+    rf"\W{{0,3}}(?:\(|:|{DASH})\W*+{WORD}"
     r"(?:(?: \w++){0,3}\W*+|, [\w ,-]*+\))"
 ).fullmatch
 _RATED_TOPIC = pattern(
     rf"(?:[\w&/]++ ){{1,3}}(?:{DASH} |\(){WORD} (?:{GROUP}|observations|suggestions)\W*+"
 ).fullmatch
 _DEMAND = pattern(
-    rf"\W*+(?:{GROUP}) (?:that )?(?:are )?(?P<word>required|must(?= be)|blocking"
-    r"|to(?= (?:fix|address) before merg))\b.*"
+    rf"\W*+(?:{GROUP}) (?:{DASH} )?(?:that )?(?:are )?(?P<word>required|must(?= be)|blocking"
+    r"|(?:to|fix)(?=(?: fix| address)? before (?:merg|ship|releas)))\b.*"
 ).fullmatch
+_DEMANDS = ("must", "to", "fix")
 _FIXED = (
     r"(?:fixed|resolved|addressed|closed|done|withdrawn|retracted|dismissed|false positives?"
-    r"|remediated|corrected|improved(?=\))|no longer applies)"
+    r"|remediated|mitigated|corrected|improved(?=\))|no longer applies)"
 )
 _NOT_FIXED = pattern(
     r"\b(?:(?:not|be|never|n't|until|unless|once|if)\W++(?:\w++ ){0,2}?" + _FIXED + r"|partial\w*+"
@@ -102,7 +104,7 @@ is_nothing = pattern(
     rf"\W*+(?:(?:none|nothing|nil|n/a|0)(?:{_ENDS}| (?:{_FOUND}|new|block\w*+|critical|else"
     rf"|further|to (?:report|flag|add|fix)|that (?:\w++ )?blocks?|(?:for|in|at) this|{GROUP})\b)"
     r"|none (?:for|in|at|from|this|that|worth|beyond)\b"
-    r"|(?:nothing \w++|not applicable|all (?:clear|good)|empty)[\W_]*+$"
+    r"|(?:no|false|nothing \w++|not applicable|all (?:clear|good)|empty)[\W_]*+$"
     r"|(?:(?:there (?:are|were|is)|(?:i|we) (?:found|see|have)|found) )?(?:no|zero) "
     r"(?:(?!(?:for|of|on|in|to|against|when) )[\w/,-]++ ){0,4}?"
     r"(?:(?:issues?|findings?|problems|concerns|bugs|defects|vulnerabilities|blockers?|warnings"
@@ -122,17 +124,19 @@ is_praise = pattern(
     r"|good (?:things|practices|points|stuff|parts)|(?:things )?done (?:well|right)"
     r"|what (?:this|the) \w++ does well|what i (?:verified|checked|liked?)|what(?:'s| is| was"
     r"| looks| works| went) (?:done |working )?(?:good|well|secure|right|solid)|verified\W*+$"
+    r"|\w++ \(positive|low.risk (?:items|changes|areas)|what i love|what you did well"
     r"|checks performed|passed (?:checks|controls)|(?:verified )?non-issues)"
 ).match
 is_recap = pattern(
     r"(?:[\w&-]++ ){0,3}(?:summary|verdict|conclusions?|next steps|action (?:items|plan)|checklist"
     r"|recommendations?|(?:recommended|required|immediate|suggested) actions?|roadmap|priorities"
+    r"|(?:recommend\w++|implementation|suggested) priority|prioriti[sz]ed fixes|next actions"
     r"|(?:implementation|remediation) (?:plan|order)|order of \w++|bottom line"
     r"|(?:fix|priority) (?:order|list|plan|matrix)|timeline|estimate|statistics|metrics|tl;dr)\b"
-    r"(?: (?:of|by|for|and|&|table)\b.*)?\W*+(?:$|[:(].*)|top [0-9]|(?:overall|overview)\b"
+    r"(?: (?:of|by|for|and|&|table)\b.*)?[^\w(]*+(?:$|\(.*)|top [0-9]|(?:overall|overview)\b"
     r"|(?:final |risk )?assessment\W*+$|priority of |(?:what to )?fix (?:this |these )?first"
 ).match
-_DEFECTS = "issues|problems|bugs|defects|vulnerabilities|smells|weaknesses|flaws"
+_DEFECTS = "issues|problems|bugs|defects|vulnerabilities|smells|weaknesses|flaws|violations"
 is_about_findings = pattern(
     rf"(?:[\w&/,-]++ ){{0,4}}(?:{_DEFECTS}|findings|concerns|errors|areas (?:for|of) \w++"
     r"|(?:detailed|review|inline|specific) (?:feedback|comments))"
@@ -145,6 +149,7 @@ is_part = pattern(
 ).match
 is_about_defects = pattern(rf"\b(?:{_DEFECTS})\b").search
 names_many = pattern(rf"[^:`]*\b(?:{GROUP}|follow-ups|observations|suggestions)\W*+").fullmatch
+speaks_of_many = pattern(r" (?:issues|findings) (?:are|were|have|\w+ed (?:in|at|to))\b").match
 is_conventional = pattern(r"\W*+(?:issue|suggestion|question|todo|thought|chore) \(").match
 # A part that tells what the change does, or what the reviewer did.
 is_account = pattern(
@@ -198,7 +203,9 @@ def field_named(name: str) -> str | None:
 
 def group_rating(title: str) -> str | None:
     """The rating of a plain title that names no defect, as `Critical issues (3)` does not."""
-    title = re.sub(r"(?i)^priority ([0-3])\W*+$", r"P\1", unnumbered(title)[:200])
+    title = re.sub(
+        r"(?i)^priority ([0-3])(?: \(fix [\w ]++\))?\W*+$", r"P\1", unnumbered(title)[:200]
+    )
     title = re.sub(r"(?i)^(?:severity|priority|tier)(?::| [0-9]\b)\W*+", "", title)
     title = re.sub(r"(?i)^(low|high)e(?:r|st)(?=[ -](?:priority|severity))", r"\1", title)
     head = _ASIDE.sub("", title)
@@ -206,7 +213,7 @@ def group_rating(title: str) -> str | None:
         return None
     if not (match := _RATED_GROUP(head)):
         match = _RATED_ASIDE(title) or _DEMAND(title) or _RATED_TOPIC(title)
-        return match and ("must fix" if match["word"].lower() in ("must", "to") else match["word"])
+        return match and ("must fix" if match["word"].lower() in _DEMANDS else match["word"])
     rest = re.sub(r"\([^()]*+\)", "", title[len(head.rstrip()) :])
     is_plural = re.search(rf"(?i)(?:{GROUP}|priority|severity|s)\W*+$", head)
     return match["word"] if is_plural or not re.search(r"[^\W\d]{2}", rest) else None
@@ -226,6 +233,12 @@ def is_fixed_group(title: str) -> bool:
 def is_fixed_status(value: str) -> bool:
     is_ticked = re.fullmatch(r"[\s*]*+[\u2705\u2713\u2714]\W*+", value)
     return bool(is_ticked or _STATUS_FIXED(value)) and not _NOT_FIXED(value)
+
+
+def tells_of_a_fix(value: str) -> bool:
+    """What follows `Fix applied:` may be `No`, or `Partial`."""
+    denies = r"(?i)\W*+(?:no|none|not|n/a|pending|todo|tbd|deferred|skipped|needs|requires)\b"
+    return not (re.match(denies, value) or "\u274c" in value[:8] or _NOT_FIXED(value))
 
 
 def is_fixed_title(text: str) -> bool:

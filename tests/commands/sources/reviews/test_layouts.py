@@ -73,3 +73,42 @@ def test_a_summary_that_calls_a_finding_critical_holds_back_an_approval(rating, 
 )
 def test_the_verdict(text, verdict):
     assert read_markdown(text).verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("value", "found"),
+    [("An idempotency key", 0), ("No, it needs a design", 1), ("Partial", 1), ("None yet", 1)],
+)
+def test_a_fix_that_was_not_applied_closes_nothing(value, found):
+    assert len(gist(f"### [CRITICAL] {A}\na.py:4\n**Fix applied:** {value}")) == found
+
+
+WRAPPED = "The retry is covered by the tests of the payment module, for which see"
+
+
+@pytest.mark.parametrize(
+    ("text", "severities"),
+    [
+        (f"## Findings\n### 1. {A} (NOTE)\nIt is by design.", "I"),
+        (f"## Critical\n### 1. {A} (NOTE)\nIt is by design.", "C"),
+        (f"### {A}\nSeverity: Style\nFile: a.py:4", "I"),
+        ("## Issues\n1. **Minor typo** in a.py:4\n2. **Low memory** kills a.py:9", "IW"),
+        (f"## Critical\n### Payments\n#### {A}\n**Issue:** x\n#### {B}\n**Issue:** y", "CC"),
+        (f"## Critical\n### {A}\n#### Example\nx\n#### Impact\ny", "C"),
+        (f"**Nits:**\n- {A}\n\n**Commands run:**\n- make\n- make test", "I"),
+        (f"**Nits:**\n1. {A}\n\n**Fix:** a key\n\n2. {B}", "II"),
+        (f"## Medium\n**M1. {A}.** `pay` retries.\n\n**M2. {B}.** Any script sees it.", "WW"),
+        (f"{WRAPPED}\nMinor #1.", ""),
+        (f"{WRAPPED} a.py.\nMinor: {A}", "I"),
+        (f"Findings\n\n- {A} when the gateway\n  times out (a.py:4).", "W"),
+        (f"1.1 - {A} (Critical)\nProblem: a.py:4 retries.", "C"),
+        (f"## Bugs -- fix before shipping\n- {A}", "C"),
+        (f"## Areas for improvement (non-blocking)\n- {A}\n- {B}", "II"),
+        (f"## High\n- {A}\n\n## Next steps (in order)\n1. Add a key (HIGH)", "W"),
+        ("## Risk assessment\n- Low risk: the schema is the same", ""),
+        ("## Nits\n**Dead code:** None found", ""),
+        ("| File | Risk level |\n|-|-|\n| a.py | CRITICAL |\n\n## Low\n- A typo", "I"),
+    ],
+)
+def test_what_is_read(text, severities):
+    assert "".join(severity[0] for severity, *_ in gist(text)) == severities
