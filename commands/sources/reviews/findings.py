@@ -121,7 +121,9 @@ def _title(span: Span, prose: list[str], *, is_ours: bool) -> tuple[str, str]:
     if is_ours and split and is_prefix and not places.is_named_in(left):
         return left, right.strip()
     if mark and mark.is_plain:
+        is_in_brackets = re.search(r"[(\[]\W*+\w++$", text[: mark.around[1]])
         text = text[mark.around[1] :].lstrip("`")
+        text = re.sub(r"^,[\w ,-]{1,40}[)\]]", "", text) if is_in_brackets else text
     title = _cleaned(text)
     if (
         not node.text.rstrip().endswith(("**", "**)")) and len(title) < 200

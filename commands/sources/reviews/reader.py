@@ -46,6 +46,7 @@ def _searched(outline: Outline, role: str, adopted: set[int]) -> tuple[Search, R
 def _is_confirmation(span: Span, outline: Outline) -> bool:
     """What stands under `Findings` with no rating may be good news."""
     is_bare = not (span.mark or span.labels or span.node.kind == ROW)
+    is_bare = is_bare and not (span.scope.lists_defects and span.node.is_true_heading)
     return is_bare and tone.only_confirms(outline.prose(span.node))
 
 

@@ -52,7 +52,9 @@ _CROSS = re.compile("[\u274c\u26d4\U0001f6ab]").search
 _UNTICKED = ("[ ]", "\u2610", "\u2b1c")
 _OF_THE_REVIEW = pattern(r"(?:(?:code|pr|final|executive) )?(?:review|summary)\b").match
 _IS_A_CHECK = pattern(r"\b(?:tests?|build|lint|security|performance|spec|coverage|docs)\b").search
-_SUMS_UP = pattern(r"overall\b|(?:final|updated|revised) \w").match
+_SUMS_UP = pattern(
+    rf"overall\b|(?:final|updated|revised) (?:\w++ )?(?:verdict|decision|{_LOOSE_NAMES})\b"
+).match
 _CONDITIONS = pattern(r"(?:approval |merge )?conditions?(?: (?:for|of) \w++)?\W*+").fullmatch
 _OPENS_A_CONDITION = pattern(
     r"provided|on (?:the )?condition|subject to|conditions?\b(?![\w ]*+\W*+none)|as long as"
@@ -63,7 +65,8 @@ _NEW_ROUND = (
     r"|(?:round|cycle|pass|iteration) [2-9]"
 )
 _LOOKS_AGAIN = pattern(
-    rf"\b(?:{_NEW_ROUND}|^(?:update\w*+|addendum|revised|correction|edit|follow-?up)\b"
+    rf"\b(?:{_NEW_ROUND}"
+    r"|^(?:update|addendum|correction|edit|follow-?up(?: review)?)(?= ?(?:$|[^\w\s]|[0-9]|after))"
     r"|on (?:reflection|second thought)|re-?(?:check|verif|test|evaluat)\w++"
     r"|after (?:the )?(?:fix|new commit|change|revision|discussion)\w*+"
     r"|(?:now|been) (?:fixed|resolved|addressed))"

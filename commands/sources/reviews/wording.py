@@ -49,7 +49,8 @@ _EDGES = re.compile(r"^(?:[^\w\[(~./]|_)++|(?<![\s_])[\s_]++$")
 _NUMBERED = pattern(rf"{DECORATION}{NUMBER}\s*+")
 _ASIDE = pattern(rf"\([^()]*+\)|(?::|{DASH}).*")
 _RATED_GROUP = pattern(
-    rf"\W*+(?:(?:new|open|remaining|very|other|additional|potential|merge|further|{GROUP})"
+    rf"\W*+(?:(?:new|open|remaining|very|other|additional|potential|merge|further|specific"
+    rf"|{GROUP})"
     r"(?! [&/])\W++){0,2}"
     rf"{WORD}(?:\W++(?:and |or |to )?{_RATING})*+"
     rf"(?:(?:\W++\w++){{0,3}}?\W++(?:{GROUP}|priority|severity|risk|blockers|suggestions))?"
@@ -130,17 +131,21 @@ is_praise = pattern(
 is_recap = pattern(
     r"(?:[\w&-]++ ){0,3}(?:summary|verdict|conclusions?|next steps|action (?:items|plan)|checklist"
     r"|recommendations?|(?:recommended|required|immediate|suggested) actions?|roadmap|priorities"
-    r"|(?:recommend\w++|implementation|suggested) priority|prioriti[sz]ed fixes|next actions"
+    r"|(?:recommend\w++|implementation|suggested) priority|prioriti[sz]ed fixes"
+    r"|next (?:actions|fixes)"
     r"|(?:implementation|remediation) (?:plan|order)|order of \w++|bottom line"
     r"|(?:fix|priority) (?:order|list|plan|matrix)|timeline|estimate|statistics|metrics|tl;dr)\b"
-    r"(?: (?:of|by|for|and|&|table)\b.*)?[^\w(]*+(?:$|\(.*)|top [0-9]|(?:overall|overview)\b"
+    r"(?: (?:of|by|for|and|&|table|before)\b.*)?[^\w(]*+(?:$|\(.*)|top [0-9]|(?:overall|overview)\b"
     r"|(?:final |risk )?assessment\W*+$|priority of |(?:what to )?fix (?:this |these )?first"
 ).match
-_DEFECTS = "issues|problems|bugs|defects|vulnerabilities|smells|weaknesses|flaws|violations"
+_DEFECTS = (
+    "issues|problems|bugs|defects|vulnerabilities|smells|weaknesses|flaws|violations|red flags"
+    "|areas (?:for|of) (?:improvement|concern)"
+)
 is_about_findings = pattern(
     rf"(?:[\w&/,-]++ ){{0,4}}(?:{_DEFECTS}|findings|concerns|errors|areas (?:for|of) \w++"
     r"|(?:detailed|review|inline|specific) (?:feedback|comments))"
-    r"(?: found| identified| (?:&|and|/|by|to) .*)?[^\w(]*+(?:$|\(|-- )"
+    r"(?: found| identified| (?:&|and|or|/|by|to) .*)?[^\w(]*+(?:$|\(|-- )"
 ).match
 # What a finding may fold away, or set under a title of its own.
 is_part = pattern(

@@ -63,6 +63,8 @@ def test_a_summary_that_calls_a_finding_critical_holds_back_an_approval(rating, 
         ("<verdict>APPROVE</verdict>", "APPROVED"),
         ("# Review\n**Status:** PASS", "APPROVED"),
         ("# Review\n## Tests\n**Overall:** PASS", None),
+        ("Verdict: REJECTED\n## The other change\n- Updated the docs\n\nVerdict: LGTM", None),
+        ("Verdict: REJECTED\n## Update (later that day)\n\nVerdict: LGTM", "APPROVED"),
         ("Approved: yes", "APPROVED"),
         ("Approved: no", "REJECTED"),
         ("Verdict: \u274c Approved", None),
@@ -106,9 +108,17 @@ WRAPPED = "The retry is covered by the tests of the payment module, for which se
         (f"## Areas for improvement (non-blocking)\n- {A}\n- {B}", "II"),
         (f"## High\n- {A}\n\n## Next steps (in order)\n1. Add a key (HIGH)", "W"),
         ("## Risk assessment\n- Low risk: the schema is the same", ""),
+        (f"- `a.py:4` - **minor (on a retry):** {A}", "I"),
+        (f"## Potential issues or risks\n1. **Billing**: {A}\n2. **Session**: {B}", "WW"),
+        ("## Issues\n### 1. The path in the docs\nUse the correct one.", "W"),
+        (f"## Low\n- {A}\n\n## Action items before merge\n1. (minor) Add a key", "I"),
         ("## Nits\n**Dead code:** None found", ""),
         ("| File | Risk level |\n|-|-|\n| a.py | CRITICAL |\n\n## Low\n- A typo", "I"),
     ],
 )
 def test_what_is_read(text, severities):
     assert "".join(severity[0] for severity, *_ in gist(text)) == severities
+
+
+def test_a_note_beside_a_rating_is_no_part_of_the_description():
+    assert read_markdown(f"1. **(nit, your call)** {A}").findings[0].description == A
