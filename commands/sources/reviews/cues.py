@@ -176,7 +176,9 @@ def holds_findings(node: Node, mark: Mark | None) -> bool:
 
 
 def has_passed(heading: Node) -> bool:
-    return bool(re.search(r"(?:[:\u2192\u2705\u2013\u2014]|->)\W{0,4}PASS(?:ED)?\b", heading.text))
+    passes = r"(?:[:\u2192\u2705\u2013\u2014]|->)\W{0,4}PASS(?:ED)?\b"
+    is_praised = "\u2705" in heading.text and re.search(r"\b(?:EXCELLENT|GOOD)\b", heading.text)
+    return bool(is_praised or re.search(passes, heading.text))
 
 
 def is_clear(heading: Node) -> bool:

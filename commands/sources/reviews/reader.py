@@ -46,7 +46,8 @@ def _searched(outline: Outline, role: str, adopted: set[int]) -> tuple[Search, R
 def _is_confirmation(span: Span, outline: Outline) -> bool:
     """What stands under `Findings` with no rating may be good news."""
     is_bare = not (span.mark or span.labels or span.node.kind == ROW)
-    is_bare = is_bare and not (span.scope.lists_defects and span.node.is_true_heading)
+    is_titled = span.node.is_true_heading or span.node.text.startswith("**")
+    is_bare = is_bare and not (span.scope.lists_defects and is_titled)
     return is_bare and tone.only_confirms(outline.prose(span.node))
 
 

@@ -13,7 +13,7 @@ from loop_ledger.projections.cycle.locations import split_location
 
 # A trial that has no rating did not find anything.
 _TRIAL = re.compile(r"(?i)(?:attack|challenge)\b|.*[\u2705\u2713]|.*\b(?-i:PASS|OK)\b").match
-_STILL_OPEN = re.compile(r"(?i)\W*+(?:still open|not fixed|unresolved)\W++\w").match
+_STILL_OPEN = re.compile(r"(?i)\W*+(?:still open|not fixed|not resolved|unresolved)\W++\w").match
 _TAGGED = re.compile(r"\W*?\[[A-Z][A-Z0-9 -]++\]").match
 
 
@@ -179,7 +179,8 @@ class Search(msgspec.Struct):
         is_told = has_fields or {"fix", "impact", "description"} & {*names}
         finds_fault = cues.finds_fault(node)
         is_numbered = is_counted and (scope.lists_defects or finds_fault or is_mild(node.text))
-        is_listed = scope.lists_findings and (is_told or is_numbered)
+        is_placed = scope.lists_defects and places.first_place([n.text for n in node.children])
+        is_listed = scope.lists_findings and (is_told or is_numbered or is_placed)
         return span if is_described or is_listed or any(x.rates() for x in labels) else None
 
     def _within(self, span: Span, nodes: list[Node], scope: Scope) -> None:
@@ -224,7 +225,7 @@ class Search(msgspec.Struct):
                 return None
             span.marks.append(mark)
             return span
-        if node.start in self.adopted:
+        if node.start in self.adopted or (node.kind == ITEM and _STILL_OPEN(title) and not current):
             return span
         is_placed = scope.file and places.begins_with_line(node.text) and not cues.is_field(node)
         if is_placed and (scope.mark or scope.lists_findings):

@@ -126,6 +126,7 @@ is_praise = pattern(
     r"|what (?:this|the) \w++ does well|what i (?:verified|checked|liked?)|what(?:'s| is| was"
     r"| looks| works| went) (?:done |working )?(?:good|well|secure|right|solid)|verified\W*+$"
     r"|\w++ \(positive|low.risk (?:items|changes|areas)|what i love|what you did well"
+    r"|confirmed.correct|confirmations\b|healthy parts"
     r"|checks performed|passed (?:checks|controls)|(?:verified )?non-issues)"
 ).match
 is_recap = pattern(
@@ -140,10 +141,10 @@ is_recap = pattern(
 ).match
 _DEFECTS = (
     "issues|problems|bugs|defects|vulnerabilities|smells|weaknesses|flaws|violations|red flags"
-    "|areas (?:for|of) (?:improvement|concern)"
+    "|concerns|areas (?:for|of) (?:improvement|concern)"
 )
 is_about_findings = pattern(
-    rf"(?:[\w&/,-]++ ){{0,4}}(?:{_DEFECTS}|findings|concerns|errors|areas (?:for|of) \w++"
+    rf"(?:[\w&/,-]++ ){{0,4}}(?:{_DEFECTS}|findings|errors|areas (?:for|of) \w++"
     r"|(?:detailed|review|inline|specific) (?:feedback|comments))"
     r"(?: found| identified| (?:&|and|or|/|by|to) .*)?[^\w(]*+(?:$|\(|-- )"
 ).match
@@ -168,6 +169,7 @@ recites_scale = pattern(
 is_open_group = pattern(r"\W*+(?:remaining|open|outstanding|new|unresolved|still|not)\b").match
 is_ruling = pattern(
     r"(?:\w++ )?(?:verdict|decision|overall|conclusion|assessment|totals?) ?:"
+    r"|estimated (?:\w++ )?(?:time|effort) ?:"
 ).match
 is_advice = pattern(
     r"\b(?:(?:must|should|to) (?:be )?(?:fix|address)|fix (?:before|soon|now|immediately|when|if)"
@@ -268,7 +270,7 @@ def is_still_open(text: str) -> bool:
     return bool(
         re.search(
             rf"(?i)\b(?:not (?:yet |fully )?{_FIXED}|partial(?:ly)?|unfixed|unresolved|still"
-            r"|reopened)\b"
+            r"|reopened)\b|^: \W*+(?:noted|deferred|pending|skipped|todo)\b"
             r"|[:(\[|]\W{0,4}open\W*+(?:$|\|)",
             text,
         )
