@@ -8,10 +8,11 @@ from msgspec.structs import replace
 from ledger.vocabulary.worktree import Git
 from loop_ledger.projections.session import notes
 from loop_ledger.projections.session.call_notes import code_of
-from loop_ledger.projections.session.changes import changed_by, is_plugin
+from loop_ledger.projections.session.changes import changed_by, is_plugin, may_commit
 from loop_ledger.projections.session.checks import KINDS, Kind, find_checks
 from loop_ledger.projections.session.claims import Evidence, matters
 from loop_ledger.projections.session.claims.outputs import Shown, read_output
+from loop_ledger.projections.session.facts import whole_mark
 from loop_ledger.projections.session.shell import read_line
 from loop_ledger.projections.session.state import Call, Committed, Session
 from loop_ledger.projections.session.timeline import Moment
@@ -73,6 +74,9 @@ class Activity:
             self._used(seq, call, note)
         if note.git is not None:
             self._note_others_changes(seq, call, note.git)
+        files = note.git.files if note.git else None
+        content = whole_mark(files) if files and not files.more_untracked else None
+        self._evidence.left(content, call.checks)
         self._note_commits(call, note.git, note.commits)
 
     def task_end(self, moment: Moment, note: notes.TaskEnd) -> None:
@@ -213,7 +217,7 @@ class Activity:
     def _note_commits(
         self, call: Call, git: Git | None, printed: tuple[tuple[str, str], ...]
     ) -> None:
-        if git is not None and git.commits:
+        if git is not None and git.commits and may_commit(call):
             found = [Committed(call, c.sha, c.subject, c) for c in git.commits]
         else:
             found = [Committed(call, sha, subject) for sha, subject in printed]

@@ -31,6 +31,8 @@ def from_top(path: str, cwd: str, top: str | None) -> str:
     path, cwd, top = (text.replace("\\", "/") for text in (path, cwd, top or ""))
     is_absolute = path.startswith("/") or path[1:3] == ":/"
     whole = posixpath.normpath(path if is_absolute else posixpath.join(cwd, path))
+    if top[1:3] == ":/" and whole.startswith(f"/{top[0].lower()}/"):  # As Windows' bash spells it.
+        whole = top[:2] + whole[2:]
     return whole.removeprefix(top.rstrip("/") + "/") if top else whole
 
 
@@ -48,13 +50,21 @@ def _own_share(call: Call, changed: list[str]) -> tuple[str, ...]:
     if call.kind == "edit" and call.paths:
         own = {posixpath.basename(path) for path in call.paths}
         return tuple(path for path in changed if posixpath.basename(path) in own)
-    if call.kind == "shell" and call.command:
-        line = read_line(call.command)
-        if not line.unread and not call.is_cut and all(map(_only_looks, line.commands)):
-            return ()
-    elif call.kind == "other" and not is_plugin(call.tool):
+    if call.kind == "other" and not is_plugin(call.tool):
         return ()  # A subagent's own calls tell what it changed.
-    return tuple(changed)
+    return () if _is_a_look(call) else tuple(changed)
+
+
+def may_commit(call: Call) -> bool:
+    """If not, a commit that appeared meanwhile is a person's, or another agent's."""
+    return call.kind != "edit" and not _is_a_look(call)
+
+
+def _is_a_look(call: Call) -> bool:
+    if call.kind != "shell" or not call.command or call.is_cut:
+        return False
+    line = read_line(call.command)
+    return not line.unread and all(map(_only_looks, line.commands))
 
 
 def is_plugin(tool: str | None) -> bool:

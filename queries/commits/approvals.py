@@ -1,5 +1,6 @@
 """Which commits of the history hold exactly a change that the merge gate passes."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
@@ -15,9 +16,12 @@ from loop_ledger.queries.commits.graph import Graph, Node, patches_of
 from loop_ledger.queries.git.asking import NotKnownError, Repository
 from loop_ledger.queries.git.merges import match_merge
 
+_SQUASHED_PULL = re.compile(r"\(#\d+\)$")  # How a forge ends the subject.
+
 
 class Approval(NamedTuple):
     stream: str
+    pr: int
     reviewer: str | None
     change: Fingerprint
     merge_sha: str | None
@@ -27,6 +31,7 @@ class Approval(NamedTuple):
 class Approved(NamedTuple):
     approval: Approval
     by: str
+    is_alone: bool = False  # This one commit holds the whole change.
 
 
 def approvals_in(judgement: Judgement, repo: str | None) -> Iterator[Approval]:
@@ -45,7 +50,7 @@ def approvals_in(judgement: Judgement, repo: str | None) -> Iterator[Approval]:
         if step:
             change = Fingerprint(head, step.tree, step.content, step.base_commit, step.patch_id)
         is_here = is_in_repo(loop.repo, repo)
-        yield Approval(loop.stream, standing.reviewer, change, record.merge_sha, is_here)
+        yield Approval(loop.stream, record.pr, standing.reviewer, change, record.merge_sha, is_here)
 
 
 class Matcher:
@@ -57,9 +62,11 @@ class Matcher:
         self._git, self._graph, self._branches = git, graph, branches
         self._places = {node.sha: place for place, node in enumerate(graph.line)}
         self._shown = {node.sha for node in shown}
-        self._by: defaultdict[str | None, list[Node]] = defaultdict(list)  # Patch, tree or parent.
+        # By patch, tree, merged parent, or the pull request that its subject names.
+        self._by: defaultdict[str | None, list[Node]] = defaultdict(list)
         for node in shown:
-            for key in filter(None, (node.patch_id, node.tree, *node.parents[1:])):
+            pulls = _SQUASHED_PULL.findall(node.subject or "")
+            for key in filter(None, (node.patch_id, node.tree, *node.parents[1:], *pulls)):
                 self._by[key].append(node)
 
     def match(self, approvals: list[Approval]) -> dict[str, Approved]:
@@ -77,7 +84,8 @@ class Matcher:
             wanted = self._patch_of(approval)
             runs = [r for r in rebased[approval.stream] if patches.get(r[0].sha, "") == wanted]
             matched = {node.sha: "patch" for run in runs for node in run} or self._ask(approval)
-            found.update((sha, Approved(approval, by)) for sha, by in matched.items())
+            is_alone = len(matched) == 1
+            found.update((sha, Approved(approval, by, is_alone)) for sha, by in matched.items())
         return found
 
     def _patch_of(self, approval: Approval) -> str | None:
@@ -123,9 +131,8 @@ class Matcher:
             candidates.append(approval.merge_sha)
         if approval.is_here:
             last_patch = self._branches.last_patches.get(change.sha)
-            candidates += [
-                n.sha for key in (change.tree, last_patch) for n in self._by.get(key, ())
-            ]
+            keys = (change.tree, last_patch, f"(#{approval.pr})")
+            candidates += [node.sha for key in keys for node in self._by.get(key, ())]
         for sha in dict.fromkeys(candidates):
             with suppress(NotKnownError):
                 if match := match_merge(sha, change, self._git.folder):

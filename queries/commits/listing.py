@@ -95,7 +95,7 @@ def _rows(judgement: Judgement, git: Repository, graph: Graph, shown: list[Node]
         if match := approved.get(node.sha):
             result.loop, result.approved_by = match.approval.stream, match.approval.reviewer
             held.append(match.by)
-            if not streams and node.sha == match.approval.merge_sha:
+            if not streams and (match.is_alone or node.sha == match.approval.merge_sha):
                 streams = makers.of(branches.commits_of(match.approval.change.sha))
         result.sessions, result.matched_by = sorted(streams), next(iter(held), None)
         result.tests = tested.result(node.content)

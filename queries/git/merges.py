@@ -57,16 +57,23 @@ def match_merge(merge: str, reviewed: Fingerprint, folder: str = ".") -> Match |
     if merge == reviewed.sha:
         return Match("commit", _fast_forwarded(git, reviewed))
     is_here = _has(git, reviewed.sha)
+    matches = _matches(git, merge, reviewed, is_here)
+    if not is_here:
+        return next(matches, None)
+    # Git's merge also gives a rebased branch's last commit from the one before it.
+    return max(matches, key=lambda match: len(match.commits), default=None)
+
+
+def _matches(git: Repository, merge: str, reviewed: Fingerprint, is_here: bool) -> Iterator[Match]:
     for start, links in _starts(git, merge, reviewed, is_here):
         commits = [link.sha for link in links]
         tree = _tree_after(git, start, reviewed, is_here)
         if tree == links[0].tree:
-            return Match("commit" if reviewed.sha in links[0].parents else "tree", commits)
+            yield Match("commit" if reviewed.sha in links[0].parents else "tree", commits)
         # A patch id ignores line numbers, so it is asked only where git's merge has no answer.
         wanted = None if tree else _wanted_patch(git, start, reviewed, is_here)
         if wanted and wanted == _patch_id(git, start, merge):
-            return Match("patch", commits)
-    return None
+            yield Match("patch", commits)
 
 
 def _fast_forwarded(git: Repository, reviewed: Fingerprint) -> list[str]:

@@ -106,6 +106,32 @@ def test_a_run_before_the_commit_covers_it_beside_a_stray_file(alice):
     assert "1 with no record" in alice.project.run("commits", "--require", "tests", code=1).out
 
 
+def test_a_rewrite_beside_a_change_of_the_base_keeps_its_approval(alice):
+    project = alice.project
+    sh("git switch -q main && seq 9 > n && git add n && git commit -qm N")
+    sh("git push -q origin main && git switch -q work && git merge -q main")
+    alice.run("sed -i s/3/three/ n && git commit -qam Three")
+    alice.push()
+    project.run("review", "request", "--pr", 7, "--to", "bob", "--as", "alice")
+    project.run("review", "lgtm", "--pr", 7, "--as", "bob")
+    sh("git switch -q main && sed -i s/5/five/ n && git commit -qam Five && git tag base")
+    sh("git merge -q --squash work && git commit -qm 'Three (#7)'")
+    assert listed(project)[-1] == (True, "tree", "bob", "unknown")
+    sh(f"{MORE} && git commit -q --amend --no-edit")
+    assert listed(project)[-1] == (False, None, None, "unknown")
+    sh("git reset -q --hard base && git cherry-pick work~ work")
+    assert [row[2] for row in listed(project)[-3:]] == [None, "bob", "bob"]
+
+
+@pytest.mark.parametrize(("command", "is_its"), [("sleep 9", False), ("./release", True)])
+def test_a_commit_during_a_call_is_its_sessions_only_if_it_could_commit(alice, command, is_its):
+    call = {"tool_name": "Bash", "tool_input": {"command": command}, "tool_use_id": "call"}
+    alice.hook("PreToolUse", **call)
+    sh(f"{MORE} && git commit -qm More")
+    alice.hook("PostToolUse", **call, tool_response={"stdout": ""})
+    assert listed(alice.project)[-1][0] is is_its
+
+
 def test_since_goes_by_the_committers_date(alice):
     sh("GIT_COMMITTER_DATE=2001-01-01T12:00:00Z git commit -q --allow-empty -m Old")
     sh("git commit -q --allow-empty -m New")

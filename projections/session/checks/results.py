@@ -20,6 +20,7 @@ from loop_ledger.projections.session.checks.runners import JVM, runners_of
 from loop_ledger.projections.session.checks.statuses import (
     echoed_code,
     is_quiet,
+    is_read_by_a_script,
     is_sifted,
     suspects,
 )
@@ -169,6 +170,7 @@ def _check(
     if doubt == "hidden" and (
         not has_output
         or is_sifted(command, output)
+        or is_read_by_a_script(ending.commands, at)
         or ((not runner.tool or runner.kind != "tests") and may_tell(output))
     ):
         doubt = "untold"

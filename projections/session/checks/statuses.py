@@ -75,6 +75,18 @@ def is_sifted(command: Command, output: str) -> bool:
     return False
 
 
+def is_read_by_a_script(commands: Sequence[Command], at: int) -> bool:
+    """Whether its output went to a file, which a later command sums up in words of its own."""
+    files = [path for path in commands[at].outputs if not path.startswith("/dev/")]
+    return any(
+        path in word
+        for later in commands[at + 1 :]
+        if later.program.startswith(("python", "node", "jq", "awk"))
+        for word in (*later.arguments, *later.inputs)
+        for path in files
+    )
+
+
 def _keeps_errors(stage: Command) -> bool:
     words = [word.lower() for word in islice(stage.arguments, 3) if word not in ("-i", "-E")]
     return stage.program == "grep" and " ".join(words) in _KEEP_ERRORS

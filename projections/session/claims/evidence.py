@@ -8,14 +8,15 @@ from msgspec.structs import replace
 from loop_ledger.projections.session.checks import KINDS, Check, Kind, TeamChecks
 from loop_ledger.projections.session.checks.runners import TOOLS, runners_of
 from loop_ledger.projections.session.checks.summaries import plain, summary_of
-from loop_ledger.projections.session.claims.claim import Claim, Judgement
+from loop_ledger.projections.session.claims.claim import UNSUPPORTED, Claim, Judgement
 from loop_ledger.projections.session.claims.findings import Mark, Run, Seen, judge
 from loop_ledger.projections.session.claims.outputs import Shown, read_output
-from loop_ledger.projections.session.claims.paths import matters, sort_of
+from loop_ledger.projections.session.claims.paths import matters, posix_form, sort_of
 from loop_ledger.projections.session.shell import Command, files_written, read_line
 from loop_ledger.projections.session.shell.command import within
 
 _KEPT_RUNS = 64
+_KEPT_CONTENTS = 32
 _SCRATCH = re.compile(r"(^|[/_.-])(tmp|temp|scratch|debug|repro)", re.I)
 
 
@@ -27,6 +28,8 @@ class Evidence:
         self._seen = Seen()
         self._clock = 0
         self._before_stash: Seen | None = None
+        self._content: str | None = None  # Of the working tree now, if git has told it.
+        self._when_checked: dict[tuple[str | None, Kind], Seen] = {}  # By content.
 
     def ran(
         self,
@@ -62,6 +65,8 @@ class Evidence:
         the commands, whose paths start at `cwd`. `top` is the project's folder, by default `cwd`.
         """
         line, checks = read_line(text), shown.checks
+        if checks:
+            self._content = None  # Until git tells what they ran on.
         if line.unread:
             self.missed(seq, "a command could not be read")
         # Git does not say when in the call files changed: before its checks, unless the line tells.
@@ -110,18 +115,38 @@ class Evidence:
     def changed(self, seq: int, paths: Iterable[str] | None, top: str = "") -> None:
         """Files changed. None: some may have, and the record does not say which."""
         if paths is None:
+            self._content = None
             self._seen.possible_change = self._mark(seq, "")
             return
         inside = [p.removeprefix(f"{top}/") if top else p for p in paths if matters(p, top)]
         for path in reversed(inside):  # The first is named.
             self._note_change(seq, path)
 
+    def left(self, content: str | None, checks: Sequence[Check]) -> None:
+        """The last call, which ran `checks`, left the working tree with this content."""
+        self._content = content
+        if checks and content is None:  # They may have run on any.
+            self._when_checked.clear()
+        elif checks:
+            then = _copied(self._seen)
+            for kind in {kind for check in checks for kind in (check.kind, *check.implies)}:
+                self._when_checked.pop((content, kind), None)
+                self._when_checked[content, kind] = then
+            while len(self._when_checked) > _KEPT_CONTENTS:
+                del self._when_checked[next(iter(self._when_checked))]
+
     def missed(self, seq: int, why: str, kinds: Iterable[Kind] = KINDS) -> None:
         """Something may have run checks unseen. `why` ends the sentence "... cannot be judged:"."""
         self._seen.gaps.update(dict.fromkeys(kinds, self._mark(seq, why)))
 
     def judge(self, claim: Claim) -> Judgement:
-        return judge(claim, self._seen)
+        """An edit that was undone, as to see a test fail without its fix, undoes no pass."""
+        judged = judge(claim, self._seen)
+        then = self._when_checked.get((self._content, claim.kind))
+        if then and judged.finding in UNSUPPORTED:
+            earlier = judge(claim, then)
+            return earlier if earlier.finding == "supported" else judged
+        return judged
 
     def last_changes(self) -> tuple[Mark | None, Mark | None]:
         """The newest that was seen, and the newest that may have happened."""
@@ -132,6 +157,7 @@ class Evidence:
         other = Evidence(self.team)
         other._seen, other._clock = _copied(self._seen), self._clock
         other._before_stash = self._before_stash and _copied(self._before_stash)
+        other._content, other._when_checked = self._content, dict(self._when_checked)
         return other
 
     def _mark(self, seq: int, text: str) -> Mark:
@@ -139,6 +165,7 @@ class Evidence:
         return Mark(self._clock, seq, text)
 
     def _note_change(self, seq: int, path: str) -> None:
+        self._content = None
         self._seen.change = self._seen.changes[sort_of(path)] = self._mark(seq, path)
 
     def _follow_stash(self, command: Command) -> bool:
@@ -163,7 +190,7 @@ class Evidence:
             else command.outputs
         )
         paths = [
-            within(cwd, path)
+            within(posix_form(cwd), posix_form(path))
             for path in writes.paths
             if path not in logs and not (path in writes.removed and _SCRATCH.search(path))
         ]

@@ -31,7 +31,7 @@ _DOUBTS = {
 }
 _LONGEST_QUOTE = 120
 _PICKS_FEW = re.compile(r"\w\.[a-z]{1,4}\b(?!/)|::| (-k|-t|-g|-run|--grep|--filter|--tests?)\b|=")
-_LEAVES_OUT = ("existing", "pre-existing", "other", "original")
+_LEAVES_OUT = re.compile(r"\b(existing|other|original) (\w+ )?tests\b")
 
 
 class Mark(NamedTuple):
@@ -138,7 +138,7 @@ def _read(claim: Claim, runs: list[Run], seen: Seen) -> _Reading:
 
 def _may_leave_out_the_failure(claim: Claim, failed: Check) -> bool:
     """A folder of tests may fail in another file than the one that the claim is about."""
-    if claim.qualifier in _LEAVES_OUT and claim.count and claim.count == failed.passed_tests:
+    if claim.count and claim.count == failed.passed_tests and _LEAVES_OUT.search(claim.text):
         return True
     if not (claim.part and failed.part):
         return claim.part
@@ -156,9 +156,9 @@ def _deciding(claim: Claim, runs: list[Run], seen: Seen) -> Run:
         counted = claim.count is not None and claim.count == run.check.passed_tests
         if run.check.command != newest.check.command and (counted or claim.part):
             return run
-    if newest.check.result == "unknown":  # A second look, through `grep`, undoes no pass.
+    if newest.check.result == "unknown":  # A mistyped run, or one through `grep`, undoes no pass.
         known = [run for run in current if run.check.result != "unknown"]
-        is_second_look = known and newest.check.doubt in ("hidden", "untold")
+        is_second_look = known and newest.check.doubt != "unfinished"
         return known[-1] if is_second_look and known[-1].check.result == "passed" else newest
     together = {run.check.command: run for run in runs if run.mark.seq == newest.mark.seq}
     return next((run for run in together.values() if run.check.result == "failed"), newest)

@@ -18,6 +18,7 @@ _ASIDE = re.compile(
     r"|(^|/)(node_modules|__pycache__|\.(venv|next|turbo|cache|\w+_cache))(/|$)"
     r"|(^|/)\.(?!(cargo|config|mvn|storybook)/)[^/]+/"  # The settings and notes of other tools.
 )
+_DRIVE = re.compile(r"^([A-Za-z]):/")
 _TEST = re.compile(r"(^|/)(tests?|__tests__|e2e)/|(^|/)test_[^/]*$|[._](test|spec)\.\w+$")
 _LANGUAGES = {
     "python": ("py pyi", "ruff flake8 pylint mypy pyright basedpyright ty pyrefly"),
@@ -47,6 +48,11 @@ def sort_of(path: str) -> Sort:
     return Sort(_OF_SUFFIX.get(path.rpartition(".")[2]), bool(_TEST.search(path)))
 
 
+def posix_form(path: str) -> str:
+    """A path of Windows, as its bash spells it."""
+    return _DRIVE.sub(lambda found: f"/{found[1].lower()}/", path.replace("\\", "/"))
+
+
 @lru_cache(maxsize=4096)
 def matters(path: str, top: str = "") -> bool:
     """Documentation, logs, caches and what lies outside the project's folder `top` do not.
@@ -55,7 +61,8 @@ def matters(path: str, top: str = "") -> bool:
     """
     if path.startswith("~"):
         return False
-    path = posixpath.normpath(posixpath.join(top, path))
+    top = posix_form(top)
+    path = posixpath.normpath(posixpath.join(top, posix_form(path)))
     if top:
         inside = top.rstrip("/") + "/"
         if not f"{path}/".startswith(inside):

@@ -91,6 +91,13 @@ def judged(reply, *steps):
         ),
         ("unobserved", "It builds.", [shell("rollup -c | tail", "Done in 2s")]),
         ("unchecked", "It builds.", [shell("rollup -c | head -1", "src/a.js")]),
+        ("supported", ALL, [PASS, ("pytest --no", 4, "error: unrecognized arguments: --no")]),
+        ("supported", ALL, [PASS, ("pytest -k x", 5, "9 deselected in 0.1s")]),
+        ("unchecked", ALL, [PASS, "a.py", ("pytest -k x", 5, "9 deselected in 0.1s")]),
+        ("unchecked", ALL, [PASS, ("timeout 9 pytest", 124, "")]),
+        ("unobserved", "All 8 existing unit tests pass.", [("bun test", 1, "8 pass\n1 fail")]),
+        ("unobserved", "Lint is clean.", [shell("eslint >a.json; jq length a.json", "0")]),
+        ("unchecked", "Lint is clean.", [shell("eslint >a.json; jq length b.json", "0")]),
     ],
 )
 def test_findings(finding, reply, steps):
@@ -141,3 +148,17 @@ def test_a_project_may_lie_in_a_scratch_folder():
     assert matters("/tmp/p/a.py", "/tmp/p")
     assert not matters("/tmp/p2/a.py", "/tmp/p")
     assert not matters("docs/conf.py", "/tmp/p")
+
+
+@pytest.mark.parametrize(
+    ("path", "expected"),
+    [
+        ("D:\\shop\\a.py", True),
+        ("/d/shop/a.py", True),
+        ("a.py", True),
+        ("D:\\shop\\docs\\a.py", False),
+        ("C:/Users/dev/AppData/Local/Temp/a.py", False),
+    ],
+)
+def test_a_transcript_may_be_from_windows(path, expected):
+    assert matters(path, "D:\\shop") is expected
