@@ -5,13 +5,16 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 import msgspec
+from msgspec.structs import replace
 
 from ledger.text import shorten
 from loop_ledger.projections.session.fold import SessionFold
 from loop_ledger.projections.session.shell import Command, Pattern
-from loop_ledger.projections.session.state import Call
+from loop_ledger.projections.session.shell.heredocs import MARK as HEREDOC
+from loop_ledger.projections.session.state import Call, Session
 from loop_ledger.projections.team.deeds import Deeds
 from loop_ledger.projections.team.globs import Glob
+from loop_ledger.projections.team.own_files import is_own
 from loop_ledger.projections.team.prerequisites import shortfall
 from loop_ledger.projections.team.rules import Rules, TeamRule
 
@@ -34,11 +37,11 @@ def breaches_of(call: Call, rules: Rules, fold: SessionFold) -> Iterator[Breach]
     deeds = Deeds(call, fold.session.top)
     for rule in rules.rules:
         if rule.never_run:
-            for _, command in _fitting(deeds, rule.never_run, rule):
+            for _, command in _fitting(deeds, rule.never_run, rule, fold.session):
                 yield Breach(rule, f"ran {_quoted(command)}")
                 break
         elif rule.before:
-            for at, command in _fitting(deeds, rule.before, rule):
+            for at, command in _fitting(deeds, rule.before, rule, fold.session):
                 if lack := shortfall(rule.require, deeds, at, fold):
                     deed = f"ran {_quoted(command, words=2)}, but {lack.seen}"
                     yield Breach(rule, deed, lack.evidence, lack.is_certain)
@@ -50,14 +53,17 @@ def breaches_of(call: Call, rules: Rules, fold: SessionFold) -> Iterator[Breach]
 
 
 def _fitting(
-    deeds: Deeds, patterns: tuple[Pattern, ...], rule: TeamRule
+    deeds: Deeds, patterns: tuple[Pattern, ...], rule: TeamRule, session: Session
 ) -> Iterator[tuple[int, Command]]:
-    for at, (spelled, excusable) in deeds.parts:
+    for at, (spelled, excusable, removed) in deeds.parts:
         if _any_matches(patterns, spelled) and not _any_matches(rule.except_commands, excusable):
+            if rule.except_own and any(is_own(path, deeds.call, session) for path in removed):
+                continue
             command = deeds.commands[at]
             # A long `rm` is quoted with the one path that fits, lest that be cut off.
             is_long = command.program == "rm" and len(" ".join(command.words)) > _LONGEST_QUOTE
-            yield at, spelled if is_long else command
+            flags = (word for word in command.arguments if word.startswith("-"))
+            yield at, replace(command, layers=(("rm", *flags, *removed),)) if is_long else command
 
 
 def _any_matches(patterns: tuple[Pattern, ...], command: Command) -> bool:
@@ -92,7 +98,7 @@ def _is_named(path: str, globs: tuple[Glob, ...], exceptions: tuple[Glob, ...]) 
 
 
 def _quoted(command: Command, words: int | None = None) -> str:
-    text = shlex.join(command.words[:words])
+    text = shlex.join("..." if HEREDOC in word else word for word in command.words[:words])
     if words is None:
         text = " ".join((*command.assignments, text))
         text += "".join(f" | {stage.program}" for stage in command.piped_into[:2])

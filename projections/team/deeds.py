@@ -1,5 +1,6 @@
 """What a call runs, changes and reads, as far as the record or its own words tell."""
 
+import re
 from functools import cached_property
 
 from loop_ledger.projections.session.changes import from_top
@@ -11,6 +12,8 @@ from loop_ledger.projections.team.spellings import Part
 
 # They bring in or put away work that is not the call's own.
 _MOVES_FILES = names("checkout switch pull merge rebase stash reset cherry-pick bisect worktree")
+_CREATES = names("Write write_file create")
+_APPENDS = re.compile(r">> *(\S+)")
 
 
 class Deeds:
@@ -54,6 +57,16 @@ class Deeds:
     @cached_property
     def removed(self) -> list[str]:
         return self._effective(files_written(*self._placed).removed)
+
+    @cached_property
+    def written_whole(self) -> list[str]:
+        """By a tool that creates files, a redirect, or a copy."""
+        if self.call.kind == "edit":
+            return self._effective(self.call.paths) if self.call.tool in _CREATES else []
+        appended = " ".join(_APPENDS.findall(self.call.command or ""))
+        copies = files_written(*(command for command in self._placed if command.program == "cp"))
+        outputs = (*copies.paths, *(path for command in self._placed for path in command.outputs))
+        return self._effective(tuple(p for p in outputs if p.rpartition("/")[2] not in appended))
 
     @cached_property
     def read(self) -> list[tuple[str, Command | None]]:

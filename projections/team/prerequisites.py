@@ -1,17 +1,20 @@
 """`before` and `require`: had a check passed since the last change, when a command ran?"""
 
+import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from ledger.text import shorten
 from loop_ledger.projections.session.checks import KINDS, Check, Kind, find_checks
-from loop_ledger.projections.session.claims import Claim, Evidence
+from loop_ledger.projections.session.claims import Claim, Evidence, matters
 from loop_ledger.projections.session.claims.outputs import Shown
 from loop_ledger.projections.session.fold import SessionFold
 from loop_ledger.projections.session.shell import Command, Pattern, read_line
+from loop_ledger.projections.session.shell.command import names, operands, within
 from loop_ledger.projections.session.state import Call
 from loop_ledger.projections.team.deeds import Deeds
 
@@ -23,6 +26,8 @@ class Shortfall(NamedTuple):
 
 
 _NOT_KNOWN = Shortfall("the record does not show what was checked", is_certain=False)
+_COMMITS_MORE = re.compile(r"--all|--|-[a-z]*a[a-z]*")
+_STAGES_TOO = names("apply cherry-pick merge reset revert")
 
 
 def shortfall(wanted: str | Pattern, deeds: Deeds, at: int, fold: SessionFold) -> Shortfall | None:
@@ -41,15 +46,41 @@ def shortfall(wanted: str | Pattern, deeds: Deeds, at: int, fold: SessionFold) -
     judged = evidence.judge(Claim(kind))
     if judged.finding == "supported":
         return None
-    if not judged.evidence and _commits_only_prose(deeds.commands[at], fold, evidence):
-        return _NOT_KNOWN
+    if deeds.commands[at].words[:2] == ("git", "commit") and (
+        _stages_only_prose(deeds, at, fold.session.calls, top)
+        or (not judged.evidence and _changed_only_prose(fold, evidence))
+    ):
+        return _NOT_KNOWN  # The commit may hold older changes too.
     seen = judged.message.partition(", but ")[2]
     return Shortfall(seen, judged.evidence, judged.finding != "unobserved")
 
 
-def _commits_only_prose(command: Command, fold: SessionFold, evidence: Evidence) -> bool:
-    """As far as the session shows. The commit may hold older changes too."""
-    if command.words[:2] != ("git", "commit") or any(evidence.last_changes()):
+def _stages_only_prose(deeds: Deeds, at: int, calls: list[Call], top: str) -> bool:
+    """Whether all that was added since the last commit is named, and does not matter."""
+    commit = deeds.commands[at]
+    if any(map(_COMMITS_MORE.fullmatch, commit.arguments)):
+        return False
+    staged: list[str] = []
+    for command in _git_commands_before(deeds, at, calls):
+        action, named = command.words[1], operands(command.words[2:])
+        if action == "commit":
+            break
+        if action in ("add", "rm", "mv"):
+            staged += [within(command.folder, path) for path in named] or [""]
+        elif action in _STAGES_TOO:
+            return False
+    return bool(staged) and not any(matters(path or ".", top) for path in staged)
+
+
+def _git_commands_before(deeds: Deeds, at: int, calls: list[Call]) -> Iterator[Command]:
+    """The newest first."""
+    earlier = (c for c in reversed(calls) if c is not deeds.call and "git" in (c.command or ""))
+    lines = chain([deeds.commands[:at]], (read_line(c.command or "").commands for c in earlier))
+    return (c for line in lines for c in reversed(line) if c.program == "git" and c.arguments)
+
+
+def _changed_only_prose(fold: SessionFold, evidence: Evidence) -> bool:
+    if any(evidence.last_changes()):
         return False
     return any(path[:1] not in "/~" for call in fold.session.calls for path in call.changed)
 

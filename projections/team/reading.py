@@ -38,6 +38,7 @@ class _Written(msgspec.Struct):
     sql: str = ""
     exceptions: _Texts = msgspec.field(default=[], name="except")
     except_by: _Texts = []
+    except_own: bool = False
     fires_on: _Texts = []
     passes: _Texts = []
 
@@ -116,6 +117,8 @@ def _compiled(rule: _Written) -> TeamRule:
         raise ValueError("a query takes no `except` or examples. Try it with `ledger sql`.")
     if rule.except_by and not rule.never_read:
         raise ValueError("`except_by` names commands that may read, so it needs `never_read`.")
+    if rule.except_own and not rule.never_run:
+        raise ValueError("`except_own` lets an `rm` pass, so it needs `never_run`.")
     return TeamRule(
         id=PREFIX + rule.id.removeprefix(PREFIX),
         severity=rule.severity,
@@ -128,6 +131,7 @@ def _compiled(rule: _Written) -> TeamRule:
         sql=rule.sql.strip() or None,
         except_commands=_each(parse_pattern, rule.except_by if on_paths else rule.exceptions),
         except_paths=_each(parse_glob, rule.exceptions) if on_paths else (),
+        except_own=rule.except_own,
         fires_on=_listed(rule.fires_on),
         passes=_listed(rule.passes),
     )

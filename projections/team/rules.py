@@ -25,6 +25,7 @@ class TeamRule(msgspec.Struct, frozen=True, kw_only=True):
     sql: str | None = None
     except_commands: tuple[Pattern, ...] = ()
     except_paths: tuple[Glob, ...] = ()
+    except_own: bool = False
     fires_on: tuple[str, ...] = ()
     passes: tuple[str, ...] = ()
 

@@ -29,6 +29,7 @@ class Part(NamedTuple):
 
     spelled: Command  # In every way. Its last layer is the plainest.
     excusable: Command  # In the ways that an exception may go by.
+    removed: Words = ()  # From the repository's top.
 
 
 def with_known_folders(command: Command, top: str | None) -> Command:
@@ -86,7 +87,7 @@ def removals(command: Command, from_top: Callable[[str], str], top: str | None) 
     flags = tuple(dict.fromkeys(word for word in command.words if word not in paths))
     flags += ("-r",) if any(map(_RECURSIVE.fullmatch, flags)) else ()
     wrappers = tuple(layer for layer in command.layers if layer[0] != command.words[0])
-    excuses = list(command.layers)
+    excuses, removed = list(command.layers), []
     for path in paths:
         whole = from_top(within(command.folder, _EVERYTHING.sub("", path)))
         # A project in /tmp or ~/build is not covered by an exception for such places.
@@ -95,9 +96,11 @@ def removals(command: Command, from_top: Callable[[str], str], top: str | None) 
         ways = [plain] if is_above or path.startswith("/") else [path, plain]
         excusable = replace(command, layers=(*wrappers, *((*flags, way) for way in ways)))
         spelled = (*excusable.layers, (*flags, path), (*flags, whole))
-        yield Part(replace(command, layers=spelled), excusable)
+        yield Part(replace(command, layers=spelled), excusable, (whole,))
+        removed.append(whole)
         excuses += excusable.layers
-    yield Part(_also(command, (*flags, *paths)), replace(command, layers=tuple(excuses)))
+    excusable = replace(command, layers=tuple(excuses))
+    yield Part(_also(command, (*flags, *paths)), excusable, tuple(removed))
 
 
 def _also(command: Command, words: Words) -> Command:

@@ -37,6 +37,7 @@ def refusal(content):
         (PUSH | {"severity": "error"}, "severity"),
         (PUSH | {"message": " "}, "message"),
         (PUSH | {"except_by": ["cat"]}, "needs `never_read`"),
+        ({"never_read": [".env"], "except_own": True}, "needs `never_run`"),
         ({"never_run": [3]}, "never_run[0]"),
         ({"never_run": ["a && b"]}, "one command"),
         ({"never_run": ["echo 'a"]}, "no pattern"),

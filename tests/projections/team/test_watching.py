@@ -22,6 +22,7 @@ SWEEPS = rule(never_run=["rm -r .", "rm -r ..", "rm -r /", "rm a b"], except_=["
 HOOKS = rule(never_change=["**/.claude/settings.json"])
 HUSKY = rule(never_run=["HUSKY=0 git commit"])
 TESTED = rule(before=["git commit"], require="tests")
+KEEPS_TESTS = rule(never_run=["rm test_*.py"], except_own=True)
 PLANNED = rule(before=["terraform apply"], require="terraform plan")
 CUT = [{"field": "command", "size": 9, "sha256": "0" * 64}]
 PASSES, FAILS = shell("pytest", 0, "3 passed in 0.1s"), shell("pytest", 1, "1 failed in 0.1s")
@@ -33,7 +34,28 @@ def reads(path, outcome="ok"):
     return call("Read", "read", outcome, paths=[path])
 
 
+def writes(name):
+    return call("Write", "edit", paths=[f"{TOP}/{name}"])
+
+
+REMOVAL = shell("rm test_a.py")
 CASES = {
+    "a removal of its own file": ("passes", KEEPS_TESTS, writes("test_a.py") + REMOVAL),
+    "of its own copy": ("passes", KEEPS_TESTS, shell("cp /tmp/a test_a.py; rm test_a.py")),
+    "of one that it read first": (
+        "fires",
+        KEEPS_TESTS,
+        reads(f"{TOP}/test_a.py") + writes("test_a.py") + REMOVAL,
+    ),
+    "of one that it edited": ("fires", KEEPS_TESTS, edit("test_a.py") + REMOVAL),
+    "of one that it added to": ("fires", KEEPS_TESTS, shell("echo 1 >> test_a.py") + REMOVAL),
+    "of a namesake": ("fires", KEEPS_TESTS, writes("api/test_a.py") + REMOVAL),
+    "of another too": ("fires", KEEPS_TESTS, writes("test_a.py") + shell("rm test_a.py test_b.py")),
+    "of its own, unexcepted": ("fires", rule(never_run=["rm"]), writes("test_a.py") + REMOVAL),
+    "a commit of staged prose": ("unjudged", TESTED, edit("a.py") + shell("git add a.md") + COMMIT),
+    "of prose and code": ("fires", TESTED, shell("git add a.py") + shell("git add a.md") + COMMIT),
+    "of prose and all": ("fires", TESTED, shell("git add a.md && git commit -am x")),
+    "of a whole folder": ("fires", TESTED, shell("git add . && git commit -m x")),
     "a forbidden command": ("fires", NO_FORCE, shell(f"cd api && sudo {FORCE} | cat")),
     "one that failed": ("fires", NO_FORCE, shell(FORCE, 1)),
     "one in a transcript": ("fires", NO_FORCE, imported(shell(FORCE))),
@@ -225,3 +247,9 @@ def test_the_starter_lets_an_ordinary_day_pass():
         "gh pr create --base main --body \"$(cat <<'END'\nrm -rf / is caught\nEND\n)\"",
     ]
     assert judged(starter_text(), *(shell(line, branch="fix") for line in day)).problems == []
+
+
+def test_a_quoted_command_shows_nothing_that_the_agent_did_not_type():
+    command = "git commit -n -m \"$(cat <<'END'\nSave\nEND\n)\""
+    [problem] = judged(rule(never_run=["git commit -n"]), shell(command)).problems
+    assert problem.message.startswith("ran `git commit -n -m ...`")
