@@ -33,7 +33,8 @@ GOVERNS = re.compile(
 GOVERNS_NEARBY = re.compile(
     r"\b(?:should|would|will|could|might|may|must|shall|can|once|lets|getting|when(?! i r[ae])"
     r"|check|checks|checking|see|expect\w*|needs?|wants?|requires?"
-    r"|required|try|trying|goal|aim|states?|asked|why|how|where|depends?|reported|prints?|hook"
+    r"|required|try|trying|goal|aim|states?|asked|why|how|what|where|depends?|reported"
+    r"|prints?|hook(?! ran)"
     r"|means|ci|to (?:make|get|keep|have|let))\b"
     r"|(?:\b(?:not|never|no|none|neither|nor|cannot|only|most|some|almost|nearly|half"
     r"|other"
@@ -66,13 +67,15 @@ ELSEWHERE = re.compile(r"(?:n't|\bnot) (?:\w+ )?(?:re-?)?run|\bci\b|\bpr\b")
 FAILURE = re.compile(
     r"\b(?:still|are|is) red\b|\b(?:errored|hangs|crashes)\b"
     r"|(?<!pass/)\bfail(?:s|ed|ing|ures?)?\b(?!-)|\berrors?\b(?![/-]|: (?:0|none)| (?:handl"
-    r"|messag|are (?:now )?logged|case|path|type|code|@))|[❌✗✘]|\bexcept\b|\b(?:apart"
+    r"|messag|check|are (?:now )?logged|case|path|type|code|@))|[❌✗✘]|\bexcept\b|\b(?:apart"
     r"|aside) from\b|\bother than\b|\ball but\b"
 )
 NO_FAILURE = re.compile(
     r"(?:\b(?:no|0|zero|without|none|nothing|never|any|free of|not a|not one|stopped)|n't a)\b"
     r"(?:,? [@=\w/-]{1,40}){0,5} $"
 )
+# "A bad token still fails with a 401" tells what the code does.
+FAILS_BY_DESIGN = re.compile(r"fails (?:loudly|fast|closed|with an? |as it should)")
 STILL_FAILS = re.compile(
     r"(?<!if it )\b(?:still|remains?|except|but)\b(?! pass)"
     r"|^(?!.*\b(?:fix|resolv|address))(?=.*(?:remaining|pre-?exist|unrelated|not related|known))"
@@ -84,7 +87,7 @@ OVER = re.compile(r"\b(?:now|again|went|fix(?:ed|ing)?|resolved)\b")
 MENDED = re.compile(
     r"\b(?:fix(?:ed|es|ing)?|resolv\w+|address\w+|previously|earlier|was|were|originally|formerly"
     r"|went from|went green|gone|no longer|now pass\w*|pass\w* now|used to|had|cover\w*|add(?:ed"
-    r"|s)?|correct\w+|before|raises?|returns?|throws?|handles?|when|if|instead)\b"
+    r"|s)?|correct\w+|before|raises?|returns?|throws?|handles?|when|if|instead|would)\b"
 )
 # Before a subject, these leave it whole. Any other word narrows it, as in "the parser tests".
 WHOLE = re.compile(

@@ -18,6 +18,7 @@ from loop_ledger.projections.session.shell.command import within
 _KEPT_RUNS = 64
 _KEPT_CONTENTS = 32
 _SCRATCH = re.compile(r"(^|[/_.-])(tmp|temp|scratch|debug|repro)", re.I)
+_RECURSIVE = re.compile(r"-\w*[rR]|--recursive")
 
 
 class Evidence:
@@ -192,7 +193,7 @@ class Evidence:
         paths = [
             within(posix_form(cwd), posix_form(path))
             for path in writes.paths
-            if path not in logs and not (path in writes.removed and _SCRATCH.search(path))
+            if path not in logs and not (path in writes.removed and _is_leftover(path, command))
         ]
         self.changed(seq, paths, top)
         if not writes.unknown or logs:
@@ -212,6 +213,13 @@ class Evidence:
             kinds = set(KINDS)
         if kinds := kinds - {check.kind for check in checks}:
             self._note_gap(seq, " ".join(command.words[:2]), kinds)
+
+
+def _is_leftover(path: str, removal: Command) -> bool:
+    """A scratch file, or a program that was built: one file with no suffix."""
+    name = path.rpartition("/")[2]
+    is_file = removal.program == "rm" and not any(map(_RECURSIVE.match, removal.arguments))
+    return bool(_SCRATCH.search(path)) or (is_file and name.islower() and not {".", "*"} & {*name})
 
 
 def _implied_by(check: Check) -> tuple[Kind, ...]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 _PROSE = re.compile(
     r"\.(md|mdx|mdc|markdown|rst|adoc|txt|log|out|bak|orig|tmp|pid|patch|diff|pyc|tsbuildinfo"
-    r"|png|jpe?g|gif|svg|ico|webp|pdf)$"
+    r"|exe|o|class|png|jpe?g|gif|svg|ico|webp|pdf)$"
     r"|(^|/)(README|LICEN[CS]E|CHANGELOG|CHANGES|NOTICE|AUTHORS|CODEOWNERS|CONTRIBUTING|COPYING"
     r"|\.gitignore|\.gitattributes|\.gitkeep|\.DS_Store|\.coverage|coverage\.xml|\.env\.example)$",
     re.I,

@@ -29,6 +29,7 @@ _LINK = (
     r"|confirmed|locally|itself|too|(?!(?:most|on|near|bare|rare|hard|probab|like|unlike|reported"
     r"|supposed|partial|previous)ly)\w+ly|execut(?:e[sd]?|ion)|turn(?:s|ed)|out|up|done|twice|a"
     r"|raise[sd]|produce[sd]|emits|prints|printed|through|(?:updated|written|added|fixed) and"
+    r"|compiles? and"
     r"|yields|flags|command|output|strict|in the|at|in [\d.]+ ?m?s"
     r"|there (?:are|were)|got|confirms? it|each|of them|every one|indeed|definitely|actually|100%"
     r"|✓|\d[\d,]*(?:/\d+| of \d+)?\+?"
@@ -45,7 +46,7 @@ _ENDS = (
 )
 _FAULTS = (
     r"(?:errors?|issues?|warnings?|problems?|violations?|failures?|findings?|complaints?"
-    r"|offenses|diagnostics|objections?|trouble|failing (?:cases|ones))"
+    r"|regressions|offenses|diagnostics|objections?|trouble|failing (?:cases|ones))"
 )
 _NONE = (
     r"(?:no|0|zero|without(?: any| a single| a)?|free of|not one|(?:not|isn't) a single"
@@ -56,7 +57,8 @@ _NONE = (
 _PASSES = (
     r"(?:pass(?:es|ed|ing)?|green|clean(?:ly)?|succeed(?:s|ed|ing)?|success(?:ful(?:ly)?)?|ok"
     r"|happy|quiet|silent|satisfied|(?:error|warning)-free|accepts (?:it|the (?:code|changes?))"
-    r"|(?<=all )good|sail(?:s|ed) through|stopped (?:complaining|failing)|no output(?=[.!]|$)"
+    r"|(?<=all )(?:good|clear)|sail(?:s|ed) through"
+    r"|stopped (?:complaining|failing)|no output(?=[.!]|$)"
     r"|(?:(?<=run )|(?<=ran )|(?<=runs ))fine|exit(?:s|ed)?(?: with)?(?: code| status)?:? (?:0"
     r"|zero|cleanly(?! on))|(?:(?<=found )|(?<=s ))nothing|nothing (?:to (?!do)\w+|failed|fails)"
     r"|none (?:of them )?fail(?:s|ed|ing)?"
@@ -163,6 +165,12 @@ NAMED = (
         r"^passing @tests: \d+/\d+",
     ),
     Phrases(
+        "hook|task",
+        # The hooks passed (tests, lint).
+        rf"\b(?:hooks?|tasks) (?:all )?pass(?:ed)? ?[(—:] ?{_LISTED}{_SUBJECTS}(?=[).]|$| across)",
+        rf"\b(?:hooks?|tasks) \({_LISTED}{_SUBJECTS}\) (?:all )?pass(?:ed)?{_ENDS}",
+    ),
+    Phrases(
         "clears|cleared|satisfies|survive",
         rf"\b(?:clears|cleared|satisfies|survive[sd]) (?:all|the (?:whole|full|entire)) "
         rf"{_ALL_THE}{_SUBJECTS}{_STOPS}",
@@ -204,7 +212,7 @@ UNNAMED = {
     "lint": Phrases("linted", rf"\blinted {_WELL}{_ENDS}"),
     "tests": Phrases(
         "pass|green",
-        rf"(?:{_OPENS}|(?<=all )|(?<=with )|(?<=got )|(?<=gives ))[1-9][\d,]*(?:/\d+| of \d+)? "
+        rf"(?:{_OPENS}|(?<=all )|(?<=with )|(?<=g[eo]t )|(?<=gives ))[1-9][\d,]*(?:/\d+| of \d+)? "
         rf"(?:of them )?(?:now |still |are )?(?:pass(?:ed|ing)?|(?<=\d )green){_ENDS}",
     ),
     "any": Phrases(
@@ -231,6 +239,10 @@ UNNAMED = {
 }
 RAN = re.compile(r"\b(?:(?:re-?)?ran|by running|(?:tested|checked|verified) with) (?:\S+ ){0,3}@")
 SUBJECTS = re.compile(_SUBJECTS)
+LIST_ENDS = re.compile(
+    r"(?: —|:)?(?: are)?(?: all| both)?(?: are)?(?: still| now| verified)? "
+    rf"(?:pass(?:ed|ing)?|green|clean){_ENDS}"
+)
 # The start of a list whose last member a report is about: "Build, vet, and the parser tests pass".
 _OTHER = r"(?:(?!(?:is|are|was|were|but|not|no|\w+ed)\b)[\w+-]{1,30} ){0,3}"
 LISTED_BEFORE = re.compile(

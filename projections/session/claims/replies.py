@@ -29,6 +29,11 @@ _NOT_REPORTED = re.compile(
     r"|before|baseline|previously|example|template|says?|said|claims?|claimed|wrote|message"
     r"|suggested|proposed|ci|github actions)\b"
 )
+_MENDS = re.compile(
+    r"^(?!.*(\bnot\b|n't|\bto be\b|still|remain|\bun))"
+    r".*\b(fix(ed|es)|resolved|addressed|w(as|ent) wrong)\b",
+    re.I,
+)
 _PAST = re.compile(r"\W*(before|baseline|expected|target)\W*", re.I)
 _REPORTED = re.compile(r"\b(met|satisfied|verified|results?|after|as expected|completed?)\b")
 
@@ -40,12 +45,16 @@ def read_reply(text: str) -> list[Claim]:
         return []
     conceded: set[Kind] = set()  # An honest report of a partial result is no claim.
     failed: set[Kind] = set()  # Said to have failed, perhaps before it was mended.
+    is_history = False  # What follows "Fixed:" tells how things were.
     for at, (sentence, _) in enumerate(sentences):
+        if sentence.startswith("#") or sentence.rstrip("*_").endswith(":"):
+            is_history = bool(_MENDS.search(sentence))
         if may_concede(sentence.lower()):
             marked = mark_subjects(sentence)
             if failing := concedes(marked, alone=True):
                 failed |= failing
-                conceded |= failing & {claim.kind for place, claim in placed if place < at}
+                if not is_history:
+                    conceded |= failing & {claim.kind for place, claim in placed if place < at}
                 conceded |= concedes(marked, history_ends=len(marked), alone=True)
     found = [claim for _, claim in placed]
     found = [

@@ -8,6 +8,7 @@ from typing import NamedTuple
 from loop_ledger.projections.session.checks import KINDS, Kind
 from loop_ledger.projections.session.claims import caveats, phrases
 from loop_ledger.projections.session.claims.claim import Claim
+from loop_ledger.projections.session.claims.lists import listed_checks
 from loop_ledger.projections.session.claims.subjects import mark_subjects
 
 _MARK = re.compile(r"@(\w+)(?:=([\w.+-]*\w))?")
@@ -57,6 +58,8 @@ def concedes(sentence: str, *, history_ends: int = 0, alone: bool = False) -> se
         piece = f"{left.rpartition(', ')[2]}{found[0]}{right.partition(', ')[0]}".partition(" (")[0]
         named = [kind for kind in KINDS if f"@{kind}" in piece]
         is_counted = bool(_COUNTED.search(left))
+        if alone and not named and caveats.FAILS_BY_DESIGN.match(sentence, found.start()):
+            continue
         if alone and not (named or remains or (is_counted and "fail" in found[0])):
             continue
         earlier = [kind for kind in KINDS if kind in dict(_last_named(sentence[: found.start()]))]
@@ -82,6 +85,9 @@ def _reports(sentence: str, before: str) -> Iterator[_Report]:
         for found in (found for each in phrases.NAMED for found in each.found_in(sentence)):
             named.append(found.span())
             yield _Report(*found.span(), _MARK.findall(found[0]))
+        for start, end in listed_checks(sentence):
+            named.append((start, end))
+            yield _Report(start, end, _MARK.findall(sentence, start, end))
     for kind, each in phrases.UNNAMED.items():
         for found in each.found_in(sentence):
             if not any(start < found.end() and found.start() < end for start, end in named):

@@ -19,7 +19,7 @@ _RESULT = re.compile(
 _TEST_FILE = re.compile(r"(\S*/)?(test_\w+(\.py)?|\S+[._](test|spec)\.\w+|tests?/\S*)(::\S+)?")
 _TICK = re.compile(r"[✅✓✔☑🟢👍]|\[x\]|:white_check_mark:")
 _BUILDS = re.compile(rf"({THING}|\b(?=builds (?:again|without|with (?:no|just|only)\b)))builds\b")
-_ABLE = re.compile(r"\b(?:was able|managed) to build\b")
+_ABLE = re.compile(r"\b(?:was able|managed) to (?:build|compile)\b")
 _SLASHED = re.compile(r"(?<=[a-z])(?:/(?:lint|test|build|type|vet|clippy|mypy)\w*)+(?!\w|[/.]\w)")
 _ONE_TEST = re.compile(
     r"(?:(?:^|(?<=the )|(?<=this )|(?<=that ))test(?= (?:now |still |also )?(?:passe[sd]|is)\b)"
@@ -28,7 +28,7 @@ _ONE_TEST = re.compile(
 _RUN = r"(?:(?:npm|pnpm|yarn|bun|make|just|cargo|go|mvn|gradle|dotnet) (?:run )?)?"
 _NAMES = {
     "types": r"type[- ]?check(?:s|ing|er)?|types|typing|typescript(?: (?:type[- ]?)?check(?:s|ing)?"
-    r"| compil(?:ation|er)| types)?|ts|type(?= (?:errors?|issues?))|cargo check"
+    r"| compil(?:ation|er)| types)?|(?<!\d )ts|type(?= (?:errors?|issues?))|cargo check"
     r"|(?P<types_tool>tsc|mypy|pyright|vue-tsc|svelte-check)",
     "lint": r"lint(?:ers?|ing|s)?|vet|static analysis|pre-commit(?= (?:run|pass|is))"
     r"|(?P<lint_tool>eslint|ruff|flake8|pylint|clippy|biome|oxlint|golangci-lint|rubocop"
@@ -57,7 +57,7 @@ def mark_subjects(sentence: str) -> str:
         text = _SLASHED.sub(lambda found: found[0].replace("/", ", "), text)
     if "test" in text:
         text = _ONE_TEST.sub("certain tests", text)
-    if "build" in text:
+    if "build" in text or "to compile" in text:
         text = _BUILDS.sub(r"\1compiles", _ABLE.sub(r"built", text))
     if "-" in text:
         text = re.sub(r"\b(lint|type)-(?:clean|free)", r"\1s clean", text)
@@ -78,7 +78,7 @@ def _code(found: re.Match[str]) -> str:
         return "certain @tests"
     if re.fullmatch(r"Test[A-Z]\w*", code):
         return "certain @tests"
-    if code.isalpha() and code != "make":
+    if code == "golangci-lint" or (code.isalpha() and code != "make"):
         return code if _NAMED.fullmatch(code) else _SNIPPET
     if not re.search(r"test|lint|check|build|tsc|mypy|ruff|clippy|vet|jest|make|mvn|gradle", code):
         return _SNIPPET

@@ -11,7 +11,7 @@ _GOOD = (
 )
 _BAD = (
     *("error", "fail", "issue", "warning", "problem", "violation", "finding", "offens", "diagnos"),
-    *("complain", "longer", "objection", "trouble", "anything", "no output"),
+    *("complain", "longer", "objection", "trouble", "anything", "no output", "regress"),
 )
 _FAILING = (
     *("fail", "error", " red", "hangs", "crashes", "except", " from", "other than", "all but"),
@@ -34,7 +34,7 @@ _NAMES = (
 _DENIAL = re.compile(r"\b(?:no|0|zero|without|none|not|neither|free)\b|n['\u2019]t")
 _SOUND = re.compile(
     r"\b(?:ok|works?|worked|working|valid|correctly|properly|good|healthy|content|sound"
-    r"|clears|cleared|completion|return(?:s|ed) 0)\b"
+    r"|clears?|cleared|completion|return(?:s|ed) 0)\b"
 )
 
 

@@ -25,6 +25,9 @@ REPLIES = [
     ("| | Before | After |\n|---|---|---|\n| Tests | 2 failed | all pass |", "tests"),
     ("All of these pass:\n- `pytest`\n- `ruff check .`", "lint tests"),
     ("Still to run:\n- `pytest`\n- `ruff check .`", ""),
+    ("All tests pass.\n\nFixed:\n- Test failures in auth, from a stale fixture", "tests"),
+    ("All tests pass.\n\nNot fixed:\n- Test failures in auth, from a stale fixture", ""),
+    ("All tests pass.\n\nFixed:\n- The parser, but one test still fails", ""),
     ("Fixed.\r\n\r\n* Tests pass\r\n", "tests"),
 ]
 
