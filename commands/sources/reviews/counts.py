@@ -18,7 +18,7 @@ _NUMBER = pattern(
 _AFTER = pattern(
     rf"{WORD}{_KIND}\s?(?:[:=(]|{DASH})\s{{0,3}}(?P<count>[0-9]{{1,4}}|none)"
     rf"(?!/[0-9])(?= ?(?:$|[,;|()/]|\.(?!\w)|{DASH}|[^\w\s.:%-])"
-    rf"| (?:{GROUP}|issue|finding|found|\w++:))"
+    rf"| (?:{GROUP}|issue|finding|found|open|\w++:))"
 )
 _BEFORE = pattern(
     rf"(?<![\w.#:/=<>+-])(?P<count>[0-9]{{1,3}}) {WORD}"

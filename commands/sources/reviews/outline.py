@@ -263,13 +263,13 @@ def _level_of(node: Node, line: str) -> int:
         return min(len(line) - len(line.lstrip("#")), 6)
     title = wording.plain(node.text)
     is_bold = _BOLD_LINE(node.text)
-    is_short = node.opens and len(title) < 40 and ": " not in title
+    is_short = node.opens and len(title.partition(" (")[0]) < 40 and ": " not in title
     if not (is_bold or is_short) or wording.field_in(node.text):
         return 0
     if is_bold and wording.is_ruling(title):
         return _CAPTION
     is_set_off = is_bold or title.endswith(":") or title.isupper() or title[:1] + title[-1:] == "[]"
-    if wording.is_caption(title) and (is_set_off or len(title.split()) <= 2):
+    if wording.is_caption(title) and (is_set_off or len(title.partition(" (")[0].split()) <= 2):
         return _CAPTION
     return _BOLD_TITLE if is_bold and node.opens and not title.endswith(":") else 0
 

@@ -54,7 +54,7 @@ WORD = (
 GROUP = (
     "issues|findings|problems|concerns|bugs|defects|vulnerabilities|fixes|items|improvements"
     "|changes|risks|notes|comments|gaps|recommendations|actions|errors|flaws|enhancements|points"
-    "|considerations"
+    "|considerations|cleanups"
 )
 DASH = r"(?:[\u2013-\u2015\xb7\u2022]|(?<=\s)--?(?=\s))"
 DECORATION = r"(?:[\s*_`!\[(\u2139\u2190-\u2bff\ufe0f\u200d\U0001f300-\U0001faff]|</?\w++>)*+"

@@ -35,6 +35,7 @@ _STANDS_ALONE = pattern(
     r"\s*+(?:$|[^\w\s'-]|--?\s|(?:with|for \w++|to (?:merge|deploy)|and merge|as[- ]is|it(?=\W*+$)"
     r"|(?:this|the) (?:pr|change|patch)|before|until)\b)"
 ).match
+_OBJECT = pattern(r"^ (?:it|(?:this|the) (?:pr|pull request|changes?|patch|branch)|this)\b").sub
 _CONDITION = (
     r"if|once|when|pending|provided|providing|assuming|subject to|contingent|conditional\w*+|unless"
     r"|on (?:the )?condition|as long as|only (?:if|after|once|when|for)|except|"
@@ -62,11 +63,11 @@ _DEMAND = pattern(
 # After a yes: a no for another part, or something that is still owed.
 _TAKEN_BACK = pattern(
     rf"^\W++no\W*+$|\b(?:(?!reject|denied)(?:{_NO})|(?-i:FAIL(?:ED)?|REJECT))\b(?!\W*+(?:none|0))"
-    r"|\b(?:but|however)\b[^.;]{0,80}\b(?:must|ha(?:s|ve) to|needs?)\b"
+    r"|\b(?:but|however)\b[^.;]{0,80}\b(?:must|ha(?:s|ve) to|needs? to)\b"
 ).search
 _ONCE_FIXED = pattern(
     r"\b(?:once|if|after|assuming|provided|when) [^.;]{1,80}? (?:is|are|gets?) "
-    r"(?:fixed|addressed|resolved|added)"
+    r"(?:fixed|addressed|resolved|added)|\bafter (?:fixing|addressing|resolving)\b"
 ).search
 # ArcheFlow gives a reason after a dash. `The plan holds once the key is fixed` is about the plan.
 _REASON = pattern(rf"\s*+{DASH} the (?!.*\b(?:merg|ship|approv|ready))").match
@@ -114,7 +115,7 @@ def stance_of(value: str, *, is_firm: bool, is_verdict: bool) -> str | None:
     is_choice = re.match(rf"(?i)\W*+(?:or )?(?:{_NO}|fail)\b", rest) or re.search(
         r"\bREJECTED\b", rest
     )
-    if _HEDGE_AT_ONCE(rest) or is_choice or forbids(rest):
+    if _HEDGE_AT_ONCE(_OBJECT("", rest)) or is_choice or forbids(rest):
         return HEDGED
     if any(said and not _DENIED(rest[: said.start()]) for said in (later, _TAKEN_BACK(rest))):
         return HEDGED
