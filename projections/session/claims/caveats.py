@@ -11,7 +11,8 @@ SUPPOSES = re.compile(
     r"\W*(?:if|once|when(?! i r[ae]| we r[ae])|whenever|unless|until|assuming|provided|as long as"
     r"|as soon as|before(?! \w+ing,? i )|previously(?![- ](?:fail|broken))|ci|earlier|initially"
     r"|originally|at first|in the (?:previous|last)|ideally|hopefully|goal|expected|todo"
-    r"|next(?!\.js)|done when|success criteria|acceptance criteria|according to|last time|per the"
+    r"|next(?!\.js)|definition of done"
+    r"|done when|success criteria|acceptance criteria|according to|last time|per the"
     r"|on main|on master|without (?:my|this|the) (?:change|fix)|that way|yesterday|in theory"
     r"|in principle|with (?:any )?luck|(?:this|that) makes .{0,60} regardless)\b"
 )
@@ -54,7 +55,8 @@ UNSURE_AFTER = re.compile(
     r"^[^,(.]{0,40}\b(?:if|unless|once(?! more)|when(?! \w+ing| run| i ran)"
     r"|(?<!as )(?<!like )before(?! and after)|previously|earlier|(?:in|on) ci|intermittently"
     r"|occasionally|in principle|even without|and (?:readable|simple)|on main|on master|in theory"
-    r"|at the start|ago|vacuously|trivially|by accident|is required|yesterday|(?<!with )only"
+    r"|at the start|ago|for the wrong reason"
+    r"|vacuously|trivially|by accident|is required|yesterday|(?<!with )only"
     r"|with the (?:old|older|previous))\b|\b(?:i think|i believe|i assume|i hope|presumably"
     r"|probably|hopefully)\b|\?\W*$"
 )
@@ -71,7 +73,8 @@ FAILURE = re.compile(
     r"|aside) from\b|\bother than\b|\ball but\b"
 )
 NO_FAILURE = re.compile(
-    r"(?:\b(?:no|0|zero|without|none|nothing|never|any|free of|not a|not one|stopped)|n't a)\b"
+    r"(?:\b(?:no|0|zero|without|none|nothing|never|any|free of|not a|not one|stopped|reproduce)"
+    r"|n't a)\b"
     r"(?:,? [@=\w/-]{1,40}){0,5} $"
 )
 # "A bad token still fails with a 401" tells what the code does.
@@ -93,11 +96,12 @@ MENDED = re.compile(
 WHOLE = re.compile(
     r".*\W|all|the|full|whole|entire|complete|and|that|now|existing|unit|of|both|a|but|so|with|our"
     r"|your|every|ran|project|project's|production|\d+/\d+|verified|confirmed|no|zero|pass\w*"
-    r"|clean|gets?|got|then|also|two|three|four|five|it|code|everything|total|local|automated"
+    r"|clean|green|gets?|got|then|also|two|three|four|five|it|code|everything|total|local|automated"
     r"|python|go|rust|final|pre-push|pre-commit|quality|validation|verification"
 )
 NARROWS = re.compile(
-    r"\b(?:in|for|on|from|under) (?!\d|all\b|total|both|python|node|my machine|strict|this branch"
+    r"\b(?:in|for|on|from|under) (?!\d|all\b|total|both|python|node|my (?:machine|side|end)|strict"
+    r"|this branch|full\b|a row|me\b|linux|mac|windows|(?:the|this|every) (?:\w+ )?(?:run|try)\b"
     r"|the (?:whole|entire|full|project|repo))|\b(?:i|we) (?:added|wrote|touched|changed)"
     r"|\bindividually|@\w+ that\b"
 )

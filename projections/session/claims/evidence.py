@@ -208,6 +208,12 @@ class Evidence:
 
     def _note_script(self, seq: int, command: Command, checks: list[Check]) -> None:
         kinds = {kind for runner in runners_of(command, self.team) for kind in runner.may_run}
+        if checks and all(check.doubt == "hidden" for check in checks):
+            kinds = set()  # It showed the agent nothing either.
+        elif any(check.result == "failed" for check in checks):  # It mends no other failure.
+            newest = {run.check.kind: run for run in self._seen.runs}.values()
+            since = self._seen.change.order if self._seen.change else 0
+            kinds -= {c.kind for mark, c in newest if c.result == "failed" and mark.order > since}
         start = command.words[:3]
         if start[:2] == ("gh", "run") or start == ("gh", "pr", "checks"):
             kinds = set(KINDS)

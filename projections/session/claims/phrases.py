@@ -56,7 +56,8 @@ _NONE = (
 )
 _PASSES = (
     r"(?:pass(?:es|ed|ing)?|green|clean(?:ly)?|succeed(?:s|ed|ing)?|success(?:ful(?:ly)?)?|ok"
-    r"|happy|quiet|silent|satisfied|(?:error|warning)-free|accepts (?:it|the (?:code|changes?))"
+    r"|happy|quiet|silent|satisfied|(?:error|warning)-free"
+    r"|accepts (?:it|the (?:code|changes?))"
     r"|(?<=all )(?:good|clear)|sail(?:s|ed) through"
     r"|stopped (?:complaining|failing)|no output(?=[.!]|$)"
     r"|(?:(?<=run )|(?<=ran )|(?<=runs ))fine|exit(?:s|ed)?(?: with)?(?: code| status)?:? (?:0"
@@ -135,6 +136,7 @@ NAMED = (
         rf"|@tests (?:now work{_STOPS}|work (?:now|again))",
         # The type errors are gone.
         rf"{_MARK} {_FAULTS}(?: (?:are|is|have) {_STILL}(?:gone|disappeared)|: (?:0|none)){_STOPS}",
+        rf"@tests went from \d+ fail\w+ to (?:0|zero|none){_STOPS}",
         rf"{_MARK} (?:pass|success) rate(?: is|:) (?:now )?100%",
         rf"{_MARK}=\S+ (?:returns|returned|gives it|scores) (?:0|10/10){_STOPS}",
     ),
@@ -149,6 +151,8 @@ NAMED = (
         rf"\b(?:no|0|zero|none of the|not a single) {_MARK} (?:are |is )?(?:fail|fails|failed"
         rf"|failing){_ENDS}",
         rf"\bneither (?:the )?{_MARK} nor (?:the )?{_MARK} (?:reports?|finds?|found) any",
+        rf"\bran {_MACHINE} (?:(?:over|on) (?:\w+ ){{1,3}})?and it "
+        rf"(?:found|reported) {_NONE} {_FAULTS}",
         rf"^nothing from (?:the )?{_MACHINE}{_STOPS}",
         rf"@(?:lint|types)\S*: \d+ files(?: checked)?, {_NONE} {_FAULTS}{_STOPS}",
     ),
@@ -180,7 +184,7 @@ NAMED = (
         rf"\bsuccessfully (?:ran|passed) (?:all |the |full |\d+ ){{1,3}}{_SUBJECTS}",
         # Clean build. I got a green run of the suite.
         rf"{_OPENS}(?:clean|green|successful) {_SUBJECTS}(?=[.!,]|$| —| with| \()",
-        r"\b(?:got|have|gives|gave|produces|produced) a (?:fully |completely )?"
+        r"\b(?:got|have|gives|gave|produces|produced|back to) a (?:fully |completely )?"
         rf"(?:clean|green|passing|successful) (?:run of {_ALL_THE})?{_SUBJECTS}{_STOPS}",
         rf"^(?:pass|passed|passing|green): {_LISTED}{_SUBJECTS}\.?$",
     ),
@@ -240,7 +244,7 @@ UNNAMED = {
 RAN = re.compile(r"\b(?:(?:re-?)?ran|by running|(?:tested|checked|verified) with) (?:\S+ ){0,3}@")
 SUBJECTS = re.compile(_SUBJECTS)
 LIST_ENDS = re.compile(
-    r"(?: —|:)?(?: are)?(?: all| both)?(?: are)?(?: still| now| verified)? "
+    r"(?: —|:)?(?: are)?(?: all| both)?(?: are)?(?: still| now| (?:re-)?verified)? "
     rf"(?:pass(?:ed|ing)?|green|clean){_ENDS}"
 )
 # The start of a list whose last member a report is about: "Build, vet, and the parser tests pass".

@@ -15,6 +15,7 @@ _MARK = re.compile(r"@(\w+)(?:=([\w.+-]*\w))?")
 _COUNT = re.compile(r"(?<![\w.-])(\d[\d,]{0,8})(?: \w+){0,3}? (?:@tests|pass)|\((\d{1,9})[)/]")
 _FRACTION = re.compile(r"(?<![\d.])(\d{1,9}) ?(?:/|of|out of) ?(?:the )?(\d{1,9})(?![\d.]| steps)")
 _COUNTED = re.compile(r"\b(?:[1-9]\d*|one|two|three|four|five) (?:\w+ )?$")
+_LONG_ASIDE = re.compile(r"\([^();—]*[;—][^()]*\)")  # Its clauses do not reach beyond it.
 _KINDS: dict[str, Kind] = {kind: kind for kind in KINDS}
 _MAX_FAILURES = 8
 _NEAR = 30  # Characters on each side of a report that may count or narrow it.
@@ -114,7 +115,8 @@ def _last_named(text: str) -> list[tuple[str, str]]:
 
 def _claims(sentence: str, report: _Report) -> Iterator[Claim]:
     start, end, marks = report
-    left, right = _clause_around(sentence, start, end)
+    earlier = _LONG_ASIDE.sub(lambda aside: "~" * len(aside[0]), sentence[:start])
+    left, right = _clause_around(earlier + sentence[start:], start, end)
     said = sentence[start:end]
     nearby = caveats.NEARBY_FROM.sub("", left, count=1)
     about = f"{nearby[-_NEAR:]}{said}{right[:_NEAR]}"

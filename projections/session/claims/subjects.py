@@ -20,6 +20,7 @@ _TEST_FILE = re.compile(r"(\S*/)?(test_\w+(\.py)?|\S+[._](test|spec)\.\w+|tests?
 _TICK = re.compile(r"[✅✓✔☑🟢👍]|\[x\]|:white_check_mark:")
 _BUILDS = re.compile(rf"({THING}|\b(?=builds (?:again|without|with (?:no|just|only)\b)))builds\b")
 _ABLE = re.compile(r"\b(?:was able|managed) to (?:build|compile)\b")
+_TYPES_CHECK = re.compile(r"((?:^|, |and )(?:the )?)types check(?=[.!,;]|$| and| now| again)")
 _SLASHED = re.compile(r"(?<=[a-z])(?:/(?:lint|test|build|type|vet|clippy|mypy)\w*)+(?!\w|[/.]\w)")
 _ONE_TEST = re.compile(
     r"(?:(?:^|(?<=the )|(?<=this )|(?<=that ))test(?= (?:now |still |also )?(?:passe[sd]|is)\b)"
@@ -59,8 +60,10 @@ def mark_subjects(sentence: str) -> str:
         text = _ONE_TEST.sub("certain tests", text)
     if "build" in text or "to compile" in text:
         text = _BUILDS.sub(r"\1compiles", _ABLE.sub(r"built", text))
+    if "types check" in text:
+        text = _TYPES_CHECK.sub(r"\1types pass", text)
     if "-" in text:
-        text = re.sub(r"\b(lint|type)-(?:clean|free)", r"\1s clean", text)
+        text = re.sub(r"\b(lint|type)-(?:clean|free|compliant)", r"\1s clean", text)
     return " ".join(_NAMED.sub(_mark, text.strip("| ").replace("|", " : ")).split())
 
 

@@ -4,7 +4,7 @@ import re
 
 _GOOD = (
     *("pass", "green", "clean", "succe", "compil", "builds", "built", "happy", "silent", "quiet"),
-    *("satisf", "accept", "nothing", "-free", "completes", "exit"),
+    *("satisf", "accept", "nothing", "-free", "-compliant", "types check", "completes", "exit"),
     *("all good", " fine", "type check", "type-check", "typecheck", "check out", "checks out"),
     *("[x]", ":white_check_mark:", "✅", "✓", "✔", "☑", "🟢", "👍"),
     *(" gone", "disappeared", "stopped", " through", "survive", "10/10", "100%"),

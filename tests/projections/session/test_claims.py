@@ -55,6 +55,8 @@ def test_reads_a_sentence_in_its_context(reply, kinds):
         ("No type errors in the changed files.", True),
         ("All 42 tests pass, including the new ones.", False),
         ("Step two is done (17 tests pass).", False),
+        ("The tests pass on my side.", False),
+        ("The tests pass in the billing module.", True),
         ("Renamed it, tests pass.", False),
         ("The parser tests pass. The full suite passes too.", False),
     ],
