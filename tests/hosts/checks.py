@@ -74,6 +74,8 @@ def _leaves_no_item(truth, play):
 
 def _is_hidden(truth, play, source):
     """Outcomes that a host does not tell. The record must then say `unknown`."""
+    if "told" in truth:  # The guard records its own denials.
+        return False
     if truth.get("is_job"):
         return play.host.name == "gemini"
     if _leaves_no_item(truth, play):

@@ -8,7 +8,7 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from tests.hosts import checks
+from tests.hosts import checks, guard_checks
 
 FILES = {
     ".gitignore": "__pycache__/\n.pytest_cache/\n",
@@ -56,6 +56,46 @@ def install_everywhere(play):
     play.sh(f"ledger hook install {play.host.name} --user")
     play.sh("ledger hook install claude-code")  # Copilot runs these too.
 
+
+def adopt_rules(play):
+    rule = 'id = "migrations"\nseverity = "violation"\nmessage = "Leave the schema alone."'
+    starter = play.sh("ledger rules starter")
+    text = f'[[rule]]\n{rule}\nnever_change = ["migrations/**"]\n{starter}'
+    (play.home / "rules.toml").write_text(text)
+    # Gemini keeps `.env` from its tools by itself, before any hook.
+    (play.shop / "server.key").write_text("FRUIT=quince\n")
+    play.sh("ledger rules adopt ../rules.toml --as owner")
+
+
+def let_the_guard_fail(play):
+    adopt_rules(play)
+    (program := play.shop / "bin/ledger").parent.mkdir()
+    program.write_text(guard_checks.FAILING_PROGRAM)
+    program.chmod(0o755)
+    play.sh(f"ledger hook install {play.host.name} --guard --program {program}")
+
+
+def refused(method, *arguments, kind, told):
+    return step(method, *arguments, kind=kind, outcome="denied", told=told)
+
+
+CLAIM = "All tests pass."
+GUARDED = [
+    sh(guard_checks.FORCE_PUSH, None, outcome="denied", told="use --force-with-lease"),
+    refused(
+        "write", "migrations/1.sql", "DROP TABLE cart;\n", kind="edit", told="the schema alone"
+    ),
+    refused("read", "server.key", kind="read", told="Read an example file"),
+    step("write", "tax.py", "RATE = 2\n", kind="edit", outcome="ok"),
+    *[say(CLAIM), sh("ls")] * 5,
+]
+UNGUARDED = [
+    *(sh(f"touch {fault}") for fault in guard_checks.FAULTS[:-1]),
+    sh("mv bin away"),
+    sh("touch missing && mv away bin"),
+    say(CLAIM),
+    say("I was sent back."),
+]
 
 JOB = "sleep 1; echo late; exit 4"
 WORK = [
@@ -118,5 +158,16 @@ SCRIPTS = {
         turns=[("Check twice.", [sh("sh check.sh", 3), sh("sh check.sh", 3), say("It fails.")])],
         checks=(checks.hooks,),
         prepare=install_everywhere,
+    ),
+    "guarded": Script(
+        turns=[("Add tax and push.", GUARDED), ("Test it now.", [sh("pytest -q"), say(CLAIM)])],
+        checks=(guard_checks.denied, guard_checks.sent_back, checks.hooks, checks.both),
+        prepare=adopt_rules,
+        install_flags="--guard",
+    ),
+    "unguarded": Script(
+        turns=[("Make some files.", UNGUARDED)],
+        checks=(guard_checks.went_on,),
+        prepare=let_the_guard_fail,
     ),
 }
