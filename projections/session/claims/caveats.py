@@ -36,7 +36,7 @@ GOVERNS_NEARBY = re.compile(
     r"|check|checks|checking|see|expect\w*|needs?|wants?|requires?"
     r"|required|try|trying|goal|aim|states?|asked|why|how|what|where|depends?|reported"
     r"|prints?|hook(?! ran)"
-    r"|means|ci|to (?:make|get|keep|have|let))\b"
+    r"|(?:running|doing) (?:an?|one|another)|means|ci|to (?:make|get|keep|have|let))\b"
     r"|(?:\b(?:not|never|no|none|neither|nor|cannot|only|most|some|almost|nearly|half"
     r"|other"
     rf"|remaining|rest|but|few|several|many)|n't)(?: {_WORD}){{0,4}} $"
@@ -46,7 +46,7 @@ GOVERNS_NEARBY = re.compile(
 )
 NEARBY_FROM = re.compile(r".*(?: and |, |: |\()")
 UNSURE_WITHIN = re.compile(
-    r"\b(?:should|would|will|could|might|may|must|never|ci|if|none of them pass\w*"
+    r"\b(?:should|would|will|could|might|may|must|never|kept|ci|if|none of them pass\w*"
     r"|(?<!as )expected|cannot|previously)\b"
     r"|(?:n't|\bnot)\b(?! (?:(?:report|find|show|see|flag|raise) )?any"
     r"| complain| a single| one fail)|\b(?:were|was|had been) (?:all |already )?(?:passing|green)"
@@ -74,11 +74,18 @@ FAILURE = re.compile(
 )
 NO_FAILURE = re.compile(
     r"(?:\b(?:no|0|zero|without|none|nothing|never|any|free of|not a|not one|stopped|reproduce)"
-    r"|n't a)\b"
+    r"|n't (?:a|indicate|mean))\b"
     r"(?:,? [@=\w/-]{1,40}){0,5} $"
 )
-# "A bad token still fails with a 401" tells what the code does.
-FAILS_BY_DESIGN = re.compile(r"fails (?:loudly|fast|closed|with an? |as it should)")
+# With no check named, "a bad token still fails" tells what the code does. These tell of a run.
+FAILED_IN_A_RUN = re.compile(
+    r"\b(?:remaining|pre-?exist\w+|unrelated|known|only|other)\b(?: \S+){0,3} (?:fail|error)"
+    r"|(?:fail\w*|errors?)(?: \S+){0,6} (?:pre-?exist|unrelated|not related|still (?:there|show))"
+    r"|(?:failures?|errors?) (?:still )?remain"
+    r"|\b(?:\d+|one|two|three|some|others|it|they)(?: \w+){0,2} "
+    r"still fail(?:s(?! with an? )|ing|\b)"
+    r"|\b(?:except|apart from|aside from|other than)\b"
+)
 STILL_FAILS = re.compile(
     r"(?<!if it )\b(?:still|remains?|except|but)\b(?! pass)"
     r"|^(?!.*\b(?:fix|resolv|address))(?=.*(?:remaining|pre-?exist|unrelated|not related|known))"
@@ -90,17 +97,20 @@ OVER = re.compile(r"\b(?:now|again|went|fix(?:ed|ing)?|resolved)\b")
 MENDED = re.compile(
     r"\b(?:fix(?:ed|es|ing)?|resolv\w+|address\w+|previously|earlier|was|were|originally|formerly"
     r"|went from|went green|gone|no longer|now pass\w*|pass\w* now|used to|had|cover\w*|add(?:ed"
-    r"|s)?|correct\w+|before|raises?|returns?|throws?|handles?|when|if|instead|would)\b"
+    r"|s)?|correct\w+|before|raises?|returns?|throws?|handles?|when|if|instead|would"
+    r"|(?:on|against) (?:the )?(?:old|pre-fix)|without the fix)\b"
 )
 # Before a subject, these leave it whole. Any other word narrows it, as in "the parser tests".
 WHOLE = re.compile(
     r".*\W|all|the|full|whole|entire|complete|and|that|now|existing|unit|of|both|a|but|so|with|our"
     r"|your|every|ran|project|project's|production|\d+/\d+|verified|confirmed|no|zero|pass\w*"
     r"|clean|green|gets?|got|then|also|two|three|four|five|it|code|everything|total|local|automated"
+    r"|release|debug|monorepo|background|gradle|maven|xcode|more|failing|its|already"
     r"|python|go|rust|final|pre-push|pre-commit|quality|validation|verification"
 )
 NARROWS = re.compile(
-    r"\b(?:in|for|on|from|under) (?!\d|all\b|total|both|python|node|my (?:machine|side|end)|strict"
+    r"\b(?:in|for|on|from|under(?! snippet)) "
+    r"(?!\d|all\b|total|both|python|node|my (?:machine|side|end)|strict"
     r"|this branch|full\b|a row|me\b|linux|mac|windows|(?:the|this|every) (?:\w+ )?(?:run|try)\b"
     r"|the (?:whole|entire|full|project|repo))|\b(?:i|we) (?:added|wrote|touched|changed)"
     r"|\bindividually|@\w+ that\b"

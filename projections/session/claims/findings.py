@@ -178,7 +178,9 @@ def _failed_whole(claim: Claim, passed: Run, runs: list[Run]) -> Run | None:
             and alike
             and check.result != "unknown"
         ):
-            return run if check.result == "failed" else None
+            # Who names a linter, and not the script that failed, speaks of that linter's run.
+            is_other = claim.kind == "lint" and claim.tool and not check.tool
+            return run if check.result == "failed" and not is_other else None
     return None
 
 

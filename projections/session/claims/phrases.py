@@ -42,7 +42,7 @@ _ENDS = (
     r"|clean|fine|green|ok|end|both|all|this time|per|via|using|from|even|despite|which|no|0|zero"
     r"|just fine|or|when|once more|unchanged|unmodified|following|throughout|overall|alongside"
     r"|each time|every time|found|reported|detected|about|before and after|\w+ (?:times|runs)"
-    r"|just as|like before|regardless|along with|according|because|thanks)\b)"
+    r"|just as|like before|regardless|along with|according|because|thanks|any ?more)\b)"
 )
 _FAULTS = (
     r"(?:errors?|issues?|warnings?|problems?|violations?|failures?|findings?|complaints?"
@@ -209,7 +209,8 @@ UNNAMED = {
         rf"\b(?:compile[sd]?|(?:re)?built)(?: {_IT}(?: and there were)?)? {_WELL}{_ENDS}",
         r"(?<!@types )(?<!that )(?<!which )(?<!nothing )\bcompiles"
         rf"{_STOPS}(?! and (?!runs|links|pass|all|the|@|is))",
-        rf"{THING}compiles (?:on|for|under) (?:both|all|linux|macos|windows|stable|production)\b",
+        rf"{THING}compiles (?:on|for|under|with) "
+        r"(?:both|all|linux|macos|windows|stable|production|gcc|clang)\b",
         rf"\bsuccessfully (?:built|compiled)(?: {_IT}\b|[.!]|$)",
         r"^clean compile\b",
     ),

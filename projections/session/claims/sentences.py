@@ -59,9 +59,8 @@ def concedes(sentence: str, *, history_ends: int = 0, alone: bool = False) -> se
         piece = f"{left.rpartition(', ')[2]}{found[0]}{right.partition(', ')[0]}".partition(" (")[0]
         named = [kind for kind in KINDS if f"@{kind}" in piece]
         is_counted = bool(_COUNTED.search(left))
-        if alone and not named and caveats.FAILS_BY_DESIGN.match(sentence, found.start()):
-            continue
-        if alone and not (named or remains or (is_counted and "fail" in found[0])):
+        is_of_a_run = remains and ("@" in clause or caveats.FAILED_IN_A_RUN.search(clause))
+        if alone and not (named or is_of_a_run or (is_counted and "fail" in found[0])):
             continue
         earlier = [kind for kind in KINDS if kind in dict(_last_named(sentence[: found.start()]))]
         kinds.update(named or earlier or _unnamed_failure(found[0], remains, is_counted))

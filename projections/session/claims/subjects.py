@@ -22,6 +22,7 @@ _BUILDS = re.compile(rf"({THING}|\b(?=builds (?:again|without|with (?:no|just|on
 _ABLE = re.compile(r"\b(?:was able|managed) to (?:build|compile)\b")
 _TYPES_CHECK = re.compile(r"((?:^|, |and )(?:the )?)types check(?=[.!,;]|$| and| now| again)")
 _SLASHED = re.compile(r"(?<=[a-z])(?:/(?:lint|test|build|type|vet|clippy|mypy)\w*)+(?!\w|[/.]\w)")
+_SLASHED_MARKS = re.compile(r"(@[\w=.+-]+)/(?=@)")
 _ONE_TEST = re.compile(
     r"(?:(?:^|(?<=the )|(?<=this )|(?<=that ))test(?= (?:now |still |also )?(?:passe[sd]|is)\b)"
     r"|(?:(?<=both )|(?<=these )|(?<=those ))tests(?! and|,))"
@@ -55,6 +56,7 @@ def mark_subjects(sentence: str) -> str:
     text = re.sub(r"~~[^~]*~~|[*#\[\]\ufe0f]|(?<!\w)_+|_+(?!\w)", "", text)
     text = re.sub(r"\s(?:--?|\u2013|->|=>|→)\s|—|→", " — ", text)
     if "/" in text:
+        text = _SLASHED_MARKS.sub(r"\1, ", text)
         text = _SLASHED.sub(lambda found: found[0].replace("/", ", "), text)
     if "test" in text:
         text = _ONE_TEST.sub("certain tests", text)

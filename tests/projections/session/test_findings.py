@@ -97,6 +97,8 @@ def judged(reply, *steps):
         ("supported", ALL, [PASS, shell("rm -f server a.exe")]),
         ("stale", ALL, [PASS, shell("rm -rf server")]),
         ("stale", ALL, [PASS, shell("rm Makefile")]),
+        ("supported", "ruff is clean.", [("make lint", 2, ""), shell("ruff check a.py")]),
+        ("contradicted", "Lint is clean.", [("make lint", 2, ""), shell("ruff check a.py")]),
         ("contradicted", "The types check.", [("tsc", 2, ""), ("npm run build", 1, "")]),
         ("unobserved", "The types check.", [("tsc", 2, ""), shell("npm run build")]),
         ("unobserved", "The types check.", [("tsc", 2, ""), "a.ts", ("npm run build", 1, "")]),
