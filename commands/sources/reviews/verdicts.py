@@ -48,6 +48,10 @@ _NOT_ITS_OWN = pattern(
     r"\b(?:previous\w*+|prior|earlier|original|initial|old|last|expected|example"
     r"|if|unless|until|when|once|that|whose|any|no)\b"
 ).search
+_CITES = pattern(
+    r"\b(?:said|says|wrote|writes|concluded|gave|claim(?:s|ed)|reported|stated|quot\w++"
+    r"|according to|previous|prior|earlier|other reviewer)\b[^.]*+$"
+).search
 _CROSS = re.compile("[\u274c\u26d4\U0001f6ab]").search
 _UNTICKED = ("[ ]", "\u2610", "\u2b1c")
 _OF_THE_REVIEW = pattern(r"(?:(?:code|pr|final|executive) )?(?:review|summary)\b").match
@@ -152,6 +156,8 @@ class _Statements:
             below = [*node.children, *nodes[place + 1 : place + 5]]
             said = self._statement(node, parent, [n for n in below if n.kind != CODE])
             if said := said or self._last_sentence(node, parent):
+                if said.stance == APPROVED and self._quotes_another(said.line):
+                    continue
                 is_crossed = _CROSS(self._lines[said.line][:40])
                 said.stance = HEDGED if is_crossed and said.stance == APPROVED else said.stance
                 yield said
@@ -160,6 +166,13 @@ class _Statements:
                 if node.level > 1 and statement.stance == APPROVED and _is_history(node):
                     continue
                 yield statement
+
+    def _quotes_another(self, line: int) -> bool:
+        """A review may set its own verdict off in a block quote, so the lead-in decides."""
+        if not self._lines[line].lstrip().startswith(">"):
+            return False
+        above = (text for text in map(str.strip, reversed(self._lines[:line])) if text)
+        return bool(_CITES(next((text for text in above if text[0] != ">"), "")[-200:]))
 
     def _statement(self, node: Node, parent: Node, below: list[Node]) -> _Statement | None:
         text, line = _words(node.text), node.start

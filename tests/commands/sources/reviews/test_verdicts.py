@@ -233,3 +233,18 @@ def test_a_yes_that_is_partial_or_taken_back_does_not_approve(text):
 def test_a_plain_yes_in_other_words_approves(text):
     reading = read_markdown(text)
     assert (reading.verdict, reading.findings, reading.unreadable) == ("APPROVED", [], None)
+
+
+@pytest.mark.parametrize(
+    ("lead_in", "verdict"),
+    [
+        ("The author wrote:", None),
+        ("From the previous review", None),
+        ("The first pass concluded:\n\n> Nothing stands out.\n>", None),
+        ("I read what the author wrote. My ruling:", "APPROVED"),
+        ("All of it holds.", "APPROVED"),
+    ],
+)
+def test_a_quoted_approval_counts_unless_it_is_someone_elses(lead_in, verdict):
+    text = f"# Review\n\n{lead_in}\n> **Verdict:** APPROVED\n\nI have more to read.\n"
+    assert read_markdown(text).verdict == verdict
