@@ -1,6 +1,7 @@
 """What a loop tells the merge gate: how it stood after each entry that changed that."""
 
 from collections.abc import Iterable
+from sys import intern
 from typing import Final
 
 import msgspec
@@ -27,6 +28,15 @@ class Standing(msgspec.Struct, array_like=True, gc=False):
     unauthenticated: bool = False
     closed_by_human: bool = False
     moved_to: str | None = None
+
+    def __post_init__(self) -> None:
+        """A replay holds the standings of every loop, and their words repeat."""
+        self.state = intern(self.state)
+        self.author = self.author and intern(self.author)
+        self.reviewer = self.reviewer and intern(self.reviewer)
+        self.head = self.head and intern(self.head)
+        self.judged_head = self.judged_head and intern(self.judged_head)
+        self.approved_head = self.approved_head and intern(self.approved_head)
 
 
 class Merge(msgspec.Struct, gc=False):

@@ -1,6 +1,7 @@
 """What a loop's parties said that they did, for the rules that hold it against their sessions."""
 
 from collections.abc import Iterator
+from sys import intern
 from typing import Any
 
 import msgspec
@@ -26,7 +27,12 @@ class Taken(msgspec.Struct, array_like=True, gc=False):
     tree: str | None = None
     base_commit: str | None = None
     patch_id: str | None = None
-    commands: list[tuple[str, str]] = []  # Each with its result.
+    commands: tuple[tuple[str, str], ...] = ()  # Each with its result.
+
+    def __post_init__(self) -> None:
+        """A replay holds the steps of every loop, and their words repeat."""
+        self.type, self.sender = intern(self.type), intern(self.sender)
+        self.head = self.head and intern(self.head)
 
 
 class LoopRecord(Fact, kw_only=True):
@@ -76,7 +82,7 @@ def taken(loop: Loop, item: Input[Any]) -> Taken:
     elif type(data) is review.Addressed:
         step.head = data.commit_sha
     if isinstance(data, review.Judgement) and data.commands_run:
-        step.commands = [(run.command, run.result) for run in data.commands_run]
+        step.commands = tuple((run.command, run.result) for run in data.commands_run)
     return step
 
 
