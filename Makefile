@@ -31,7 +31,7 @@ bench:
 	$(PYTHON) -m venv build/bench
 	rm -rf build/lib
 	build/bench/bin/python $(INSTALL) --upgrade pip
-	build/bench/bin/python $(INSTALL) ".[postgres]" oacp-cli signet-auth
+	build/bench/bin/python $(INSTALL) ".[postgres]" oacp-cli proof-of-done signet-auth
 	build/bench/bin/python -m bench $(ONLY)
 
 stress: .venv/ready

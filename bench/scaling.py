@@ -19,6 +19,7 @@ WORK = {
 def measure(folder: Path) -> Iterator[Result]:
     few, many = scaled(100_000), scaled(1_000_000)
     small, large = mixed_ledger(folder, few), mixed_ledger(folder, many)
+    took = {}
     for name, words in WORK.items():
         times = interleaved(
             3,
@@ -28,9 +29,13 @@ def measure(folder: Path) -> Iterator[Result]:
         ratio = (times["large"] / many) / (times["small"] / few)
         detail = f"{times['large']:.1f} s against {times['small']:.2f} s"
         yield Result(f"{name}, per event, large / small", ratio, detail, at_most=1.2)
-    for name, limit in (("verify", 300), ("checkpoint", 300), ("replay", 1000)):
+        took[name] = times["large"]
+    replay, verify = took["`replay`"], took["`verify`"]
+    detail = f"{replay:.1f} s against {verify:.1f} s"
+    yield Result(f"`replay` / `verify`, {many:,} small events", replay / verify, detail, at_most=2)
+    for name in ("verify", "checkpoint", "replay"):
         megabytes = large.peak_megabytes(name)
-        yield Result(f"`{name}`, peak MB", megabytes, f"{many:,} events", at_most=limit)
+        yield Result(f"`{name}`, peak MB", megabytes, f"{many:,} events", at_most=300)
     times = interleaved(41, small=lambda: small.ledger(*EMIT), large=lambda: large.ledger(*EMIT))
     detail = f"{times['large'] * 1000:.0f} ms against {times['small'] * 1000:.0f} ms"
     # "Unchanged" gets 5%, which is about what two runs of the same command differ by.

@@ -23,8 +23,8 @@ _CALLS_PER_SESSION = 150
 def measure(folder: Path) -> Iterator[Result]:
     megabytes = scaled(500)
     home, tenth = folder / "transcripts", folder / "transcripts-tenth"
-    tokens = _write_home(home, megabytes * 1e6)
-    _write_home(tenth, megabytes * 1e5)
+    tokens = write_home(home, megabytes * 1e6)
+    write_home(tenth, megabytes * 1e5)
     imported, emitted = Scratch(folder / "imported"), Scratch(folder / "emitted")
     peak: list[float] = []
     seconds = _cpu(lambda: peak.append(imported.peak_megabytes("import", str(home))))
@@ -71,7 +71,7 @@ def _write_batch(scratch: Scratch, path: Path) -> tuple[int, int]:
     return events, tokens
 
 
-def _write_home(home: Path, size: float) -> int:
+def write_home(home: Path, size: float) -> int:
     """Claude Code's transcripts, with Python's own source as their text. Returns output tokens."""
     sources = sorted(Path(sysconfig.get_paths()["stdlib"]).glob("*.py"))
     corpus = "".join(path.read_text(errors="replace") for path in sources)
