@@ -13,6 +13,7 @@ observe() { # observe EVENT FIELDS: what Claude Code would send to the hook.
   ledger hook claude-code <<<"{\"session_id\":\"alice\",\"cwd\":\"$PWD\",\"hook_event_name\":\"$1\",$2}"
 }
 call='"tool_name":"Bash","tool_use_id":"t-1","tool_input":{"command":"sh test.sh"}'
+observe UserPromptSubmit '"prompt":"Make the till give the right change."'
 observe PreToolUse "$call"
 expect 1 sh test.sh
 observe PostToolUseFailure "$call"',"error":"Exit code 1\nFAIL: wrong change for 10"'
