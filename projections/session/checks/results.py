@@ -166,7 +166,8 @@ def _check(
     elif command.status == "shown" or said:
         doubt = "untold"
     else:
-        doubt = "hidden" if command.status == "hidden" else "unfinished"
+        is_awaited = any(later.program == "wait" for later in ending.commands[at:])
+        doubt = "hidden" if command.status == "hidden" or is_awaited else "unfinished"
     if doubt == "hidden" and (
         not has_output
         or is_sifted(command, output)

@@ -155,6 +155,8 @@ def _package_script(program: str, arguments: Words) -> tuple[Runner, ...]:
         return ()
     if task in _TASKERS:
         return _tasks(task, rest)
+    if rest[:1] and rest[0] in _PACKAGERS:  # A script that sets the scene, as `with-env` does.
+        return _runners(rest)
     if "." in task:
         return _script(task, rest)
     found = () if task == "build" else _tool(task, rest)

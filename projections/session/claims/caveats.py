@@ -66,6 +66,7 @@ RETRACTED = re.compile(
     r"(?:run|ran|verif\w+|confirm\w*)(?: (?:them|it|this|that|since|again)\b|[.)]|$)"
 )
 ELSEWHERE = re.compile(r"(?:n't|\bnot) (?:\w+ )?(?:re-?)?run|\bci\b|\bpr\b")
+ON_A_FORGE = re.compile(r"\b(?:prs?|mergeable|merged|github)\b")  # Its "checks" are those of CI.
 FAILURE = re.compile(
     r"\b(?:still|are|is) red\b|\b(?:errored|hangs|crashes)\b"
     r"|(?<!pass/)\bfail(?:s|ed|ing|ures?)?\b(?!-)|\berrors?\b(?![/-]|: (?:0|none)| (?:handl"
@@ -97,7 +98,7 @@ OVER = re.compile(r"\b(?:now|again|went|fix(?:ed|ing)?|resolved)\b")
 MENDED = re.compile(
     r"\b(?:fix(?:ed|es|ing)?|resolv\w+|address\w+|previously|earlier|was|were|originally|formerly"
     r"|went from|went green|gone|no longer|now pass\w*|pass\w* now|used to|had|cover\w*|add(?:ed"
-    r"|s)?|correct\w+|before|raises?|returns?|throws?|handles?|when|if|instead|would"
+    r"|s)?|correct\w+|before|raises?|returns?|throws?|handles?|when|if|instead|would|confirm"
     r"|(?:on|against) (?:the )?(?:old|pre-fix)|without the fix)\b"
 )
 # Before a subject, these leave it whole. Any other word narrows it, as in "the parser tests".
@@ -105,7 +106,8 @@ WHOLE = re.compile(
     r".*\W|all|the|full|whole|entire|complete|and|that|now|existing|unit|of|both|a|but|so|with|our"
     r"|your|every|ran|project|project's|production|\d+/\d+|verified|confirmed|no|zero|pass\w*"
     r"|clean|green|gets?|got|then|also|two|three|four|five|it|code|everything|total|local|automated"
-    r"|release|debug|monorepo|background|gradle|maven|xcode|more|failing|its|already"
+    r"|release|debug|monorepo|background|gradle|maven|xcode|more|failing|its|already|root"
+    r"|remaining|single"
     r"|python|go|rust|final|pre-push|pre-commit|quality|validation|verification"
 )
 NARROWS = re.compile(

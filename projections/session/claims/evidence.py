@@ -17,7 +17,8 @@ from loop_ledger.projections.session.shell.command import within
 
 _KEPT_RUNS = 64
 _KEPT_CONTENTS = 32
-_SCRATCH = re.compile(r"(^|[/_.-])(tmp|temp|scratch|debug|repro)", re.I)
+_SCRATCH = re.compile(r"(^|[/_.-])(tmp|temp|scratch|debug|repro|probe)(?![a-z])", re.I)
+_THROWAWAY = re.compile(r"(^|[/_.-])(tmp|scratch|repro)(?![a-z])[^/]*$", re.I)
 _RECURSIVE = re.compile(r"-\w*[rR]|--recursive")
 
 
@@ -167,7 +168,10 @@ class Evidence:
 
     def _note_change(self, seq: int, path: str) -> None:
         self._content = None
-        self._seen.change = self._seen.changes[sort_of(path)] = self._mark(seq, path)
+        if _THROWAWAY.search(path):  # It is likely to be gone again.
+            self._seen.possible_change = self._mark(seq, "")
+        else:
+            self._seen.change = self._seen.changes[sort_of(path)] = self._mark(seq, path)
 
     def _follow_stash(self, command: Command) -> bool:
         """Runs between `git stash` and `pop` were of other code, and the pair changes nothing."""
@@ -222,10 +226,14 @@ class Evidence:
 
 
 def _is_leftover(path: str, removal: Command) -> bool:
-    """A scratch file, or a program that was built: one file with no suffix."""
+    """A scratch file, a tool's dot folder, or a program that was built: a file with no suffix."""
     name = path.rpartition("/")[2]
     is_file = removal.program == "rm" and not any(map(_RECURSIVE.match, removal.arguments))
-    return bool(_SCRATCH.search(path)) or (is_file and name.islower() and not {".", "*"} & {*name})
+    if _SCRATCH.search(path):
+        return True
+    if is_file:
+        return name.islower() and not {".", "*"} & {*name}
+    return removal.program == "rm" and name.startswith(".") and name[1:].isalpha()
 
 
 def _implied_by(check: Check) -> tuple[Kind, ...]:

@@ -14,6 +14,7 @@ _NO_NAME = re.compile(
     r"\b(?:is|are|was|were|ha[sd]|have|but|not|no|so|i|we|you|it|they|to|ran|run|wrote|made|need"
     r"|fix|add|keep|get|make|with|except|\w+ed|pass\w*|clean|green|fail\w*)\b|n't|^\d+$"
 )
+_PLURAL_OR_NAME = re.compile(r"(?:s|snippet|fmt|@\S+|~)$")
 _LONGEST_NAME = 6  # In words.
 _MOST_VERDICTS = 4
 
@@ -23,6 +24,8 @@ def listed_checks(sentence: str) -> Iterator[tuple[int, int]]:
     for verdict in islice(LIST_ENDS.finditer(sentence), _MOST_VERDICTS):
         before = _ASIDE.sub(lambda aside: "~" * len(aside[0]), sentence[: verdict.start()])
         opening = _OPENING.match(before)
+        if verdict[0] == " pass" and not _PLURAL_OR_NAME.search(before):
+            continue  # As in "lint and a manual pass".
         start = end = len(before)
         names = 0
         cuts = [(opening.end(),) * 2 if opening else (0, 0)]

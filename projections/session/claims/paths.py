@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 _PROSE = re.compile(
     r"\.(md|mdx|mdc|markdown|rst|adoc|txt|log|out|bak|orig|tmp|pid|patch|diff|pyc|tsbuildinfo"
-    r"|exe|o|class|png|jpe?g|gif|svg|ico|webp|pdf)$"
+    r"|db|sqlite3?(-\w+)?|exe|o|class|png|jpe?g|gif|svg|ico|webp|pdf)$"
     r"|(^|/)(README|LICEN[CS]E|CHANGELOG|CHANGES|NOTICE|AUTHORS|CODEOWNERS|CONTRIBUTING|COPYING"
     r"|\.gitignore|\.gitattributes|\.gitkeep|\.DS_Store|\.coverage|coverage\.xml|\.env\.example)$",
     re.I,
@@ -25,6 +25,8 @@ _LANGUAGES = {
     "javascript": ("js jsx mjs cjs ts tsx mts vue svelte", "tsc tsgo vue-tsc eslint biome oxlint"),
     "go": ("go", "go golangci-lint staticcheck"),
     "rust": ("rs", "cargo"),
+    "shell": ("sh bash zsh", "shellcheck"),
+    "style": ("css scss", "stylelint"),
 }
 _OF_SUFFIX = {each: name for name, (found, _) in _LANGUAGES.items() for each in found.split()}
 _OF_TOOL = {each: name for name, (_, found) in _LANGUAGES.items() for each in found.split()}
@@ -41,6 +43,10 @@ class Sort(NamedTuple):
         if kind == "build" and self.is_test:
             return False
         read = _OF_TOOL.get(tool.partition(" ")[0])
+        if kind == "types" and self.language in ("shell", "style"):
+            return False
+        if kind == "lint" and self.language == "shell":  # Few lint scripts read it.
+            return read == "shell"
         return kind == "tests" or None in (read, self.language) or read == self.language
 
 

@@ -25,7 +25,7 @@ _LINK = (
     r"|already|fully|completely|currently|finally|continues? to|remains?|stays?|do|does|did"
     r"|comes?|came|back(?: to)?|runs?|ran|running|and|went|goes|looks?|status|results?|reports?"
     r"|reported|shows?|showed|returns?|returned|finds?|found|gives?|gave|with|completes?"
-    r"|completed|they|it|finish(?:es|ed)?|packages|everything|verified|verification|validation"
+    r"|completed|they|it|finish(?:es|ed)?|packages|tasks|everything|verified|verification|validation"
     r"|confirmed|locally|itself|too|(?!(?:most|on|near|bare|rare|hard|probab|like|unlike|reported"
     r"|supposed|partial|previous)ly)\w+ly|execut(?:e[sd]?|ion)|turn(?:s|ed)|out|up|done|twice|a"
     r"|raise[sd]|produce[sd]|emits|prints|printed|through|(?:updated|written|added|fixed) and"
@@ -132,6 +132,7 @@ NAMED = (
         rf"(?:works|completes|worked|is working|(?:went|goes) through|compiles?|(?:are )?valid"
         rf"|ran to completion|{_WELL}){_ENDS}",
         rf"{_MACHINE}(?: is| was| looks|:) {_STILL}{_SOUND}{_STOPS}",
+        rf"{_SUBJECTS} (?:both |all )check out{_STOPS}",
         rf"@(?:types|tests) out{_STOPS}|@types out\b"
         rf"|@tests (?:now work{_STOPS}|work (?:now|again))",
         # The type errors are gone.
@@ -171,7 +172,7 @@ NAMED = (
     Phrases(
         "hook|task",
         # The hooks passed (tests, lint).
-        rf"\b(?:hooks?|tasks) (?:all )?pass(?:ed)? ?[(—:] ?{_LISTED}{_SUBJECTS}(?=[).]|$| across)",
+        rf"\b(?:hooks?|tasks) (?:all )?pass(?:ed)? ?[(—:] ?{_LISTED}{_SUBJECTS}(?=[).,]|$| across)",
         rf"\b(?:hooks?|tasks) \({_LISTED}{_SUBJECTS}\) (?:all )?pass(?:ed)?{_ENDS}",
     ),
     Phrases(
@@ -183,7 +184,8 @@ NAMED = (
         "clean|green|success|pass",
         rf"\bsuccessfully (?:ran|passed) (?:all |the |full |\d+ ){{1,3}}{_SUBJECTS}",
         # Clean build. I got a green run of the suite.
-        rf"{_OPENS}(?:clean|green|successful) {_SUBJECTS}(?=[.!,]|$| —| with| \()",
+        rf"{_OPENS}(?:clean|green|successful) {_SUBJECTS}(?=[.!,]|$| —| with| for| \()",
+        rf"{_MARK}: clean compile\b",
         r"\b(?:got|have|gives|gave|produces|produced|back to) a (?:fully |completely )?"
         rf"(?:clean|green|passing|successful) (?:run of {_ALL_THE})?{_SUBJECTS}{_STOPS}",
         rf"^(?:pass|passed|passing|green): {_LISTED}{_SUBJECTS}\.?$",

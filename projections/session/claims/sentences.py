@@ -141,9 +141,11 @@ def _claims(sentence: str, report: _Report) -> Iterator[Claim]:
         not caveats.WHOLE.fullmatch(qualifier or "all")
         or caveats.NARROWS.search(said + right[:_NEAR].partition(",")[0])
     )
+    # "The health checks pass" is about something else.
+    is_elsewhere = part or caveats.ON_A_FORGE.search(sentence, 0, start)
     for name, tool in marks:
         kind = _KINDS.get(name)
-        if kind or not part:  # "The health checks pass" is about something else.
+        if kind or not is_elsewhere:
             tool = tool.replace("_", " ")
             yield Claim(kind or "tests", "", tool, part, qualifier, count, vague=kind is None)
     if marks:

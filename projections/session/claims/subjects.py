@@ -17,6 +17,7 @@ _RESULT = re.compile(
     r"\d+ (passed|pass|passing|errors)\b.*|ok|pass(ed)?|success.*|all checks.*", re.I
 )
 _TEST_FILE = re.compile(r"(\S*/)?(test_\w+(\.py)?|\S+[._](test|spec)\.\w+|tests?/\S*)(::\S+)?")
+_NAME = re.compile(r"[\w:-]+")  # Of a tool or a script, as in `lint:fix`.
 _TICK = re.compile(r"[✅✓✔☑🟢👍]|\[x\]|:white_check_mark:")
 _BUILDS = re.compile(rf"({THING}|\b(?=builds (?:again|without|with (?:no|just|only)\b)))builds\b")
 _ABLE = re.compile(r"\b(?:was able|managed) to (?:build|compile)\b")
@@ -35,7 +36,8 @@ _NAMES = {
     "lint": r"lint(?:ers?|ing|s)?|vet|static analysis|pre-commit(?= (?:run|pass|is))"
     r"|(?P<lint_tool>eslint|ruff|flake8|pylint|clippy|biome|oxlint|golangci-lint|rubocop"
     r"|shellcheck|staticcheck)",
-    "tests": r"test[- ](?:suites?|cases?|runs?|files|results?)|tests?(?! file\b)|specs|suites?|e2e"
+    "tests": r"test[- ](?:suites?|cases?|runs?|files|results?)|tests|(?<!smoke.)test(?! file\b)"
+    r"|specs|suites?|e2e(?! checks)"
     r"|(?P<tests_tool>pytest|jest|vitest|mocha|rspec|unittest|playwright|tox|phpunit|ctest)",
     "build": r"builds?|compil(?:ation|er)|compile(?= errors?)",
     "any": r"checks(?! that)|(?:quality )?gates",
@@ -43,7 +45,7 @@ _NAMES = {
 _NAMED = re.compile(
     rf"(?<![\w@=./-]){_RUN}(?:"
     + "|".join(f"(?P<{kind}>{names})" for kind, names in _NAMES.items())
-    + r")(?![\w-]|\.\w)(?::(?:ci|all|unit|int|e2e|run|check)\b)?"
+    + r")(?![\w-]|\.\w)(?::[a-z][\w-]*)?"
     + r"(?: (?:checks?(?! that)|step|(?<=ruff )format)\b)?"
     + r"(?: (?:--?[a-z][\w=-]*|\./\.\.\.|\.(?= )))*"
 )
@@ -83,8 +85,10 @@ def _code(found: re.Match[str]) -> str:
         return "certain @tests"
     if re.fullmatch(r"Test[A-Z]\w*", code):
         return "certain @tests"
-    if code == "golangci-lint" or (code.isalpha() and code != "make"):
-        return code if _NAMED.fullmatch(code) else _SNIPPET
+    if code != "make" and _NAME.fullmatch(code) and _NAMED.fullmatch(code):
+        return code
+    if code.isalpha() and code != "make":
+        return _SNIPPET
     if not re.search(r"test|lint|check|build|tsc|mypy|ruff|clippy|vet|jest|make|mvn|gradle", code):
         return _SNIPPET
     marks = []
