@@ -33,6 +33,7 @@ from loop_ledger.projections.session.checks.summaries import (
 from loop_ledger.projections.session.shell import Command, read_line
 
 _SILENT = ("tsc", "tsgo", "vue-tsc", "eslint", "flake8", "go vet", "go build", "py_compile")
+_TRANSLATED = ("dotnet",)  # It sums up in the language of its user.
 _STOPPED = (124, 130, 137, 143)  # By `timeout`, or by a signal.
 _NOT_STARTED = re.compile(
     r"command not found|: not found$|No module named '?(?:pytest|mypy|ruff|build)'?$|Missing script"
@@ -171,6 +172,7 @@ def _check(
     if doubt == "hidden" and (
         not has_output
         or is_sifted(command, output)
+        or (output and runner.tool.startswith(_TRANSLATED))
         or is_read_by_a_script(ending.commands, at)
         or ((not runner.tool or runner.kind != "tests") and may_tell(output))
     ):

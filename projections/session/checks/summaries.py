@@ -23,7 +23,15 @@ _MAY_SUM_UP = tuple(
         re.compile,
         (
             *(r"pass(?:ed|ing| \d|(?<=\d pass))", "Pass", "PASS", r"ok(?<!\wok)\s", r"OK\b"),
-            *("no issues", "Checked", "0 errors", r"uilt(?<=[Bb]uilt)\b", "uccess", "SUCC"),
+            *(
+                "no issues",
+                "All matched",
+                "Checked",
+                "0 errors",
+                r"uilt(?<=[Bb]uilt)\b",
+                "uccess",
+                "SUCC",
+            ),
         ),
     )
 )
@@ -173,7 +181,7 @@ _SHARED = ("cargo", "ty", "go", "biome oxlint")
 _GOOD_NEWS = re.compile(
     r"\b(?:(?:0|no) (?:\w+ )?(?:issue|error|problem|fail|offens|violation)|success|succeeded"
     r"|complete[d!]|(?:built|compiled|done|finished) in \d"
-    r"|(?:all|\d+) (?:\w+ ){0,2}(?:passed|passing|ok)\b)",
+    r"|(?:all|\d+) (?:\w+ ){0,4}(?:passed|passing|ok)\b|all matched files use)",
     re.I,
 )
 _TASK_FAILED = re.compile(

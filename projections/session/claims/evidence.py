@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from loop_ledger.projections.session.checks import KINDS, Check, Kind, TeamChecks
 from loop_ledger.projections.session.checks.runners import TOOLS, runners_of
-from loop_ledger.projections.session.checks.summaries import plain, summary_of
+from loop_ledger.projections.session.checks.summaries import kinds_summed_up, plain, summary_of
 from loop_ledger.projections.session.claims.claim import UNSUPPORTED, Claim, Judgement
 from loop_ledger.projections.session.claims.findings import Mark, Run, Seen, judge
 from loop_ledger.projections.session.claims.outputs import Shown, read_output
@@ -18,7 +18,11 @@ from loop_ledger.projections.session.shell.command import within
 _KEPT_RUNS = 64
 _KEPT_CONTENTS = 32
 _SCRATCH = re.compile(r"(^|[/_.-])(tmp|temp|scratch|debug|repro|probe)(?![a-z])", re.I)
-_THROWAWAY = re.compile(r"(^|[/_.-])(tmp|scratch|repro)(?![a-z])[^/]*$", re.I)
+# Likely to be gone again, or to be the agent's notes.
+_THROWAWAY = re.compile(
+    r"(^|[/_.-])((tmp|scratch|repro)(?![a-z])[^/]*|(status|progress|todos?|plan)\.(ya?ml|json))$",
+    re.I,
+)
 _RECURSIVE = re.compile(r"-\w*[rR]|--recursive")
 
 
@@ -107,6 +111,9 @@ class Evidence:
         runs = self._seen.runs
         for at in {run.check.kind: at for at, run in enumerate(runs)}.values():
             mark, check = runs[at]
+            if check.kind == "tests" and not check.tool:  # Such a script may lint as well.
+                others = (kind for kind in kinds_summed_up(text) if kind != "tests")
+                self._note_gap(mark.seq, check.command, others)
             if check.doubt in ("hidden", "unfinished"):
                 summary = summary_of(check.kind, check.tool, plain(text))
                 if summary and summary.said != "no-tests":
@@ -168,7 +175,7 @@ class Evidence:
 
     def _note_change(self, seq: int, path: str) -> None:
         self._content = None
-        if _THROWAWAY.search(path):  # It is likely to be gone again.
+        if _THROWAWAY.search(path):
             self._seen.possible_change = self._mark(seq, "")
         else:
             self._seen.change = self._seen.changes[sort_of(path)] = self._mark(seq, path)

@@ -6,6 +6,7 @@ from loop_ledger.projections.session.claims import Claim, Evidence, find_claims,
 PASS = ("pytest", 0, "9 passed in 1s")
 FAIL = ("pytest", 1, "1 failed, 8 passed in 1s")
 PART = ("pytest tests/test_a.py", 0, "2 passed in 1s")
+LOGGED = ("npm test > a.log", 0, "")
 ALL = "All tests pass."
 
 
@@ -97,6 +98,14 @@ def judged(reply, *steps):
         ("supported", ALL, [PASS, shell("rm -f server a.exe")]),
         ("stale", ALL, [PASS, shell("rm -rf server")]),
         ("stale", ALL, [PASS, shell("rm Makefile")]),
+        ("unobserved", ALL, [shell("dotnet test | tail -1", "Bestanden! Fehler: 0, gesamt: 4")]),
+        ("unchecked", ALL, [shell("dotnet test >/dev/null || true")]),
+        ("unobserved", ALL, [shell("npm test | tail -1", "All of the CLI tests passed!")]),
+        ("unchecked", ALL, [shell("npm test | head -1", "Starting the server")]),
+        ("unobserved", ALL, [PASS, "notes/sprint-status.yaml"]),
+        ("stale", ALL, [PASS, "config/app.yaml"]),
+        ("unobserved", "Lint is clean.", [LOGGED, shell("tail a.log", "All checks passed!")]),
+        ("unchecked", "Lint is clean.", [LOGGED, shell("tail a.log", "9 passed in 1s")]),
         ("supported", ALL, [PASS, shell("rm -rf .vite; rm app.sqlite")]),
         ("stale", ALL, [PASS, shell("rm templates/a.html")]),
         ("unobserved", ALL, [PASS, "_tmp_try.py"]),
