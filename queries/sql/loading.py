@@ -33,6 +33,10 @@ class Loader:
             if len(batch) >= _BATCH_ROWS:
                 self._send_rows(type(row))
 
+    def flush(self) -> None:
+        for table in list(self._rows):
+            self._send_rows(table)
+
     def __enter__(self) -> Self:
         gc.disable()  # Millions of objects and no cycles: collecting would only cost time.
         return self
@@ -41,8 +45,7 @@ class Loader:
         gc.enable()
         with self._cursor, self._worker:
             if failure is None:
-                for table in list(self._rows):
-                    self._send_rows(table)
+                self.flush()
                 self._running.result()
                 self._cursor.commit()
 

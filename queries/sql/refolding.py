@@ -35,6 +35,7 @@ _ENTRY = (
 _NO_RECORD = (b"", b"", b"")
 _END_OF_TIME = "9"  # The view `problems` drops the deadlines that have not passed.
 _FETCH_ROWS = 256
+_FLUSH_EVENTS = 40_000  # A session's brief is one row, so a count of rows bounds no memory.
 
 
 def as_array(values: Iterable[object]) -> str:
@@ -86,13 +87,16 @@ def _fold(
     database: Database, trust: Trust, facts: TrustFacts, gathered: EventsByStream
 ) -> list[StreamAudit]:
     """Store all rows but the problems, and return the briefs that those come from."""
-    briefs = []
+    briefs, unsent = [], 0
     with Loader(database) as loader:
         for name, events in _drained(gathered, trust.redactions):
             audit = audit_stream(name, events, facts)
             loader.add_rows(rows_of(audit, events, trust))
             if audit.facts or audit.problems:
                 briefs.append(brief_of(audit))
+            if (unsent := unsent + len(events)) > _FLUSH_EVENTS:
+                loader.flush()
+                unsent = 0
     return briefs
 
 
