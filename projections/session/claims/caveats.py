@@ -12,7 +12,7 @@ SUPPOSES = re.compile(
     r"|as soon as|before(?! \w+ing,? i )|previously(?![- ](?:fail|broken))|ci|earlier|initially"
     r"|originally|at first|in the (?:previous|last)|ideally|hopefully|goal|expected|todo"
     r"|next(?!\.js)|definition of done"
-    r"|done when|success criteria|acceptance criteria|according to|last time|per the"
+    r"|done when|success criteria|acceptance(?: criteri\w+|(?=:))|according to|last time|per the"
     r"|on main|on master|without (?:my|this|the) (?:change|fix)|that way|yesterday|in theory"
     r"|in principle|with (?:any )?luck|(?:this|that) makes .{0,60} regardless)\b"
 )
@@ -57,11 +57,12 @@ UNSURE_AFTER = re.compile(
     r"|occasionally|in principle|even without|and (?:readable|simple)|on main|on master|in theory"
     r"|at the start|ago|for the wrong reason"
     r"|vacuously|trivially|by accident|is required|yesterday|(?<!with )only"
-    r"|with the (?:old|older|previous))\b|\b(?:i think|i believe|i assume|i hope|presumably"
-    r"|probably|hopefully)\b|\?\W*$"
+    r"|(?:with|on|at) the (?:old|older|previous))\b|\b(?:i think|i believe|i assume|i hope"
+    r"|presumably|probably|hopefully)\b|\?\W*$"
 )
 RETRACTED = re.compile(
-    r"^ but (?:one|two|for)\b|\b(?:but|though|although|however)\b[^.]{0,40}(?:n't"
+    r"^ but (?:one|two|for)\b|^ but (?:the (?:\S+ )?@\S+|(?!\w+ly\b)\S+)$"
+    r"|\b(?:but|though|although|however)\b[^.]{0,40}(?:n't"
     r"|\bnot) (?:\w+ )?(?:re-?)?"
     r"(?:run|ran|verif\w+|confirm\w*)(?: (?:them|it|this|that|since|again)\b|[.)]|$)"
 )

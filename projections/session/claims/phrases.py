@@ -38,7 +38,8 @@ _LINK = (
 # What may follow the verb. "The test passes a mock" has an object, and reports nothing.
 _ENDS = (
     r"(?= ?(?:$|[^\w\s'/@-]|/ )| \d+(?:/| of)| (?:now|again|and|but|with|without|on|in(?! an? "
-    r"| the wrong)|at|after|for|across|too|as|so|under|against|here|since|including|plus|\w+ly"
+    r"| the wrong)|at|after(?:wards?)?|for|across|too|as|so|under|against|here|since"
+    r"|including|plus|\w+ly"
     r"|clean|fine|green|ok|end|both|all|this time|per|via|using|from|even|despite|which|no|0|zero"
     r"|just fine|or|when|once more|unchanged|unmodified|following|throughout|overall|alongside"
     r"|each time|every time|found|reported|detected|about|before and after|\w+ (?:times|runs)"
