@@ -36,7 +36,7 @@ from loop_ledger.queries.audit.helped import helped
 from loop_ledger.queries.audit.integrity import Checks
 
 _BATCH = 1000  # Entries that are worth a helper's turn.
-_PAGE = 100  # Entries whose data is held at once.
+_PAGE = 250  # Entries whose data is held at once.
 
 
 class _Folded(msgspec.Struct, array_like=True):
@@ -127,7 +127,7 @@ def _fold(
 
 
 def _gather(stored: StoredChain, verified: Verified, seqs: Iterable[int]) -> EventsByStream:
-    gathered, intact = EventsByStream(), [seq for seq in seqs if seq <= verified.size]
+    gathered, intact = EventsByStream(), sorted(seq for seq in seqs if seq <= verified.size)
     for at in range(0, len(intact), _PAGE):
         gathered.take(_reread(stored, verified, intact[at : at + _PAGE]))
     return gathered
