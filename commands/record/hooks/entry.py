@@ -20,8 +20,11 @@ _INPUT_SECONDS = 1.0
 class _Defaults:
     """The settings that `_json` reads. `json` itself is slow to import."""
 
-    strict, object_hook, object_pairs_hook = False, None, None
+    strict = False
     parse_float = parse_int = parse_constant = str
+
+    def __getattr__(self, hook: str) -> None:
+        """The rest are hooks, and Python 3.15 asks for one more than 3.11."""
 
 
 def take_payload(words: list[str]) -> None:
@@ -60,7 +63,7 @@ def _answer(text: bytes) -> None:
 
 def _fields_of(payload: bytes) -> dict[str, object]:
     try:
-        value = _json.make_scanner(_Defaults)(payload.decode().lstrip(), 0)[0]  # type: ignore[arg-type]
+        value = _json.make_scanner(_Defaults())(payload.decode().lstrip(), 0)[0]  # type: ignore[arg-type]
     except Exception:  # It is read with more care later.
         return {}
     return value if isinstance(value, dict) else {}
