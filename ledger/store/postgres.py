@@ -22,6 +22,12 @@ SELECT name, originator_version, {_STATE} FROM unnest({{names}}) AS name, LATERA
     SELECT originator_version, state FROM {TABLE} WHERE originator_id = name
     ORDER BY originator_version DESC LIMIT 1
 ) AS newest"""
+# One lookup for each version. With `= ANY`, a prepared plan takes the chain for an originator of
+# average size, which is an index row or two, and reads all of it.
+_FETCH = f"""
+SELECT wanted, {_STATE} FROM unnest(%s::bigint[]) AS wanted, LATERAL (
+    SELECT state FROM {TABLE} WHERE originator_id = %s AND originator_version = wanted LIMIT 1
+) AS found"""
 _SELECT = f"""
 SELECT originator_version, {_STATE} FROM (
     SELECT *, sum(octet_length(state)) OVER (
@@ -149,11 +155,7 @@ class PostgresStore(Store):
         return self._run(_SELECT, originator, after, limit)
 
     def fetch(self, originator: str, versions: Collection[int]) -> dict[int, bytes]:
-        statement = (
-            f"SELECT originator_version, {_STATE} FROM {TABLE} "
-            "WHERE originator_id = %s AND originator_version = ANY(%s::bigint[])"
-        )
-        return dict(self._run(statement, originator, list(versions))) if versions else {}
+        return dict(self._run(_FETCH, list(versions), originator)) if versions else {}
 
     def require_erasing(self) -> None:
         # For anyone else, VACUUM would skip the table with no more than a warning.

@@ -221,3 +221,19 @@ def test_a_standby_can_be_joined_audited_and_followed(empty, postgres):
         assert "standby" in project.run(*NOTE, "alice", code=4).err
         with Chain() as chain, closing(chain.store.changes()) as changes:
             assert list(islice(changes, 2)) == [None, None]
+
+
+def test_a_prepared_plan_reads_only_the_entries_that_are_asked_for(empty, postgres):
+    project = empty.init(url := postgres.new_database(), alice="agent")
+    batch = "".join(f'{{"type":"note","stream":"s","data":{{}},"id":"{n}"}}\n' for n in range(1000))
+    project.run("emit", "--batch", "--as", "alice", stdin=batch)
+    administer(url, "ANALYZE")
+    rows_read = (
+        "SELECT idx_tup_fetch + seq_tup_read FROM pg_stat_xact_user_tables WHERE relname = %s"
+    )
+    with Chain() as chain, chain.store.writing([]):
+        ask = chain.store._run
+        ask("SET plan_cache_mode = force_generic_plan")
+        [(before,)] = ask(rows_read, "ledger_events")
+        assert list(chain.store.fetch("entries", [900, 901, 5000])) == [900, 901]
+        assert ask(rows_read, "ledger_events") == [(before + 2,)]
