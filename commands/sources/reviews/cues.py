@@ -123,7 +123,7 @@ def rates(mark: Mark, node: Node, current: Span | None) -> bool:
 
 def is_good_news(heading: Node, title: str) -> bool:
     fields = {label.field for child in heading.children for label in labels_of(child)}
-    topic, *rest = re.split(rf"\s*+(?::|{DASH})\s*+", title, maxsplit=1)
+    topic, *rest = map(str.strip, re.split(rf":|{DASH}", title, maxsplit=1))
     is_empty = rest and wording.is_caption(topic) and wording.is_nothing(rest[0])
     is_good = is_empty or wording.is_nothing(title) or wording.is_praise(title)
     mark = rating_in_title(heading.text, heading.start, heading.offset)

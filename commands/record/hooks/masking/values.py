@@ -4,8 +4,8 @@ from loop_ledger.commands.record.hooks.masking.text import Span, Text, compiled
 
 QUOTE = r"""\\{0,7}["'`]"""
 # What ends a command, a URL's parameter or a part of a connection string.
-_OPERATOR = r"&&|\|\||[;|&](?:\s|\Z|[\w.-]{1,64}+[= ])|\$\(|\\+[nr]|\x1b|\\u001b"
-WORD = rf"""(?:(?!{_OPERATOR}|{QUOTE}|[,)}}\]]++(?:[\s;]|\Z))\S)++"""
+_OPERATOR = r"&&|\|\||[;|&](?:\s|\Z|[\w.-]{1,64}+[= ])|\$\(|\\{1,16}+[nr]|\x1b|\\u001b"
+WORD = rf"""(?:(?!{_OPERATOR}|{QUOTE}|[,)}}\]]{{1,64}}+(?:[\s;]|\Z))\S)++"""
 REST_OF_LINE = rf"{WORD}(?: ++(?![#<>]|\d>){WORD})*+"
 _OPENING = (
     r"""(?:[bfruEN$@]{1,2}(?=\\*["']))?"""

@@ -297,3 +297,8 @@ def test_what_a_secret_store_prints_is_masked(command):
     assert output == {"stdout": printed.replace(WORD, "[masked]")}
     listed = {"command": "ls", "output": {"stdout": printed}}
     assert clean(listed, Settings()) == listed
+
+
+@pytest.mark.parametrize("run", ["}", "\\", ","])
+def test_a_value_goes_on_past_a_long_run_of_what_could_end_it(run):
+    assert WORD not in mask(f"api_key={BODY}{run * 50_000}{WORD}")
