@@ -37,12 +37,15 @@ class Model:
     approves: str | None = None  # The commit, if the reviewer's newest word is an approval.
     stopped: bool = False
     set_aside: bool = False
+    escalation: tuple | None = None  # Adding findings to that feedback is no second stop.
 
     def see(self, name, actor, head, data):
         if name == "lgtm":
-            self.approves = head
+            self.approves, self.escalation = head, None
         elif name == "feedback":
-            self.approves, self.stopped = None, self.stopped or "escalation" in data
+            said = (data["parent_message_id"], data["escalation"]) if "escalation" in data else None
+            self.stopped = self.stopped or said not in (None, self.escalation)
+            self.approves, self.escalation = None, said
         elif name == "escalate":
             self.stopped = True
         elif name == "sanction":
