@@ -35,7 +35,7 @@ bench:
 	build/bench/bin/python -m bench $(ONLY)
 
 stress: .venv/ready
-	STRESS=full $(BIN)/pytest --quiet tests/stress tests/commands/workflows/review/test_walks.py
+	STRESS=full $(BIN)/pytest --numprocesses auto --quiet tests/stress tests/commands/workflows/review/test_walks.py
 
 hosts: .venv/ready build/hosts/ready
 	$(BIN)/python -m tests.hosts build/hosts $(ONLY)
