@@ -104,7 +104,7 @@ def correct(loop: Loop, item: Input[review.Judgement], verdict: Verdict) -> None
         if len(data.findings or ()) > len(verdict.findings):
             verdict.findings = data.findings or ()
             verdict.blocking_count = max(verdict.blocking_count or 0, data.blocking_count or 0)
-        if data.escalation and not verdict.escalation:
+        if data.escalation and data.escalation != verdict.escalation:
             verdict.escalation, verdict.escalates = data.escalation, True
             _halt(loop, ESCALATED)
 

@@ -227,3 +227,15 @@ def test_no_signed_data_crashes_the_fold(drawn):
         assert (summarize(loop)["approved_head"] is not None) <= (
             loop.state in ("approved", "merged")
         )
+
+
+@pytest.mark.parametrize(
+    ("escalation", "state"),
+    [("reviewer_budget_exceeded", "escalated"), ("max_rounds_exceeded", "sanctioned")],
+)
+def test_a_sanction_lifts_the_stop_that_it_saw_and_no_new_one(escalation, state):
+    def stopping(why):
+        return feedback(2, escalation=why, validated_head=B)
+
+    steps = [*TWO_ROUNDS, stopping("max_rounds_exceeded"), sanction(), stopping(escalation)]
+    assert loop_of(*steps).state == state
