@@ -163,7 +163,7 @@ class History:
         with self._turn:
             summary = self._history.summary(strict=strict)
         fields = summary | {"not_checked": self._history.not_checked()}
-        return msgspec.convert(msgspec.json.decode(msgspec.json.encode(fields)), Replay)
+        return msgspec.convert(fields, Replay)
 
     def check_merge(
         self, *, pr: int, head: str, repo: str | None = None, require: str | Sequence[str] = ()
