@@ -11,7 +11,7 @@ import msgspec
 
 from ledger.format.entry import MAX_DATA_SIZE
 from ledger.text import shorten, storable
-from loop_ledger.commands.record.hooks.masking import (
+from loop_ledger.commands.masking import (
     MASK,
     holds_a_secret,
     is_in_key_after,

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import lru_cache
 
-from loop_ledger.commands.record.hooks.masking.text import Span, Text, compiled
+from loop_ledger.commands.masking.text import Span, Text, compiled
 
 # What comes before a random body. Lengths change more often than prefixes, so none is fixed here.
 PREFIXES = {

@@ -1,6 +1,6 @@
 """Where a value ends, and whether it could be a secret at all."""
 
-from loop_ledger.commands.record.hooks.masking.text import Span, Text, compiled
+from loop_ledger.commands.masking.text import Span, Text, compiled
 
 QUOTE = r"""\\{0,7}["'`]"""
 # What ends a command, a URL's parameter or a part of a connection string.

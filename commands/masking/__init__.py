@@ -10,15 +10,15 @@ import re
 from collections.abc import Iterable
 from functools import lru_cache
 
-from loop_ledger.commands.record.hooks.masking.named import NAME_CUES, holds_a_secret, named_secrets
-from loop_ledger.commands.record.hooks.masking.placed import (
+from loop_ledger.commands.masking.named import NAME_CUES, holds_a_secret, named_secrets
+from loop_ledger.commands.masking.placed import (
     PLACE_CUES,
     placed_secrets,
     reads_a_secret_store,
     stored_values,
 )
-from loop_ledger.commands.record.hooks.masking.shaped import is_in_key_after, shaped_secrets
-from loop_ledger.commands.record.hooks.masking.text import Span, Text, compiled
+from loop_ledger.commands.masking.shaped import is_in_key_after, shaped_secrets
+from loop_ledger.commands.masking.text import Span, Text, compiled
 
 __all__ = ["MASK", "holds_a_secret", "is_in_key_after", "mask", "reads_a_secret_store"]
 

@@ -2,9 +2,9 @@ import json
 
 import pytest
 
+from loop_ledger.commands.masking import mask
+from loop_ledger.commands.masking.shaped import PREFIXES
 from loop_ledger.commands.record.hooks.cleaning import clean
-from loop_ledger.commands.record.hooks.masking import mask
-from loop_ledger.commands.record.hooks.masking.shaped import PREFIXES
 from loop_ledger.commands.record.hooks.settings import Settings
 
 # Put together here, so that no scanner takes this file for a leak.

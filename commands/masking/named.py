@@ -3,8 +3,8 @@
 from functools import lru_cache
 from typing import Literal
 
-from loop_ledger.commands.record.hooks.masking.text import Span, Text, compiled
-from loop_ledger.commands.record.hooks.masking.values import (
+from loop_ledger.commands.masking.text import Span, Text, compiled
+from loop_ledger.commands.masking.values import (
     QUOTE,
     REST_OF_LINE,
     WORD,
