@@ -4,8 +4,8 @@ import signal
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.postgres import Server, find_programs
-from tests.support import Project, require
+from tests.postgres import Server, needs_postgres
+from tests.support import Project
 
 settings.register_profile(
     "seeded",
@@ -20,6 +20,24 @@ settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 for number in (signal.SIGHUP, signal.SIGQUIT):
     signal.signal(number, signal.SIG_DFL)
+
+
+@pytest.hookimpl(tryfirst=True)  # Before `-m` selects.
+def pytest_collection_modifyitems(items):
+    """Make slow every test that needs a program or an optional extra."""
+    for item in items:
+        if "postgres" in item.fixturenames:
+            item.add_marker(needs_postgres)
+        if item.get_closest_marker("needs"):
+            item.add_marker(pytest.mark.slow)
+
+
+def pytest_runtest_setup(item):
+    """Skip a test without what it needs, except in CI, which installs that and must run it."""
+    for need in item.iter_markers("needs"):
+        if not need.kwargs["available"]:
+            give_up = pytest.fail if os.environ.get("CI") else pytest.skip
+            give_up(f"{need.kwargs['what']} is not installed")
 
 
 @pytest.fixture(autouse=True)
@@ -60,7 +78,6 @@ def project(empty):
 
 @pytest.fixture(scope="session")
 def _postgres_server():
-    require(find_programs(), "PostgreSQL")
     with Server() as server:
         yield server
 
@@ -71,7 +88,7 @@ def postgres(_postgres_server):
     _postgres_server.drop_databases()
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
+@pytest.fixture(params=["sqlite", pytest.param("postgres", marks=needs_postgres)])
 def database(request):
     """What to pass as `--db`: a test that takes this runs once on each store."""
     return (

@@ -5,10 +5,17 @@ import shutil
 import socket
 import subprocess
 import tempfile
+from importlib.util import find_spec
 from itertools import count
 from pathlib import Path
 
-import psycopg
+import pytest
+
+
+def connect(url, **options):
+    import psycopg  # An optional extra, which `make test` does without.
+
+    return psycopg.connect(url, **options)
 
 
 def find_programs():
@@ -16,6 +23,11 @@ def find_programs():
     debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"))
     found = debian[-1] if debian else shutil.which("initdb")
     return Path(found).resolve().parent if found else None
+
+
+needs_postgres = pytest.mark.needs(
+    what="PostgreSQL, with psycopg,", available=bool(find_programs() and find_spec("psycopg"))
+)
 
 
 def free_port():
@@ -66,14 +78,14 @@ class Server:
 
     def new_database(self):
         name = f"ledger{next(self._numbers)}"
-        with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
+        with connect(self.url("postgres"), autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name}")
         self._databases.append(name)
         return self.url(name)
 
     def drop_databases(self):
         """Files that have not reached the disk yet are far quicker to delete."""
-        with psycopg.connect(self.url("postgres"), autocommit=True) as connection:
+        with connect(self.url("postgres"), autocommit=True) as connection:
             while self._databases:
                 connection.execute(f"DROP DATABASE IF EXISTS {self._databases.pop()} (FORCE)")
 

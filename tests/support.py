@@ -9,7 +9,6 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
-import psycopg
 import pytest
 
 from ledger import Ledger
@@ -21,6 +20,7 @@ from loop_ledger.projections.audit.admission import TrustFacts
 from loop_ledger.projections.audit.judgement import Judgement
 from loop_ledger.projections.audit.streams import audit_stream
 from loop_ledger.projections.model.event import Event
+from tests.postgres import connect
 from tests.processes import PIPE_CAPACITY, run_forked
 
 ROOT = Path(__file__).parent.parent
@@ -30,10 +30,9 @@ SHARED = ROOT.parent / "shared" / "fixtures"
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the full fixture sets are absent")
 
 
-def require(available, what):
-    """Skip without `what`, except in CI, which installs it and must run the test."""
-    if not available:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{what} is not installed")
+def needs(what, available):
+    """Mark a test that needs a program or an optional extra. `conftest.py` makes it slow."""
+    return pytest.mark.needs(what=what, available=bool(available))
 
 
 @dataclass
@@ -103,7 +102,7 @@ class Project:
     def tamper(self, statement, *parameters):
         """Run SQL on the store behind the ledger's back. `{table}` and `?` suit both stores."""
         if url := url_of(str(self.folder)):
-            with psycopg.connect(url) as connection:
+            with connect(url) as connection:
                 statement = statement.format(table="ledger_events").replace("?", "%s")
                 cursor = connection.execute(statement, parameters)
                 return cursor.fetchall() if cursor.description else []

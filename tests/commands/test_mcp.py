@@ -1,26 +1,30 @@
+import asyncio
 import json
 import os
 import re
 import subprocess
 import sys
 from contextlib import asynccontextmanager
+from importlib.util import find_spec
 from pathlib import Path
 
-import anyio
 import pytest
-from mcp import Client, StdioServerParameters
 
 from ledger.chain import Chain
 from loop_ledger.commands.admin.key_management import add_key
 from loop_ledger.commands.workflows.review.catalog import STEPS
 from tests.commands.record.server.support import recorded, serving
-from tests.support import LEDGER
+from tests.support import LEDGER, needs
+
+pytestmark = needs("The MCP SDK", find_spec("mcp"))
 
 NOTE = {"type": "note", "stream": "s"}
 
 
 @asynccontextmanager
 async def connected(project, name, **options):
+    from mcp import Client, StdioServerParameters
+
     server = StdioServerParameters(
         command=LEDGER, args=["mcp", "--as", name], cwd=project.path, env=dict(os.environ)
     )
@@ -60,7 +64,7 @@ def test_it_lists_every_tool_and_none_takes_a_signer(project):
         async with connected(project, "alice", mode="legacy") as client:
             return (await client.list_tools()).tools
 
-    tools = {tool.name: tool for tool in anyio.run(scenario)}
+    tools = {tool.name: tool for tool in asyncio.run(scenario())}
     steps = {f"review_{name}" for name in (*STEPS, "status")}
     assert tools.keys() == {"emit", "act", "gate", "replay", "sql"} | steps
     for tool in tools.values():
@@ -106,7 +110,7 @@ def test_it_records_as_its_name_and_answers_as_the_commands_do(project, monkeypa
             assert (await call(client, "replay", until=str(first["seq"])))["gates"] == []
             return await call(client, "replay")
 
-    assert anyio.run(scenario) == project.replay()
+    assert asyncio.run(scenario()) == project.replay()
     assert [event.actor for event in recorded(project)] == ["alice", "alice", "runtime"]
 
 
@@ -125,7 +129,7 @@ def test_two_agents_take_a_review_to_approval_and_decide_a_cycle(checkout):
             assert await refusal(alice, "review_authorize", pr=7, merge=True) == "role-not-allowed"
             return await call(alice, "review_status"), await call(alice, "act", run="login")
 
-    status, decided = anyio.run(scenario)
+    status, decided = asyncio.run(scenario())
     assert status == checkout.run("review", "status", "--json").json
     assert decided["decision"] == "merge"
     signers = {(event.actor, "imported_from" in event.data) for event in recorded(checkout)}

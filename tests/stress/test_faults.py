@@ -10,11 +10,10 @@ from pathlib import Path
 import pytest
 
 from ledger import Ledger
-from tests.postgres import Server, find_programs
+from tests.postgres import Server, needs_postgres
 from tests.stress import IS_FULL, SEED
 from tests.stress.proxy import COMMITTED, INSERTED, LossyProxy
 from tests.stress.writers import Crowd, wait_until
-from tests.support import require
 
 WRITERS, KILLS, ROUNDS = (32, 200, 5) if IS_FULL else (6, 20, 1)
 
@@ -62,12 +61,11 @@ def fill(path):
             pass
 
 
-@pytest.mark.parametrize("store", ["sqlite", "postgres"])
+@pytest.mark.parametrize("store", ["sqlite", pytest.param("postgres", marks=needs_postgres)])
 def test_a_full_disk(empty, tmp_path, small_disk, store):
     with ExitStack() as stack:
         server = None
         if store == "postgres":
-            require(find_programs(), "PostgreSQL")
             server = stack.enter_context(Server(durable=True, parent=small_disk))
         else:
             (small_disk / "ledger").mkdir()
@@ -88,8 +86,8 @@ def test_a_full_disk(empty, tmp_path, small_disk, store):
         crowd.check()
 
 
+@needs_postgres
 def test_a_database_that_restarts_in_mid_write(empty, tmp_path):
-    require(find_programs(), "PostgreSQL")
     dice = random.Random(SEED)
     with Server(durable=True) as server:
         project = empty.init(server.new_database(), alice="agent", bob="agent")

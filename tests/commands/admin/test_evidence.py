@@ -11,7 +11,7 @@ import pytest
 from ledger.errors import BrokenChainError
 from ledger.evidence.checkpoints import parse_checkpoint, parse_verifier
 from loop_ledger.queries.audit.integrity import Checks, verify
-from tests.support import require
+from tests.support import needs
 
 REVIEW = {"persona": "impl-architect", "round": 1, "score": 0.9, "severity": "MINOR"}
 GO_SOURCES = Path("/usr/share/gocode")
@@ -93,9 +93,9 @@ def test_a_consistency_proof_verifies_offline(log):
     log.run("prove", "--from", "new", "--checkpoint", "old", code=2)
 
 
+@needs("Go", shutil.which("go"))
+@needs("golang.org/x/mod", (GO_SOURCES / "src/golang.org/x/mod/sumdb").is_dir())
 def test_go_agrees_on_checkpoints_and_proofs(log, tmp_path):
-    has_library = (GO_SOURCES / "src/golang.org/x/mod/sumdb").is_dir()
-    require(shutil.which("go") and has_library, "Go, with golang.org/x/mod,")
     env = os.environ | {"GO111MODULE": "off", "GOPATH": str(GO_SOURCES), "CGO_ENABLED": "0"}
     source = Path(__file__).parent / "outside_verifier.go"
     subprocess.run(

@@ -3,12 +3,11 @@
 from contextlib import closing
 from itertools import islice
 
-import psycopg
 import pytest
 
 from ledger import Ledger, StoreUnavailableError
 from ledger.chain import Chain
-from tests.postgres import Server, free_port
+from tests.postgres import Server, connect, free_port
 
 NOTE = ("emit", "team.note", "--stream", "s", "--as")
 PASSWORD = "s3cret-pass"
@@ -67,14 +66,16 @@ def test_a_writer_role_can_only_insert_and_read(empty, postgres):
     assert len(project.log()) == 5
     stored = "".join(file.read_text() for file in (project.path / "writer").iterdir())
     assert PASSWORD not in said + stored
-    with psycopg.connect(as_writer, password=PASSWORD, autocommit=True) as connection:
+    from psycopg.errors import InsufficientPrivilege
+
+    with connect(as_writer, password=PASSWORD, autocommit=True) as connection:
         for statement in (
             "DELETE FROM {}",
             "UPDATE {} SET state = ''",
             "TRUNCATE {}",
             "DROP TABLE {}",
         ):
-            with pytest.raises(psycopg.errors.InsufficientPrivilege):
+            with pytest.raises(InsufficientPrivilege):
                 connection.execute(statement.format("ledger_events"))
 
 
@@ -145,7 +146,7 @@ def as_role(project, url, role, *statements):
 
 
 def administer(url, statement):
-    with psycopg.connect(url, autocommit=True) as connection:
+    with connect(url, autocommit=True) as connection:
         connection.execute(statement)
 
 

@@ -3,7 +3,6 @@ import signal
 import subprocess
 import sys
 
-import psycopg
 import pytest
 
 from ledger import Ledger, StoreUnavailableError
@@ -12,6 +11,7 @@ from ledger.keys.keyring import Keyring
 from ledger.write.creation import trust_draft
 from loop_ledger.commands.admin.redaction import redact
 from tests.forge import Forge, key_id, private_key
+from tests.postgres import connect
 from tests.stress.writers import Crowd
 
 SECRET = "hunter2-" + "q" * 24
@@ -133,7 +133,7 @@ def test_postgresql_s_table_files_lose_the_text(empty, postgres, tmp_path):
 
 def test_postgresql_says_so_if_an_old_reader_keeps_the_text(empty, postgres):
     leak(empty.init(url := postgres.new_database(), alice="agent"))
-    with psycopg.connect(url) as reader, Chain(wait=0.2) as chain:
+    with connect(url) as reader, Chain(wait=0.2) as chain:
         reader.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; SELECT 1")
         with pytest.raises(StoreUnavailableError, match="again"):
             redact(chain, 5, reason="r", owner="owner", shared_too=False)

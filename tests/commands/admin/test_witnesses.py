@@ -82,7 +82,9 @@ def go_back(project, backup, *forget):
         shutil.rmtree(next(Path.home().rglob(name)))
 
 
-@pytest.mark.parametrize("witness", [our_witness, litewitness])
+@pytest.mark.parametrize(
+    "witness", [our_witness, pytest.param(litewitness, marks=pytest.mark.slow)]
+)
 def test_a_witness_cosigns_growth_and_refuses_a_rollback_and_a_fork(project, witness):
     project.run("backup", "early")
     with witnessed(project, witness):

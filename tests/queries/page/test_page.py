@@ -27,7 +27,7 @@ from tests.queries.support import (
     redact,
     write_export,
 )
-from tests.support import require
+from tests.support import needs
 
 HOSTILE = MARKUP + STEERING
 HEAD = "a" * 40
@@ -216,11 +216,12 @@ def test_a_large_ledger_stays_under_5_mb_and_says_what_it_left_out(project):
     page.assert_links_lead_somewhere()
 
 
+CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
+
+
 def in_chromium(tmp_path, path, *flags):
-    browser = shutil.which("chromium") or shutil.which("chromium-browser")
-    require(browser, "Chromium")
     quiet = ["gpu", "quic", "background-networking", "component-update", "sync"]
-    words = [browser, "--headless", "--no-first-run", *(f"--disable-{name}" for name in quiet)]
+    words = [CHROMIUM, "--headless", "--no-first-run", *(f"--disable-{name}" for name in quiet)]
     words += ["--no-sandbox"] * (os.geteuid() == 0) + [f"--user-data-dir={tmp_path / 'profile'}"]
     done = subprocess.run(
         [*words, *flags, path.as_uri()], capture_output=True, text=True, timeout=120
@@ -253,6 +254,7 @@ onload = () => {
 </script>"""
 
 
+@needs("Chromium", CHROMIUM)
 @pytest.mark.parametrize(("scheme", "is_dark"), [(0, True), (1, False)])
 def test_the_page_works_in_a_browser(project, tmp_path, scheme, is_dark):
     append(project, [*troubled("plain"), *troubled(HOSTILE + "w" * 300, 2)])
@@ -274,6 +276,7 @@ def test_the_page_works_in_a_browser(project, tmp_path, scheme, is_dark):
     assert seen["still_open"][:4] == [0, 0, 0, 2]
 
 
+@needs("Chromium", CHROMIUM)
 def test_the_page_prints(project, tmp_path):
     append(project, troubled("plain"))
     page_of(project)

@@ -11,9 +11,11 @@ from bench.oacp_home import lgtm_body, request_body
 from loop_ledger.commands.sources.oacp.keystore import read_pins
 from loop_ledger.commands.sources.oacp.workspace import Project
 from tests.commands.workflows.review.team import Team, rules
-from tests.support import LEDGER, require
+from tests.support import LEDGER, needs
 
 OACP = Path(LEDGER).with_name("oacp")
+
+pytestmark = needs("oacp-cli", OACP.exists())
 
 
 class Peer:
@@ -51,7 +53,6 @@ class Peer:
 
 @pytest.fixture
 def peer(tmp_path, monkeypatch):
-    require(OACP.exists(), "oacp-cli")
     monkeypatch.setenv("OACP_HOME", str(tmp_path / "oacp"))
     return Peer(tmp_path / "oacp")
 

@@ -17,7 +17,7 @@ from ledger.errors import InputError, LedgerError, RefusedError, StoreUnavailabl
 from loop_ledger.commands.workflows.review.github import PullRequest, View
 from loop_ledger.queries.git.checkout import Checkout
 from tests.commands.workflows.review.team import git, rules
-from tests.support import require
+from tests.support import needs
 
 REAL_GH = shutil.which("gh")
 TARGET = ["7", "--repo", "acme/shop"]
@@ -79,8 +79,8 @@ def test_a_loop_posts_only_status_and_merges_the_validated_head(team, github):
     assert (team.data(merged)["merge_sha"], rules()) == ("f" * 40, [])
 
 
+@needs("gh", REAL_GH)
 def test_every_flag_and_field_is_in_the_manual_of_gh(team, github):
-    require(REAL_GH, "gh")
     whole_loop(team, github)
     used = {(call[1], word) for call in github.read()["calls"] for word in call if word[:2] == "--"}
     for verb in {verb for verb, _ in used}:
