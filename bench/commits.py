@@ -10,7 +10,7 @@ import msgspec
 from bench.harness import LEDGER, Result, Scratch, interleaved, scaled
 from ledger.vocabulary.worktree import Commit
 from loop_ledger.queries.commits.graph import fill_contents, patches_of, read_graph
-from loop_ledger.queries.git.asking import Repository
+from loop_ledger.queries.git.repository import Repository
 
 COMMITS = scaled(10_000)
 _ROUNDS = 3

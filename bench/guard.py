@@ -10,7 +10,7 @@ from pathlib import Path
 from bench.harness import LEDGER, Result, Scratch, interleaved, scaled
 from bench.serving import make_repository, server
 from ledger.chain import Chain
-from loop_ledger.commands.record.client.client import new_token
+from loop_ledger.commands.record.client import new_token
 from loop_ledger.commands.record.hooks.observations import draft_of
 from loop_ledger.commands.record.hooks.observing import observe
 from loop_ledger.commands.record.hooks.payloads import Source

@@ -17,7 +17,7 @@ from eventsourcing.sqlite import SQLiteApplicationRecorder, SQLiteDatastore
 from bench.floors import skill_call
 from bench.harness import LEDGER, Result, Scratch, interleaved, scaled, seconds_of
 from ledger.chain import Chain
-from loop_ledger.commands.record.client import client, wire
+from loop_ledger.commands.record import client, wire
 
 CLIENTS = 16
 DATA = json.dumps(skill_call(1), separators=(",", ":"))

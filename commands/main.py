@@ -81,8 +81,7 @@ def _parse(
 
 
 def _emit(event_type: str | None, options: list[tuple[str, str]]) -> int:
-    from loop_ledger.commands.record.emit.arguments import EmitArguments
-    from loop_ledger.commands.record.emit.routing import emit
+    from loop_ledger.commands.record.emit import EmitArguments, emit
 
     given, named = EmitArguments(), dict(options)
     given.type, given.batch = event_type, "--batch" in named
@@ -93,7 +92,7 @@ def _emit(event_type: str | None, options: list[tuple[str, str]]) -> int:
 
 
 def _wrap(skill: str, stream: str | None, command: list[str]) -> int:
-    from loop_ledger.commands.record.run.skill import run_skill
+    from loop_ledger.commands.record.run import run_skill
 
     return run_skill(skill, stream, command)
 

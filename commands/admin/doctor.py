@@ -18,7 +18,7 @@ from ledger.format.trust import Grant
 from ledger.text import counted
 from loop_ledger.commands.admin.doctor_guard import check_guard
 from loop_ledger.commands.admin.doctor_sessions import check_sessions
-from loop_ledger.commands.record.client import client, starting, wire
+from loop_ledger.commands.record import client, launcher, wire
 from loop_ledger.commands.record.hooks import installing, unrecorded
 from loop_ledger.commands.record.hooks.checking import check_hooks
 from loop_ledger.commands.record.hooks.hosts import HOSTS
@@ -186,7 +186,7 @@ def _server(folder: str) -> Iterator[Said]:
     if (
         reply.exit_code == 0
         and not client.is_foreign(folder)
-        and starting.is_outdated(reply.output)
+        and launcher.is_outdated(reply.output)
     ):
         yield "fault", "it is from an older install, so it is passed by. Run `ledger serve --stop`."
     elif reply.exit_code == 0:

@@ -6,7 +6,7 @@ from contextlib import suppress
 from ledger.chain import Chain
 from ledger.errors import LedgerError
 from ledger.text import counted
-from loop_ledger.commands.record.client import client
+from loop_ledger.commands.record import client
 from loop_ledger.commands.record.hooks import installing
 from loop_ledger.commands.record.hooks.checking import Said
 from loop_ledger.commands.record.hooks.hosts import HOSTS, Host

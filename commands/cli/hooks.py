@@ -134,6 +134,6 @@ def run_skill(
 
     Example: ledger run --skill lint -- ruff check .
     """
-    from loop_ledger.commands.record.run import skill as wrapping
+    from loop_ledger.commands.record import run as wrapping
 
     return wrapping.run_skill(skill, stream, command)

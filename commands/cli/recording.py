@@ -42,8 +42,8 @@ def emit(
 
     Example: ledger emit skill.call --stream run/7 --as alice --data '{"skill": "lint"}'
     """
-    from loop_ledger.commands.record.emit import routing
-    from loop_ledger.commands.record.emit.arguments import EmitArguments
+    from loop_ledger.commands.record import emit as routing
+    from loop_ledger.commands.record.emit import EmitArguments
 
     given = EmitArguments()
     given.type, given.stream, given.actor, given.data = event_type, stream, actor, data

@@ -28,9 +28,8 @@ def serve(
 ) -> None:
     """Keep the ledger open, so that emit, hook and run are quick and need no keys."""
     from ledger.files.location import require_folder
-    from loop_ledger.commands.record.client import starting
-    from loop_ledger.commands.record.server import server
-    from loop_ledger.commands.record.server.access import Access
+    from loop_ledger.commands.record import launcher, server
+    from loop_ledger.commands.record.handler import Access
 
     folder = require_folder()
     if not stop:
@@ -42,4 +41,4 @@ def serve(
     elif allow or idle is not None:
         raise InputError("--stop takes no other option. Leave them out.")
     else:
-        console.say("The server has stopped." if starting.stop(folder) else "No server is running.")
+        console.say("The server has stopped." if launcher.stop(folder) else "No server is running.")

@@ -14,8 +14,8 @@ from ledger.errors import InputError, LedgerError
 from ledger.files.location import require_folder
 from ledger.format import jsondata
 from loop_ledger.commands.mcp.tools import TOOLS, Result
-from loop_ledger.commands.record.client import client
-from loop_ledger.commands.record.emit.committing import open_unattended
+from loop_ledger.commands.record import client
+from loop_ledger.commands.record.direct import open_unattended
 from loop_ledger.commands.terminal import console
 
 

@@ -10,8 +10,7 @@ from msgspec import Meta
 from ledger.chain import Chain
 from ledger.format import jsondata
 from ledger.format.times import last_point
-from loop_ledger.commands.record.emit import routing
-from loop_ledger.commands.record.emit.arguments import EmitArguments
+from loop_ledger.commands.record.emit import EmitArguments, record
 from loop_ledger.commands.workflows.cycle import phase
 from loop_ledger.commands.workflows.review import arguments, catalog
 from loop_ledger.commands.workflows.review.arguments import Arguments
@@ -78,7 +77,7 @@ def _emit(given: Emit, actor: str) -> Result:
     call.type, call.stream, call.actor = given.type, given.stream, actor
     call.id, call.at, call.attach = given.id, given.at, tuple(given.attach)
     call.data = os.fsdecode(jsondata.encode(given.data))
-    hints = routing.record(call, receipts.extend)
+    hints = record(call, receipts.extend)
     return jsondata.decode(bytes(receipts)) | _notes(hints)
 
 

@@ -16,7 +16,7 @@ from loop_ledger.commands.sources.transcripts.finding import (
     transcripts_at,
 )
 from loop_ledger.commands.sources.transcripts.importer import import_transcripts
-from loop_ledger.queries.git.identity import identity_of
+from loop_ledger.queries.git.remotes import identity_of
 
 _TRANSCRIPTS = (
     "a transcript of Claude Code, Codex, Gemini or Copilot, or a folder such as ~/.claude"

@@ -13,8 +13,8 @@ from loop_ledger.projections.loop.facts import LoopFact
 from loop_ledger.projections.loop.record import LoopRecord
 from loop_ledger.queries.commits.branches import Branches
 from loop_ledger.queries.commits.graph import Graph, Node, patches_of
-from loop_ledger.queries.git.asking import NotKnownError, Repository
 from loop_ledger.queries.git.merges import match_merge
+from loop_ledger.queries.git.repository import NotKnownError, Repository
 
 _SQUASHED_PULL = re.compile(r"\(#\d+\)$")  # How a forge ends the subject.
 

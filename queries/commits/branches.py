@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 
 from ledger.vocabulary.worktree import Commit
 from loop_ledger.queries.commits.graph import Graph, parents_off_line, patches_of, present
-from loop_ledger.queries.git.asking import Repository
+from loop_ledger.queries.git.repository import Repository
 
 _MAX_COMMITS = 1000  # Of one branch.
 

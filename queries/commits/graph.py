@@ -7,8 +7,8 @@ from itertools import pairwise
 import msgspec
 
 from ledger.vocabulary.worktree import Commit, mark_of, spelled
-from loop_ledger.queries.git.asking import NotKnownError, Repository
 from loop_ledger.queries.git.commits import blob_or_none, content_mark, patch_ids
+from loop_ledger.queries.git.repository import NotKnownError, Repository
 
 _BATCH = 2000  # A batch's patches are held in memory.
 _FORM = ("--no-show-signature", "--encoding=UTF-8", "-z", "--format=%H%n%T%n%P%n%ct%n%s")

@@ -21,8 +21,8 @@ from loop_ledger.queries.commits.graph import (
 )
 from loop_ledger.queries.commits.makers import Makers
 from loop_ledger.queries.commits.tested import Tested
-from loop_ledger.queries.git.asking import NotKnownError, Repository, top_of
-from loop_ledger.queries.git.identity import identity_of
+from loop_ledger.queries.git.remotes import identity_of
+from loop_ledger.queries.git.repository import NotKnownError, Repository, top_of
 
 _SECONDS = 3600
 _LINKS = ("commit", "tree", "patch")  # The surest first.

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from ledger.vocabulary.worktree import Commit, mark_of, spelled
-from loop_ledger.queries.git.asking import NotKnownError, Repository
+from loop_ledger.queries.git.repository import NotKnownError, Repository
 
 _SECONDS = 120
 _DIFF = ("diff-tree", "-r", "--no-renames", "--full-index", "--ignore-submodules=none")

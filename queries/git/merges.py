@@ -20,8 +20,8 @@ import msgspec
 
 from ledger.vocabulary.review import Fingerprint
 from ledger.vocabulary.worktree import spelled
-from loop_ledger.queries.git.asking import NotKnownError, Repository
 from loop_ledger.queries.git.commits import content_mark, differences, patch_ids
+from loop_ledger.queries.git.repository import NotKnownError, Repository
 
 _SECONDS = 120
 _MAX_REBASED = 250  # GitHub rebases at most 100 commits.

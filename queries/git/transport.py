@@ -17,7 +17,7 @@ from ledger.errors import InputError, StoreUnavailableError
 from ledger.evidence.views.layout import MOST_FILES, require_known_file
 from ledger.evidence.views.manifest import bad_view
 from ledger.text import shorten
-from loop_ledger.queries.git.asking import top_of
+from loop_ledger.queries.git.repository import top_of
 
 _SECONDS: Final = 900
 _LONGEST_LISTING: Final = 300  # Of one file.

@@ -5,10 +5,10 @@ from pathlib import Path
 import pytest
 
 from ledger.vocabulary.worktree import Push, covers
-from loop_ledger.queries.git import activity, snapshots
-from loop_ledger.queries.git.asking import NotKnownError, Repository
+from loop_ledger.queries.git import snapshots
 from loop_ledger.queries.git.commits import content_of, describe_commit, patch_id
-from loop_ledger.queries.git.identity import identity_of
+from loop_ledger.queries.git.remotes import identity_of
+from loop_ledger.queries.git.repository import NotKnownError, Repository
 
 
 def sh(script):
@@ -21,7 +21,7 @@ def during(script):
     before = snapshots.take(Repository(os.getcwd(), 60))
     sh(script)
     git = Repository(os.getcwd(), 60)
-    return activity.since(git, before, snapshots.take(git), may_delete="push" in script)
+    return snapshots.since(git, before, snapshots.take(git), may_delete="push" in script)
 
 
 @pytest.fixture(autouse=True)

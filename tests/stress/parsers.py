@@ -18,9 +18,9 @@ from ledger.format.trust import Grant
 from ledger.keys.keyring import Signer, public_half
 from ledger.vocabulary.review import Feedback
 from loop_ledger.commands.masking import mask
-from loop_ledger.commands.record.client import wire
-from loop_ledger.commands.record.client.client import new_token
-from loop_ledger.commands.record.emit.batch import read_batch
+from loop_ledger.commands.record import wire
+from loop_ledger.commands.record.client import new_token
+from loop_ledger.commands.record.direct import read_batch
 from loop_ledger.commands.record.hooks.jsonedit import Document
 from loop_ledger.commands.record.hooks.observations import draft_of
 from loop_ledger.commands.record.hooks.observing import observe

@@ -20,7 +20,7 @@ from loop_ledger.commands.record.hooks.payloads import (
     ending_fields,
     result_of,
 )
-from loop_ledger.queries.git.identity import identity_of
+from loop_ledger.queries.git.remotes import identity_of
 
 
 class Conversation:

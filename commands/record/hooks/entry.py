@@ -5,7 +5,7 @@ import _signal  # type: ignore[import-not-found]  # `signal` is slow to import.
 import os
 
 from ledger.files import spool
-from loop_ledger.commands.record.client import client, wire
+from loop_ledger.commands.record import client, wire
 from loop_ledger.commands.record.hooks.bearings import (
     GIT_SECONDS,
     GUARD_SECONDS,

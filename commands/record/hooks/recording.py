@@ -11,8 +11,8 @@ from ledger.chain import Chain
 from ledger.errors import InputError, LedgerError
 from ledger.files import spool
 from ledger.vocabulary.session import SessionEnded
-from loop_ledger.commands.record.client import client, starting
-from loop_ledger.commands.record.emit.committing import open_unattended
+from loop_ledger.commands.record import client, launcher
+from loop_ledger.commands.record.direct import open_unattended
 from loop_ledger.commands.record.hooks import observations, unrecorded
 from loop_ledger.commands.record.hooks.bearings import PATIENCE, find_ledger
 from loop_ledger.commands.record.hooks.guard.asking import ruling_on
@@ -56,7 +56,7 @@ def record_payload(
         if source.host != "gemini":  # It would show the line in the conversation.
             console.warn(trouble)
     elif start_server and folder and spool.is_own(folder) and seen[-1].type != SessionEnded.TYPE:
-        starting.ensure_server(folder, seen[-1].stream)
+        launcher.ensure_server(folder, seen[-1].stream)
     return guarded.answer
 
 

@@ -12,7 +12,7 @@ from ledger.files.atomic import write_whole
 from ledger.files.location import in_main_checkout
 from ledger.store import DATABASE_FILE, URL_FILE
 from ledger.vocabulary.session import STREAM_PREFIX, Unreadable
-from loop_ledger.commands.record.client.client import new_token
+from loop_ledger.commands.record.client import new_token
 from loop_ledger.commands.record.hooks.observations import Observation, time_of
 
 _ABANDONED_SECONDS = 3600  # A half-written file this old is from a hook that was killed.

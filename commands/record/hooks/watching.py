@@ -10,8 +10,8 @@ import msgspec
 from ledger.text import storable
 from ledger.vocabulary.worktree import Git
 from loop_ledger.commands.record.hooks.bearings import GIT_SECONDS
-from loop_ledger.queries.git import activity, snapshots
-from loop_ledger.queries.git.asking import NotKnownError, Repository, top_of
+from loop_ledger.queries.git import snapshots
+from loop_ledger.queries.git.repository import NotKnownError, Repository, top_of
 from loop_ledger.queries.git.snapshots import Snapshot
 
 # Agents reach another working tree like this, since on most hosts `cd` does not last.
@@ -40,10 +40,10 @@ def look(
     git, now = Repository(top, GIT_SECONDS), None
     try:
         now = snapshots.take(git)
-        seen = activity.state_of(now)
+        seen = snapshots.state_of(now)
         if before:
             may_delete = re.search(r"\bgit\b.* push\b", (command or "")[:2000]) is not None
-            seen = activity.since(git, before, now, may_delete=may_delete)
+            seen = snapshots.since(git, before, now, may_delete=may_delete)
     except (NotKnownError, OSError) as error:
         seen = Git(unknown=storable(str(error)))
     seen.top = storable(top)

@@ -14,8 +14,8 @@ from loop_ledger.commands.workflows.review.turn import Turn
 from loop_ledger.projections.loop.policy import is_head
 from loop_ledger.projections.loop.rules.endings import MERGE_WITHOUT_APPROVAL
 from loop_ledger.projections.loop.state import APPROVED, MERGED, STALE_LGTM
-from loop_ledger.queries.git.asking import NotKnownError
 from loop_ledger.queries.git.merges import match_merge
+from loop_ledger.queries.git.repository import NotKnownError
 
 
 def merge(turn: Turn, given: arguments.Merge) -> Result:

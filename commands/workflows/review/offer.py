@@ -9,7 +9,7 @@ from loop_ledger.commands.workflows.review.github import PullRequest
 from loop_ledger.commands.workflows.review.lookup import load_loops, loop_of
 from loop_ledger.commands.workflows.review.turn import Turn
 from loop_ledger.projections.loop.facts import task_list
-from loop_ledger.queries.git.changes import change_between, subjects_between
+from loop_ledger.queries.git.checkout import change_between, subjects_between
 from loop_ledger.queries.git.merges import fingerprint
 
 

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from loop_ledger.commands.record.client import client
+from loop_ledger.commands.record import client
 from loop_ledger.commands.record.hooks.bearings import GUARD_SECONDS, PATIENCE
 from loop_ledger.commands.record.hooks.guard.judge import Judge
 from loop_ledger.commands.record.hooks.guard.questions import Question, Ruling

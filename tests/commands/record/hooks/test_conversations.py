@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from loop_ledger.commands.record.client.client import new_token
+from loop_ledger.commands.record.client import new_token
 from loop_ledger.commands.record.hooks import installing, watching
 from loop_ledger.commands.record.hooks.hosts import HOSTS, host_named
 from loop_ledger.commands.record.hooks.observations import draft_of

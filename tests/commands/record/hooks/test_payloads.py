@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ledger.errors import RefusedError
-from loop_ledger.commands.record.client.client import new_token
+from loop_ledger.commands.record.client import new_token
 from loop_ledger.commands.record.hooks.hosts import HOSTS
 from loop_ledger.commands.record.hooks.observations import Observation, draft_of
 from loop_ledger.commands.record.hooks.observing import observe

@@ -21,7 +21,7 @@ from tests.commands.record.server.support import (
 from tests.support import LEDGER, Project
 
 IMPORTS = """from loop_ledger.commands import main
-from loop_ledger.commands.record.client import wire
+from loop_ledger.commands.record import wire
 """
 TOKEN = "ghp_" + "a1B2" * 9
 

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 
 from ledger.chain import Chain
 from ledger.verify.whole import verify_chain
-from loop_ledger.commands.record.client import client, wire
+from loop_ledger.commands.record import client, wire
 from tests.support import LEDGER
 
 

@@ -21,8 +21,8 @@ PROMPT = json.dumps({"session_id": "c", "hook_event_name": "UserPromptSubmit", "
 AS_USER = """
 import contextlib, ctypes, difflib, io, os, subprocess, sys, tomllib
 import ledger.store.sqlite, ledger.vocabulary, loop_ledger.projections.self_review.policy
-import loop_ledger.commands.record.emit.routing, loop_ledger.commands.record.run.skill
-import concurrent.futures.thread, loop_ledger.commands.record.server.server
+import loop_ledger.commands.record.emit, loop_ledger.commands.record.run
+import concurrent.futures.thread, loop_ledger.commands.record.server
 from loop_ledger.commands import cli, main
 ledger.vocabulary.all_payloads()
 if sys.argv[2] not in ("emit", "hook", "run"):

@@ -14,9 +14,8 @@ from ledger.errors import StoreUnavailableError
 from ledger.store.sqlite import SQLiteStore
 from ledger.write.sealing import new_id
 from loop_ledger.commands.admin.key_management import add_key
-from loop_ledger.commands.record.client import client, wire
-from loop_ledger.commands.record.server.access import Access
-from loop_ledger.commands.record.server.requests import Desk, Request
+from loop_ledger.commands.record import client, wire
+from loop_ledger.commands.record.handler import Access, Desk, Request
 from tests.commands.record.server.support import ask, connect, emit_fields, recorded, serving
 from tests.support import Project
 
@@ -161,7 +160,7 @@ def test_a_stale_socket_is_passed_over_and_replaced(project):
 
 
 def test_a_batch_too_large_to_send_is_written_directly(project):
-    imports = "from loop_ledger.commands import main; from loop_ledger.commands.record.client"
+    imports = "from loop_ledger.commands import main; from loop_ledger.commands.record"
     program = f"{imports} import wire; wire.MAX_REQUEST = 100; main.main()"
     with serving(project):
         subprocess.run([sys.executable, "-c", program, *BATCH], input=LINE * 9, text=True)
@@ -251,8 +250,8 @@ def test_it_exits_when_idle_stopped_signalled_or_orphaned(project):
 
 ORPHANED = """
 import os, shutil, sys
-from loop_ledger.commands.record.server.access import Access
-from loop_ledger.commands.record.server.server import serve
+from loop_ledger.commands.record.handler import Access
+from loop_ledger.commands.record.server import serve
 folder = sys.argv[1]
 serve(folder, Access(), idle=None, ready=lambda: {loss})
 """

@@ -10,8 +10,8 @@ from ledger.files.location import find_folder
 from loop_ledger.commands.workflows.review import arguments
 from loop_ledger.commands.workflows.review.status import status
 from loop_ledger.queries.git.checkout import Checkout
-from loop_ledger.queries.git.identity import identity_of
 from loop_ledger.queries.git.pulls import Naming, Recorded
+from loop_ledger.queries.git.remotes import identity_of
 from tests.commands.workflows.review.team import git, rules
 
 

@@ -7,7 +7,7 @@ from contextlib import closing
 import pytest
 
 from ledger.chain import Chain
-from loop_ledger.commands.record.client.client import new_token
+from loop_ledger.commands.record.client import new_token
 from loop_ledger.commands.record.hooks.guard import deciding
 from loop_ledger.commands.record.hooks.guard.guarding import guard
 from loop_ledger.commands.record.hooks.guard.judge import Judge

@@ -14,20 +14,20 @@ open a path: the working tree and the transcript that a hook's payload names.
 
 import io
 import os
+import pwd
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 
 import msgspec
 
+from ledger.chain import Chain
 from ledger.errors import InputError, LedgerError, RefusedError, StoreUnavailableError
+from ledger.text import shorten
 from ledger.vocabulary.session import STREAM_PREFIX, SessionEnded
-from ledger.write.drafts import Draft, Receipt
-from loop_ledger.commands.record.client import wire
-from loop_ledger.commands.record.emit import direct
-from loop_ledger.commands.record.emit.arguments import EmitArguments
-from loop_ledger.commands.record.emit.batch import read_batch
-from loop_ledger.commands.record.emit.committing import Committer
+from ledger.write.drafts import Draft, Receipt, make_draft
+from loop_ledger.commands.record import direct, wire
+from loop_ledger.commands.record.direct import Committer, read_batch
 from loop_ledger.commands.record.hooks import observations, payloads
 from loop_ledger.commands.record.hooks.guard.guarding import Guarded, guard
 from loop_ledger.commands.record.hooks.guard.judge import Judge
@@ -35,7 +35,6 @@ from loop_ledger.commands.record.hooks.guard.questions import Question
 from loop_ledger.commands.record.hooks.observations import Observation
 from loop_ledger.commands.record.hooks.observing import observe
 from loop_ledger.commands.record.hooks.settings import settings_or_safest
-from loop_ledger.commands.record.server.access import Access
 from loop_ledger.commands.terminal import console
 
 _is_token = re.compile(rb"0[0-9a-f]{31}").fullmatch
@@ -78,7 +77,7 @@ def refusal(error: Exception, output: bytes = b"") -> bytes:
 class Desk:
     """Answers requests. For one thread at a time."""
 
-    def __init__(self, folder: str, access: Access, judge: Judge | None = None) -> None:
+    def __init__(self, folder: str, access: "Access", judge: Judge | None = None) -> None:
         self.committer = Committer(folder)
         self.judge = judge or Judge(folder, keeps_up=True)
         self.is_told_to_stop = False
@@ -160,11 +159,19 @@ class Desk:
     def _emit(self, actor: str, token: str, fields: list[bytes | None]) -> Draft:
         if len(fields) < 5 or len(fields) % 2 == 0:
             raise bad_request("a field is missing")
-        given = EmitArguments()
-        given.type, given.stream, given.id, given.at = map(wire.to_text, fields[:4])
+        event_type, stream, id, at = map(wire.to_text, fields[:4])
         pairs = zip(fields[5::2], fields[6::2], strict=True)
         files = [(_text(name), content or b"") for name, content in pairs]
-        draft = direct.single_draft(given, actor, io.BytesIO(fields[4] or b""), files)
+        data = direct.read_data(io.BytesIO(fields[4] or b""))
+        draft = make_draft(
+            event_type or "",
+            stream=stream or "",
+            actor=actor,
+            data=data,
+            id=id,
+            at=at,
+            attachments=files,
+        )
         draft.id = draft.id or token
         return draft
 
@@ -209,3 +216,75 @@ def _conclude(
 
 def _text(field: bytes | None) -> str:
     return wire.to_text(field) or ""
+
+
+class Access:
+    """The server's own user may use every name. Another may use only those listed for it."""
+
+    def __init__(self, allowances: Iterable[str] = ()) -> None:
+        self.own_uid = os.geteuid()
+        self.names: dict[int, list[str]] = {}
+        for allowance in allowances:
+            user, _, listed = allowance.partition("=")
+            if not user or not all(names := [name.strip() for name in listed.split(",")]):
+                raise InputError(
+                    f"cannot read --allow {allowance}. Write it like --allow agent1=alice,runtime."
+                )
+            if (uid := _uid_of(user)) == self.own_uid:
+                raise InputError(
+                    f"{user} runs this server and can read its keys, so --allow cannot limit it. "
+                    "Run the server under a user of its own."
+                )
+            self.names.setdefault(uid, []).extend(names)
+
+    def admits(self, uid: int) -> bool:
+        return uid == self.own_uid or uid in self.names
+
+    def check_names(self, chain: Chain) -> None:
+        """Fail at the start, not at an agent's first call, if a listed name has no usable key."""
+        for names in self.names.values():
+            for name in names:
+                chain.keyring.signer(name, chain.reader.trust())
+
+    def check_emit(self, uid: int, name: str, chain: Chain) -> None:
+        if uid == self.own_uid:
+            return
+        if name not in self.names[uid]:
+            raise RefusedError(
+                f"the server signs for the user {uid} only as {', '.join(self.names[uid])}, "
+                f"not as {shorten(name)}. Pass one of those to --as.",
+                code="user-not-allowed",
+            )
+        if _is_runtime(name, chain):  # Or allowing hooks would allow forged gate answers.
+            raise RefusedError(
+                f"another user gets {name}'s signature only through `ledger hook` and "
+                "`ledger run`. Pass an agent's name to --as.",
+                code="user-not-allowed",
+            )
+
+    def runtime_for(self, uid: int, chain: Chain) -> str:
+        if uid == self.own_uid:
+            return chain.name_with_role("runtime")
+        for name in self.names[uid]:
+            if _is_runtime(name, chain):
+                return name
+        raise RefusedError(
+            f"the server has no runtime name for the user {uid}. "
+            f"Its owner can add one: `ledger serve --allow {uid}=runtime`.",
+            code="user-not-allowed",
+        )
+
+
+def _is_runtime(name: str, chain: Chain) -> bool:
+    trust = chain.reader.known_trust
+    grants = trust.keys_of(name) or chain.reader.trust().keys_of(name)
+    return any(grant.role == "runtime" for grant in grants)
+
+
+def _uid_of(user: str) -> int:
+    if user.isascii() and user.isdigit():
+        return int(user)
+    try:
+        return pwd.getpwnam(user).pw_uid
+    except (KeyError, ValueError):
+        raise InputError(f"there is no user {user!r}. Pass a login name or a user id.") from None

@@ -6,8 +6,7 @@ import sys
 
 from ledger.errors import InputError, LedgerError, StoreUnavailableError
 from ledger.files.location import find_folder
-from loop_ledger.commands.record.client import client, wire
-from loop_ledger.commands.record.emit.arguments import EmitArguments
+from loop_ledger.commands.record import client, wire
 from loop_ledger.commands.terminal import console
 
 TYPE_CHECKING = False
@@ -22,6 +21,17 @@ _MAX_DATA_READ = 33 << 20
 # How a direct write fails for someone who is meant to go through the server.
 _SHUT_OUT = frozenset({"no-ledger", "no-private-key", "store-unavailable"})
 _MAYBE_RECORDED = ("no-answer", "store-unavailable")
+
+
+class EmitArguments:
+    type: str | None = None
+    stream: str | None = None
+    actor: str | None = None
+    data: str | None = None
+    id: str | None = None
+    at: str | None = None
+    attach: tuple[str, ...] = ()
+    batch = False
 
 
 def emit(given: EmitArguments) -> int:
@@ -63,16 +73,47 @@ def record(given: EmitArguments, write: "Callable[[bytes], object]") -> list[str
         is_whole = len(content) <= wire.MAX_REQUEST
         source = io.BytesIO(content) if is_whole else io.BufferedReader(_Rejoined(content, source))
     console.collect_rarely()
-    from loop_ledger.commands.record.emit import direct
-
     try:
-        return direct.record(given, actor, source, files, write, token)
+        return _write_directly(given, actor, source, files, write, token)
     except LedgerError as error:
         if folder and error.code in _SHUT_OUT and client.is_foreign(folder):
             error = reply.error() if reply else client.no_server(folder)
         if reply and reply.code in _MAYBE_RECORDED and not given.batch and given.id is None:
             error.message += f" The server may have recorded it: retry with --id {token}."
         raise error from None
+
+
+def _write_directly(
+    given: EmitArguments,
+    actor: str,
+    source: "BinaryIO",
+    files: "Iterable[tuple[str, bytes]]",
+    write: "Callable[[bytes], object]",
+    token: str | None,
+) -> list[str]:
+    """`token` is that of a request which a server may have committed without answering."""
+    from ledger.chain import Chain
+    from ledger.write.drafts import make_draft
+    from loop_ledger.commands.record import direct
+
+    with Chain() as chain:
+        if given.batch:
+            drafts = direct.read_batch(source, actor)
+        else:
+            draft = make_draft(
+                given.type or "",
+                stream=given.stream or "",
+                actor=actor,
+                data=direct.read_data(source),
+                id=given.id,
+                at=given.at,
+                attachments=list(files),
+            )
+            drafts = [draft]
+        ours = direct.give_ids(drafts, token) if token else ()
+        for receipts in chain.writer.append_batch(drafts):
+            write(direct.receipt_lines(receipts, ours))
+    return direct.spelling_hints(drafts)
 
 
 def _request(

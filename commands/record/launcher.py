@@ -10,7 +10,7 @@ import msgspec
 from ledger.errors import LedgerError
 from ledger.files.location import keys_folder
 from ledger.store.lock import FileLock
-from loop_ledger.commands.record.client import client, wire
+from loop_ledger.commands.record import client, wire
 
 LOCK_FILE = "serve.lock"
 _GLANCE_SECONDS = 0.2

@@ -5,7 +5,7 @@ import os
 import time
 
 from ledger.errors import LedgerError, RefusedError, StoreUnavailableError
-from loop_ledger.commands.record.client import wire
+from loop_ledger.commands.record import wire
 
 # These errors are about the server, not about the event, so writing directly may work.
 NOT_SERVED = frozenset(

@@ -1,19 +1,21 @@
 """The server's loop. It never waits for one client: it commits whatever requests are complete."""
 
+import os
 import selectors
 import signal
 import socket
+import sys
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 
-from ledger.errors import LedgerError, StoreUnavailableError
-from loop_ledger.commands.record.client import client, wire
-from loop_ledger.commands.record.server.access import Access
-from loop_ledger.commands.record.server.listening import listening, only_server
-from loop_ledger.commands.record.server.requests import Desk, Request, bad_request, refusal
+from ledger.errors import LedgerError, RefusedError, StoreUnavailableError
+from ledger.store.lock import FileLock
+from loop_ledger.commands.record import client, wire
+from loop_ledger.commands.record.handler import Access, Desk, Request, bad_request, refusal
+from loop_ledger.commands.record.launcher import LOCK_FILE
 
 REQUEST_SECONDS = 5.0
 _TICK = 0.25
@@ -233,3 +235,61 @@ def _sent_at_once(connection: socket.socket, reply: bytes) -> bool:
         return connection.send(reply) == len(reply)
     except OSError:
         return False
+
+
+_LOCK_SECONDS = 0.5
+
+
+@contextmanager
+def only_server(folder: str) -> Iterator[None]:
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(FileLock(os.path.join(folder, LOCK_FILE), _LOCK_SECONDS))
+        except LedgerError as error:
+            if error.code != "locked":
+                raise
+            message = f"{folder} has a server already. `ledger serve --stop` stops it."
+            raise RefusedError(message, code="already-serving") from None
+        yield
+
+
+@contextmanager
+def listening(
+    folder: str, *, is_shared: bool
+) -> Iterator[tuple[socket.socket, Callable[[], bool]]]:
+    """The listener, and a check that the folder's socket file still leads to it."""
+    path = os.path.join(folder, wire.SOCKET_FILE)
+    with socket.socket(socket.AF_UNIX) as listener:
+        with suppress(FileNotFoundError):
+            os.unlink(path)  # Left by a server that was killed: we hold the lock.
+        mask = os.umask(0o111 if is_shared else 0o177)
+        try:
+            wire.at_socket(folder, listener.bind)
+        finally:
+            os.umask(mask)
+        bound = _inode_of(path)  # None if the folder has gone already.
+
+        def is_reachable() -> bool:
+            return bound is not None and _inode_of(path) == bound
+
+        try:
+            listener.listen(socket.SOMAXCONN)
+            listener.setblocking(False)
+            yield listener, is_reachable
+        finally:
+            if is_reachable():
+                with suppress(FileNotFoundError):
+                    os.unlink(path)
+
+
+def _inode_of(path: str) -> int | None:
+    try:
+        return os.stat(path).st_ino
+    except OSError:
+        return None
+
+
+_IDLE_SECONDS = 300
+
+if __name__ == "__main__":
+    serve(sys.argv[1], Access(), idle=_IDLE_SECONDS, ready=lambda: None, started_for=sys.argv[2])

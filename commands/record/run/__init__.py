@@ -1,1 +1,0 @@
-"""`ledger run`: wraps any command, and records it as a skill call."""

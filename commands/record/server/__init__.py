@@ -1,1 +1,0 @@
-"""The resident writer, `ledger serve`."""
