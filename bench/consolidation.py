@@ -10,9 +10,9 @@ from ledger.vocabulary.cycle import CycleBoundary
 from loop_ledger.commands.sources.archeflow.review import read_review
 from loop_ledger.projections.cycle.consolidation import consolidate
 from loop_ledger.projections.cycle.decision import advance, derive
+from loop_ledger.projections.cycle.fold import verdict_of
 from loop_ledger.projections.cycle.policy import REVIEWERS
-from loop_ledger.projections.cycle.reading import verdict_of
-from loop_ledger.projections.cycle.state import Cycle, Record, Run
+from loop_ledger.projections.cycle.state import Cycle, CycleRecord, Run
 from loop_ledger.projections.model.event import Event
 
 FINDINGS = scaled(1000)
@@ -55,7 +55,7 @@ def _consolidating(first: Reviews, second: Reviews) -> float:
 
     def decide(files: Reviews) -> None:
         reviews = [read_review(Path(name), content) for name, content in files.items()]
-        record = Record(
+        record = CycleRecord(
             {r.role: verdict_of(_EVENT, r.role, r.verdict, r.findings) for r in reviews}
         )
         outcome = derive(run, record, consolidate(run, record.verdicts.values()))

@@ -44,7 +44,7 @@ def _run(words: list[str]) -> int:
         case ["emit", *rest] if call := _parse(rest, _EMIT_FLAGS, "--batch"):
             return _emit(*call)
         case ["skill", name] if not name.startswith("-"):
-            from loop_ledger.commands.workflows.self_review.skill import answer_on_standard_streams
+            from loop_ledger.commands.workflows.self_review import answer_on_standard_streams
 
             return answer_on_standard_streams(name)
         case ["run", "--skill", skill, "--", *program] if program:

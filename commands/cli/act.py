@@ -31,11 +31,11 @@ def act(
     The reviews are .archeflow/artifacts/RUN/check-ROLE.md, or cycle.verdict events in run/RUN.
     """
     from ledger.chain import Chain
-    from loop_ledger.commands.workflows.cycle import phase
+    from loop_ledger.commands.workflows.cycle.act import decide_cycle
 
     with Chain() as chain:
         signer = actor or os.environ.get("LEDGER_AS") or chain.name_with_role("runtime")
-        result = phase.act(chain, run, actor=signer, dry_run=dry_run, go_on=go_on)
+        result = decide_cycle(chain, run, actor=signer, dry_run=dry_run, go_on=go_on)
     for notice in result.notices:
         console.warn(notice)
     if as_json:

@@ -23,6 +23,6 @@ def skill(
 
     Standard input is {"okrId": ..., "runId": "IMPL-...", "tier": ..., "round": ...}.
     """
-    from loop_ledger.commands.workflows.self_review.skill import answer_on_standard_streams
+    from loop_ledger.commands.workflows.self_review import answer_on_standard_streams
 
     return answer_on_standard_streams(name)

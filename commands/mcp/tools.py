@@ -11,11 +11,11 @@ from ledger.chain import Chain
 from ledger.format import jsondata
 from ledger.format.times import last_point
 from loop_ledger.commands.record.emit import EmitArguments, record
-from loop_ledger.commands.workflows.cycle import phase
+from loop_ledger.commands.workflows.cycle.act import decide_cycle
 from loop_ledger.commands.workflows.review import arguments, catalog
 from loop_ledger.commands.workflows.review.arguments import Arguments
 from loop_ledger.commands.workflows.review.status import status
-from loop_ledger.commands.workflows.self_review.skill import call_gate
+from loop_ledger.commands.workflows.self_review import call_gate
 from loop_ledger.queries.audit.history import History
 from loop_ledger.queries.audit.integrity import Checks
 
@@ -83,7 +83,9 @@ def _emit(given: Emit, actor: str) -> Result:
 
 def _act(given: Act, actor: str) -> Result:
     with Chain() as chain:
-        result = phase.act(chain, given.run, actor=actor, dry_run=given.dry_run, go_on=given.go_on)
+        result = decide_cycle(
+            chain, given.run, actor=actor, dry_run=given.dry_run, go_on=given.go_on
+        )
     return result.summary() | _notes(result.notices)
 
 

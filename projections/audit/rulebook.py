@@ -16,25 +16,13 @@ from loop_ledger.projections.cross import (
 )
 from loop_ledger.projections.cycle import rules as cycle_rules
 from loop_ledger.projections.cycle.facts import MergedCycle
-from loop_ledger.projections.loop.facts import LoopFact
+from loop_ledger.projections.loop import rules as loop_rules
+from loop_ledger.projections.loop.facts import LoopFact, LoopRecord
 from loop_ledger.projections.loop.inputs import SHAPES
-from loop_ledger.projections.loop.record import LoopRecord
-from loop_ledger.projections.loop.rules import (
-    budgets,
-    endings,
-    files,
-    ignored,
-    packets,
-    requests,
-    sanctions,
-    threads,
-    verdicts,
-)
 from loop_ledger.projections.model import trust_rules, workflow
 from loop_ledger.projections.model.facts import CrossRule, Fact
 from loop_ledger.projections.model.problems import Rule
 from loop_ledger.projections.model.workflow import Workflow
-from loop_ledger.projections.self_review import origin_rules
 from loop_ledger.projections.self_review import rules as self_review_rules
 from loop_ledger.projections.session import conversation
 from loop_ledger.projections.session import workflow as session
@@ -78,8 +66,8 @@ CROSS_RULES: Final[tuple[CrossRule, ...]] = (
 
 _DEFINED_IN: Final = (
     *(trust_rules, workflow),
-    *(origin_rules, self_review_rules),
-    *(budgets, endings, files, ignored, packets, requests, sanctions, threads, verdicts),
+    self_review_rules,
+    loop_rules,
     cycle_rules,
     conversation,
     *(branches, claimed_checks, late_edits, separation),

@@ -5,7 +5,7 @@ from itertools import groupby
 
 from ledger.vocabulary import review
 from loop_ledger.projections.cross.ties import is_in_repo, raised, tie_of
-from loop_ledger.projections.loop.record import LoopRecord, Taken
+from loop_ledger.projections.loop.facts import AppliedStep, LoopRecord
 from loop_ledger.projections.model.moments import Span
 from loop_ledger.projections.model.problems import VIOLATION, WARNING, Problem, Rule, Unjudged
 from loop_ledger.projections.session.facts import Pushed, SessionFact, Staged
@@ -68,7 +68,7 @@ def judge_staging(loop: LoopRecord, sessions: Sessions) -> Iterator[Problem | Un
                 yield Unjudged(loop.stream, UNKNOWN_STAGERS)
 
 
-def _reviews(loop: LoopRecord) -> Iterator[tuple[Taken, Taken | None]]:
+def _reviews(loop: LoopRecord) -> Iterator[tuple[AppliedStep, AppliedStep | None]]:
     """The step that started each review, and the one that ended or paused it."""
     firsts = [next(steps) for _, steps in groupby(loop.steps, lambda step: step.under_review)]
     for step, following in zip(firsts, [*firsts[1:], None], strict=True):
@@ -76,7 +76,7 @@ def _reviews(loop: LoopRecord) -> Iterator[tuple[Taken, Taken | None]]:
             yield step, following
 
 
-def _moves(pushed: Pushed, loop: LoopRecord, started: Taken) -> bool:
+def _moves(pushed: Pushed, loop: LoopRecord, started: AppliedStep) -> bool:
     """A fork has another name, and a backup remote the same: the commit tells them apart."""
     push, head = pushed.push, started.under_review
     if push.branch != loop.branch or push.new in (None, head) or push.old is None:
@@ -85,14 +85,14 @@ def _moves(pushed: Pushed, loop: LoopRecord, started: Taken) -> bool:
     return push.old == head or (is_same_repo and push.remote == "origin")
 
 
-def _span(pushed: Pushed, ended: Taken | None) -> Span:
+def _span(pushed: Pushed, ended: AppliedStep | None) -> Span:
     """In `git push && ledger review pause`, the push is over before the call is."""
     if pushed.precedes_steps and ended and ended.type not in _REVIEWERS_STEPS:
         return Span(pushed.span.start, pushed.span.start)
     return pushed.span
 
 
-def _pushed(loop: LoopRecord, started: Taken, pushed: Pushed, stream: str) -> Problem:
+def _pushed(loop: LoopRecord, started: AppliedStep, pushed: Pushed, stream: str) -> Problem:
     seq, head, new = pushed.span.seq, started.under_review or "", pushed.push.new or ""
     message = (
         f"the review of {head[:12]} had started and was not paused, and a push moved "
@@ -106,7 +106,7 @@ def _is_author_watched(loop: LoopRecord, sessions: Sessions) -> bool:
     return any(tie and tie.call.asked_git for tie in ties)
 
 
-def _author_among(steps: list[Taken]) -> str | None:
+def _author_among(steps: list[AppliedStep]) -> str | None:
     return next((step.sender for step in reversed(steps) if step.type in _AUTHORS_STEPS), None)
 
 

@@ -12,7 +12,7 @@ from loop_ledger.projections.cross.coverage import (
     runs_on,
 )
 from loop_ledger.projections.cross.ties import Tie, raised, tie_of
-from loop_ledger.projections.loop.record import LoopRecord, Taken
+from loop_ledger.projections.loop.facts import AppliedStep, LoopRecord
 from loop_ledger.projections.model.problems import VIOLATION, WARNING, Problem, Rule, Unjudged
 from loop_ledger.projections.session.facts import Run, SessionFact
 from loop_ledger.projections.session.keys import Wanted, wanted_in
@@ -55,7 +55,7 @@ def content_named(loop: LoopRecord, head: str | None, sessions: Sessions) -> str
 
 
 def _judge_claim(
-    loop: LoopRecord, verdict: Taken, command: str, result: str, sessions: Sessions
+    loop: LoopRecord, verdict: AppliedStep, command: str, result: str, sessions: Sessions
 ) -> Iterator[Problem | Unjudged]:
     parts = wanted_in(command) if sessions else ()
     content, tie = content_named(loop, verdict.head, sessions), tie_of(verdict, loop, sessions)
@@ -86,7 +86,7 @@ def _judge_claim(
 
 
 def _runs_for(
-    loop: LoopRecord, verdict: Taken, wanted: Wanted, content: str | None, sessions: Sessions
+    loop: LoopRecord, verdict: AppliedStep, wanted: Wanted, content: str | None, sessions: Sessions
 ) -> list[Seen]:
     """What the reviewer could know comes first. Else runs count until the loop ends."""
     runs = runs_on(content, sessions, lambda run: is_run_of(wanted, run))
@@ -97,7 +97,11 @@ def _runs_for(
 
 
 def _judge_replay(
-    loop: LoopRecord, feedback: Taken, addressed: Taken, command: str, sessions: Sessions
+    loop: LoopRecord,
+    feedback: AppliedStep,
+    addressed: AppliedStep,
+    command: str,
+    sessions: Sessions,
 ) -> Iterator[Problem | Unjudged]:
     parts, tie = wanted_in(command) if sessions else (), tie_of(addressed, loop, sessions)
     content = content_named(loop, addressed.head, sessions)
@@ -124,7 +128,11 @@ def _judge_replay(
 
 
 def _runs_between(
-    feedback: Taken, addressed: Taken, wanted: Wanted, content: str | None, sessions: Sessions
+    feedback: AppliedStep,
+    addressed: AppliedStep,
+    wanted: Wanted,
+    content: str | None,
+    sessions: Sessions,
 ) -> list[Seen]:
     return [
         seen

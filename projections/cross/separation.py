@@ -7,8 +7,8 @@ import msgspec
 from ledger.vocabulary import review
 from ledger.vocabulary.base import HUMANS
 from loop_ledger.projections.cross.ties import Tie, call_behind, raised, tie_of
+from loop_ledger.projections.loop.facts import AppliedStep, LoopRecord
 from loop_ledger.projections.loop.policy import identity_in
-from loop_ledger.projections.loop.record import LoopRecord, Taken
 from loop_ledger.projections.model import subjects
 from loop_ledger.projections.model.event import Event
 from loop_ledger.projections.model.facts import Fact
@@ -62,7 +62,7 @@ def judge_keys(signed: SignedByHumans, sessions: Sequence[SessionFact]) -> Itera
 def judge_approvals(
     loop: LoopRecord, sessions: Sequence[SessionFact]
 ) -> Iterator[Problem | Unjudged]:
-    askers: dict[object, tuple[Taken, Tie]] = {}
+    askers: dict[object, tuple[AppliedStep, Tie]] = {}
     is_answered = False  # A correction is no second approval.
     for step in loop.steps:
         if step.type not in (review.Requested.TYPE, review.Lgtm.TYPE):
@@ -80,7 +80,9 @@ def judge_approvals(
                 yield Unjudged(loop.stream, UNTIED_APPROVALS)
 
 
-def _self_approved(loop: LoopRecord, request: Taken, asking: Tie, lgtm: Taken, tie: Tie) -> Problem:
+def _self_approved(
+    loop: LoopRecord, request: AppliedStep, asking: Tie, lgtm: AppliedStep, tie: Tie
+) -> Problem:
     message = (
         f"the approval is signed by {lgtm.sender}, and the agent of {tie.session.stream} that gave "
         f"it (entry {tie.seq}) had asked for the review as {request.sender} (entry {asking.seq})"

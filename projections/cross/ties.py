@@ -4,8 +4,8 @@ from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
 from ledger.vocabulary.session import STREAM_PREFIX
+from loop_ledger.projections.loop.facts import AppliedStep, LoopRecord
 from loop_ledger.projections.loop.policy import same_repo, shorter_names
-from loop_ledger.projections.loop.record import LoopRecord, Taken
 from loop_ledger.projections.model.moments import Moment
 from loop_ledger.projections.model.problems import Problem, Rule
 from loop_ledger.projections.session.facts import SessionFact, StepCall
@@ -49,7 +49,7 @@ def call_behind(
     return fitting.popitem()[1] if len(fitting) == 1 else None
 
 
-def tie_of(step: Taken, loop: LoopRecord, sessions: Sequence[SessionFact]) -> Tie | None:
+def tie_of(step: AppliedStep, loop: LoopRecord, sessions: Sequence[SessionFact]) -> Tie | None:
     return call_behind(step.moment, step.type, step.sender, loop.targets, sessions)
 
 

@@ -9,10 +9,10 @@ from loop_ledger.projections.cycle.state import (
     PERSISTING,
     Convergence,
     Cycle,
-    Finding,
-    Outcome,
-    Record,
+    CycleOutcome,
+    CycleRecord,
     Run,
+    TrackedFinding,
     Trigger,
 )
 
@@ -32,7 +32,7 @@ _HARD_ORDER = (
 _ESCALATION_ROW = 3
 
 
-def derive(run: Run, record: Record, findings: list[Finding]) -> Outcome:
+def derive(run: Run, record: CycleRecord, findings: list[TrackedFinding]) -> CycleOutcome:
     """The outcome of the cycle that follows `run.cycles`. Sets the life of each finding."""
     before = run.cycles[-1].derived.findings if run.cycles else []
     gone = {finding.id: finding for finding in before}
@@ -55,7 +55,7 @@ def derive(run: Run, record: Record, findings: list[Finding]) -> Outcome:
         and all(verdict.approves for verdict in verdicts.values())
         and not (findings and findings[0].severity == CRITICAL)
     )
-    outcome = Outcome(
+    outcome = CycleOutcome(
         findings, list(gone.values()), score, oscillating, [], run.max_cycles, approvable
     )
     outcome.triggers = _hard(run, record, oscillating) or list(_soft(run, record, outcome))
@@ -90,7 +90,7 @@ def listing(names: list[str], most: int = 3) -> str:
     return ", ".join(shorten(name, 120) for name in names[:most]) + rest
 
 
-def _hard(run: Run, record: Record, oscillating: list[str]) -> list[Trigger]:
+def _hard(run: Run, record: CycleRecord, oscillating: list[str]) -> list[Trigger]:
     reasons = record.alarms
     if len(oscillating) > 1:
         reason = f"{listing(oscillating)} left in cycle {len(run.cycles)} and came back"
@@ -98,7 +98,7 @@ def _hard(run: Run, record: Record, oscillating: list[str]) -> list[Trigger]:
     return [Trigger("hard", code, reasons[code]) for code in _HARD_ORDER if code in reasons]
 
 
-def _soft(run: Run, record: Record, outcome: Outcome) -> Iterator[Trigger]:
+def _soft(run: Run, record: CycleRecord, outcome: CycleOutcome) -> Iterator[Trigger]:
     if now := outcome.convergence:
         last = run.cycles[-1].derived.convergence
         if last and max(last.convergence_score, now.convergence_score) < 0.5:
@@ -118,7 +118,7 @@ def _is_unchanged(convergence: Convergence) -> bool:
 
 
 def _decide(
-    run: Run, record: Record, outcome: Outcome, repeated: list[str]
+    run: Run, record: CycleRecord, outcome: CycleOutcome, repeated: list[str]
 ) -> tuple[int, str, str, str]:
     number = len(run.cycles) + 1
     critical = [finding for finding in outcome.findings if finding.severity == CRITICAL]
@@ -141,7 +141,7 @@ def _decide(
     return 6, "max_cycles", "stop", f"{reason}, at the limit of {counted(run.max_cycles, 'cycle')}"
 
 
-def lack_of_approval(record: Record) -> list[str]:
+def lack_of_approval(record: CycleRecord) -> list[str]:
     against = [role for role, verdict in record.verdicts.items() if not verdict.approves]
     faults = [f"{listing(against)} did not approve"] if against else []
     return faults if GUARDIAN in record.verdicts else [*faults, "guardian gave no verdict"]

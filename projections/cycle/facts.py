@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import msgspec
 
-from loop_ledger.projections.cycle.state import Cycle, Run, Verdict
+from loop_ledger.projections.cycle.state import Cycle, RoleVerdict, Run
 from loop_ledger.projections.model import subjects
 from loop_ledger.projections.model.facts import Fact
 from loop_ledger.projections.model.moments import OPEN_ENTRIES, Moment, moment_of, shifted
@@ -61,7 +61,7 @@ def facts_of(run: Run) -> list[Fact]:
     return facts
 
 
-def _given(verdict: Verdict, cycle: Cycle) -> Moment:
+def _given(verdict: RoleVerdict, cycle: Cycle) -> Moment:
     """`ledger act` dates a review by its file. A log has only whole seconds."""
     event = verdict.event
     if not event.imported_from:

@@ -1,7 +1,10 @@
 """The cycle's tables, shared by `ledger act` and replay."""
 
 import re
+import unicodedata
 from typing import Final
+
+from ledger.vocabulary.cycle import Reported
 
 STREAM_PREFIX: Final = "run/"
 
@@ -56,3 +59,56 @@ def route(role: str, category: str, description: str, fix: str | None) -> str:
     if category in CATEGORIES:
         return MAKER if category in _MAKER_CATEGORIES else CREATOR
     return CREATOR if role in (GUARDIAN, "skeptic") else MAKER
+
+
+UNKNOWN_FILE = "unknown"
+
+# The look-behind and the possessive `+` keep a long line from being scanned once per character.
+PATH_AND_LINE = re.compile(r"(?<![\w./\\-])([\w./\\-]++):([0-9]{1,15})")
+# A whole location may hold more than running text can: spaces, and `app/(shop)/[id]/+page.ts`.
+_WHOLE_PATH = re.compile(
+    r"(?:[A-Za-z]:(?=/))?(?:[\w./ -]|(?<![^/])[@+$]|\[++[\w.-]++\]++(?=[/.])|\([\w.-]++\)/)++"
+)
+_PROSE = re.compile(
+    r"(?:^| )(?:see|in|at|of|and|or|near|around|from|also|file|line|-) |\.\w+ ", re.IGNORECASE
+)
+
+
+def split_location(location: str | None) -> tuple[str, int | None]:
+    """A path is the same file whichever slashes and Unicode form it is written with."""
+    text = composed((location or "").replace("\\", "/"))
+    line = None
+    if match := PATH_AND_LINE.search(text):
+        line = int(match[2])
+        whole = text[: match.end(1)].rpartition("`")[2].strip()
+        is_path = match.start() and _WHOLE_PATH.fullmatch(whole) and not _PROSE.search(whole)
+        text = whole if is_path else match[1]
+    return text.replace("`", "").strip().removeprefix("./") or UNKNOWN_FILE, line
+
+
+def composed(text: str) -> str:
+    """A separate accent is not a word character, and would cut a path in two."""
+    return text if text.isascii() else unicodedata.normalize("NFC", text)
+
+
+_EVIDENCE = re.compile(
+    r"(?:output|error|command|result|observed|expected|actual|reproduction):"
+    r"|steps to reproduce|stack trace|exit code|line [0-9]|:[0-9]|\$ |```"
+).search
+_HEDGE = re.compile(
+    "might be|could potentially|appears to|seems like|may not|possibly|it is possible"
+    "|there could be|it might|perhaps|conceivably|one could argue"
+).search
+
+
+def downgrade_reason(severity: str, text: str) -> str | None:
+    """Why a finding with this text is downgraded, or None if it stands."""
+    if severity == INFO or _EVIDENCE(text := text.lower()):
+        return None
+    return "hedge_without_evidence" if _HEDGE(text) else "no_evidence"
+
+
+def reason_against(finding: Reported) -> str | None:
+    """The gate, for a finding that was recorded as fields and has no text of its own."""
+    parts = (finding.location, finding.description, finding.evidence, finding.fix)
+    return downgrade_reason(finding.severity, "\n".join(filter(None, parts)))

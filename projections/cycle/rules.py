@@ -7,8 +7,13 @@ from ledger.vocabulary.base import HUMANS
 from ledger.vocabulary.cycle import ClaimedConvergence, Reported
 from loop_ledger.projections.cycle import policy
 from loop_ledger.projections.cycle.decision import ACTION_OF_STATUS, lack_of_approval, listing
-from loop_ledger.projections.cycle.locations import UNKNOWN_FILE, split_location
-from loop_ledger.projections.cycle.policy import CRITICAL, GUARDIAN, INFO
+from loop_ledger.projections.cycle.policy import (
+    CRITICAL,
+    GUARDIAN,
+    INFO,
+    UNKNOWN_FILE,
+    split_location,
+)
 from loop_ledger.projections.cycle.state import Convergence, Cycle, Run
 from loop_ledger.projections.model.event import Event
 from loop_ledger.projections.model.problems import VIOLATION, WARNING, Problem, Rule

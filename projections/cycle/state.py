@@ -22,7 +22,7 @@ BACK_AGAIN: Final = "back-again"
 RESOLVED: Final = "resolved"
 
 
-class Finding(msgspec.Struct, gc=False):
+class TrackedFinding(msgspec.Struct, gc=False):
     """One finding in one cycle. Up to `cycles_open`, these are the fields of the findings file."""
 
     id: str
@@ -37,7 +37,7 @@ class Finding(msgspec.Struct, gc=False):
     life: str = NEW
 
 
-class Verdict(msgspec.Struct, gc=False):
+class RoleVerdict(msgspec.Struct, gc=False):
     event: Event
     role: str
     approves: bool
@@ -61,11 +61,11 @@ class Trigger(msgspec.Struct, gc=False):
     reason: str
 
 
-class Outcome(msgspec.Struct, gc=False):
+class CycleOutcome(msgspec.Struct, gc=False):
     """What the rules give for a cycle."""
 
-    findings: list[Finding]  # By severity, then id.
-    resolved: list[Finding]  # The previous cycle's that are gone, as they stood there.
+    findings: list[TrackedFinding]  # By severity, then id.
+    resolved: list[TrackedFinding]  # The previous cycle's that are gone, as they stood there.
     convergence: Convergence | None
     oscillating: list[str]  # Ids of two cycles ago that skipped the last. Two make a break.
     triggers: list[Trigger]
@@ -86,10 +86,10 @@ class Outcome(msgspec.Struct, gc=False):
         return {severity.lower(): severities.count(severity) for severity in RANK}
 
 
-class Record(msgspec.Struct, gc=False):
+class CycleRecord(msgspec.Struct, gc=False):
     """What was recorded in one cycle, before any of it is judged."""
 
-    verdicts: dict[str, Verdict] = {}  # By role: the one that counts.
+    verdicts: dict[str, RoleVerdict] = {}  # By role: the one that counts.
     reviews: dict[str, tuple[Event, ReviewFile]] = {}  # By role.
     listed: list[Consolidated] | None = None  # The findings file.
     convergence: ClaimedConvergence | None = None  # The convergence file.
@@ -106,8 +106,8 @@ class Cycle(msgspec.Struct, gc=False):
     number: int
     event: Event  # Its boundary.
     recorded: CycleBoundary
-    record: Record
-    derived: Outcome
+    record: CycleRecord
+    derived: CycleOutcome
 
     @property
     def recorded_decision(self) -> str | None:
@@ -153,14 +153,14 @@ class Run(msgspec.Struct):
     completed: Event | None = None
     budget_usd: float | None = None
     cycles: list[Cycle] = []
-    open: Record = msgspec.field(default_factory=Record)  # Since the last boundary.
-    verdicts: list[tuple[int, Verdict]] = []  # Every verdict event that counts, with its cycle.
+    open: CycleRecord = msgspec.field(default_factory=CycleRecord)  # Since the last boundary.
+    verdicts: list[tuple[int, RoleVerdict]] = []  # Every verdict event that counts, with its cycle.
     costs: list[Cost] = []
     fixes: list[Fix] = []
     archives: dict[int, Archive] = {}  # By cycle.
     continued: dict[int, Event] = {}  # By cycle: who chose to go on after it, a human if any did.
     # Each id's newest form and cycle, by file and category.
-    seen: dict[tuple[str, str], dict[str, tuple[Finding, int]]] = {}
+    seen: dict[tuple[str, str], dict[str, tuple[TrackedFinding, int]]] = {}
 
     @property
     def cost_usd(self) -> float:

@@ -5,7 +5,7 @@ from ledger.vocabulary.gate import GateChain, GateExhausted, GateOther, GateRevi
 from loop_ledger.projections.model.event import Event
 from loop_ledger.projections.model.problems import Problem
 from loop_ledger.projections.model.workflow import Folded, Participants, Stream, malformed
-from loop_ledger.projections.self_review import origin_rules, rules
+from loop_ledger.projections.self_review import rules
 from loop_ledger.projections.self_review.policy import (
     PERSONA_OF_SKILL,
     PERSONAS,
@@ -17,7 +17,7 @@ from loop_ledger.projections.self_review.policy import (
     cap_of,
     gate_stream,
 )
-from loop_ledger.projections.self_review.state import Call, Fields, GateRun, Review
+from loop_ledger.projections.self_review.state import GateCall, GateFields, GateRun, PersonaReview
 
 TYPES = frozenset(
     payload.TYPE for payload in (SkillCall, GateReview, GateExhausted, GateOther, GateChain)
@@ -37,13 +37,13 @@ def fold(stream: Stream) -> Folded[GateRun] | None:
     )
     if chain and not chain.ok:
         message = f"the imported chain fails its own checks ({chain.reason}), and is not judged"
-        problems.append(origin_rules.CHAIN_INVALID.in_stream(run.stream, message))
+        problems.append(rules.CHAIN_INVALID.in_stream(run.stream, message))
         steps = [(event, fields) for event, fields in steps if not event.imported_from]
-    problems += origin_rules.judge_identities(run.run_id, steps)
+    problems += rules.judge_identities(run.run_id, steps)
     if any(event.imported_from for event, _ in steps):
-        problems += origin_rules.judge_keys(steps)
+        problems += rules.judge_keys(steps)
     if chain and chain.ok and not chain.sealed:
-        problems.append(origin_rules.UNSEALED.in_stream(run.stream, "no imported line is signed"))
+        problems.append(rules.UNSEALED.in_stream(run.stream, "no imported line is signed"))
     if run.run_id.startswith(RUN_PREFIX):
         for event, fields in steps:
             if event.type == GateReview.TYPE:
@@ -62,7 +62,7 @@ def fold(stream: Stream) -> Folded[GateRun] | None:
 
 def _read(
     stream: Stream, problems: list[Problem], *, may_call: bool
-) -> tuple[list[tuple[Event, Fields]], GateChain | None]:
+) -> tuple[list[tuple[Event, GateFields]], GateChain | None]:
     """The run's own events with their fields, and the latest check of an imported chain."""
     steps, chain = [], None
     participants = Participants(stream)
@@ -73,7 +73,7 @@ def _read(
             problems.append(objection)
         elif event.type == GateChain.TYPE and (checked := event.read(GateChain)):
             chain = checked
-        elif event.type != GateChain.TYPE and (fields := event.read(Fields)):
+        elif event.type != GateChain.TYPE and (fields := event.read(GateFields)):
             steps.append((event, fields))
             if type(fields.team) is list:
                 participants.invite(event, (name for name in fields.team if type(name) is str))
@@ -82,7 +82,7 @@ def _read(
     return steps, chain
 
 
-def _run_id_in(stream: str, steps: list[tuple[Event, Fields]]) -> str:
+def _run_id_in(stream: str, steps: list[tuple[Event, GateFields]]) -> str:
     if "~" in stream and steps and type(identity := steps[0][1].identity) is dict:
         named = str(identity.get("run_id"))
         if gate_stream(named) == stream:  # An id that had to be cut to fit.
@@ -93,11 +93,11 @@ def _run_id_in(stream: str, steps: list[tuple[Event, Fields]]) -> str:
 
 
 def _is_gate_call(event: Event) -> bool:
-    fields = event.read(Fields) if event.sender_role == "runtime" else None
+    fields = event.read(GateFields) if event.sender_role == "runtime" else None
     return fields is not None and _persona_called(event, fields) is not None
 
 
-def _persona_called(event: Event, fields: Fields) -> str | None:
+def _persona_called(event: Event, fields: GateFields) -> str | None:
     """The persona that a skill call asks the gate about. Only a runtime's call counts."""
     if event.sender_role != "runtime" or type(fields.skill) is not str:
         return None
@@ -105,21 +105,21 @@ def _persona_called(event: Event, fields: Fields) -> str | None:
 
 
 def _call(
-    run: GateRun, event: Event, persona: str, fields: Fields, problems: list[Problem]
+    run: GateRun, event: Event, persona: str, fields: GateFields, problems: list[Problem]
 ) -> None:
     if fields.ok is not True:
         message = f"the gate call for {persona} failed ({fields.reason or 'no reason given'})"
         problems.append(rules.CALL_FAILED.at(event, message))
         return
     tier = fields.tier.lower() if type(fields.tier) is str else None
-    call = Call(event, persona, as_round(fields.round), tier, fields.should_proceed)
+    call = GateCall(event, persona, as_round(fields.round), tier, fields.should_proceed)
     problems += rules.judge_call(run, call, fields)
     if run.cap is None:
         run.tier, run.cap = tier, cap_of(tier)
     run.calls.setdefault((persona, call.round), []).append(call)
 
 
-def _review(run: GateRun, event: Event, fields: Fields, problems: list[Problem]) -> None:
+def _review(run: GateRun, event: Event, fields: GateFields, problems: list[Problem]) -> None:
     persona, number, score = fields.persona, as_round(fields.round), as_number(fields.score)
     if persona not in PERSONAS:
         fault = f"`persona` is {persona!r}; expected {' or '.join(PERSONAS)}"
@@ -130,7 +130,7 @@ def _review(run: GateRun, event: Event, fields: Fields, problems: list[Problem])
     elif fields.severity not in SEVERITIES:
         fault = f"`severity` is {fields.severity!r}; expected one of {', '.join(SEVERITIES)}"
     else:
-        review = Review(event, persona, number, score, fields.severity)
+        review = PersonaReview(event, persona, number, score, fields.severity)
         problems += rules.judge_review(run, review)
         run.reviews[persona, number] = review
         run.highest_round[persona] = max(number, run.highest_round.get(persona, 0))

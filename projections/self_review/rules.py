@@ -1,6 +1,7 @@
 """The rules of an implementation run. Each judges an event against the run just before it."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from loop_ledger.projections.model.event import Event
 from loop_ledger.projections.model.problems import VIOLATION, WARNING, Problem, Rule
@@ -11,7 +12,7 @@ from loop_ledger.projections.self_review.policy import (
     band_of,
     cap_of,
 )
-from loop_ledger.projections.self_review.state import Call, Fields, GateRun, Review
+from loop_ledger.projections.self_review.state import GateCall, GateFields, GateRun, PersonaReview
 
 CALL_FAILED = Rule("gate.call-failed", WARNING)
 TIER_CHANGED = Rule("gate.tier-changed", VIOLATION)
@@ -33,7 +34,7 @@ PERSONA_MISSING = Rule("gate.persona-missing", WARNING)
 UNFINISHED = Rule("gate.unfinished", WARNING)
 
 
-def judge_call(run: GateRun, call: Call, fields: Fields) -> Iterator[Problem]:
+def judge_call(run: GateRun, call: GateCall, fields: GateFields) -> Iterator[Problem]:
     event, cap = call.event, cap_of(call.tier)
     if run.cap is not None and call.tier != run.tier:
         yield TIER_CHANGED.at(event, f"the gate was given tier {call.tier}; expected {run.tier}")
@@ -51,7 +52,7 @@ def judge_call(run: GateRun, call: Call, fields: Fields) -> Iterator[Problem]:
         yield PROMPT_PACK_MISSING.at(event, f"the gate found no prompt pack for {call.persona}")
 
 
-def judge_review(run: GateRun, review: Review) -> Iterator[Problem]:
+def judge_review(run: GateRun, review: PersonaReview) -> Iterator[Problem]:
     event, persona, number = review.event, review.persona, review.round
     calls = run.calls.get((persona, number))
     if not calls:
@@ -112,3 +113,41 @@ def judge_end(run: GateRun) -> Iterator[Problem]:
     else:
         message = f"the run stops in round {run.last_round}; expected both personas to pass"
         yield UNFINISHED.in_stream(run.stream, message)
+
+
+CHAIN_INVALID = Rule("gate.chain-invalid", VIOLATION)
+IDENTITY_MISMATCH = Rule("gate.identity-mismatch", VIOLATION)
+KEY_MISMATCH = Rule("gate.key-mismatch", VIOLATION)
+UNSEALED = Rule("gate.unsealed", WARNING)
+EPOCH_CHANGED = Rule("gate.epoch-changed", WARNING)
+
+
+def judge_identities(run_id: str, steps: list[tuple[Event, GateFields]]) -> Iterator[Problem]:
+    """An import states all four fields on each line. Our own events may leave any of them out."""
+    expected: dict[str, Any] = {"run_id": run_id}
+    for event, fields in steps:
+        if type(fields.identity) is not dict:
+            continue
+        faults = [
+            f"{name} is {value}; expected {expected[name]}"
+            for name, value in fields.identity.items()
+            if name in ("run_id", "okr_id", "intent_thread_uuid", "phase")
+            and (value is not None or event.imported_from)
+            and expected.setdefault(name, value) != value
+        ]
+        if faults:
+            yield IDENTITY_MISMATCH.at(event, ", and ".join(faults))
+
+
+def judge_keys(steps: list[tuple[Event, GateFields]]) -> Iterator[Problem]:
+    epoch = None
+    for event, fields in steps:
+        if (line := fields.imported_from) is None or line.epoch is None:
+            continue
+        if line.embedded_key not in (None, line.epoch_key):
+            message = f"the line embeds key {line.embedded_key}; its key file has {line.epoch_key}"
+            yield KEY_MISMATCH.at(event, message)
+        if epoch not in (None, line.epoch):
+            message = f"the signing key changes from epoch {epoch} to epoch {line.epoch}"
+            yield EPOCH_CHANGED.at(event, message)
+        epoch = line.epoch

@@ -8,7 +8,7 @@ from loop_ledger.projections.model.event import Event
 from loop_ledger.projections.self_review.policy import PASS_MARK, PERSONAS
 
 
-class Line(msgspec.Struct, gc=False):
+class SignedLine(msgspec.Struct, gc=False):
     """How an imported line was signed."""
 
     position: Any = None
@@ -17,7 +17,7 @@ class Line(msgspec.Struct, gc=False):
     embedded_key: Any = None
 
 
-class Fields(msgspec.Struct, gc=False):
+class GateFields(msgspec.Struct, gc=False):
     """Every field that a rule reads, untyped: an imported payload may hold anything."""
 
     skill: Any = None
@@ -34,10 +34,10 @@ class Fields(msgspec.Struct, gc=False):
     final_round: Any = None
     team: Any = None
     identity: Any = None
-    imported_from: Line | None = None
+    imported_from: SignedLine | None = None
 
 
-class Call(msgspec.Struct, gc=False):
+class GateCall(msgspec.Struct, gc=False):
     """A gate call that succeeded."""
 
     event: Event
@@ -48,7 +48,7 @@ class Call(msgspec.Struct, gc=False):
     answered: bool = False
 
 
-class Review(msgspec.Struct, gc=False):
+class PersonaReview(msgspec.Struct, gc=False):
     event: Event
     persona: str
     round: int
@@ -67,8 +67,8 @@ class GateRun(msgspec.Struct):
     tier: str | None = None
     cap: int | None = None  # None until the first good call.
     outcome: str | None = None  # None for a planning run.
-    calls: dict[tuple[str, int | None], list[Call]] = {}  # By persona and round.
-    reviews: dict[tuple[str, int], Review] = {}  # The latest of each persona and round.
+    calls: dict[tuple[str, int | None], list[GateCall]] = {}  # By persona and round.
+    reviews: dict[tuple[str, int], PersonaReview] = {}  # The latest of each persona and round.
     highest_round: dict[str, int] = {}  # By persona.
     exhausted: Event | None = None
 
@@ -77,7 +77,7 @@ class GateRun(msgspec.Struct):
         return max(self.highest_round.values(), default=0)
 
     @property
-    def last_reviews(self) -> list[Review]:
+    def last_reviews(self) -> list[PersonaReview]:
         last = self.last_round
         return [review for p in PERSONAS if (review := self.reviews.get((p, last)))]
 

@@ -9,8 +9,7 @@ from typing import NamedTuple
 from ledger.vocabulary.review import Fingerprint, Lgtm
 from loop_ledger.projections.audit.judgement import Judgement
 from loop_ledger.projections.cross.ties import is_in_repo
-from loop_ledger.projections.loop.facts import LoopFact
-from loop_ledger.projections.loop.record import LoopRecord
+from loop_ledger.projections.loop.facts import LoopFact, LoopRecord
 from loop_ledger.queries.commits.branches import Branches
 from loop_ledger.queries.commits.graph import Graph, Node, patches_of
 from loop_ledger.queries.git.merges import match_merge

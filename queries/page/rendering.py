@@ -12,7 +12,7 @@ from markupsafe import Markup, escape
 
 from ledger.format.entry import Entry
 from ledger.text import counted, printable, shorten
-from loop_ledger.projections.cycle.account import verdict_word
+from loop_ledger.projections.cycle.summary import verdict_word
 from loop_ledger.projections.loop.guidance import next_of
 from loop_ledger.projections.model.problems import Problem
 from loop_ledger.projections.self_review.policy import PASS_MARK, PERSONAS

@@ -32,7 +32,7 @@ from loop_ledger.commands.sources.archeflow.review import read_review
 from loop_ledger.commands.sources.oacp import incoming, keystore, packets, signatures
 from loop_ledger.commands.sources.oacp.envelope import Envelope
 from loop_ledger.commands.sources.research_runner.chain_check import check_chain
-from loop_ledger.commands.workflows.self_review.skill import call_gate
+from loop_ledger.commands.workflows.self_review import call_gate
 from loop_ledger.projections.loop.policy import breaker_in, is_standing
 from tests.commands.sources.test_research_runner import Upstream
 from tests.forge import Forge, key_id, private_key, public_key, verify_bytes

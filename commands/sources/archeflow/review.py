@@ -11,8 +11,7 @@ from ledger.vocabulary.cycle import Reported
 from loop_ledger.commands.sources.archeflow.folder import BadFileError, as_text, as_utf8
 from loop_ledger.commands.sources.reviews.findings import Finding
 from loop_ledger.commands.sources.reviews.reader import LINE_END, UNREAD, read_markdown
-from loop_ledger.projections.cycle.evidence import downgrade_reason
-from loop_ledger.projections.cycle.policy import CRITICAL, INFO, category_of
+from loop_ledger.projections.cycle.policy import CRITICAL, INFO, category_of, downgrade_reason
 
 _NAME = re.compile(r"check-([A-Za-z0-9][A-Za-z0-9._-]{0,63})\.md").fullmatch
 _TAG = f" ({INFO}, downgraded: "

@@ -11,8 +11,7 @@ import msgspec
 from ledger.text import storable
 from ledger.vocabulary import cycle as words
 from ledger.vocabulary.base import Payload
-from loop_ledger.projections.cycle.locations import UNKNOWN_FILE, split_location
-from loop_ledger.projections.cycle.policy import INFO, RANK, WARNING
+from loop_ledger.projections.cycle.policy import INFO, RANK, UNKNOWN_FILE, WARNING, split_location
 
 Fields = dict[str, Any]
 

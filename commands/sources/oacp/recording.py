@@ -16,7 +16,7 @@ from loop_ledger.commands.sources.oacp.records import Record
 from loop_ledger.commands.sources.oacp.refiling import refile
 from loop_ledger.commands.sources.oacp.signatures import MAX_SIZE, UNSIGNED, VERIFIED
 from loop_ledger.commands.sources.oacp.workspace import ARCHIVE, Project
-from loop_ledger.projections.loop.ordering import replay_order
+from loop_ledger.projections.loop.inputs import replay_order
 from loop_ledger.projections.loop.policy import project_stream
 
 

@@ -16,7 +16,7 @@ from loop_ledger.commands.sources.research_runner.chain_check import (
     epoch_of,
     parse_pem,
 )
-from loop_ledger.projections.self_review.state import Fields
+from loop_ledger.projections.self_review.state import GateFields
 
 _TYPE_OF_KIND = {
     "skill_call": SkillCall.TYPE,
@@ -54,7 +54,9 @@ def line_draft(
         return draft(payload)
     except (InputError, RecursionError):
         # Too large or too deep for data. The rules get their fields; the attached file has all.
-        kept = {name: _brief(payload[name]) for name in Fields.__struct_fields__ if name in payload}
+        kept = {
+            name: _brief(payload[name]) for name in GateFields.__struct_fields__ if name in payload
+        }
         return draft(kept | {"truncated": True})
 
 

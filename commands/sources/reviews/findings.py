@@ -8,8 +8,7 @@ from loop_ledger.commands.sources.reviews import places, wording
 from loop_ledger.commands.sources.reviews.outline import HEADING, ITEM, LINE, ROW, Outline
 from loop_ledger.commands.sources.reviews.scale import DASH, UNRATED, Grade
 from loop_ledger.commands.sources.reviews.spans import Span
-from loop_ledger.projections.cycle.locations import split_location
-from loop_ledger.projections.cycle.policy import CATEGORIES
+from loop_ledger.projections.cycle.policy import CATEGORIES, split_location
 
 _CATEGORY_WORD = re.compile(rf"\b(?:{'|'.join(CATEGORIES)})\b").search
 _LEADING = re.compile(

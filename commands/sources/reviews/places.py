@@ -3,7 +3,7 @@
 import re
 
 from loop_ledger.commands.sources.reviews.scale import pattern
-from loop_ledger.projections.cycle.locations import PATH_AND_LINE, composed
+from loop_ledger.projections.cycle.policy import PATH_AND_LINE, composed
 
 _PATH = (
     r"(?<![\w./\\@-])((?:[\w./\\@-]*[\w-])?\.[A-Za-z]\w{0,9}+|[\w./-]*(?:Docker|Make)file)"

@@ -7,8 +7,7 @@ from collections.abc import Iterator
 from loop_ledger.commands.sources.reviews import wording
 from loop_ledger.commands.sources.reviews.findings import Finding
 from loop_ledger.commands.sources.reviews.outline import HEADING, ITEM, ROW, Outline
-from loop_ledger.projections.cycle.locations import UNKNOWN_FILE, split_location
-from loop_ledger.projections.cycle.policy import CRITICAL
+from loop_ledger.projections.cycle.policy import CRITICAL, UNKNOWN_FILE, split_location
 
 _IS_TASK = re.compile(
     r".{0,12}\b(?:Fix|Address|Resolve)\b.*[ (](?!P[0-4]|L[0-9])[A-Z]{1,2}-?[0-9]{1,2}\b"

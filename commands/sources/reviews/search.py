@@ -9,7 +9,7 @@ from loop_ledger.commands.sources.reviews import counts, cues, places, wording
 from loop_ledger.commands.sources.reviews.outline import CODE, HEADING, ITEM, LINE, ROW, Node
 from loop_ledger.commands.sources.reviews.scale import Mark, colour_in, is_mild, rating_in_title
 from loop_ledger.commands.sources.reviews.spans import Scope, Span, labels_of, row_span, says_fixed
-from loop_ledger.projections.cycle.locations import split_location
+from loop_ledger.projections.cycle.policy import split_location
 
 # A trial that has no rating did not find anything.
 _TRIAL = re.compile(r"(?i)(?:attack|challenge)\b|.*[\u2705\u2713]|.*\b(?-i:PASS|OK)\b").match

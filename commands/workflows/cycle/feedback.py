@@ -4,7 +4,7 @@ import msgspec
 
 from ledger.text import shorten
 from loop_ledger.projections.cycle.policy import CREATOR, INFO, MAKER, WARNING, role_order
-from loop_ledger.projections.cycle.state import Cycle, Finding
+from loop_ledger.projections.cycle.state import Cycle, TrackedFinding
 
 MOST_CHARACTERS = 2000
 _ROUTED_HEADS = ("#", "Source", "Severity", "Category", "Location", "Issue", "Cycles open")
@@ -32,7 +32,7 @@ def feedback_for(cycle: Cycle) -> Feedback:
     return Feedback(_render(cycle.number, tables), steps, "plan" if tables[0] else "do")
 
 
-_Tables = list[list[Finding]]  # The Creator's, the Maker's, and the resolved.
+_Tables = list[list[TrackedFinding]]  # The Creator's, the Maker's, and the resolved.
 
 
 def _without_info(tables: _Tables) -> _Tables:
@@ -54,15 +54,15 @@ def _with_issues_cut(tables: _Tables) -> _Tables:
     ]
 
 
-def _folded(table: list[Finding]) -> list[Finding]:
-    groups: dict[tuple[str, str], list[Finding]] = {}
+def _folded(table: list[TrackedFinding]) -> list[TrackedFinding]:
+    groups: dict[tuple[str, str], list[TrackedFinding]] = {}
     for finding in table:
         key = finding.category if finding.severity == WARNING else finding.id
         groups.setdefault((finding.severity, key), []).append(finding)
     return [group[0] if len(group) == 1 else _as_one(group) for group in groups.values()]
 
 
-def _as_one(warnings: list[Finding]) -> Finding:
+def _as_one(warnings: list[TrackedFinding]) -> TrackedFinding:
     return msgspec.structs.replace(
         warnings[0],
         source=sorted({role for warning in warnings for role in warning.source}, key=role_order),
@@ -86,7 +86,7 @@ def _render(number: int, tables: _Tables) -> str:
     return "\n".join([*blocks, _table("Resolved This Cycle", _RESOLVED_HEADS, rows)])
 
 
-def _place(finding: Finding) -> str:
+def _place(finding: TrackedFinding) -> str:
     return finding.file if finding.line is None else f"{finding.file}:{finding.line}"
 
 

@@ -19,11 +19,17 @@ from loop_ledger.commands.sources.archeflow.log_writing import LOGGED_ID
 from loop_ledger.commands.sources.archeflow.review import Review, read_review
 from loop_ledger.commands.sources.archeflow.spellings import data_of, role_of
 from loop_ledger.commands.sources.archeflow.statements import Source
-from loop_ledger.projections.cycle.evidence import reason_against
-from loop_ledger.projections.cycle.locations import split_location
-from loop_ledger.projections.cycle.policy import CRITICAL, INFO, approves, category_of, role_order
-from loop_ledger.projections.cycle.reading import MARKER_CHOICE
-from loop_ledger.projections.cycle.state import Cycle, Record, Verdict
+from loop_ledger.projections.cycle.fold import MARKER_CHOICE
+from loop_ledger.projections.cycle.policy import (
+    CRITICAL,
+    INFO,
+    approves,
+    category_of,
+    reason_against,
+    role_order,
+    split_location,
+)
+from loop_ledger.projections.cycle.state import Cycle, CycleRecord, RoleVerdict
 
 _LIKE_A_REVIEW = re.compile(r"(?i)(?:check|review)[-_].+\.(?:md|markdown|txt)").fullmatch
 
@@ -81,7 +87,7 @@ def _written_at(review: Review) -> str | None:
 
 
 def review_drafts(
-    caught: CatchUp, review: Review, number: int, given: Verdict | None, notices: list[str]
+    caught: CatchUp, review: Review, number: int, given: RoleVerdict | None, notices: list[str]
 ) -> list[Draft]:
     """The importer signs these: it speaks for the reviewer, whom the file only names.
 
@@ -134,7 +140,7 @@ def marker_drafts(caught: CatchUp) -> list[Draft]:
     return caught.statements.of_file(words.ChoiceMade, fields, Source(path, content))
 
 
-def gate_drafts(record: Record, stream: str, actor: str, notices: list[str]) -> list[Draft]:
+def gate_drafts(record: CycleRecord, stream: str, actor: str, notices: list[str]) -> list[Draft]:
     """The downgrades of the verdicts that reviewers signed themselves."""
     drafts = []
     for verdict in record.verdicts.values():
@@ -156,7 +162,7 @@ def _downgraded(severity: str, place: str, reason: str) -> str:
     return f"the {severity} {place} counts as INFO ({reason.replace('_', ' ')})"
 
 
-def _agrees(verdict: Verdict, review: Review) -> bool:
+def _agrees(verdict: RoleVerdict, review: Review) -> bool:
     """Whether both lead to the same decision. A log may word a finding more briefly."""
 
     def gist(findings: list[words.Reported]) -> object:

@@ -5,9 +5,9 @@ import msgspec
 from ledger.text import counted
 from loop_ledger.commands.workflows.cycle.feedback import feedback_for
 from loop_ledger.projections.audit.replay import summarize_problem
-from loop_ledger.projections.cycle.account import grid, summarize_cycle
 from loop_ledger.projections.cycle.consolidation import as_entry
 from loop_ledger.projections.cycle.state import Run
+from loop_ledger.projections.cycle.summary import grid, summarize_cycle
 from loop_ledger.projections.model.problems import Problem
 
 _NEXT_STEP = {

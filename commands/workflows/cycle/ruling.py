@@ -12,7 +12,7 @@ from loop_ledger.commands.sources.archeflow.review import Review
 from loop_ledger.commands.workflows.cycle.intake import logged_id
 from loop_ledger.projections.cycle.consolidation import as_entry, consolidate
 from loop_ledger.projections.cycle.decision import derive
-from loop_ledger.projections.cycle.state import Outcome, Run
+from loop_ledger.projections.cycle.state import CycleOutcome, Run
 
 
 def ruling_drafts(run: Run, reviews: list[Review], actor: str) -> list[Draft]:
@@ -57,7 +57,7 @@ def plain_number(score: float) -> float:
     return int(score) if score.is_integer() else score
 
 
-def _fixes(run: Run, outcome: Outcome, number: int) -> list[dict[str, object]]:
+def _fixes(run: Run, outcome: CycleOutcome, number: int) -> list[dict[str, object]]:
     logged = Counter((f.fields.finding, f.fields.file) for f in run.fixes if f.cycle == number)
     fixes: list[dict[str, object]] = []
     for finding in outcome.resolved:

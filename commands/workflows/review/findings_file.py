@@ -15,7 +15,7 @@ from loop_ledger.commands.sources.reviews import wording
 from loop_ledger.commands.sources.reviews.reader import read_markdown
 from loop_ledger.commands.sources.reviews.scale import rating_in_title, rating_in_value
 from loop_ledger.commands.workflows.review import findings_keys as keys
-from loop_ledger.projections.cycle.locations import split_location
+from loop_ledger.projections.cycle.policy import split_location
 from loop_ledger.projections.loop.policy import RESOLVED
 from loop_ledger.projections.loop.state import Loop
 from loop_ledger.queries.inputs import open_input

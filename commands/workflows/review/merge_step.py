@@ -12,7 +12,7 @@ from loop_ledger.commands.workflows.review.offer import require_base
 from loop_ledger.commands.workflows.review.status import Result
 from loop_ledger.commands.workflows.review.turn import Turn
 from loop_ledger.projections.loop.policy import is_head
-from loop_ledger.projections.loop.rules.endings import MERGE_WITHOUT_APPROVAL
+from loop_ledger.projections.loop.rules import MERGE_WITHOUT_APPROVAL
 from loop_ledger.projections.loop.state import APPROVED, MERGED, STALE_LGTM
 from loop_ledger.queries.git.merges import match_merge
 from loop_ledger.queries.git.repository import NotKnownError

@@ -2,16 +2,16 @@
 
 from loop_ledger.commands.workflows.review.status import Judged
 from loop_ledger.commands.workflows.steps import refusal
-from loop_ledger.projections.loop.rules import ignored, packets, verdicts
+from loop_ledger.projections.loop import rules
 from loop_ledger.projections.model.problems import Problem
 
 # Only warnings in a replay, but a step that raises one would be ignored or is plainly a slip.
 _POINTLESS = {
-    ignored.AFTER_CLOSE.id,
-    ignored.VERDICT_ON_VOID_REQUEST.id,
-    ignored.ADDRESSED_UNEXPECTED.id,
-    packets.PACKET_INVALID.id,
-    verdicts.NIT_MALFORMED.id,
+    rules.AFTER_CLOSE.id,
+    rules.VERDICT_ON_VOID_REQUEST.id,
+    rules.ADDRESSED_UNEXPECTED.id,
+    rules.PACKET_INVALID.id,
+    rules.NIT_MALFORMED.id,
 }
 _REMEDIES = {
     "loop.duplicate-request": "To change a live request, use `ledger review supersede`.",

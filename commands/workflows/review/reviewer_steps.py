@@ -15,7 +15,7 @@ from loop_ledger.commands.workflows.review.github import PullRequest
 from loop_ledger.commands.workflows.review.status import Result
 from loop_ledger.commands.workflows.review.turn import Turn
 from loop_ledger.projections.loop import policy
-from loop_ledger.projections.loop.rules.verdicts import LGTM_HEAD_MISMATCH
+from loop_ledger.projections.loop.rules import LGTM_HEAD_MISMATCH
 from loop_ledger.queries.git.merges import fingerprint
 
 

@@ -16,10 +16,10 @@ from loop_ledger.commands.workflows.review.ways_on import HUMAN, Guide, Way
 from loop_ledger.projections.audit.replay import summarize_problem
 from loop_ledger.projections.audit.streams import StreamAudit
 from loop_ledger.projections.cross.merge_gate import Objection
-from loop_ledger.projections.loop import account
 from loop_ledger.projections.loop.facts import ALL_LOOPS, UNFINISHED_LOOPS, pull_subject
 from loop_ledger.projections.loop.policy import same_repo
 from loop_ledger.projections.loop.state import APPROVED, Loop
+from loop_ledger.projections.loop.summary import history, summarize
 from loop_ledger.projections.model.problems import Problem
 from loop_ledger.queries.audit.merge_check import summarize_objection
 from loop_ledger.queries.audit.resumed import ResumedHistory
@@ -47,13 +47,13 @@ class Judged(msgspec.Struct):
 
     def summary(self) -> Result:
         commands = [way.command for way in self.owed]
-        return account.summarize(self.loop) | {
+        return summarize(self.loop) | {
             "branch": self.loop.branch,
             "next_command": commands[0] if commands else None,
             "other_commands": commands[1:] + [way.command for way in self.reopening],
             "problems": [summarize_problem(problem) for problem in self.problems],
             "objections": [summarize_objection(objection) for objection in self.objections],
-            "account": account.history(self.loop),
+            "account": history(self.loop),
         }
 
 

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from msgspec.structs import asdict
 
-from loop_ledger.projections.cycle.account import verdict_word
 from loop_ledger.projections.cycle.effectiveness import effectiveness
 from loop_ledger.projections.cycle.state import RESOLVED, Cycle, Run
+from loop_ledger.projections.cycle.summary import verdict_word
 from loop_ledger.projections.model.event import Event
 from loop_ledger.queries.sql import schema
 from loop_ledger.queries.sql.rows.common import opening, span

@@ -5,8 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from loop_ledger.projections.cycle.locations import split_location
-from loop_ledger.projections.cycle.policy import route
+from loop_ledger.projections.cycle.policy import route, split_location
 from tests.projections.cycle.runs import boundary, found, outcome_of, start, verdict
 
 

@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from ledger.vocabulary import all_payloads
 from loop_ledger.projections.cycle import WORKFLOW
-from loop_ledger.projections.cycle.account import describe, summarize
 from loop_ledger.projections.cycle.effectiveness import effectiveness, standing
+from loop_ledger.projections.cycle.summary import describe, summarize
 from tests.projections.cycle.runs import (
     boundary,
     entry,

@@ -3,9 +3,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ledger.vocabulary.review import Addressed, Feedback, Note, Paused, Requested
-from loop_ledger.projections.loop.account import describe, summarize
-from loop_ledger.projections.loop.inputs import SHAPES
-from loop_ledger.projections.loop.ordering import replay_order
+from loop_ledger.projections.loop.inputs import SHAPES, replay_order
+from loop_ledger.projections.loop.summary import describe, summarize
 from tests.projections.loop.histories import (
     AT_THE_CAP,
     NIT,

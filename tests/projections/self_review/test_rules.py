@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from loop_ledger.projections.self_review import WORKFLOW
-from loop_ledger.projections.self_review.state import Fields
+from loop_ledger.projections.self_review.state import GateFields
 from tests.support import audit, raised
 
 STREAM = "gate/IMPL-1"
@@ -151,7 +151,7 @@ JUNK = st.recursive(
 )
 
 
-@given(st.integers(0, 8), st.dictionaries(st.sampled_from(Fields.__struct_fields__), JUNK))
+@given(st.integers(0, 8), st.dictionaries(st.sampled_from(GateFields.__struct_fields__), JUNK))
 def test_no_signed_data_crashes_the_fold(at, junk):
     history = [*SPENT, exhausted()]
     history[at] = (*history[at][:2], history[at][2] | junk)

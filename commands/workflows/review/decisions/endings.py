@@ -8,7 +8,7 @@ from ledger.vocabulary.base import Payload
 from loop_ledger.commands.workflows.review import arguments
 from loop_ledger.commands.workflows.review.decisions.situation import Decision, Situation
 from loop_ledger.projections.cross.merge_gate import UNAUTHENTICATED, Objection
-from loop_ledger.projections.loop.rules.endings import MERGE_WITHOUT_APPROVAL
+from loop_ledger.projections.loop.rules import MERGE_WITHOUT_APPROVAL
 from loop_ledger.projections.loop.state import (
     CLOSED,
     MERGED,

@@ -5,7 +5,7 @@ from ledger.vocabulary import review
 from loop_ledger.commands.workflows.review import arguments
 from loop_ledger.commands.workflows.review.decisions.offer import Offer, add_fingerprint
 from loop_ledger.commands.workflows.review.decisions.situation import Decision, Situation
-from loop_ledger.projections.loop.rules.ignored import ADDRESSED_UNEXPECTED
+from loop_ledger.projections.loop.rules import ADDRESSED_UNEXPECTED
 from loop_ledger.projections.loop.state import (
     Loop,
 )

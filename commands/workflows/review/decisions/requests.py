@@ -12,7 +12,7 @@ from loop_ledger.commands.workflows.review.decisions.offer import Offer, add_fin
 from loop_ledger.commands.workflows.review.decisions.situation import Decision, Situation
 from loop_ledger.commands.workflows.review.ways_on import pushed_after_lgtm
 from loop_ledger.projections.loop import policy
-from loop_ledger.projections.loop.rules.requests import POST_LGTM_PUSH, SUPERSEDE_INVALID
+from loop_ledger.projections.loop.rules import POST_LGTM_PUSH, SUPERSEDE_INVALID
 from loop_ledger.projections.loop.state import (
     ADDRESSED,
     CLOSED,

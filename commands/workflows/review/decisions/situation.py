@@ -8,7 +8,7 @@ import msgspec
 from ledger.errors import InputError, RefusedError
 from ledger.vocabulary.base import HUMANS, Payload
 from ledger.vocabulary.review import Requested
-from loop_ledger.projections.loop.rules.ignored import AFTER_CLOSE, WRONG_ACTOR
+from loop_ledger.projections.loop.rules import AFTER_CLOSE, WRONG_ACTOR
 from loop_ledger.projections.loop.state import FINAL, NONE, Loop
 from loop_ledger.projections.model.event import Event
 

@@ -6,7 +6,7 @@ from loop_ledger.commands.workflows.review import arguments
 from loop_ledger.commands.workflows.review.decisions.situation import Decision, Situation
 from loop_ledger.projections.loop import policy
 from loop_ledger.projections.loop.guidance import next_of
-from loop_ledger.projections.loop.rules.ignored import TIMEOUT_WITHOUT_DRAIN
+from loop_ledger.projections.loop.rules import TIMEOUT_WITHOUT_DRAIN
 from loop_ledger.projections.loop.state import (
     AWAITING_REVIEW,
     CLOSED,

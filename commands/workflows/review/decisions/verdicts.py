@@ -13,10 +13,9 @@ from loop_ledger.commands.workflows.review.decisions.offer import add_fingerprin
 from loop_ledger.commands.workflows.review.decisions.situation import Decision, Situation
 from loop_ledger.commands.workflows.review.findings_file import Report
 from loop_ledger.projections.loop import policy
-from loop_ledger.projections.loop.moves import is_correction, is_withdrawal
-from loop_ledger.projections.loop.rules.ignored import VERDICT_WITHOUT_REQUEST
-from loop_ledger.projections.loop.rules.sanctions import ROUND_PAST_CAP
+from loop_ledger.projections.loop.rules import ROUND_PAST_CAP, VERDICT_WITHOUT_REQUEST
 from loop_ledger.projections.loop.state import Request
+from loop_ledger.projections.loop.transitions import is_correction, is_withdrawal
 
 _Verdict = TypeVar("_Verdict", bound=review.Judgement)
 _ON_GITHUB = (policy.COMMENTS, policy.SUBMITS_REVIEW)

@@ -6,8 +6,8 @@ import pytest
 
 from loop_ledger.commands.sources.archeflow.review import read_review
 from loop_ledger.commands.sources.detection import import_path
-from loop_ledger.projections.cycle.account import summarize, verdict_word
 from loop_ledger.projections.cycle.effectiveness import effectiveness
+from loop_ledger.projections.cycle.summary import summarize, verdict_word
 from tests.commands.sources.archeflow.workspace import (
     FIXTURES,
     Workspace,

@@ -6,7 +6,7 @@ import pytest
 from ledger.format import jsondata
 from loop_ledger.commands.sources.detection import import_path
 from loop_ledger.commands.sources.reviews import reader
-from loop_ledger.projections.cycle.account import summarize
+from loop_ledger.projections.cycle.summary import summarize
 from tests.commands.sources.archeflow.workspace import BYPASS, VAGUE, Workspace, loaded, snapshot
 
 BLOCKER = {"id": "src/a.py:security", "severity": "CRITICAL"}

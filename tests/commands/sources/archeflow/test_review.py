@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from loop_ledger.commands.sources.archeflow.review import read_review
-from loop_ledger.projections.cycle.locations import split_location
+from loop_ledger.projections.cycle.policy import split_location
 from tests.commands.sources.archeflow.workspace import BYPASS, SLOW, table
 
 CLEAN = table("REJECTED", BYPASS)

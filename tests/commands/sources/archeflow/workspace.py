@@ -5,7 +5,7 @@ from pathlib import Path
 
 from ledger.chain import Chain
 from loop_ledger.commands.sources.detection import import_path
-from loop_ledger.commands.workflows.cycle.phase import act
+from loop_ledger.commands.workflows.cycle.act import decide_cycle
 from loop_ledger.queries.audit.stream import load_stream
 from tests.support import SHARED
 
@@ -91,4 +91,4 @@ class Workspace:
 
     def act(self, actor="runtime", **options):
         with Chain() as chain:
-            return act(chain, self.run_id, actor=actor, **options).summary()
+            return decide_cycle(chain, self.run_id, actor=actor, **options).summary()

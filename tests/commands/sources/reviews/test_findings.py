@@ -4,7 +4,7 @@ import pytest
 
 from loop_ledger.commands.sources.reviews.reader import read_markdown
 from loop_ledger.commands.sources.reviews.scale import SCALE
-from loop_ledger.projections.cycle.locations import split_location
+from loop_ledger.projections.cycle.policy import split_location
 from tests.support import ROOT
 
 A, B = "Orders are charged twice", "The cookie is readable"

@@ -49,7 +49,7 @@ _ADVICE = {
 }
 
 
-def act(
+def decide_cycle(
     chain: Chain,
     run_id: str,
     *,

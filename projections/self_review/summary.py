@@ -1,7 +1,7 @@
 """A self-review run, as JSON and as text."""
 
 from loop_ledger.projections.self_review.policy import PERSONAS, RUN_PREFIX
-from loop_ledger.projections.self_review.state import GateRun, Review
+from loop_ledger.projections.self_review.state import GateRun, PersonaReview
 
 
 def summarize(run: GateRun) -> dict[str, object]:
@@ -19,7 +19,7 @@ def describe(run: GateRun) -> list[str]:
     return lines
 
 
-def _cell(persona: str, review: Review | None) -> str:
+def _cell(persona: str, review: PersonaReview | None) -> str:
     name = persona.removeprefix("impl-")
     if review is None:
         return f"{name} gave no review"

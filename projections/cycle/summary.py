@@ -3,7 +3,14 @@
 import msgspec
 
 from loop_ledger.projections.cycle.policy import RANK
-from loop_ledger.projections.cycle.state import BACK_AGAIN, RESOLVED, Cycle, Finding, Run, Verdict
+from loop_ledger.projections.cycle.state import (
+    BACK_AGAIN,
+    RESOLVED,
+    Cycle,
+    RoleVerdict,
+    Run,
+    TrackedFinding,
+)
 
 _MOST_ROWS = 15
 _MOST_CYCLES = 12
@@ -51,7 +58,7 @@ def _oscillation(ids: list[str]) -> dict[str, object]:
     }
 
 
-def verdict_word(verdict: Verdict) -> str:
+def verdict_word(verdict: RoleVerdict) -> str:
     return "APPROVED" if verdict.approves else "REJECTED"
 
 
@@ -69,7 +76,7 @@ def describe(run: Run) -> list[str]:
 def grid(run: Run) -> list[str]:
     """A row for each finding, with its severity's initial in each cycle that reported it."""
     cycles = run.cycles[-_MOST_CYCLES:]
-    rows: dict[str, dict[int, Finding]] = {}
+    rows: dict[str, dict[int, TrackedFinding]] = {}
     for cycle in cycles:
         for finding in cycle.derived.findings:
             rows.setdefault(finding.id, {})[cycle.number] = finding
@@ -98,7 +105,7 @@ def _fitted(id: str) -> str:
     return id if len(id) <= _LONGEST_ID else "..." + id[3 - _LONGEST_ID :]
 
 
-def _fate(finding: Finding | None) -> str:
+def _fate(finding: TrackedFinding | None) -> str:
     if finding is None:
         return RESOLVED
     if finding.life == BACK_AGAIN:
@@ -120,9 +127,9 @@ def _cycle_line(cycle: Cycle) -> str:
     return line
 
 
-def _is_stand_in(verdict: Verdict) -> bool:
+def _is_stand_in(verdict: RoleVerdict) -> bool:
     return not verdict.event.imported_from and verdict.event.actor.lower() != verdict.role
 
 
-def _reviewer(verdict: Verdict) -> str:
+def _reviewer(verdict: RoleVerdict) -> str:
     return f"{verdict.event.actor} as {verdict.role}" if _is_stand_in(verdict) else verdict.role

@@ -1,1 +1,0 @@
-"""`ledger skill`: the self-review gate."""

@@ -1,1 +1,0 @@
-"""The `loop.*` rules, by topic. Each judges an input against the loop as it stood before it."""
