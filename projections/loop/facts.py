@@ -116,6 +116,7 @@ class AppliedStep(msgspec.Struct, array_like=True, gc=False):
     base_commit: str | None = None
     patch_id: str | None = None
     commands: tuple[tuple[str, str], ...] = ()  # Each with its result.
+    base: str | None = None  # The branch that a request is to be reviewed against.
 
     def __post_init__(self) -> None:
         """A replay holds the steps of every loop, and their words repeat."""
@@ -169,6 +170,8 @@ def taken(loop: Loop, item: Input[Any]) -> AppliedStep:
         step.base_commit, step.patch_id = data.base_commit, data.patch_id
     elif type(data) is review.Addressed:
         step.head = data.commit_sha
+    if type(data) is review.Requested:
+        step.base = data.base
     if isinstance(data, review.Judgement) and data.commands_run:
         step.commands = tuple((run.command, run.result) for run in data.commands_run)
     return step

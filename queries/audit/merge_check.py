@@ -11,8 +11,8 @@ from loop_ledger.projections.audit.replay import count_unjudged
 from loop_ledger.projections.cross import requirements
 from loop_ledger.projections.cross.claimed_checks import content_named
 from loop_ledger.projections.cross.merge_gate import Objection
-from loop_ledger.projections.loop.facts import LoopRecord
 from loop_ledger.projections.loop.policy import is_head
+from loop_ledger.projections.loop.record import LoopRecord
 from loop_ledger.projections.session.checks import KINDS
 from loop_ledger.projections.session.facts import SessionFact
 from loop_ledger.queries.audit.history import History
