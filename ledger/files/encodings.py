@@ -41,18 +41,32 @@ def read_utf8(file: BinaryIO, limit: int, too_long: str) -> bytes:
     return bytes(content)
 
 
-def utf8_lines(file: BinaryIO, limit: int, too_long: str) -> Iterator[bytes]:
-    """Lines without their LF or CRLF. No other character ends a line."""
-    pending = bytearray()
+def split_lines(file: BinaryIO, limit: int) -> Iterator[tuple[bytes | None, bool]]:
+    """Yield each line without its LF, and whether it had one. No other character ends a line.
+
+    A line is given as None as soon as it passes `limit` bytes, and the rest of it is skipped.
+    """
+    pending: bytearray | None = bytearray()
     for block in utf8_blocks(file):
         first, *others = block.split(b"\n")
-        pending += first
-        if len(pending) > limit:
-            raise TooLongError(too_long)
+        if pending is not None:
+            pending += first
+            if len(pending) > limit:
+                pending = None
+                yield None, False
         if others:
-            lines = [bytes(pending), *others]
-            pending = bytearray(lines.pop())
-            for line in lines:
-                yield line.removesuffix(b"\r")
+            if pending is not None:
+                yield bytes(pending), True
+            pending = bytearray(others.pop())
+            for line in others:
+                yield line, True
     if pending:
-        yield bytes(pending).removesuffix(b"\r")
+        yield bytes(pending), False
+
+
+def utf8_lines(file: BinaryIO, limit: int, too_long: str) -> Iterator[bytes]:
+    """Yield each line without its LF or CRLF. Raises TooLongError at one over `limit` bytes."""
+    for line, _ in split_lines(file, limit):
+        if line is None:
+            raise TooLongError(too_long)
+        yield line.removesuffix(b"\r")

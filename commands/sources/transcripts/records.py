@@ -3,11 +3,11 @@
 import json
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any, BinaryIO, Literal
+from typing import Any, Literal
 
 import msgspec
 
-from ledger.files.encodings import read_utf8, utf8_blocks
+from ledger.files.encodings import read_utf8, split_lines
 
 Record = dict[str, Any]
 Fault = Literal["damaged", "torn", "long"]
@@ -23,7 +23,7 @@ def records_in(path: Path) -> Iterator[tuple[int, Record | Fault]]:
         if path.suffix == ".json":
             yield 1, _parse(read_utf8(file, _MAX_DOCUMENT, "it is over 256 MiB")) or "torn"
             return
-        for number, (line, is_ended) in enumerate(_lines(file), 1):
+        for number, (line, is_ended) in enumerate(split_lines(file, MAX_LINE), 1):
             if line is None:
                 yield number, "long"
             elif (record := _parse(line)) is not None:
@@ -76,21 +76,3 @@ def _parse(line: bytes) -> Record | None:
     except (ValueError, RecursionError):
         return None
     return record if isinstance(record, dict) else None
-
-
-def _lines(file: BinaryIO) -> Iterator[tuple[bytes | None, bool]]:
-    """Each line, or None for one over the limit, and whether it has its line feed."""
-    parts: list[bytes] = []
-    size = 0
-    for block in utf8_blocks(file):
-        first, *others = block.split(b"\n")
-        size += len(first)
-        if size <= MAX_LINE:
-            parts.append(first)
-        if others:
-            yield b"".join(parts) if size <= MAX_LINE else None, True
-            parts, size = [last := others.pop()], len(last)
-            for line in others:
-                yield line, True
-    if size:
-        yield b"".join(parts) if size <= MAX_LINE else None, False
