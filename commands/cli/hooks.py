@@ -55,15 +55,23 @@ def install(
     dry_run: options.DryRun = False,
 ) -> None:
     """Add the hooks to this project's settings for an agent. Repeating is safe."""
-    from ledger.files.location import find_folder
-    from loop_ledger.commands.record.hooks import expected, hosts, installing
+    from ledger.files.location import find_folder, folder_to_create
+    from loop_ledger.commands.record.hooks import expected, hosts, installing, sandbox
 
     host = hosts.host_named(host_name)
-    path = host.settings_path(None if user else installing.project_root())
+    root = installing.project_root()
+    folder = find_folder()
+    path = host.settings_path(None if user else root)
     command = installing.hook_command(host, program=program, serve=serve, guard=guard)
     had_guard = any(found.guards for found in installing.inspect(host, path)[0])
     change = installing.install(host, path, command)
-    if _apply(change, f"{path} has these hooks already.", dry_run=dry_run):
+    changes = [change]
+    if host.has_sandbox and (folder or not user):
+        changes += sandbox.allow(host, root, folder or folder_to_create())
+    is_saved = _apply(changes, f"{path} has these hooks already.", dry_run=dry_run)
+    if is_saved and any(other.before != other.after for other in changes[1:]):
+        console.say(f"Commands in {host.title}'s sandbox may write the ledger.")
+    if is_saved and change.before != change.after:
         console.say(f"Installed {len(host.events)} hooks in {path}.", host.next_step)
         if had_guard and not guard:
             console.say("They no longer guard. To keep the guard, repeat this with --guard.")
@@ -74,7 +82,7 @@ def install(
             )
         if host.only_from_top and not user:
             console.say(f"{host.title} skips them if started in a subfolder. --user covers that.")
-    if (folder := find_folder()) and not dry_run:
+    if folder and not dry_run:
         expected.expect(folder, host, path)
     if guard and folder:
         from loop_ledger.commands.admin.doctor_guard import lack_of_rules
@@ -83,16 +91,26 @@ def install(
             console.say(f"Note: {lack}")
     if not user and folder is None:
         console.say("There is no ledger here yet. Events will wait until you run `ledger init`.")
+    if user:
+        console.say("They record only in projects that have a ledger. `ledger init` makes one.")
 
 
 def uninstall(host_name: HostName, user: User = False, dry_run: options.DryRun = False) -> None:
     """Take the hooks out of an agent's settings, and leave the rest."""
-    from ledger.files.location import find_folder
-    from loop_ledger.commands.record.hooks import expected, hosts, installing
+    from ledger.files.location import find_folder, folder_to_create
+    from loop_ledger.commands.record.hooks import expected, hosts, installing, sandbox
 
     host, root = hosts.host_named(host_name), installing.project_root()
     path = host.settings_path(None if user else root)
-    if _apply(installing.uninstall(host, path), f"{path} has no ledger hooks.", dry_run=dry_run):
+    changes = [installing.uninstall(host, path)]
+    if host.has_sandbox and changes[0].before != changes[0].after:
+        own = find_folder() or folder_to_create()
+        others = [f for f in sandbox.allowed(host) if f != own]
+        folders = [f for f in others if expected.is_expected_in(f, host, path)]
+        if not expected.has_hooks(host, host.settings_path(root if user else None)):
+            folders.append(own)
+        changes += sandbox.disallow(host, root, folders)
+    if _apply(changes, f"{path} has no ledger hooks.", dry_run=dry_run):
         console.say(f"Removed the hooks from {path}.")
     if dry_run or not (folder := find_folder()) or expected.installed_in(host, root):
         return
@@ -100,13 +118,15 @@ def uninstall(host_name: HostName, user: User = False, dry_run: options.DryRun =
         console.say("`ledger doctor` will miss them, until a person repeats this at a terminal.")
 
 
-def _apply(change: "Change", if_none: str, *, dry_run: bool) -> bool:
-    if change.before == change.after:
+def _apply(changes: "list[Change]", if_none: str, *, dry_run: bool) -> bool:
+    if all(change.before == change.after for change in changes):
         console.say(f"{if_none} Nothing was changed.")
         return False
-    if not dry_run:
-        change.save()
-    console.say(*change.lines())
+    for change in changes:
+        if not dry_run:
+            change.save()
+        if lines := change.lines():
+            console.say(*lines)
     if dry_run:
         console.say("Nothing was changed: this is a dry run.")
     return not dry_run

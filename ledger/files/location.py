@@ -34,9 +34,10 @@ def require_folder() -> str:
     )
 
 
-def folder_to_create() -> str:
+def folder_to_create(start: str | None = None) -> str:
     named = os.environ.get("LEDGER_DIR")
-    return os.path.abspath(named or os.path.join(in_main_checkout(os.getcwd()), FOLDER_NAME))
+    here = in_main_checkout(start or os.getcwd())
+    return os.path.abspath(named or os.path.join(here, FOLDER_NAME))
 
 
 def in_main_checkout(path: str) -> str:

@@ -12,11 +12,15 @@ GUARD_SECONDS = 3.0
 
 def find_ledger(host: str, cwd: object) -> str | None:
     """The project's ledger, even if the agent has since changed to a folder outside it."""
+    return next(filter(None, map(find_folder, project_places(host, cwd))), None)
+
+
+def project_places(host: str, cwd: object) -> list[str]:
+    """The folders that may be the project's, the likeliest first."""
     variable = {"claude-code": "CLAUDE_PROJECT_DIR", "gemini": "GEMINI_PROJECT_DIR"}.get(host)
-    for place in (os.environ.get(variable) if variable else None, cwd):
-        if isinstance(place, str) and os.path.isabs(place) and (folder := find_folder(place)):
-            return folder
     try:
-        return find_folder()
+        own = os.getcwd()
     except OSError:  # The working directory is gone.
-        return None
+        own = "/"
+    places = (os.environ.get(variable) if variable else None, cwd, own)
+    return [place for place in places if isinstance(place, str) and os.path.isabs(place)]

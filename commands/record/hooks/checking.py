@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import Literal
 
 from ledger.errors import LedgerError
-from loop_ledger.commands.record.hooks import expected, installing
+from loop_ledger.commands.record.hooks import expected, installing, sandbox
 from loop_ledger.commands.record.hooks.hosts import Host
 from loop_ledger.commands.record.hooks.installing import Installed
 from loop_ledger.commands.record.hooks.trust import lack_of_trust
@@ -39,20 +39,38 @@ def check_hooks(host: Host, root: str, folder: str | None) -> Iterator[Said]:
     if host.only_from_top and commands and host.settings_path(None) not in commands:
         limit = f"{host.title} runs no hooks if it is started in a folder below {root}"
         yield "note", f"{limit}. `ledger hook install {host.name} --user` covers those too."
+    if folder and commands and host.has_sandbox:
+        yield from _check_sandbox(host, root, folder, next(iter(commands)))
     if folder and is_readable and not commands:
         yield from _gone(host, folder)
 
 
-def _fault_in(host: Host, path: str, ours: list[Installed]) -> str | None:
+def _check_sandbox(host: Host, root: str, folder: str, path: str) -> Iterator[Said]:
+    try:
+        if folder not in sandbox.allowed(host, root):
+            mend = f"Run `{_reinstall_command(host, path, installing.inspect(host, path)[0])}`."
+            yield "fault", f"commands in {host.title}'s sandbox cannot write the ledger. {mend}"
+    except LedgerError as error:
+        yield "fault", error.message.replace("; nothing was changed", "")
+
+
+def _reinstall_command(host: Host, path: str, ours: list[Installed]) -> str:
     program, _, flags = ours[0].command.partition(f" hook {host.name}")
     again = _install_command(host, path)
     if "--serve" not in flags:
         again += " --no-serve"
-    if guards := [found for found in ours if found.guards]:
+    if any(found.guards for found in ours):
         again += " --guard"
+    if not any(_absent_in(found.command) for found in ours):
+        again += f" --program {shlex.quote(program)}"
+    return again
+
+
+def _fault_in(host: Host, path: str, ours: list[Installed]) -> str | None:
+    again = _reinstall_command(host, path, ours)
+    guards = [found for found in ours if found.guards]
     if absent := next(filter(None, (_absent_in(found.command) for found in ours)), None):
         return f"the hooks in {path} need {absent}, which is not there. Run `{again}`."
-    again += f" --program {shlex.quote(program)}"
     if missing := [event for event in host.events if event not in {o.event for o in ours}]:
         return f"{path} has no hook for {', '.join(missing)}. Run `{again}`."
     if 0 < len(guards) < len(ours):

@@ -4,16 +4,40 @@ With them `doctor` can tell hooks that are gone from hooks that were never there
 """
 
 import os
+import time
 from contextlib import suppress
 from pathlib import Path
 
 from ledger.errors import LedgerError
+from ledger.evidence.anchors import HeadMemory
+from ledger.files.location import folder_to_create
 from loop_ledger.commands.record.hooks import installing
 from loop_ledger.commands.record.hooks.hosts import HOSTS, Host
 from loop_ledger.commands.record.hooks.unrecorded import is_own_ledger
 
 _FOLDER = "hooks"
+_MISSED_SECONDS = 7 * 24 * 3600  # A ledger that has been gone for longer is not coming back.
 _AGENT_VARIABLES = ("CLAUDECODE", "CODEX_THREAD_ID", "GEMINI_CLI", "COPILOT_AGENT_SESSION_ID")
+
+
+def has_opted_in(host_name: str, place: str) -> bool:
+    """Whether a project asked to be recorded, though no ledger is to be found from `place`.
+
+    A user's own hooks run in every project, so they do not count.
+    """
+    root = installing.project_root(place)
+    folder = folder_to_create(root)
+    if os.environ.get("LEDGER_DIR") or os.path.islink(folder):
+        return True
+    with suppress(OSError):
+        if time.time() - os.stat(HeadMemory(folder).path).st_mtime < _MISSED_SECONDS:
+            return True
+    for host in HOSTS:
+        path = host.settings_path(root)
+        is_users = os.path.realpath(path) == os.path.realpath(host.settings_path(None))
+        if host.name == host_name and not is_users and has_hooks(host, path):
+            return True
+    return False
 
 
 def note_of(folder: str, host: Host) -> Path:
@@ -28,6 +52,13 @@ def expect(folder: str, host: Host, settings: str) -> None:
         (note := note_of(folder, host)).parent.mkdir(exist_ok=True)
         if not note.exists() or note.read_bytes() != os.fsencode(settings):
             note.write_bytes(os.fsencode(settings))
+
+
+def is_expected_in(folder: str, host: Host, settings: str) -> bool:
+    """Whether that ledger's hooks were last installed in those settings."""
+    with suppress(OSError):
+        return note_of(folder, host).read_bytes() == os.fsencode(settings)
+    return False
 
 
 def release(folder: str, host: Host) -> bool:

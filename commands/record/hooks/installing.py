@@ -38,6 +38,7 @@ class Change(msgspec.Struct):
     path: str
     before: str
     after: str  # Empty if the file is to go.
+    if_linked: str = "{}\n"  # What is left in it instead, if it is a link.
 
     def lines(self) -> list[str]:
         before, after = (text.expandtabs(4).splitlines() for text in (self.before, self.after))
@@ -56,14 +57,15 @@ class Change(msgspec.Struct):
             with open(real, "rb") as file:
                 mode = os.fstat(file.fileno()).st_mode & 0o777
                 mark = codecs.BOM_UTF8 if file.read(3) == codecs.BOM_UTF8 else b""
-        write_whole(real, mark + (self.after or "{}\n").encode(), 0o666 if mode is None else mode)
+        content = mark + (self.after or self.if_linked).encode()
+        write_whole(real, content, 0o666 if mode is None else mode)
         if mode is not None:
             os.chmod(real, mode)
 
 
-def project_root() -> str:
+def project_root(start: str | None = None) -> str:
     """The top of this checkout, or else of the ledger's project, or else this folder."""
-    here = start = os.getcwd()
+    here = start = start or os.getcwd()
     while not any(os.path.lexists(os.path.join(here, name)) for name in (".git", FOLDER_NAME)):
         if here == os.path.dirname(here):
             return start
@@ -88,7 +90,7 @@ def hook_command(host: Host, *, program: str | None, serve: bool, guard: bool = 
 
 
 def install(host: Host, path: str, command: str) -> Change:
-    before = _read(path)
+    before = read_file(path)
     document = _parse(path, before)
     wanted = {event: host.handler(event, command) for event in host.events}
     kept: set[str] = set()
@@ -110,7 +112,7 @@ def install(host: Host, path: str, command: str) -> Change:
 
 
 def uninstall(host: Host, path: str) -> Change:
-    before = _read(path)
+    before = read_file(path)
     document = _parse(path, before)
     if not (ours := list(_installed(host, document))):
         return Change(path, before, before)
@@ -121,7 +123,7 @@ def uninstall(host: Host, path: str) -> Change:
 
 def inspect(host: Host, path: str) -> tuple[list[Installed], dict[str, Any]]:
     """Our hooks in a settings file, and all of its settings."""
-    document = _parse(path, _read(path))
+    document = _parse(path, read_file(path))
     return list(_installed(host, document)), document.value
 
 
@@ -177,7 +179,7 @@ def _holds_only_one(value: Any, path: Path) -> bool:
     return is_group or len(value) == 1
 
 
-def _read(path: str) -> str:
+def read_file(path: str) -> str:
     try:
         with open(path, "rb") as file:
             return read_utf8(file, _MAX_SETTINGS, "it is too large").decode()

@@ -13,8 +13,8 @@ from ledger.files import spool
 from ledger.vocabulary.session import SessionEnded
 from loop_ledger.commands.record import client, launcher
 from loop_ledger.commands.record.direct import open_unattended
-from loop_ledger.commands.record.hooks import observations, unrecorded
-from loop_ledger.commands.record.hooks.bearings import PATIENCE, find_ledger
+from loop_ledger.commands.record.hooks import expected, observations, unrecorded
+from loop_ledger.commands.record.hooks.bearings import PATIENCE, find_ledger, project_places
 from loop_ledger.commands.record.hooks.guard.asking import ruling_on
 from loop_ledger.commands.record.hooks.guard.guarding import Guarded, guard
 from loop_ledger.commands.record.hooks.observations import Observation
@@ -37,8 +37,13 @@ def record_payload(
     guards: bool = False,
 ) -> bytes:
     """`tried` is the server's reply, if it was asked already. Returns the guard's answer."""
-    if not payload.startswith(b"{") or b"\0" in payload[:4]:  # The quick look reads only UTF-8.
-        folder = find_ledger(source.host, read_payload(payload, source).data.get("cwd"))
+    # The quick look reads only UTF-8, and may have come while the ledger moved.
+    if folder is None or not payload.startswith(b"{") or b"\0" in payload[:4]:
+        cwd = read_payload(payload, source).data.get("cwd")
+        folder = find_ledger(source.host, cwd)
+        places = project_places(source.host, cwd)
+        if folder is None and not any(expected.has_opted_in(source.host, p) for p in places):
+            return b""
     settings = settings_or_safest(folder)
     if guards and folder:
         _record_what_waits(folder, tried)

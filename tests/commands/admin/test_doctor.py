@@ -64,7 +64,8 @@ def test_a_healthy_ledger_has_no_faults_on_either_store(any_store):
 
 
 def test_without_a_ledger_it_says_so_and_counts_what_waits(empty):
-    empty.run("hook", "codex", stdin="{}")
+    install(empty)
+    empty.run("hook", "claude-code", stdin="{}")
     shown = empty.run("doctor", code=1).out
     assert "Run `ledger init`" in shown and f"1 event from {empty.path}" in shown
     assert shown.endswith("1 fault to mend.\n")
@@ -170,11 +171,13 @@ def test_codex_skips_hooks_until_each_is_trusted(project):
     events = [re.sub("(?<=[a-z])([A-Z])", r"_\1", e).lower() for e in host_named("codex").events]
     file = project.path / ".codex/hooks.json"
     tables = [f'[hooks.state."{file}:{event}:0:0"]\ntrusted_hash = "x"\n' for event in events]
-    (config := Path.home() / ".codex/config.toml").parent.mkdir()
-    for text in ("", "[", "hooks.state = 1", "".join(tables[1:])):
-        config.write_text(text)
+    sandbox = (config := Path.home() / ".codex/config.toml").read_text()
+    for text in ("", "hooks.state = 1\n", "".join(tables[1:])):
+        config.write_text(text + sandbox)
         assert ["until you trust" in message for message in hook_faults()] == [True]
-    config.write_text("".join(tables))
+    config.write_text("[")
+    assert "until you trust" in hook_faults()[0] and "not valid TOML" in hook_faults()[1]
+    config.write_text("".join(tables) + sandbox)
     assert hook_faults() == []
 
 

@@ -1,12 +1,15 @@
 import json
 import os
 import resource
+import shutil
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
+from ledger.evidence.anchors import HeadMemory
 from ledger.format.times import now
 from ledger.store.lock import FileLock
 from tests.commands.record.hooks.payloads import camel, prompt, snake, tool
@@ -115,6 +118,7 @@ def test_a_signal_from_a_closing_host_does_not_cost_the_event(project, number):
 
 
 def test_it_exits_0_when_nothing_can_be_written(empty):
+    empty.run("hook", "install", "codex")
     result = empty.run("hook", "codex", stdin="{}", env={"HOME": "/dev/null"})
     assert result.stdout == b"" and "may be lost" in result.err
 
@@ -148,6 +152,9 @@ def test_a_frozen_server_does_not_hold_the_hook_or_double_the_event(project):
 def test_events_from_before_the_ledger_reach_it_and_no_other(empty, tmp_path):
     (elsewhere := tmp_path / "elsewhere").mkdir()
     (inner := empty.path / "src").mkdir()
+    for place in (empty.path, elsewhere):
+        empty.run("hook", "install", "claude-code", cwd=place)
+    (empty.path / ".git").mkdir()
     assert "ledger init" in hook(empty, prompt("early"), cwd=inner)
     hook(empty, prompt("unrelated"), cwd=elsewhere)
     empty.init()
@@ -155,6 +162,40 @@ def test_events_from_before_the_ledger_reach_it_and_no_other(empty, tmp_path):
     assert empty.run("hook", "flush").out == "Recorded 1 waiting event.\n"
     assert [(e.data.get("text"), e.data["cut"][0]["size"]) for e in recorded(empty)] == [(None, 5)]
     assert files_holding("early", tmp_path) == [] and files_holding("unrelated", tmp_path)
+
+
+@pytest.mark.parametrize("is_in_home", [False, True])
+def test_a_users_hooks_keep_nothing_of_a_project_without_a_ledger(empty, tmp_path, is_in_home):
+    empty.run("hook", "install", "claude-code", "--user")
+    before = sorted(tmp_path.rglob("*"))
+    place = Path.home() if is_in_home else empty.path
+    for payload in (snake("SessionStart"), tool("PreToolUse"), b"not JSON"):
+        assert hook(empty, payload, "claude-code", "--serve", "--guard", cwd=place) == ""
+    assert sorted(tmp_path.rglob("*")) == before
+
+
+@pytest.mark.parametrize("sign", ["named", "link", "verified"])
+def test_a_ledger_that_is_away_for_a_while_loses_nothing(project, tmp_path, sign):
+    if sign == "verified":
+        project.run("verify")
+    else:
+        Path(HeadMemory(str(project.folder)).path).unlink(missing_ok=True)
+    project.folder.rename(tmp_path / "away")
+    if sign == "link":
+        project.folder.symlink_to(tmp_path / "unmounted")
+    env = {"LEDGER_DIR": project.folder} if sign == "named" else {}
+    assert "waits in" in hook(project, prompt(), env=env)
+    project.folder.unlink(missing_ok=True)
+    (tmp_path / "away").rename(project.folder)
+    project.run("hook", "flush")
+    assert texts(project) == ["hello"]
+
+
+def test_a_ledger_that_is_long_gone_is_not_waited_for(project, tmp_path):
+    project.run("verify")
+    os.utime(HeadMemory(str(project.folder)).path, (0, 0))
+    shutil.rmtree(project.folder)
+    assert hook(project, prompt("private")) == "" and files_holding("private", tmp_path) == []
 
 
 def test_a_damaged_waiting_file_is_marked_and_blocks_nothing(project):
