@@ -166,20 +166,29 @@ class History:
         return msgspec.convert(fields, Replay)
 
     def check_merge(
-        self, *, pr: int, head: str, repo: str | None = None, require: str | Sequence[str] = ()
+        self,
+        *,
+        pr: int,
+        head: str,
+        repo: str | None = None,
+        require: str | Sequence[str] = (),
+        base: str | None = None,
     ) -> MergeCheck:
         """Ask the merge gate, as `ledger review check` does. `head` is a whole commit id.
 
         Without `repo`, the loops with that number in every repository count. `require` names kinds
-        of check, or commands, that must have passed on the head.
+        of check, or commands, that must have passed on the head. `base` is the branch that it
+        merges into, which must be the one that the review names.
         """
         from loop_ledger.queries.audit.merge_check import check_merge
 
         _require_types(("pr", pr, int, "a number"), ("head", head, str, "a string"))
+        if base is not None:
+            _require_types(("base", base, str, "a string"))
         required = list(require) if isinstance(require, list | tuple | set) else [require]
         _require_types(*(("require", each, str, "a list of strings") for each in required))
         with self._turn:
-            check = check_merge(self._history, pr, head, repo, require=list(map(str, required)))
+            check = check_merge(self._history, pr, head, repo, None, list(map(str, required)), base)
         return MergeCheck(
             ok=check.ok,
             approved_by=check.approved_by,

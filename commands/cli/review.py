@@ -39,6 +39,12 @@ def check(
     pr: Annotated[int, typer.Option(metavar="N", help="The pull request's number.")],
     head: Annotated[str, typer.Option(metavar="SHA", help="The commit to merge.")],
     file: options.ExportArgument = None,
+    base: Annotated[
+        str | None,
+        typer.Option(
+            metavar="BRANCH", help="What it merges into. The review must cover the whole change."
+        ),
+    ] = None,
     repo: Annotated[
         str | None, typer.Option(metavar="OWNER/NAME", help="Default: from the git remote.")
     ] = None,
@@ -77,11 +83,11 @@ def check(
         from loop_ledger.queries.remote.team import open_team
 
         with open_team(remote, team, checks, trial) as ledgers:
-            result = check_team(ledgers, pr, head, repo, Checkout(), require or ())
+            result = check_team(ledgers, pr, head, repo, Checkout(), require or (), base)
         code = _show(result, check_lines, as_json)
         return ledgers.exit_code or code
     history = History(checks, intact_part=True, trial=trial, lean=True)
-    answer = check_merge(history, pr, head, repo, Checkout(), require or ())
+    answer = check_merge(history, pr, head, repo, Checkout(), require or (), base)
     code = _show(answer.summary(history), views.check_lines, as_json)
     return history.integrity.exit_code or code
 

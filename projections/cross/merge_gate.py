@@ -34,6 +34,7 @@ class Answer(msgspec.Struct):
     loops: list[LoopFact]  # Those that have a say.
     objections: list[Objection]
     approval: Standing | None  # Set only if nothing objects.
+    approving: list[str] = []  # The streams of all the loops that then approve.
 
 
 def ask(
@@ -43,14 +44,16 @@ def ask(
     loops = [loop for loop in loops if loop.pr is None or _concerns(loop, pr, repo)]
     standings = [(loop, loop.standings[-1]) for loop in loops]
     objections = list(_objections(standings, problems_of, head))
-    approvals = [
-        standing
+    approvals = {
+        loop.stream: standing
         for loop, standing in standings
         if standing.approved_head == head and _is_only_about(loop, pr, repo)
-    ]
+    }
     if not objections and not approvals:
         objections.append(_no_approval(pr, head, repo))
-    return Answer(loops, objections, None if objections else approvals[0])
+    if objections:
+        return Answer(loops, objections, None)
+    return Answer(loops, [], next(iter(approvals.values())), list(approvals))
 
 
 def judge_merge(merged: LoopFact, loops: list[LoopFact], problems_of: ProblemsOf) -> list[Problem]:
@@ -148,9 +151,12 @@ def _objections(
             if problem.fails and (key := (problem.stream, problem.seq, problem.rule)) not in shared:
                 if problem.stream != stream:
                     shared.add(key)
-                where = f"entry {problem.seq} of {problem.stream}"
-                message = f"{where} breaks {problem.rule}: {problem.message}"
+                message = describe_violation(problem)
                 yield Objection(VIOLATION_STANDS, message, stream, problem.seq, problem)
+
+
+def describe_violation(problem: Problem) -> str:
+    return f"entry {problem.seq} of {problem.stream} breaks {problem.rule}: {problem.message}"
 
 
 def _no_approval(pr: int, head: str, repo: str | None) -> Objection:

@@ -1,6 +1,6 @@
 """`review check --require`: a passing run that covers the head, seen by a hook or `ledger run`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Final, NamedTuple
 
 from ledger.text import shorten
@@ -18,7 +18,7 @@ from loop_ledger.projections.session.keys import Wanted, wanted_in
 UNMET: Final = "merge.requirement-unmet"
 
 
-class Finding(NamedTuple):
+class Outcome(NamedTuple):
     is_met: bool
     message: str = ""  # Why not; or, if it is met, what that leaves unchecked.
     has_failed: bool = False  # It ran on that content, and failed.
@@ -31,13 +31,13 @@ def can_be_required(requirement: str) -> bool:
 
 def judge(
     requirement: str, head: str, content: str | None, sessions: Sequence[SessionFact]
-) -> Finding:
+) -> Outcome:
     is_kind = requirement in KINDS
     name = f"the {requirement} check" if is_kind else f"`{shorten(requirement, 80)}`"
     command = "COMMAND" if is_kind else shorten(requirement, 80)
     advice = f"Check it out and run `ledger run --skill check -- {command}`"
     if content is None:
-        return Finding(False, f"{name} is required, and the record lacks the content of {head}")
+        return Outcome(False, f"{name} is required, and the record lacks the content of {head}")
     if is_kind:
         runs = [decisive_of_kind(requirement, content, sessions)]
     else:
@@ -45,13 +45,27 @@ def judge(
     for run in runs:
         if run is None:
             seen = f"no run of it that a hook or `ledger run` saw pass covers {head}"
-            return Finding(False, f"{name} is required, and {seen}. {advice}")
+            return Outcome(False, f"{name} is required, and {seen}. {advice}")
         if run.kinds.get(requirement, run.result) == "failed":
             seen = f"its newest run on {head} failed (entry {run.span.seq})"
-            return Finding(False, f"{name} is required, and {seen}", has_failed=True)
+            return Outcome(False, f"{name} is required, and {seen}", has_failed=True)
         if is_kind and run.part:
-            return Finding(True, f"Only a part of {name} ran on this head (entry {run.span.seq}).")
-    return Finding(True)
+            return Outcome(True, f"Only a part of {name} ran on this head (entry {run.span.seq}).")
+    return Outcome(True)
+
+
+def judge_in_team(
+    requirement: str, head: str, content: str | None, sessions: Mapping[str, Sequence[SessionFact]]
+) -> Outcome:
+    """Take a pass from any ledger, unless the check failed in another: that may have been later."""
+    outcomes = {name: judge(requirement, head, content, own) for name, own in sessions.items()}
+    name = max(outcomes, key=lambda each: (outcomes[each].has_failed, outcomes[each].is_met))
+    outcome = outcomes[name]
+    if outcome.has_failed:
+        return outcome._replace(message=f"in the ledger of {name}, {outcome.message}")
+    if outcome.is_met and outcome.message:
+        return outcome._replace(message=f"{name}: {outcome.message}")
+    return outcome
 
 
 def _decisive(wanted: Wanted, content: str, sessions: Sequence[SessionFact]) -> Run | None:

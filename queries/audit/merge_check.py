@@ -10,15 +10,22 @@ from loop_ledger.projections.audit.judgement import Judgement
 from loop_ledger.projections.audit.replay import count_unjudged
 from loop_ledger.projections.cross import requirements
 from loop_ledger.projections.cross.claimed_checks import content_named
-from loop_ledger.projections.cross.merge_gate import Objection
+from loop_ledger.projections.cross.merge_gate import Answer, Objection
+from loop_ledger.projections.cross.reviewed_base import BASE_NOT_REVIEWED, Target, judge_base
+from loop_ledger.projections.loop.facts import LoopRecord
 from loop_ledger.projections.loop.policy import is_head
-from loop_ledger.projections.loop.record import LoopRecord
 from loop_ledger.projections.session.checks import KINDS
 from loop_ledger.projections.session.facts import SessionFact
 from loop_ledger.queries.audit.history import History
 from loop_ledger.queries.git.checkout import Checkout
 from loop_ledger.queries.git.commits import content_of
-from loop_ledger.queries.git.pulls import Naming, Recorded, head_behind_test_merge
+from loop_ledger.queries.git.pulls import (
+    Naming,
+    Pull,
+    Recorded,
+    branch_called,
+    head_behind_test_merge,
+)
 
 
 class MergeCheck(msgspec.Struct, kw_only=True):
@@ -35,6 +42,15 @@ class MergeCheck(msgspec.Struct, kw_only=True):
     def ok(self) -> bool:
         return not self.reasons
 
+    def add(self, rule: str, outcome: requirements.Outcome) -> None:
+        """Take in the outcome of something that the caller demanded."""
+        if not outcome.is_met:
+            self.approved_by = None
+            self.reasons.insert(len(self.rules), outcome.message)
+            self.rules.append(rule)
+        elif outcome.message:
+            self.not_judged.append(outcome.message)
+
     def summary(self, history: History) -> dict[str, object]:
         """What `review check --json` prints."""
         fields = msgspec.structs.asdict(self)
@@ -49,6 +65,7 @@ def check_merge(
     repo: str | None,
     git: Checkout | None = None,
     require: Sequence[str] = (),
+    base: str | None = None,
 ) -> MergeCheck:
     """Pass only if the chain verifies, another approved this commit, and no rule was broken.
 
@@ -89,8 +106,16 @@ def check_merge(
         if answer.approval.is_imported_verdict:
             note = "The approval is an OACP message, so it rests on the importer's word."
             check.not_judged.append(note)
+    if base is not None:
+        target = target_of(base, check, git)
+        if check.ok:
+            approving = approving_records(judgement, answer)
+            check.add(BASE_NOT_REVIEWED, judge_base(approving, head, target))
     if require and not verified.error:
-        _require(check, judgement, require, content_of(head) if git else None)
+        sessions = judgement.facts(SessionFact)
+        content = (content_of(head) if git else None) or content_on_record(judgement, check)
+        for requirement in dict.fromkeys(require):
+            check.add(requirements.UNMET, requirements.judge(requirement, head, content, sessions))
     return check
 
 
@@ -109,20 +134,29 @@ def content_on_record(judgement: Judgement, check: MergeCheck) -> str | None:
     return next(filter(None, (content_named(loop, check.head, sessions) for loop in loops)), None)
 
 
-def _require(
-    check: MergeCheck, judgement: Judgement, require: Sequence[str], content: str | None
-) -> None:
-    """`content` is the head's, by git. Without it, the record must tell."""
-    sessions = judgement.facts(SessionFact)
-    content = content or content_on_record(judgement, check)
-    for requirement in dict.fromkeys(require):
-        is_met, message, _ = requirements.judge(requirement, check.head, content, sessions)
-        if not is_met:
-            check.approved_by = None
-            check.rules.append(requirements.UNMET)
-            check.reasons.insert(len(check.rules) - 1, message)
-        elif message:
-            check.not_judged.append(message)
+def approving_records(judgement: Judgement, answer: Answer) -> list[LoopRecord]:
+    return [loop for loop in judgement.facts(LoopRecord) if loop.stream in answer.approving]
+
+
+def target_of(base: str, check: MergeCheck, git: Checkout | None) -> Target:
+    """Describe the branch that the pull request goes into, as far as git here knows it."""
+    if not base.strip():
+        raise InputError("the base is empty. Name the branch that the pull request goes into.")
+    remotes = git.remotes if git else []
+    name = branch_called(base.strip(), remotes)
+    found = None
+    if git and git.is_usable:
+        # A branch that is named in full is still best read from the remote.
+        found = Pull(git, check.pr, check.repo).base(base.strip().removeprefix("refs/heads/"))
+
+    def contains(commit: str) -> bool | None:
+        if git is None or found is None or git.find(commit) is None:
+            return None
+        if git.fork_point(found[1], commit) == commit:
+            return True
+        return None if git.is_shallow else False
+
+    return Target(name, lambda recorded: branch_called(recorded, remotes) == name, contains)
 
 
 def summarize_objection(objection: Objection) -> dict[str, object]:

@@ -234,16 +234,20 @@ class Pull:
 
     def is_same_base(self, base: str, reviewed: str, fork_point: str | None, head: str) -> bool:
         """Another base will do if the change is the same, as when the branch below was merged."""
-        if base in (reviewed, self._branch_called(reviewed)):
+        if base in (reviewed, branch_called(reviewed, self._git.remotes)):
             return True
         found = self.base(base) if self._git.is_usable and fork_point else None
         return found is not None and self._git.fork_point(found[1], head) == fork_point
 
-    def _branch_called(self, base: str) -> str:
-        """A base may have been typed as `origin/main`."""
-        name = base.removeprefix("refs/heads/").removeprefix("refs/remotes/")
-        first, _, rest = name.partition("/")
-        return rest if rest and any(first == r.name for r in self._git.remotes) else name
+
+def branch_called(base: str, remotes: Sequence[Remote]) -> str:
+    """Return the branch that a base names. It may have been typed as `origin/main`."""
+    if base.startswith("refs/heads/"):
+        return base.removeprefix("refs/heads/")
+    name = base.removeprefix("refs/remotes/")
+    first, _, rest = name.partition("/")
+    remote_names = {remote.name for remote in remotes} or {"origin"}
+    return rest if rest and first in remote_names else name
 
 
 def head_behind_test_merge(

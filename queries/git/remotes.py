@@ -33,8 +33,17 @@ class Remote(NamedTuple):
 
 
 def settings_in(listing: str) -> dict[str, str]:
-    """From what `git config --list -z` prints."""
-    return dict(row.partition("\n")[::2] for row in listing.split("\0"))
+    """Read what `git config --list -z` prints. The last value of a setting counts.
+
+    Of a remote's URLs the first counts, as git fetches from that one. An empty one clears the list.
+    """
+    settings: dict[str, str] = {}
+    for row in listing.split("\0"):
+        key, _, value = row.partition("\n")
+        is_url = key.startswith("remote.") and key.endswith(".url")
+        if not (is_url and value and settings.get(key)):
+            settings[key] = value
+    return settings
 
 
 def repo_named(settings: Mapping[str, str], common_dir: str) -> str:

@@ -2,9 +2,10 @@
 
 import msgspec
 
+from loop_ledger.projections.cross.team_gate import team_objections
 from loop_ledger.projections.loop.facts import LoopFact
 from loop_ledger.queries.commits.listing import Row, list_commits
-from loop_ledger.queries.remote.gate import objections_in
+from loop_ledger.queries.remote.gate import ask_member
 from loop_ledger.queries.remote.member import MemberHistory
 from loop_ledger.queries.remote.team import Team
 
@@ -35,9 +36,8 @@ def _contested(team: Team, here: MemberHistory, streams: set[str | None]) -> set
     found = set()
     for loop in here.replay.judgement.facts(LoopFact):
         if loop.stream in streams and loop.pr and (head := loop.standings[-1].approved_head):
-            question = (loop.pr, head, loop.repo)
-            answers = {each: each.replay.judgement.check_merge(*question) for each in team.members}
-            if objections_in(answers, head):
+            answers = [ask_member(each, loop.pr, head, loop.repo) for each in team.members]
+            if team_objections(answers, head):
                 found.add(loop.stream)
     return found
 

@@ -191,8 +191,8 @@ def test_work_on_the_branch_counts_from_another_laptop(site, dana, alice):
 
 
 def run_workflow(site, folder, event):
-    """Each `run` step but the install, in a shallow clone of the base branch."""
-    git(site.folder, "clone", "-q", "--depth=1", f"file://{site.remote}", folder)
+    """Each `run` step but the install, in a clone of the default branch."""
+    git(site.folder, "clone", "-q", "--branch=main", f"file://{site.remote}", folder)
     (carried := folder / "env").touch()
     env = os.environ | {"HOME": str(folder), "GITHUB_ENV": str(carried)}
     env |= {"GITHUB_REPOSITORY": "local/shop", "PATH": f"{Path(LEDGER).parent}:{env['PATH']}"}
@@ -234,8 +234,10 @@ def test_the_example_workflow_gates_a_pull_request(site, dana, is_queued):
     git(dana.path, "switch", "-qc", "work")
     commit_team_file("refs/pull/7/head")
     event = {"pull_request.number": "7", "pull_request.head.sha": (head := head_of(dana))}
+    event["pull_request.base.ref"] = "main"
     if is_queued:
         event = {"merge_group.head_ref": f"refs/heads/gh-readonly-queue/main/pr-7-{'c' * 40}"}
+        event["merge_group.base_ref"] = "refs/heads/main"
     stranger.approve(head=head)
     stranger.run("push")
     dana.say("Hello")
@@ -244,3 +246,41 @@ def test_the_example_workflow_gates_a_pull_request(site, dana, is_queued):
     dana.approve(head=head)
     dana.run("push")
     assert run_workflow(site, site.folder / "second", event) == 0
+
+
+def test_the_example_workflow_refuses_a_pull_request_that_changed_its_base(site, dana, alice):
+    sh(f"mkdir .github && cp {site.team_file} .github/ledger-team.toml && git add .github")
+    sh("git commit -qm Team && git push -q origin HEAD:main")
+    sh("git commit -qm Unreviewed --allow-empty && git push -q origin HEAD:lower")
+    alice.push("cart.py", WRONG)
+    dana.run("review", *REQUEST.split(), "--pr", 7, "--base", "lower")
+    dana.run("review", "lgtm", "--as", "bob", "--pr", 7)
+    dana.run("push")
+    event = {"pull_request.number": "7", "pull_request.head.sha": head_of(dana)}
+    for base, code in (("lower", 0), ("main", 1)):
+        retargeted = event | {"pull_request.base.ref": base}
+        assert run_workflow(site, site.folder / base, retargeted) == code
+
+
+def test_the_example_workflow_trusts_only_the_default_branch_and_runs_on_edits():
+    workflow = yaml.safe_load(WORKFLOW.read_text())
+    checkout = workflow["jobs"]["gate"]["steps"][0]["with"]
+    assert checkout == {"ref": "${{ github.event.repository.default_branch }}", "fetch-depth": 0}
+    triggers = workflow[True]  # YAML reads `on` as a boolean.
+    assert {"opened", "synchronize", "edited"} <= set(triggers["pull_request"]["types"])
+
+
+@pytest.mark.parametrize(
+    ("run", "code", "last"), [("42", 0, "gh run rerun 42"), ("", 1, "gh run list")]
+)
+def test_the_gate_is_run_again_after_the_ledger_is_pushed(tmp_path, run, code, last):
+    log = tmp_path / "log"
+    for name in ("ledger", "gh"):
+        answers = f'case "$2" in view) echo abc;; list) echo {run};; esac'
+        (tmp_path / name).write_text(f'#!/bin/sh\necho {name} "$@" >>{log}\n{answers}\n')
+        (tmp_path / name).chmod(0o755)
+    done = subprocess.run([ROOT / "examples/rerun-gate.sh", "7"], env={"PATH": str(tmp_path)})
+    calls = log.read_text().splitlines()
+    assert (done.returncode, calls[0]) == (code, "ledger push")
+    assert '.headSha == "abc"' in calls[3]
+    assert calls[-1].startswith(last)

@@ -102,9 +102,11 @@ class Team:
         assert size() == before
         return caught.value
 
-    def check(self, head=None, pr=7, repo=None):
+    def check(self, head=None, pr=7, repo=None, base=None):
         history = History(Checks())
-        answer = merge_check.check_merge(history, pr, head or self.head, repo, Checkout())
+        answer = merge_check.check_merge(
+            history, pr, head or self.head, repo, Checkout(), base=base
+        )
         return answer.summary(history)
 
     @property

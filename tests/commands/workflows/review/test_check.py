@@ -2,6 +2,7 @@
 
 import pytest
 
+from ledger import Ledger
 from ledger.errors import InputError
 from tests.commands.workflows.review.team import STREAM, git
 from tests.projections.loop.histories import feedback, held, imported, lgtm, request, step
@@ -175,3 +176,53 @@ def test_an_author_cannot_excuse_her_reply_to_a_held_message(team):
     emit(team, STREAM, held(), asked, lgtm(team.head))
     emit(team, STREAM, step("alice", "note", body="Mine", message_id="held-1"))
     assert "loop.unverified-processed" in why(team)
+
+
+@pytest.fixture
+def stacked(team):
+    """Bob has approved `work` against `lower`, whose own commit nobody reviewed."""
+    git("branch", "lower")
+    git("push", "origin", "lower")
+    team.push()
+    team.do("request", base="lower")
+    team.do("lgtm")
+    return team
+
+
+def test_an_approval_does_not_follow_a_pull_request_to_another_base(stacked):
+    for base in ("lower", "origin/lower", "refs/heads/lower"):
+        assert stacked.check(base=base)["approved_by"] == "bob"
+    for base in ("main", "origin/main", "no-such-branch"):
+        assert stacked.check(base=base)["rules"] == ["merge.base-not-reviewed"]
+    assert "request --base main" in why(stacked, base="main")
+    with pytest.raises(InputError):
+        stacked.check(base="")
+    stacked.do("request", base="main", reason="It goes into main")
+    stacked.do("lgtm")
+    assert stacked.check(base="main")["ok"]
+
+
+def test_the_base_is_judged_by_its_commits_where_git_has_them(stacked):
+    git("push", "--force", "origin", "lower:main", "main:lower")
+    assert stacked.check(base="main")["ok"]
+    assert stacked.check(base="lower")["rules"] == ["merge.base-not-reviewed"]
+
+
+def test_without_git_the_base_is_judged_by_its_name(stacked):
+    with Ledger.open() as ledger:
+        history = ledger.history()
+        assert history.check_merge(pr=7, head=stacked.head, base="lower").ok
+        refused = history.check_merge(pr=7, head=stacked.head, base="main")
+    assert refused.rules == ["merge.base-not-reviewed"]
+
+
+def test_a_review_that_records_no_base_says_so(team):
+    emit(team, STREAM, request(head=team.head), lgtm(head=team.head))
+    result = team.check(base="main", repo="acme/shop")
+    assert result["ok"]
+    assert any("records no base" in note for note in result["integrity"]["not_checked"])
+
+
+def test_a_mirror_does_not_rename_the_repository(team):
+    git("remote", "set-url", "--add", "origin", str(team.remote.with_name("copy.git")))
+    assert team.do("request", repo=None)["loop"]["repo"] == "local/shop"

@@ -1,0 +1,71 @@
+"""`review check --base`: was the head reviewed against the branch that it now goes into?
+
+A review covers the commits since the branch left its base. If the pull request goes into a branch
+that lacks that fork point, a merge also brings in the commits below it, which nobody reviewed.
+"""
+
+import shlex
+from collections.abc import Callable, Iterable
+from typing import Final
+
+import msgspec
+
+from ledger.text import shorten
+from ledger.vocabulary.review import Lgtm, Requested
+from loop_ledger.projections.cross.requirements import Outcome
+from loop_ledger.projections.loop.facts import LoopRecord
+from loop_ledger.projections.loop.policy import is_head
+
+# Only a caller knows the base, so replay never raises it and nobody can waive it.
+BASE_NOT_REVIEWED: Final = "merge.base-not-reviewed"
+
+
+class Target(msgspec.Struct):
+    """The branch that the pull request goes into."""
+
+    name: str
+    is_called: Callable[[str], bool]  # Whether a recorded name, such as `origin/main`, means it.
+    contains: Callable[[str], bool | None]  # Whether it has a commit. None if git cannot tell.
+
+
+def judge_base(approving: Iterable[LoopRecord], head: str, target: Target) -> Outcome:
+    """Judge the loops that approve `head`. One that covers the whole change is enough."""
+    refusals = []
+    for loop in approving:
+        name, fork_point = _reviewed_base(loop, head)
+        is_contained = target.contains(fork_point) if fork_point else None
+        is_same_name = name is not None and target.is_called(name)
+        if is_contained or (is_contained is None and is_same_name):
+            return Outcome(True)
+        against = shorten(name or fork_point or "", 80)
+        reviewed = f"{loop.stream} was reviewed against {against}"
+        if is_contained is False:
+            refusals.append(
+                f"{reviewed}, from {fork_point}. {target.name} lacks that commit, so the merge "
+                "would bring in commits that nobody reviewed"
+            )
+        elif name:
+            refusals.append(
+                f"{reviewed}, and git here cannot show that the change to {target.name} is the same"
+            )
+    if not refusals:
+        return Outcome(True, f"The review records no base to compare with {target.name}.")
+    advice = (
+        f"If {target.name} has moved on, fetch its whole history and ask again. Otherwise run "
+        f"`ledger review request --base {shlex.quote(target.name)}`"
+    )
+    return Outcome(False, f"{refusals[0]}. {advice}")
+
+
+def _reviewed_base(loop: LoopRecord, head: str) -> tuple[str | None, str | None]:
+    """Return the base's name, and the fork point as the reviewer recorded it or else the author."""
+    name = None
+    fork_point = None
+    for step in loop.steps:
+        if step.type == Requested.TYPE:
+            name = step.base
+            fork_point = None
+        is_about_head = step.type in (Requested.TYPE, Lgtm.TYPE) and step.head == head
+        if is_about_head and is_head(step.base_commit):
+            fork_point = step.base_commit
+    return name, fork_point
