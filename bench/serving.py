@@ -1,9 +1,9 @@
 """The resident writer: a whole served process against bare Python, and its rate under load."""
 
-import _socket
 import json
 import os
 import selectors
+import socket
 import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -125,13 +125,13 @@ def _load(folder: str, each: int) -> None:
     left = {}
     with selectors.DefaultSelector() as selector:
 
-        def send(connection: _socket.socket) -> None:
+        def send(connection: socket.socket) -> None:
             labels = (client.new_token(), "alice", "skill.call", f"load/{connection.fileno()}")
             fields = [b"emit", *map(str.encode, labels), None, None, DATA.encode()]
             connection.sendall(wire.pack(fields))
 
         for _ in range(CLIENTS):
-            connection = _socket.socket(_socket.AF_UNIX)
+            connection = socket.socket(socket.AF_UNIX)
             wire.at_socket(folder, connection.connect)
             selector.register(connection, selectors.EVENT_READ)
             left[connection] = each

@@ -54,6 +54,14 @@ class ConflictError(StoreUnavailableError):
     code = "conflict"
 
 
+def read_only(folder: str) -> StoreUnavailableError:
+    """The error for a write to a ledger's folder that this process may only read."""
+    return StoreUnavailableError(
+        f"cannot write in {folder}. Check its permissions. In an agent's sandbox, have a person "
+        "make it a writable root: `ledger hook install HOST` does that."
+    )
+
+
 def explain(error: LedgerError) -> str:
     """An error's message, with the next step that all broken chains share."""
     if isinstance(error, BrokenChainError) and not error.message.endswith("."):

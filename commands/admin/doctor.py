@@ -97,7 +97,8 @@ def _store(folder: str) -> Iterator[Said]:
         pass
     if HeadMemory(folder).recall() is None:
         fault = "the head cannot be remembered, so a rollback would not show"
-        yield "fault", f"{fault}. Point LEDGER_KEYS at a folder that you can write to."
+        mend = "Run this outside any sandbox, or point LEDGER_KEYS at a writable folder."
+        yield "fault", f"{fault}. {mend}"
 
 
 def _foreign_store(folder: str) -> Iterator[Said]:
@@ -195,6 +196,8 @@ def _server(folder: str) -> Iterator[Said]:
         yield "ok", f"it is running, as process {status['pid']}.{names}"
     elif reply.code == "no-answer":
         yield "fault", "it does not answer. End the `ledger serve` process, and start it again."
+    elif reply.code == "sandboxed" and not client.is_foreign(folder):
+        yield "note", "a sandbox keeps this command from it, so events are written directly."
     elif reply.code != "no-server" or client.is_foreign(folder):
         raise reply.error()
     elif client.has_socket(folder):

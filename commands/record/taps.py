@@ -153,7 +153,8 @@ def input_tap() -> Tap | None:
     if sys.platform == "linux" and stat.S_ISFIFO(mode):
         return _StreamInputTap(_pipe_peeker())
     if sys.platform == "linux" and stat.S_ISSOCK(mode):
-        source = socket.socket(fileno=os.dup(0))
+        # Given no family and type, Python would ask for them, which Codex's sandbox refuses.
+        source = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM, 0, os.dup(0))
         return _StreamInputTap(lambda: source.recv(_PAGE, socket.MSG_PEEK))
     return None
 

@@ -72,11 +72,11 @@ def test_the_served_path_imports_almost_nothing(project, words):
         return {line.split("|")[-1].strip() for line in report.splitlines()}
 
     profile = {"PYTHONPROFILEIMPORTTIME": "1"}
-    launcher = [sys.executable, "-c", "import re"]
+    launcher = [sys.executable, "-c", "import json, signal, socket"]
     bare = subprocess.run(launcher, env=os.environ | profile, capture_output=True, text=True)
     with serving(project):
         extra = imports(project.run(*words, stdin="{}", env=profile).err) - imports(bare.stderr)
-    assert {name for name in extra if "ledger" not in name} <= {"_json", "_socket"}
+    assert [name for name in extra if "ledger" not in name] == []
     assert len(recorded(project)) == 1
 
 
