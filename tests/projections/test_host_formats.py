@@ -1,7 +1,6 @@
 import pytest
 
-from ledger.vocabulary.tool_calls import Call, read_call
-from ledger.vocabulary.tool_results import read_result
+from loop_ledger.projections.host_formats import ToolCall, read_call, read_result
 
 TOOLS = {"claude-code": "Bash", "codex": "exec_command", "gemini": "run_shell_command"}
 
@@ -54,16 +53,16 @@ def test_a_commands_status_is_believed_only_where_the_host_tells_it(host, output
 @pytest.mark.parametrize(
     ("tool", "given", "expected"),
     [
-        ("shell", {"command": ["bash", "-lc", "a | b"]}, Call("shell", "a | b")),
-        ("shell", {"command": ["rg", "a b"]}, Call("shell", "rg 'a b'")),
-        ("exec_command", {"cmd": "ls"}, Call("shell", "ls")),
+        ("shell", {"command": ["bash", "-lc", "a | b"]}, ToolCall("shell", "a | b")),
+        ("shell", {"command": ["rg", "a b"]}, ToolCall("shell", "rg 'a b'")),
+        ("exec_command", {"cmd": "ls"}, ToolCall("shell", "ls")),
         (
             "apply_patch",
             "*** Update File: a\n*** Move to: b\n+*** Add File: c",
-            Call("edit", None, ["a", "b"]),
+            ToolCall("edit", None, ["a", "b"]),
         ),
-        ("str_replace_editor", {"command": "view", "path": "a"}, Call("read", None, ["a"])),
-        ("mcp__files__write", {"command": "rm", "path": "a"}, Call("other")),
+        ("str_replace_editor", {"command": "view", "path": "a"}, ToolCall("read", None, ["a"])),
+        ("mcp__files__write", {"command": "rm", "path": "a"}, ToolCall("other")),
     ],
 )
 def test_a_call_has_one_shape(tool, given, expected):
