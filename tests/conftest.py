@@ -5,7 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from tests.postgres import Server, needs_postgres
-from tests.support import Project
+from tests.support import Project, isolate
 
 settings.register_profile(
     "seeded",
@@ -43,25 +43,7 @@ def pytest_runtest_setup(item):
 @pytest.fixture(autouse=True)
 def isolated(tmp_path, monkeypatch):
     """No test, and no process that it starts, can reach the user's own ledger, keys or settings."""
-    for name in list(os.environ):
-        if name.startswith(("LEDGER_", "XDG_", "OACP_", "PG", "PYTHONUNBUFFERED", "PYTHONDONT")):
-            monkeypatch.delenv(name)
-    for name in ("RUN_ID", "OKR_ID", "INTENT_THREAD_UUID", "PHASE", "REPO_PATH"):
-        monkeypatch.delenv(name, raising=False)
-    for name in (
-        "CLAUDE_PROJECT_DIR",
-        "CLAUDE_CONFIG_DIR",
-        "GEMINI_PROJECT_DIR",
-        "CODEX_HOME",
-        "COPILOT_HOME",
-    ):
-        monkeypatch.delenv(name, raising=False)
-    for name in ("GITHUB_ACTIONS", "FORCE_COLOR", "PY_COLORS"):  # Each makes Typer colour a pipe.
-        monkeypatch.delenv(name, raising=False)
-    for folder in ("home", "project"):
-        (tmp_path / folder).mkdir()
-    monkeypatch.setenv("HOME", str(tmp_path / "home"))
-    monkeypatch.chdir(tmp_path / "project")
+    isolate(monkeypatch, tmp_path)
 
 
 @pytest.fixture

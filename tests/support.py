@@ -27,12 +27,36 @@ ROOT = Path(__file__).parent.parent
 LEDGER = str(Path(sys.executable).parent / "ledger")
 SHARED = ROOT.parent / "shared" / "fixtures"
 
+_USERS_PREFIXES = ("LEDGER_", "XDG_", "OACP_", "PG", "PYTHONUNBUFFERED", "PYTHONDONT")
+_USERS_VARIABLES = {
+    *("RUN_ID", "OKR_ID", "INTENT_THREAD_UUID", "PHASE", "REPO_PATH"),
+    *(
+        "CLAUDE_PROJECT_DIR",
+        "CLAUDE_CONFIG_DIR",
+        "GEMINI_PROJECT_DIR",
+        "CODEX_HOME",
+        "COPILOT_HOME",
+    ),
+    *("GITHUB_ACTIONS", "FORCE_COLOR", "PY_COLORS"),  # Each makes Typer colour a pipe.
+}
+
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the full fixture sets are absent")
 
 
 def needs(what, available):
     """Mark a test that needs a program or an optional extra. `conftest.py` makes it slow."""
     return pytest.mark.needs(what=what, available=bool(available))
+
+
+def isolate(monkeypatch, folder):
+    """Work in `folder/project`, with `folder/home` as home and none of the user's variables."""
+    for name in list(os.environ):
+        if name.startswith(_USERS_PREFIXES) or name in _USERS_VARIABLES:
+            monkeypatch.delenv(name)
+    for name in ("home", "project"):
+        (folder / name).mkdir(exist_ok=True)
+    monkeypatch.setenv("HOME", str(folder / "home"))
+    monkeypatch.chdir(folder / "project")
 
 
 @dataclass
