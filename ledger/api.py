@@ -11,7 +11,7 @@ import msgspec
 
 from ledger.chain import Chain, acting_name
 from ledger.errors import InputError
-from ledger.files.location import FOLDER_NAME
+from ledger.files.location import ledger_at
 from ledger.format import jsondata
 from ledger.format.entry import SHOWN_FIELDS, Entry
 from ledger.format.jsondata import require_json_types
@@ -43,11 +43,11 @@ class Ledger:
     ) -> Self:
         """Open the ledger at `path`, or the one that the `ledger` command would find.
 
-        `path` is a ledger folder, or a project that has `.ledger` in it.
+        `path` is a ledger folder, or the top of a project that has one.
         """
         folder = None if path is None else os.path.abspath(path)
-        if folder and os.path.isdir(inner := os.path.join(folder, FOLDER_NAME)):
-            folder = inner
+        if folder:
+            folder = ledger_at(folder) or folder
         return cls(Chain(folder, passphrase=passphrase))
 
     def emit(

@@ -7,7 +7,7 @@ from typing import ClassVar, Self
 from weakref import WeakSet
 
 from ledger.errors import InputError
-from ledger.files.location import require_folder
+from ledger.files.location import FOLDER_NAME, current_place, folder_in_git, require_folder
 from ledger.keys.keyring import Keyring
 from ledger.store import DEFAULT_WAIT, open_store
 from ledger.verify.reader import Reader
@@ -27,11 +27,18 @@ class Chain:
         wait: float = DEFAULT_WAIT,
         passphrase: str | None = None,
     ) -> None:
-        self.folder = folder or require_folder()
-        self.store = open_store(self.folder, wait)
+        self._folder = folder or require_folder()
+        self._wait = wait
+        self.store = open_store(self._folder, wait)
         self.reader = Reader(self.store)
         self._passphrase = passphrase
         self.still_open.add(self)
+
+    @property
+    def folder(self) -> str:
+        """Any writer may move a ledger into git's folder, so do not keep this for long."""
+        self._folder = current_place(self._folder)
+        return self._folder
 
     @cached_property
     def keyring(self) -> Keyring:
@@ -39,6 +46,7 @@ class Chain:
 
     @cached_property
     def writer(self) -> Writer:
+        folder_for_writing(self.folder, self._wait)
         return Writer(self.store, self.reader, self.keyring)
 
     def append(
@@ -67,6 +75,18 @@ class Chain:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def folder_for_writing(folder: str, wait: float = DEFAULT_WAIT) -> str:
+    """Move a `.ledger` at the top of a working tree into git's folder, and say where it is."""
+    top, name = os.path.split(folder)
+    target = folder_in_git(top) if name == FOLDER_NAME else None
+    if target is None:
+        return folder
+    from ledger.store.moving import move  # Few writes need it, and it is slow to import.
+
+    move(folder, target, wait)
+    return current_place(folder)
 
 
 def acting_name(given: str | None) -> str:

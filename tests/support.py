@@ -13,6 +13,7 @@ import pytest
 
 from ledger import Ledger
 from ledger.chain import Chain
+from ledger.files.location import ledger_at
 from ledger.store import url_of
 from loop_ledger.commands.admin.initializing import initialize
 from loop_ledger.commands.admin.key_management import add_key
@@ -84,7 +85,7 @@ class Project:
 
     @property
     def folder(self):
-        return self.path / ".ledger"
+        return Path(ledger_at(str(self.path)) or self.path / ".ledger")
 
     def init(self, db=None, **roles):
         """Set up in this process, which is quicker than running the command for each key."""

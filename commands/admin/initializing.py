@@ -3,14 +3,13 @@
 from ledger.chain import Chain
 from ledger.errors import InputError, RefusedError
 from ledger.evidence.anchors import HeadMemory
-from ledger.files.location import folder_to_create
+from ledger.files.location import folder_to_create, holds_ledger
 from ledger.keys.passphrase import ask_new
 from ledger.store import url_of
 from ledger.store.base import Store
 from ledger.write.creation import (
     check_new_folder,
     create_folder,
-    holds_ledger,
     join_database,
     write_first_entries,
 )

@@ -6,16 +6,16 @@ from contextlib import suppress
 from functools import partial
 from itertools import count
 
-from ledger.chain import Chain
+from ledger.chain import Chain, folder_for_writing
 from ledger.errors import BrokenChainError, InputError, RefusedError
 from ledger.evidence.anchors import HeadMemory
 from ledger.files import spool
 from ledger.files.atomic import sync_folder
-from ledger.files.location import require_folder
+from ledger.files.location import MOVED_FROM_FILE, holds_ledger, require_folder
 from ledger.keys.passphrase import ask_new
 from ledger.store import url_of
 from ledger.verify.whole import verify_chain
-from ledger.write.creation import check_new_folder, create_folder, holds_ledger, write_first_entries
+from ledger.write.creation import check_new_folder, create_folder, write_first_entries
 from loop_ledger.commands.admin.initializing import describe_ledger
 from loop_ledger.commands.record.hooks.settings import SETTINGS_FILE
 from loop_ledger.commands.terminal.progress import progress
@@ -34,6 +34,8 @@ def recover(*, target: str | None, url: str | None, lock_owner_key: bool) -> lis
             "this ledger is shared, so say where its successor goes: pass --db with an empty "
             "database, which the other machines then join, or --to for a local one."
         )
+    if target is None:  # Or the damaged ledger would be left in the working tree.
+        folder = os.path.realpath(folder_for_writing(require_folder()))
     known = HeadMemory(folder).recall()
     if known and (error.code in ("replaced", "rewritten") or not verified.size):
         root_key, size, head = known.root_key, known.size, known.head  # Nothing here is good.
@@ -54,6 +56,8 @@ def recover(*, target: str | None, url: str | None, lock_owner_key: bool) -> lis
     _carry_over(folder, successor)
     kept = folder
     if target is None:
+        with suppress(FileNotFoundError):
+            shutil.copy2(os.path.join(folder, MOVED_FROM_FILE), successor)
         os.rename(folder, kept := _unused_name(folder + "-broken"))
         os.rename(successor, successor := folder)
         sync_folder(os.path.dirname(folder))

@@ -3,19 +3,19 @@
 import os
 from contextlib import ExitStack, closing
 
-from ledger.chain import Chain
+from ledger.chain import Chain, folder_for_writing
 from ledger.errors import InputError, RefusedError
 from ledger.evidence.anchors import HeadMemory, KnownHead, check_known_head
 from ledger.evidence.extracts import is_extract
 from ledger.files.atomic import sync_folder, write_whole
-from ledger.files.location import folder_to_create, require_folder
+from ledger.files.location import folder_to_create, holds_ledger, require_folder
 from ledger.store import DATABASE_FILE, DEFAULT_WAIT, URL_FILE, open_postgres, url_of
 from ledger.store.base import Store
 from ledger.store.layout import StoredChain
 from ledger.store.sqlite import SQLiteStore
 from ledger.verify.whole import Verified
 from ledger.write.copying import Copyable, RestorableExport, copy_chain
-from ledger.write.creation import check_new_folder, create_folder, holds_ledger
+from ledger.write.creation import check_new_folder, create_folder
 from loop_ledger.commands.terminal.progress import progress
 from loop_ledger.queries.audit.integrity import Checks, verify_intact
 from loop_ledger.queries.inputs import open_seekable
@@ -86,7 +86,7 @@ def _copy_to_new_folder(
 
 def move_to_postgres(url: str) -> list[str]:
     """Safe to repeat after a crash: it goes on from whatever the database holds."""
-    folder = require_folder()
+    folder = folder_for_writing(require_folder())
     if (current := url_of(folder)) not in (None, url):
         raise RefusedError(
             f"this ledger is in {current} already. To copy it, use `ledger backup`, "

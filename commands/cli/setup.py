@@ -26,7 +26,7 @@ def init(
     ] = None,
     passphrase: options.Passphrase = False,
 ) -> None:
-    """Create a ledger in .ledger, with keys for owner, runtime and importer."""
+    """Create a ledger in .git/ledger (else .ledger), with keys for owner, runtime and importer."""
     from loop_ledger.commands.admin.initializing import initialize
 
     console.say(*initialize(origin=origin, lock_owner_key=passphrase, url=db, join_only=join))

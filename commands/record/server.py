@@ -11,7 +11,9 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
 
+from ledger.chain import folder_for_writing
 from ledger.errors import LedgerError, RefusedError, StoreUnavailableError
+from ledger.files.permissions import admit_to_socket
 from ledger.store.lock import FileLock
 from loop_ledger.commands.record import client, wire
 from loop_ledger.commands.record.handler import Access, Desk, Request, bad_request, refusal
@@ -47,6 +49,10 @@ def serve(
 
     One that was `started_for` a conversation's stream also ends with the last conversation.
     """
+    if access.names:
+        admit_to_socket(folder)
+    else:
+        folder = folder_for_writing(folder)
     desk = Desk(folder, access)
     with closing(desk.committer), closing(desk.judge):
         access.check_names(desk.committer.chain)

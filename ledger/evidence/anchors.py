@@ -9,7 +9,7 @@ import msgspec
 from ledger.errors import BrokenChainError, InputError
 from ledger.evidence.checkpoints import Checkpoint, verifiers_at
 from ledger.files.atomic import write_whole
-from ledger.files.location import keys_folder
+from ledger.files.location import current_place, former_place, keys_folder
 from ledger.format.merkle import Tree
 from ledger.verify.whole import Verified
 
@@ -53,26 +53,20 @@ class HeadMemory:
     """What this user last verified in a ledger folder, kept outside it, as ssh remembers hosts."""
 
     def __init__(self, folder: str) -> None:
-        real = os.fsencode(os.path.realpath(folder))
-        self._folder = real.decode(errors="replace")
-        self.path = os.path.join(keys_folder(), "known-heads", sha256(real).hexdigest() + ".json")
+        self._folder = current_place(folder)
+        self.path = _head_file(self._folder)
 
     def recall(self) -> KnownHead | None:
         """Call this before verifying: someone else may verify, and remember more, meanwhile."""
-        try:
-            with open(self.path, "rb") as file:
-                return msgspec.json.decode(file.read(), type=KnownHead)
-        except (FileNotFoundError, NotADirectoryError):
-            return None
-        except (OSError, ValueError) as error:
-            raise InputError(
-                f"cannot read the remembered head in {self.path} ({error}). "
-                "Check the ledger against a checkpoint, then run `ledger verify --accept-restore`."
-            ) from None
+        known = _read_head(self.path)
+        if known is None and (former := former_place(self._folder)):
+            return _read_head(_head_file(former))
+        return known
 
     def remember(self, verified: Verified, *, even_if_shorter: bool = False) -> bool:
         """Returns False if there is nowhere to write, as in a read-only home."""
-        head = KnownHead(self._folder, verified.trust.root_key, verified.size, verified.head or "")
+        label = os.fsencode(os.path.realpath(self._folder)).decode(errors="replace")
+        head = KnownHead(label, verified.trust.root_key, verified.size, verified.head or "")
         with suppress(InputError):
             known = self.recall()
             if known and (known == head or (known.size > head.size and not even_if_shorter)):
@@ -83,6 +77,24 @@ class HeadMemory:
         except OSError:
             return False
         return True
+
+
+def _head_file(folder: str) -> str:
+    name = sha256(os.fsencode(os.path.realpath(folder))).hexdigest()
+    return os.path.join(keys_folder(), "known-heads", name + ".json")
+
+
+def _read_head(path: str) -> KnownHead | None:
+    try:
+        with open(path, "rb") as file:
+            return msgspec.json.decode(file.read(), type=KnownHead)
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"cannot read the remembered head in {path} ({error}). "
+            "Check the ledger against a checkpoint, then run `ledger verify --accept-restore`."
+        ) from None
 
 
 def check_known_head(verified: Verified, known: KnownHead) -> None:

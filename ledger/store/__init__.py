@@ -1,17 +1,18 @@
 """Storage on eventsourcing's recorders. `layout` says what the rows mean."""
 
 import os
+from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from ledger.errors import InputError, StoreUnavailableError
-from ledger.store.base import URL_FILE, Store
+from ledger.files.location import DATABASE_FILE, URL_FILE, current_place
+from ledger.store.base import Store
 
 if TYPE_CHECKING:
     from ledger.store.postgres import PostgresStore
 
 __all__ = ["DATABASE_FILE", "DEFAULT_WAIT", "URL_FILE", "open_postgres", "open_store", "url_of"]
 
-DATABASE_FILE = "ledger.db"
 DEFAULT_WAIT = 60.0
 
 
@@ -23,6 +24,8 @@ def open_store(folder: str, wait: float = DEFAULT_WAIT) -> Store:
         from ledger.store.sqlite import SQLiteStore
 
         return SQLiteStore(path, wait)
+    if (moved_to := current_place(folder)) != folder:
+        return open_store(moved_to, wait)
     if os.path.isdir(folder) and not os.access(folder, os.X_OK):
         raise StoreUnavailableError(
             f"you have no access to {folder}. Check its permissions, or run as its owner."
@@ -37,8 +40,9 @@ def url_of(folder: str) -> str | None:
     """The PostgreSQL database that holds this folder's ledger, if one does."""
     if not os.path.exists(path := os.path.join(folder, URL_FILE)):
         return None
-    with open(path, encoding="utf-8-sig", errors="replace") as file:
+    with suppress(FileNotFoundError), open(path, encoding="utf-8-sig", errors="replace") as file:
         return file.read().strip()
+    return None  # The folder moved just now.
 
 
 def open_postgres(url: str, wait: float = DEFAULT_WAIT, *, create: bool = False) -> "PostgresStore":

@@ -10,7 +10,6 @@ Row: TypeAlias = tuple[str, int, bytes]
 Newest: TypeAlias = dict[str, tuple[int, bytes]]
 
 PAGE_BYTES = 8 << 20
-URL_FILE = "database-url"  # In a ledger folder, it names the PostgreSQL database that holds it.
 
 
 class Store(ABC):

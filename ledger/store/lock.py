@@ -1,9 +1,10 @@
 """An exclusive `flock` with a time limit. The kernel frees it when its holder dies."""
 
+import errno
 import os
 import threading
 
-from ledger.errors import StoreUnavailableError, UnsupportedError
+from ledger.errors import StoreUnavailableError, UnsupportedError, read_only
 
 try:
     import fcntl
@@ -19,12 +20,21 @@ class FileLock:
         self._path, self._wait = path, wait
 
     def __enter__(self) -> None:
+        self.acquire()
+
+    def __exit__(self, *_: object) -> None:
+        self.release()
+
+    def acquire(self) -> None:
         try:
             descriptor = os.open(self._path, os.O_RDONLY | os.O_CREAT, 0o666)
         except OSError as error:
+            folder = os.path.dirname(self._path)
+            if error.errno in (errno.EROFS, errno.EPERM, errno.EACCES):
+                raise read_only(folder) from error
             raise StoreUnavailableError(
-                f"cannot write in {os.path.dirname(self._path)} ({error.strerror}). "
-                "Check its permissions and free space, then retry."
+                f"cannot write in {folder} ({error.strerror}). "
+                "Check that it exists and has free space, then retry."
             ) from error
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -37,7 +47,7 @@ class FileLock:
             ) from error
         self._descriptor = descriptor
 
-    def __exit__(self, *_: object) -> None:
+    def release(self) -> None:
         os.close(self._descriptor)
 
     def _queue(self, descriptor: int) -> None:

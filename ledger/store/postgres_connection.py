@@ -21,7 +21,7 @@ from ledger.errors import (
 )
 
 TABLE = "ledger_events"
-CHANGE_ROLE = "Name another role in PGUSER, or in .ledger/database-url if that names one."
+CHANGE_ROLE = "Name another role in PGUSER, or in the file database-url if that names one."
 # A writer that hangs while it holds the lock loses it after a minute. A receipt promises that the
 # entry is on disk, so a server's `synchronous_commit = off` does not apply to us.
 _SET_UP = """

@@ -1,6 +1,5 @@
 """The default store: one SQLite file, through eventsourcing's recorder."""
 
-import os
 import sqlite3
 import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -19,7 +18,8 @@ from eventsourcing.sqlite import (
 )
 
 from ledger.errors import BrokenChainError, ConflictError, StoreUnavailableError
-from ledger.store.base import PAGE_BYTES, URL_FILE, Newest, Row, Store
+from ledger.files.location import WRITE_LOCK_FILE
+from ledger.store.base import PAGE_BYTES, Newest, Row, Store
 from ledger.store.lock import FileLock
 from ledger.store.sqlite_connection import Connection
 
@@ -54,9 +54,7 @@ class SQLiteStore(Store):
     table, since the recorder has no bulk look-up and builds an object for every row."""
 
     def __init__(self, path: str, wait: float, *, create: bool = False) -> None:
-        self._path, self._wait = path, wait
-        self._lock_path = os.path.join(os.path.dirname(path), "write.lock")
-        self._url_path = os.path.join(os.path.dirname(path), URL_FILE)
+        self._wait = wait
         self._connection = Connection(path, wait, create=create)
         datastore = _Datastore(self._connection)
         self._run("PRAGMA journal_mode = WAL" if create else "SELECT 1")
@@ -65,26 +63,33 @@ class SQLiteStore(Store):
                 SQLiteApplicationRecorder(datastore).create_table()
             except (sqlite3.Error, PersistenceError) as error:
                 raise self._connection.translate(error) from error
-        self._opened = self._identity()
         # On the same table, this recorder inserts many rows in one call.
         self._recorder = SQLiteAggregateRecorder(datastore)
 
     @contextmanager
     def writing(self, originators: Collection[str] = ()) -> Iterator[Newest]:
-        with FileLock(self._lock_path, self._wait):
-            # A long-lived writer must not go on appending to a file that nobody reads any more.
-            if self._identity() != self._opened or os.access(self._url_path, os.F_OK):
-                raise StoreUnavailableError(
-                    f"{self._path} was moved or replaced while it was open. Open it again.",
-                    code="store-moved",
-                )
-            yield self.newest(originators)
-
-    def _identity(self) -> int | None:
         try:
-            return os.stat(self._path).st_ino
-        except OSError:
-            return None
+            lock = self._take_lock()
+        except StoreUnavailableError:
+            if not self._connection.follow_move():
+                raise
+            lock = self._take_lock()
+        try:
+            yield self.newest(originators)
+        finally:
+            lock.release()
+
+    def _take_lock(self) -> FileLock:
+        lock = FileLock(f"{self._connection.folder}/{WRITE_LOCK_FILE}", self._wait)
+        lock.acquire()
+        # A long-lived writer must not go on appending to a file that nobody reads any more.
+        if not self._connection.is_current():
+            lock.release()
+            raise StoreUnavailableError(
+                f"{self._connection.path} was moved or replaced while it was open. Open it again.",
+                code="store-moved",
+            )
+        return lock
 
     def insert(self, rows: Sequence[Row]) -> None:
         try:

@@ -6,7 +6,9 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-from ledger.errors import BrokenChainError, LedgerError, StoreUnavailableError
+from ledger.errors import BrokenChainError, LedgerError, StoreUnavailableError, read_only
+from ledger.files.location import URL_FILE, current_place
+from ledger.store.sqlite_uri import database_uri
 
 _Result = TypeVar("_Result")
 _PRAGMAS = (
@@ -15,7 +17,6 @@ _PRAGMAS = (
     "secure_delete = ON",
     "wal_autocheckpoint = 400",  # A short log is soon reused, and syncs faster than one that grows.
 )
-_URI_ESCAPES = str.maketrans({"%": "%25", "?": "%3f", "#": "%23"})
 _CLOCK_TICK = 0.02  # Two writes within this many seconds can leave a file with the same time.
 _SETTLING_SECONDS = 2.0
 # SQLITE_ERROR is also what a faulty URI or a library that is too old gives.
@@ -30,11 +31,31 @@ class Connection:
     """
 
     def __init__(self, path: str, wait: float, *, create: bool) -> None:
-        self.path, self._wait = os.path.abspath(path), wait
+        self._wait = wait
         self._mode = "rwc" if create else "rw"
-        self._is_guest = not os.access(os.path.dirname(self.path), os.W_OK)
         self._current: sqlite3.Connection | None = None
         self._immutable_at: tuple[int, ...] | None = None
+        self._point_at(os.path.abspath(path))
+
+    def _point_at(self, path: str) -> None:
+        self.path = path
+        self.folder = os.path.dirname(path)
+        self._is_guest = not os.access(self.folder, os.W_OK)
+        self._inode = _inode_of(path)
+
+    def is_current(self) -> bool:
+        """Whether the file that was opened is still the folder's ledger."""
+        is_in_postgres = os.access(f"{self.folder}/{URL_FILE}", os.F_OK)
+        return not is_in_postgres and _inode_of(self.path) == self._inode
+
+    def follow_move(self) -> bool:
+        """If the ledger has moved into git's folder, use it there from now on."""
+        folder = current_place(self.folder)
+        if folder == self.folder:
+            return False
+        self.disconnect()
+        self._point_at(os.path.join(folder, os.path.basename(self.path)))
+        return True
 
     def use(self, work: Callable[[sqlite3.Connection], _Result]) -> _Result:
         """For a user who may only read, `work` can run more than once."""
@@ -45,6 +66,8 @@ class Connection:
                 result = work(self._current or self._connect())
             except sqlite3.Error as error:
                 failure = error
+            if failure is not None and self.follow_move():
+                continue
             waited = time.monotonic() - started
             if self._immutable_at is not None and self._immutable_at != self._stamp():
                 if waited > max(self._wait, _SETTLING_SECONDS):
@@ -74,6 +97,8 @@ class Connection:
             return StoreUnavailableError(
                 f"another program holds {self.path} locked. Close it, then retry.", code="locked"
             )
+        if self._is_guest and name == "SQLITE_READONLY":
+            return read_only(self.folder)
         return StoreUnavailableError(
             f"cannot use {self.path} ({error}). "
             "Check free space and permissions, then retry; the same --id is safe to repeat."
@@ -87,8 +112,7 @@ class Connection:
             option = "immutable=1"
             if abs(time.time() - self._immutable_at[0] / 1e9) < _CLOCK_TICK:
                 time.sleep(_CLOCK_TICK)
-        # The empty authority keeps a path that starts with // from being read as a host.
-        uri = f"file://{self.path.translate(_URI_ESCAPES)}?{option}"
+        uri = database_uri(self.path, option)
         connection = sqlite3.connect(
             uri, uri=True, timeout=self._wait, isolation_level=None, check_same_thread=False
         )
@@ -99,6 +123,7 @@ class Connection:
             connection.close()
             raise
         self._current = connection
+        self._inode = self._inode or _inode_of(self.path)  # It may have been created just now.
         return connection
 
     def _stamp(self) -> tuple[int, ...] | None:
@@ -110,6 +135,13 @@ class Connection:
         except OSError:
             return None
         return status.st_ctime_ns, status.st_size, status.st_ino
+
+
+def _inode_of(path: str) -> int | None:
+    try:
+        return os.stat(path).st_ino
+    except OSError:
+        return None
 
 
 def _is_log_in_flux(error: sqlite3.Error) -> bool:

@@ -11,7 +11,8 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from ledger.errors import InputError, StoreUnavailableError
 from ledger.files.atomic import sync_folder, write_whole
-from ledger.files.location import keys_folder
+from ledger.files.location import holds_ledger, keys_folder
+from ledger.files.permissions import is_shared, make_private
 from ledger.format import jsondata
 from ledger.format.public_keys import key_id, to_base64url
 from ledger.format.times import now
@@ -27,10 +28,6 @@ from ledger.write.sealing import Ends, new_id, seal
 _IGNORE_ALL = b"*\n"
 
 
-def holds_ledger(folder: str) -> bool:
-    return any(os.path.exists(os.path.join(folder, name)) for name in (DATABASE_FILE, URL_FILE))
-
-
 def create_folder(
     folder: str, fill: Callable[[Store], None], url: str | None = None, *, join: bool = True
 ) -> bool:
@@ -42,6 +39,8 @@ def create_folder(
     with _staging(folder) as stage:
         if url is None:
             path = os.path.join(stage, DATABASE_FILE)
+            if not is_shared(folder):
+                Path(path).touch(0o600)  # SQLite gives its log the same mode.
             with closing(SQLiteStore(path, DEFAULT_WAIT, create=True)) as store:
                 fill(store)
             return _publish(path, folder)
@@ -71,7 +70,10 @@ def join_database(folder: str, url: str) -> None:
 def _staging(folder: str) -> Iterator[str]:
     stage = os.path.join(folder, f"new-{os.urandom(6).hex()}")
     try:
-        os.makedirs(stage)
+        if not os.path.isdir(folder) or not is_shared(folder):
+            os.makedirs(folder, 0o700, exist_ok=True)
+            make_private(folder)
+        os.mkdir(stage)
         write_whole(os.path.join(folder, ".gitignore"), _IGNORE_ALL)
         yield stage
     except OSError as error:

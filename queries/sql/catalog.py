@@ -9,12 +9,12 @@ from difflib import get_close_matches
 import msgspec
 
 from ledger.errors import InputError
-from ledger.files.location import find_folder
+from ledger.files.location import find_folder, project_of
 from loop_ledger.queries.sql import reports as built_in
 from loop_ledger.queries.sql.confinement import Answer, Column
 from loop_ledger.queries.sql.inputs import read_sql
 
-# Beside `.ledger` and not in it, since git ignores that folder and a team will commit these.
+# In the working tree and not in the ledger's folder, since a team will commit these.
 TEAM_FOLDER = "ledger-reports"
 # A team may have had reports of these names before they were built in.
 _REPLACEABLE = ("sessions", "tools", "failures", "tokens")
@@ -52,9 +52,14 @@ def team_folder() -> str:
     here = os.getcwd()  # First the working tree, which may be a branch with a new report.
     while not os.path.isdir(folder := os.path.join(here, TEAM_FOLDER)):
         if os.path.lexists(os.path.join(here, ".git")) or here == os.path.dirname(here):
-            return os.path.join(os.path.dirname(find_folder() or folder), TEAM_FOLDER)
+            return os.path.join(_top_of_ledger() or here, TEAM_FOLDER)
         here = os.path.dirname(here)
     return folder
+
+
+def _top_of_ledger() -> str | None:
+    folder = find_folder()
+    return folder and (project_of(folder) or os.path.dirname(folder))
 
 
 def query_of(name: str, reports: dict[str, Report]) -> str:

@@ -7,7 +7,7 @@ from functools import partial
 
 import msgspec
 
-from ledger.chain import Chain
+from ledger.chain import Chain, folder_for_writing
 from ledger.errors import InputError, LedgerError
 from ledger.files import spool
 from ledger.vocabulary.session import SessionEnded
@@ -24,6 +24,7 @@ from loop_ledger.commands.record.hooks.settings import Settings, settings_or_saf
 from loop_ledger.commands.terminal import console
 
 _CATCH_UP_SECONDS = 0.5
+_MOVE_SECONDS = 0.2
 _PAGE = 100
 
 
@@ -44,6 +45,7 @@ def record_payload(
         places = project_places(source.host, cwd)
         if folder is None and not any(expected.has_opted_in(source.host, p) for p in places):
             return b""
+    folder = folder and folder_for_writing(folder, _MOVE_SECONDS)
     settings = settings_or_safest(folder)
     if guards and folder:
         _record_what_waits(folder, tried)
@@ -96,6 +98,7 @@ def record_or_keep(
 class Recorder(ExitStack):
     def __init__(self, folder: str, wait: float, tried: client.Reply | None = None) -> None:
         super().__init__()
+        folder = folder_for_writing(folder, _MOVE_SECONDS)
         self._folder, self._wait, self._failed = folder, wait, tried
         self._settings = settings_or_safest(folder)
         self._chain: Chain | None = None

@@ -9,6 +9,7 @@ import msgspec
 
 from ledger.errors import InputError
 from ledger.files.encodings import read_utf8
+from ledger.files.location import current_place
 
 SETTINGS_FILE = "settings.toml"
 
@@ -29,7 +30,8 @@ def read_settings(folder: str) -> Settings:
         with open(path, "rb") as file:
             return _parse(read_utf8(file, 1 << 20, "it is over 1 MiB"))
     except FileNotFoundError:
-        return Settings()
+        moved_to = current_place(folder)
+        return Settings() if moved_to == folder else read_settings(moved_to)
     except (OSError, ValueError, RecursionError, re.error, InputError) as error:
         raise InputError(
             f"cannot use {path} ({error}). Mend or remove it; until then only digests are recorded."

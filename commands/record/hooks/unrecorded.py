@@ -9,8 +9,8 @@ import msgspec
 
 from ledger.files import spool
 from ledger.files.atomic import write_whole
-from ledger.files.location import in_main_checkout
-from ledger.store import DATABASE_FILE, URL_FILE
+from ledger.files.location import holds_ledger, in_main_checkout
+from ledger.store.moving import clear_former_place
 from ledger.vocabulary.session import STREAM_PREFIX, Unreadable
 from loop_ledger.commands.record.client import new_token
 from loop_ledger.commands.record.hooks.observations import Observation, time_of
@@ -61,23 +61,22 @@ def discard(paths: list[str]) -> None:
 
 def tidy(folder: str) -> None:
     """Remove emptied folders, which would keep every hook off its quick path."""
-    in_home = spool.in_home(spool.reach_of(folder))
-    for top in (spool.in_ledger(folder), in_home):
+    for top in spool.folders_for(folder):
         for here, _, names in os.walk(top, topdown=False):
             with suppress(OSError):  # It is not empty.
                 for path in (os.path.join(here, name) for name in names if name.endswith(".tmp")):
                     if time.time() - os.stat(path).st_mtime > _ABANDONED_SECONDS:
                         os.unlink(path)
                 os.rmdir(here)
-    with suppress(OSError):
-        while (in_home := os.path.dirname(in_home)).startswith(spool.in_home() + os.sep):
-            os.rmdir(in_home)
+        with suppress(OSError):
+            while (top := os.path.dirname(top)).startswith(spool.in_home() + os.sep):
+                os.rmdir(top)
+    clear_former_place(folder)
 
 
 def is_own_ledger(folder: str) -> bool:
     """An empty `.ledger` does not count: `ledger init` would refuse it with our files in it."""
-    has_store = any(os.path.exists(os.path.join(folder, n)) for n in (DATABASE_FILE, URL_FILE))
-    return has_store and spool.is_own(folder)
+    return holds_ledger(folder) and spool.is_own(folder)
 
 
 def _place_of(seen: Observation) -> str:

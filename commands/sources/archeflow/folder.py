@@ -100,9 +100,9 @@ class RunFolder:
         return [path for path in self.entries(folder) if path.match("check-*.md")]
 
 
-def find_run(run_id: str, start: Path, ledger: Path) -> RunFolder | None:
-    """The nearest folder that knows the run: from `start` up, in the main checkout, by `ledger`."""
-    for root in (*_roots_above(start), ledger.with_name(FOLDER_NAME)):
+def find_run(run_id: str, start: Path, project: Path) -> RunFolder | None:
+    """The nearest folder with the run: from `start` up, in the main checkout, in `project`."""
+    for root in (*_roots_above(start), project / FOLDER_NAME):
         run = RunFolder(root, run_id)
         if os.path.lexists(run.log) or os.path.lexists(run.artifacts):
             if root.is_symlink():

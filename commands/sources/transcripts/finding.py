@@ -10,7 +10,7 @@ from pathlib import Path
 
 from ledger.errors import InputError
 from ledger.files.encodings import utf8_blocks
-from ledger.files.location import FOLDER_NAME, in_main_checkout
+from ledger.files.location import in_main_checkout, ledger_at, project_of
 from loop_ledger.commands.sources.transcripts.claude_code import ClaudeCodeReader
 from loop_ledger.commands.sources.transcripts.codex import CodexReader
 from loop_ledger.commands.sources.transcripts.copilot import CopilotReader
@@ -49,9 +49,9 @@ def host_folders() -> list[Path]:
 def project_top(ledger_folder: str) -> str:
     """The folder that holds the ledger. For one kept elsewhere, the checkout that we are in."""
     here = Path(in_main_checkout(os.getcwd()))
-    holder = Path(ledger_folder).resolve().parent
-    if os.path.basename(ledger_folder) == FOLDER_NAME and here.is_relative_to(holder):
-        return str(holder)
+    top = project_of(os.path.realpath(ledger_folder))
+    if top and here.is_relative_to(top):
+        return top
     return str(next((p for p in (here, *here.parents) if (p / ".git").exists()), here))
 
 
@@ -190,6 +190,6 @@ def _belongs(cwd: str, tops: list[str]) -> bool:
     for folder in map(str, (Path(start), *Path(start).parents)):
         if folder in tops:
             return True
-        if os.path.isdir(os.path.join(folder, FOLDER_NAME)):
+        if ledger_at(folder):
             return False
     return False

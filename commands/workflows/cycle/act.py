@@ -10,6 +10,7 @@ from pathlib import Path
 
 from ledger.chain import Chain
 from ledger.errors import InputError, RefusedError
+from ledger.files.location import project_of
 from ledger.store import DEFAULT_WAIT
 from ledger.store.lock import FileLock
 from ledger.text import shorten
@@ -68,7 +69,8 @@ def decide_cycle(
             f"{shorten(run_id)!r} is not a run id. Use letters, digits, dots, dashes and "
             "underscores, as in 2026-09-01-login."
         )
-    folder = find_run(run_id, start or Path.cwd(), Path(chain.folder))
+    project = project_of(chain.folder) or os.path.dirname(chain.folder)
+    folder = find_run(run_id, start or Path.cwd(), Path(project))
     lock = FileLock(os.path.join(chain.folder, "act.lock"), DEFAULT_WAIT)
     with lock if folder and not dry_run else nullcontext():
         return _Act(chain, STREAM_PREFIX + run_id, actor, folder, go_on).perform(dry_run=dry_run)

@@ -99,7 +99,7 @@ def test_it_touches_nothing_of_the_repository_and_runs_none_of_its_hooks(dana):
     git(dana.path, "config", "--global", "core.hooksPath", dana.home / "hooks")
 
     def files():
-        found = (p for p in dana.path.rglob("*") if p.is_file() and ".ledger" not in p.parts)
+        found = (p for p in dana.path.rglob("*") if p.is_file() and dana.folder not in p.parents)
         return {path: path.read_bytes() for path in found}
 
     before = files()

@@ -1,0 +1,160 @@
+"""Moves a `.ledger` from the top of a working tree into git's folder.
+
+The move holds the writers' lock, and takes effect in one step: a rename of the folder or, across
+file systems, the removal of the old store once it is copied. So a kill leaves one whole ledger.
+Writers that were waiting find that it has gone, and follow it with `location.current_place`.
+"""
+
+import errno
+import os
+import shutil
+import sqlite3
+from contextlib import closing, suppress
+from pathlib import Path
+
+from ledger.errors import StoreUnavailableError
+from ledger.files import location
+from ledger.files.atomic import sync_folder, write_whole
+from ledger.files.location import DATABASE_FILE, FOLDER_NAME, URL_FILE, holds_ledger
+from ledger.files.permissions import is_shared, make_private
+from ledger.store.lock import FileLock
+
+_REBUILT_FOLDERS = ("cache", "outbox")
+
+
+def move(folder: str, target: str, wait: float) -> None:
+    """Move the ledger, unless there is a `reason_to_stay`."""
+    # Whatever fails has left the ledger whole in one place, and the next write tries again.
+    with suppress(OSError, sqlite3.Error, StoreUnavailableError):
+        if holds_ledger(folder) and reason_to_stay(folder, target) is None:
+            with FileLock(os.path.join(folder, location.WRITE_LOCK_FILE), wait):
+                if holds_ledger(folder) and _is_free(folder, target):
+                    _move(folder, target)
+
+
+def reason_to_stay(folder: str, target: str) -> str | None:
+    """Why the `.ledger` at `folder` is not to move to `target`, in words for its user."""
+    named = os.environ.get("LEDGER_DIR")
+    if named and os.path.realpath(named) == os.path.realpath(folder):
+        return "LEDGER_DIR names it"
+    if os.path.islink(folder):
+        return "it is a symbolic link"
+    if is_shared(folder):
+        return "it serves other users"
+    if not os.access(os.path.dirname(target), os.W_OK):
+        return f"{os.path.dirname(target)} is read-only here"
+    if not os.access(os.path.dirname(folder), os.W_OK):
+        return f"{os.path.dirname(folder)} is read-only here"
+    if not _is_free(folder, target):
+        return f"{target} is taken"
+    if _is_tracked(folder):
+        return f"git tracks files in it (`git rm -r --cached {FOLDER_NAME}` ends that)"
+    return None
+
+
+def clear_former_place(folder: str) -> None:
+    """Remove what hooks, or a move that was killed, left where the ledger at `folder` was."""
+    former = location.moved_from(folder)
+    if former is None or not os.path.isdir(former) or holds_ledger(former):
+        return
+    with suppress(OSError):  # Events may still wait there.
+        shutil.rmtree(os.path.join(former, "conversations"), ignore_errors=True)
+        if os.path.exists(os.path.join(former, location.COPYING_FILE)):
+            _remove_copied(former, folder)
+        os.rmdir(former)
+
+
+def _is_free(folder: str, target: str) -> bool:
+    """Whether `target` holds nothing but, perhaps, an unfinished copy of `folder`."""
+    if not os.path.exists(target) or not os.listdir(target):
+        return True
+    if not os.path.exists(os.path.join(folder, location.COPYING_FILE)):
+        return False
+    return not holds_ledger(target) or location.moved_from(target) == os.path.realpath(folder)
+
+
+def _is_tracked(folder: str) -> bool:
+    """Git would report tracked files as deleted, and bring them back."""
+    import subprocess  # It is slow to import, and most ledgers that stay have another reason.
+
+    command = ["git", "-c", "core.fsmonitor=", "ls-files", "--", FOLDER_NAME]
+    # Inside a git hook, GIT_DIR and GIT_INDEX_FILE may be another repository's.
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+    try:
+        listed = subprocess.run(
+            command, cwd=os.path.dirname(folder), env=environment, capture_output=True, check=False
+        )
+    except FileNotFoundError:
+        return False
+    return bool(listed.stdout)
+
+
+def _move(folder: str, target: str) -> None:
+    way_back = os.path.relpath(os.path.realpath(folder), os.path.realpath(target))
+    write_whole(os.path.join(folder, location.MOVED_FROM_FILE), os.fsencode(way_back) + b"\n")
+    make_private(folder)
+    try:
+        os.rename(folder, target)
+    except OSError as error:
+        if error.errno != errno.EXDEV:
+            raise
+        _copy(folder, target)
+        clear_former_place(target)
+    # A server watches its socket, and ends. Until then, nobody must call it.
+    Path(target, location.SOCKET_FILE).unlink(missing_ok=True)
+    sync_folder(os.path.dirname(target))
+    sync_folder(os.path.dirname(folder))
+
+
+def _copy(folder: str, target: str) -> None:
+    store_file = URL_FILE if os.path.exists(os.path.join(folder, URL_FILE)) else DATABASE_FILE
+    Path(target, store_file).unlink(missing_ok=True)  # Of a copy that was never finished.
+    shutil.rmtree(target, ignore_errors=True)
+    for name in _REBUILT_FOLDERS:
+        shutil.rmtree(os.path.join(folder, name), ignore_errors=True)
+    os.mkdir(target, 0o700)
+    write_whole(os.path.join(folder, location.COPYING_FILE), b"")
+    for path in _plain_files(folder):
+        if path.name != location.COPYING_FILE and not _is_store(path.name):
+            copy = Path(target, path.relative_to(folder))
+            copy.parent.mkdir(0o700, parents=True, exist_ok=True)
+            with suppress(FileNotFoundError):  # A waiting event that a hook has just recorded.
+                write_whole(copy, path.read_bytes(), 0o600)
+    if store_file == URL_FILE:
+        write_whole(Path(target, URL_FILE), Path(folder, URL_FILE).read_bytes(), 0o600)
+    else:
+        _copy_database(Path(folder, DATABASE_FILE), Path(target, DATABASE_FILE))
+    sync_folder(target)
+    sync_folder(os.path.dirname(target))
+    os.unlink(os.path.join(folder, store_file))  # From here on, the copy is the ledger.
+    sync_folder(folder)
+
+
+def _copy_database(path: Path, copy: Path) -> None:
+    partial = copy.with_name("partial.db")
+    partial.touch(0o600)
+    with closing(sqlite3.connect(path)) as source, closing(sqlite3.connect(partial)) as target:
+        source.backup(target)
+    partial.rename(copy)
+
+
+def _remove_copied(former: str, folder: str) -> None:
+    """An event that came to wait after the copy was made stays, until a hook records it."""
+    marker = Path(former, location.COPYING_FILE)
+    for path in _plain_files(former):
+        is_copied = Path(folder, path.relative_to(former)).exists() or _is_store(path.name)
+        if is_copied and path != marker:
+            path.unlink(missing_ok=True)
+    Path(former, location.SOCKET_FILE).unlink(missing_ok=True)
+    for inner in Path(former).glob("*/"):
+        with suppress(OSError):
+            inner.rmdir()
+    marker.unlink()
+
+
+def _plain_files(folder: str) -> list[Path]:
+    return [path for path in Path(folder).rglob("*") if path.is_file()]
+
+
+def _is_store(name: str) -> bool:
+    return name in (URL_FILE, DATABASE_FILE, DATABASE_FILE + "-wal", DATABASE_FILE + "-shm")
