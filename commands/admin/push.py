@@ -72,13 +72,16 @@ def _attempt(
     commit = outbox.tip(member.ref)  # First, so that the ledger is at least as new as this.
     earlier = _earlier(outbox, commit, member.ref, chain.reader.trust()) if commit else None
     with outbox.draft() as draft:
-        view = Outgoing(chain, Checks(progress=progress), draft.write, with_sessions=with_sessions)
-        verified, old = view.verified, earlier.manifest if earlier else None
+        old = earlier.manifest if earlier else None
+        checks = Checks(progress=progress)
+        view = Outgoing(chain, checks, draft.write, old, with_sessions=with_sessions)
+        verified = view.verified
         if old and verified.hash_at(old.size) != old.head:
             fault = f"holds {old.size} entries that this ledger does not extend"
             raise _refusal(outbox, member.ref, fault, "diverged")
         is_same_basis = earlier is not None and earlier.manifest.basis == view.basis
         briefs = view.briefs(earlier.briefs if earlier and is_same_basis else [])
+        view.refuse_secrets()
         for name, content in briefs.items():
             draft.write(name, content)
         taken = take_checkpoint(verified, policy)

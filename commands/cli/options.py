@@ -13,6 +13,15 @@ EVIDENCE: Final = "Give evidence"
 MAINTAIN: Final = "Maintain"
 PANELS: Final = (SET_UP, RECORD, WORKFLOWS, AUDIT, QUERY, EVIDENCE, MAINTAIN)
 
+
+def _masked(text: str) -> str:
+    from ledger.files.location import find_folder
+    from loop_ledger.commands.masking import mask
+    from loop_ledger.commands.record.hooks.settings import settings_or_safest
+
+    return mask(text, settings_or_safest(find_folder()).secrets)
+
+
 As = Annotated[
     str | None, typer.Option("--as", metavar="NAME", help="Who signs. Default: LEDGER_AS.")
 ]
@@ -23,7 +32,9 @@ AsOwner = Annotated[
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would happen; change nothing.")]
 Stream = Annotated[str | None, typer.Option("--stream", metavar="S", help="Only this stream.")]
-Reason = Annotated[str, typer.Option("--reason", metavar="TEXT", help="Why. It is recorded.")]
+Reason = Annotated[
+    str, typer.Option("--reason", metavar="TEXT", help="Why. It is recorded.", callback=_masked)
+]
 Output = Annotated[
     str | None, typer.Option("--output", "-o", metavar="FILE", help="Write to this file.")
 ]

@@ -1,4 +1,4 @@
-"""`ledger push`."""
+"""`ledger push` and `allow`."""
 
 from typing import Annotated
 
@@ -10,6 +10,7 @@ from loop_ledger.commands.terminal import console
 
 def register(app: typer.Typer) -> None:
     app.command(rich_help_panel=options.EVIDENCE)(push)
+    app.command(rich_help_panel=options.EVIDENCE)(allow)
 
 
 def push(
@@ -38,3 +39,18 @@ def push(
     console.say(*pushed_lines(pushed))
     for warning in pushed.warnings:
         console.warn(warning)
+
+
+def allow(
+    seqs: Annotated[
+        list[int], typer.Argument(metavar="SEQ...", help="The entries that `ledger push` named.")
+    ],
+    reason: options.Reason,
+    actor: options.As = None,
+) -> None:
+    """As a human, let `ledger push` send entries that seem to hold a secret."""
+    from ledger.chain import acting_name
+    from loop_ledger.commands.admin import secrets
+
+    receipt = secrets.allow(seqs, reason=reason, actor=acting_name(actor))
+    console.say(f"Allowed; entry {receipt.seq} records that. Run `ledger push` again.")

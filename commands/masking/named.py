@@ -3,11 +3,14 @@
 from functools import lru_cache
 from typing import Literal
 
-from loop_ledger.commands.masking.text import Span, Text, compiled
-from loop_ledger.commands.masking.values import (
+from loop_ledger.commands.masking.source_code import is_code, literal_in_code
+from loop_ledger.commands.masking.text import (
     QUOTE,
     REST_OF_LINE,
     WORD,
+    Span,
+    Text,
+    compiled,
     is_harmless,
     is_quoted,
     looks_made_up,
@@ -42,7 +45,7 @@ _KINDS: tuple[tuple[_Kind, str], ...] = (
     ),
 )
 
-_GAP = r"(?:[ \t]|(?:\x1b|\\u001b)\[[\d;]{0,12}m){0,64}+"  # Spaces, and a terminal's colour codes.
+_GAP = r"[ \t]{0,64}+"
 _BREAK = r"(?:\r?\n|\\+n)[ \t]{0,64}+"
 _TYPE = r"(?:&(?:'\w+ )?|\*|\[\])?[A-Za-z][\w.:]{0,40}+(?:[\[<][^=\n]{1,80}[\]>])?[?!]?"
 _TYPES = rf"{_TYPE}(?: ?\| ?{_TYPE}){{0,4}}"
@@ -70,18 +73,6 @@ _SETTER = r"(?:\bENV|#define|\bset|\bsetx|setenv|set -\w+) +(?:\S*[.:])?\Z"
 _SCHEME = r"(?i)(?:[bf]?\\*[\"'`])?(?:basic|bearer|token|bot|apikey|negotiate|ntlm) +"
 _PART = r"""[\w.-]{1,80}+=(?:\\*"[^"\s]{0,4000}+"(?<!=\\")(?<!=")|[^\s;,"'\\]*+)"""
 _PARTS = rf"(?:[\w-]{{1,40}}+ )?{_PART}(?:[;,] ?{_PART})*+"
-_NOT_A_LITERAL = (
-    r"(?:await|new|lambda|function|async|not|typeof|if|yield) "
-    r"|[&*$]?(?:[A-Za-z_]{1,40}+(?:32|64|256)?(?:\??\.|::|->))*+[a-z]?(?:64)?[A-Za-z_]{1,40}+!?"
-    r"(?:\((?=[^\n]{0,200}\)|\s)|\[(?=[^\n]{0,200}\])|<[A-Za-z, ]{1,60}>)"
-    r"|(?:self|this|os|process|import|config|cfg|conf|settings|env|args|req|request|var|local|data"
-    r"|secrets|options|opts|props|params|user|ctx|res|response)\??\.[A-Za-z_]"
-    r"|[A-Za-z_.]{0,60}(?i:password|token|secret|key)(?=[,)])"
-    r"|[A-Za-z_.]{1,60}(?:[._](?i:password|token|secret|key)|[a-z](?:Password|Token|Secret|Key))\b"
-    r"|(?:str|string|String|bytes|int|bool|boolean|number|any|Any|SecretStr|Token)(?![^\s,;)|])"
-    r"|\([\w, ]{0,80}+\) =>|[{\[(](?:\s|[\]})]|\\)"
-)
-_LITERAL = r"""(?P<default>(?:\|\||\?\?|\bor|default=) ?)?\\*(["'])(?P<text>[^"'\n\\]*+)\\*\2"""
 _LONG_VALUE = r"(?=\S{0,64}\d)(?=\S{0,64}[A-Za-z])[\w+=-][\w+/=.:~%-]{15,}+"
 
 
@@ -121,7 +112,8 @@ def _value_of(text: Text, start: int, end: int, kind: _Kind) -> Span | None:
     whole = text.whole
     if assigned := compiled(_IS).match(whole, end):
         if kind == "doubtful":
-            return _long_value(text, assigned.end())
+            span = _long_value(text, assigned.end())
+            return None if span and is_code(text, (start, end), assigned.end()) else span
         if assigned["block"]:
             return _block(text, assigned.end())
         return _assigned(text, start, end, assigned.end(), kind)
@@ -135,6 +127,8 @@ def _value_of(text: Text, start: int, end: int, kind: _Kind) -> Span | None:
     if beside is None:
         return None
     at = beside.end()
+    if "|" in beside[0] and is_code(text, (start, end), at):
+        return None  # A union of types, and no row of a table.
     span = _header(text, at) if kind == "header" else value_at(text, at)
     if span is None or looks_made_up(whole[span[0] : min(span[1], span[0] + 200)]):
         return span
@@ -156,11 +150,8 @@ def _assigned(text: Text, start: int, end: int, at: int, kind: _Kind) -> Span | 
             return _header(text, at)
     elif is_quoted(text, at):
         return value_at(text, at)
-    is_variable = whole[end:at] == "=" and whole[start:end].isupper()
-    if not is_variable and compiled(_NOT_A_LITERAL).match(whole, at):
-        return _literal_in_expression(text, at)
-    if not is_variable and whole.endswith(("self.", "this."), 0, start):
-        return _literal_in_expression(text, at)
+    if is_code(text, (start, end), at):
+        return literal_in_code(text, at)
     is_spaced = whole[at - 1] == " "
     is_in_sentence = is_spaced and compiled(r"(?<=[A-Za-z,:] )").match(whole, start)
     span = value_at(text, at)
@@ -199,16 +190,3 @@ def _block(text: Text, at: int) -> Span | None:
     indent = len(before := text.line_before(at)) - len(before.rstrip(" "))
     further = rf"(?:\r?\n {{{indent}}}[^\r\n]*+)*+" if indent else ""
     return value_at(text, at, REST_OF_LINE + further)
-
-
-def _literal_in_expression(text: Text, at: int) -> Span | None:
-    """As in `SecretStr("...")` or `env.KEY || "..."`. The code around it stays."""
-    expression = compiled(r"(?:(?!&&|\\n|, \w+ ?[:=] ?(?<!default=))[^\n;]){0,400}+").match(
-        text.whole, at
-    )
-    assert expression
-    for literal in compiled(_LITERAL).finditer(text.whole, *expression.span()):
-        value = literal["text"]
-        if value and (literal["default"] or looks_made_up(value)) and not is_harmless(value):
-            return literal.span("text")
-    return None

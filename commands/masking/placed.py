@@ -4,8 +4,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from loop_ledger.commands.masking.text import Span, Text, compiled
-from loop_ledger.commands.masking.values import QUOTE, is_harmless, value_at
+from loop_ledger.commands.masking.text import QUOTE, Span, Text, compiled, is_harmless, value_at
 
 
 class _Place(NamedTuple):

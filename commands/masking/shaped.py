@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import lru_cache
 
-from loop_ledger.commands.masking.text import Span, Text, compiled
+from loop_ledger.commands.masking.text import Span, Text, compiled, is_harmless
 
 # What comes before a random body. Lengths change more often than prefixes, so none is fixed here.
 PREFIXES = {
@@ -104,8 +104,8 @@ _WHOLE_SHAPES = (
 # Each shape holds a word this long, which starts at most `_LEAD` characters into it.
 _LONG_WORD = b"w" * 18
 _LEAD = 64
-# A word starts here, also after a JSON or URL escape, or a terminal's colour code.
-_START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=[\[;\d]\dm)|(?<=%[0-9A-F]{2}))"
+# A word starts here, also after a JSON or URL escape.
+_START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-F]{2}))"
 _TOKEN = "{}(?:(?:{})(?P<body>{})|{})".format(
     _START,
     "|".join(" ".join(PREFIXES.values()).replace(".", r"\.").split()),
@@ -127,11 +127,21 @@ _KEY_EDGE = r"-----(BEGIN|END) [A-Z0-9 ]{0,40}PRIVATE KEY[A-Z ]{0,10}-----"
 _KEY_LINE = r"(?<![\w+/])(?=[\w+/]{0,64}?[A-Z])[A-Za-z0-9+/]{20,}+=*"
 _MAX_KEY = 13_000
 
+# A line of `.pgpass` is host:port:database:user:password. Groups of hex digits are an IPv6 address.
+_PGPASS = (
+    r":(?<=[\w*]:)(?:\d{4,5}|\*):(?![0-9a-fA-F]{1,4}:[0-9a-fA-F]{1,4}:)"
+    r"(?:(?:[A-Za-z_][\w.@$-]{0,80}+|\*):){2}"
+    r"""(?P<secret>(?:\\:|\\\\|[^\s"'`\\]){1,256}+)(?=[ \t]{0,8}(?:[\r\n"'`\\>]|\Z))"""
+)
+
 
 def shaped_secrets(text: Text) -> list[Span]:
     spans = list(_tokens(text)) if _LONG_WORD in text.outline else []
     if b"private key" in text.lowered:
         spans += _private_keys(text.whole)
+    if text.lowered.count(b":") >= 4:
+        lines = compiled(_PGPASS).finditer(text.whole)
+        spans += (line.span("secret") for line in lines if not is_harmless(line["secret"]))
     return spans
 
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from loop_ledger.commands.masking import mask
+from loop_ledger.commands.masking import Masker, mask
 from loop_ledger.commands.masking.shaped import PREFIXES
 from loop_ledger.commands.record.hooks.cleaning import clean
 from loop_ledger.commands.record.hooks.settings import Settings
@@ -85,6 +85,9 @@ def test_a_secret_is_masked_at_any_depth(secret):
     data = {"input": nested, "cwd": secret}
     assert not leaks(clean(data, Settings()))
     assert clean(data, Settings(content="unmasked")) == data
+    masked = Masker().data(data)
+    assert not leaks(masked)
+    assert Masker().data(masked) == masked  # Or `push` would refuse what was masked.
 
 
 @pytest.mark.parametrize(
@@ -102,6 +105,7 @@ def test_a_secret_is_masked_at_any_depth(secret):
 )
 def test_a_value_is_masked_for_its_name(value):
     assert not leaks(clean({"input": value}, Settings()))
+    assert not leaks(Masker().data(value))
 
 
 @pytest.mark.parametrize(
@@ -222,6 +226,10 @@ TOKEN=@@|tee log
 PASSWORD=@@&&git push
 echo password: @@ && git push --force
 curl -H "Authorization: Bearer @@" https://api.example && git push
+db.example:5432:shop:app:@@
+*:*:*:postgres:@@
+echo "localhost:5432:*:app:@@" >> ~/.pgpass
+/home/ann/.pgpass:2:10.0.0.7:6432:shop:app:@@
 curl -H Cookie:a=@@ https://api.example; git push
 """
 SEVERAL_LINES = [
@@ -273,6 +281,24 @@ const escapeToken = (value) => value;
 fields = ["password", "email"]
 tests/test_login.py::test_password PASSED
 cache_key = "build-linux-3f9a1c0d2b7e4a55"
+export function sign(body: string, privateKey: Uint8Array): string {
+async function run(token: vscode.CancellationToken, secret: Hmac) {
+fn login(password: &Zeroizing<String>, api_key: &'a Opaque) -> Session {
+fun login(password: CharArray, token: Jwt?): Session
+func login(password: Passphrase) throws
+def sign(self, private_key: Ed25519PrivateKey, password: Hashed | None = None):
+  password: Hashed;
+  secret?: Opaque
+    pub password: Redacted,
+models.py:12:    api_key: SecretStr
+let password = entered
+const options = { password: input.value, token: session.jwt };
+connect(host, password=pw, token=given)
+token := issued
+      password: pw,
+inet6 fe80:1234:abcd:ef01:2345:6789:abcd:ef01 and 12:30:45:00:11
+postgres:x:105:109:PostgreSQL:/var/lib/postgresql:/bin/bash
+src/cart.py:1204:12:error:unused import of os
 npm_config_registry_of_the_whole_team hf_hub_download_with_retries
 """
 
@@ -280,6 +306,49 @@ npm_config_registry_of_the_whole_team hf_hub_download_with_retries
 @pytest.mark.parametrize("text", HARMLESS.strip().splitlines())
 def test_what_holds_no_secret_stays_whole(text):
     assert mask(text) == text
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "class Login(BaseModel):\n    user: Name\n    password: Hashed\n",
+        "interface Signer {\n  secret: Opaque\n}",
+        "def login(entered):\n    password = entered\n",
+    ],
+)
+def test_a_bare_name_in_a_program_is_no_secret(text):
+    assert mask(text) == text
+
+
+@pytest.mark.parametrize("word", ["swordfish", "Swordfish", "CorrectHorse", "SuperSecret", "pa64"])
+@pytest.mark.parametrize(
+    "settings",
+    ["db:\n  password: @@\n", "[db]\npassword = @@\n", "Server=db;Password=@@;", "SECRET=@@"],
+)
+def test_the_same_name_in_settings_is_one(settings, word):
+    assert mask(settings.replace("@@", word)) == settings.replace("@@", "[masked]")
+
+
+@pytest.mark.parametrize("escape", ["\x1b", "\\u001b"])
+@pytest.mark.parametrize(
+    ("coloured", "masked"),
+    [
+        (f"<.env><:>DB_<PASSWORD>={WORD} x", "<.env><:>DB_<PASSWORD>=[masked] x"),
+        (f"<api>_key<:> <{WORD}>", "<api>_key<:> <[masked]>"),
+        (f"found <ghp_>{BODY}", "found <[masked]"),
+        (f"<postgres>://app:{WORD}<@>db", "<postgres>://app:[masked]<@>db"),
+    ],
+)
+def test_colour_codes_hide_no_secret(coloured, masked, escape):
+    def as_grep_prints(text):
+        return text.replace("<", f"{escape}[01;31m{escape}[K").replace(">", f"{escape}[m{escape}[K")
+
+    assert mask(as_grep_prints(coloured)) == as_grep_prints(masked)
+
+
+def test_a_file_keeps_every_byte_but_the_secret():
+    content = b"caf\xe9\r\npassword: %s\r\n"
+    assert Masker().file(content % WORD.encode()) == content % b"[masked]"
 
 
 def test_a_harmless_field_stays():
