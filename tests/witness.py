@@ -1,6 +1,7 @@
 """A small witness on the loopback address, written from C2SP tlog-witness and RFC 9162 alone."""
 
 import base64
+import struct
 import threading
 import time
 from hashlib import sha256
@@ -16,9 +17,9 @@ def b64(raw):
     return base64.b64encode(raw).decode()
 
 
-def witness_key(name, public_key):
-    key_id = sha256(name.encode() + b"\n\4" + public_key).digest()[:4]
-    return f"{name}+{key_id.hex()}+{b64(bytes([4]) + public_key)}"
+def witness_key(name, public_key, kind=b"\4"):
+    key_id = sha256(name.encode() + b"\n" + kind + public_key).digest()[:4]
+    return f"{name}+{key_id.hex()}+{b64(kind + public_key)}"
 
 
 def is_consistent(old_size, old_root, size, root, path):
@@ -52,9 +53,15 @@ class Witness:
 
     def cosignature(self, note):
         now, text = int(self.clock()), note[: note.rindex("\n\n") + 1]
-        signature = private_key(self.name).sign(f"cosignature/v1\ntime {now}\n{text}".encode())
+        signature = self.sign(now, text)
         signed = bytes.fromhex(self.key.split("+")[1]) + now.to_bytes(8) + signature
         return f"\N{EM DASH} {self.name} {b64(signed)}\n"
+
+    def sign(self, now, text):
+        return private_key(self.name).sign(f"cosignature/v1\ntime {now}\n{text}".encode())
+
+    def send(self, file, text):
+        file.write(text.encode())
 
     def add_checkpoint(self, body):
         head, note = body.split("\n\n", 1)
@@ -88,7 +95,7 @@ class Witness:
                 for header in headers:
                     self.send_header(*header)
                 self.end_headers()
-                self.wfile.write(text.encode())
+                witness.send(self.wfile, text)
 
             do_GET = do_POST  # noqa: N815
 
@@ -104,6 +111,21 @@ class Witness:
     def __exit__(self, *_):
         self._server.shutdown()
         self._server.server_close()
+
+
+class PostQuantumWitness(Witness):
+    def __init__(self, name, *logs):
+        from cryptography.hazmat.primitives.asymmetric.mldsa import MLDSA44PrivateKey
+
+        super().__init__(name, *logs)
+        self._private = MLDSA44PrivateKey.from_seed_bytes(sha256(name.encode()).digest())
+        self.key = witness_key(name, self._private.public_key().public_bytes_raw(), b"\6")
+
+    def sign(self, now, text):
+        origin, size, root = text.encode().split(b"\n")[:3]
+        layout = f">12s{len(self.name) + 1}pQ{len(origin) + 1}pQQ32s"
+        fields = (self.name.encode(), now, origin, 0, int(size), base64.b64decode(root))
+        return self._private.sign(struct.pack(layout, b"subtree/v1\n", *fields))
 
 
 def _is_signed(note, key):

@@ -1,7 +1,8 @@
 """C2SP checkpoints: a signed note of three lines, with the log's origin, size and tree root."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from contextlib import suppress
 from hashlib import sha256
 
 import msgspec
@@ -12,7 +13,12 @@ from ledger.format.public_keys import from_base64, signature_holds, to_base64
 from ledger.format.trust import Trust
 from ledger.keys.keyring import Signer
 
-ED25519, COSIGNATURE = b"\1", b"\4"  # What a verifier key is for: a log, or a witness.
+# The types of verifier key, from C2SP signed-note.
+ED25519 = b"\1"
+ED25519_COSIGNER = b"\4"
+ML_DSA_COSIGNER = b"\6"
+_KEY_SIZES = {ED25519: 32, ED25519_COSIGNER: 32, ML_DSA_COSIGNER: 1312}
+
 _DASH = "\N{EM DASH} "
 _MAX_SIGNATURES = 100
 SIZE_PATTERN = r"0|[1-9][0-9]{0,17}"
@@ -68,14 +74,14 @@ class Checkpoint(msgspec.Struct, frozen=True):
             raise BrokenChainError(f"the checkpoint {fault}", code="bad-checkpoint")
 
 
-def parse_verifier(text: str, kind: bytes = ED25519) -> Verifier:
-    try:
-        name, _, key = text.strip().split("+", 2)
-        verifier = Verifier(name, from_base64(key)[1:], kind)
-        if str(verifier) == text.strip() and len(verifier.public_key) == 32:
+def parse_verifier(text: str, kinds: Collection[bytes] = (ED25519,)) -> Verifier:
+    with suppress(ValueError):
+        name, _, encoded = text.strip().split("+", 2)
+        key = from_base64(encoded)
+        verifier = Verifier(name, public_key=key[1:], kind=key[:1])
+        is_known = verifier.kind in kinds and len(verifier.public_key) == _KEY_SIZES[verifier.kind]
+        if is_known and str(verifier) == text.strip():
             return verifier
-    except ValueError:
-        pass
     raise InputError("that is not a verifier key. Copy one, whole, from `ledger key list`.")
 
 

@@ -5,9 +5,10 @@ import time
 from datetime import UTC, datetime
 
 import msgspec
+from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
 
-from ledger.errors import BrokenChainError, InputError, RefusedError
-from ledger.evidence.checkpoints import Checkpoint
+from ledger.errors import BrokenChainError, InputError, RefusedError, UnsupportedError
+from ledger.evidence.checkpoints import ML_DSA_COSIGNER, Checkpoint, Verifier
 from ledger.evidence.policy import Policy, Witness
 from ledger.format.public_keys import signature_holds
 from ledger.format.times import stored_form
@@ -34,13 +35,17 @@ def require_witnessed(
         raise InputError("--max-age needs a witness's time, and the policy says `quorum none`.")
     require_listed_log(checkpoint, policy)
     times = {}
+    unsupported = None
     for name, witness in policy.witnesses.items():
         if signatures := checkpoint.signatures_by(witness.verifier):
-            times[name] = max(cosigned_at(checkpoint, witness, each) for each in signatures)
+            try:
+                times[name] = max(cosigned_at(checkpoint, witness, each) for each in signatures)
+            except UnsupportedError as error:  # The others may make the quorum.
+                unsupported = error
     if policy.quorum is None:
         return None
     if (seen := policy.quorum_time(times)) is None:
-        raise BrokenChainError(
+        raise unsupported or BrokenChainError(
             f"the checkpoint lacks the quorum {policy.quorum}: it is cosigned by "
             f"{', '.join(times) or 'no witness of the policy'}. "
             "`ledger checkpoint --policy` asks the witnesses.",
@@ -75,12 +80,49 @@ def require_listed_log(checkpoint: Checkpoint, policy: Policy) -> None:
 def cosigned_at(checkpoint: Checkpoint, witness: Witness, cosignature: bytes) -> int:
     """Check a cosignature, which is eight bytes of Unix time and a signature. Return that time."""
     seconds = int.from_bytes(cosignature[:8])
-    message = b"cosignature/v1\ntime %d\n%s" % (seconds, checkpoint.text)
-    holds = signature_holds(witness.verifier.public_key, cosignature[8:], message)
+    verifier = witness.verifier
+    if verifier.kind == ML_DSA_COSIGNER:
+        holds = _ml_dsa_holds(checkpoint, verifier, seconds, cosignature[8:])
+    else:
+        message = b"cosignature/v1\ntime %d\n%s" % (seconds, checkpoint.text)
+        holds = signature_holds(verifier.public_key, cosignature[8:], message)
     if not holds or seconds >= _YEAR_10000:
         fault = f"the checkpoint has a bad cosignature from {witness.name}. Get it again."
         raise BrokenChainError(fault, code="bad-cosignature")
     return seconds
+
+
+def _ml_dsa_holds(
+    checkpoint: Checkpoint, verifier: Verifier, seconds: int, signature: bytes
+) -> bool:
+    """Check a signature of C2SP's `cosigned_message`, for the subtree that is the whole tree."""
+    try:
+        from cryptography.hazmat.primitives.asymmetric.mldsa import MLDSA44PublicKey
+
+        key = MLDSA44PublicKey.from_public_bytes(verifier.public_key)
+    except (ImportError, UnsupportedAlgorithm):
+        raise UnsupportedError(
+            f"{verifier.name} signs with ML-DSA-44, which the installed cryptography package "
+            "cannot check. Run `pip install --upgrade cryptography`."
+        ) from None
+    name = verifier.name.encode()
+    origin = checkpoint.origin.encode()
+    if max(len(name), len(origin)) > 255:
+        return False
+    fields = [
+        b"subtree/v1\n\0",
+        bytes([len(name)]) + name,
+        seconds.to_bytes(8),
+        bytes([len(origin)]) + origin,
+        (0).to_bytes(8),
+        checkpoint.size.to_bytes(8),
+        checkpoint.root,
+    ]
+    try:
+        key.verify(signature, b"".join(fields))
+    except InvalidSignature:
+        return False
+    return True
 
 
 def parse_age(text: str) -> int:

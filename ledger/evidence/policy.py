@@ -5,12 +5,19 @@ import re
 import msgspec
 
 from ledger.errors import InputError
-from ledger.evidence.checkpoints import COSIGNATURE, ED25519, Verifier, parse_verifier
+from ledger.evidence.checkpoints import (
+    ED25519,
+    ED25519_COSIGNER,
+    ML_DSA_COSIGNER,
+    Verifier,
+    parse_verifier,
+)
 from ledger.files.encodings import read_utf8
 
 _MAX_SIZE = 1 << 20
 _MOST_WITNESSES = 64  # A note has room for 100 signatures.
 _NO_QUORUM = "none"
+_KEY_KINDS = {"log": (ED25519, ML_DSA_COSIGNER), "witness": (ED25519_COSIGNER, ML_DSA_COSIGNER)}
 
 
 class Witness(msgspec.Struct, frozen=True):
@@ -59,7 +66,7 @@ def parse_policy(content: bytes, source: str) -> Policy:
                 case [first, *_] if first.startswith("#"):
                     pass
                 case ["log", key] | ["log", key, _]:
-                    policy.logs.append(_new_key(key, ED25519, policy.logs))
+                    policy.logs.append(_new_key(key, "log", policy.logs))
                 case ["witness", name, key, *url] if len(url) <= 1:
                     _add_witness(policy, name, key, url[0] if url else None)
                 case ["group", name, needs, *members] if members:
@@ -87,7 +94,7 @@ def _add_witness(policy: Policy, name: str, key: str, url: str | None) -> None:
         raise ValueError(f"a policy may name at most {_MOST_WITNESSES} witnesses")
     if url is not None and not re.match("https?://[^/]", url):
         raise ValueError("a witness's URL starts with https:// or http://")
-    verifier = _new_key(key, COSIGNATURE, [w.verifier for w in policy.witnesses.values()])
+    verifier = _new_key(key, "witness", [w.verifier for w in policy.witnesses.values()])
     policy.witnesses[_new_name(policy, name)] = Witness(name, verifier, url)
 
 
@@ -103,12 +110,13 @@ def _add_group(policy: Policy, name: str, needs: str, members: list[str]) -> Non
     policy.groups[_new_name(policy, name)] = Group(counts[needs], members)
 
 
-def _new_key(text: str, kind: bytes, earlier: list[Verifier]) -> Verifier:
+def _new_key(text: str, holder: str, earlier: list[Verifier]) -> Verifier:
     try:
-        verifier = parse_verifier(text, kind)
+        verifier = parse_verifier(text, _KEY_KINDS[holder])
     except (InputError, UnicodeError):
-        wanted = "a witness's cosignature/v1 key" if kind == COSIGNATURE else "a log's key"
-        raise ValueError(f"that is not {wanted}. Copy it whole, as NAME+ID+KEY") from None
+        raise ValueError(
+            f"that is not a {holder}'s Ed25519 or ML-DSA-44 key. Copy it whole, as NAME+ID+KEY"
+        ) from None
     if any(other.public_key == verifier.public_key for other in earlier):
         raise ValueError("that key is listed twice")
     return verifier

@@ -1,19 +1,27 @@
 """The C2SP tlog-witness client. It contacts the URLs that a policy names, and nothing else."""
 
 import re
+import threading
+import time
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from http.client import HTTPException
 from urllib import request
 
-from ledger.errors import BrokenChainError, ConflictError, InputError, StoreUnavailableError
+from ledger.errors import (
+    BrokenChainError,
+    ConflictError,
+    InputError,
+    StoreUnavailableError,
+    UnsupportedError,
+)
 from ledger.evidence.checkpoints import SIZE_PATTERN, Checkpoint, parse_checkpoint
 from ledger.evidence.cosignatures import Cosigned, cosigned_at, require_listed_log
 from ledger.evidence.policy import Policy, Witness
 from ledger.format.merkle import Tree
 from ledger.format.public_keys import to_base64
 
-_TIMEOUT = 10.0  # Seconds.
+ANSWER_SECONDS = 10.0  # For one whole answer. A witness has twice that for all of its answers.
 _TRIES = 5  # Each 409 means that someone else moved the witness on.
 _MAX_ANSWER = 1 << 16
 _REFUSALS = {
@@ -86,10 +94,12 @@ def _require_usable(checkpoint: Checkpoint, policy: Policy, reachable: list[Witn
 def _ask(witness: Witness, checkpoint: Checkpoint, tree: Tree) -> bytes | int:
     """The witness's cosignature, or the size that it has seen if that is above the checkpoint's."""
     old = 0
+    deadline = time.monotonic() + 2 * ANSWER_SECONDS
     for _ in range(_TRIES):
         proof = tree.prove_consistency(old, checkpoint.size) if old else []
         lines = [f"old {old}", *map(to_base64, proof), "", checkpoint.note]
-        status, answer = _post(witness, "\n".join(lines).encode())
+        seconds = min(ANSWER_SECONDS, deadline - time.monotonic())
+        status, answer = _post_within(seconds, witness, "\n".join(lines).encode())
         if status == 200:
             return _cosignature_in(answer, witness, checkpoint)
         size = re.fullmatch(f"({SIZE_PATTERN})\n?", answer) if status == 409 else None
@@ -117,7 +127,26 @@ def _cosignature_in(answer: str, witness: Witness, checkpoint: Checkpoint) -> by
         cosigned_at(checkpoint, witness, cosignature)
     except (ValueError, BrokenChainError):
         raise _UnansweredError("its answer is not signed by the key in the policy") from None
+    except UnsupportedError as error:
+        raise _UnansweredError(error.message.removesuffix(".")) from None
     return cosignature
+
+
+def _post_within(seconds: float, witness: Witness, body: bytes) -> tuple[int, str]:
+    """A socket's timeout starts again with each byte, so a thread waits and can be left behind."""
+    answer: Future[tuple[int, str]] = Future()
+
+    def post() -> None:
+        try:
+            answer.set_result(_post(witness, body))
+        except Exception as error:
+            answer.set_exception(error)
+
+    threading.Thread(target=post, daemon=True).start()
+    try:
+        return answer.result(seconds)
+    except TimeoutError:
+        raise _UnansweredError("it did not answer in time") from None
 
 
 def _post(witness: Witness, body: bytes) -> tuple[int, str]:
@@ -127,7 +156,7 @@ def _post(witness: Witness, body: bytes) -> tuple[int, str]:
     url = f"{(witness.url or '').rstrip('/')}/add-checkpoint"
     try:
         asked = request.Request(url, body, {"Content-Type": "text/plain; charset=utf-8"})
-        with opener.open(asked, timeout=_TIMEOUT) as response:
+        with opener.open(asked, timeout=ANSWER_SECONDS) as response:
             return response.status, response.read(_MAX_ANSWER).decode(errors="replace")
     except (OSError, ValueError, HTTPException) as error:
         raise _UnansweredError(f"cannot reach {url} ({getattr(error, 'reason', error)})") from None

@@ -1,7 +1,11 @@
 """Policies, cosignatures and the witness client, with no ledger."""
 
-from contextlib import ExitStack
+import sys
+import threading
+import time
+from contextlib import ExitStack, suppress
 from hashlib import sha256
+from importlib.util import find_spec
 
 import pytest
 
@@ -14,7 +18,7 @@ from ledger.format.merkle import Tree
 from ledger.format.trust import Grant
 from ledger.keys.keyring import Signer, public_half
 from tests.forge import private_key
-from tests.witness import Witness
+from tests.witness import PostQuantumWitness, Witness, b64, witness_key
 
 ORIGIN = "example.org/log"
 SIGNER = Signer(Grant("", "", "", public_half(private_key("log")), 1), private_key("log"))
@@ -196,3 +200,60 @@ def test_a_redirect_is_not_followed(witnesses):
             witnesses[1].answer = (status, "", ("Location", unnamed.url + "/add-checkpoint"))
             assert fault(submit, "a", witnesses)[1] == 4
     assert unnamed.requests == 0
+
+
+def test_a_witness_that_answers_a_byte_at_a_time_is_given_up(witnesses, monkeypatch):
+    monkeypatch.setattr("ledger.evidence.witnesses.ANSWER_SECONDS", 0.3)
+    given_up = threading.Event()
+
+    def drip(file, _):
+        with suppress(OSError):
+            for _ in range(200):
+                given_up.wait(0.05)
+                file.write(b"x")
+
+    witnesses[1].send = drip
+    started = time.monotonic()
+    assert submit("abc", witnesses, "any").failures == [
+        "b did not cosign: it did not answer in time"
+    ]
+    assert time.monotonic() - started < 5
+    given_up.set()
+
+
+ML_DSA = "cryptography.hazmat.primitives.asymmetric.mldsa"
+needs_ml_dsa = pytest.mark.skipif(not find_spec(ML_DSA), reason="cryptography has no ML-DSA")
+
+
+@needs_ml_dsa
+def test_an_ml_dsa_witness_counts_in_a_quorum(witnesses):
+    with PostQuantumWitness("b", LOG) as post_quantum:
+        assert submit("abc", [witnesses[0], post_quantum]).failures == []
+
+
+@needs_ml_dsa
+def test_a_changed_ml_dsa_cosignature_is_refused():
+    witness = PostQuantumWitness("pq")
+    rule = policy(f"witness pq {witness.key}\nquorum pq")
+    verifier = rule.witnesses["pq"].verifier
+    note = cosigned().note
+    [signature] = parse_checkpoint(note + witness.cosignature(note)).signatures_by(verifier)
+    assert require_witnessed(cosigned().with_signature(verifier, signature), rule)
+    damaged = [log_of("124")[0].with_signature(verifier, signature)]
+    damaged.append(cosigned().with_signature(verifier, signature[:-1]))
+    for at in (7, 8, 1000):
+        changed = signature[:at] + bytes([signature[at] ^ 1]) + signature[at + 1 :]
+        damaged.append(cosigned().with_signature(verifier, changed))
+    assert {fault(require_witnessed, each, rule) for each in damaged} == {("bad-cosignature", 3)}
+
+
+def test_without_ml_dsa_its_witness_is_left_out_and_nobody_is_accused(monkeypatch):
+    monkeypatch.setitem(sys.modules, ML_DSA, None)
+    key = witness_key("pq", bytes(1312), b"\6")
+    line = f"\N{EM DASH} pq {b64(bytes.fromhex(key.split('+')[1]) + bytes(2428))}\n"
+    checkpoint = parse_checkpoint(cosigned(a=1).note + line)
+    defined = f"{DEFINED}witness pq {key}\n"
+    assert require_witnessed(checkpoint, policy(defined + "group g any a pq\nquorum g"))
+    assert fault(require_witnessed, checkpoint, policy(defined + "quorum pq")) == ("unsupported", 2)
+    cut_short = witness_key("pq", bytes(32), b"\6")
+    assert fault(policy, f"witness pq {cut_short}\nquorum none") == ("bad-policy", 2)
