@@ -187,7 +187,7 @@ class CatchUp:
     def _take_review(
         self, path: Path, cycle: int, at: str | None, logged: set[str | None], seen: set[str]
     ) -> None:
-        review = read_review(path, self.folder.read(path) or b"")
+        review = read_review(path, self.folder.read(path) or b"", is_decided=True)
         if review.role in seen:
             raise BadFileError(path, f"is a second review by {review.role}")
         seen.add(review.role)

@@ -11,6 +11,7 @@ from ledger.vocabulary.cycle import Reported
 from loop_ledger.commands.sources.archeflow.folder import BadFileError, as_text, as_utf8
 from loop_ledger.commands.sources.reviews.findings import Finding
 from loop_ledger.commands.sources.reviews.reader import LINE_END, UNREAD, read_markdown
+from loop_ledger.commands.sources.reviews.verdicts import Reasons
 from loop_ledger.projections.cycle.policy import CRITICAL, INFO, category_of, downgrade_reason
 
 _NAME = re.compile(r"check-([A-Za-z0-9][A-Za-z0-9._-]{0,63})\.md").fullmatch
@@ -49,7 +50,8 @@ class Review(msgspec.Struct):
         return recorded in (self.digest, sha256(self.content).hexdigest())
 
 
-def read_review(path: Path, content: bytes) -> Review:
+def read_review(path: Path, content: bytes, *, is_decided: bool = False) -> Review:
+    """Read one reviewer's file. `is_decided` says that its cycle has ended already."""
     if not (name := _NAME(path.name)):
         raise BadFileError(path, "does not name a role, as check-guardian.md does")
     review = Review(path, name[1].lower(), content, content)
@@ -58,7 +60,8 @@ def read_review(path: Path, content: bytes) -> Review:
     except BadFileError as error:
         review.unreadable = f"it {error.fault}"
         return review
-    reading = read_markdown(text, review.role)
+    reasons = Reasons.ANYWHERE if is_decided else Reasons.IN_HEADING
+    reading = read_markdown(text, review.role, reasons)
     review.verdict, review.unreadable = reading.verdict, reading.unreadable
     review.states_verdict, review.notices = reading.states_verdict, reading.notices
     pieces = LINE_END.split(text)  # Lines, with their ends in between.

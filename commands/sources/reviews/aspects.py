@@ -2,11 +2,18 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
 
 from loop_ledger.commands.sources.reviews import wording
 from loop_ledger.commands.sources.reviews.outline import HEADING, ROW, Node
 from loop_ledger.commands.sources.reviews.scale import DASH, pattern
-from loop_ledger.commands.sources.reviews.stances import APPROVED, HEDGED, REJECTED, stance_of
+from loop_ledger.commands.sources.reviews.stances import (
+    APPROVED,
+    QUALIFIED,
+    REJECTED,
+    is_plain_approval,
+    stance_of,
+)
 
 _TICK, _CROSS = "\u2705", "\u274c"
 _ASPECT = pattern(rf"[^\w]*+([a-z][\w /&-]{{2,30}}?)\**+\s?(?::|\||{DASH})(.*)").fullmatch
@@ -16,19 +23,24 @@ _OF_QUALITY = pattern(r"(?:(?:task|code) )?quality(?: verdict)?").fullmatch
 _IS_RULING = pattern(r"\W*+(?:approved|needs|changes)").match
 
 
-def joint_stance(root: Node) -> tuple[str, int] | None:
-    """With its line. Every aspect must pass."""
+class Aspect(NamedTuple):
+    stance: str
+    line: int
+    is_plain: bool
+
+
+def joint_stance(root: Node) -> Aspect | None:
+    """Return the aspect that decides. Every aspect must pass."""
     for heading in root.walk():
         if heading.kind == HEADING and _IS_VERDICT(wording.plain(heading.text)):
-            rated = [(_stance(said[2]), n.start) for n in heading.children if (said := _said(n))]
-            if len(rated) > 1 and all(stance for stance, _ in rated[:2]):
+            rated = [(said[2], node.start) for node in heading.children if (said := _said(node))]
+            if len(rated) > 1 and all(_stance(value) for value, _ in rated[:2]):
                 return _worst(rated)
-    spec = [(_stance(value), line) for value, line in _values(root, _OF_SPEC)]
-    if failed := [said for said in spec if said[0] == REJECTED]:
+    spec = [(value, line) for value, line in _values(root, _OF_SPEC) if _stance(value)]
+    if failed := [(value, line) for value, line in spec if _stance(value) == REJECTED]:
         return _worst(failed)
-    quality = [(_stance(v), line) for v, line in _values(root, _OF_QUALITY) if _IS_RULING(v)]
-    is_whole = quality and any(stance for stance, _ in spec)
-    return _worst([*(said for said in spec if said[0]), *quality]) if is_whole else None
+    quality = [(value, line) for value, line in _values(root, _OF_QUALITY) if _IS_RULING(value)]
+    return _worst([*spec, *quality]) if spec and quality else None
 
 
 def _values(root: Node, is_named: Callable[[str], object]) -> Iterator[tuple[str, int]]:
@@ -44,16 +56,24 @@ def _said(node: Node) -> re.Match[str] | None:
     return None if node.kind == ROW and node.opens else _ASPECT(node.text)
 
 
+def _words(value: str) -> str:
+    words = wording.plain(value).rstrip("| ")
+    if _TICK in value[:8]:
+        return re.sub(r"(?i)^(?:(?:spec )?(?:compliant|met)\b|$)", "pass", words)
+    return words
+
+
 def _stance(value: str) -> str | None:
     if _CROSS in value[:8]:
         return REJECTED
-    words = wording.plain(value).rstrip("| ")
-    if _TICK in value[:8] and re.match(r"(?i)(?:spec )?(?:compliant|met)\b|$", words):
-        return APPROVED
-    return stance_of(words, is_firm=True, is_verdict=False)
+    return stance_of(_words(value), is_firm=True, is_verdict=False)
 
 
-def _worst(rated: Sequence[tuple[str | None, int]]) -> tuple[str, int]:
-    """An aspect that neither passes nor fails is a hedge."""
-    said = [(stance or HEDGED, line) for stance, line in rated]
-    return max(said, key=lambda each: ([APPROVED, HEDGED, REJECTED].index(each[0]), each[1]))
+def _worst(rated: Sequence[tuple[str, int]]) -> Aspect:
+    """An aspect that neither passes nor fails qualifies the approval."""
+    aspects = [
+        Aspect(_stance(value) or QUALIFIED, line, is_plain_approval(_words(value)))
+        for value, line in rated
+    ]
+    order = [APPROVED, QUALIFIED, REJECTED]
+    return max(aspects, key=lambda each: (order.index(each.stance), not each.is_plain, each.line))

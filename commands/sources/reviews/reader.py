@@ -14,7 +14,7 @@ from loop_ledger.commands.sources.reviews.search import Search
 from loop_ledger.commands.sources.reviews.series import has_lettered_ids, overlooked
 from loop_ledger.commands.sources.reviews.spans import Scope, Span
 from loop_ledger.commands.sources.reviews.stances import APPROVED
-from loop_ledger.commands.sources.reviews.verdicts import Ruling, ruling_of
+from loop_ledger.commands.sources.reviews.verdicts import Reasons, Ruling, ruling_of
 from loop_ledger.projections.cycle.policy import CRITICAL
 
 LINE_END = re.compile(r"(\r\n|\n|\r)")
@@ -36,11 +36,13 @@ class Reading(msgspec.Struct):
     notices: list[str]
 
 
-def _searched(outline: Outline, role: str, adopted: set[int]) -> tuple[Search, Ruling]:
+def _searched(
+    outline: Outline, role: str, reasons: Reasons, adopted: set[int]
+) -> tuple[Search, Ruling]:
     search = Search(adopted, has_lettered_ids(outline))
     search.section(outline.root.children, Scope())
     in_findings = {n for span in search.spans for n in range(span.node.start, span.end)}
-    return search, ruling_of(outline, role, in_findings)
+    return search, ruling_of(outline, role, reasons, in_findings)
 
 
 def _is_confirmation(span: Span, outline: Outline) -> bool:
@@ -51,14 +53,14 @@ def _is_confirmation(span: Span, outline: Outline) -> bool:
     return is_bare and tone.only_confirms(outline.prose(span.node))
 
 
-def read_markdown(text: str, role: str = "reviewer") -> Reading:
+def read_markdown(text: str, role: str = "reviewer", reasons: Reasons = Reasons.NOWHERE) -> Reading:
     """`role` may stand for the word `Verdict`."""
     lines = [UNREAD.sub("", line).replace("\xa0", " ") for line in LINE_END.split(text)[::2]]
     outline = Outline(lines)
-    search, ruling = _searched(outline, role, set())
+    search, ruling = _searched(outline, role, reasons, set())
     approves = ruling.verdict == APPROVED
     if adopted := overlooked(search.passed_over, search.spans, outline, approves=approves):
-        search, _ = _searched(outline, role, adopted)
+        search, _ = _searched(outline, role, reasons, adopted)
     spans = [span for span in search.spans if not _is_confirmation(span, outline)]
     read = [finding_of(span, outline) for span in spans]
     findings = [

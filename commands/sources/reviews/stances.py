@@ -1,16 +1,22 @@
-"""What the words of a verdict say: yes, no, or yes with a condition."""
+"""What the words of a verdict say. Only a verdict that is wholly a plain approval approves."""
 
 import re
 
 from loop_ledger.commands.sources.reviews.scale import DASH, pattern
 
-APPROVED, REJECTED = "APPROVED", "REJECTED"
-HEDGED = "is hedged"
+APPROVED = "APPROVED"
+REJECTED = "REJECTED"
+QUALIFIED = "is not a plain approval"
 
 _YES = (
     r"approved?|approving|approval|lgtm|looks good(?: to me)?|ship(?: it|-ready)|patch is correct"
     r"|(?:ready|safe|good|ok|okay) (?:to|for) (?:merge|ship|go|release)|merge[- ]ready"
     r"|(?<=recommend )merg(?:e|ing)|(?:can|may) be merged|mergeable|code review passed"
+)
+# These approve only after a label such as `Verdict`.
+_PASS = (
+    r"pass(?:ed)?|ship|go|accept(?:ed)?|merge|ready|yes|true|clean|ok|production[- ]ready"
+    r"|no changes? (?:required|needed|requested)"
 )
 _NO = (
     r"reject(?:ed)?|request(?:ing|ed|s)? changes?|changes? (?:are )?(?:requested|required|needed)"
@@ -19,69 +25,63 @@ _NO = (
     r"|not (?:yet )?(?:approved?|ready|mergeable|safe to merge|lgtm)|patch is incorrect|denied|nack"
     r"|not acceptable|unacceptable|needs improvement"
 )
-_SUBJECT = r"i |(?:the |this )?(?:pr|plan|changes?|code|implementation) (?:is |are )?(?:\w++ and )?"
-approves = pattern(rf"(?:{_SUBJECT})?(?:recommend |final )?(?:{_YES})\b").match
-_PASSES = pattern(
-    r"(?:pass(?:ed)?|ship|go|accept(?:ed)?|merge|ready|yes|true|clean|ok|production[- ]ready"
-    r"|no changes? (?:required|needed|requested))\b"
-).match
-_REJECTS = pattern(rf"(?:{_SUBJECT})?(?:{_NO})\b").match
+_SUBJECT = r"i |(?:the |this )?(?:pr|plan|changes?|code|implementation) (?:is |are )?"
+_APPROVES = rf"(?:{_SUBJECT})?(?:recommend |final )?(?:{_YES})\b"
+
+# A plain approval is made of these phrases, and nothing else.
+_WITH_NITS = (
+    r"with (?:(?:[0-9]++|a|one|two|few|some|minor|small|optional|non-blocking) )*+"
+    r"(?:suggestion|nit|nitpick|comment|note)s?"
+)
+_APPROVAL = (
+    rf"(?:{_APPROVES}|(?:{_PASS})\b)(?: (?:it|(?:this|the) (?:pr|pull request|changes?|patch)))?"
+    r"(?: (?:as[- ]is|and merge|(?:to|for) (?:merge|integration)))?"
+)
+_ALL_CLEAR = (
+    r"(?:no|0) (?:(?:blocking|critical) )?(?:issues|findings|blockers|critical|high)(?: found)?"
+    r"|no changes (?:required|needed) before merge|nothing to add"
+)
+_CHEER = r"\u2705\u2713\u2714\ufe0f\U0001f389\U0001f44d\U0001f680\U0001f7e2"
+_GAP = rf"(?:[\s.,;!()\[\]{_CHEER}]|{DASH})++"
+_PLAIN = (
+    rf"(?:(?:{_ALL_CLEAR}){_GAP})*{_APPROVAL}(?:{_GAP}(?:{_APPROVAL}|{_WITH_NITS}|{_ALL_CLEAR}))*"
+)
+_IS_PLAIN = pattern(rf"{_PLAIN}(?:[\s.!)\]|{_CHEER}]|[\"'],?)*+").fullmatch
+
+_BREAK = rf"[\s{_CHEER}]*+(?:[.,;:!(|]|{DASH})\s*+"
+_THEN_A_REASON = pattern(rf"{_PLAIN}{_BREAK}(?P<reason>\w.*)").fullmatch
+_LAST_CLAUSE = pattern(rf"(?P<reason>.*)(?:[.,;]| {DASH}| and(?= i )) (?P<last>\w.*)").fullmatch
+# A reason is a statement of its own. Text that goes on with the verdict's sentence, or that itself
+# speaks of merging, is a part of the verdict.
+_IS_NO_REASON = pattern(
+    r"^(?:after|although|apart|as (?:long|soon)|aside|assuming|bar|barring|before|besides|but"
+    r"|conditional\w*+|contingent|except\w*+|excluding|following|for|however|if|in|minus|modulo|no$"
+    r"|not|on|once|only|or|other than|pending|provid\w++|save|so long|subject|then|though|unless"
+    r"|until|upon|when|with|without|yet)\b"
+    r"|\b(?:merg\w++|approv\w++|reject\w*+|must|ha(?:s|ve) to|needs? to|(?-i:FAIL\w*+))\b"
+    rf"|\b(?:{_NO})\b|^(?:fix|address|resolve)\b|\bbut for\b|\?"
+).search
+
+approves = pattern(_APPROVES).match
+_PASSES = pattern(rf"(?:{_PASS})\b").match
+_REJECTS = pattern(rf"(?:{_SUBJECT})?(?:\w++ and )?(?:{_NO})\b").match
 _FAILS = pattern(
     r"(?:fail(?:ed)?|block(?:ed)?|revise|rework|hold|pending|false"
     r"|(?:major|critical) issues|no(?=$|[.,!]| \W))\b"
 ).match
-# The verdict's word must end its phrase: `APPROVED parts:` and `Reject negative sizes` are none.
+# The verdict's word must end its phrase: `Reject negative sizes` and `Merge sort` are none.
 _STANDS_ALONE = pattern(
     r"\s*+(?:$|[^\w\s'-]|--?\s|(?:with|for \w++|to (?:merge|deploy)|and merge|as[- ]is|it(?=\W*+$)"
     r"|(?:this|the) (?:pr|change|patch)|before|until)\b)"
 ).match
-_OBJECT = pattern(r"^ (?:it|(?:this|the) (?:pr|pull request|changes?|patch|branch)|this)\b").sub
-_CONDITION = (
-    r"if|once|when|pending|provided|providing|assuming|subject to|contingent|conditional\w*+|unless"
-    r"|on (?:the )?condition|as long as|only (?:if|after|once|when|for)|except|"
-    r"for (?:now|discussion|(?:\w++[ -])?review|rework|revision|fixes|\w++ only)|in principle"
-    r"|modulo|not for|withheld|blocked|denied|with [\w ]{1,40} (?:addressed|fixed|resolved|applied)"
-)
-_HEDGE_AT_ONCE = pattern(
-    rf"(?:\W*+(?:for|to|and) \w++)?\W*+(?:(?:but|however)\W++)?(?:{_CONDITION})\b|\?"
-    r"|(?: (?:for|to) \w++)?[ ,(]++(?:after|but|however|upon|following)\b"
-    r"|(?: (?:for|to|and) \w++)?\W*+with (?!no\b|0\b)(?:(?!non-)[\w-]++ ){0,2}?(?<!optional )"
-    r"(?<!suggested )(?<!non-blocking )"
-    r"(?:blockers?|blocking|conditions?|changes?|fix(?:es)?|revisions?|reservations?|modifications?|corrections?)\b"
-).match
-sets_condition = pattern(
-    r"\b(?:provided that|subject to|conditional\w*+|on (?:the )?condition|as long as|only (?:if"
-    r"|after|once)"
-    r"|must (?:first )?(?:be )?(?:fix|address|resolv)\w*+|(?:before|prior to) merg\w++"
-    r"|fix [^.;]{1,60} first)\b"
-).search
 _DEMAND = pattern(
     r"(?:\b(?:must|needs? to|ha(?:s|ve) to|required?)|(?:^|\bplease )(?:fix|address|resolve))\b"
     r"[^.;]{1,80}\b(?:before|prior to) (?:(?:this|it|we|you) (?:is |can |can be )?)?merg"
     r"|\b(?:once|after) [^.;]{1,80} (?:is|are) (?:fixed|addressed|resolved), [^.;]{0,40}\bmerge"
 ).search
-# After a yes: a no for another part, or something that is still owed.
-_TAKEN_BACK = pattern(
-    rf"^\W++no\W*+$|\b(?:(?!reject|denied)(?:{_NO})|(?-i:FAIL(?:ED)?|REJECT))\b(?!\W*+(?:none|0))"
-    r"|\b(?:but|however)\b[^.;]{0,80}\b(?:must|ha(?:s|ve) to|needs? to)\b"
-).search
-_ONCE_FIXED = pattern(
-    r"\b(?:once|if|after|assuming|provided|when) [^.;]{1,80}? (?:is|are|gets?) "
-    r"(?:fixed|addressed|resolved|added)|\bafter (?:fixing|addressing|resolving)\b"
-).search
-# ArcheFlow gives a reason after a dash. `The plan holds once the key is fixed` is about the plan.
-_REASON = pattern(rf"\s*+{DASH} the (?!.*\b(?:merg|ship|approv|ready))").match
 _DENIED = pattern(
     r"\b(?:no|not|nothing|none|without|optional\w*+|non-blocking|nits?)\b[^.;]*+$"
 ).search
-_CLAUSE_END = pattern(rf"(?:[.,;]| {DASH}| and(?= i )) (?=\w)").split
-_QUALIFIES = pattern(
-    rf"\b(?:{_CONDITION}|after|then|otherwise|with|not|fix\w*+|address\w*+|resolv\w++|should|must"
-    r"|but|reject\w*+)\b"
-).search
-_HEDGE_BEFORE = pattern(
-    r"(?:conditional|tentative|provisional|partial|probabl|likel|almost|nearly|mostly|would)\w*+ "
-).match
 forbids = pattern(
     r"\b(?:(?:do not|don't|must not|should not|cannot|can't) (?:be )?(?:merged?|approved?)"
     r"(?: (?:this|it|yet|until|before|as|in its|without)\b|\W*+$|[.!])"
@@ -93,6 +93,11 @@ forbids = pattern(
 ).search
 
 
+def is_plain_approval(value: str) -> bool:
+    """Say whether the whole of a verdict is on the short list of approvals."""
+    return len(value) <= 200 and bool(_IS_PLAIN(_spaced(value)))
+
+
 def demands_first(text: str) -> bool:
     """As in `However, the leak must be fixed before merging`."""
     match = _DEMAND(text)
@@ -100,35 +105,40 @@ def demands_first(text: str) -> bool:
 
 
 def stance_of(value: str, *, is_firm: bool, is_verdict: bool) -> str | None:
-    value = re.sub(r"(?i)-with-", " with ", value)
+    """Classify words that may be a verdict. None means that they are about something else.
+
+    APPROVED covers an approval that gives its reason. That contradicts no other approval, but
+    only one that `is_plain_approval` decides a review.
+    """
+    value = _spaced(value)
     if no := _REJECTS(value) or (_FAILS(value) if is_firm else None):
         if re.fullmatch(r"(?i): (?:none|no|0)\W*+", value[no.end() :]):
             return None
         return REJECTED if is_firm or _STANDS_ALONE(value, no.end()) else None
-    if hedge := _HEDGE_BEFORE(value):
-        rest = value[hedge.end() :]
-        return HEDGED if approves(rest) or (is_firm and _PASSES(rest)) else None
-    if not (yes := approves(value) or (_PASSES(value) if is_firm else None)):
+    yes = approves(value)
+    passes = _PASSES(value) if is_firm else None
+    if not (yes or passes):
         return None
-    rest = value[yes.end() :]
-    later = sets_condition(rest) or (None if _REASON(rest) else _ONCE_FIXED(rest))
-    is_choice = re.match(rf"(?i)\W*+(?:or )?(?:{_NO}|fail)\b", rest) or re.search(
-        r"\bREJECTED\b", rest
-    )
-    if _HEDGE_AT_ONCE(_OBJECT("", rest)) or is_choice or forbids(rest):
-        return HEDGED
-    if any(said and not _DENIED(rest[: said.start()]) for said in (later, _TAKEN_BACK(rest))):
-        return HEDGED
-    is_shouted = is_verdict and yes[0].isupper() and not re.match(r" [A-Z]{2}", rest)
-    return APPROVED if _STANDS_ALONE(rest) or is_shouted else None
+    if is_plain_approval(value):
+        return APPROVED
+    explained = _THEN_A_REASON(value[:200])
+    if explained and not _IS_NO_REASON(value[explained.start("reason") :]):
+        return APPROVED
+    if yes or is_verdict or (passes and _STANDS_ALONE(value, passes.end())):
+        return QUALIFIED
+    return None
 
 
 def closing_stance(value: str) -> str | None:
-    """Of a verdict that gives its reason first, as in `No blockers, ready to merge`."""
-    *reasons, last = _CLAUSE_END(value)
-    reason = " ".join(reasons)
-    if not (reasons and (approves(last) or _REJECTS(last))):
+    """Classify a verdict that gives its reason first, as in `No blockers, ready to merge`."""
+    clauses = _LAST_CLAUSE(value)
+    if not clauses or not (approves(clauses["last"]) or _REJECTS(clauses["last"])):
         return None
-    stance = stance_of(last, is_firm=False, is_verdict=False)
-    is_qualified = _QUALIFIES(reason) or sets_condition(reason) or _TAKEN_BACK(reason)
-    return HEDGED if stance == APPROVED and is_qualified else stance
+    stance = stance_of(clauses["last"], is_firm=False, is_verdict=False)
+    if stance == APPROVED and _IS_NO_REASON(clauses["reason"]) and not is_plain_approval(value):
+        return QUALIFIED
+    return stance
+
+
+def _spaced(value: str) -> str:
+    return re.sub(r"(?i)-with-", " with ", value)

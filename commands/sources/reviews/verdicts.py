@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from enum import Enum, auto
 
 import msgspec
 
@@ -10,13 +11,13 @@ from loop_ledger.commands.sources.reviews.outline import CODE, HEADING, ITEM, RO
 from loop_ledger.commands.sources.reviews.scale import DASH, pattern
 from loop_ledger.commands.sources.reviews.stances import (
     APPROVED,
-    HEDGED,
+    QUALIFIED,
     REJECTED,
     approves,
     closing_stance,
     demands_first,
     forbids,
-    sets_condition,
+    is_plain_approval,
     stance_of,
 )
 
@@ -48,10 +49,6 @@ _NOT_ITS_OWN = pattern(
     r"\b(?:previous\w*+|prior|earlier|original|initial|old|last|expected|example"
     r"|if|unless|until|when|once|that|whose|any|no)\b"
 ).search
-_CITES = pattern(
-    r"\b(?:said|says|wrote|writes|concluded|gave|claim(?:s|ed)|reported|stated|quot\w++"
-    r"|according to|previous|prior|earlier|other reviewer)\b[^.]*+$"
-).search
 _CROSS = re.compile("[\u274c\u26d4\U0001f6ab]").search
 _UNTICKED = ("[ ]", "\u2610", "\u2b1c")
 _OF_THE_REVIEW = pattern(r"(?:(?:code|pr|final|executive) )?(?:review|summary)\b").match
@@ -77,10 +74,25 @@ _LOOKS_AGAIN = pattern(
 ).search
 
 
+_IS_ARCHEFLOWS = re.compile(rf"#++ Verdict: APPROVED {DASH} ").match
+# A line that begins in lower case, and is no label or path, goes on with the sentence above it.
+_GOES_ON = re.compile(r"[\s>*_(,\u2013\u2014]*+[a-z]++ (?![\w ]*+:)").match
+_HOW_TO_APPROVE = "To approve, write `Verdict: APPROVED` on a line of its own"
+
+
+class Reasons(Enum):
+    """Where an approval may give its reason on the same line, and still approve."""
+
+    NOWHERE = auto()
+    IN_HEADING = auto()  # ArcheFlow tells reviewers to write `### Verdict: APPROVED - why`.
+    ANYWHERE = auto()  # For a cycle that ArcheFlow has decided already.
+
+
 class _Statement(msgspec.Struct):
     stance: str
     rank: int
     line: int
+    is_plain: bool = False
 
 
 class Ruling(msgspec.Struct):
@@ -90,17 +102,19 @@ class Ruling(msgspec.Struct):
     last_round: int = 0  # The heading from which a later round approves what an earlier rejected.
 
 
-def ruling_of(outline: Outline, role: str, in_findings: set[int]) -> Ruling:
-    said = list(_Statements(outline, role, in_findings).under(outline.root))
+def ruling_of(outline: Outline, role: str, reasons: Reasons, in_findings: set[int]) -> Ruling:
+    said = list(_Statements(outline, role, reasons, in_findings).under(outline.root))
     if joint := aspects.joint_stance(outline.root):
-        said.append(_Statement(joint[0], _LOOSE, joint[1]))
+        said.append(
+            _Statement(
+                joint.stance, _LOOSE, joint.line, joint.is_plain or reasons is Reasons.ANYWHERE
+            )
+        )
     if not said:
         return Ruling(None, is_stated=False)
     last = max(said, key=lambda statement: (statement.rank, statement.line))
-    if last.stance in (HEDGED, _UNCLEAR):
-        return Ruling(
-            None, f"the verdict of line {last.line + 1} {last.stance}, so it does not approve"
-        )
+    if last.stance in (QUALIFIED, _UNCLEAR):
+        return _undecided(last.line, last.stance)
     if last.stance == REJECTED:
         rival = next((s for s in said if s.stance == APPROVED and s.rank > _PROSE), None)
         if rival is None:
@@ -108,9 +122,11 @@ def ruling_of(outline: Outline, role: str, in_findings: set[int]) -> Ruling:
         return Ruling(REJECTED, f"line {rival.line + 1} approves, but line {last.line + 1} rejects")
     for other in said:
         if other.stance != APPROVED and not _is_superseded(other, last, outline):
-            does = {REJECTED: "rejects", HEDGED: "sets a condition"}.get(other.stance, _UNCLEAR)
+            does = {REJECTED: "rejects", QUALIFIED: "qualifies that"}.get(other.stance, _UNCLEAR)
             lines = f"line {last.line + 1} approves, but line {other.line + 1} {does}"
             return Ruling(None, f"{lines}, so it does not approve")
+    if not last.is_plain:
+        return _undecided(last.line, QUALIFIED)
     rejected = max((other.line for other in said if other.stance == REJECTED), default=last.line)
     rounds = (
         node.start
@@ -119,6 +135,11 @@ def ruling_of(outline: Outline, role: str, in_findings: set[int]) -> Ruling:
         if re.search(_NEW_ROUND, node.text, re.IGNORECASE)
     )
     return Ruling(APPROVED, last_round=next(rounds, 0))
+
+
+def _undecided(line: int, why: str) -> Ruling:
+    notice = f"the verdict of line {line + 1} {why}, so it does not approve. {_HOW_TO_APPROVE}"
+    return Ruling(None, notice)
 
 
 def _is_superseded(other: _Statement, last: _Statement, outline: Outline) -> bool:
@@ -130,7 +151,7 @@ def _is_superseded(other: _Statement, last: _Statement, outline: Outline) -> boo
         return True
     if other.stance == _UNCLEAR and approves(_words(between[-1]).rpartition(": ")[2]):
         return True
-    return other.stance != HEDGED and any(_SUMS_UP(_words(line)) for line in between)
+    return other.stance != QUALIFIED and any(_SUMS_UP(_words(line)) for line in between)
 
 
 def _words(text: str) -> str:
@@ -141,7 +162,10 @@ def _words(text: str) -> str:
 
 
 class _Statements:
-    def __init__(self, outline: Outline, role: str, in_findings: set[int]) -> None:
+    def __init__(
+        self, outline: Outline, role: str, reasons: Reasons, in_findings: set[int]
+    ) -> None:
+        self._reasons = reasons
         self._root, self._lines, self._in_findings = outline.root, outline.lines, in_findings
         self._label = pattern(
             rf"(?:{_NAMES}|(?P<role>{re.escape(role)}))(?: \([^()]*+\))?"
@@ -156,10 +180,10 @@ class _Statements:
             below = [*node.children, *nodes[place + 1 : place + 5]]
             said = self._statement(node, parent, [n for n in below if n.kind != CODE])
             if said := said or self._last_sentence(node, parent):
-                if said.stance == APPROVED and self._quotes_another(said.line):
+                if said.stance == APPROVED and self._is_quoted(node.start, said.rank):
                     continue
                 is_crossed = _CROSS(self._lines[said.line][:40])
-                said.stance = HEDGED if is_crossed and said.stance == APPROVED else said.stance
+                said.stance = QUALIFIED if is_crossed and said.stance == APPROVED else said.stance
                 yield said
             for statement in self.under(node):
                 # An approval that is only quoted from an earlier review approves nothing now.
@@ -167,12 +191,22 @@ class _Statements:
                     continue
                 yield statement
 
-    def _quotes_another(self, line: int) -> bool:
-        """A review may set its own verdict off in a block quote, so the lead-in decides."""
+    def _is_quoted(self, line: int, rank: int) -> bool:
+        """A review may set a labelled verdict off in a block quote, straight under a heading."""
         if not self._lines[line].lstrip().startswith(">"):
             return False
-        above = (text for text in map(str.strip, reversed(self._lines[:line])) if text)
-        return bool(_CITES(next((text for text in above if text[0] != ">"), "")[-200:]))
+        lines = self._lines if rank == _PROSE else self._lines[:line]
+        own = [text for text in map(str.strip, lines) if text and not text.startswith(">")]
+        return bool(own) and (rank == _PROSE or not own[-1].startswith("#"))
+
+    def _is_plain(self, node: Node, value: str) -> bool:
+        """Say whether an approval may decide the review. `value` is what `node` says of it."""
+        if self._reasons is Reasons.ANYWHERE:
+            return True
+        if self._reasons is Reasons.IN_HEADING and _IS_ARCHEFLOWS(self._lines[node.start]):
+            return True
+        following = next(filter(str.strip, self._lines[node.start + 1 :]), "")
+        return is_plain_approval(value) and not _GOES_ON(following)
 
     def _statement(self, node: Node, parent: Node, below: list[Node]) -> _Statement | None:
         text, line = _words(node.text), node.start
@@ -199,8 +233,9 @@ class _Statements:
                 return None
         if node.text.startswith("STATUS:") and not any(map(str.strip, self._lines[line + 1 :])):
             return None  # ArcheFlow's closing line.
+        is_decision = bool(label["question"] or re.search("(?i)verdict|decision", label[0]))
         takes_pass = is_firm or (node.kind == HEADING and node.level <= 2 and is_inline)
-        stance = stance_of(value, is_firm=takes_pass, is_verdict="verdict" in label[0].lower())
+        stance = stance_of(value, is_firm=takes_pass, is_verdict=is_decision)
         if stance is None and "verdict" in label[0].lower() and not in_finding:
             stance = closing_stance(value)
         is_of_whole = parent.kind == HEADING and (parent.level <= 1 or self._concludes(parent))
@@ -210,9 +245,9 @@ class _Statements:
         if stance == APPROVED and not approves(value) and self._is_of_a_part(label, value, parent):
             return None
         if label["question"] and value.lower().startswith("with "):
-            stance = HEDGED
-        if stance == APPROVED and below and _goes_on_to_hedge(*below[:2]):
-            stance = HEDGED
+            stance = QUALIFIED
+        if stance == APPROVED and below and _sets_conditions(*below[:2]):
+            stance = QUALIFIED
         if stance is None and forbids(value):
             stance = REJECTED
         if stance is None:
@@ -228,7 +263,9 @@ class _Statements:
             )
         if in_finding and stance == APPROVED and not (is_firm and approves(value)) and node.offset:
             return None
-        return _Statement(stance, _LABELLED if is_firm else _LOOSE, line)
+        return _Statement(
+            stance, _LABELLED if is_firm else _LOOSE, line, self._is_plain(node, value)
+        )
 
     def _last_sentence(self, node: Node, heading: Node) -> _Statement | None:
         """A conclusion may end in its verdict: `All tests pass. The verdict is APPROVE.`"""
@@ -239,14 +276,17 @@ class _Statements:
         label = self._label(sentence)
         is_labelled = before and label and label["firm"] and not _NOT_ITS_OWN(label[0])
         if label and is_labelled:
-            stance = stance_of(_words(sentence[label.end() :]), is_firm=True, is_verdict=True)
+            value = _words(sentence[label.end() :])
+            stance = stance_of(value, is_firm=True, is_verdict=True)
         elif self._concludes(heading) and _OPENS_A_RULING(sentence):
+            value = text
             stance = stance_of(sentence, is_firm=False, is_verdict=False)
         else:
             return None
-        if stance == APPROVED and (sets_condition(before) or forbids(before)):
-            stance = HEDGED
-        return _Statement(stance, _LOOSE if is_labelled else _PROSE, node.start) if stance else None
+        if stance is None:
+            return None
+        rank = _LOOSE if is_labelled else _PROSE
+        return _Statement(stance, rank, node.start, self._is_plain(node, value))
 
     def _is_of_a_part(self, label: re.Match[str], value: str, heading: Node) -> bool:
         """Under `Tests`, `Overall: PASS` is about the tests, and `Verdict: Yes` about a claim."""
@@ -268,20 +308,24 @@ class _Statements:
         if text.startswith(REJECTED) or (forbids(text) and not in_finding):
             return _Statement(REJECTED, _PROSE, node.start)
         if not in_finding and demands_first(text):
-            return _Statement(HEDGED, _PROSE, node.start)
+            return _Statement(QUALIFIED, _PROSE, node.start)
         stance = stance_of(text, is_firm=False, is_verdict=False)
         is_shouted = text[:4].isupper()
         is_set_apart = node.kind == HEADING or node.text.startswith(("**", "[x]", "[X]"))
         if stance == REJECTED and text.rstrip().endswith(":"):
             return None
-        if stance == APPROVED and not (
+        if stance in (APPROVED, QUALIFIED) and not (
             is_shouted
             or re.match("(?i)(?:i )?approved?\\b|ready to merge|code review passed", text)
         ):
             return None
         if stance and (is_shouted or ((is_set_apart or node.opens) and not in_finding)):
             is_part = node.kind == ITEM and stance == APPROVED and not node.text.startswith("[")
-            return None if is_part else _Statement(stance, _PROSE, node.start)
+            return (
+                None
+                if is_part
+                else _Statement(stance, _PROSE, node.start, self._is_plain(node, text))
+            )
         return None
 
 
@@ -291,7 +335,7 @@ def _is_history(heading: Node) -> bool:
     )
 
 
-def _goes_on_to_hedge(node: Node, after: Node | None = None) -> bool:
+def _sets_conditions(node: Node, after: Node | None = None) -> bool:
     """`node` comes straight after an approval."""
     text = _words(node.text)
     if _CONDITIONS(text):

@@ -14,6 +14,7 @@ from loop_ledger.commands.sources.oacp import plain_yaml
 from loop_ledger.commands.sources.reviews import wording
 from loop_ledger.commands.sources.reviews.reader import read_markdown
 from loop_ledger.commands.sources.reviews.scale import rating_in_title, rating_in_value
+from loop_ledger.commands.sources.reviews.stances import is_plain_approval
 from loop_ledger.commands.workflows.review import findings_keys as keys
 from loop_ledger.projections.cycle.policy import split_location
 from loop_ledger.projections.loop.policy import RESOLVED
@@ -201,7 +202,9 @@ def _take_data(report: Report, data: Any) -> None:
 def _take_summary(report: Report, said: dict[str, Any]) -> None:
     if "reviewed_head" in said:
         report.head = str(said["reviewed_head"])
-    if "verdict" in said and read_markdown(f"Verdict: {said['verdict']}").withholds_approval:
+    if "verdict" in said and not is_plain_approval(
+        wording.plain(str(said["verdict"]).replace("_", " "))
+    ):
         report.objection = f"its verdict is {shorten(str(said['verdict']))!r}"
     elif str(count := said.get("blocking_count", 0)) != "0":
         report.objection = f"its blocking_count is {shorten(str(count))}"

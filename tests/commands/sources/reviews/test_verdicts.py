@@ -1,6 +1,7 @@
 import pytest
 
 from loop_ledger.commands.sources.reviews.reader import read_markdown
+from loop_ledger.commands.sources.reviews.verdicts import Reasons
 
 
 @pytest.mark.parametrize(
@@ -16,12 +17,11 @@ from loop_ledger.commands.sources.reviews.reader import read_markdown
         "VERDICT: SHIP",
         "## Verdict\n\n- [ ] Request changes\n- [x] Approve",
         "LGTM!",
+        "## Conclusion\n\nThis PR is ready to merge.",
+        "> LGTM",
         "The tests pass. The final verdict is **APPROVE**.",
-        "## Conclusion\n\nIt is sound. This PR is ready to merge.",
         "**Decision:** Approved for integration.",
         "Verdict: Approve with 2 non-blocking notes",
-        "Verdict: APPROVED \u2014 nothing must be fixed before merging",
-        "Verdict: APPROVED \u2014 the approach holds once the key is fixed",
         "Verdict: ~~REJECTED~~ APPROVED",
         "Previous verdict: REJECTED\n\nVerdict: APPROVED",
         "Verdict: REJECTED\n\n## Second pass\n\nVerdict: APPROVED",
@@ -85,7 +85,6 @@ def test_a_hedge_or_a_conflict_does_not_approve_and_names_its_lines(text, lines)
 @pytest.mark.parametrize(
     "text",
     [
-        "APPROVED parts: the README.",
         "## Tests\n\n**Result:** PASS",
         "Do not publish\nunless that verdict is `SHIP`.",
         "```\nVerdict: APPROVED\n```",
@@ -166,6 +165,7 @@ def test_what_is_no_verdict(text):
         "# Review\n## Tests\nVerdict: PASS\n## Security\nThe token is logged. It needs a fix.",
         "# Review\n**Build status:** PASS",
         "Verdict: Fix the leak, then approve.",
+        "APPROVED parts: the README.",
         "Verdict: Sound but for the leak. Approve.",
     ],
 )
@@ -192,7 +192,6 @@ def test_a_yes_that_is_partial_or_taken_back_does_not_approve(text):
         "Verdict: READY_TO_MERGE",
         "verdict: pass",
         '"verdict": "approve"',
-        "Verdict: Solid work, approved.",
         "**Assessment:** Ready to merge",
         "**Review result:** PASSED",
         "**Review outcome**: Approved",
@@ -202,23 +201,18 @@ def test_a_yes_that_is_partial_or_taken_back_does_not_approve(text):
         "**Recommendation:** Safe to merge",
         "## Approval Status\n\u2705 Approved",
         "## Approval\n**Approved** \u2705",
-        "## Conclusion\nThe change is sound and I approve it.",
         "## Conclusion\nI recommend merging this PR.",
         "## Conclusion\nNo issues found. LGTM.",
-        "## Summary\nClean change. Approving.",
         "## Final Assessment\n**APPROVED** - no blockers",
         "# Code Review: APPROVED",
         "# \u2705 APPROVED",
         "## Review: PASS",
         "### Gate Status\nGate: PASS",
         "### Outcome\n**Approve**",
-        "Code review passed. It is tidy.",
         "**Overall correctness:** patch is correct",
-        "## Verdict\nThe change does what it says. **Approved.**",
         "## Verdict\nAll criteria are met.\n\n**APPROVE**",
         "## Verdict: APPROVE \u2705 (0 critical, 0 high)",
         "Verdict: APPROVE. No changes required before merge.",
-        "Verdict: APPROVE \u2014 the nits can be fixed after merge",
         "Verdict: APPROVE\n\n## Required before merge\nNone.",
         "Verdict: APPROVE\n\nChanges requested: none",
         "Verdict: APPROVE\n\n**Blocking:** No",
@@ -236,15 +230,82 @@ def test_a_plain_yes_in_other_words_approves(text):
 
 
 @pytest.mark.parametrize(
-    ("lead_in", "verdict"),
+    "text",
     [
-        ("The author wrote:", None),
-        ("From the previous review", None),
-        ("The first pass concluded:\n\n> Nothing stands out.\n>", None),
-        ("I read what the author wrote. My ruling:", "APPROVED"),
-        ("All of it holds.", "APPROVED"),
+        "The author wrote:\n> **Verdict:** APPROVED",
+        "Carol thinks\n\n> Nothing stands out.\n>\n> **Verdict:** APPROVED",
+        "I looked at the earlier thread.\n\n> LGTM",
+        "## The thread\n\n> LGTM",
     ],
 )
-def test_a_quoted_approval_counts_unless_it_is_someone_elses(lead_in, verdict):
-    text = f"# Review\n\n{lead_in}\n> **Verdict:** APPROVED\n\nI have more to read.\n"
-    assert read_markdown(text).verdict == verdict
+def test_a_quoted_approval_is_not_the_reviews_own(text):
+    assert read_markdown(f"# Review\n\n{text}\n\nI have more to read.\n").verdict is None
+
+
+def test_a_verdict_may_be_set_off_as_a_quote_under_a_heading():
+    assert (
+        read_markdown("# Review\n\n> **Verdict:** APPROVED\n\nNo findings.").verdict == "APPROVED"
+    )
+
+
+FORMS = ["{}", "**Verdict:** {}", "## Verdict\n\n{}", "Recommendation: {}", "| Verdict | {} |"]
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize(
+    "verdict",
+    [
+        "Approve, apart from the SQL injection",
+        "LGTM save for the data loss",
+        "APPROVED \u2014 the data loss notwithstanding",
+        "APPROVED (the race excepted)",
+        "Approve with suggestions and one hole",
+        "Approve. The token leaks.",
+        "APPROVED zzz",
+        "Approve?",
+        "Approve \u26a0\ufe0f",
+        "Approve,",
+        "Approve\nleaving the injection aside",
+    ],
+)
+def test_any_word_that_is_not_on_the_list_withholds_the_approval(form, verdict):
+    assert read_markdown(form.format("Approve with suggestions")).verdict == "APPROVED"
+    reading = read_markdown(form.format(verdict), "guardian", Reasons.IN_HEADING)
+    assert (reading.verdict, reading.withholds_approval) == (None, True)
+    assert "`Verdict: APPROVED`" in reading.notices[-1]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Verdict: APPROVED - sound, but needs polish",
+        "Verdict: APPROVED \u2014 the approach holds once the key is fixed",
+        "Verdict: Solid work, approved.",
+        "## Verdict\nThe change does what it says. **Approved.**",
+        "## Conclusion\nThe change is sound and I approve it.",
+        "## Conclusion\nIt is tidy. I recommend merging this PR.",
+        "## Summary\nClean change. Approving.",
+        "Code review passed. It is tidy.",
+    ],
+)
+def test_an_approval_with_its_reason_decides_only_a_cycle_that_has_ended(text):
+    assert read_markdown(text).verdict is None
+    assert read_markdown(text, reasons=Reasons.IN_HEADING).verdict is None
+    assert read_markdown(text, reasons=Reasons.ANYWHERE).verdict == "APPROVED"
+    assert read_markdown(f"{text}\n\nVerdict: APPROVED\n\nIt is small.").verdict == "APPROVED"
+
+
+@pytest.mark.parametrize(
+    ("reason", "verdict"),
+    [
+        ("works, but needs tidying", "APPROVED"),
+        ("apart from the SQL injection", None),
+        ("once the injection is fixed", None),
+        ("can merge after the leak is fixed", None),
+        ("sound, but the leak must go", None),
+    ],
+)
+def test_archeflows_heading_may_give_a_reason(reason, verdict):
+    text = f"### Verdict: APPROVED \u2014 {reason}"
+    assert read_markdown(text, "sage", Reasons.IN_HEADING).verdict == verdict
+    assert read_markdown(text).verdict is None

@@ -42,6 +42,9 @@ def test_markdown_that_is_also_yaml_is_read_as_markdown(read):
     [
         "Verdict: REQUEST CHANGES",
         "Verdict: APPROVED if the leak goes",
+        "Verdict: Approve, apart from the SQL injection",
+        '{"verdict": "LGTM save for the data loss", "findings": []}',
+        '{"verdict": "\\u2705 mostly", "findings": []}',
         "summary: {verdict: fail}\nfindings: []",
         "summary: {verdict: pass, blocking_count: 2}\nfindings: []",
         '{"verdict": "request_changes", "findings": []}',
