@@ -44,7 +44,8 @@ _ALL_CLEAR = (
 _CHEER = r"\u2705\u2713\u2714\ufe0f\U0001f389\U0001f44d\U0001f680\U0001f7e2"
 _GAP = rf"(?:[\s.,;!()\[\]{_CHEER}]|{DASH})++"
 _PLAIN = (
-    rf"(?:(?:{_ALL_CLEAR}){_GAP})*{_APPROVAL}(?:{_GAP}(?:{_APPROVAL}|{_WITH_NITS}|{_ALL_CLEAR}))*"
+    rf"(?:(?:{_ALL_CLEAR}){_GAP}){{0,2}}{_APPROVAL}"
+    rf"(?:{_GAP}(?:{_APPROVAL}|{_WITH_NITS}|{_ALL_CLEAR})){{0,4}}"
 )
 _IS_PLAIN = pattern(rf"{_PLAIN}(?:[\s.!)\]|{_CHEER}]|[\"'],?)*+").fullmatch
 

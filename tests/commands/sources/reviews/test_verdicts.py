@@ -262,7 +262,7 @@ FORMS = ["{}", "**Verdict:** {}", "## Verdict\n\n{}", "Recommendation: {}", "| V
         "Approve with suggestions and one hole",
         "Approve. The token leaks.",
         "APPROVED zzz",
-        "Approve?",
+        "LGTM?",
         "Approve \u26a0\ufe0f",
         "Approve,",
         "Approve\nleaving the injection aside",
