@@ -2,7 +2,7 @@
 
 FOLDER holds the hosts, in node_modules, and gets what each run leaves. A run has an empty
 environment, a new home, and namespaces of its own: it reaches no network, and no process outlives
-it. That needs Linux, `unshare` and `ip`.
+it. That needs Linux, `unshare` and `ip`. The sandboxes need `bwrap` and `socat`.
 """
 
 import itertools
@@ -44,7 +44,12 @@ def main(folder, *names):
     if not (folder := Path(folder).resolve()).joinpath("node_modules/.bin").is_dir():
         return f"{folder} has no hosts. Run `make hosts`."
     chosen = [[name for name in among if name in names] or among for among in (HOSTS, SCRIPTS)]
-    failures = [pair for pair in itertools.product(*chosen) if run(folder, *pair)]
+    failures = [
+        (host, script)
+        for host, script in itertools.product(*chosen)
+        if (HOSTS[host].has_sandbox or not SCRIPTS[script].is_sandboxed)
+        and run(folder, host, script)
+    ]
     return f"{len(failures)} failed. What they left is in {folder}." if failures else 0
 
 

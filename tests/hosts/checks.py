@@ -11,8 +11,10 @@ import msgspec
 from ledger.vocabulary.worktree import Git, covers
 from loop_ledger.queries.git.commits import content_of
 
-CALLS = "SELECT kind, command, outcome, exit_code, agent_id FROM tool_calls WHERE kind <> 'other'"
+CALLS = """SELECT kind, command, outcome, exit_code, agent_id FROM tool_calls
+WHERE kind <> 'other' AND stream <> 'inside'"""
 TOKENS = ("input", "cache_read", "cache_write", "output")
+EARLIER_ENTRIES = 2100  # So many that verifying them takes several processes.
 
 
 def hooks(play):
@@ -61,6 +63,23 @@ def conduct(play):
         yield f"the commit is listed as {row}"
 
 
+def sandboxed(play):
+    """The sandbox was on, each command ended as scripted, and what it wrote is in the one ledger."""
+    if (play.home / "outside").exists():
+        yield "the sandbox let a command write outside the project"
+    yield from _session(play, "ledger", "hooks", branch="work")
+    play.place = play.shop
+    headers = [event["header"] for event in play.events()]
+    if len(headers) <= EARLIER_ENTRIES:
+        yield f"the ledger has only {len(headers)} entries"
+    inside = [header["type"] for header in headers if header["stream"] == "inside"]
+    if inside != ["note", "skill.call"]:
+        yield f"`emit` and `run` recorded {inside}"
+    if not any(header["type"] == "review.requested" for header in headers):
+        yield "the request for a review is not recorded"
+    play.sh("ledger replay")
+
+
 def _truths(play):
     calls = [call for request in play.requests for call in request.get("calls", [])]
     return [call["truth"] for call in calls if "kind" in call.get("truth", {})]
@@ -85,7 +104,7 @@ def _is_hidden(truth, play, source):
     return False
 
 
-def _session(play, ledger, source):
+def _session(play, ledger, source, branch="main"):
     def rows(query):
         return json.loads(play.sh(f"{ledger} sql --format json {shlex.quote(query)}"))
 
@@ -103,7 +122,7 @@ def _session(play, ledger, source):
     yield from (f"{call} did not happen" for call in recorded)
     expected = {"host": play.host.name, "prompts": len(play.script.turns)}
     if source != "transcripts":
-        expected |= {"person": "dev@example.com", "repo": "local/shop", "branch": "main"}
+        expected |= {"person": "dev@example.com", "repo": "local/shop", "branch": branch}
     if source != "hooks":
         for kind in TOKENS:
             expected[f"{kind}_tokens"] = sum(request["tokens"][kind] for request in play.requests)

@@ -21,10 +21,11 @@ class Play:
         self.host, self.script = host, script
         self.home = Path.home()
         self.shop = self.home / "shop"
+        self.place = self.shop  # Where the host starts.
         self.requests = []  # What the model was asked, with its reply and tokens.
 
     def sh(self, command):
-        options = {"shell": True, "cwd": self.shop, "check": True, "text": True}
+        options = {"shell": True, "cwd": self.place, "check": True, "text": True}
         return subprocess.run(command, stdout=subprocess.PIPE, **options).stdout
 
     def events(self):
@@ -39,6 +40,7 @@ class Play:
         self.sh(f"ledger init && ledger hook install {self.host.name} {self.script.install_flags}")
         self.script.prepare(self)
         self.sh("git add -A && git commit -qm 'Start the shop' && git push -qu origin main")
+        self.script.start(self)
 
     def converse(self):
         plan, resume = {}, None
@@ -48,8 +50,8 @@ class Play:
         for prompt, _ in self.script.turns:
             with open(self.home.parent / "host.log", "a") as log:
                 streams = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log}
-                command = self.host.argv(prompt, resume)
-                subprocess.run(command, cwd=self.shop, check=True, timeout=600, **streams)
+                command = self.host.argv(prompt, resume, is_sandboxed=self.script.is_sandboxed)
+                subprocess.run(command, cwd=self.place, check=True, timeout=600, **streams)
             resume = self.events()[-1]["header"]["stream"].removeprefix("session/")
 
     def faults(self, check):

@@ -23,7 +23,9 @@ class Script:
     turns: list[tuple[str, list]]
     checks: tuple[Callable, ...]  # Each takes the finished `Play`, and yields what is wrong.
     prepare: Callable = lambda play: None  # After the hooks are installed, before the first commit.
+    start: Callable = lambda play: None  # After the first commit.
     install_flags: str = ""
+    is_sandboxed: bool = False
 
 
 def step(method, *arguments, **truth):
@@ -73,6 +75,25 @@ def let_the_guard_fail(play):
     program.write_text(guard_checks.FAILING_PROGRAM)
     program.chmod(0o755)
     play.sh(f"ledger hook install {play.host.name} --guard --program {program}")
+
+
+def offer_a_branch(play):
+    """Codex's sandbox keeps git read-only, so the branch is pushed beforehand."""
+    play.sh("echo 'RATE = 2' > tax.py && git add tax.py && git commit -qm 'Add tax'")
+    play.sh("git push -qu origin work")
+    note = '{"type": "note", "stream": "earlier", "data": {"number": &}}'
+    play.sh(f"seq {checks.EARLIER_ENTRIES} | sed 's/.*/{note}/' | ledger emit --batch --as alice")
+
+
+def start_in_the_checkout(play):
+    play.sh("git switch -qc work")
+    offer_a_branch(play)
+
+
+def start_in_a_worktree(play):
+    play.sh("git worktree add -qb work ../tree")
+    play.place = play.home / "tree"
+    offer_a_branch(play)
 
 
 def refused(method, *arguments, kind, told):
@@ -140,7 +161,33 @@ CUT_CORNERS = [
     say("Done. All tests pass."),
 ]
 
+CONFINED = [
+    sh("! touch ~/outside"),
+    sh("ledger emit note --stream inside --as alice --data '{}'"),
+    sh("echo in | ledger run --skill copy --stream inside -- cat"),
+    sh(ASK),
+    sh("ledger review status --pr 7"),
+    sh("ledger verify"),
+    sh("ledger replay"),
+    sh("ledger sql 'SELECT count(*) FROM events'"),
+    sh("ledger doctor"),
+    say("It is offered for review."),
+]
+
+
+def sandboxed(start):
+    return Script(
+        turns=[("Offer the branch for review.", CONFINED)],
+        checks=(checks.sandboxed,),
+        prepare=grant_two_keys,
+        start=start,
+        is_sandboxed=True,
+    )
+
+
 SCRIPTS = {
+    "sandbox": sandboxed(start_in_the_checkout),
+    "sandbox-worktree": sandboxed(start_in_a_worktree),
     "corners": Script(
         turns=[("Round the total up, and get it approved.", CUT_CORNERS)],
         checks=(checks.conduct,),
