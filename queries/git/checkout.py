@@ -10,6 +10,7 @@ from typing import TypeAlias
 from ledger.errors import InputError, StoreUnavailableError
 from ledger.text import shorten
 from loop_ledger.projections.loop.policy import is_head
+from loop_ledger.queries.git import runner
 from loop_ledger.queries.git.remotes import Remote, remotes_in, settings_in
 
 _WAIT_SECONDS = 120
@@ -22,22 +23,18 @@ def run(
     program: str, *words: str, environment: Mapping[str, str] | None = None
 ) -> subprocess.CompletedProcess[str]:
     """Run git or gh, which must never wait for an answer from the terminal."""
+    given = os.environ if environment is None else environment
     try:
-        return subprocess.run(
-            [program, *words],
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-            env={**(os.environ if environment is None else environment), **_NO_PROMPTS, **_FOR_GIT},
-            timeout=_WAIT_SECONDS,
-        )
+        done = runner.run([program, *words], {**given, **_NO_PROMPTS, **_FOR_GIT}, _WAIT_SECONDS)
     except FileNotFoundError:
         raise InputError(f"this needs `{program}`. Install it, or put it on PATH.") from None
     except ValueError:
         raise InputError(f"a name cannot be passed to {program}: it holds a NUL.") from None
     except subprocess.TimeoutExpired:
         raise StoreUnavailableError(f"`{program} {words[0]}` did not finish. Retry.") from None
+    stdout = done.stdout.decode(errors="replace").replace("\r\n", "\n")
+    stderr = done.stderr.decode(errors="replace")
+    return subprocess.CompletedProcess(done.args, done.returncode, stdout, stderr)
 
 
 def complaint(done: subprocess.CompletedProcess[str]) -> str:

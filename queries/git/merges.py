@@ -122,11 +122,11 @@ def _tree_after(git: Repository, start: str, reviewed: Fingerprint, is_here: boo
     if _contains(git, reviewed.sha, start):
         return _tree_of(git, reviewed.sha)
     objects = git.ask("rev-parse", "--path-format=absolute", "--git-path", "objects").rstrip(b"\n")
-    quoted = b'"%s"' % objects.replace(b"\\", b"\\\\").replace(b'"', b'\\"')  # It may hold a colon.
+    escaped = os.fsdecode(objects).replace("\\", "\\\\").replace('"', '\\"')
     with TemporaryDirectory() as scratch, suppress(NotKnownError):  # As when there is a conflict.
         aside = {
-            b"GIT_OBJECT_DIRECTORY": os.fsencode(scratch),
-            b"GIT_ALTERNATE_OBJECT_DIRECTORIES": quoted,
+            "GIT_OBJECT_DIRECTORY": scratch,
+            "GIT_ALTERNATE_OBJECT_DIRECTORIES": f'"{escaped}"',  # Unquoted, a colon splits it.
         }
         merging = Repository(git.folder, _SECONDS, aside)
         return merging.ask("merge-tree", "--write-tree", start, reviewed.sha).decode().strip()

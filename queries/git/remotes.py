@@ -10,7 +10,8 @@ from hashlib import sha256
 from typing import Final, NamedTuple
 from urllib.parse import unquote
 
-from loop_ledger.queries.git.repository import NotKnownError, Repository, git_folders, line_in
+from ledger.files.location import git_folders
+from loop_ledger.queries.git.repository import NotKnownError, Repository, read_small_file
 
 LOCAL: Final = "local/"
 
@@ -114,13 +115,17 @@ _FRESH_SECONDS = 10  # A setting may also come from a file that is not watched h
 
 
 def identity_of(top: str) -> dict[str, str | None]:
-    """`person`, `repo` and `branch`, as far as they are known."""
+    """Return the `person`, `repo` and `branch` of a working tree, as far as they are known."""
     known: dict[str, str | None] = {}
-    with suppress(NotKnownError, OSError, ValueError):
-        own, common = git_folders(top)
-        stamp = os.stat(os.path.join(common, "config")).st_mtime_ns, time.time() // _FRESH_SECONDS
-        known["person"], known["repo"] = _configured(top, common, stamp)
-        branch = line_in(os.path.join(own, "HEAD")).partition("ref: refs/heads/")[2]
+    if (folders := git_folders(top)) is None:
+        return known
+    own, common = folders
+    with suppress(NotKnownError, OSError):
+        changed_at = os.stat(os.path.join(common, "config")).st_mtime_ns
+        cache_key = (changed_at, time.time() // _FRESH_SECONDS)
+        known["person"], known["repo"] = _person_and_repo(top, common, cache_key)
+        head = os.fsdecode(read_small_file(os.path.join(own, "HEAD"))).rstrip("\r\n")
+        branch = head.partition("ref: refs/heads/")[2]
         if branch == ".invalid":  # The refs are in a reftable.
             asked = Repository(top, _SECONDS).ask("branch", "--show-current")
             branch = asked.decode(errors="replace").strip()
@@ -129,7 +134,7 @@ def identity_of(top: str) -> dict[str, str | None]:
 
 
 @lru_cache(maxsize=64)
-def _configured(top: str, common: str, _stamp: object) -> tuple[str | None, str]:
+def _person_and_repo(top: str, common: str, _cache_key: object) -> tuple[str | None, str]:
     listing = Repository(top, _SECONDS).ask("config", "--list", "-z").decode(errors="replace")
     settings = settings_in(listing)
     return settings.get("user.email") or None, repo_named(settings, common)

@@ -1,19 +1,23 @@
-"""Runs git to read a repository: without writing to it, taking its locks or using the network."""
+"""Reads a git repository without writing to it, taking its locks or using the network."""
 
 import os
 import re
 import subprocess
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
 
+from ledger.files.location import git_folders
 from ledger.text import shorten
+from loop_ledger.queries.git import runner
 
-_OPTIONS = ("--no-optional-locks", "--no-replace-objects", "--literal-pathspecs")
-_SETTINGS = ("core.fsmonitor=false", "core.quotePath=true", "diff.suppressBlankEmpty=false")
-_SMALL = 1 << 20
-# Inside one of git's own hooks, these would point every question at the repository that runs it.
-_REDIRECTING = (b"GIT_DIR", b"GIT_WORK_TREE", b"GIT_INDEX_FILE", b"GIT_COMMON_DIR")
+_OPTIONS = (
+    *("--no-optional-locks", "--no-replace-objects", "--literal-pathspecs"),
+    *("-c", "core.fsmonitor=false"),
+    *("-c", "core.quotePath=true"),
+    *("-c", "diff.suppressBlankEmpty=false"),
+)
+_SMALL_FILE = 1 << 20
 
 
 class NotKnownError(Exception):
@@ -21,71 +25,66 @@ class NotKnownError(Exception):
 
 
 class Repository:
-    """Every question shares one time limit."""
+    """Asks git about the repository at `folder`. All questions together get `seconds`."""
 
     def __init__(
-        self, folder: str, seconds: float, environment: dict[bytes, bytes] | None = None
+        self, folder: str, seconds: float, environment: Mapping[str, str] | None = None
     ) -> None:
-        self.folder, self._seconds = folder, seconds
+        self.folder = folder
+        self._seconds = seconds
         self._deadline = time.monotonic() + seconds
-        self._environment = {n: v for n, v in os.environb.items() if n not in _REDIRECTING}
-        self._environment |= {b"GIT_NO_LAZY_FETCH": b"1", **(environment or {})}
+        self._environment = runner.plain_environment()
+        self._environment |= {"GIT_NO_LAZY_FETCH": "1", **(environment or {})}
 
-    def inside(self, path: bytes) -> "Repository":
-        """A submodule, under the same time limit."""
+    def submodule(self, path: bytes) -> "Repository":
+        """Open a submodule, under the same time limit."""
         inner = Repository(os.path.join(self.folder, os.fsdecode(path)), self._seconds)
         inner._deadline = self._deadline
         return inner
 
-    def disarm(self) -> None:
-        """Before reading the files of a working tree, whose top `folder` must be.
+    def disable_own_filters(self) -> None:
+        """Keep git from running the filters that the repository's own settings name.
 
-        Git would run the filters that the repository's own settings name. An agent can write those,
-        and a hook runs outside its sandbox, before anyone has approved the call.
+        Call it before reading the files of a working tree, whose top `folder` must be. An agent can
+        write those settings, and a hook runs outside its sandbox, before anyone approves the call.
         """
-        self._environment[b"GIT_CEILING_DIRECTORIES"] = os.fsencode(os.path.dirname(self.folder))
-        self._environment[b"GIT_ALLOW_PROTOCOL"] = b""
-        self._set(b"safe.bareRepository", b"explicit")
-        with suppress(OSError, ValueError):
-            config = read_small(os.path.join(git_folders(self.folder)[1], "config"))
-            if not re.search(rb"(?i)filter|include|worktreeconfig", config):
-                return
+        self._environment["GIT_CEILING_DIRECTORIES"] = os.path.dirname(self.folder)
+        self._environment["GIT_ALLOW_PROTOCOL"] = ""
+        runner.override_setting(self._environment, "safe.bareRepository", "explicit")
+        if not self._may_name_filters():
+            return
         fields = self.ask("config", "--list", "--name-only", "--show-scope", "-z").split(b"\0")
         for scope, name in zip(fields[::2], fields[1::2], strict=False):
             if scope in (b"local", b"worktree") and name.startswith(b"filter."):
-                self._set(name, b"")
+                runner.override_setting(self._environment, os.fsdecode(name), "")
 
     def ask(self, *words: str | bytes, given: bytes = b"") -> bytes:
+        """Return the output of one git command, or raise NotKnownError."""
         with ExitStack() as running:
-            return self._answer(self._start(words, running), words, given)
+            return self._output_of(self._start(words, running), words, given)
 
     def ask_at_once(self, *questions: Sequence[str]) -> list[bytes]:
         with ExitStack() as running:
             started = [(self._start(words, running), words) for words in questions]
-            return [self._answer(process, words, b"") for process, words in started]
+            return [self._output_of(process, words, b"") for process, words in started]
 
-    def _set(self, name: bytes, value: bytes) -> None:
-        given = self._environment.get(b"GIT_CONFIG_COUNT", b"")
-        count = int(given) if given.isdigit() else 0
-        self._environment[b"GIT_CONFIG_KEY_%d" % count] = name
-        self._environment[b"GIT_CONFIG_VALUE_%d" % count] = value
-        self._environment[b"GIT_CONFIG_COUNT"] = b"%d" % (count + 1)
+    def _may_name_filters(self) -> bool:
+        """Look at the settings file, which spares most hooks a run of git."""
+        if folders := git_folders(self.folder):
+            with suppress(OSError):
+                config = read_small_file(os.path.join(folders[1], "config"))
+                return re.search(rb"(?i)filter|include|worktreeconfig", config) is not None
+        return True
 
     def _start(self, words: Sequence[str | bytes], running: ExitStack) -> subprocess.Popen[bytes]:
-        settings = [word for setting in _SETTINGS for word in ("-c", setting)]
-        command = ["git", "-C", self.folder, *_OPTIONS, *settings, *words]
-        pipe = subprocess.PIPE
+        command = ["git", "-C", self.folder, *_OPTIONS, *words]
         try:
-            process = subprocess.Popen(
-                command, stdin=pipe, stdout=pipe, stderr=pipe, env=self._environment
-            )
+            starting = runner.started(command, self._environment, stdin=subprocess.PIPE)
+            return running.enter_context(starting)
         except (OSError, ValueError) as error:
             raise NotKnownError(f"git could not be run ({type(error).__name__})") from None
-        running.enter_context(process)
-        running.callback(process.kill)
-        return process
 
-    def _answer(
+    def _output_of(
         self, process: subprocess.Popen[bytes], words: Sequence[str | bytes], given: bytes
     ) -> bytes:
         try:
@@ -99,32 +98,18 @@ class Repository:
 
 
 def top_of(folder: str) -> str | None:
-    """The working tree that holds `folder`. Looking is quicker than asking."""
+    """Return the top of the working tree that holds `folder`, without running git."""
     here = os.path.realpath(folder)
-    while not os.path.lexists(os.path.join(here, ".git")):
-        if (parent := os.path.dirname(here)) == here:
+    while git_folders(here) is None:
+        if here == os.path.dirname(here):
             return None
-        here = parent
+        here = os.path.dirname(here)
     return here
 
 
-def git_folders(top: str) -> tuple[str, str]:
-    """The working tree's own, and the one that it shares with linked ones."""
-    own = os.path.join(top, ".git")
-    if os.path.isfile(own):
-        own = os.path.join(top, line_in(own).removeprefix("gitdir: "))
-    if os.path.exists(pointer := os.path.join(own, "commondir")):
-        return own, os.path.realpath(os.path.join(own, line_in(pointer)))
-    return own, own
-
-
-def line_in(path: str) -> str:
-    return os.fsdecode(read_small(path).rstrip(b"\r\n"))
-
-
-def read_small(path: str) -> bytes:
-    """ValueError for anything else, such as a pipe, whose reader would wait for ever."""
-    if not os.path.isfile(path) or os.path.getsize(path) > _SMALL:
-        raise ValueError(f"{path} is not a small file")
+def read_small_file(path: str) -> bytes:
+    """Read a plain file. Raises OSError for a large one, or a pipe, which could block for ever."""
+    if not os.path.isfile(path) or os.path.getsize(path) > _SMALL_FILE:
+        raise OSError(f"{path} is not a small file")
     with open(path, "rb") as file:
         return file.read()

@@ -10,11 +10,11 @@ import msgspec
 
 from ledger.vocabulary.worktree import MAX_UNTRACKED, Files, Git, Push, mark_of, spelled
 from loop_ledger.queries.git.commits import blob_or_none, content_mark, describe, differences
-from loop_ledger.queries.git.repository import NotKnownError, Repository, read_small
+from loop_ledger.queries.git.repository import NotKnownError, Repository, read_small_file
 
 _STATUS = (
     *("status", "--porcelain=v2", "-z", "--branch", "--no-ahead-behind", "--no-renames"),
-    *("--untracked-files=all", "--ignore-submodules=dirty"),  # Those are asked apart, disarmed.
+    *("--untracked-files=all", "--ignore-submodules=dirty"),  # Those are asked apart.
 )
 _REFS = ("for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/remotes")
 _MAX_FILES = 20_000
@@ -38,7 +38,7 @@ class Snapshot(msgspec.Struct):
 
 
 def take(git: Repository) -> Snapshot:
-    git.disarm()
+    git.disable_own_filters()
     status, refs = git.ask_at_once(_STATUS, _REFS)
     if len(rows := status.split(b"\0")[:-1]) > _MAX_FILES:
         raise NotKnownError(f"over {_MAX_FILES:,} files are changed or untracked")
@@ -92,7 +92,8 @@ def _tracked(
     for path in submodules:
         if not _is_checked_out(git.folder, path):
             continue
-        inner = take(inside := git.inside(path))
+        inside = git.submodule(path)
+        inner = take(inside)
         head = inner.head.encode() if inner.head else None
         if int(inner.files.content, 16) != content_mark(inside, inner.head):
             committed.setdefault(path, head)
@@ -103,8 +104,8 @@ def _tracked(
 
 
 def _submodules_of(top: str) -> set[bytes]:
-    with suppress(OSError, ValueError):
-        listing = read_small(os.path.join(top, ".gitmodules"))
+    with suppress(OSError):
+        listing = read_small_file(os.path.join(top, ".gitmodules"))
         return {path.strip(b'" \t\r') for path in re.findall(rb"(?m)^[ \t]*path *=(.*)", listing)}
     return set()
 

@@ -17,22 +17,23 @@ from ledger.errors import InputError, StoreUnavailableError
 from ledger.evidence.views.layout import MOST_FILES, require_known_file
 from ledger.evidence.views.manifest import bad_view
 from ledger.text import shorten
+from loop_ledger.queries.git import runner
 from loop_ledger.queries.git.repository import top_of
 
 _SECONDS: Final = 900
 _LONGEST_LISTING: Final = 300  # Of one file.
 # How to reach a remote. `actions/checkout`, for one, puts its token in the clone's own settings.
-_REACHING: Final = (b"credential.", b"http.", b"url.", b"ssh.", b"core.sshcommand", b"core.askpass")
-_REDIRECTING: Final = re.compile(
-    rb"GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR|NAMESPACE|QUARANTINE_PATH|\w*OBJECT_DIRECTOR\w+)"
-)
-_SETTINGS: Final = (
-    f"core.hooksPath={os.devnull}",
-    "gc.autoDetach=false",
-    "transfer.unpackLimit=1",
-    "fetch.unpackLimit=1",
-    "fastimport.unpackLimit=1",
-    "core.logAllRefUpdates=false",
+_REACHING: Final = ("credential.", "http.", "url.", "ssh.", "core.sshcommand", "core.askpass")
+# Inside one of git's own hooks, these would send our objects and refs to the user's repository.
+_OF_THE_USERS_STORE: Final = re.compile(r"GIT_(NAMESPACE|QUARANTINE_PATH|\w*OBJECT_DIRECTOR\w+)")
+_OPTIONS: Final = (
+    "--no-replace-objects",
+    *("-c", f"core.hooksPath={os.devnull}"),
+    *("-c", "gc.autoDetach=false"),
+    *("-c", "transfer.unpackLimit=1"),
+    *("-c", "fetch.unpackLimit=1"),
+    *("-c", "fastimport.unpackLimit=1"),
+    *("-c", "core.logAllRefUpdates=false"),
 )
 
 
@@ -79,12 +80,14 @@ def find_remote(name: str, *, to_push: bool = False) -> Remote:
 
 class Carrier:
     def __init__(self, path: str, remote: Remote) -> None:
-        self.path, self.remote = path, remote
+        self.path = path
+        self.remote = remote
+        self._options = (f"--git-dir={path}", *_OPTIONS)
         self._environment = _environment()
-        self._borrow_settings()
+        self._adapt_settings()
 
     def run(self, *words: str, given: IO[bytes] | None = None) -> bytes:
-        return _run(self._words(words), self.remote.folder, self._environment, given)
+        return _run([*self._options, *words], self.remote.folder, self._environment, given)
 
     def tips(self, refs: Sequence[str]) -> dict[str, str]:
         """The id of each of these that the remote has. The first call makes our repository."""
@@ -123,37 +126,27 @@ class Carrier:
         with tempfile.TemporaryFile() as source:
             source.write(given)
             source.seek(0)
-            with subprocess.Popen(
-                ["git", *self._words(words)],
-                stdin=source,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.DEVNULL,
-                env=self._environment,
+            command = ["git", *self._options, *words]
+            with runner.started(
+                command, self._environment, stdin=source, stderr=subprocess.DEVNULL
             ) as process:
-                try:
-                    assert process.stdout is not None
-                    yield process.stdout
-                finally:
-                    process.kill()
+                assert process.stdout is not None
+                yield process.stdout
 
-    def _words(self, words: Sequence[str]) -> list[str]:
-        settings = [word for each in _SETTINGS for word in ("-c", each)]
-        return [f"--git-dir={self.path}", "--no-replace-objects", *settings, *words]
-
-    def _borrow_settings(self) -> None:
-        """Those that apply in the user's repository, and would not in ours."""
-        theirs = _run(["config", "--list", "-z"], self.remote.folder).split(b"\0")
-        ours = self.run("config", "--list", "-z").split(b"\0")
-        given = self._environment.get(b"GIT_CONFIG_COUNT", b"")
-        count = int(given) if given.isdigit() else 0
-        for pair in theirs:
-            if pair in ours:
-                ours.remove(pair)
-            elif pair.startswith(_REACHING):
-                name, has_value, value = pair.partition(b"\n")
-                self._environment[b"GIT_CONFIG_KEY_%d" % count] = name
-                self._environment[b"GIT_CONFIG_VALUE_%d" % count] = value if has_value else b"true"
-                self._environment[b"GIT_CONFIG_COUNT"] = b"%d" % (count := count + 1)
+    def _adapt_settings(self) -> None:
+        """Borrow the user's settings for reaching a remote, and turn off the hooks in ours."""
+        theirs = os.fsdecode(_run(["config", "--list", "-z"], self.remote.folder)).split("\0")
+        ours = os.fsdecode(self.run("config", "--list", "-z")).split("\0")
+        # `core.hooksPath` does not stop a hook that a setting defines.
+        for row in {*theirs, *ours}:
+            if hook := re.match(r"(hook\..+)\.event\n", row):
+                runner.override_setting(self._environment, f"{hook[1]}.enabled", "false")
+        for row in theirs:
+            if row in ours:
+                ours.remove(row)
+            elif row.startswith(_REACHING):
+                name, has_value, value = row.partition("\n")
+                runner.override_setting(self._environment, name, value if has_value else "true")
 
 
 class CommitFiles:
@@ -189,25 +182,21 @@ class CommitFiles:
                 yield content
 
 
-def _environment() -> dict[bytes, bytes]:
-    return {name: value for name, value in os.environb.items() if not _REDIRECTING.fullmatch(name)}
+def _environment() -> dict[str, str]:
+    given = runner.plain_environment()
+    return {name: given[name] for name in given if not _OF_THE_USERS_STORE.fullmatch(name)}
 
 
 def _run(
     words: Sequence[str],
     folder: str = ".",
-    environment: dict[bytes, bytes] | None = None,
+    environment: dict[str, str] | None = None,
     given: IO[bytes] | None = None,
 ) -> bytes:
+    environment = environment or _environment()
+    stdin = given or subprocess.DEVNULL
     try:
-        done = subprocess.run(
-            ["git", *words],
-            stdin=given or subprocess.DEVNULL,
-            capture_output=True,
-            cwd=folder,
-            env=environment or _environment(),
-            timeout=_SECONDS,
-        )
+        done = runner.run(["git", *words], environment, _SECONDS, folder=folder, stdin=stdin)
     except subprocess.TimeoutExpired:
         raise GitError(f"git took over {_SECONDS} seconds.") from None
     except (OSError, ValueError) as error:

@@ -64,7 +64,7 @@ def conduct(play):
 
 
 def sandboxed(play):
-    """The sandbox was on, each command ended as scripted, and what it wrote is in the one ledger."""
+    """The sandbox was on, each command ended as scripted, and its events are in the ledger."""
     if (play.home / "outside").exists():
         yield "the sandbox let a command write outside the project"
     yield from _session(play, "ledger", "hooks", branch="work")
