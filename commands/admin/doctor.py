@@ -10,10 +10,10 @@ from typing import Literal
 import msgspec
 
 from ledger.chain import Chain
-from ledger.errors import BrokenChainError, LedgerError
+from ledger.errors import BrokenChainError, LedgerError, read_only
 from ledger.evidence.anchors import HeadMemory
 from ledger.files import spool
-from ledger.files.location import find_folder, require_folder
+from ledger.files.location import find_folder, keys_folder, require_folder
 from ledger.format.trust import Grant
 from ledger.text import counted
 from loop_ledger.commands.admin.doctor_guard import check_guard
@@ -93,12 +93,21 @@ def _store(folder: str) -> Iterator[Said]:
     yield "ok", f"{folder} verifies: {counted(verified.size, 'entry', 'entries')}."
     if (free := shutil.disk_usage(folder).free) < _LOW_SPACE:
         yield "fault", f"its disk has only {free >> 20} MiB left. Free some space."
+    if _is_walled_off(folder):
+        raise read_only(folder)
     with Chain(folder, wait=_WAIT) as chain, chain.store.writing():
         pass
     if HeadMemory(folder).recall() is None:
-        fault = "the head cannot be remembered, so a rollback would not show"
-        mend = "Run this outside any sandbox, or point LEDGER_KEYS at a writable folder."
-        yield "fault", f"{fault}. {mend}"
+        risk = "the head cannot be remembered, so a rollback would not show"
+        if _is_walled_off(keys_folder()):
+            yield "note", f"in a sandbox {risk}. Run `ledger verify` outside it now and then."
+        else:
+            yield "fault", f"{risk}. Point LEDGER_KEYS at a folder that you can write to."
+
+
+def _is_walled_off(folder: str) -> bool:
+    """Say whether a sandbox or a read-only mount refuses a write that the folder's mode allows."""
+    return bool(_mode_of(folder) & stat.S_IWUSR) and not os.access(folder, os.W_OK)
 
 
 def _foreign_store(folder: str) -> Iterator[Said]:

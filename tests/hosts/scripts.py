@@ -96,6 +96,13 @@ def start_in_a_worktree(play):
     offer_a_branch(play)
 
 
+def start_in_a_subfolder(play):
+    """Claude Code runs only the user's hooks there."""
+    start_in_the_checkout(play)
+    play.sh(f"ledger hook install {play.host.name} --user && mkdir docs")
+    play.place = play.shop / "docs"
+
+
 def refused(method, *arguments, kind, told):
     return step(method, *arguments, kind=kind, outcome="denied", told=told)
 
@@ -187,6 +194,7 @@ def sandboxed(start):
 
 SCRIPTS = {
     "sandbox": sandboxed(start_in_the_checkout),
+    "sandbox-subfolder": sandboxed(start_in_a_subfolder),
     "sandbox-worktree": sandboxed(start_in_a_worktree),
     "corners": Script(
         turns=[("Round the total up, and get it approved.", CUT_CORNERS)],

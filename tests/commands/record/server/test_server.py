@@ -230,6 +230,17 @@ def test_a_deep_path_does_not_break_the_socket(tmp_path, monkeypatch, without_pr
     assert len(recorded(deep)) == 2 and os.path.samefile(".", deep.path)
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="it takes /proc")
+def test_a_path_too_long_for_sqlite_records_and_verifies(tmp_path, monkeypatch):
+    deep = Project(tmp_path.joinpath(*["é?#%" * 25] * 8))
+    deep.path.mkdir(parents=True)
+    monkeypatch.chdir(deep.path)
+    deep.init(alice="agent")
+    assert deep.run("hook", "codex", stdin="{}").err == ""
+    deep.run(*NOTE)
+    assert [event.type for event in recorded(deep)] == ["session.other", "note"]
+
+
 def test_it_exits_when_idle_stopped_signalled_or_orphaned(project):
     socket_file = project.folder / "serve.sock"
     with serving(project, "--idle", "0.1") as server:
