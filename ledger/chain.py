@@ -7,7 +7,13 @@ from typing import ClassVar, Self
 from weakref import WeakSet
 
 from ledger.errors import InputError
-from ledger.files.location import FOLDER_NAME, current_place, folder_in_git, require_folder
+from ledger.files.location import (
+    FOLDER_NAME,
+    current_place,
+    folder_in_git,
+    moved_from,
+    require_folder,
+)
 from ledger.keys.keyring import Keyring
 from ledger.store import DEFAULT_WAIT, open_store
 from ledger.verify.reader import Reader
@@ -81,12 +87,16 @@ def folder_for_writing(folder: str, wait: float = DEFAULT_WAIT) -> str:
     """Move a `.ledger` at the top of a working tree into git's folder, and say where it is."""
     top, name = os.path.split(folder)
     target = folder_in_git(top) if name == FOLDER_NAME else None
-    if target is None:
+    former = moved_from(folder)
+    if target is None and not (former and os.path.isdir(former)):
         return folder
-    from ledger.store.moving import move  # Few writes need it, and it is slow to import.
+    from ledger.store import moving  # Few writes need it, and it is slow to import.
 
-    move(folder, target, wait)
-    return current_place(folder)
+    if target is not None:
+        moving.move(folder, target, wait)
+    folder = current_place(folder)
+    moving.clear_former_place(folder)
+    return folder
 
 
 def acting_name(given: str | None) -> str:

@@ -5,6 +5,7 @@ import shlex
 import shutil
 import stat
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import Literal
 
 import msgspec
@@ -13,8 +14,17 @@ from ledger.chain import Chain
 from ledger.errors import BrokenChainError, LedgerError, read_only
 from ledger.evidence.anchors import HeadMemory
 from ledger.files import spool
-from ledger.files.location import find_folder, keys_folder, require_folder
+from ledger.files.location import (
+    FOLDER_NAME,
+    find_folder,
+    folder_in_git,
+    holds_ledger,
+    keys_folder,
+    project_of,
+    require_folder,
+)
 from ledger.format.trust import Grant
+from ledger.store.moving import reason_to_stay
 from ledger.text import counted
 from loop_ledger.commands.admin.doctor_guard import check_guard
 from loop_ledger.commands.admin.doctor_sessions import check_sessions
@@ -22,7 +32,7 @@ from loop_ledger.commands.record import client, launcher, wire
 from loop_ledger.commands.record.hooks import installing, unrecorded
 from loop_ledger.commands.record.hooks.checking import check_hooks
 from loop_ledger.commands.record.hooks.hosts import HOSTS
-from loop_ledger.commands.record.hooks.settings import read_settings
+from loop_ledger.commands.record.hooks.settings import SETTINGS_FILE, read_settings
 from loop_ledger.commands.terminal import console
 from loop_ledger.queries.audit.integrity import Checks, verify
 
@@ -91,6 +101,7 @@ def _store(folder: str) -> Iterator[Said]:
     if verified.error:
         raise verified.error
     yield "ok", f"{folder} verifies: {counted(verified.size, 'entry', 'entries')}."
+    yield from _place(folder)
     if (free := shutil.disk_usage(folder).free) < _LOW_SPACE:
         yield "fault", f"its disk has only {free >> 20} MiB left. Free some space."
     if _is_walled_off(folder):
@@ -108,6 +119,28 @@ def _store(folder: str) -> Iterator[Said]:
 def _is_walled_off(folder: str) -> bool:
     """Say whether a sandbox or a read-only mount refuses a write that the folder's mode allows."""
     return bool(_mode_of(folder) & stat.S_IWUSR) and not os.access(folder, os.W_OK)
+
+
+def _place(folder: str) -> Iterator[Said]:
+    """Find a ledger that lies in a working tree, and a `.ledger` that git's folder hides."""
+    top = project_of(folder)
+    if top is None:
+        return
+    plain = os.path.join(top, FOLDER_NAME)
+    if folder != plain:
+        if holds_ledger(plain) or os.path.exists(os.path.join(plain, SETTINGS_FILE)):
+            yield "fault", f"{plain} is not used, since the ledger is {folder}. Move it aside."
+        return
+    in_git = next(filter(None, map(folder_in_git, [top, *map(str, Path(top).parents)])), None)
+    if in_git is None:
+        return
+    risk = "it lies in a working tree, where `git clean` erases it and a build may publish it"
+    if in_git != folder_in_git(top):
+        yield "note", f"{risk}. Move it out, and name it in LEDGER_DIR."
+    elif reason := reason_to_stay(folder, in_git):
+        yield "note", f"{risk}. It cannot move to {in_git}, because {reason}."
+    else:
+        yield "note", f"{risk}. The next write moves it to {in_git}."
 
 
 def _foreign_store(folder: str) -> Iterator[Said]:

@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from contextlib import suppress
 
 import duckdb
 
@@ -48,8 +49,16 @@ def _write_tables(folder: str, *, fresh: bool) -> dict[str, int]:
             for table in schema.TABLES
         }
         for name in counts:
-            os.replace(os.path.join(work, name), os.path.join(folder, name))
+            _replace(os.path.join(work, name), os.path.join(folder, name))
     return counts
+
+
+def _replace(new: str, path: str) -> None:
+    """A new file is its user's alone, and one that was shared stays so."""
+    mode = os.stat(path).st_mode & 0o777 if os.path.exists(path) else 0o600
+    with suppress(PermissionError):  # Some file systems have no modes.
+        os.chmod(new, mode)
+    os.replace(new, path)
 
 
 def _work_folder_in(folder: str) -> tempfile.TemporaryDirectory[str]:

@@ -107,10 +107,8 @@ def open_outbox(folder: str, remote: Remote) -> Iterator[Outbox]:
         os.unlink(os.path.join(path, _BUSY))
 
 
-def discard_outbox(folder: str) -> bool:
-    """Once any push has ended. Returns whether there was one to discard."""
-    if not os.path.isdir(path := os.path.join(folder, _FOLDER)):
-        return False
-    with FileLock(os.path.join(folder, _LOCK_FILE), _LOCK_WAIT):
-        shutil.rmtree(path, ignore_errors=True)
-    return True
+def discard_outbox(folder: str) -> None:
+    """Delete the outbox, once any push has ended."""
+    if os.path.isdir(path := os.path.join(folder, _FOLDER)):
+        with FileLock(os.path.join(folder, _LOCK_FILE), _LOCK_WAIT):
+            shutil.rmtree(path, ignore_errors=True)

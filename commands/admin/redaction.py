@@ -51,10 +51,8 @@ def redact(chain: Chain, seq: int, *, reason: str, owner: str, shared_too: bool)
         verified = verify_chain(chain.reader.stored, collect=uses.take, start=position)
         trust = verified.require_intact().trust
         chain.store.erase(leftovers(chain.store, trust, uses))
-    lines = _account(chain, seq, trust, uses)
-    if discard_outbox(chain.folder):
-        lines.append("So is what was pushed, until the next `ledger push` to each remote.")
-    return lines
+    discard_outbox(chain.folder)
+    return _account(chain, seq, trust, uses)
 
 
 class _Finder:
@@ -104,6 +102,8 @@ def _account(chain: Chain, seq: int, trust: Trust, uses: BlobUses) -> list[str]:
     lines = [f"Erased the data of entry {seq} and {erased}; entry {redaction.seq} records that."]
     lines += [f"The attachment {d} stays: entry {s} attached it anew." for d, s in kept.items()]
     lines.append("Exports, backups and imported source files are out of reach: see to those too.")
+    # Always: another machine may have pushed, or this ledger before it was restored.
+    lines.append("So is what was pushed, if anything, until the next `ledger push` to each remote.")
     if url_of(chain.folder):
         lines.append(
             "So are PostgreSQL's write-ahead log and replicas, and other machines' query caches "

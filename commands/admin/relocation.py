@@ -1,7 +1,8 @@
 """Copies of a whole ledger: backup, restore, and the move to PostgreSQL."""
 
 import os
-from contextlib import ExitStack, closing
+import shutil
+from contextlib import ExitStack, closing, suppress
 
 from ledger.chain import Chain, folder_for_writing
 from ledger.errors import InputError, RefusedError
@@ -16,6 +17,7 @@ from ledger.store.sqlite import SQLiteStore
 from ledger.verify.whole import Verified
 from ledger.write.copying import Copyable, RestorableExport, copy_chain
 from ledger.write.creation import check_new_folder, create_folder
+from loop_ledger.commands.record.hooks.settings import SETTINGS_FILE
 from loop_ledger.commands.terminal.progress import progress
 from loop_ledger.queries.audit.integrity import Checks, verify_intact
 from loop_ledger.queries.inputs import open_seekable
@@ -30,6 +32,7 @@ def back_up(target: str) -> list[str]:
     with Chain() as chain:
         known = HeadMemory(folder).recall()
         verified = _copy_to_new_folder(chain.reader.stored, target, None, known)
+        _copy_settings(chain.folder, target)
     return [
         f"Copied {verified.size:,} verified entries to {target}",
         f"  head  {verified.head}",
@@ -49,6 +52,8 @@ def restore(path: str, url: str | None) -> list[str]:
             if is_extract(export):
                 raise InputError(f"{path} holds only one stream. Restore a whole export.")
         verified = _copy_to_new_folder(source, folder, url)
+    if os.path.isdir(path):
+        _copy_settings(path, folder)
     lines = [f"Restored {verified.size:,} entries to {folder}", f"  head  {verified.head}"]
     known = HeadMemory(folder).recall()
     if known and verified.hash_at(known.size) != known.head:
@@ -58,6 +63,12 @@ def restore(path: str, url: str | None) -> list[str]:
             "are gone will be inconsistent with it, and a witness that saw one will refuse it."
         )
     return lines
+
+
+def _copy_settings(source: str, target: str) -> None:
+    """Without its settings, a team that records only digests would start to record content."""
+    with suppress(FileNotFoundError):
+        shutil.copy2(os.path.join(source, SETTINGS_FILE), target)
 
 
 def _copy_to_new_folder(

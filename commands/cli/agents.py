@@ -41,4 +41,5 @@ def guide(output: options.Output = None) -> None:
 
     if output and (folder := os.path.dirname(output)):
         os.makedirs(folder, exist_ok=True)
-    write_output(output, [files("loop_ledger.commands").joinpath("SKILL.md").read_bytes()])
+    skill = files("loop_ledger.commands").joinpath("SKILL.md").read_bytes()
+    write_output(output, [skill], is_public=True)

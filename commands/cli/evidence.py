@@ -86,7 +86,7 @@ def prove(
         proof = consistency_proof(old, checkpoint)
     else:
         raise InputError("say what to prove: either an entry's SEQ, or --from a checkpoint.")
-    write_output(output, [proof.encode()])
+    write_output(output, [proof.encode()], is_public=True)
 
 
 def check_proof(

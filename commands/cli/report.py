@@ -40,7 +40,7 @@ def report(
 ) -> int:
     """Answer a common question, or write the audit as one HTML page.
 
-    For example: ledger report open-loops, or ledger report --html audit.html
+    For example: ledger report open-loops, or ledger report --html ~/audit.html
     """
     from loop_ledger.queries.sql.scope import Scope
 

@@ -3,6 +3,7 @@
 import os
 import sys
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
 from ledger.errors import InputError
 from ledger.files.atomic import replacing
@@ -10,8 +11,11 @@ from ledger.files.location import find_folder
 from loop_ledger.commands.terminal import console
 
 
-def write_output(path: str | None, pieces: Iterable[bytes]) -> None:
-    """A named file appears whole or not at all. A terminal gets text that cannot steer it."""
+def write_output(path: str | None, pieces: Iterable[bytes], *, is_public: bool = False) -> None:
+    """A named file appears whole or not at all. A terminal gets text that cannot steer it.
+
+    Most output holds recorded text, so a new file is its user's alone unless it `is_public`.
+    """
     if path in (None, "-"):
         for piece in pieces:
             if sys.stdout.isatty():
@@ -21,9 +25,15 @@ def write_output(path: str | None, pieces: Iterable[bytes]) -> None:
         return
     assert path is not None
     check_output_path(path)
-    is_device = os.path.exists(path) and not os.path.isfile(path)
-    with open(path, "wb") if is_device else replacing(os.path.realpath(path)) as file:
+    if os.path.exists(path) and not os.path.isfile(path):
+        with open(path, "wb") as device:
+            device.writelines(pieces)
+        return
+    real = os.path.realpath(path)
+    with replacing(real, 0o666 if is_public else 0o600) as file:
         file.writelines(pieces)
+        with suppress(OSError):  # A file that was shared stays so.
+            os.fchmod(file.fileno(), os.stat(real).st_mode & 0o777)
 
 
 def check_output_path(path: str) -> None:

@@ -19,6 +19,7 @@ from ledger.files.location import DATABASE_FILE, FOLDER_NAME, URL_FILE, holds_le
 from ledger.files.permissions import is_shared, make_private
 from ledger.store.lock import FileLock
 
+_HOOKS_NOTES = ("conversations", "hooks")
 _REBUILT_FOLDERS = ("cache", "outbox")
 
 
@@ -58,7 +59,8 @@ def clear_former_place(folder: str) -> None:
     if former is None or not os.path.isdir(former) or holds_ledger(former):
         return
     with suppress(OSError):  # Events may still wait there.
-        shutil.rmtree(os.path.join(former, "conversations"), ignore_errors=True)
+        for name in _HOOKS_NOTES:
+            shutil.rmtree(os.path.join(former, name), ignore_errors=True)
         if os.path.exists(os.path.join(former, location.COPYING_FILE)):
             _remove_copied(former, folder)
         os.rmdir(former)
@@ -99,7 +101,6 @@ def _move(folder: str, target: str) -> None:
         if error.errno != errno.EXDEV:
             raise
         _copy(folder, target)
-        clear_former_place(target)
     # A server watches its socket, and ends. Until then, nobody must call it.
     Path(target, location.SOCKET_FILE).unlink(missing_ok=True)
     sync_folder(os.path.dirname(target))

@@ -39,8 +39,7 @@ def create_folder(
     with _staging(folder) as stage:
         if url is None:
             path = os.path.join(stage, DATABASE_FILE)
-            if not is_shared(folder):
-                Path(path).touch(0o600)  # SQLite gives its log the same mode.
+            Path(path).touch(0o600)  # SQLite gives its log the same mode.
             with closing(SQLiteStore(path, DEFAULT_WAIT, create=True)) as store:
                 fill(store)
             return _publish(path, folder)

@@ -106,3 +106,32 @@ def test_recover_names_the_last_good_head_and_changes_no_byte(project, words, ke
     first = project.run("show", 1, "--json", env=env).json["data"]["predecessor"]
     assert first == {"root_key": root, "seq": 7, "head": good.hash, "error": "bad-digest"}
     assert "succeeds a damaged one" in project.run("replay", env=env).out
+
+
+def test_a_backup_is_private_and_brings_its_settings_back(project):
+    (project.folder / "settings.toml").write_text('[hooks]\ncontent = "digests"\n')
+    project.run("backup", "copy")
+    assert (project.path / "copy").stat().st_mode & 0o777 == 0o700
+    project.run("restore", "copy", env={"LEDGER_DIR": "restored"})
+    assert "digests" in (project.path / "restored/settings.toml").read_text()
+
+
+@pytest.mark.parametrize(
+    ("words", "name"),
+    [
+        ("export -o out", "out"),
+        ("report --html out", "out"),
+        pytest.param("export --parquet out", "out/events.parquet", marks=pytest.mark.slow),
+    ],
+)
+def test_a_file_of_recorded_text_is_private_until_it_is_shared(project, words, name):
+    project.run(*words.split())
+    assert (project.path / name).stat().st_mode & 0o777 == 0o600
+    (project.path / name).chmod(0o640)
+    project.run(*words.split())
+    assert (project.path / name).stat().st_mode & 0o777 == 0o640
+
+
+def test_redact_warns_of_pushed_data_with_no_outbox_to_show_a_push(project):
+    seq = project.emit("team.note", "s", "alice").seq
+    assert "what was pushed" in project.run("redact", seq, "--reason", "r").out
