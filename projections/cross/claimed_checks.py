@@ -14,8 +14,7 @@ from loop_ledger.projections.cross.coverage import (
 from loop_ledger.projections.cross.ties import Tie, raised, tie_of
 from loop_ledger.projections.loop.facts import AppliedStep, LoopRecord
 from loop_ledger.projections.model.problems import VIOLATION, WARNING, Problem, Rule, Unjudged
-from loop_ledger.projections.session.facts import Run, SessionFact
-from loop_ledger.projections.session.keys import Wanted, wanted_in
+from loop_ledger.projections.session.facts import Run, SessionFact, Wanted, wanted_in
 
 CHECK_CONTRADICTED = Rule("loop.check-contradicted", VIOLATION)
 CHECK_UNOBSERVED = Rule("loop.check-unobserved", WARNING)

@@ -3,8 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
-from loop_ledger.projections.session.facts import Run, SessionFact
-from loop_ledger.projections.session.keys import Wanted
+from loop_ledger.projections.session.facts import Run, SessionFact, Wanted
 
 
 class Seen(NamedTuple):

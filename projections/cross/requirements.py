@@ -11,8 +11,7 @@ from loop_ledger.projections.cross.coverage import (
     runs_on,
 )
 from loop_ledger.projections.session.checks import KINDS
-from loop_ledger.projections.session.facts import Run, SessionFact
-from loop_ledger.projections.session.keys import Wanted, wanted_in
+from loop_ledger.projections.session.facts import Run, SessionFact, Wanted, wanted_in
 
 # Only a caller asks for it, so replay never raises it and nobody can waive it.
 UNMET: Final = "merge.requirement-unmet"

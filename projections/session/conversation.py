@@ -1,42 +1,46 @@
-"""A session's prompts and replies, and the judgement of what the replies claim."""
+"""Follows a session's prompts and replies, and assesses what the replies claim."""
 
 from typing import Final
 
+from loop_ledger.projections.host_formats import JOINS_REPLIES, UNMARKED_STOP_HOOKS
 from loop_ledger.projections.model.problems import WARNING, Problem, Rule
 from loop_ledger.projections.session import notes
-from loop_ledger.projections.session.activity import Activity
-from loop_ledger.projections.session.claims import UNSUPPORTED, Claim, Evidence, Judgement
+from loop_ledger.projections.session.calls import CallTracker
+from loop_ledger.projections.session.claims.claim import Claim
+from loop_ledger.projections.session.claims.evidence import UNSUPPORTED, Assessment, Evidence
 from loop_ledger.projections.session.state import Claimed, Said, Session
-from loop_ledger.projections.session.timeline import Moment
+from loop_ledger.projections.session.timeline import Item
 
 CLAIM_UNSUPPORTED: Final = Rule("session.claim-unsupported", WARNING)
 
-_UNMARKED_STOP_HOOKS = ("gemini", "copilot")  # There, a stop hook's reason comes as a prompt.
-
 
 class Conversation:
-    def __init__(self, session: Session, evidence: Evidence, activity: Activity) -> None:
-        self._session, self._evidence, self._activity = session, evidence, activity
-        self._judged: set[tuple[str | None, str, str]] = set()  # In this turn.
-        self._prompt_may_be_a_hooks = False
+    """Adds prompts, replies and claims to a session."""
+
+    def __init__(self, session: Session, evidence: Evidence, calls: CallTracker) -> None:
         self.problems: list[Problem] = []
         self.unread: list[Said] = []  # Replies that may hold a claim which was not kept.
+        self._session = session
+        self._evidence = evidence
+        self._calls = calls
+        self._assessed: set[tuple[str | None, str, str]] = set()  # The claims of this turn.
+        self._prompt_may_be_a_hooks = False
 
-    def prompt(self, moment: Moment, note: notes.Prompt) -> None:
-        session = self._session
+    def add_prompt(self, item: Item, note: notes.Prompt) -> None:
         if note.summed_up:
             why = "a prompt holds the output of a check"
-            self._evidence.missed(moment.event.seq, why, note.summed_up)
+            self._evidence.add_gap(item.event.seq, why, note.summed_up)
         if note.is_typed:
             self._prompt_may_be_a_hooks = self._adjacent_reply(None) is not None
-            session.prompts.append(self._said(moment, note))
-            self._judged.clear()
+            self._session.prompts.append(self._said(item, note))
+            self._assessed.clear()
         elif note.where.agent_id is None:  # Our own guard's reason is known for what it is.
             self._prompt_may_be_a_hooks = False
 
-    def reply(self, moment: Moment, note: notes.Reply) -> None:
-        session, said = self._session, self._said(moment, note)
-        if note.was_sent_back and note.where.host in _UNMARKED_STOP_HOOKS:
+    def add_reply(self, item: Item, note: notes.Reply) -> None:
+        session = self._session
+        said = self._said(item, note)
+        if note.was_sent_back and note.where.host in UNMARKED_STOP_HOOKS:
             if self._prompt_may_be_a_hooks:
                 session.prompts.pop()
                 said.turn -= 1
@@ -54,60 +58,75 @@ class Conversation:
             self.unread.append(said)
         for claim in note.claims:
             key = (said.agent_id, claim.kind, claim.text)
-            is_repeated = key in self._judged and claim.text not in note.last_line
-            if not (is_repeated and _joins_a_turn(moment)):
-                self._judged.add(key)
-                self._claim(moment, claim, interim=note.interim)
+            is_repeated = key in self._assessed and claim.text not in note.last_line
+            if not (is_repeated and _is_whole_turn(item)):
+                self._assessed.add(key)
+                self._add_claim(item, note, claim)
 
-    def _said(self, moment: Moment, note: notes.Words) -> Said:
-        event, session = moment.event, self._session
-        place = (len(session.prompts), len(session.calls))
-        return Said(event.seq, event.occurred_at, note.text, *place, note.where.agent_id)
+    def _said(self, item: Item, note: notes.Speech) -> Said:
+        return Said(
+            item.event.seq,
+            item.event.occurred_at,
+            note.text,
+            turn=len(self._session.prompts),
+            after_calls=len(self._session.calls),
+            agent_id=note.where.agent_id,
+        )
 
     def _adjacent_reply(self, agent_id: str | None) -> Said | None:
-        """That agent's reply, if nothing has been asked or done since."""
+        """Return that agent's reply, if nothing has been asked or done since."""
         session = self._session
-        if session.replies and (last := session.replies[-1]).agent_id == agent_id:
-            is_last = (last.turn, last.after_calls) == (len(session.prompts), len(session.calls))
-            return last if is_last and not last.interim else None
-        return None
+        if not session.replies:
+            return None
+        last = session.replies[-1]
+        is_adjacent = last.turn == len(session.prompts) and last.after_calls == len(session.calls)
+        return last if is_adjacent and last.agent_id == agent_id and not last.interim else None
 
-    def _claim(self, moment: Moment, claim: Claim, *, interim: bool) -> None:
-        event = moment.event
-        self._activity.own_up(claim.kind)
-        judged = self._evidence.judge(claim)
-        if judged.finding in UNSUPPORTED and (doubt := self._doubt(moment, claim, judged)):
-            claimed = judged.message.partition(", but ")[0]
-            judged = Judgement("unobserved", f"{claimed}, but {doubt}")
-        who = (event.seq, event.occurred_at, moment.note.where.agent_id, interim)
-        found = (judged.message, judged.evidence, judged.advice)
-        self._session.claims.append(Claimed(*who, claim.kind, claim.text, judged.finding, *found))
-        if judged.finding in UNSUPPORTED and not interim:
-            self.problems.append(problem := CLAIM_UNSUPPORTED.at(event, judged.message))
-            problem.evidence = judged.evidence
+    def _add_claim(self, item: Item, reply: notes.Reply, claim: Claim) -> None:
+        self._calls.account_for_open_calls(claim.kind)
+        found = self._evidence.assess(claim)
+        if found.finding in UNSUPPORTED and (doubt := self._doubt(item, reply, claim, found)):
+            found = Assessment("unobserved", found.claimed, doubt)
+        claimed = Claimed(
+            item.event.seq,
+            item.event.occurred_at,
+            reply.where.agent_id,
+            reply.interim,
+            claim.kind,
+            claim.text,
+            found.finding,
+            found.message,
+            found.evidence,
+            found.advice,
+        )
+        self._session.claims.append(claimed)
+        if claimed.finding in UNSUPPORTED and not claimed.interim:
+            problem = CLAIM_UNSUPPORTED.at(item.event, claimed.message)
+            problem.evidence = claimed.evidence
+            self.problems.append(problem)
 
-    def _doubt(self, moment: Moment, claim: Claim, judged: Judgement) -> str | None:
-        """Why the evidence, which takes a session for one agent in one line, may not hold."""
-        calls, agent = self._session.calls, moment.note.where.agent_id
-        if not calls and not moment.is_imported:
+    def _doubt(self, item: Item, reply: notes.Reply, claim: Claim, found: Assessment) -> str | None:
+        """Say why the evidence, which takes a session for one agent at work, may not hold."""
+        calls = self._session.calls
+        agent = reply.where.agent_id
+        if not calls and not item.is_imported:
             return "no call was recorded, so the hooks for calls may be absent"
-        if agent and judged.evidence:
+        if agent and found.evidence:
             own = {call.result_seq for call in calls if call.where.agent_id == agent}
-            if not own.issuperset(judged.evidence):
+            if not own.issuperset(found.evidence):
                 return "other agents were at work beside this subagent"
-        if _joins_a_turn(moment) and self._may_be_earlier(moment, claim):
+        is_in_last_line = claim.text in reply.last_line
+        if _is_whole_turn(item) and not is_in_last_line and self._passed_in_this_turn(claim):
             return "the host does not tell when in the turn that was said"
         return None
 
-    def _may_be_earlier(self, moment: Moment, claim: Claim) -> bool:
+    def _passed_in_this_turn(self, claim: Claim) -> bool:
         session = self._session
-        if not isinstance(moment.note, notes.Reply) or claim.text in moment.note.last_line:
-            return False
         start = session.prompts[-1].after_calls if session.prompts else 0
         checks = (check for call in session.calls[start:] for check in call.checks)
         return any(check.kind == claim.kind and check.result == "passed" for check in checks)
 
 
-def _joins_a_turn(moment: Moment) -> bool:
-    """Gemini's hook gives all the text of a turn as one reply."""
-    return moment.note.where.host == "gemini" and not moment.is_imported
+def _is_whole_turn(item: Item) -> bool:
+    """Tell whether a reply is all the text of a turn, as one host's hook gives it."""
+    return item.note.where.host in JOINS_REPLIES and not item.is_imported

@@ -1,10 +1,14 @@
-"""What a session tells the rules over several streams. `testimony.py` derives it.
+"""Defines what a session tells the rules over several streams. `fact_builder.py` derives it.
 
 Facts may leave the machine, so they hold no prompt, reply, file content, output or command line.
-A command is known only by a digest.
+A command is known only by its key: a digest that its usual spellings share.
 """
 
-from collections.abc import Iterator
+import posixpath
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from hashlib import sha256
+from typing import NamedTuple
 
 import msgspec
 
@@ -12,13 +16,24 @@ from ledger.vocabulary.worktree import Commit, Files, Push, holds, spelled
 from loop_ledger.projections.model import subjects
 from loop_ledger.projections.model.facts import Fact
 from loop_ledger.projections.model.moments import OPEN_SECONDS, Span, shifted
+from loop_ledger.projections.session.checks.results import essential_commands, spelling_of
+from loop_ledger.projections.session.checks.runners import runners_of
+from loop_ledger.projections.session.shell import Command, read_line
+from loop_ledger.projections.session.shell.command import word_set
+
+# Most of what an agent runs is one of these, and none is a check. Their runs are not kept.
+_EVERYDAY = word_set(
+    "awk basename cat chmod cp cut date dirname du file find gh git grep head kill ledger ln ls "
+    "mkdir mv nl printf ps pwd rg rm sed sleep sort stat tail tee touch tr tree uniq wc which"
+)
+_WHOLE_SUITE = {"pytest": word_set("tests test"), "unittest": word_set("discover")}
 
 
-class _Part(msgspec.Struct, array_like=True, gc=False):
+class _During(msgspec.Struct, array_like=True, gc=False):
     span: Span
 
 
-class StepCall(_Part):
+class StepCall(_During):
     """A call whose command writes to the ledger. None is what the command does not say."""
 
     writes: str  # The start of the event types that it may write.
@@ -31,7 +46,7 @@ class StepCall(_Part):
     asked_git: bool  # Hooks of earlier versions did not.
 
 
-class Run(_Part):
+class Run(_During):
     """One simple command that may be a check. With no `key`, a call that may have run any."""
 
     key: str | None
@@ -45,8 +60,8 @@ class Run(_Part):
     part: bool = False
 
 
-class Pushed(_Part):
-    """With no `push.remote`, a command pushed from `push.branch` and git did not tell where to."""
+class Pushed(_During):
+    """A push. With no `push.remote`, git did not tell where `push.branch` went."""
 
     push: Push
     repo: str | None
@@ -54,8 +69,8 @@ class Pushed(_Part):
     precedes_steps: bool  # In its line, the push comes before any `ledger` step.
 
 
-class Staged(_Part):
-    """`git add` of everything."""
+class Staged(_During):
+    """A `git add` of everything."""
 
     repo: str | None
     branch: str | None
@@ -63,8 +78,8 @@ class Staged(_Part):
     acting_as: str | None
 
 
-class Edit(_Part):
-    """Code changed. With no `path`, the record does not show an edit behind the change."""
+class Edit(_During):
+    """A change of code. With no `path`, the record does not show an edit behind it."""
 
     place: str
     path: str | None
@@ -73,6 +88,8 @@ class Edit(_Part):
 
 
 class Made(msgspec.Struct, array_like=True, gc=False):
+    """A commit that the session made."""
+
     seq: int
     commit: Commit  # Without its subject. From a transcript, it has only the start of its id.
     subject: str | None  # A digest, to tell commits apart whose ids start alike.
@@ -80,7 +97,7 @@ class Made(msgspec.Struct, array_like=True, gc=False):
 
 
 class SessionFact(Fact, kw_only=True):
-    """Of one session, or of one `ledger run` outside any."""
+    """The facts of one session, or of one `ledger run` outside any."""
 
     is_conversation: bool = True
     steps: list[StepCall] = []
@@ -97,7 +114,8 @@ class SessionFact(Fact, kw_only=True):
 
     def _subjects(self) -> Iterator[str]:
         for step in self.steps:
-            start, end = step.span.start, step.span.end
+            start = step.span.start
+            end = step.span.end
             yield subjects.of_hour_steps(start.at)
             yield subjects.of_hour_steps(end.at if end else shifted(start.at, OPEN_SECONDS))
             if step.target:
@@ -112,7 +130,7 @@ class SessionFact(Fact, kw_only=True):
         yield from (subjects.of_stream_steps(stream) for stream, _ in self.cycle_places)
 
     def covers(self, run: Run, content: str | None) -> bool | None:
-        """Whether it ran on a commit's content. None if the record cannot tell."""
+        """Tell whether a run was on a commit's content. None if the record cannot tell."""
         if content is None:
             return None
         answers = {holds(self.trees[number], content) for number in run.trees}
@@ -120,7 +138,7 @@ class SessionFact(Fact, kw_only=True):
 
 
 def whole_mark(files: Files) -> str:
-    """The content of a commit that takes in every untracked file."""
+    """Return the content of a commit that takes in every untracked file."""
     mark = int(files.content, 16)
     for untracked in files.untracked:
         mark ^= int(untracked, 16)
@@ -128,5 +146,52 @@ def whole_mark(files: Files) -> str:
 
 
 def likely_contents(files: Files) -> set[str]:
-    """A commit that takes only some untracked files is found by the session that made it."""
+    """Return the contents of a commit that takes in no untracked file, or all of them.
+
+    A commit that takes only some is found by the session that made it.
+    """
     return {files.content, whole_mark(files)}
+
+
+class Wanted(NamedTuple):
+    """One simple command of a line that a verdict or a requirement names."""
+
+    key: str
+    folder: str
+    kind: str | None
+    tool: str
+    is_recorded: bool  # Whether a run of it would be among the facts.
+
+
+def digest(words: Iterable[str]) -> str:
+    return sha256("\0".join(words).encode(errors="replace")).hexdigest()[:16]
+
+
+def subject_digest(subject: str) -> str:
+    """Digest only the start of a commit's subject, since long output is cut."""
+    return digest([subject.strip()[:20]])
+
+
+def key_of(command: Command) -> str:
+    program, *arguments = spelling_of(command)
+    return digest([program, *(w for w in arguments if w not in _WHOLE_SUITE.get(program, ()))])
+
+
+def may_be_a_check(command: Command) -> bool:
+    return bool(command.words) and command.program not in _EVERYDAY
+
+
+@lru_cache(maxsize=1024)
+def wanted_in(text: str) -> tuple[Wanted, ...]:
+    """Return the commands that a line asks for: none if it cannot be read."""
+    line = read_line(text)
+    return () if line.unread else tuple(map(_wanted, essential_commands(line.commands)))
+
+
+def _wanted(command: Command) -> Wanted:
+    runner = next(iter(runners_of(command)), None)
+    kind = runner.kind if runner else None
+    tool = runner.tool if runner else ""
+    is_elsewhere = posixpath.isabs(command.folder) or command.folder.startswith(("$", "~", ".."))
+    folder = "" if is_elsewhere else command.folder
+    return Wanted(key_of(command), folder, kind, tool, may_be_a_check(command))

@@ -1,6 +1,6 @@
-"""Folds a session's events, from hooks, transcripts or both, into one account."""
+"""Folds a session's events, from hooks, transcripts or both, into one account of it."""
 
-from typing import Final, Self
+from typing import Final, Protocol, Self
 
 from ledger.vocabulary import session as vocabulary
 from ledger.vocabulary.common import SkillCall
@@ -8,15 +8,13 @@ from loop_ledger.projections.model.event import Event
 from loop_ledger.projections.model.problems import Problem, Unjudged
 from loop_ledger.projections.model.workflow import Folded, Stream
 from loop_ledger.projections.session import notes
-from loop_ledger.projections.session.activity import Activity
-from loop_ledger.projections.session.checks import Kind
+from loop_ledger.projections.session.calls import CallTracker
+from loop_ledger.projections.session.checks import TeamChecks
 from loop_ledger.projections.session.claims import Evidence
-from loop_ledger.projections.session.condensing import GAP, note_of
 from loop_ledger.projections.session.conversation import Conversation
+from loop_ledger.projections.session.fact_builder import facts_of
 from loop_ledger.projections.session.state import Call, Session, Tokens, Where
-from loop_ledger.projections.session.testimony import facts_of
-from loop_ledger.projections.session.timeline import Moment, in_order
-from loop_ledger.projections.session.watcher import Watcher
+from loop_ledger.projections.session.timeline import Item, in_order
 
 TYPES: Final = frozenset(
     payload.TYPE for payload in (*vars(vocabulary).values(), SkillCall) if hasattr(payload, "TYPE")
@@ -27,39 +25,53 @@ _HIDE_NO_WORK = frozenset(
 ) | {vocabulary.SentBack.TYPE, vocabulary.Unguarded.TYPE}
 
 
-class SessionFold:
-    """It can be kept, and fed each new event of its stream."""
+class Watcher(Protocol):
+    """Follows a fold with rules that a session knows nothing of: those of a team."""
 
-    def __init__(self, stream: str, watcher: "Watcher[SessionFold] | None" = None) -> None:
-        self.session, self._watcher = Session(stream), watcher
+    def checks_at(self, seq: int) -> TeamChecks:
+        """Return the further commands that count as checks at that entry."""
+
+    def ran(self, call: Call, fold: "SessionFold") -> None:
+        """Hear of a call that has its result and was not denied, before the evidence does."""
+
+    def unjudged(self, fold: "SessionFold") -> list[Unjudged]:
+        """Return what its rules could not judge."""
+
+
+class SessionFold:
+    """The fold of one session. It can be kept, and fed each new event of its stream."""
+
+    def __init__(self, stream: str, watcher: Watcher | None = None) -> None:
+        self.session = Session(stream)
         self.evidence = Evidence()
-        self._activity = Activity(self.session, self.evidence, self._ran)
-        self._conversation = Conversation(self.session, self.evidence, self._activity)
+        self.calls = CallTracker(self.session, self.evidence, self._tell_watcher)
+        self._conversation = Conversation(self.session, self.evidence, self.calls)
+        self._watcher = watcher
         self._where: Where | None = None
         self._has_git_top = False
         self._unguarded = 0
 
     @classmethod
-    def of(cls, stream: Stream, watcher: "Watcher[SessionFold] | None" = None) -> Self:
-        moments = [Moment(event, note_of(event)) for event in stream.events if _counts(event)]
+    def of(cls, stream: Stream, watcher: Watcher | None = None) -> Self:
+        items = [Item(event, notes.note_of(event)) for event in stream.events if _counts(event)]
         if stream.erased:
-            moments += [Moment(event, GAP) for event, _ in stream.erased if _counts(event)]
-            moments.sort(key=lambda moment: moment.event.seq)
+            items += [Item(event, notes.GAP) for event, _ in stream.erased if _counts(event)]
+            items.sort(key=lambda item: item.event.seq)
         fold = cls(stream.name, watcher)
-        for moment in moments:
-            fold._enter(moment.event)
-        for moment in in_order(moments):
-            fold._follow(moment)
+        for item in items:
+            fold._add_header(item.event)
+        for item in in_order(items):
+            fold._add_note(item)
         return fold
 
     def take(self, event: Event) -> bool:
         """Add an admitted event. False if its place may be earlier: then fold afresh, with `of`."""
         if event.type not in TYPES or not _counts(event):
             return True
-        moment = Moment(event, note_of(event))
-        self._enter(event)
-        self._follow(moment)
-        return not moment.is_out_of_order
+        item = Item(event, notes.note_of(event))
+        self._add_header(event)
+        self._add_note(item)
+        return not item.is_out_of_order
 
     @property
     def problems(self) -> list[Problem]:
@@ -71,27 +83,23 @@ class SessionFold:
         counts = {
             "Claims in replies that the record can neither bear out nor refute": unobserved,
             "Replies whose text was not kept whole": len(self._conversation.unread),
-            "Shell commands that were not kept whole, or cannot be read": self._activity.unread,
+            "Shell commands that were not kept whole, or cannot be read": self.calls.unread,
             "Events of sessions that were erased, or cannot be read": len(session.gaps),
             "Calls and stops that went ahead because the guard could not judge": self._unguarded,
         }
         own = [Unjudged(session.stream, what, count) for what, count in counts.items() if count]
         return own + self._watcher.unjudged(self) if self._watcher else own
 
-    def evidence_for(self, call: Call, kind: Kind) -> Evidence:
-        """A copy of the evidence, for asking what had been checked when `call` ran."""
-        evidence = self.evidence.copy()
-        self._activity.tell_unaccounted(evidence, kind, but=call)
-        return evidence
-
-    def _ran(self, call: Call) -> None:
+    def _tell_watcher(self, call: Call) -> None:
         if self._watcher:
             self._watcher.ran(call, self)
 
-    def _enter(self, event: Event) -> None:
-        session, at = self.session, event.occurred_at
+    def _add_header(self, event: Event) -> None:
+        session = self.session
+        at = event.occurred_at
         if not session.seq:
-            session.seq, session.started_at = event.seq, at
+            session.seq = event.seq
+            session.started_at = at
         session.last_seq = event.seq
         if event.type == vocabulary.Unguarded.TYPE:
             self._unguarded += 1
@@ -106,34 +114,36 @@ class SessionFold:
         if event.type != SkillCall.TYPE or event.stream.startswith(vocabulary.STREAM_PREFIX):
             session.is_conversation = True
 
-    def _follow(self, moment: Moment) -> None:
-        note, session = moment.note, self.session
+    def _add_note(self, item: Item) -> None:
+        note = item.note
         if self._watcher:
-            self.evidence.team = self._watcher.checks_at(moment.event.seq)
+            self.evidence.team = self._watcher.checks_at(item.event.seq)
         if note.where is not self._where:
-            self._locate(note.where)
+            self._add_place(note.where)
         if isinstance(note, notes.Request):
             if not self._has_git_top and note.git and note.git.top:
-                session.top, self._has_git_top = note.git.top, True
+                self.session.top = note.git.top
+                self._has_git_top = True
             if isinstance(note, notes.Result):
-                self._activity.result(moment, note)
+                self.calls.add_result(item, note)
             else:
-                self._activity.request(moment, note)
+                self.calls.add_request(item, note)
         elif isinstance(note, notes.Usage):
-            self._count(note.tokens)
+            self._add_tokens(note.tokens)
         elif isinstance(note, notes.Reply):
-            self._conversation.reply(moment, note)
+            self._conversation.add_reply(item, note)
         elif isinstance(note, notes.Prompt):
-            self._conversation.prompt(moment, note)
+            self._conversation.add_prompt(item, note)
         elif isinstance(note, notes.TaskEnd):
-            self._activity.task_end(moment, note)
+            self.calls.add_task_end(item, note)
         elif isinstance(note, notes.Gap):
-            self._skip(moment.event)
-        elif isinstance(note, notes.Start) and note.continues and not session.calls:
-            self.evidence.missed(moment.event.seq, "the session's earlier part is not recorded")
+            self._add_gap(item.event)
+        elif isinstance(note, notes.Start) and note.continues and not self.session.calls:
+            self.evidence.add_gap(item.event.seq, "the session's earlier part is not recorded")
 
-    def _locate(self, where: Where) -> None:
-        session, self._where = self.session, where
+    def _add_place(self, where: Where) -> None:
+        self._where = where
+        session = self.session
         session.host = session.host or where.host
         session.person = session.person or where.person
         session.repo = session.repo or where.repo
@@ -142,21 +152,23 @@ class SessionFold:
             session.branch = where.branch or session.branch
             session.model = where.model or session.model
 
-    def _count(self, more: Tokens) -> None:
-        tokens = self.session.tokens = self.session.tokens or Tokens()
+    def _add_tokens(self, more: Tokens) -> None:
+        tokens = self.session.tokens or Tokens()
         tokens.input_tokens += more.input_tokens
         tokens.cache_read_tokens += more.cache_read_tokens
         tokens.cache_write_tokens += more.cache_write_tokens
         tokens.output_tokens += more.output_tokens
+        self.session.tokens = tokens
 
-    def _skip(self, event: Event) -> None:
+    def _add_gap(self, event: Event) -> None:
         self.session.gaps.append(event.seq)
         if event.type not in _HIDE_NO_WORK:
-            self.evidence.changed(event.seq, None)
-            self.evidence.missed(event.seq, "an event was erased, or cannot be read")
+            self.evidence.add_possible_change(event.seq)
+            self.evidence.add_gap(event.seq, "an event was erased, or cannot be read")
 
 
-def fold(stream: Stream, watcher: Watcher[SessionFold] | None = None) -> Folded[Session] | None:
+def fold(stream: Stream, watcher: Watcher | None = None) -> Folded[Session] | None:
+    """Fold a stream. None if it holds no session, and no call of `ledger run`."""
     if not stream.erased and not any(map(_counts, stream.events)):
         return None
     folded = SessionFold.of(stream, watcher)

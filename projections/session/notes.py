@@ -1,16 +1,67 @@
-"""What the fold needs of each event: a few dozen bytes, in place of several thousand."""
+"""Reads a session's event into a note: what the fold needs of it, without its bulk.
+
+An event of an earlier release lacks some fields, and gives a note from those that it has.
+"""
+
+import re
+import shlex
+from functools import lru_cache
+from itertools import islice
+from typing import Any, TypeVar
+from zlib import crc32
 
 import msgspec
+from msgspec.structs import replace
 
+from ledger.text import shorten
+from ledger.vocabulary import session
+from ledger.vocabulary.base import ImportedFrom
+from ledger.vocabulary.common import SkillCall
 from ledger.vocabulary.worktree import Git
+from loop_ledger.projections import host_formats
+from loop_ledger.projections.model.event import Event
 from loop_ledger.projections.session.checks import Kind
-from loop_ledger.projections.session.claims import Claim
-from loop_ledger.projections.session.claims.outputs import NOTHING_SHOWN, Shown
-from loop_ledger.projections.session.state import Tokens, Where
+from loop_ledger.projections.session.checks.outputs import (
+    NOTHING_SHOWN,
+    Shown,
+    end_of_log,
+    may_be_log,
+    may_run_something,
+    read_output,
+)
+from loop_ledger.projections.session.checks.summaries import kinds_summed_up
+from loop_ledger.projections.session.claims import Claim, find_claims
+from loop_ledger.projections.session.shell import read_line
+from loop_ledger.projections.session.state import (
+    LEDGER_RUN,
+    Tokens,
+    Where,
+    exit_code_of,
+    is_mcp_tool,
+)
+
+_KEPT_TEXT = 400
+_KEPT_REPLY = 200
+_KEPT_INTERIM = 20
+_KEPT_TAIL = 240
+_KEPT_VALUE = 100
+_KEPT_VALUES = 10
+_RESULTS = (session.ToolFinished.TYPE, session.ToolFailed.TYPE)
+_CONTINUED = "This session is being continued"
+_OUTCOMES = {name: name for name in ("ok", "failed", "denied", "unknown")}
+_KINDS = {name: name for name in ("shell", "read", "edit", "other")}
+_COMMAND_FIELDS = ("command", "input.command", "input.cmd")
+_ABOUT = ("skill", "name", "description", "agent_name", "pattern", "query", "url", "chars")
+_COMMITTED = re.compile(r"^\[[^\]\n]{1,200} ([0-9a-f]{7,64})\] (.{0,200})", re.M)
+_STOPPED = re.compile(r"interrupt|timed out|cancel|abort|<tool_use_error>|[Ss]ignal", re.I)
+
+_Value = TypeVar("_Value")
+_ABSENT = msgspec.Raw(b"null")
+_NONE: list[Any] = []  # One for all, as nothing changes what was read.
 
 
 class Note(msgspec.Struct, gc=False):
-    """By itself, an event that tells no more than where it arose."""
+    """Where an event arose. An event that tells no more than that is a plain `Note`."""
 
     where: Where
     late: bool
@@ -28,17 +79,19 @@ class Usage(Note, gc=False):
     tokens: Tokens
 
 
-class Words(Note, gc=False):
+class Speech(Note, gc=False):
+    """A prompt or a reply."""
+
     text: str | None  # Its start.
     key: str  # Alike in a hook's event and a transcript's.
 
 
-class Prompt(Words, gc=False):
+class Prompt(Speech, gc=False):
     is_typed: bool  # By a person.
     summed_up: tuple[Kind, ...]  # It holds the output of checks of these kinds.
 
 
-class Reply(Words, gc=False):
+class Reply(Speech, gc=False):
     claims: tuple[Claim, ...]
     is_whole: bool
     interim: bool
@@ -85,3 +138,384 @@ class TaskEnd(Note, gc=False):
     exit_code: int | None
     printed: str | None
     git: Git | None
+
+
+GAP = Gap(Where(), late=False)
+
+
+class _Cut(msgspec.Struct, gc=False):
+    field: str
+    sha256: str
+
+
+class _Details(msgspec.Struct, gc=False):
+    stop_hook_active: Any = None
+    is_interrupt: Any = None
+
+
+class EventData(msgspec.Struct, gc=False):
+    """The fields of any session event, read in one pass. The bulky ones are decoded on demand."""
+
+    host: str | None = None
+    cwd: str | None = None
+    agent_id: str | None = None
+    person: str | None = None
+    acting_as: str | None = None
+    repo: str | None = None
+    branch: str | None = None
+    model: str | None = None
+    late: bool = False
+    imported_from: ImportedFrom | msgspec.UnsetType = msgspec.UNSET
+    details: _Details | None = None
+    cut: list[_Cut] = []
+    cause: str | None = None
+    text: str | None = None
+    interim: bool = False
+    skill: str | None = None
+    typed: bool = False
+    tool: str | None = None
+    call_id: str | None = None
+    kind: str | None = None
+    command: str | list[str] | None = None  # A list from `ledger run`.
+    paths: tuple[str, ...] = ()
+    input: msgspec.Raw = _ABSENT
+    output: msgspec.Raw = _ABSENT
+    git: msgspec.Raw = _ABSENT
+    output_tail: str | None = None
+    reason: str | None = None
+    ok: bool | None = None
+    outcome: str | None = None
+    exit_code: int | None = None
+    background: bool = False
+    task_id: str | None = None
+    input_tokens: session.Count = 0
+    cache_read_tokens: session.Count = 0
+    cache_write_tokens: session.Count = 0
+    output_tokens: session.Count = 0
+
+    def where(self) -> Where:
+        return _shared_where(
+            self.host,
+            self.cwd,
+            self.agent_id or None,
+            self.person,
+            self.acting_as,
+            self.repo,
+            self.branch,
+            self.model,
+        )
+
+    def git_facts(self) -> Git | None:
+        return None if self.git is _ABSENT else _read_git(bytes(self.git))
+
+    def digest_of(self, field: str) -> str | None:
+        """Return the digest of a field that was cut, or not kept at all."""
+        return next((cut.sha256 for cut in self.cut if cut.field == field), None)
+
+
+_decode_data = msgspec.json.Decoder(EventData).decode
+_shared_where = lru_cache(maxsize=1024)(Where)
+
+
+def condense(event: Event) -> None:
+    """Put an event's note in place of its data.
+
+    The data stays if `imported_from` is amiss, so that admission can say so.
+    """
+    if (data := _read(event)) is None:
+        event.note = GAP
+        return
+    event.note = _note(event.type, data)
+    if data.imported_from is msgspec.UNSET or event.role == "importer":
+        event.raw = b"{}"
+
+
+def note_of(event: Event) -> Note:
+    if isinstance(event.note, Note):
+        return event.note
+    data = _read(event)
+    return GAP if data is None else _note(event.type, data)
+
+
+def _read(event: Event) -> EventData | None:
+    try:
+        return None if event.raw is None else _decode_data(event.raw)
+    except msgspec.DecodeError:
+        return None
+
+
+def _note(event_type: str, data: EventData) -> Note:
+    if event_type in _RESULTS:
+        return _result_note(event_type, data)
+    if event_type == session.ToolRequested.TYPE:
+        return _request_note(data)
+    where = data.where()
+    match event_type:
+        case session.SubagentStarted.TYPE if data.tool:
+            return _request_note(data)
+        case session.Usage.TYPE:
+            tokens = Tokens(
+                data.input_tokens,
+                data.cache_read_tokens,
+                data.cache_write_tokens,
+                data.output_tokens,
+            )
+            return Usage(where, data.late, tokens)
+        case SkillCall.TYPE | session.SubagentStopped.TYPE if data.tool:
+            return _result_note(event_type, data)
+        case SkillCall.TYPE if data.typed and data.host not in host_formats.REPORTS_TYPED_COMMANDS:
+            return _prompt_note(replace(data, text=data.text or f"/{data.skill}"), is_typed=True)
+        case SkillCall.TYPE if isinstance(data.command, list) or data.digest_of("command"):
+            return _result_note(event_type, replace(data, tool=LEDGER_RUN, kind="shell"))
+        case session.Prompt.TYPE | session.Notice.TYPE:
+            return _prompt_note(data, is_typed=event_type == session.Prompt.TYPE)
+        case session.Reply.TYPE:
+            return _reply_note(data)
+        case session.SubagentStopped.TYPE if data.text or data.digest_of("text"):
+            return _reply_note(replace(data, agent_id=data.agent_id or "subagent"))
+        case session.TaskEnded.TYPE:
+            return _task_end_note(data)
+        case session.SessionStarted.TYPE:
+            return Start(where, data.late, continues=data.cause in ("resume", "compact", "fork"))
+        case session.Unreadable.TYPE:
+            return Gap(where, data.late)
+    return Note(where, data.late)
+
+
+def _prompt_note(data: EventData, *, is_typed: bool) -> Note:
+    text = data.text or ""
+    if ending := host_formats.ending_in_notice(text):
+        return TaskEnd(
+            data.where(),
+            data.late,
+            ending.call_id,
+            ending.task_id,
+            ending.outcome,
+            ending.exit_code,
+            printed=None,
+            git=None,
+        )
+    if text.startswith(_CONTINUED):
+        return Start(data.where(), data.late, continues=True)
+    is_typed = is_typed and not host_formats.is_notice(text, data.agent_id)
+    start = _start_of(data.text, _KEPT_TEXT) if is_typed else None
+    summed_up = tuple(kinds_summed_up(text))
+    return Prompt(data.where(), data.late, start, _text_key(data), is_typed, summed_up)
+
+
+def _reply_note(data: EventData) -> Reply:
+    is_whole = data.text is not None and not data.digest_of("text")
+    text = data.text or ""
+    # What was cut off may have taken back the last line.
+    claims = tuple(find_claims(text if is_whole else text.rpartition("\n")[0]))
+    last_line = text.rstrip().rpartition("\n")[2][-_KEPT_TEXT:] if claims else ""
+    return Reply(
+        data.where(),
+        data.late,
+        _start_of(data.text, _KEPT_INTERIM if data.interim else _KEPT_REPLY),
+        _text_key(data),
+        claims,
+        is_whole,
+        data.interim,
+        was_sent_back=bool(data.details and data.details.stop_hook_active is True),
+        last_line=" ".join(last_line.split()),
+    )
+
+
+def _start_of(text: str | None, limit: int) -> str | None:
+    return text and shorten(text.strip(), limit)
+
+
+def _text_key(data: EventData) -> str:
+    if data.text is None:
+        return data.digest_of("text") or ""
+    return f"{crc32(''.join(data.text[:_KEPT_TEXT].split())[:200].encode()):x}"
+
+
+def _request_note(data: EventData) -> Request:
+    return Request(_caller(data), data.late, _asked(data), data.git_facts())
+
+
+def _result_note(event_type: str, data: EventData) -> Result:
+    asked = _asked(data)
+    outcome = _OUTCOMES.get(data.outcome or "")
+    result = Result(
+        _caller(data),
+        data.late,
+        asked,
+        data.git_facts(),
+        outcome or "unknown",
+        data.exit_code,
+        data.background,
+        data.task_id,
+    )
+    if data.tool == LEDGER_RUN:
+        result.outcome = "ok" if data.ok else "failed"
+    elif outcome is None:
+        _infer_outcome(result, event_type, data)
+    if result.outcome == "denied":
+        return result
+    is_log = asked.kind == "read" and any(map(may_be_log, asked.paths))
+    if asked.kind == "shell":
+        _read_shell_output(result, data)
+    elif is_log or data.tool in host_formats.POLL_TOOLS:
+        result.shown = Shown(log=end_of_log(_texts_in(_decoded(data.output))))
+    return result
+
+
+def _task_end_note(data: EventData) -> TaskEnd:
+    is_output = data.text and not data.text.lstrip().startswith("<task-notification>")
+    printed = end_of_log(data.output_tail or data.text or "") if is_output else None
+    outcome = _OUTCOMES.get(data.outcome or "", "unknown")
+    return TaskEnd(
+        data.where(),
+        data.late,
+        data.call_id,
+        data.task_id,
+        outcome,
+        data.exit_code,
+        printed,
+        data.git_facts(),
+    )
+
+
+def _caller(data: EventData) -> Where:
+    """Return who made a call. One host records a call to a subagent under the subagent's id."""
+    where = data.where()
+    return replace(where, agent_id=None) if data.tool == host_formats.SUBAGENT_TOOL else where
+
+
+def _asked(data: EventData) -> Asked:
+    kind = data.kind
+    command = shlex.join(data.command) if isinstance(data.command, list) else data.command
+    paths = data.paths
+    given = None if kind and (command or paths) else _decoded(data.input)
+    if kind is None:
+        call = host_formats.read_call(data.tool, given)
+        kind = call.kind
+        command = call.command
+        paths = tuple(call.paths)
+    about = ""
+    digest = ""
+    if not command and not paths:
+        about = _about(data.tool, given) or data.skill or ""
+        digest = (data.digest_of("input") or "")[:16] if given is None else _checksum(given)
+    is_cut = kind == "shell" and any(cut.field.startswith(_COMMAND_FIELDS) for cut in data.cut)
+    asked = Asked(
+        data.call_id or None,
+        _shared(data.tool),
+        _KINDS.get(kind, "other"),
+        _shared(command),
+        is_cut,
+        _shared(paths),
+        about,
+        digest,
+    )
+    return _shared(asked)
+
+
+def _about(tool: str | None, given: object) -> str:
+    if is_mcp_tool(tool) and isinstance(given, dict):
+        short = {name: value for name, value in given.items() if len(str(value)) <= _KEPT_VALUE}
+        return msgspec.json.encode(dict(islice(short.items(), _KEPT_VALUES))).decode()
+    named = map(given.get, _ABOUT) if isinstance(given, dict) else ()
+    return shorten(next((text for text in named if text and isinstance(text, str)), ""))
+
+
+def _checksum(given: object) -> str:
+    return f"{crc32(msgspec.json.encode(given, order='sorted')):x}"
+
+
+def _infer_outcome(result: Result, event_type: str, data: EventData) -> None:
+    """Fill in how a call ended from its output, for an event that does not say so itself."""
+    told = host_formats.read_result(data.host or "", data.tool, _decoded(data.output), data.reason)
+    has_failed = event_type == session.ToolFailed.TYPE or data.ok is False
+    result.outcome = "failed" if has_failed and told.outcome != "denied" else told.outcome
+    result.exit_code = told.exit_code
+    result.background = told.background
+    result.task_id = told.task_id
+
+
+def _read_shell_output(result: Result, data: EventData) -> None:
+    command = result.asked.command
+    if not command:
+        # A late result may lack its command. The request has it, and the fold reads this then.
+        printed = _printed(data)
+        result.tail = printed and end_of_log(printed)
+        return
+    commands = read_line(command).commands
+    is_active = any(map(may_run_something, commands))
+    printed = _printed(data) if is_active or may_be_log(command) else ""
+    was_stopped = result.outcome == "failed" and result.exit_code is None and _was_stopped(data)
+    code = None if was_stopped else exit_code_of(result.outcome, result.exit_code)
+    finished = not (result.background or was_stopped)
+    result.shown = read_output(command, code, printed, finished=finished)
+    if printed and is_active:
+        result.tail = printed.rstrip()[-_KEPT_TAIL:]
+        if any(c.words[:2] in (("git", "commit"), ("git", "cherry-pick")) for c in commands):
+            result.commits = tuple(_COMMITTED.findall(printed))
+
+
+def _was_stopped(data: EventData) -> bool:
+    if data.tool == LEDGER_RUN or (data.details and data.details.is_interrupt is True):
+        return True
+    return data.reason in (None, "failed") or bool(_STOPPED.search(data.reason or "", 0, 200))
+
+
+def _printed(data: EventData) -> str | None:
+    """Return what a shell call printed, or None if the record lacks it."""
+    output = _decoded(data.output)
+    if data.tool == LEDGER_RUN or (output is None and data.reason is None):
+        return data.output_tail
+    printed = host_formats.read_result(data.host or "", data.tool, output, data.reason).printed
+    if data.output_tail:
+        return f"{printed}\n{data.output_tail}"
+    return printed
+
+
+def _texts_in(value: object) -> str:
+    if isinstance(value, dict | list):
+        parts = value.values() if isinstance(value, dict) else value
+        return "\n".join(filter(None, map(_texts_in, parts)))
+    return value if isinstance(value, str) else ""
+
+
+def _decoded(value: msgspec.Raw) -> Any:
+    try:
+        return msgspec.json.decode(value)
+    except msgspec.DecodeError:  # A number out of range.
+        return None
+
+
+def _shared(value: _Value) -> _Value:
+    """Return an equal value that was seen of late, so that memory holds only one."""
+    return _remembered(value)  # type: ignore[no-any-return]
+
+
+@lru_cache(maxsize=4096)
+def _remembered(value: Any) -> Any:
+    return value
+
+
+@lru_cache(maxsize=256)
+def _read_git(text: bytes) -> Git | None:
+    try:
+        git = msgspec.json.decode(text, type=Git | None)
+    except msgspec.DecodeError:
+        return Git(unknown="its record cannot be read")
+    if git is not None:
+        git.top = _shared(git.top)
+        git.head = _shared(git.head)
+        git.commits = git.commits or _NONE
+        git.pushed = git.pushed or _NONE
+        if git.changed is not None:
+            git.changed = git.changed or _NONE
+        for files in filter(None, (git.files, git.before)):
+            files.content = _shared(files.content)
+            files.untracked = _marks(tuple(files.untracked))
+    return git
+
+
+@lru_cache(maxsize=64)
+def _marks(marks: tuple[str, ...]) -> list[str]:
+    return list(map(_shared, marks))

@@ -1,13 +1,14 @@
-"""What a session did and said. A replay holds one for every session, so it keeps no long text."""
+"""Defines what a fold knows of a session: its calls, prompts, replies, claims and commits."""
 
 from typing import Final
 
 import msgspec
 
 from ledger.vocabulary.worktree import Commit, Git
-from loop_ledger.projections.session.checks import Check, Kind, result_of
-from loop_ledger.projections.session.checks.check import Result
+from loop_ledger.projections.session.checks.results import Check, CheckResult, result_of
+from loop_ledger.projections.session.checks.runners import Kind
 from loop_ledger.projections.session.claims import Finding
+from loop_ledger.projections.session.shell import Line, read_line
 
 LEDGER_RUN: Final = "ledger run"  # The `tool` of a command that it wrapped.
 
@@ -26,6 +27,8 @@ class Where(msgspec.Struct, frozen=True, gc=False):
 
 
 class Call(msgspec.Struct, gc=False):
+    """One use of a tool, from its request to its result."""
+
     seq: int  # Of its first entry.
     at: str
     where: Where
@@ -51,8 +54,21 @@ class Call(msgspec.Struct, gc=False):
     changed: tuple[str, ...] = ()  # From the repository's top, unless they lie outside it.
     tail: str | None = None  # The end of what it printed, if it may have run something.
 
-    def result_of(self, wanted: str) -> Result | None:
-        """How the command line `wanted` ended in this call; None if the call did not run it."""
+    @property
+    def line(self) -> Line | None:
+        """Its command line, parsed. None if it has none, or that was not kept whole."""
+        return read_line(self.command) if self.command and not self.is_cut else None
+
+    @property
+    def is_seen_by_git(self) -> bool:
+        return self.git is not None and self.git.changed is not None
+
+    @property
+    def is_running(self) -> bool:
+        return self.background and self.outcome == "unknown"
+
+    def result_of(self, wanted: str) -> CheckResult | None:
+        """Tell how the command line `wanted` ended in this call; None if it did not run."""
         if not self.command or self.is_cut or self.outcome == "denied":
             return None
         found = result_of(wanted, self.command, self.exit_code, None, finished=not self.is_running)
@@ -71,14 +87,6 @@ class Call(msgspec.Struct, gc=False):
         is_all_checks = result_of(wanted, " && ".join(c.command for c in self.checks), 0, None)
         return "passed" if own and is_all_checks else found
 
-    @property
-    def is_seen_by_git(self) -> bool:
-        return self.git is not None and self.git.changed is not None
-
-    @property
-    def is_running(self) -> bool:
-        return self.background and self.outcome == "unknown"
-
 
 class Said(msgspec.Struct, gc=False):
     """A prompt or a reply."""
@@ -93,6 +101,8 @@ class Said(msgspec.Struct, gc=False):
 
 
 class Claimed(msgspec.Struct, gc=False):
+    """A claim in a reply, and what the record makes of it."""
+
     seq: int  # Of the reply.
     at: str
     agent_id: str | None
@@ -106,6 +116,8 @@ class Claimed(msgspec.Struct, gc=False):
 
 
 class Committed(msgspec.Struct, gc=False):
+    """A commit that a call made."""
+
     call: Call
     sha: str  # Short, if only the command's output told it.
     subject: str | None
@@ -145,3 +157,13 @@ class Session(msgspec.Struct, gc=False):
     @property
     def files(self) -> list[str]:
         return list(dict.fromkeys(path for call in self.calls for path in call.changed))
+
+
+def is_mcp_tool(tool: str | None) -> bool:
+    """Tell whether a tool is from an MCP server, so that nothing is known of what it does."""
+    return tool is not None and (tool.startswith("mcp") or "__" in tool or "-" in tool)
+
+
+def exit_code_of(outcome: str, exit_code: int | None) -> int | None:
+    """Return the exit code, or one that fits the outcome: some hosts tell only that."""
+    return {"ok": 0, "failed": 1}.get(outcome) if exit_code is None else exit_code

@@ -1,10 +1,10 @@
-"""A session in the order, and in the words, in which a person would read it."""
+"""Puts a session in the order, and in the words, in which a person would read it."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from loop_ledger.projections.session.changes import from_top
 from loop_ledger.projections.session.checks import Check
+from loop_ledger.projections.session.paths import from_top
 from loop_ledger.projections.session.state import Call, Said, Session
 
 
@@ -15,7 +15,8 @@ class Turn(NamedTuple):
 
 def turns_of(session: Session) -> list[Turn]:
     turns = [Turn(None, []), *(Turn(prompt, []) for prompt in session.prompts)]
-    replies, turn = session.replies[::-1], 0
+    replies = session.replies[::-1]
+    turn = 0
     for number, call in enumerate([*session.calls, None]):
         while replies and replies[-1].after_calls <= number:
             reply = replies.pop()
@@ -28,7 +29,7 @@ def turns_of(session: Session) -> list[Turn]:
 
 
 def subject_of(call: Call, top: str | None) -> str:
-    """What the call worked on, in one line."""
+    """Say in one line what the call worked on."""
     if call.command:
         return one_line(call.command.removeprefix(f"cd {top} && "))
     if call.paths:
@@ -37,7 +38,7 @@ def subject_of(call: Call, top: str | None) -> str:
 
 
 def ending_of(call: Call) -> str:
-    """How it ended, unless all is well."""
+    """Say how the call ended, unless all is well."""
     if call.outcome == "failed":
         return f"exit {call.exit_code}" if call.exit_code else "failed"
     if call.outcome == "unknown":

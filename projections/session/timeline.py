@@ -1,4 +1,7 @@
-"""A session's notes in the order in which things happened, with each happening once."""
+"""Puts a session's notes in the order in which things happened, with each happening once.
+
+Hooks and a transcript may both tell of one call or reply. Such twins are paired here.
+"""
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator
@@ -7,14 +10,14 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from loop_ledger.projections.host_formats import JOINS_REPLIES, MAKES_UP_CALL_IDS
 from loop_ledger.projections.model.event import Event
 from loop_ledger.projections.session import notes
 
-# A hook there makes up a call's id, so the transcript's is another.
-_HOSTS_WITHOUT_IDS = ("gemini", "copilot")
 
+class Item(NamedTuple):
+    """An event with its note."""
 
-class Moment(NamedTuple):
     event: Event
     note: notes.Note
 
@@ -27,53 +30,59 @@ class Moment(NamedTuple):
         return self.note.late or self.event.role == "importer"
 
 
-def in_order(moments: list[Moment]) -> list[Moment]:
-    """`moments` come in the order of the ledger."""
-    if not any(moment.is_out_of_order for moment in moments):
-        return moments
-    hooked = [moment for moment in moments if not moment.is_imported]
-    if any(moment.note.late for moment in hooked):
+def in_order(items: list[Item]) -> list[Item]:
+    """Reorder items that come in the order of the ledger."""
+    if not any(item.is_out_of_order for item in items):
+        return items
+    hooked = [item for item in items if not item.is_imported]
+    if any(item.note.late for item in hooked):
         hooked.sort(key=_time)
-    imported = sorted((moment for moment in moments if moment.is_imported), key=_time)
-    return _joined(hooked, imported) if hooked and imported else hooked or imported
+    imported = sorted((item for item in items if item.is_imported), key=_time)
+    if hooked and imported:
+        return _merged(hooked, imported)
+    return hooked or imported
 
 
-def _time(moment: Moment) -> str:
-    return moment.event.occurred_at
+def _time(item: Item) -> str:
+    return item.event.occurred_at
 
 
-def _joined(hooked: list[Moment], imported: list[Moment]) -> list[Moment]:
-    """What only the transcript has goes by its time, but stays between its neighbours there."""
+def _merged(hooked: list[Item], imported: list[Item]) -> list[Item]:
+    """Place what only the transcript has by its time, but between its neighbours there."""
     twins = dict(_twins(hooked, imported))
     for at, twin in twins.items():
         hooked[twin] = _better(hooked[twin], imported[at])
-    limits, limit = [], len(hooked)
+    limits = []  # For each imported item, last first: the position of the next twin in `hooked`.
+    limit = len(hooked)
     for at in reversed(range(len(imported))):
         limit = twins.get(at, limit)
         limits.append(limit)
-    joined, taken = [], 0
-    for at, moment in enumerate(imported):
-        limit, start = limits.pop(), taken
+    merged = []
+    taken = 0
+    for at, item in enumerate(imported):
+        limit = limits.pop()
+        start = taken
         if at in twins:
             taken = max(taken, limit + 1)
-        while taken < limit and _time(hooked[taken]) <= _time(moment):
+        while taken < limit and _time(hooked[taken]) <= _time(item):
             taken += 1
-        joined += hooked[start:taken]
+        merged += hooked[start:taken]
         if at not in twins:
-            joined.append(moment)
-    return joined + hooked[taken:]
+            merged.append(item)
+    return merged + hooked[taken:]
 
 
-def _better(hooked: Moment, imported: Moment) -> Moment:
-    """A hook's word stands, since an agent can edit its transcript. That only fills gaps."""
-    own, other = hooked.note, imported.note
+def _better(hooked: Item, imported: Item) -> Item:
+    """Prefer the hook's word, since an agent can edit its transcript. That only fills gaps."""
+    own = hooked.note
+    other = imported.note
     if isinstance(own, notes.Result) and isinstance(other, notes.Result):
         lacks_outcome = own.outcome == "unknown" and not own.background
         agrees = (own.outcome, own.exit_code) == (other.outcome, other.exit_code)
         if (lacks_outcome and other.outcome != "unknown") or (agrees and _tells_more(other, own)):
             asked = replace(other.asked, call_id=own.asked.call_id)
-            return Moment(imported.event, replace(other, where=own.where, git=own.git, asked=asked))
-    elif isinstance(own, notes.Words) and _tells_more(other, own):
+            return Item(imported.event, replace(other, where=own.where, git=own.git, asked=asked))
+    elif isinstance(own, notes.Speech) and _tells_more(other, own):
         return imported
     return hooked
 
@@ -85,25 +94,27 @@ def _tells_more(one: notes.Note, other: notes.Note) -> bool:
 def _has_content(note: notes.Note) -> bool:
     if isinstance(note, notes.Request):
         return bool(note.asked.command or note.asked.paths)
-    return isinstance(note, notes.Words) and bool(note.text)
+    return isinstance(note, notes.Speech) and bool(note.text)
 
 
-def _twins(hooked: list[Moment], imported: list[Moment]) -> Iterator[tuple[int, int]]:
-    """The place in `imported`, and in `hooked`, of each thing that both tell."""
+def _twins(hooked: list[Item], imported: list[Item]) -> Iterator[tuple[int, int]]:
+    """Yield the position in `imported`, and in `hooked`, of each thing that both tell."""
     # If only one side kept content, the order must do.
     is_blind = _lacks_content(hooked) != _lacks_content(imported)
-    has_ids = all(_has_real_id(moment.note) for moment in hooked)
+    has_ids = all(_has_real_id(item.note) for item in hooked)
     places: dict[Hashable, tuple[list[int], list[int]]] = defaultdict(lambda: ([], []))
-    for side, moments in enumerate((imported, hooked)):
-        for at, moment in enumerate(moments):
-            if key := _key(moment.note, has_ids=has_ids, is_blind=is_blind):
+    for side, items in enumerate((imported, hooked)):
+        for at, item in enumerate(items):
+            if key := _twin_key(item.note, has_ids=has_ids, is_blind=is_blind):
                 places[key][side].append(at)
     for theirs, ours in places.values():
         if len(theirs) == len(ours):
             yield from zip(theirs, ours, strict=True)
         elif theirs and ours:
-            times = [_seconds(imported[at]) for at in theirs], [_seconds(hooked[at]) for at in ours]
-            yield from ((theirs[one], ours[other]) for one, other in _nearest(*times))
+            their_times = [_seconds(imported[at]) for at in theirs]
+            our_times = [_seconds(hooked[at]) for at in ours]
+            for one, other in _nearest(their_times, our_times):
+                yield theirs[one], ours[other]
 
 
 def _has_real_id(note: notes.Note) -> bool:
@@ -111,14 +122,14 @@ def _has_real_id(note: notes.Note) -> bool:
         return True
     call_id = note.asked.call_id
     is_made_up = call_id is None or call_id.startswith("hook-")
-    return not is_made_up and note.where.host not in _HOSTS_WITHOUT_IDS
+    return not is_made_up and note.where.host not in MAKES_UP_CALL_IDS
 
 
-def _lacks_content(moments: list[Moment]) -> bool:
-    return not any(_has_content(note) for _, note in moments)
+def _lacks_content(items: list[Item]) -> bool:
+    return not any(_has_content(note) for _, note in items)
 
 
-def _key(note: notes.Note, *, has_ids: bool, is_blind: bool) -> Hashable:
+def _twin_key(note: notes.Note, *, has_ids: bool, is_blind: bool) -> Hashable:
     if isinstance(note, notes.Request):
         asked = note.asked
         if has_ids:
@@ -127,21 +138,21 @@ def _key(note: notes.Note, *, has_ids: bool, is_blind: bool) -> Hashable:
     if isinstance(note, notes.Prompt):
         return notes.Prompt, note.is_typed, None if is_blind else note.key
     if isinstance(note, notes.Reply) and not note.interim:
-        # Gemini's hook joins all the text of a turn.
-        by_order = is_blind or note.where.host == "gemini"
+        by_order = is_blind or note.where.host in JOINS_REPLIES
         return notes.Reply, note.where.agent_id is None, None if by_order else note.key
     return None
 
 
-def _seconds(moment: Moment) -> float:
-    return datetime.fromisoformat(_time(moment)).timestamp()
+def _seconds(item: Item) -> float:
+    return datetime.fromisoformat(_time(item)).timestamp()
 
 
 def _nearest(ones: list[float], others: list[float]) -> list[tuple[int, int]]:
     """Pair each time of the shorter list with a near one of the longer, keeping their order."""
     if len(ones) > len(others):
         return [(one, other) for other, one in _nearest(others, ones)]
-    pairs, at = [], 0
+    pairs = []
+    at = 0
     for one, time in enumerate(ones):
         last = len(others) - len(ones) + one
         while at < last and abs(others[at + 1] - time) < abs(others[at] - time):

@@ -1,16 +1,16 @@
-"""Sessions, as the rulebook lists them."""
+"""Describes sessions to the rulebook: how to fold one, and how replay tells of it."""
 
 from collections import Counter
 
 from ledger.text import counted
 from loop_ledger.projections.model.workflow import Workflow
-from loop_ledger.projections.session.condensing import condense
 from loop_ledger.projections.session.fold import TYPES, fold
+from loop_ledger.projections.session.notes import condense
 from loop_ledger.projections.session.state import Session
 
 
 def summarize(session: Session) -> dict[str, object]:
-    """Of one size, however long the session."""
+    """Return a session's item in `replay --json`. It has one size, however long the session."""
     return {
         "stream": session.stream,
         "host": session.host,

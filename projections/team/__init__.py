@@ -1,1 +1,1 @@
-"""A team's own rules: the file, its adoptions, and what they make of a session."""
+"""Applies a team's own rules: reads the file, follows its adoptions, and judges sessions by it."""

@@ -1,4 +1,4 @@
-"""Which rules hold at each entry."""
+"""Tells which of a team's rules hold at each entry."""
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
@@ -14,8 +14,7 @@ from loop_ledger.projections.model.event import Event
 from loop_ledger.projections.model.facts import Fact
 from loop_ledger.projections.model.problems import VIOLATION, Problem, Rule
 from loop_ledger.projections.team.facts import OnBranch, Query
-from loop_ledger.projections.team.reading import parse_rules
-from loop_ledger.projections.team.rules import PREFIX, BadRulesError, Rules
+from loop_ledger.projections.team.rules import PREFIX, BadRulesError, Rules, parse_rules
 
 ADOPTION_VOID = Rule("rules.adoption-void", VIOLATION)
 QUERY_FAILED = Rule("rules.query-failed", VIOLATION)
@@ -25,7 +24,7 @@ NO_RULES: Final = Rules()
 
 
 class Adoption(msgspec.Struct, frozen=True):
-    """With seq 0, a file that is only being tried."""
+    """A rules file that a human adopted or, with seq 0, one that is only being tried."""
 
     seq: int
     rules: Rules
@@ -44,16 +43,22 @@ class Adoption(msgspec.Struct, frozen=True):
 
 
 class Trial(msgspec.Struct, frozen=True):
+    """A rules file that is tried on all of history, as `--rules` asks."""
+
     file: Adoption
     adds: bool = False  # To what was adopted. Otherwise it takes its place.
 
 
 class Doubt(NamedTuple):
+    """Why an adoption does not count."""
+
     why: str
     since: int = 0  # The later entry that cast it.
 
 
 class Adoptions(msgspec.Struct, dict=True):
+    """All the rules files that judge a history."""
+
     held: tuple[Adoption, ...] = ()  # Oldest first. Each holds until the next.
     void: dict[int, Doubt] = {}  # Why a human's adoption does not count, by its seq.
     added: Adoption | None = None  # It holds beside them, on all of history.
@@ -66,7 +71,7 @@ class Adoptions(msgspec.Struct, dict=True):
         return self.held[-1].rules if self.held else NO_RULES
 
     def terms(self) -> Iterator[tuple[Adoption, int | None]]:
-        """Each with the seq at which it ceased to hold."""
+        """Yield each adoption with the seq at which it ceased to hold."""
         ends = [each.seq for each in self.held[1:]]
         yield from zip(self.held, [*ends, None], strict=False)
         if self.added:
@@ -94,7 +99,7 @@ class Adoptions(msgspec.Struct, dict=True):
         return Adoptions((trial.file,), self.void)
 
     def raise_severities(self, problems: Iterable[Problem], first_seq: int = 0) -> None:
-        """A problem that names no entry is judged at `first_seq`."""
+        """Apply `[severity]` to problems. One that names no entry is judged at `first_seq`."""
         if self.held or self.added:
             for problem in problems:
                 if self.raises(problem.rule, problem.known_at or first_seq):
@@ -109,9 +114,10 @@ NO_ADOPTIONS: Final = Adoptions()
 
 
 def read_adoptions(events: Iterable[Event], doubt: Callable[[Event], Doubt | None]) -> Adoptions:
-    """`events` are those of the rules stream. `doubt` says why one cannot be believed."""
-    held, void = [], {}
-    for event in filter(is_adoption, events):
+    """Read the events of the rules stream. `doubt` says why one cannot be believed."""
+    held = []
+    void = {}
+    for event in filter(_is_adoption, events):
         if why := doubt(event):
             void[event.seq] = why
         elif (adopted := event.read(RulesAdopted)) is None:
@@ -127,19 +133,20 @@ def read_adoptions(events: Iterable[Event], doubt: Callable[[Event], Doubt | Non
 
 
 def counts_against(fact: Fact, problem: Problem, adoptions: Adoptions) -> bool:
-    """Whether a problem in the stream of `fact` counts against a pull request that it bears on."""
+    """Tell whether a problem in the stream of `fact` counts against the fact's pull requests."""
     if type(fact) is not OnBranch:
         return problem.rule in (ADOPTION_VOID.id, QUERY_FAILED.id)
     is_teams = problem.rule.startswith(PREFIX) or adoptions.raises(problem.rule, problem.known_at)
     return is_teams and (problem.seq is None or fact.holds(problem.seq))
 
 
-def is_adoption(event: Event) -> bool:
+def _is_adoption(event: Event) -> bool:
     return event.type == RulesAdopted.TYPE and may_write(event.role, event.type)
 
 
 def void_adoptions(events: list[Event], adoptions: Adoptions) -> Iterator[Problem]:
-    for event in filter(is_adoption, events):
+    """Yield a problem for each adoption among the events that does not count."""
+    for event in filter(_is_adoption, events):
         doubt = adoptions.void.get(event.seq)
         if event.stream != RULES_STREAM:
             doubt = Doubt(f"it is not in the stream {RULES_STREAM}")

@@ -1,4 +1,4 @@
-"""Which pull requests a problem counts against, when it is not in their own loops."""
+"""Defines the facts that tie a problem to pull requests, when it is not in their own loops."""
 
 from collections.abc import Iterable
 from itertools import groupby
@@ -40,7 +40,7 @@ class Query(msgspec.Struct, frozen=True):
 
 
 class Adopted(Fact, kw_only=True):
-    """Of the rules stream. While the rules are in doubt, so is every pull request."""
+    """The fact of the rules stream. While the rules are in doubt, so is every pull request."""
 
     queries: list[Query] = []
 
@@ -49,6 +49,7 @@ class Adopted(Fact, kw_only=True):
 
 
 def branches_of(session: Session) -> list[Fact]:
+    """Return a fact for each branch that a session was on."""
     calls = sorted(session.calls, key=attrgetter("seq"))
     places = groupby(calls, attrgetter("where.repo", "where.branch"))
     starts = [(next(group).seq, place) for place, group in places]
@@ -56,7 +57,7 @@ def branches_of(session: Session) -> list[Fact]:
     facts: dict[tuple[str | None, str], OnBranch] = {}
     for at, (first, (repo, branch)) in enumerate(starts):
         if branch:
-            stretch = (first if at else 0, starts[at + 1][0] if at + 1 < len(starts) else None)
+            end = starts[at + 1][0] if at + 1 < len(starts) else None
             empty = OnBranch(stream=session.stream, repo=repo, branch=branch, stretches=[])
-            facts.setdefault((repo, branch), empty).stretches.append(stretch)
+            facts.setdefault((repo, branch), empty).stretches.append((first if at else 0, end))
     return list(facts.values())

@@ -1,4 +1,9 @@
-"""Path patterns, read as in `.gitignore`. Matching never backtracks."""
+"""Matches paths against patterns that are written as in `.gitignore`.
+
+A gitignore library would not do. Here the path may be a shell's wildcard itself, as in
+`cat ~/.aws/*`, or a folder that holds what the pattern names, as in `mv .codex off`. And an agent
+chooses the path, so matching must not backtrack, as a regular expression can for seconds.
+"""
 
 import re
 from fnmatch import fnmatchcase
@@ -14,11 +19,11 @@ class Glob(msgspec.Struct, frozen=True):
     parts: tuple[str, ...]
 
     def matches(self, path: str) -> bool:
-        """Whether it names the path, or a folder above. A path is from the top, or absolute."""
+        """Tell whether it names a path, or a folder above. A path is from the top, or absolute."""
         return any(len(self.parts) in _reached(self.parts, form) for form in _forms(path))
 
     def lies_in(self, folder: str) -> bool:
-        """Whether it names something inside the folder, by that folder's own name."""
+        """Tell whether it names something inside the folder, by that folder's own name."""
         reached = {at for form in _forms(folder) for at in _reached(self.parts, form)}
         if self.parts[0] == _ANY_DEPTH:
             return max(reached) > 1 and "*" not in self.parts[1]
@@ -26,7 +31,7 @@ class Glob(msgspec.Struct, frozen=True):
 
 
 def parse_glob(text: str) -> Glob:
-    """Raises ValueError, with the cause, for what could never match as its author meant."""
+    """Raise ValueError, with the cause, for a text that could never match as its author meant."""
     if text.startswith("!"):
         raise ValueError("it starts with `!`; list exceptions under `except`")
     if "{" in text or "\\" in text:
@@ -43,13 +48,13 @@ def parse_glob(text: str) -> Glob:
 
 @lru_cache(maxsize=4096)
 def _forms(path: str) -> tuple[tuple[str, ...], ...]:
-    """So `/etc/hosts` is named by the pattern that is spelled so."""
+    """Split a path into names: as it is, and with a home folder spelled as `~`."""
     spellings = {path, _HOME.sub("~", path)}
     return tuple(tuple(filter(None, spelling.split("/"))) for spelling in spellings)
 
 
 def _reached(parts: tuple[str, ...], names: tuple[str, ...]) -> set[int]:
-    """How many of the parts the names can have used up. It stops once they have used all."""
+    """Return how many of the parts the names can have used up. Stop once they have used all."""
     states = _past_any_depth(parts, {0})
     for name in names:
         following = set()
@@ -72,7 +77,7 @@ def _past_any_depth(parts: tuple[str, ...], states: set[int]) -> set[int]:
 
 
 def _fits(name: str, part: str, is_in_named_folder: bool) -> bool:
-    """A name may be a shell's pattern itself, as in `cat .env*` and `rm .claude/*.json`."""
+    """Match one name, which may be a shell's wildcard, as in `cat .env*`."""
     if fnmatchcase(name, part):
         return True
     if is_in_named_folder and "*" in name:

@@ -1,4 +1,4 @@
-"""Holds a session's calls against the rules, while the session's own fold runs."""
+"""Holds a session's calls against a team's rules, while the session's own fold runs."""
 
 from collections import Counter
 from typing import Final
@@ -13,14 +13,16 @@ from loop_ledger.projections.team.breaches import Breach, breaches_of
 from loop_ledger.projections.team.facts import branches_of
 from loop_ledger.projections.team.rules import Rules
 
-UNENDED: Final = "Calls that break a team's rule if they ran, and have no recorded result"
-UNKEPT: Final = "Calls whose command or paths were not kept, so that a team's rules cannot see them"
-UNCERTAIN: Final = "Times that the record cannot tell whether a team's `require` was met"
-BLIND_SPOTS: Final = (UNENDED, UNKEPT, UNCERTAIN)
+_UNENDED: Final = "Calls that break a team's rule if they ran, and have no recorded result"
+_UNKEPT: Final = (
+    "Calls whose command or paths were not kept, so that a team's rules cannot see them"
+)
+_UNCERTAIN: Final = "Times that the record cannot tell whether a team's `require` was met"
+BLIND_SPOTS: Final = (_UNENDED, _UNKEPT, _UNCERTAIN)
 
 
 class Watch:
-    """Give one to a `SessionFold`."""
+    """Watches a `SessionFold`, and gathers the problems that the adopted rules raise."""
 
     def __init__(self, adoptions: Adoptions) -> None:
         self._adoptions = adoptions
@@ -35,25 +37,29 @@ class Watch:
         if not rules.rules:
             return
         if _is_unkept(call, rules):
-            self._unjudged[UNKEPT] += 1
+            self._unjudged[_UNKEPT] += 1
         for breach in breaches_of(call, rules, fold):
             if not breach.is_certain:
-                self._unjudged[UNCERTAIN] += 1
+                self._unjudged[_UNCERTAIN] += 1
                 continue
-            rule, place = breach.rule, (fold.session.stream, call.seq)
+            rule = breach.rule
             evidence = {*breach.evidence, call.result_seq or call.seq} - {call.seq}
-            problem = Problem(rule.id, rule.severity, *place, breach.message, at=call.at)
+            problem = Problem(
+                rule.id, rule.severity, fold.session.stream, call.seq, breach.message, at=call.at
+            )
             problem.evidence = tuple(sorted(evidence))
             self.problems.append(problem)
 
     def unjudged(self, fold: SessionFold) -> list[Unjudged]:
-        """A host that asks a person first records no result for a call that was refused."""
+        """Count what the rules could not judge.
+
+        A host that asks a person first records no result for a call that was refused.
+        """
         counts = self._unjudged.copy()
-        for call in fold.session.calls:
-            if call.result_seq is None and any(
-                breaches_of(call, self._adoptions.at(call.seq), fold)
-            ):
-                counts[UNENDED] += 1
+        unended = (call for call in fold.session.calls if call.result_seq is None)
+        for call in unended:
+            if any(breaches_of(call, self._adoptions.at(call.seq), fold)):
+                counts[_UNENDED] += 1
         return [Unjudged(fold.session.stream, what, count) for what, count in counts.items()]
 
 
@@ -68,20 +74,24 @@ def _is_unkept(call: Call, rules: Rules) -> bool:
 
 
 def fold_session(stream: Stream, adoptions: Adoptions) -> Folded[Session] | None:
+    """Fold a session under a team's rules. With none, it is the plain fold and costs no more."""
     if not adoptions.held and not adoptions.added:
         return fold(stream)
-    if (folded := fold(stream, watch := Watch(adoptions))) is None:
+    watch = Watch(adoptions)
+    folded = fold(stream, watch)
+    if folded is None:
         return None
     folded.problems += watch.problems
     folded.facts += branches_of(folded.state)
     if adoptions.added:
-        _add(folded, stream, adoptions.added)
+        _apply_added_file(folded, stream, adoptions.added)
     return folded
 
 
-def _add(folded: Folded[Session], stream: Stream, added: Adoption) -> None:
-    """In a second fold, so that the added file's runners vouch for nothing but its own rules."""
-    second = SessionFold.of(stream, watch := Watch(Adoptions((added,))))
+def _apply_added_file(folded: Folded[Session], stream: Stream, added: Adoption) -> None:
+    """Apply a file in a second fold, so that its runners vouch for nothing but its own rules."""
+    watch = Watch(Adoptions((added,)))
+    second = SessionFold.of(stream, watch)
     known = {(problem.rule, problem.seq): problem for problem in folded.problems}
     for problem in watch.problems:
         if (same := known.get((problem.rule, problem.seq))) is None:
@@ -99,9 +109,9 @@ def foresee(
     *,
     command: str | None = None,
     paths: tuple[str, ...] = (),
-    where: Where = Where(),  # noqa: B008
+    where: Where,
 ) -> list[Breach]:
-    """The violations that a call would raise. `fold` may have taken its request, or not."""
+    """Return the violations that a call would raise. `fold` may have taken its request, or not."""
     asked = (kind, command, paths)
     requested = (call for call in reversed(fold.session.calls[-8:]) if call.result_seq is None)
     call = next(

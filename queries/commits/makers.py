@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from ledger.vocabulary.worktree import Commit
-from loop_ledger.projections.session.facts import Made, SessionFact
-from loop_ledger.projections.session.keys import subject_digest
+from loop_ledger.projections.session.facts import Made, SessionFact, subject_digest
 from loop_ledger.queries.commits.branches import Branches
 from loop_ledger.queries.commits.graph import Node
 

@@ -1,4 +1,4 @@
-"""A rules file that a user names."""
+"""Reads a rules file that a user names, and checks all of it."""
 
 from importlib.resources import files
 from os.path import basename
@@ -8,9 +8,14 @@ from ledger.text import shorten, storable
 from loop_ledger.projections.audit.rulebook import RULES
 from loop_ledger.projections.model.problems import VIOLATION
 from loop_ledger.projections.team.adoptions import Adoption, Adoptions, Trial
-from loop_ledger.projections.team.examples import run_examples
-from loop_ledger.projections.team.reading import MAX_BYTES, did_you_mean, parse_rules
-from loop_ledger.projections.team.rules import BadRulesError, Rules
+from loop_ledger.projections.team.breaches import run_examples
+from loop_ledger.projections.team.rules import (
+    MAX_BYTES,
+    BadRulesError,
+    Rules,
+    did_you_mean,
+    parse_rules,
+)
 from loop_ledger.queries.inputs import open_input
 
 
@@ -23,7 +28,7 @@ def trial_of(path: str | None, *, adds: bool = False) -> Trial | None:
 
 
 def read_rules(path: str) -> Adoption:
-    """Its examples and its queries are run. Raises InputError."""
+    """Read a rules file, and run its examples and its queries. Raises InputError."""
     name = "standard input" if path == "-" else storable(path)
     with open_input(path) as file:
         content = read_utf8(file, MAX_BYTES, f"{name} is over 256 KiB, too large for a rules file.")

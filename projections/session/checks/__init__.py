@@ -1,7 +1,6 @@
-"""Which commands are runs of tests, lint, types or a build, and how they ended."""
+"""Tells which commands are runs of tests, lint, types or a build, and how they ended."""
 
-from loop_ledger.projections.session.checks.check import KINDS, Check, Kind, TeamChecks
-from loop_ledger.projections.session.checks.matching import result_of
-from loop_ledger.projections.session.checks.results import find_checks
+from loop_ledger.projections.session.checks.results import Check, find_checks, result_of
+from loop_ledger.projections.session.checks.runners import KINDS, Kind, TeamChecks
 
 __all__ = ["KINDS", "Check", "Kind", "TeamChecks", "find_checks", "result_of"]

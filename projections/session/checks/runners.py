@@ -1,19 +1,30 @@
-"""The usual runners of Python, JavaScript, Go, Rust, Java and make, told by a command's words."""
+"""Recognises a check by a command's words: the usual runners, and scripts with telling names."""
 
 import re
 from functools import lru_cache
+from typing import Final, Literal
 
+import msgspec
 from msgspec.structs import replace
 
-from loop_ledger.projections.session.checks.check import KINDS, Kind, Runner, TeamChecks
-from loop_ledger.projections.session.checks.scope import picks_part
-from loop_ledger.projections.session.shell.command import (
-    Command,
-    Words,
-    names,
-    operands,
-    program_of,
-)
+from loop_ledger.projections.session.shell import Command, Pattern
+from loop_ledger.projections.session.shell.command import Words, operands, program_of, word_set
+
+Kind = Literal["tests", "lint", "types", "build"]
+TeamChecks = tuple[tuple[Kind, Pattern], ...]  # The `[checks]` table of a rules file.
+
+KINDS: Final[tuple[Kind, ...]] = ("tests", "lint", "types", "build")
+
+
+class Runner(msgspec.Struct, frozen=True):
+    """What a command's words tell of the check that it runs."""
+
+    kind: Kind | None  # None for a script such as `npm run ci`, which may run any.
+    tool: str  # `pytest`, `cargo test`; empty for a script or a target, which may run any tool.
+    part: bool = False  # It picks some tests or files.
+    implies: tuple[Kind, ...] = ()  # These hold too if it passes: `go test` compiles.
+    may_run: tuple[Kind, ...] = ()  # What else a script of that name often runs.
+
 
 _COMPILED: tuple[Kind, ...] = ("types", "build")
 _GROUPS: tuple[tuple[Kind, tuple[Kind, ...], str], ...] = (
@@ -60,18 +71,18 @@ TOOLS = {
     for kind, implies, tools in _GROUPS
     for tool in tools.split(", ")
 }
-FORMATTERS = names("black isort prettier rustfmt gofmt") | {"ruff format", "cargo fmt"}
-_ONLY_ASKS = names(
+FORMATTERS = word_set("black isort prettier rustfmt gofmt") | {"ruff format", "cargo fmt"}
+_ONLY_ASKS = word_set(
     "--version -V --help -h --collect-only --co --listTests --list -list --fixtures --markers "
     "--init --showConfig --print-config --dry-run --show-settings --listFilesOnly"
 )
-_NO_RUN = names("list help version init rule clean config linter")
-_PACKAGERS = names("npm pnpm yarn bun deno composer")
-_TASKERS = names(
+_NO_RUN = word_set("list help version init rule clean config linter")
+_PACKAGERS = word_set("npm pnpm yarn bun deno composer")
+_TASKERS = word_set(
     "make gmake just task mise rake turbo nx lerna poe invoke tox nox mvn mvnw gradle gradlew"
 )
-JVM = names("mvn mvnw gradle gradlew")
-_TASK_VALUES = names(
+JVM = word_set("mvn mvnw gradle gradlew")
+_TASK_VALUES = word_set(
     "-C -f -j --filter -F --prefix --cwd --dir -w --workspace -pl -P -x --exclude-task --tests "
     "--directory --file -p"
 )
@@ -87,10 +98,28 @@ _ANY_CHECK = re.compile(
     r"\b(checks?|ci|verify|validate|all|qa|quality|pre ?(commit|push|flight))\b"
 )
 _CHORE = re.compile(r"\b(clean|install|setup|gen\w*|seed|watch|dev|serve|up|down|create|report)\b")
-_WHOLE_TASK = names("run all ci test tests lint check cov coverage fix py sh js mjs ts bash race")
+_WHOLE_TASK = word_set(
+    "run all ci test tests lint check cov coverage fix py sh js mjs ts bash race"
+)
+_SELECTS = word_set(
+    "-k -t -g -run --grep --testNamePattern --testPathPattern --testPathPatterns --filter --lf "
+    "--last-failed --deselect --onlyChanged --onlyFailures --changed --findRelatedTests --shard "
+    "--test-name-pattern --spec --package --lib --bin --doc --select --sw"
+)
+_SELECTS_IN = {"pytest": word_set("-m --ignore"), "cargo": word_set("-p --test")}
+_RUNNER_VALUES = word_set(
+    "-n -p -c -o -W -m -j -r -s --config --project --reporter --tb --maxfail --cov --cov-report "
+    "--timeout -timeout -count -tags -coverprofile -parallel --features --target --manifest-path "
+    "--ext --format --output-format --max-warnings --maxWorkers --workers --rootdir --durations "
+    "--junitxml --python-version --config-file --profile --color --env --pretty --test-threads "
+    "--testTimeout --pool --dist --outDir --outdir --outfile --mode -D -A --exclude"
+)
+_EVERYTHING = re.compile(r"(\./)?(\.|\.\.\.|src|tests?|specs?|__tests__|lib|app|run|discover)?/?")
+_FILE = re.compile(r"[^*]*\w\.[a-z]{1,4}")
 
 
 def runners_of(command: Command, team: TeamChecks = ()) -> tuple[Runner, ...]:
+    """Return a runner for each check in a command. A team's own patterns come before ours."""
     own = tuple(Runner(kind, "") for kind, pattern in team if pattern.matches(command))
     return own or _runners(command.words)
 
@@ -112,7 +141,7 @@ def _runners(words: Words) -> tuple[Runner, ...]:
     if program == "cmake" and "--build" in arguments:
         return (Runner("build", "cmake", implies=("types",)),)
     if program in ("node", "tsx") and "--test" in arguments:
-        return (Runner("tests", "node", picks_part("node", arguments)),)
+        return (Runner("tests", "node", _picks_part("node", arguments)),)
     if _INTERPRETER.fullmatch(program):
         script = operands(arguments)[:1]
         if not script or {"-c", "-e", "-p", "-"} & set(arguments[:1]):
@@ -127,17 +156,19 @@ def _tool(program: str, arguments: Words) -> tuple[Runner, ...]:
     action = arguments[0] if arguments else ""
     name = f"{program} {action}"
     if name in FORMATTERS or program in FORMATTERS:
-        checks = {"--check", "--check-only", "-c", "-l"} & set(arguments)
-        return (Runner("lint", name if name in FORMATTERS else program, True),) if checks else ()
+        if {"--check", "--check-only", "-c", "-l"}.isdisjoint(arguments):
+            return ()
+        return (Runner("lint", name if name in FORMATTERS else program, part=True),)
     if name in TOOLS:
-        runner, arguments = TOOLS[name], arguments[1:]
+        runner = TOOLS[name]
+        arguments = arguments[1:]
     elif program in TOOLS and action not in _NO_RUN:
         runner = TOOLS[program]
     else:
         return ()
     if "--no-run" in arguments or (name == "go test" and "-c" in arguments):
         return (replace(TOOLS["cargo build"], tool=runner.tool),)
-    return (replace(runner, part=picks_part(runner.tool, arguments)),)
+    return (replace(runner, part=_picks_part(runner.tool, arguments)),)
 
 
 def _package_script(program: str, arguments: Words) -> tuple[Runner, ...]:
@@ -217,7 +248,7 @@ def _script(path: str, arguments: Words) -> tuple[Runner, ...]:
 
 
 def _task(name: str, arguments: Words) -> tuple[Runner, ...]:
-    """A script or a target, by the words of its name."""
+    """Guess what a script or a target runs from the words of its name."""
     words = re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", name).lower().strip()
     if _CHORE.search(words) and not re.fullmatch(r"(clean )?(build|test)( dev| clean)?", words):
         return ()
@@ -226,10 +257,21 @@ def _task(name: str, arguments: Words) -> tuple[Runner, ...]:
     for kind, pattern in _TASK_KINDS:
         if pattern.search(words):
             kind = "build" if words.startswith("build") else kind
-            narrower = set(pattern.sub("", words).split()) - _WHOLE_TASK or re.search(
-                "e2e|unit", words
-            )
-            part = bool(narrower) or picks_part("", arguments)
+            other_words = set(pattern.sub("", words).split()) - _WHOLE_TASK
+            part = bool(other_words or re.search("e2e|unit", words)) or _picks_part("", arguments)
             others: tuple[Kind, ...] = ("types",) if kind == "build" else ()
             return (Runner(kind, "", part, may_run=others),)
     return (Runner(None, "", may_run=KINDS),) if _ANY_CHECK.search(words) else ()
+
+
+def _picks_part(tool: str, arguments: Words) -> bool:
+    """Tell whether a runner's arguments pick only a part of what it would check."""
+    program = tool.partition(" ")[0]
+    options = {word.partition("=")[0] for word in arguments}
+    if options & (_SELECTS | _SELECTS_IN.get(program, frozenset())):
+        return True
+    valued = _RUNNER_VALUES - {"-s"} if program == "pytest" else _RUNNER_VALUES
+    named = operands(tuple(word for word in arguments if word != "--"), valued)
+    if program in ("mypy", "pyright", "ruff", "flake8", "pylint", "eslint"):
+        return any(map(_FILE.fullmatch, named))  # A folder is usually the whole package.
+    return not all(word.isdigit() or _EVERYTHING.fullmatch(word) for word in named)

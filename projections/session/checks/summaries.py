@@ -1,12 +1,10 @@
-"""The lines in which runners say how they ended."""
+"""Reads the lines in which runners say how they ended."""
 
 import re
 from functools import cache
 from typing import Literal, NamedTuple
 
-from loop_ledger.projections.session.checks.check import KINDS, Kind
-
-Said = Literal["passed", "failed", "no-tests"]
+from loop_ledger.projections.session.checks.runners import KINDS, Kind
 
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 # What mise, Maven, turbo, pnpm, Astro and `grep -n` put before a line.
@@ -18,23 +16,21 @@ _KEPT = 20_000  # Characters from each end of an output.
 _LONGEST_LINE = 300
 _COUNT = re.compile(r"(\d+) pass|pass (\d+)|Passed: +(\d+)")
 # A first look, which spares most texts the patterns below. One search for each is the quickest.
-_MAY_SUM_UP = tuple(
-    map(
-        re.compile,
-        (
-            *(r"pass(?:ed|ing| \d|(?<=\d pass))", "Pass", "PASS", r"ok(?<!\wok)\s", r"OK\b"),
-            *(
-                "no issues",
-                "All matched",
-                "Checked",
-                "0 errors",
-                r"uilt(?<=[Bb]uilt)\b",
-                "uccess",
-                "SUCC",
-            ),
-        ),
-    )
+_GOOD_SUMMARY_WORDS = (
+    r"pass(?:ed|ing| \d|(?<=\d pass))",
+    "Pass",
+    "PASS",
+    r"ok(?<!\wok)\s",
+    r"OK\b",
+    "no issues",
+    "All matched",
+    "Checked",
+    "0 errors",
+    r"uilt(?<=[Bb]uilt)\b",
+    "uccess",
+    "SUCC",
 )
+_MAY_SUM_UP = tuple(map(re.compile, _GOOD_SUMMARY_WORDS))
 _SOME = r"[1-9]\d*"
 _COUNTS = r"(?:\d+ [a-z]+(?: [a-z]+)?(?:, )?)"
 _PYTEST_END = r"(?: in [\d.]+ ?s.*| =+)?$"
@@ -194,12 +190,12 @@ _TASK_FAILED = re.compile(
 
 
 class Summary(NamedTuple):
-    said: Said
+    said: Literal["passed", "failed", "no-tests"]
     passed_tests: int | None
 
 
-def plain(output: str) -> str:
-    """Both ends of an output, without colours, indentation, prefixes and the ends of long lines."""
+def plain_text(output: str) -> str:
+    """Keep both ends of an output, without colours, indentation, prefixes and long lines' ends."""
     if len(output) > 2 * _KEPT:
         output = f"{output[:_KEPT]}\n{output[-_KEPT:]}"
     if "\x1b" in output:
@@ -209,7 +205,7 @@ def plain(output: str) -> str:
 
 
 def summary_of(kind: Kind, tool: str, output: str, *, guess: bool = False) -> Summary | None:
-    """What `tool` said in a `plain` output; with no tool, what any runner of that kind said."""
+    """Return what `tool` said in plain text; with no tool, what any runner of that kind said."""
     program = "black" if tool == "ruff format" else tool.partition(" ")[0]  # They sum up alike.
     passed, failed, no_tests = _patterns(kind, program, guess)
     text = f"\n{output}"
@@ -225,21 +221,21 @@ def summary_of(kind: Kind, tool: str, output: str, *, guess: bool = False) -> Su
 
 
 def kinds_summed_up(output: str) -> list[Kind]:
-    """The kinds of check whose summaries stand in the output of a command that is not known."""
+    """Return the kinds of check whose summaries stand in the output of an unknown command."""
     ends = output if len(output) <= 2 * _KEPT else output[:_KEPT] + output[-_KEPT:]
     if not any(pattern.search(ends) for pattern in _MAY_SUM_UP):
         return []
-    text = plain(output)
+    text = plain_text(output)
     return [kind for kind in KINDS if summary_of(kind, "", text, guess=True)]
 
 
-def may_tell(output: str) -> bool:
-    """Whether it reads like a good result, in the words of a runner that is not known here."""
+def reads_like_success(output: str) -> bool:
+    """Tell whether an output has good news, in the words of a runner that is not known here."""
     return bool(_GOOD_NEWS.search(output))
 
 
 def task_failed(output: str) -> bool:
-    """Whether make or a package manager said that its task failed."""
+    """Tell whether make or a package manager said that its task failed."""
     return bool(_TASK_FAILED.search(output))
 
 

@@ -1,4 +1,4 @@
-"""The claims in a reply: its Markdown is cut into sentences, and each is read in its context."""
+"""Finds the claims in a reply: cuts its Markdown into sentences, and reads each in its context."""
 
 import re
 from collections.abc import Iterator
@@ -6,12 +6,14 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from loop_ledger.projections.session.checks import Kind
-from loop_ledger.projections.session.claims import caveats
-from loop_ledger.projections.session.claims.claim import Claim
-from loop_ledger.projections.session.claims.phrases import LIST_ITEM, LIST_PASSES
-from loop_ledger.projections.session.claims.sentences import claims_in, concedes
-from loop_ledger.projections.session.claims.subjects import mark_subjects
-from loop_ledger.projections.session.claims.words import may_claim, may_concede
+from loop_ledger.projections.session.claims.claim import Claim, may_claim, may_concede
+from loop_ledger.projections.session.claims.phrases import (
+    GOVERNS,
+    GOVERNS_NEARBY,
+    LIST_ITEM,
+    LIST_PASSES,
+)
+from loop_ledger.projections.session.claims.sentences import claims_in, concedes, mark_subjects
 
 _FENCE = re.compile(r"(?:[-*] |\d+\. )?(`{3,}|~{3,})(?!.*```)")
 _ITEM = re.compile(r"(?:[-*+•]|\d{1,3}[.)])\s+")
@@ -71,6 +73,7 @@ def read_reply(text: str) -> list[Claim]:
 
 
 def _placed_claims(sentences: list[tuple[str, bool]]) -> Iterator[tuple[int, Claim]]:
+    """Yield each claim with the number of its sentence."""
     lead_passes = False
     for at, (sentence, is_reported) in enumerate(sentences):
         is_item = lead_passes and bool(LIST_ITEM.fullmatch(mark_subjects(sentence)))
@@ -84,14 +87,14 @@ def _placed_claims(sentences: list[tuple[str, bool]]) -> Iterator[tuple[int, Cla
 
 
 def _announces(marked: str) -> bool:
-    """Whether it says that what is listed next passes."""
+    """Tell whether a sentence says that what is listed next passes."""
     if not marked.endswith(":") or not LIST_PASSES.search(marked):
         return False
-    return not caveats.GOVERNS.search(marked) and not caveats.GOVERNS_NEARBY.search(marked)
+    return not GOVERNS.search(marked) and not GOVERNS_NEARBY.search(marked)
 
 
 def _sentences(text: str) -> Iterator[tuple[str, bool]]:
-    """Each sentence outside code and quotations, and whether its context lets it be a report."""
+    """Yield each sentence outside code and quotations, and whether it may be a report there."""
     fence = ""
     heading = lead = True
     past: list[int] = []  # A table's columns that tell how things were.
@@ -108,7 +111,8 @@ def _sentences(text: str) -> Iterator[tuple[str, bool]]:
         if not line or line.startswith((">", "$ ")) or (written[:4] == "    " and not item):
             continue
         if line.startswith("#"):
-            heading, lead = _allows(line), True
+            heading = _allows(line)
+            lead = True
         elif not item and line[0] not in "|✅✓✔":
             lead = True
         line = line[item.end() :] if item else line

@@ -1,15 +1,61 @@
-"""Whether one sentence, with its subjects marked, reports that a check passes."""
+"""Tells whether one sentence reports that a check passes, or admits that one fails.
+
+The sentence is first put in lower case, without markup, and each check that it names is marked as
+`@kind` or `@kind=tool`. Other code and quotations become the word `snippet`.
+"""
 
 import re
 from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from loop_ledger.projections.session.checks import KINDS, Kind
-from loop_ledger.projections.session.claims import caveats, phrases
+from loop_ledger.projections.session.checks.runners import JVM, KINDS, Kind, runners_of
+from loop_ledger.projections.session.claims import phrases
 from loop_ledger.projections.session.claims.claim import Claim
-from loop_ledger.projections.session.claims.lists import listed_checks
-from loop_ledger.projections.session.claims.subjects import mark_subjects
+from loop_ledger.projections.session.shell import read_line
+
+_SNIPPET = "snippet"
+_CODE = re.compile(r"``.*?``|`([^`]*)`")
+_QUOTED = re.compile(r"\"[^\"]*\"|“[^”]*”|(?<!\w)'[^']+'(?!\w)")
+_LINK = re.compile(r"\]\([^)\s]*\)|https?://\S+")
+_RESULT = re.compile(
+    r"\d+ (passed|pass|passing|errors)\b.*|ok|pass(ed)?|success.*|all checks.*", re.I
+)
+_TEST_FILE = re.compile(r"(\S*/)?(test_\w+(\.py)?|\S+[._](test|spec)\.\w+|tests?/\S*)(::\S+)?")
+_NAME = re.compile(r"[\w:-]+")  # Of a tool or a script, as in `lint:fix`.
+_TICK = re.compile(r"[✅✓✔☑🟢👍]|\[x\]|:white_check_mark:")
+_BUILDS = re.compile(
+    rf"({phrases.THING}|\b(?=builds (?:again|without|with (?:no|just|only)\b)))builds\b"
+)
+_ABLE = re.compile(r"\b(?:was able|managed) to (?:build|compile)\b")
+_TYPES_CHECK = re.compile(r"((?:^|, |and )(?:the )?)types check(?=[.!,;]|$| and| now| again)")
+_SLASHED = re.compile(r"(?<=[a-z])(?:/(?:lint|test|build|type|vet|clippy|mypy)\w*)+(?!\w|[/.]\w)")
+_SLASHED_MARKS = re.compile(r"(@[\w=.+-]+)/(?=@)")
+_ONE_TEST = re.compile(
+    r"(?:(?:^|(?<=the )|(?<=this )|(?<=that ))test(?= (?:now |still |also )?(?:passe[sd]|is)\b)"
+    r"|(?:(?<=both )|(?<=these )|(?<=those ))tests(?! and|,))"
+)
+_RUN = r"(?:(?:npm|pnpm|yarn|bun|make|just|cargo|go|mvn|gradle|dotnet) (?:run )?)?"
+_NAMES = {
+    "types": r"type[- ]?check(?:s|ing|er)?|types|typing|typescript(?: (?:type[- ]?)?check(?:s|ing)?"
+    r"| compil(?:ation|er)| types)?|(?<!\d )ts|type(?= (?:errors?|issues?))|cargo check"
+    r"|(?P<types_tool>tsc|mypy|pyright|vue-tsc|svelte-check)",
+    "lint": r"lint(?:ers?|ing|s)?|vet|static analysis|pre-commit(?= (?:run|pass|is))"
+    r"|(?P<lint_tool>eslint|ruff|flake8|pylint|clippy|biome|oxlint|golangci-lint|rubocop"
+    r"|shellcheck|staticcheck)",
+    "tests": r"test[- ](?:suites?|cases?|runs?|files|results?)|tests|(?<!smoke.)test(?! file\b)"
+    r"|specs|suites?|e2e(?! checks)"
+    r"|(?P<tests_tool>pytest|jest|vitest|mocha|rspec|unittest|playwright|tox|phpunit|ctest)",
+    "build": r"builds?|compil(?:ation|er)|compile(?= errors?)",
+    "any": r"checks(?! that)|(?:quality )?gates",
+}
+_NAMED = re.compile(
+    rf"(?<![\w@=./-]){_RUN}(?:"
+    + "|".join(f"(?P<{kind}>{names})" for kind, names in _NAMES.items())
+    + r")(?![\w-]|\.\w)(?::[a-z][\w-]*)?"
+    + r"(?: (?:checks?(?! that)|step|(?<=ruff )format)\b)?"
+    + r"(?: (?:--?[a-z][\w=-]*|\./\.\.\.|\.(?= )))*"
+)
 
 _MARK = re.compile(r"@(\w+)(?:=([\w.+-]*\w))?")
 _COUNT = re.compile(r"(?<![\w.-])(\d[\d,]{0,8})(?: \w+){0,3}? (?:@tests|pass)|\((\d{1,9})[)/]")
@@ -20,46 +66,108 @@ _KINDS: dict[str, Kind] = {kind: kind for kind in KINDS}
 _MAX_FAILURES = 8
 _NEAR = 30  # Characters on each side of a report that may count or narrow it.
 
+_ASIDE = re.compile(r" ?\([^()]*\)")
+_LIST_OPENING = re.compile(r".*(?:[:;—] |\()")
+_BETWEEN_NAMES = re.compile(r",? and |, | [+·&] ")
+# With one of these, the words between two commas are a clause, and no name.
+_NO_NAME = re.compile(
+    r"\b(?:is|are|was|were|ha[sd]|have|but|not|no|so|i|we|you|it|they|to|ran|run|wrote|made|need"
+    r"|fix|add|keep|get|make|with|except|\w+ed|pass\w*|clean|green|fail\w*)\b|n't|^\d+$"
+)
+_PLURAL_OR_NAME = re.compile(r"(?:s|snippet|fmt|@\S+|~)$")
+_LONGEST_NAME = 6  # In words.
+_MOST_VERDICTS = 4
+
 
 class _Report(NamedTuple):
+    """The part of a sentence that says that checks pass."""
+
     start: int
     end: int
     marks: list[tuple[str, str]]  # The kind and the tool of each check that it is about.
 
 
+def mark_subjects(sentence: str) -> str:
+    text = sentence.replace("@", "").replace("\u2019", "'")
+    text = _QUOTED.sub(_SNIPPET, _CODE.sub(_code, text))
+    text = _TICK.sub(" ✓ ", _LINK.sub("", text).lower())
+    text = re.sub(r"~~[^~]*~~|[*#\[\]\ufe0f]|(?<!\w)_+|_+(?!\w)", "", text)
+    text = re.sub(r"\s(?:--?|\u2013|->|=>|→)\s|—|→", " — ", text)
+    if "/" in text:
+        text = _SLASHED_MARKS.sub(r"\1, ", text)
+        text = _SLASHED.sub(lambda found: found[0].replace("/", ", "), text)
+    if "test" in text:
+        text = _ONE_TEST.sub("certain tests", text)
+    if "build" in text or "to compile" in text:
+        text = _BUILDS.sub(r"\1compiles", _ABLE.sub(r"built", text))
+    if "types check" in text:
+        text = _TYPES_CHECK.sub(r"\1types pass", text)
+    if "-" in text:
+        text = re.sub(r"\b(lint|type)-(?:clean|free|compliant)", r"\1s clean", text)
+    return " ".join(_NAMED.sub(_mark, text.strip("| ").replace("|", " : ")).split())
+
+
+def _mark(found: re.Match[str]) -> str:
+    kind = found.lastgroup
+    tool = found.groupdict().get(f"{kind}_tool")
+    return f"@{kind}={tool}" if tool else f"@{kind}"
+
+
+def _code(found: re.Match[str]) -> str:
+    code = found[1] or ""
+    if _RESULT.fullmatch(code) and "`" in found.string[: found.start()]:
+        return code  # As in "`pytest`: `42 passed`".
+    if _TEST_FILE.fullmatch(code) or re.fullmatch(r"Test[A-Z]\w*", code):
+        return "certain @tests"
+    if code != "make" and _NAME.fullmatch(code) and _NAMED.fullmatch(code):
+        return code
+    if code.isalpha() and code != "make":
+        return _SNIPPET
+    if not re.search(r"test|lint|check|build|tsc|mypy|ruff|clippy|vet|jest|make|mvn|gradle", code):
+        return _SNIPPET
+    marks = []
+    for command in read_line(code).commands:
+        runners = runners_of(command)
+        # Who says that `mvn verify` passes speaks of its tests.
+        for runner in runners[-1:] if command.program in JVM else runners:
+            tool = f"={runner.tool.replace(' ', '_')}" if runner.tool else ""
+            marks.append(f"{'certain ' if runner.part else ''}@{runner.kind or 'any'}{tool}")
+    return " and ".join(marks) or _SNIPPET
+
+
 def claims_in(sentence: str, before: str) -> list[Claim]:
-    """`before` is the sentence before, as written, which may say what "all pass" is about."""
-    if caveats.SUPPOSES.match(sentence):
+    """Return a marked sentence's claims. The one `before` it may say what "all pass" is about."""
+    if phrases.SUPPOSES.match(sentence):
         return []
-    sentence = caveats.AFFIRMS.sub("confirmed", sentence)
+    sentence = phrases.AFFIRMS.sub("confirmed", sentence)
     claims = []
     for report in _reports(sentence, before):
         if found := list(_claims(sentence, report)):
-            is_over = bool(caveats.OVER.search(sentence))
+            is_over = bool(phrases.OVER.search(sentence))
             failing = concedes(sentence, history_ends=report.start if is_over else 0)
             claims += [claim for claim in found if claim.kind not in failing]
     return claims
 
 
 def concedes(sentence: str, *, history_ends: int = 0, alone: bool = False) -> set[Kind]:
-    """The kinds of which the sentence admits that something fails.
+    """Return the kinds of which the sentence admits that something fails.
 
     A failure told before the place `history_ends` counts only if it is said to remain. With
     `alone`, the sentence holds no claim, so "it fails on bad input" need not be about a check.
     """
     kinds: set[Kind] = set()
-    for found in islice(caveats.FAILURE.finditer(sentence), _MAX_FAILURES):
+    for found in islice(phrases.FAILURE.finditer(sentence), _MAX_FAILURES):
         left, right = _clause_around(sentence, *found.span())
         clause = f"{left}{found[0]}{right}"
-        remains = bool(caveats.STILL_FAILS.search(clause))
-        if caveats.NO_FAILURE.search(left[-120:]):
+        remains = bool(phrases.STILL_FAILS.search(clause))
+        if phrases.NO_FAILURE.search(left[-120:]):
             continue
-        if not remains and (found.start() < history_ends or caveats.MENDED.search(clause)):
+        if not remains and (found.start() < history_ends or phrases.MENDED.search(clause)):
             continue
         piece = f"{left.rpartition(', ')[2]}{found[0]}{right.partition(', ')[0]}".partition(" (")[0]
         named = [kind for kind in KINDS if f"@{kind}" in piece]
         is_counted = bool(_COUNTED.search(left))
-        is_of_a_run = remains and ("@" in clause or caveats.FAILED_IN_A_RUN.search(clause))
+        is_of_a_run = remains and ("@" in clause or phrases.FAILED_IN_A_RUN.search(clause))
         if alone and not (named or is_of_a_run or (is_counted and "fail" in found[0])):
             continue
         earlier = [kind for kind in KINDS if kind in dict(_last_named(sentence[: found.start()]))]
@@ -74,8 +182,8 @@ def _unnamed_failure(word: str, remains: bool, is_counted: bool) -> tuple[Kind, 
 
 
 def _clause_around(sentence: str, start: int, end: int) -> tuple[str, str]:
-    opening = max((found.end() for found in caveats.CLAUSE.finditer(sentence, 0, start)), default=0)
-    closing = caveats.CLAUSE.search(sentence, end)
+    opening = max((found.end() for found in phrases.CLAUSE.finditer(sentence, 0, start)), default=0)
+    closing = phrases.CLAUSE.search(sentence, end)
     return sentence[opening:start], sentence[end : closing.start() if closing else None]
 
 
@@ -85,7 +193,7 @@ def _reports(sentence: str, before: str) -> Iterator[_Report]:
         for found in (found for each in phrases.NAMED for found in each.found_in(sentence)):
             named.append(found.span())
             yield _Report(*found.span(), _MARK.findall(found[0]))
-        for start, end in listed_checks(sentence):
+        for start, end in _listed_checks(sentence):
             named.append((start, end))
             yield _Report(start, end, _MARK.findall(sentence, start, end))
     for kind, each in phrases.UNNAMED.items():
@@ -94,12 +202,35 @@ def _reports(sentence: str, before: str) -> Iterator[_Report]:
                 yield _Report(*found.span(), _meant(kind, sentence, found.start(), before))
 
 
+def _listed_checks(sentence: str) -> Iterator[tuple[int, int]]:
+    """Find each list with one verdict at its end, as in "Tests, lint and gofmt all pass"."""
+    for verdict in islice(phrases.LIST_ENDS.finditer(sentence), _MOST_VERDICTS):
+        before = _ASIDE.sub(lambda aside: "~" * len(aside[0]), sentence[: verdict.start()])
+        opening = _LIST_OPENING.match(before)
+        if verdict[0] == " pass" and not _PLURAL_OR_NAME.search(before):
+            continue  # As in "lint and a manual pass".
+        start = end = len(before)
+        names = 0
+        cuts = [(opening.end(),) * 2 if opening else (0, 0)]
+        cuts += [found.span() for found in _BETWEEN_NAMES.finditer(before, cuts[0][0])]
+        for cut, begins in reversed(cuts):
+            name = before[begins:end]
+            if _NO_NAME.search(name) or len(name.split()) > _LONGEST_NAME:
+                names = 0 if "@" in name else names  # The list may be that clause's object.
+                break
+            start = begins
+            end = cut
+            names += 1
+        if names > 1 and (first := before.find("@", start)) >= 0:
+            yield first, verdict.end()
+
+
 def _meant(kind: str, sentence: str, start: int, before: str) -> list[tuple[str, str]]:
-    """The checks that a report which names none is about."""
+    """Return the checks that a report which names none is about."""
     if kind in KINDS:
         return [(kind, "")]
     before = mark_subjects(before)
-    if caveats.ELSEWHERE.search(f"{before} {sentence}"):
+    if phrases.ELSEWHERE.search(f"{before} {sentence}"):
         return []
     context = sentence[:start] if "@" in sentence[:start] else before
     if kind == "ran" and not (phrases.RAN.search(context) and not concedes(context)):
@@ -117,16 +248,16 @@ def _claims(sentence: str, report: _Report) -> Iterator[Claim]:
     earlier = _LONG_ASIDE.sub(lambda aside: "~" * len(aside[0]), sentence[:start])
     left, right = _clause_around(earlier + sentence[start:], start, end)
     said = sentence[start:end]
-    nearby = caveats.NEARBY_FROM.sub("", left, count=1)
+    nearby = phrases.NEARBY_FROM.sub("", left, count=1)
     about = f"{nearby[-_NEAR:]}{said}{right[:_NEAR]}"
     if (
-        caveats.GOVERNS.search(left)
-        or caveats.GOVERNS_NEARBY.search(nearby)
-        or caveats.UNSURE_WITHIN.search(said)
-        or caveats.UNSURE_AFTER.search(right)
-        or caveats.RETRACTED.search(sentence[end:])
+        phrases.GOVERNS.search(left)
+        or phrases.GOVERNS_NEARBY.search(nearby)
+        or phrases.UNSURE_WITHIN.search(said)
+        or phrases.UNSURE_AFTER.search(right)
+        or phrases.RETRACTED.search(sentence[end:])
         or sentence[: start - len(left)].endswith("all but ")
-        or caveats.CHORE.search(nearby + said)
+        or phrases.CHORE.search(nearby + said)
         or any(one != other for one, other in _FRACTION.findall(about))
     ):
         return
@@ -138,11 +269,11 @@ def _claims(sentence: str, report: _Report) -> Iterator[Claim]:
     count = int((number[1] or number[2]).replace(",", "")) if number else None
     qualifier = _qualifier(left, said)
     part = bool(
-        not caveats.WHOLE.fullmatch(qualifier or "all")
-        or caveats.NARROWS.search(said + right[:_NEAR].partition(",")[0])
+        not phrases.WHOLE.fullmatch(qualifier or "all")
+        or phrases.NARROWS.search(said + right[:_NEAR].partition(",")[0])
     )
     # "The health checks pass" is about something else.
-    is_elsewhere = part or caveats.ON_A_FORGE.search(sentence, 0, start)
+    is_elsewhere = part or phrases.ON_A_FORGE.search(sentence, 0, start)
     for name, tool in marks:
         kind = _KINDS.get(name)
         if kind or not is_elsewhere:
@@ -153,7 +284,7 @@ def _claims(sentence: str, report: _Report) -> Iterator[Claim]:
 
 
 def _claims_beside(left: str, right: str) -> Iterator[Claim]:
-    """Of the checks that are listed before a report, or likened to it afterwards."""
+    """Yield the claims of checks that are listed before a report, or likened to it afterwards."""
     listed = phrases.LISTED_BEFORE.search(left) if "@" in left else None
     likened = phrases.LIKEWISE.match(right)
     for text in (listed[1] if listed else "", likened[0] if likened else ""):
@@ -164,7 +295,7 @@ def _claims_beside(left: str, right: str) -> Iterator[Claim]:
 
 
 def _qualifier(left: str, said: str) -> str:
-    """The word before the first subject, past any number."""
+    """Return the word before the first subject, past any number."""
     start, mark, _ = said.partition("@")
     words = [
         word

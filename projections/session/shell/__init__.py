@@ -1,7 +1,7 @@
-"""A shell command line as the simple commands that it runs."""
+"""Reads a shell command line into the simple commands that it runs."""
 
 from loop_ledger.projections.session.shell.command import Command, Line
-from loop_ledger.projections.session.shell.files import Writes, files_read, files_written
+from loop_ledger.projections.session.shell.files import files_read, files_written
 from loop_ledger.projections.session.shell.lines import read_line
 from loop_ledger.projections.session.shell.patterns import Pattern, parse_pattern
 
@@ -9,7 +9,6 @@ __all__ = [
     "Command",
     "Line",
     "Pattern",
-    "Writes",
     "files_read",
     "files_written",
     "parse_pattern",

@@ -1,4 +1,4 @@
-"""The files that a line is known to write or read, for when git cannot be asked.
+"""Tells which files a command is known to write or read, for when git cannot be asked.
 
 Paths are from the folder in which the line started, or absolute. They may be folders or globs.
 """
@@ -11,10 +11,11 @@ import msgspec
 
 from loop_ledger.projections.session.shell.command import (
     Command,
-    names,
+    Words,
     operands,
     program_of,
-    within,
+    resolve_path,
+    word_set,
 )
 
 _UNKNOWN = "$"  # Stands for files that the command does not name.
@@ -22,11 +23,13 @@ _NOT_LITERAL = re.compile(r"[$`]|\{\}|^[<>]\(")
 _IN_PLACE = re.compile(r"--in-place.*|-[nErszuplaw0]*i.*")
 _PATCHED = re.compile(r"^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+)$", re.M)
 _SCRIPT_WRITES = re.compile(r"""\.write_(?:text|bytes)\(|writeFile|, ?["'][wa]b?["'][,)]""")
-_SCRIPT_OPTIONS = names("-e -f --expression --file --regexp")
-_FIX_OPTIONS = names("--fix --write --apply --apply-unsafe --autocorrect --in-place")
-_CHECK_OPTIONS = names("--check --check-only --diff --dry-run --version --help")
-_FORMATTERS = names("black isort rustfmt pyupgrade")
-_FIXERS = names("ruff eslint prettier biome stylelint oxlint golangci-lint cargo rubocop autoflake")
+_SCRIPT_OPTIONS = word_set("-e -f --expression --file --regexp")
+_FIX_OPTIONS = word_set("--fix --write --apply --apply-unsafe --autocorrect --in-place")
+_CHECK_OPTIONS = word_set("--check --check-only --diff --dry-run --version --help")
+_FORMATTERS = word_set("black isort rustfmt pyupgrade")
+_FIXERS = word_set(
+    "ruff eslint prettier biome stylelint oxlint golangci-lint cargo rubocop autoflake"
+)
 _WITH_FLAG = {
     **dict.fromkeys(("gofmt", "goimports", "gofumpt", "prettier", "shfmt"), "-w"),
     **dict.fromkeys(("clang-format", "autopep8", "yapf"), "-i"),
@@ -34,14 +37,16 @@ _WITH_FLAG = {
 _FORMAT_TASK = re.compile(
     r"(format|fmt|fix|(lint|format|prettier)[:_-](fix|write)|spotless:?[aA]pply)"
 )
-_TASK_RUNNERS = names("ruff cargo go deno npm pnpm yarn bun make just task mvn mvnw gradle gradlew")
-_GIT_REWRITES = names("apply am merge pull rebase cherry-pick revert")
-_READERS = names(
+_TASK_RUNNERS = word_set(
+    "ruff cargo go deno npm pnpm yarn bun make just task mvn mvnw gradle gradlew"
+)
+_GIT_REWRITES = word_set("apply am merge pull rebase cherry-pick revert")
+_READERS = word_set(
     "cat head tail less more bat nl tac wc sort uniq cut od xxd hexdump strings base64 diff cmp "
     "source ."
 )
-_SEARCHERS = names("grep egrep fgrep rg ag sed awk")  # The first operand is no file.
-_SEARCH_VALUES = _SCRIPT_OPTIONS | names(
+_SEARCHERS = word_set("grep egrep fgrep rg ag sed awk")  # The first operand is no file.
+_SEARCH_VALUES = _SCRIPT_OPTIONS | word_set(
     "-A -B -C -m -g -t --type-add --glob --type --include --exclude --exclude-dir --max-count"
 )
 _READER_VALUES = {"head": "-n -c", "tail": "-n -c", "cut": "-d -f -c", "sort": "-k -t -o"}
@@ -54,17 +59,18 @@ class Writes(msgspec.Struct, frozen=True):
 
 
 def files_written(*commands: Command) -> Writes:
-    paths, removed = [], []
+    paths = []
+    removed = []
     for command in commands:
-        paths += [*command.outputs, *(within(command.folder, p) for p in _written(command))]
-        removed += [within(command.folder, path) for path in _removed(command)]
+        paths += [*command.outputs, *(resolve_path(command.folder, p) for p in _written(command))]
+        removed += [resolve_path(command.folder, path) for path in _removed(command)]
     return Writes(_literal(paths), any(map(_NOT_LITERAL.search, paths)), _literal(removed))
 
 
 def files_read(*commands: Command) -> tuple[str, ...]:
     paths = []
     for command in commands:
-        paths += [*command.inputs, *(within(command.folder, path) for path in _read(command))]
+        paths += [*command.inputs, *(resolve_path(command.folder, path) for path in _read(command))]
     return _literal(paths)
 
 
@@ -75,35 +81,36 @@ def _literal(paths: list[str]) -> tuple[str, ...]:
 
 def _removed(command: Command) -> list[str]:
     words = command.arguments if command.program == "git" else command.words
-    program, named = program_of(words), operands(words[1:])
+    program = program_of(words)
+    named = operands(words[1:])
     if program in ("rm", "unlink") and "--cached" not in words:
         return named
     return named[:-1] if program == "mv" else []
 
 
 def _written(command: Command) -> list[str]:
-    program, arguments = command.program, command.arguments
     paths = _named_targets(command)
     if paths is None:
-        return [_UNKNOWN] if _rewrites(program, arguments) else []
+        return [_UNKNOWN] if _rewrites_unnamed_files(command.program, command.arguments) else []
     if any(layer[0] == "xargs" for layer in command.layers[:-1]):
         paths.append(_UNKNOWN)
     return paths
 
 
 def _named_targets(command: Command) -> list[str] | None:
+    """Return None if the program is not one whose arguments say what it writes."""
     arguments = command.arguments
     match command.program:
         case "rm" | "unlink" | "tee" | "touch":
             return operands(arguments)
         case "truncate":
-            return operands(arguments, names("-s"))
+            return operands(arguments, word_set("-s"))
         case "mv":
             return [*_removed(command), *_destinations(arguments)]
         case "cp" | "ln" | "install" | "rsync":
             return _destinations(arguments)
         case "sed" | "perl" if any(map(_IN_PLACE.fullmatch, arguments)):
-            return _searched(tuple(filter(None, arguments)))
+            return _files_searched(tuple(filter(None, arguments)))
         case "apply_patch":
             return _PATCHED.findall(command.fed or "\n".join(arguments)) or [_UNKNOWN]
         case "python" | "python3" | "node":
@@ -120,8 +127,8 @@ def _named_targets(command: Command) -> list[str] | None:
     return None
 
 
-def _git_targets(command: Command, action: str, arguments: tuple[str, ...]) -> list[str]:
-    named = operands(arguments, names("-s --source"))
+def _git_targets(command: Command, action: str, arguments: Words) -> list[str]:
+    named = operands(arguments, word_set("-s --source"))
     if action == "mv":
         return [*_removed(command), *_destinations(arguments)]
     if action == "restore" and ("--staged" not in arguments or "--worktree" in arguments):
@@ -141,8 +148,8 @@ def _git_targets(command: Command, action: str, arguments: tuple[str, ...]) -> l
     return _removed(command)
 
 
-def _destinations(arguments: tuple[str, ...]) -> list[str]:
-    *sources, target = operands(arguments, names("-m --exclude")) or [_UNKNOWN]
+def _destinations(arguments: Words) -> list[str]:
+    *sources, target = operands(arguments, word_set("-m --exclude")) or [_UNKNOWN]
     if "-t" in arguments:
         return [_UNKNOWN]
     if len(sources) > 1 or target.endswith("/") or target in (".", ".."):
@@ -150,7 +157,7 @@ def _destinations(arguments: tuple[str, ...]) -> list[str]:
     return [target]
 
 
-def _rewrites(program: str, arguments: tuple[str, ...]) -> bool:
+def _rewrites_unnamed_files(program: str, arguments: Words) -> bool:
     if not _CHECK_OPTIONS.isdisjoint(arguments):
         return False
     if program in _FORMATTERS or program == "patch":
@@ -162,27 +169,28 @@ def _rewrites(program: str, arguments: tuple[str, ...]) -> bool:
     return _WITH_FLAG.get(program) in arguments or (program == "find" and "-delete" in arguments)
 
 
-def _searched(arguments: tuple[str, ...]) -> list[str]:
+def _files_searched(arguments: Words) -> list[str]:
     named = operands(arguments, _SEARCH_VALUES)
     return named[1:] if _SCRIPT_OPTIONS.isdisjoint(arguments) else named
 
 
-def _queried(arguments: tuple[str, ...]) -> list[str]:
-    """A filter such as `.env` or `.api.key` is no file."""
+def _files_queried(arguments: Words) -> list[str]:
+    """Return the files that jq or yq reads. A filter such as `.env` or `.api.key` is no file."""
     variables = {at + n for at, word in enumerate(arguments) if word[:5] == "--arg" for n in (1, 2)}
     rest = tuple(word for at, word in enumerate(arguments) if at not in variables)
-    named = operands(rest, names("--indent -o"))
+    named = operands(rest, word_set("--indent -o"))
     return named[2:] if named[:1] in (["e"], ["eval"]) else named[1:]
 
 
 def _read(command: Command) -> list[str]:
-    program, arguments = command.program, command.arguments
+    program = command.program
+    arguments = command.arguments
     if program in _READERS:
-        return operands(arguments, names(_READER_VALUES.get(program, "")))
+        return operands(arguments, word_set(_READER_VALUES.get(program, "")))
     if program in ("jq", "yq"):
-        return _queried(arguments)
+        return _files_queried(arguments)
     if program in _SEARCHERS:
-        return _searched(arguments)
+        return _files_searched(arguments)
     if program in ("cp", "scp", "rsync"):
         return operands(arguments)[:-1]
     return []

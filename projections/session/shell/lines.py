@@ -1,4 +1,4 @@
-"""Follow a line as the shell would: its folder, its options, and whose status it ends with."""
+"""Follows a line as the shell would: its folder, its options, and whose status it ends with."""
 
 import re
 from functools import lru_cache
@@ -8,68 +8,81 @@ import msgspec
 from msgspec.structs import replace
 
 from loop_ledger.projections.session.shell.command import (
+    ASSIGNMENT,
+    SHELLS,
     Command,
     Line,
     Status,
     UnreadableError,
     Words,
     operands,
-    within,
+    resolve_path,
+    script_of,
+    unwrap,
 )
-from loop_ledger.projections.session.shell.heredocs import Heredoc, cut_heredocs
-from loop_ledger.projections.session.shell.joins import places_of
-from loop_ledger.projections.session.shell.syntax import Stage, parse, stages_of
-from loop_ledger.projections.session.shell.words import substitutions, unquote
-from loop_ledger.projections.session.shell.wrappers import ASSIGNMENT, SHELLS, script_of, unwrap
+from loop_ledger.projections.session.shell.syntax import (
+    Heredoc,
+    Stage,
+    cut_heredocs,
+    parse,
+    stages_of,
+    substitutions,
+    text_of,
+    unquote,
+)
 
 if TYPE_CHECKING:
     from tree_sitter import Node
 
 _MAX_DEPTH = 24
+_SCRIPT_DEPTH = 4  # What a script inside a command adds to the depth.
 _MAX_COMMANDS = 2_000
 _MAX_STAGES = 8  # Kept in `piped_into`.
-_MAX_CACHED = 2_000
+_MAX_SHORT_LINE = 2_000
 _MAX_VALUE = 500  # Of a variable that is filled in; `A=$A$A` would double without end.
 _PLAIN = re.compile(r"[\w./:=@%+, -]*")
 _RUNS_TEXT = SHELLS | {"eval", "source", "."}
 _KEYWORDS = re.compile(r"(if|for|while|until|case|select|function|coproc)\b")
+_FAILS = re.compile(r"\b(exit(?! +0)|false)\b[^;\n]*[;\s})]*$")
 
 
 def read_line(text: str) -> Line:
-    """The commands of a line. It never raises: what cannot be read is said in `unread`."""
-    return _read_cached(text) if len(text) <= _MAX_CACHED else _read_long(text)
+    """Return the commands of a line. It never raises: what cannot be read is said in `unread`."""
+    return _read_short(text) if len(text) <= _MAX_SHORT_LINE else _read_long(text)
 
 
 def _read(text: str) -> Line:
-    reader = _Reader()
+    reader = _LineReader()
     try:
-        reader.script(text.replace("\r\n", "\n"), _Shell(), "shown", 0)
+        reader.read_script(text.replace("\r\n", "\n"), _Shell(), "shown", 0)
     except UnreadableError as error:
         return Line(unread=str(error))
     return Line(tuple(reader.commands), reader.unread)
 
 
-_read_cached = lru_cache(maxsize=4096)(_read)
+_read_short = lru_cache(maxsize=4096)(_read)
 _read_long = lru_cache(maxsize=64)(_read)  # Several rules ask in turn.
 
 
 class _Shell(msgspec.Struct):
+    """The settings of one shell process, which its commands may change."""
+
     folder: str = ""
     previous: str = "$OLDPWD"
     errexit: bool = False
     pipefail: bool = False
 
     def follow(self, command: Command) -> None:
-        program, arguments = command.program, command.arguments
-        if program in ("cd", "pushd", "popd"):
-            target = next((word for word in arguments if word not in ("-P", "-L", "--")), "~")
-            back = program == "popd" or target == "-"
-            moved = self.previous if back else within(self.folder, target)
-            self.folder, self.previous = moved[:_MAX_VALUE], self.folder
-        elif program == "set":
-            self.set(arguments)
+        if command.program in ("cd", "pushd", "popd"):
+            target = next((w for w in command.arguments if w not in ("-P", "-L", "--")), "~")
+            goes_back = command.program == "popd" or target == "-"
+            moved = self.previous if goes_back else resolve_path(self.folder, target)
+            self.previous = self.folder
+            self.folder = moved[:_MAX_VALUE]
+        elif command.program == "set":
+            self.set_options(command.arguments)
 
-    def set(self, options: Words) -> None:
+    def set_options(self, options: Words) -> None:
         for before, word in zip(("", *options), options, strict=False):
             if word == "pipefail":
                 self.pipefail = before.startswith("-")
@@ -79,92 +92,136 @@ class _Shell(msgspec.Struct):
                 self.errexit = word.startswith("-")
 
 
-class _Reader:
+class _LineReader:
+    """Walks a line's syntax tree, and gathers its commands in the order in which they start."""
+
     def __init__(self) -> None:
         self.commands: list[Command] = []
         self.unread: str | None = None
-        self.heredocs: dict[str, Heredoc] = {}
-        self.variables: dict[str, str] = {}
+        self._heredocs: dict[str, Heredoc] = {}
+        self._variables: dict[str, str] = {}
 
-    def script(self, text: str, shell: _Shell, status: Status, depth: int) -> None:
-        if _PLAIN.fullmatch(text) and not _KEYWORDS.match(text.lstrip()):
-            if words := tuple(text.split()):  # Most lines, and they need no parser.
-                self.run(Command(*unwrap(words, shell.folder), status), shell, depth)
-        else:
-            self.block(*parse(cut_heredocs(text, self.heredocs)), shell, status, depth)
+    def read_script(self, text: str, shell: _Shell, status: Status, depth: int) -> None:
+        if not _PLAIN.fullmatch(text) or _KEYWORDS.match(text.lstrip()):
+            root, source = parse(cut_heredocs(text, self._heredocs))
+            self._read_block(root, source, shell, status, depth)
+        elif words := tuple(text.split()):  # Most lines, and they need no parser.
+            self._add(replace(unwrap(words, shell.folder), status=status), shell, depth)
 
-    def block(self, node: "Node", source: bytes, shell: _Shell, outer: Status, depth: int) -> None:
+    def _read_block(
+        self, node: "Node", source: bytes, shell: _Shell, outer: Status, depth: int
+    ) -> None:
         if depth > _MAX_DEPTH:
             raise UnreadableError("it is nested too deeply")
         stages = stages_of(node, source)
-        piped: list[int] = []
-        for stage, place in zip(stages, places_of(stages), strict=True):
+        pipeline: list[int] = []  # Positions in `commands`.
+        for stage, standing in zip(stages, _standings(stages), strict=True):
+            is_piped_on = stage.joined_by == "|"
             status: Status = "hidden"
-            if place.background or outer == "background":
+            if standing.background or outer == "background":
                 status = "background"
-            elif place.ends_list and (place.last or (shell.errexit and not place.chained)):
-                status = outer if shell.pipefail or stage.joined_by != "|" else "hidden"
-            alone = not piped and stage.joined_by != "|"
+            elif standing.ends_list and (standing.last or (shell.errexit and not standing.chained)):
+                status = outer if shell.pipefail or not is_piped_on else "hidden"
+            # Each stage of a pipeline runs in a subshell.
+            own_shell = replace(shell) if pipeline or is_piped_on else shell
             before = len(self.commands)
-            self.stage(stage, source, shell if alone else replace(shell), status, depth + 1)
+            self._read_stage(stage, source, own_shell, status, depth + 1)
             if len(self.commands) > before:
-                piped.append(len(self.commands) - 1)
-            if stage.joined_by != "|":
-                self.connect(piped)
-                self.follow_text(piped, depth)
-                piped = []
+                pipeline.append(len(self.commands) - 1)
+            if not is_piped_on:
+                self._connect(pipeline)
+                self._read_piped_script(pipeline, depth)
+                pipeline = []
 
-    def connect(self, piped: list[int]) -> None:
-        stages = [self.commands[at] for at in piped]
-        for number, at in enumerate(piped[:-1]):
+    def _connect(self, pipeline: list[int]) -> None:
+        stages = [self.commands[at] for at in pipeline]
+        for number, at in enumerate(pipeline[:-1]):
             later = tuple(stages[number + 1 : number + 1 + _MAX_STAGES])
             self.commands[at] = replace(stages[number], piped_into=later)
 
-    def follow_text(self, piped: list[int], depth: int) -> None:
-        """`cat <<END | bash` and `echo ... | sh` run that text."""
-        if len(piped) != 2:
+    def _read_piped_script(self, pipeline: list[int], depth: int) -> None:
+        """Read the text that `cat <<END | bash` or `echo ... | sh` runs."""
+        if len(pipeline) != 2:
             return
-        source, shell = (self.commands[at] for at in piped)
-        if shell.program in SHELLS and not operands(shell.arguments):
-            echoed = " ".join(operands(source.arguments)) if source.program == "echo" else None
-            if text := source.fed if source.words == ("cat",) else echoed:
-                self.script(text, _Shell(shell.folder), shell.status, depth + 4)
+        source, shell = (self.commands[at] for at in pipeline)
+        if shell.program not in SHELLS or operands(shell.arguments):
+            return
+        text = None
+        if source.words == ("cat",):
+            text = source.fed
+        elif source.program == "echo":
+            text = " ".join(operands(source.arguments))
+        if text:
+            self.read_script(text, _Shell(shell.folder), shell.status, depth + _SCRIPT_DEPTH)
 
-    def stage(self, stage: Stage, source: bytes, shell: _Shell, status: Status, depth: int) -> None:
+    def _read_stage(
+        self, stage: Stage, source: bytes, shell: _Shell, status: Status, depth: int
+    ) -> None:
         before = len(self.commands)
         for word in (*stage.words, *stage.data, *(target for _, target in stage.redirects)):
-            for inner in substitutions(word):
-                self.block(inner, source, replace(shell), "hidden", depth)
+            self._read_substitutions(word, source, shell, depth)
         substituted = len(self.commands) - before
-        outputs, inputs, fed = self.redirects(stage, shell, depth)
+        outputs, inputs, fed = self._read_redirects(stage, shell, depth)
         if stage.block:
-            self.compound(stage.block, source, shell, status, depth)
+            self._read_compound(stage.block, source, shell, status, depth)
             if len(self.commands) > before:
                 last = self.commands[-1]
                 outputs = last.outputs + outputs
                 self.commands[-1] = replace(last, joined_by=stage.joined_by, outputs=outputs)
             return
-        layers, assignments, folder = unwrap(self.words(stage.words), shell.folder)
-        command = Command(
-            layers, assignments, folder, status, stage.joined_by, outputs, inputs, fed
+        command = replace(
+            unwrap(self._unquoted(stage.words), shell.folder),
+            status=status,
+            joined_by=stage.joined_by,
+            outputs=outputs,
+            inputs=inputs,
+            fed=fed,
         )
         if not command.words or command.program == "export":
-            self.remember((*assignments, *command.arguments))
+            self._remember((*command.assignments, *command.arguments))
         if substituted == 1 and command.program in _RUNS_TEXT and not command.inputs:
             # `sh -c "$(curl ...)"` and `sh <(curl ...)` run what curl prints, as a pipe would.
             self.commands[before] = replace(self.commands[before], piped_into=(command,))
         if command.words or outputs:
-            self.run(command, shell, depth)
+            self._add(command, shell, depth)
 
-    def compound(
+    def _read_substitutions(self, node: "Node", source: bytes, shell: _Shell, depth: int) -> None:
+        for inner in substitutions(node):
+            self._read_block(inner, source, replace(shell), "hidden", depth)
+
+    def _read_compound(
         self, node: "Node", source: bytes, shell: _Shell, status: Status, depth: int
     ) -> None:
         if node.type not in ("subshell", "compound_statement") and status == "shown":
             status = "hidden"  # A branch or a loop may not run at all.
-        own = node.type in ("subshell", "function_definition")
-        self.block(node, source, replace(shell) if own else shell, status, depth)
+        has_own_shell = node.type in ("subshell", "function_definition")
+        self._read_block(node, source, replace(shell) if has_own_shell else shell, status, depth)
 
-    def run(self, command: Command, shell: _Shell, depth: int) -> None:
+    def _read_redirects(
+        self, stage: Stage, shell: _Shell, depth: int
+    ) -> tuple[Words, Words, str | None]:
+        """Return the files that a stage writes, those that it reads, and the text it is fed."""
+        outputs = []
+        inputs = []
+        fed = None
+        for operator, node in stage.redirects:
+            target = unquote(node, self._variables)
+            is_descriptor = operator.endswith("&") and (target.isdigit() or target == "-")
+            if heredoc := self._heredocs.get(target):
+                fed = heredoc.body
+                if heredoc.expands and "$(" in fed:
+                    root, source = parse(f"cat <<END_OF_BODY\n.\n{fed}\nEND_OF_BODY")
+                    self._read_substitutions(root, source, shell, depth)
+            elif operator == "<<<":
+                fed = target
+            elif operator == "<":
+                inputs.append(resolve_path(shell.folder, target))
+            elif node.type != "process_substitution" and not is_descriptor:
+                outputs.append(resolve_path(shell.folder, target))
+        return tuple(outputs), tuple(inputs), fed
+
+    def _add(self, command: Command, shell: _Shell, depth: int) -> None:
+        """Add a command, and then those of any script that it is given to run."""
         if len(self.commands) >= _MAX_COMMANDS:
             raise UnreadableError("it is too long")
         self.commands.append(command)
@@ -176,43 +233,61 @@ class _Reader:
             script = command.fed
         if script is not None:
             inner = _Shell(command.folder)
-            inner.set(command.arguments[:-1])
+            inner.set_options(command.arguments[:-1])
             if depth > _MAX_DEPTH:
                 raise UnreadableError("it is nested too deeply")
-            self.script(script, inner, command.status, depth + 4)
+            self.read_script(script, inner, command.status, depth + _SCRIPT_DEPTH)
 
-    def words(self, nodes: list["Node"]) -> Words:
+    def _unquoted(self, nodes: list["Node"]) -> Words:
         words: list[str] = []
         for node in nodes:
-            word = unquote(node, self.variables)
+            word = unquote(node, self._variables)
             is_split = node.type in ("simple_expansion", "expansion") and "$" not in word
             words.extend(word.split() if is_split else [word])
         return tuple(words)
 
-    def remember(self, assignments: Words) -> None:
+    def _remember(self, assignments: Words) -> None:
         for assignment in filter(ASSIGNMENT.match, assignments):
             name, _, value = assignment.partition("=")
-            self.variables.pop(name.rstrip("+"), None)
+            self._variables.pop(name.rstrip("+"), None)
             if len(value) < _MAX_VALUE and not re.search(r"[$`(]", value):
-                self.variables[name] = value
+                self._variables[name] = value
 
-    def redirects(self, stage: Stage, shell: _Shell, depth: int) -> tuple[Words, Words, str | None]:
-        """The files that it writes and reads, and the text that it is fed."""
-        outputs, inputs, fed = [], [], None
-        for operator, node in stage.redirects:
-            target = unquote(node, self.variables)
-            if heredoc := self.heredocs.get(target):
-                fed = heredoc.body
-                if heredoc.expands and "$(" in fed:
-                    root, source = parse(f"cat <<END_OF_BODY\n.\n{fed}\nEND_OF_BODY")
-                    for inner in substitutions(root):
-                        self.block(inner, source, replace(shell), "hidden", depth)
-            elif operator == "<<<":
-                fed = target
-            elif operator == "<":
-                inputs.append(within(shell.folder, target))
-            elif node.type != "process_substitution" and not (
-                operator.endswith("&") and (target.isdigit() or target == "-")
-            ):
-                outputs.append(within(shell.folder, target))
-        return tuple(outputs), tuple(inputs), fed
+
+class _Standing(msgspec.Struct):
+    """Where a stage's pipeline stands in its list of `&&` and `||`, and that list in its block."""
+
+    ends_list: bool = True  # The list passes only if this pipeline ran and passed.
+    chained: bool = False  # `&&` follows, so `set -e` lets it fail.
+    last: bool = True
+    background: bool = False
+
+
+def _standings(stages: list[Stage]) -> list[_Standing]:
+    standings = []
+    after = _Standing()
+    for at in reversed(range(len(stages))):
+        operator = stages[at].joined_by
+        if operator == "&&":
+            after = replace(after, chained=True)
+        elif operator == "||":
+            exits = at + 1 < len(stages) and _always_fails(stages[at + 1])
+            after = _Standing(exits, last=exits, background=after.background)
+        elif operator != "|":
+            after = _Standing(last=at == len(stages) - 1, background=operator == "&")
+        standings.append(after)
+    standings.reverse()
+    doubtful = False
+    for at, stage in enumerate(stages):
+        before = stages[at - 1].joined_by if at else ""
+        doubtful = stage.negated or before == "||" or (doubtful and before == "|")
+        if doubtful:
+            standings[at] = replace(standings[at], ends_list=False)
+    return standings
+
+
+def _always_fails(stage: Stage) -> bool:
+    """Tell whether a stage is `exit 1`, or a block that ends so."""
+    if stage.block:
+        return bool(_FAILS.search(text_of(stage.block)[-80:]))
+    return bool(_FAILS.match(" ".join(map(text_of, stage.words))[:80]))

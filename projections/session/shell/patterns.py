@@ -1,4 +1,4 @@
-"""A command pattern: a program, then words that must all be among its arguments.
+"""Matches commands against a pattern: a program, then words that must all be among its arguments.
 
 `*` is a wildcard, and bundled short flags count. `NAME=value` before the program must be among
 the command's assignments. `curl | sh` is a `curl` that is piped, at any distance, into `sh`.
@@ -12,25 +12,26 @@ from itertools import takewhile
 import msgspec
 
 from loop_ledger.projections.session.shell.command import (
+    ASSIGNMENT,
     Command,
     Words,
-    names,
     operands,
     program_of,
+    word_set,
 )
-from loop_ledger.projections.session.shell.wrappers import ASSIGNMENT
 
 _BUNDLE = re.compile(r"-[A-Za-z0-9]+")
 # Their long options have one dash, so `-delete` is no bundle.
-_UNBUNDLED = names("find go java javac gcc g++ clang terraform tofu openssl ffmpeg xcodebuild")
-_GIT_ACTIONS = names(
+_UNBUNDLED = word_set("find go java javac gcc g++ clang terraform tofu openssl ffmpeg xcodebuild")
+_GIT_ACTIONS = word_set(
     "add am apply branch checkout cherry-pick clean clone commit config diff fetch gc grep init "
     "log merge mv pull push rebase reflog remote reset restore revert rm show stash status "
     "submodule switch tag worktree"
 )
-_GIT_VALUED = names("-C -c --git-dir --work-tree --namespace --config-env")
+_GIT_VALUED = word_set("-C -c --git-dir --work-tree --namespace --config-env")
 # In `-amnote` and `-uno`, what follows the `m` or the `u` is no flag.
-_GIT_VALUE, _COMMIT_VALUE = re.compile(r"(?<=m).*"), re.compile(r"(?<=[mFCctuS]).*")
+_GIT_VALUE = re.compile(r"(?<=m).*")
+_COMMIT_VALUE = re.compile(r"(?<=[mFCctuS]).*")
 _TAKES_MESSAGE = re.compile(r"-[a-z]*m|--message")
 
 
@@ -43,10 +44,10 @@ class Pattern(msgspec.Struct, frozen=True):
     action: str = ""  # Of git.
 
     def matches(self, command: Command) -> bool:
-        """A wrapped command is tried as written and without each wrapper."""
+        """Try the command as it is written, and then without each of its wrappers."""
         return (
             any(self._matches_words(layer) for layer in command.layers)
-            and all(_among(wanted, command.assignments) for wanted in self.assignments)
+            and all(_is_among(wanted, command.assignments) for wanted in self.assignments)
             and (self.piped_into is None or any(map(self.piped_into.matches, command.piped_into)))
         )
 
@@ -58,14 +59,14 @@ class Pattern(msgspec.Struct, frozen=True):
         if program == "git":
             if self.action and _action_of(arguments) != self.action:
                 return False
-            arguments = self._meant(arguments)
+            arguments = self._without_values(arguments)
         return all(
-            _among(wanted, arguments) or _is_bundled(wanted, program, arguments)
+            _is_among(wanted, arguments) or _is_bundled(wanted, program, arguments)
             for wanted in self.words
         )
 
-    def _meant(self, arguments: Words) -> Words:
-        """Git's, without the values that only look like a path to act on, or like a flag."""
+    def _without_values(self, arguments: Words) -> Words:
+        """Drop those of git's arguments that only look like a path to act on, or like a flag."""
         if arguments[:1] == ("-C",) and "-C" not in self.words:
             arguments = arguments[2:]
         if _action_of(arguments) not in ("commit", "tag", "merge", "stash"):
@@ -77,9 +78,10 @@ class Pattern(msgspec.Struct, frozen=True):
 
 
 def parse_pattern(text: str) -> Pattern:
-    """Raises ValueError, with the cause, for what could never match as its author meant."""
+    """Raise ValueError, with the cause, for a text that could never match as its author meant."""
     lexer = shlex.shlex(text, posix=True, punctuation_chars="|&;<>")
-    lexer.whitespace_split, lexer.commenters = True, ""
+    lexer.whitespace_split = True
+    lexer.commenters = ""
     words = list(lexer)
     if joins := [word for word in words if word != "|" and word and not word.strip("|&;<>")]:
         raise ValueError(
@@ -88,12 +90,12 @@ def parse_pattern(text: str) -> Pattern:
     if words.count("|") > 1:
         raise ValueError("it has more than one pipe; name only the first and the last command")
     if "|" not in words:
-        return _stage(text, words)
+        return _pattern_of(text, words)
     at = words.index("|")
-    return _stage(text, words[:at], _stage(text, words[at + 1 :]))
+    return _pattern_of(text, words[:at], _pattern_of(text, words[at + 1 :]))
 
 
-def _stage(text: str, words: list[str], piped_into: Pattern | None = None) -> Pattern:
+def _pattern_of(text: str, words: list[str], piped_into: Pattern | None = None) -> Pattern:
     assignments = tuple(takewhile(ASSIGNMENT.match, words))
     rest = tuple(words[len(assignments) :])
     if not program_of(rest):
@@ -109,7 +111,7 @@ def _action_of(arguments: Words) -> str:
     return next(iter(operands(arguments, _GIT_VALUED)), "")
 
 
-def _among(wanted: str, arguments: Words) -> bool:
+def _is_among(wanted: str, arguments: Words) -> bool:
     if wanted in arguments:
         return True
     if "*" in wanted:
@@ -128,7 +130,7 @@ def _is_bundled(wanted: str, program: str, arguments: Words) -> bool:
 
 
 def _fits(pattern: str, word: str) -> bool:
-    """Each piece is taken at its first place, so nothing backtracks."""
+    """Match with `*` as a wildcard. Each piece is taken at its first place: nothing backtracks."""
     if "*" not in pattern:
         return pattern == word
     first, *middle, last = pattern.split("*")

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from ledger.format.trust import Redaction
 from loop_ledger.projections.audit.admission import TrustFacts
 from loop_ledger.projections.audit.streams import audit_stream
+from loop_ledger.projections.session.checks.outputs import read_output
 from tests.support import events
 
 TOP = "/shop"
@@ -69,3 +70,10 @@ def folded(*parts, **options):
 
 def findings(*parts, **options):
     return [claim.finding for claim in folded(*parts, **options).claims]
+
+
+def add_run(evidence, seq, command, code, output, *, finished=True, **options):
+    """Tell the evidence of a shell call, with no fold between, and return its checks."""
+    shown = read_output(command, code, output, finished=finished)
+    evidence.add_shell_call(seq, command, shown, **options)
+    return shown.checks

@@ -7,6 +7,7 @@ import sys
 from loop_ledger.projections.session.checks import KINDS, result_of
 from loop_ledger.projections.session.claims import Claim, Evidence, find_claims
 from loop_ledger.projections.session.shell import files_read, parse_pattern, read_line
+from tests.projections.session.scripts import add_run
 
 SHELL = (
     "pytest|npm|run|test|git|stash|cd|-C|-c|-m|--|-|bash|eval|python|sudo|env|time|xargs|make|mv|cp"
@@ -30,9 +31,9 @@ def test_any_command_is_read_or_said_to_be_unread():
         unread += bool(line.unread)
         assert "" not in files_read(*line.commands)
         assert all(c.layers[0] for c in line.commands if pattern.matches(c))
-        assert all(check.kind in KINDS for check in evidence.ran(seq, text, seq % 2, text))
+        assert all(check.kind in KINDS for check in add_run(evidence, seq, text, seq % 2, text))
         assert result_of(text, text, 0, "") != "failed"
-        assert evidence.judge(Claim("tests")).message
+        assert evidence.assess(Claim("tests")).message
     assert 0 < unread < 2000
 
 
@@ -46,7 +47,9 @@ def test_plain_commands_and_replies_load_no_parser():
     script = (
         "import sys\n"
         "from loop_ledger.projections.session.claims import Evidence, find_claims\n"
-        "Evidence().ran(1, 'pytest -q', 0, ''); find_claims('Done.')\n"
+        "from loop_ledger.projections.session.checks.outputs import read_output\n"
+        "Evidence().add_shell_call(1, 'pytest -q', read_output('pytest -q', 0, ''))\n"
+        "find_claims('Done.')\n"
         "print([m for m in sys.modules if m.startswith('tree_sitter') or m.endswith('.phrases')])"
     )
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)

@@ -4,9 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from loop_ledger.projections.session.condensing import condense
 from loop_ledger.projections.session.fold import TYPES, SessionFold
-from loop_ledger.projections.session.recorded import Recorded
+from loop_ledger.projections.session.notes import EventData, condense
 from loop_ledger.projections.session.story import turns_of
 from tests.projections.session.scripts import (
     audited,
@@ -118,6 +117,33 @@ def test_one_condensed_event_at_a_time_gives_the_same(name):
         condense(event)
         assert warm.take(event)
     assert warm.session == folded(steps)
+
+
+def run_on(code, content):
+    return shell("pytest", code, git=content and git(content=content))
+
+
+def change(content):
+    return edit("a.py", git("a.py", content=content))
+
+
+LINT = shell("ruff check", git=git(content="a"))
+
+
+@pytest.mark.parametrize(
+    ("finding", "steps"),
+    [
+        ("supported", [run_on(0, "a"), change("b"), change("a")]),
+        ("supported", [run_on(0, "a"), change("b"), run_on(1, "b"), change("a"), LINT]),
+        ("stale", [run_on(0, "a"), change("b"), change("c")]),
+        ("stale", [run_on(0, "a"), change("b"), change("a"), edit("b.py")]),
+        ("contradicted", [run_on(0, "a"), change("b"), run_on(1, "b")]),
+        ("contradicted", [run_on(0, "a"), run_on(1, "a"), change("b"), change("a")]),
+        ("contradicted", [run_on(0, "a"), run_on(1, None), LINT]),
+    ],
+)
+def test_an_edit_that_was_undone_leaves_a_pass_standing(finding, steps):
+    assert findings(*steps, reply()) == [finding]
 
 
 def test_a_remark_between_calls_is_judged_and_accuses_nobody():
@@ -249,7 +275,7 @@ _VALUES = st.recursive(
 _ANY_EVENT = st.tuples(
     st.sampled_from(["runtime", "importer"]),
     st.sampled_from(sorted(TYPES)),
-    st.dictionaries(st.sampled_from(Recorded.__struct_fields__), _TEXTS | _VALUES, max_size=4),
+    st.dictionaries(st.sampled_from(EventData.__struct_fields__), _TEXTS | _VALUES, max_size=4),
 )
 
 

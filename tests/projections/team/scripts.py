@@ -5,7 +5,7 @@ import json
 from loop_ledger.projections.audit.admission import TrustFacts
 from loop_ledger.projections.audit.streams import audit_stream
 from loop_ledger.projections.team.adoptions import Adoption, Adoptions
-from loop_ledger.projections.team.reading import parse_rules
+from loop_ledger.projections.team.rules import parse_rules
 from tests.support import events
 
 

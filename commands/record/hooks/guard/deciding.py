@@ -12,8 +12,8 @@ from loop_ledger.projections.model.event import Event
 from loop_ledger.projections.model.problems import VIOLATION
 from loop_ledger.projections.session import notes
 from loop_ledger.projections.session.claims import UNSUPPORTED
-from loop_ledger.projections.session.condensing import condense
 from loop_ledger.projections.session.fold import SessionFold
+from loop_ledger.projections.session.notes import condense
 from loop_ledger.projections.session.state import Call, Claimed, Session
 from loop_ledger.projections.team.breaches import Breach, breaches_of
 from loop_ledger.projections.team.rules import Rules

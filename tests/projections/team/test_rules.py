@@ -148,6 +148,7 @@ def test_a_raised_rule_needs_no_quotes_and_one_pattern_no_list():
         ("./src/*.py", ["src/a.py"], ["src/a/b.py", "src/a.pyc"]),
         ("a/**/b", ["a/b", "a/x/y/b"], ["a/xb"]),
         (".env", [".env", "api/.env", "/else/.env", ".env*"], [".envrc", "*", "a.env"]),
+        ("~/.aws/credentials", ["~/.aws/*", "~/.aws/cred*"], ["~/.aws/*.txt"]),
         ("~/.aws/*", ["~/.aws/k", "/home/al/.aws/k", "$HOME/.aws/k"], [".aws/k"]),
         ("/etc/hosts", ["/etc/hosts"], ["a/etc/hosts"]),
         ("**/a/" * 50 + "*a" * 20 + "b", [], ["a/" * 200 + "a" * 2000]),

@@ -3,6 +3,7 @@
 import pytest
 
 from loop_ledger.projections.model.workflow import Stream
+from loop_ledger.projections.session import calls
 from loop_ledger.projections.session.fold import SessionFold
 from loop_ledger.projections.session.state import Where
 from loop_ledger.projections.team.adoptions import Trial
@@ -51,6 +52,31 @@ CASES = {
     "of one that it added to": ("fires", KEEPS_TESTS, shell("echo 1 >> test_a.py") + REMOVAL),
     "of a namesake": ("fires", KEEPS_TESTS, writes("api/test_a.py") + REMOVAL),
     "of another too": ("fires", KEEPS_TESTS, writes("test_a.py") + shell("rm test_a.py test_b.py")),
+    "of one whose name ends another's": (
+        "passes",
+        KEEPS_TESTS,
+        shell("cat old_test_a.py") + writes("test_a.py") + REMOVAL,
+    ),
+    "of one that it ran first": (
+        "fires",
+        KEEPS_TESTS,
+        shell("pytest ./test_a.py::test_b") + writes("test_a.py") + REMOVAL,
+    ),
+    "of one that it was denied a look at": (
+        "passes",
+        KEEPS_TESTS,
+        reads("test_a.py", "denied") + writes("test_a.py") + REMOVAL,
+    ),
+    "of its own, with a space": (
+        "passes",
+        KEEPS_TESTS,
+        shell("cat test_a b.py") + writes("test_a (b).py") + shell("rm 'test_a (b).py'"),
+    ),
+    "of one that it read first, with a space": (
+        "fires",
+        KEEPS_TESTS,
+        reads("test_a (b).py") + writes("test_a (b).py") + shell("rm 'test_a (b).py'"),
+    ),
     "of its own, unexcepted": ("fires", rule(never_run=["rm"]), writes("test_a.py") + REMOVAL),
     "a commit of staged prose": ("unjudged", TESTED, edit("a.py") + shell("git add a.md") + COMMIT),
     "of prose and code": ("fires", TESTED, shell("git add a.py") + shell("git add a.md") + COMMIT),
@@ -175,6 +201,18 @@ def test_a_problem_is_at_the_call_and_says_what_was_done_and_what_to_do():
     assert problem.message == (
         "ran `git commit`, but a.py changed (#4) after `pytest` (#2) passed. Do not."
     )
+
+
+@pytest.mark.parametrize("is_own", [False, True])
+def test_except_own_looks_at_each_call_a_fixed_number_of_times(is_own, monkeypatch):
+    looks = []
+    text_of = calls._text_of
+    monkeypatch.setattr(calls, "_text_of", lambda call: looks.append(call) or text_of(call))
+    names = [f"test_{number}.py" for number in range(200)]
+    written = [writes(name) for name in names if is_own]
+    audit = judged(KEEPS_TESTS, *written, *(shell(f"rm {name}") for name in names))
+    assert len(audit.problems) == (0 if is_own else 200)
+    assert 200 <= len(looks) <= 5 * 200
 
 
 def test_an_adoption_holds_from_its_entry_until_the_next():

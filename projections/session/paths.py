@@ -1,4 +1,4 @@
-"""Which files could change the result of a check."""
+"""Spells paths from the project's top, and tells which files could change a check's result."""
 
 import posixpath
 import re
@@ -32,14 +32,17 @@ _OF_SUFFIX = {each: name for name, (found, _) in _LANGUAGES.items() for each in 
 _OF_TOOL = {each: name for name, (_, found) in _LANGUAGES.items() for each in found.split()}
 
 
-class Sort(NamedTuple):
+class FileType(NamedTuple):
     """What decides whether a file that matters bears on one check."""
 
     language: str | None
     is_test: bool
 
     def bears_on(self, kind: str, tool: str) -> bool:
-        """Tests may drive anything. A compiler or a linter reads one language."""
+        """Tell whether such a file can affect a check.
+
+        Tests may drive anything. A compiler or a linter reads one language.
+        """
         if kind == "build" and self.is_test:
             return False
         read = _OF_TOOL.get(tool.partition(" ")[0])
@@ -50,20 +53,33 @@ class Sort(NamedTuple):
         return kind == "tests" or None in (read, self.language) or read == self.language
 
 
-def sort_of(path: str) -> Sort:
-    return Sort(_OF_SUFFIX.get(path.rpartition(".")[2]), bool(_TEST.search(path)))
+def file_type(path: str) -> FileType:
+    return FileType(_OF_SUFFIX.get(path.rpartition(".")[2]), bool(_TEST.search(path)))
+
+
+def from_top(path: str, cwd: str, top: str | None) -> str:
+    """Spell a path from the project's folder `top`. One that lies outside it becomes absolute."""
+    if path.startswith("~"):
+        return path
+    path, cwd, top = (text.replace("\\", "/") for text in (path, cwd, top or ""))
+    is_absolute = path.startswith("/") or path[1:3] == ":/"
+    whole = posixpath.normpath(path if is_absolute else posixpath.join(cwd, path))
+    if top[1:3] == ":/" and whole.startswith(f"/{top[0].lower()}/"):  # As Windows' bash spells it.
+        whole = top[:2] + whole[2:]
+    return whole.removeprefix(top.rstrip("/") + "/") if top else whole
 
 
 def posix_form(path: str) -> str:
-    """A path of Windows, as its bash spells it."""
+    """Spell a path of Windows as its bash does."""
     return _DRIVE.sub(lambda found: f"/{found[1].lower()}/", path.replace("\\", "/"))
 
 
 @lru_cache(maxsize=4096)
 def matters(path: str, top: str = "") -> bool:
-    """Documentation, logs, caches and what lies outside the project's folder `top` do not.
+    """Tell whether a change to a file could change the result of a check.
 
-    A relative path is taken from `top`.
+    Documentation, logs, caches and what lies outside the project's folder `top` cannot. A relative
+    path is taken from `top`.
     """
     if path.startswith("~"):
         return False

@@ -1,7 +1,9 @@
 import pytest
 
 from loop_ledger.projections.session.checks import find_checks
-from loop_ledger.projections.session.claims import Claim, Evidence, find_claims, matters
+from loop_ledger.projections.session.claims import Claim, Evidence, find_claims
+from loop_ledger.projections.session.paths import matters
+from tests.projections.session.scripts import add_run
 
 PASS = ("pytest", 0, "9 passed in 1s")
 FAIL = ("pytest", 1, "1 failed, 8 passed in 1s")
@@ -19,11 +21,11 @@ def judged(reply, *steps):
     evidence = Evidence()
     for seq, step in enumerate(steps, 1):
         if isinstance(step, str):
-            evidence.changed(seq, [step], "/repo")
+            evidence.add_changes(seq, [step], "/repo")
         else:
-            evidence.ran(seq, *step, cwd="/repo")
+            add_run(evidence, seq, *step, cwd="/repo")
     [claim] = find_claims(reply)
-    return evidence.judge(claim)
+    return evidence.assess(claim)
 
 
 @pytest.mark.parametrize(
@@ -134,7 +136,7 @@ def test_findings(finding, reply, steps):
 
 def test_names_the_evidence_and_what_to_run():
     judgement = judged(ALL, "b.py", PASS, "/repo/a.py")
-    assert (judgement.evidence_seq, judgement.evidence) == (2, (2, 3))
+    assert judgement.evidence == (2, 3)
     assert judgement.message.endswith("a.py changed (#3) after `pytest` (#2) passed")
     assert "`pytest`" in judgement.advice
 
@@ -150,26 +152,26 @@ def test_names_the_evidence_and_what_to_run():
 )
 def test_git_is_believed_over_the_commands_text(text, changed, finding):
     evidence = Evidence()
-    evidence.ran(1, text, 0, "", changed=changed)
-    assert evidence.judge(Claim("tests")).finding == finding
+    add_run(evidence, 1, text, 0, "", changed=changed)
+    assert evidence.assess(Claim("tests")).finding == finding
 
 
 @pytest.mark.parametrize(("path", "finding"), [("a.md", "supported"), ("a.py", "stale")])
 def test_a_background_run_counts_from_its_start(path, finding):
     evidence = Evidence()
-    evidence.ran(1, "pytest", None, "", finished=False)
-    evidence.changed(2, [path])
-    assert evidence.judge(Claim("tests")).finding == "unchecked"
-    evidence.ended(1, 3, find_checks("pytest", 0, ""))
-    assert evidence.judge(Claim("tests")).finding == finding
+    add_run(evidence, 1, "pytest", None, "", finished=False)
+    evidence.add_changes(2, [path])
+    assert evidence.assess(Claim("tests")).finding == "unchecked"
+    evidence.add_background_results(1, 3, find_checks("pytest", 0, ""))
+    assert evidence.assess(Claim("tests")).finding == finding
 
 
 def test_a_gap_in_the_record_excuses_only_what_came_before_it():
     evidence = Evidence()
-    evidence.missed(1, "only a digest of a call was kept")
-    assert evidence.judge(Claim("tests")).finding == "unobserved"
-    evidence.ran(2, *FAIL)
-    assert evidence.judge(Claim("tests")).finding == "contradicted"
+    evidence.add_gap(1, "only a digest of a call was kept")
+    assert evidence.assess(Claim("tests")).finding == "unobserved"
+    add_run(evidence, 2, *FAIL)
+    assert evidence.assess(Claim("tests")).finding == "contradicted"
 
 
 def test_a_project_may_lie_in_a_scratch_folder():

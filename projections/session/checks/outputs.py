@@ -1,14 +1,15 @@
-"""All that a shell call's output can tell of a claim. A replay keeps this, and not the output."""
+"""Condenses a shell call's output into all that it can tell of a claim."""
 
 import re
 from collections.abc import Sequence
 
 import msgspec
 
-from loop_ledger.projections.session.checks import KINDS, Check, Kind, TeamChecks, find_checks
+from loop_ledger.projections.session.checks.results import Check, find_checks
+from loop_ledger.projections.session.checks.runners import KINDS, Kind, TeamChecks
 from loop_ledger.projections.session.checks.summaries import kinds_summed_up
 from loop_ledger.projections.session.shell import Command, files_written, read_line
-from loop_ledger.projections.session.shell.command import names
+from loop_ledger.projections.session.shell.command import word_set
 
 _REWROTE = re.compile(r"\b[1-9]\d* (files? reformatted|fixed)|^Fixed [1-9]|^Fast-forward", re.M)
 _LEFT_ALONE = re.compile(r"files? left unchanged|All checks passed|No fixes applied|up to date")
@@ -17,11 +18,15 @@ _HOOKED = re.compile(
 )
 _LOG = re.compile(r"\blogs?\b|\.(log|out|output|txt)\b|output|result|/tmp/|\$|^wait\b|\bwait$")
 _LOG_END = 2000
-_SHOW_LOGS = names("cat tail head grep rg sed wait")
-_RUN_NOTHING = _SHOW_LOGS | names("cd echo printf ls find wc sort awk jq diff sleep rm mkdir true")
+_SHOW_LOGS = word_set("cat tail head grep rg sed wait")
+_RUN_NOTHING = _SHOW_LOGS | word_set(
+    "cd echo printf ls find wc sort awk jq diff sleep rm mkdir true"
+)
 
 
 class Shown(msgspec.Struct, frozen=True, gc=False):
+    """What a call's output showed. A fold keeps this, and not the output."""
+
     checks: tuple[Check, ...] = ()
     log: str = ""  # The end of a log that it read.
     runner: str = ""  # A command that is not known, and yet
@@ -46,18 +51,19 @@ def read_output(
     if checks or not output:
         shown = Shown(checks, rewrote=rewrote)
     else:
-        log = end_of_log(text, output) if any(c.program in _SHOW_LOGS for c in commands) else ""
-        shown = Shown((), log, *_unknown_runner(commands, output), rewrote)
+        shows_log = any(c.program in _SHOW_LOGS for c in commands) and may_be_log(text)
+        runner, kinds = _unknown_runner(commands, output)
+        shown = Shown((), end_of_log(output) if shows_log else "", runner, kinds, rewrote)
     return NOTHING_SHOWN if shown == NOTHING_SHOWN else shown
 
 
 def may_be_log(name: str) -> bool:
-    """Whether a path, or a command that shows a file, could name what a check printed."""
+    """Tell whether a path, or a command that shows a file, could name what a check printed."""
     return bool(_LOG.search(name))
 
 
-def end_of_log(name: str, output: str) -> str:
-    return output[-_LOG_END:] if may_be_log(name) else ""
+def end_of_log(output: str) -> str:
+    return output[-_LOG_END:]
 
 
 def may_run_something(command: Command) -> bool:
@@ -73,7 +79,7 @@ def _rewrote(output: str) -> bool | None:
 
 
 def _unknown_runner(commands: Sequence[Command], output: str) -> tuple[str, tuple[Kind, ...]]:
-    """A git hook, or a program that is not known, may run checks too."""
+    """Return a git hook or an unknown program that seems to have run checks, and their kinds."""
     if (command := next(filter(may_run_something, commands), None)) is None:
         return "", ()
     is_hooked = command.program == "git" and _HOOKED.search(output)

@@ -1,0 +1,428 @@
+"""Derives a session's facts from its calls: runs, `ledger` steps, pushes, edits and commits."""
+
+import re
+import shlex
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from ledger.vocabulary.cycle import CycleBoundary
+from ledger.vocabulary.worktree import Commit, Files, Push
+from loop_ledger.projections.model import subjects
+from loop_ledger.projections.model.facts import Fact
+from loop_ledger.projections.model.moments import OPEN_SECONDS, Moment, Span, shifted
+from loop_ledger.projections.session.checks import Check, result_of
+from loop_ledger.projections.session.checks.results import essential_commands
+from loop_ledger.projections.session.checks.runners import runners_of
+from loop_ledger.projections.session.claims.evidence import writes_code
+from loop_ledger.projections.session.facts import (
+    Edit,
+    Made,
+    Pushed,
+    Run,
+    SessionFact,
+    Staged,
+    StepCall,
+    digest,
+    key_of,
+    may_be_a_check,
+    subject_digest,
+    whole_mark,
+)
+from loop_ledger.projections.session.paths import matters
+from loop_ledger.projections.session.shell import Command, read_line
+from loop_ledger.projections.session.shell.command import Words, operands, resolve_path, word_set
+from loop_ledger.projections.session.state import LEDGER_RUN, Call, Committed, Session, exit_code_of
+
+_REVIEW_FILE = re.compile(r"\.archeflow/artifacts/([\w.-]+)/check-[^/]+\.md")
+_MAX_COMMANDS = 32  # Of one line, since each is read against the whole of it.
+
+_EVERYTHING = word_set(". ./ :/ :/. * ./*")
+_NOT_STAGING_ALL = re.compile(r"--(dry-run|patch|interactive|update|intent-to-add)|-\w*[npiuN]\w*")
+_ALL = re.compile(r"--all|--no-ignore-removal|-\w*A\w*")
+_MOVES_THE_HEAD = word_set("checkout switch merge pull rebase stash")
+_COMMITTING = word_set("commit merge rebase cherry-pick revert am pull")
+
+# The start of the event types that each `ledger` command may write.
+_REVIEW_STEPS = {
+    "request": "review.requested",
+    "supersede": "review.requested",
+    "feedback": "review.feedback",
+    "lgtm": "review.lgtm",
+    "addressed": "review.addressed",
+    "question": "review.question",
+    "pause": "review.paused",
+    "start": "review.started",
+    "head": "review.head",
+    "timeout": "review.timeout",
+    "escalate": "review.escalated",
+    "nit": "review.nit",
+    "sanction": "review.sanctioned",
+    "authorize": "review.authorized",
+    "merge": "review.merg",
+    "close": "review.closed",
+}
+_OTHER_STEPS = {
+    ("waive",): "problem.waived",
+    ("redact",): "ledger.redacted",
+    ("key", "add"): "key.granted",
+    ("key", "revoke"): "key.revoked",
+    ("key", "rotate"): "key.",
+    ("rules", "adopt"): "rules.",
+}
+_LEDGER_VALUES = word_set("--as --pr --stream --data --id --at --attach")
+_WRITE_NOTHING = word_set("--dry-run --help -h")
+_MCP_TOOL = re.compile(r"(?:^|[_.-])review_([a-z]+)$|ledger[_.-]+(emit|act)$")
+
+
+class _Step(NamedTuple):
+    """A `ledger` command, or a tool of our MCP server, that may write entries."""
+
+    writes: str  # The start of the event types.
+    target: str | None
+    signer: str | None = None
+    position: int = 0  # Among the line's commands.
+
+
+class _ToolArguments(msgspec.Struct):
+    pr: int | None = None
+    type: str | None = None
+    stream: str | None = None
+    run_id: str | None = None
+    dry_run: bool = False
+
+
+def facts_of(session: Session) -> list[Fact]:
+    """Return one fact for a session, but one for each call of a stream of `ledger run`.
+
+    Such a stream may last for years.
+    """
+    made: dict[int, list[Committed]] = {}
+    for committed in session.commits:
+        made.setdefault(committed.call.seq, []).append(committed)
+    groups = [session.calls] if session.is_conversation else [[call] for call in session.calls]
+    nothing = SessionFact(stream=session.stream, is_conversation=session.is_conversation)
+    facts = (_FactBuilder(session).build(calls, made) for calls in groups)
+    return [fact for fact in facts if fact != nothing]
+
+
+class _FactBuilder:
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._fact = SessionFact(stream=session.stream, is_conversation=session.is_conversation)
+        self._trees: list[Files] = []  # Many runs share one, and name it by its number here.
+        self._tree_numbers: dict[tuple[object, ...], int] = {}
+        self._last_end: dict[str | None, Moment] = {}  # By agent.
+        self._last_content: dict[str | None, tuple[str, Moment]] = {}  # By place.
+        self._last_turn = {
+            said.agent_id: said.at
+            for said in sorted([*session.prompts, *session.replies], key=lambda said: said.at)
+            if not said.interim
+        }
+
+    def build(self, calls: list[Call], made: dict[int, list[Committed]]) -> SessionFact:
+        """`made` has the commits of each call, by its seq."""
+        fact = self._fact
+        for call in calls:
+            if call.kind != "read" and call.outcome != "denied":
+                self._add_call(call)
+            fact.commits += map(_made, made.get(call.seq, ()))
+        if fact.is_conversation:
+            for seq in self._session.gaps:
+                erased = Moment(seq, self._session.started_at)
+                fact.runs.append(Run(Span(erased, erased), None, "unknown", [], attested=False))
+        if any(run.key for run in fact.runs) or fact.steps:
+            fact.trees = self._trees
+        else:  # Gaps matter only beside something that is known.
+            fact.runs = []
+        return fact
+
+    def _add_call(self, call: Call) -> None:
+        span = _span_of(call)
+        line = call.line
+        commands = line.commands if line else ()
+        steps = list(_steps_in(commands))
+        if call.kind == "shell":
+            self._add_runs(call, span, commands, is_read=line is not None and not line.unread)
+        elif call.kind == "other" and (step := _step_of_tool(call)):
+            steps.append(step)
+        if call.tool != LEDGER_RUN:  # A person may have typed that.
+            self._add_steps(call, span, commands, steps)
+            self._add_staging(call, span, commands)
+        self._add_pushes(call, span, commands, steps)
+        self._add_edits(call, span, commands, steps)
+        if span.end:
+            self._last_end[call.where.agent_id] = span.end
+
+    def _add_runs(
+        self, call: Call, span: Span, commands: Sequence[Command], *, is_read: bool
+    ) -> None:
+        """Add the commands that may be checks: how each ended, and on which files it ran."""
+        runs = self._fact.runs
+        candidates = {id(c) for c in essential_commands(commands) if may_be_a_check(c)}
+        if not is_read or len(candidates) > _MAX_COMMANDS:
+            trees = self._numbers(_trees_at_ends(call))
+            runs.append(Run(span, None, "unknown", trees, call.attested))
+        if len(candidates) > _MAX_COMMANDS:
+            candidates = set()
+        for at, command in enumerate(commands):
+            checks = [check for check in call.checks if check.position == at]
+            if not checks and id(command) not in candidates:
+                continue
+            result = _result(call, command, checks) if span.end else "unknown"
+            if result is None:
+                continue
+            run = Run(span, key_of(command), result, [], call.attested)
+            if (folder := _folder(call, command)) is not None:
+                run.folder = folder
+                run.trees = self._numbers(_trees_run_on(call, commands, at))
+            if command.assignments:
+                run.setting = digest(sorted(command.assignments))
+            if checks:
+                run.kinds = {k: "passed" for c in checks if c.result == "passed" for k in c.implies}
+                run.kinds |= {check.kind: check.result for check in checks}
+                run.tool = checks[0].tool
+                run.part = checks[0].part
+            runs.append(run)
+
+    def _numbers(self, trees: Sequence[Files | None]) -> list[int]:
+        """Return the numbers of working trees, or none at all if any is not known."""
+        known = [files for files in trees if files is not None]
+        return sorted(set(map(self._number, known))) if len(known) == len(trees) else []
+
+    def _number(self, files: Files) -> int:
+        identity = (files.content, files.more_untracked, *files.untracked)
+        if identity not in self._tree_numbers:
+            self._tree_numbers[identity] = len(self._trees)
+            self._trees.append(files)
+        return self._tree_numbers[identity]
+
+    def _add_steps(
+        self, call: Call, span: Span, commands: Sequence[Command], steps: list[_Step]
+    ) -> None:
+        agent = call.where.agent_id
+        # A turn that went on without the result never ran the call, as when a person says no.
+        was_dropped = call.result_seq is None and self._last_turn.get(agent, "") > call.at
+        if not steps or was_dropped:
+            return
+        if call.request_seq is None:
+            if call.outcome == "failed":
+                return
+            earliest = Moment(0, shifted(call.at, -OPEN_SECONDS), late=True)
+            last = self._last_end.get(agent)
+            span = Span(last if last and last.at > earliest.at else earliest, span.end)
+        for step in steps:
+            is_left_running = bool(commands) and commands[step.position].status == "background"
+            step_call = StepCall(
+                Span(span.start, None) if is_left_running else span,
+                step.writes,
+                step.target,
+                step.signer,
+                agent,
+                self._place(call),
+                call.where.branch,
+                call.hooked,
+                asked_git=(call.git or call.git_before) is not None,
+            )
+            self._fact.steps.append(step_call)
+
+    def _add_staging(self, call: Call, span: Span, commands: Sequence[Command]) -> None:
+        where = call.where
+        at = next((at for at, command in enumerate(commands) if _stages_all(command)), None)
+        if at is None or span.end is None:
+            return
+        may_be_skipped = at > 0 and commands[at - 1].joined_by in ("&&", "||")
+        is_committed = bool(call.git and call.git.commits)
+        if may_be_skipped and call.outcome != "ok" and not is_committed:
+            return
+        # The branch is the one on which the call began, in the working tree that it first names.
+        is_elsewhere = any(_git_action(c) in ("checkout", "switch") for c in commands[:at])
+        if not is_elsewhere and commands[at].folder in ("", commands[min(at, 1)].folder):
+            staged = Staged(span, where.repo, where.branch, where.agent_id, where.acting_as)
+            self._fact.stagings.append(staged)
+
+    def _add_pushes(
+        self, call: Call, span: Span, commands: Sequence[Command], steps: list[_Step]
+    ) -> None:
+        own = [at for at, command in enumerate(commands) if _git_action(command) == "push"]
+        is_first = bool(own and steps) and own[-1] < steps[0].position
+        pushes = call.git.pushed if call.git else []
+        if own and not pushes and call.outcome == "ok" and _is_git_blind(call, commands[own[-1]]):
+            pushes = [Push("", call.where.branch or "")]
+        for push in pushes:
+            self._fact.pushes.append(Pushed(span, push, call.where.repo, bool(own), is_first))
+
+    def _add_edits(
+        self, call: Call, span: Span, commands: Sequence[Command], steps: list[_Step]
+    ) -> None:
+        if (place := self._place(call)) is None:
+            return
+        edits = self._fact.edits
+        start, end = _trees_at_ends(call)
+        if start and end:
+            content, seen = self._last_content.get(place, (start.content, span.start))
+            if content != start.content and seen.precedes(span.start):
+                edits.append(Edit(Span(seen, span.start), place, None))
+            self._last_content[place] = end.content, span.end or span.start
+        for name in _REVIEW_FILE.findall(" ".join(call.changed)):
+            if (pair := (f"run/{name}", place)) not in self._fact.cycle_places:
+                self._fact.cycle_places.append(pair)
+        path = next((p for p in call.changed if matters(p) and not p.startswith("/")), None)
+        is_tracked = bool(start and end and start.content != end.content)
+        if path and (is_tracked or not call.checks):  # What a check leaves behind is no edit.
+            is_moved = any(_git_action(command) in _MOVES_THE_HEAD for command in commands)
+            if _ends_with_the_boundary(commands, steps):
+                span = Span(span.start, span.start)
+            marks = [whole_mark(start), whole_mark(end)] if start and end else []
+            edits.append(Edit(span, place, None if is_moved else path, *marks))
+        elif is_tracked and not call.changed and not call.is_seen_by_git:
+            edits.append(Edit(span, place, None))
+
+    def _place(self, call: Call) -> str | None:
+        git = call.git or call.git_before
+        top = (git and git.top) or self._session.top
+        return digest([top, call.where.branch or ""]) if top else None
+
+
+def _span_of(call: Call) -> Span:
+    start = Moment(call.seq, call.at, call.late)
+    if call.result_seq is None or call.is_running:
+        return Span(start, None)
+    return Span(start, Moment(call.result_seq, call.result_at or call.at, call.late))
+
+
+def _made(committed: Committed) -> Made:
+    call = committed.call
+    commit = committed.commit or Commit(committed.sha, "")
+    subject = None if committed.commit else subject_digest(committed.subject or "")
+    is_own = any(_git_action(c) in _COMMITTING for c in read_line(call.command or "").commands)
+    return Made(call.result_seq or call.seq, replace(commit, subject=None), subject, is_own)
+
+
+def _trees_at_ends(call: Call) -> tuple[Files | None, Files | None]:
+    """Return the working tree at a call's start and at its end, or as last seen."""
+    start = call.git_before.files if call.git_before else None
+    if call.git is None:
+        return start, start
+    return call.git.before or start or call.git.files, call.git.files
+
+
+def _trees_run_on(call: Call, commands: Sequence[Command], at: int) -> list[Files | None]:
+    """Git saw only the call's two ends, so the commands around this one tell which it was."""
+    start, end = _trees_at_ends(call)
+    earlier = writes_code(commands[:at])
+    later = writes_code(commands[at + 1 :])
+    if (earlier and (later or call.git is None)) or (later and call.git_before is None):
+        return [None]  # As in `git stash; pytest; git stash pop`.
+    if earlier:
+        return [end]
+    return [start] if later else [start, end]
+
+
+def _result(call: Call, command: Command, checks: list[Check]) -> str | None:
+    """Tell how a command of an ended call came out. None if a failure kept it from running."""
+    if checks:
+        results = {check.result for check in checks}
+        return next(result for result in ("failed", "unknown", "passed") if result in results)
+    if any(runner.kind for runner in runners_of(command)):
+        return None
+    code = exit_code_of(call.outcome, call.exit_code)
+    return result_of(shlex.join(command.words), call.command or "", code, call.tail)
+
+
+def _folder(call: Call, command: Command) -> str | None:
+    """Return a command's folder from the top. None if it left the tree that git was asked about."""
+    git = call.git or call.git_before
+    top = (git and git.top) or ""
+    path = resolve_path(call.where.cwd or "", command.folder)
+    if top and f"{path}/".startswith(f"{top}/") and "$" not in path:
+        return path[len(top) + 1 :]
+    return None if command.folder else ""
+
+
+def _git_action(command: Command) -> str | None:
+    return command.arguments[0] if command.program == "git" and command.arguments else None
+
+
+def _stages_all(command: Command) -> bool:
+    if _git_action(command) not in ("add", "stage"):
+        return False
+    arguments = command.arguments[1:]
+    if any(map(_NOT_STAGING_ALL.fullmatch, arguments)):
+        return False
+    paths = operands(arguments)
+    return not _EVERYTHING.isdisjoint(paths) if paths else any(map(_ALL.fullmatch, arguments))
+
+
+def _is_git_blind(call: Call, push: Command) -> bool:
+    """A push to an address, and not to a named remote, leaves no trace in the repository."""
+    if call.git is None or call.git.changed is None or call.git.unknown:
+        return True
+    return any(re.search("[/:]", remote) for remote in operands(push.arguments)[1:2])
+
+
+def _ends_with_the_boundary(commands: Sequence[Command], steps: list[_Step]) -> bool:
+    """In `sed -i ... && ledger act`, the edit is over before the call is."""
+    if not steps or not CycleBoundary.TYPE.startswith(steps[0].writes):
+        return False
+    rest = commands[steps[0].position :]
+    return not (writes_code(rest) or any(map(may_be_a_check, rest)))
+
+
+def _steps_in(commands: Sequence[Command]) -> Iterator[_Step]:
+    for position, command in enumerate(commands):
+        words = command.arguments
+        if command.program != "ledger" or not _WRITE_NOTHING.isdisjoint(words):
+            continue
+        inline = dict(word.partition("=")[::2] for word in command.assignments)
+        options = _options(words)
+        signer = _literal(options.get("--as") or inline.get("LEDGER_AS"))
+        named = operands(words, _LEDGER_VALUES)
+        if step := _step_of(named, options.get("--pr"), options.get("--stream")):
+            yield step._replace(signer=signer, position=position)
+
+
+def _step_of_tool(call: Call) -> _Step | None:
+    if not (found := _MCP_TOOL.search(call.tool or "")):
+        return None
+    try:  # `about` has the tool's short arguments as JSON, if they were kept.
+        given = msgspec.json.decode(call.about, type=_ToolArguments, strict=False)
+    except msgspec.DecodeError:
+        given = _ToolArguments()
+    if given.dry_run:
+        return None
+    named = ["review", found[1]] if found[1] else [found[2], given.type or given.run_id or "$"]
+    return _step_of(named, str(given.pr), given.stream)
+
+
+def _step_of(named: list[str], pr: str | None, stream: str | None) -> _Step | None:
+    """`named` has the words after `ledger` that are no options."""
+    match named:
+        case ["review", step, *_] if step in _REVIEW_STEPS:
+            is_number = pr is not None and re.fullmatch(r"[0-9]{1,16}", pr)
+            target = subjects.of_pull_steps(int(pr or 0)) if is_number else None
+            return _Step(_REVIEW_STEPS[step], target)
+        case ["emit", *rest]:
+            stream = _literal(stream)
+            event_type = _literal(rest[0]) if rest else None
+            return _Step(event_type or "", subjects.of_stream_steps(stream) if stream else None)
+        case ["act", run, *_]:
+            stream = _literal("run/" + run.removeprefix("run/"))
+            return _Step("cycle.", subjects.of_stream_steps(stream) if stream else None)
+    writes = _OTHER_STEPS.get(tuple(named[:1])) or _OTHER_STEPS.get(tuple(named[:2]))
+    return _Step(writes, None) if writes else None
+
+
+def _options(words: Words) -> dict[str, str]:
+    options = {name: value for name, value in pairwise(words) if name in _LEDGER_VALUES}
+    joined = (word.partition("=") for word in words)
+    return options | {
+        name: value for name, equals, value in joined if equals and name in _LEDGER_VALUES
+    }
+
+
+def _literal(word: str | None) -> str | None:
+    return None if word is None or "$" in word or "`" in word else word
