@@ -1,4 +1,8 @@
-"""What a loop tells the merge gate: how it stood after each entry that changed that."""
+"""What a loop tells the rules that read across streams.
+
+A `LoopFact` is for the merge gate: how the loop stood after each entry. A `LoopRecord` is for the
+conduct rules: what its parties said that they did, to be held against their sessions.
+"""
 
 from collections.abc import Iterable, Iterator
 from sys import intern
@@ -9,7 +13,7 @@ import msgspec
 from ledger.vocabulary import review
 from loop_ledger.projections.loop.inputs import Input
 from loop_ledger.projections.loop.policy import identity_in
-from loop_ledger.projections.loop.state import AWAITING_REVIEW, FINAL, NONE, Loop
+from loop_ledger.projections.loop.state import AWAITING_REVIEW, FINAL, MERGED, NONE, Loop
 from loop_ledger.projections.model import subjects
 from loop_ledger.projections.model.facts import Fact
 from loop_ledger.projections.model.moments import OPEN_ENTRIES, Moment, moment_of
@@ -19,6 +23,8 @@ UNFINISHED_LOOPS: Final = "loops/unfinished"
 
 
 class Standing(msgspec.Struct, array_like=True, gc=False):
+    """How a loop stood after one entry."""
+
     seq: int = 0
     at: str = ""
     state: str = NONE
@@ -33,7 +39,7 @@ class Standing(msgspec.Struct, array_like=True, gc=False):
     moved_to: str | None = None
 
     def __post_init__(self) -> None:
-        """A replay holds the standings of every loop, and their words repeat."""
+        # A replay holds the standings of every loop, and their words repeat.
         self.state = intern(self.state)
         self.author = self.author and intern(self.author)
         self.reviewer = self.reviewer and intern(self.reviewer)
@@ -85,21 +91,12 @@ class LoopFact(Fact, kw_only=True):
 
 
 def pull_subject(pr: int | None) -> str:
-    """By number alone: a loop that names no repository may be of any."""
+    """Name a pull request by number alone, since a loop need not name its repository."""
     return f"pr/{pr}"
 
 
 def task_list(task_id: str) -> str:
     return f"task/{task_id}"
-
-
-def standing_of(loop: Loop, seq: int, at: str) -> Standing:
-    verdict = loop.last_verdict
-    return Standing(
-        seq, at, loop.state, loop.author, loop.reviewer, loop.head,
-        verdict.head if verdict else None, loop.approved_head, bool(verdict and verdict.imported),
-        loop.unauthenticated, loop.closed_by_human, loop.moved_to,
-    )  # fmt: skip
 
 
 class AppliedStep(msgspec.Struct, array_like=True, gc=False):
@@ -119,8 +116,9 @@ class AppliedStep(msgspec.Struct, array_like=True, gc=False):
     base: str | None = None  # The branch that a request is to be reviewed against.
 
     def __post_init__(self) -> None:
-        """A replay holds the steps of every loop, and their words repeat."""
-        self.type, self.sender = intern(self.type), intern(self.sender)
+        # A replay holds the steps of every loop, and their words repeat.
+        self.type = intern(self.type)
+        self.sender = intern(self.sender)
         self.head = self.head and intern(self.head)
 
 
@@ -135,7 +133,7 @@ class LoopRecord(Fact, kw_only=True):
 
     @property
     def targets(self) -> tuple[str, str]:
-        """What a command may name to take a step here."""
+        """The subjects of the commands that could have taken a step in this loop."""
         return subjects.of_pull_steps(self.pr), subjects.of_stream_steps(self.stream)
 
     def asks(self) -> Iterator[str]:
@@ -147,7 +145,7 @@ class LoopRecord(Fact, kw_only=True):
             yield from {subjects.of_content(step.content) for step in self.steps if step.content}
 
     def witnessed_since(self) -> int:
-        """A run may be of any age. The call behind a verdict began shortly before it."""
+        # A check's run may be of any age. The call behind a verdict began shortly before it.
         if self._names_commands():
             return 0
         first = min(step.moment.seq for step in self.steps)
@@ -158,32 +156,89 @@ class LoopRecord(Fact, kw_only=True):
         return any(step.commands for step in self.steps)
 
 
-def taken(loop: Loop, item: Input[Any]) -> AppliedStep:
-    """`item` has just been applied."""
-    data, under_review = item.data, None
-    if loop.state == AWAITING_REVIEW and any(r.started and not r.paused for r in loop.live):
-        under_review = loop.head
-    is_open = loop.state != NONE and loop.state not in FINAL
-    step = AppliedStep(moment_of(item.event), item.event.type, item.sender, is_open, under_review)
-    if isinstance(data, review.AboutCommit):
-        step.head, step.content, step.tree = loop.timeline[-1].head, data.content, data.tree
-        step.base_commit, step.patch_id = data.base_commit, data.patch_id
-    elif type(data) is review.Addressed:
-        step.head = data.commit_sha
-    if type(data) is review.Requested:
-        step.base = data.base
-    if isinstance(data, review.Judgement) and data.commands_run:
-        step.commands = tuple((run.command, run.result) for run in data.commands_run)
-    return step
+class FactRecorder:
+    """Gathers a loop's facts while the fold changes that loop."""
 
+    def __init__(self, loop: Loop) -> None:
+        self.standings = [Standing()]
+        self._loop = loop
+        self._steps: list[AppliedStep] = []
+        self._branches: set[str] = set()
+        self._merge: Merge | None = None
 
-def record_of(loop: Loop, steps: list[AppliedStep], gaps: list[tuple[int, int]]) -> list[Fact]:
-    """Steps between an erased one and its redaction are left out. It may have been a pause."""
-    if gaps:
-        steps = [step for step in steps if not any(a <= step.moment.seq < b for a, b in gaps)]
-        for step in steps:
-            step.under_review = None
-    if loop.pr is None or not steps:
-        return []
-    place = {"repo": loop.repo, "branch": loop.branch, "merge_sha": loop.merge_sha}
-    return [LoopRecord(stream=loop.stream, pr=loop.pr, steps=steps, **place)]
+    def note_standing(self, seq: int, at: str) -> None:
+        loop = self._loop
+        verdict = loop.last_verdict
+        standing = Standing(
+            seq=seq,
+            at=at,
+            state=loop.state,
+            author=loop.author,
+            reviewer=loop.reviewer,
+            head=loop.head,
+            judged_head=verdict.head if verdict else None,
+            approved_head=loop.approved_head,
+            is_imported_verdict=bool(verdict and verdict.imported),
+            unauthenticated=loop.unauthenticated,
+            closed_by_human=loop.closed_by_human,
+            moved_to=loop.moved_to,
+        )
+        self.standings.append(standing)
+
+    def note_step(self, item: Input[Any]) -> None:
+        """Note an input that has just been applied."""
+        loop = self._loop
+        data = item.data
+        event = item.event
+        is_open = loop.state != NONE and loop.state not in FINAL
+        step = AppliedStep(moment_of(event), event.type, item.sender, is_open, under_review=None)
+        if loop.state == AWAITING_REVIEW and any(r.started and not r.paused for r in loop.live):
+            step.under_review = loop.head
+        if isinstance(data, review.AboutCommit):
+            step.head = loop.timeline[-1].head
+            step.content = data.content
+            step.tree = data.tree
+            step.base_commit = data.base_commit
+            step.patch_id = data.patch_id
+        if type(data) is review.Requested:
+            step.base = data.base
+        if isinstance(data, review.Judgement) and data.commands_run:
+            step.commands = tuple((run.command, run.result) for run in data.commands_run)
+        self._steps.append(step)
+        if loop.branch:
+            self._branches.add(loop.branch)
+        if loop.state == MERGED and self._merge is None:
+            self._merge = Merge(event.seq, event.occurred_at, data.head or loop.head, item.imported)
+
+    def facts(self, first_seq: int, gaps: list[tuple[int, int]]) -> list[Fact]:
+        loop = self._loop
+        fact = LoopFact(
+            stream=loop.stream,
+            seq=first_seq,
+            pr=loop.pr,
+            repo=loop.repo,
+            task_id=loop.task_id,
+            is_finished=loop.is_finished,
+            standings=self.standings,
+            merge=self._merge,
+            gaps=gaps,
+            branches=sorted(self._branches),
+            location=loop.location,
+            heads=tuple(sorted({step.head for step in loop.timeline if step.head})),
+        )
+        steps = self._steps
+        if gaps:
+            steps = [step for step in steps if not fact.is_unknown_at(step.moment.seq)]
+            for step in steps:
+                step.under_review = None  # What was erased may have been a pause.
+        if loop.pr is None or not steps:
+            return [fact]
+        record = LoopRecord(
+            stream=loop.stream,
+            pr=loop.pr,
+            repo=loop.repo,
+            branch=loop.branch,
+            steps=steps,
+            merge_sha=loop.merge_sha,
+        )
+        return [fact, record]

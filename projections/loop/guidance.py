@@ -42,9 +42,10 @@ def next_of(loop: Loop) -> Next:
     return Next(None, None, None)
 
 
-def needs_sanction(loop: Loop) -> bool:
-    """Whether the next round is past the cap or a breaker, with no human's leave as yet."""
-    number, verdict = loop.rounds_used + 1, loop.last_verdict
+def _needs_sanction(loop: Loop) -> bool:
+    """Whether the next round is past the cap or a breaker, and no human has sanctioned it."""
+    number = loop.rounds_used + 1
+    verdict = loop.last_verdict
     direction = loop.sanction.direction if loop.sanction else ""
     if verdict and not verdict.followed:
         direction = direction or verdict.addressed_direction
@@ -61,7 +62,7 @@ def _next_request(loop: Loop) -> Next:
         return Next("author", f"replace the request of round {loop.live[-1].round}", "supersede")
     if loop.state == state.SANCTIONED and loop.owes_addressed:
         return Next("author", f"send addressed, then request round {number}", "addressed")
-    if needs_sanction(loop):
+    if _needs_sanction(loop):
         return Next("author", f"ask a human to sanction round {number}", "escalate")
     where = " at the live head" if loop.state == state.STALE_LGTM else ""
     return Next("author", f"request round {number}{where}", "request")

@@ -1,7 +1,8 @@
-"""A stream's events, decoded once and put in the order in which they apply."""
+"""Decodes the events of a loop's stream, and puts them in the order in which they apply."""
 
 import heapq
 from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import groupby
 from math import inf
@@ -12,16 +13,8 @@ import msgspec
 from ledger.vocabulary import review
 from ledger.vocabulary.base import HUMANS, Payload
 from ledger.vocabulary.common import ArchiveStored
-from ledger.vocabulary.review import (
-    Addressed,
-    CopiesDiffer,
-    Held,
-    Judgement,
-    Message,
-    Moved,
-    Paused,
-    Requested,
-)
+from ledger.vocabulary.review import Message
+from loop_ledger.projections.loop.state import HeldMessage
 from loop_ledger.projections.model.event import Event
 
 Data = TypeVar("Data", bound=Payload, covariant=True)
@@ -31,9 +24,13 @@ SHAPES: dict[str, type[Payload]] = {
     for shape in vars(review).values()
     if isinstance(shape, type) and issubclass(shape, Payload) and hasattr(shape, "TYPE")
 }
+# The four messages of a round. Each must go from one party of the loop to the other.
+ROUND_MESSAGES = (review.Requested, review.Feedback, review.Lgtm, review.Addressed)
 
 
 class Input(msgspec.Struct, Generic[Data], gc=False):
+    """An event with its decoded data."""
+
     event: Event
     data: Data
     sender: str
@@ -42,11 +39,11 @@ class Input(msgspec.Struct, Generic[Data], gc=False):
 
     @property
     def by_human(self) -> bool:
-        """Only a human's own key counts: an importer cannot speak for one."""
+        """Whether a human's own key signed it. An importer cannot speak for a human."""
         return self.event.role in HUMANS
 
 
-class ArchivedMessage(msgspec.Struct, gc=False):
+class ArchiveFields(msgspec.Struct, gc=False):
     """The fields of `archive.stored` that a loop reads."""
 
     sha256: str | None = None
@@ -54,127 +51,165 @@ class ArchivedMessage(msgspec.Struct, gc=False):
 
 
 class Inputs(msgspec.Struct, gc=False):
-    ordered: list[Input[Any]] = []
+    """A stream's events, sorted by what the fold does with them."""
+
+    ordered: list[Input[Any]] = []  # Those that may change the loop.
     unreadable: list[Event] = []
-    held: list[tuple[Event, Held]] = []
+    held: list[tuple[Event, review.Held]] = []
     mismatches: list[Event] = []
-    archived: list[tuple[Event, ArchivedMessage]] = []
+    archived: list[tuple[Event, ArchiveFields]] = []
     senders: dict[str, str] = {}  # By message id.
     repeats_an_id: bool = False
 
 
 def without_refiled(events: list[Event]) -> list[Event]:
-    """Only what an importer recorded can be taken back, and only by an importer."""
-    markers = [(e.seq, e.read(review.Refiled)) for e in events if e.type == review.Refiled.TYPE]
-    if not markers:
-        return events
-    left = {seq for own_seq, marker in markers if marker for seq in (own_seq, marker.seq)}
-    return [event for event in events if event.seq not in left or event.role != "importer"]
+    """Drop the imported events that an importer has since recorded in another stream."""
+    dropped = set()
+    for event in events:
+        if event.type == review.Refiled.TYPE and (marker := event.read(review.Refiled)):
+            dropped |= {event.seq, marker.seq}
+    return [event for event in events if event.seq not in dropped or event.role != "importer"]
 
 
 def read_inputs(events: list[Event]) -> Inputs:
-    """An erased event keeps its place in the order, with a bare `Payload` as its data."""
+    """Decode the events. An erased one keeps its place, with a bare `Payload` as its data."""
     inputs = Inputs()
-    imports = 0
     for event in events:
         if event.raw is None:
             inputs.ordered.append(Input(event, Payload(), event.actor, False, f"seq-{event.seq}"))
         elif event.type == ArchiveStored.TYPE:
-            if archived := event.read(ArchivedMessage):
+            if archived := event.read(ArchiveFields):
                 inputs.archived.append((event, archived))
         elif (data := event.read(SHAPES[event.type])) is None:
             inputs.unreadable.append(event)
-        elif type(data) is Held:
+        elif type(data) is review.Held:
             inputs.held.append((event, data))
-        elif type(data) is CopiesDiffer:
+        elif type(data) is review.CopiesDiffer:
             inputs.mismatches.append(event)
         else:
-            imported, sender = event.imported_from is not None, event.sender
-            imports += imported
             id = getattr(data, "message_id", None) or f"seq-{event.seq}"
             if id in inputs.senders:
                 if _is_imported_again(event, inputs.ordered):
                     continue
                 inputs.repeats_an_id = True
-            inputs.senders.setdefault(id, sender)
-            inputs.ordered.append(Input(event, data, sender, imported, id))
-    if imports > 1:
-        inputs.ordered = _sorted_between_own_events(inputs.ordered)
+            item = Input(event, data, event.sender, event.imported_from is not None, id)
+            inputs.senders.setdefault(id, item.sender)
+            inputs.ordered.append(item)
+    inputs.ordered = _with_imports_sorted(inputs.ordered)
     return inputs
 
 
-def _is_imported_again(event: Event, earlier: list[Input[Any]]) -> bool:
-    """Two importers may each record the same file. It is still one message."""
-    digest = event.imported_from.sha256 if event.imported_from else None
-    origins = (item.event.imported_from for item in earlier if item.event.type == event.type)
-    return digest is not None and any(origin and origin.sha256 == digest for origin in origins)
+def held_messages(inputs: Inputs) -> list[HeldMessage]:
+    """List the files still held. One is released once the same bytes are accepted."""
+    accepted_at = {file_of(item.event): item.event.seq for item in inputs.ordered if item.imported}
+    messages = []
+    for event, held in inputs.held:
+        file, sha256 = file_of(event)
+        if accepted_at.get((file, sha256), 0) < event.seq:
+            message = HeldMessage(
+                seq=event.seq,
+                at=event.occurred_at,
+                status=held.status,
+                file=file,
+                sha256=sha256,
+                message_id=held.message_id,
+                kind=held.kind,
+                sender=event.imported_from.sender if event.imported_from else None,
+                to=held.to,
+            )
+            messages.append(message)
+    return messages
 
 
-def _sorted_between_own_events(inputs: list[Input[Any]]) -> list[Input[Any]]:
-    """An import never slips a message in before an event that a command decided on."""
-    ordered: list[Input[Any]] = []
-    for imported, group in groupby(inputs, lambda item: item.imported):
-        run = list(group)
-        if imported and len(run) > 1:
-            pairs = [(item.event.occurred_at, _as_message(item.data)) for item in run]
-            run = [run[index] for index in replay_order(pairs)]
-        ordered += run
-    return ordered
-
-
-def _as_message(data: Message | Moved) -> Message:
-    return data if isinstance(data, Message) else Message()
+def file_of(event: Event) -> tuple[str | None, str | None]:
+    """Give the name and digest of the file that an event was imported from."""
+    origin = event.imported_from
+    return (origin.source, origin.sha256) if origin else (None, None)
 
 
 def recipients(message: Message) -> list[str]:
     return [message.to] if isinstance(message.to, str) else message.to or []
 
 
+def _is_imported_again(event: Event, earlier: list[Input[Any]]) -> bool:
+    """Whether another importer has recorded the same file. It is still one message."""
+    _, digest = file_of(event)
+    digests = (file_of(item.event)[1] for item in earlier if item.event.type == event.type)
+    return digest is not None and digest in digests
+
+
+def _with_imports_sorted(inputs: list[Input[Any]]) -> list[Input[Any]]:
+    """Sort each unbroken run of imports. None slips in before an event that a command decided."""
+    ordered: list[Input[Any]] = []
+    for imported, group in groupby(inputs, lambda item: item.imported):
+        run = list(group)
+        if imported and len(run) > 1:
+            messages = [
+                (item.event.occurred_at, item.data if isinstance(item.data, Message) else Message())
+                for item in run
+            ]
+            run = [run[index] for index in replay_order(messages)]
+        ordered += run
+    return ordered
+
+
 def replay_order(messages: Sequence[tuple[str, Message]]) -> list[int]:
-    """The indexes of (time, message) pairs, so that none comes before one that it refers to."""
+    """Order imported (time, message) pairs, and return their indexes.
+
+    No message comes before one that it refers to. Otherwise they go by time and, since times are
+    whole seconds and often tie, by round and by their place in a round.
+    """
     index_of = {m.message_id: i for i, (_, m) in enumerate(messages) if m.message_id}
-    asked_at = sorted(at for at, m in messages if type(m) is Requested and not _supersedes(m))
-    keys = []
-    waits = [0] * len(messages)
-    followers: dict[int, list[int]] = {}
+    request_times = sorted(
+        time for time, m in messages if type(m) is review.Requested and not _replaced_id(m)
+    )
+    keys = []  # Each ends with the message's index.
+    waits_for = [0] * len(messages)
+    followers: defaultdict[int, list[int]] = defaultdict(list)
     for index, (time, message) in enumerate(messages):
         parent = index_of.get(message.parent_message_id or "")
-        number = _round(message)
+        number = getattr(message, "round", None)
         if number is None and parent is not None:
-            number = _round(messages[parent][1])
+            number = getattr(messages[parent][1], "round", None)
         if number is None:
-            number = 1 + bisect_left(asked_at, time) if type(message) is Requested else inf
-        keys.append((time, number, _rank(message), message.message_id or "", index))
-        for earlier in {parent, index_of.get(_supersedes(message) or "")}:
+            is_request = type(message) is review.Requested
+            number = 1 + bisect_left(request_times, time) if is_request else inf
+        keys.append((time, number, _place_in_round(message), message.message_id or "", index))
+        for earlier in {parent, index_of.get(_replaced_id(message) or "")}:
             if earlier is not None:
-                waits[index] += 1
-                followers.setdefault(earlier, []).append(index)
-    ready = sorted(key for key in keys if not waits[key[-1]])
+                waits_for[index] += 1
+                followers[earlier].append(index)
+
+    ready = sorted(key for key in keys if not waits_for[key[-1]])
     smallest = iter(sorted(keys))
-    taken: dict[int, None] = {}
-    while len(taken) < len(keys):
-        # With nothing ready, the rest wait on a cycle.
-        index = (heapq.heappop(ready) if ready else next(smallest))[-1]
-        if index not in taken:
-            taken[index] = None
-            for follower in followers.get(index, ()):
-                waits[follower] -= 1
-                if not waits[follower]:
-                    heapq.heappush(ready, keys[follower])
-    return list(taken)
+    placed: dict[int, None] = {}
+    while len(placed) < len(keys):
+        # With nothing ready, the rest refer to each other in a circle.
+        *_, index = heapq.heappop(ready) if ready else next(smallest)
+        if index in placed:
+            continue
+        placed[index] = None
+        for follower in followers[index]:
+            waits_for[follower] -= 1
+            if not waits_for[follower]:
+                heapq.heappush(ready, keys[follower])
+    return list(placed)
 
 
-def _round(message: Message) -> float | None:
-    return getattr(message, "round", None)
+def _replaced_id(message: Message) -> str | None:
+    return message.supersedes_message_id if type(message) is review.Requested else None
 
 
-def _supersedes(message: Message) -> str | None:
-    return message.supersedes_message_id if type(message) is Requested else None
-
-
-def _rank(message: Message) -> int:
-    if type(message) is Requested:
-        return 2 if message.supersedes_message_id else 0
-    if isinstance(message, Judgement):
-        return 3
-    return 1 if type(message) is Paused else 4 if type(message) is Addressed else 5
+def _place_in_round(message: Message) -> int:
+    match message:
+        case review.Requested() if not message.supersedes_message_id:
+            return 0
+        case review.Paused():
+            return 1
+        case review.Requested():
+            return 2
+        case review.Judgement():
+            return 3
+        case review.Addressed():
+            return 4
+    return 5

@@ -15,6 +15,7 @@ DEFAULT_TURNS: Final = 8
 DEFAULT_RUNTIME_S: Final = 600
 CLOSE_OUT_MINUTES: Final = 5
 REWRITE_PERCENT: Final = 80
+NIT_DAYS: Final = {"update": 14, "decision": 30}  # From the merge until each is overdue.
 
 WRITES_PACKET: Final = "writes_findings_packet"
 SENDS_REPLY: Final = "sends_oacp_reply"
@@ -60,21 +61,25 @@ def identity_in(stream: str) -> tuple[str | None, str | None, int | None]:
     """The project, repository and pull request that a stream's name gives."""
     if named := _STREAM(stream):
         return named[1], None if named[2] == "-" else named[2], int(named[3])
-    return (stream[5:] if stream.startswith("oacp/") else None), None, None
+    project = stream.removeprefix("oacp/") if stream.startswith("oacp/") else None
+    return project, None, None
 
 
 @lru_cache(maxsize=256)
 def _label(text: str, shape: str, limit: int) -> str:
+    """Make text fit a stream's name: as it is if it can, or else as a hash."""
     if len(text) <= limit and re.fullmatch(shape, text):
         return text
     return "~" + sha256(text.encode(errors="replace")).hexdigest()[:24]
 
 
 def is_standing(direction: str) -> bool:
+    """Whether a human's direction covers more than one round."""
     return _STANDING(direction) is not None
 
 
 def breaker_in(direction: str) -> int | None:
+    """Give the round at which a standing direction ends, if it names one."""
     named = _BREAKERS(direction)
     return int(named[-1][:18]) if named else None
 
@@ -86,7 +91,7 @@ def passes_breaker(direction: str, number: int) -> bool:
 
 def is_echo(reason: str) -> bool:
     """Whether an escalation only passes on what the feedback said."""
-    return ROUNDS_EXCEEDED in (text := reason.lower()) or BUDGET_EXCEEDED in text
+    return any(escalation in reason.lower() for escalation in (ROUNDS_EXCEEDED, BUDGET_EXCEEDED))
 
 
 def later(time: str, seconds: float) -> str:
@@ -104,7 +109,7 @@ def time_in(text: str | None) -> str | None:
 
 
 def same_repo(named: str | None, wanted: str | None) -> bool:
-    """Hosts ignore case. A loop that names no repository may be of any."""
+    """Whether two names may be one repository. Case is ignored, and None matches any."""
     return named is None or wanted is None or named.casefold() == wanted.casefold()
 
 

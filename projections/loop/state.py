@@ -1,4 +1,4 @@
-"""A review loop. Every `at` is an `occurred_at`, and every `seq` leads back to an entry."""
+"""The state of a review loop. Every `at` is an `occurred_at`, and every `seq` names an entry."""
 
 from collections.abc import Sequence
 from typing import Final
@@ -32,13 +32,13 @@ class Step(msgspec.Struct, gc=False):
     kind: str  # Its event type without `review.`.
     message_id: str | None
     to: str | None
-    round: int | None
-    head: str | None  # The one that it names.
-    state: str  # After it.
+    round: int | None = None
+    head: str | None = None  # The one that it names.
+    state: str = NONE  # After it.
 
 
 class HeldMessage(msgspec.Struct, gc=False):
-    """All but `status`, `file` and `sha256` is only what the file claims."""
+    """A message file that was not accepted. Its id, kind, sender and `to` are only its claims."""
 
     seq: int
     at: str
@@ -52,6 +52,8 @@ class HeldMessage(msgspec.Struct, gc=False):
 
 
 class Verdict(msgspec.Struct, gc=False):
+    """Feedback or an LGTM, and what has followed it."""
+
     seq: int
     at: str
     message_id: str
@@ -78,14 +80,14 @@ class Request(msgspec.Struct, gc=False):
     at: str
     message_id: str
     round: int
-    head: str | None
     max_rounds: int
-    max_turns: int
-    max_runtime_s: int
-    side_effects: Sequence[str]
-    direction: str  # The human's, if it is sanctioned.
-    lines_since_round_1: int | None
-    limit: int = 0
+    head: str | None = None
+    max_turns: int = 0
+    max_runtime_s: int = 0
+    side_effects: Sequence[str] = ()
+    direction: str = ""  # The human's, if it is sanctioned.
+    lines_since_round_1: int | None = None
+    limit: int = 0  # The last round allowed. Feedback in that round escalates.
     status: str = "live"  # Then answered, replaced or abandoned.
     started: bool = False
     paused: bool = False
@@ -146,16 +148,16 @@ class Loop(msgspec.Struct, gc=False):
     timeline: list[Step] = []
     held: list[HeldMessage] = []
     requests: list[Request] = []  # All of them, those before a restart too.
-    live: list[Request] = []
+    live: list[Request] = []  # Those that await a verdict.
     last_verdict: Verdict | None = None
     nits: dict[str, TrackedNit] = {}
     sanction: Sanction | None = None
     stop: int | None = None  # An escalation or erasure that only a human's own key can lift.
-    breaker: int | None = None
+    breaker: int | None = None  # The round at which a standing sanction ends.
     first_head: str | None = None  # Of round 1, with the size of its change.
     first_lines: int | None = None
     budget: Budget | None = None
-    merges_pr: bool = False
+    merges_pr: bool = False  # Whether a human has authorized the author to merge.
     approved_head: str | None = None  # Set only while approved, or once merged from there.
     ended: Step | None = None  # The merge, or the closing.
     merge_sha: str | None = None
@@ -174,7 +176,7 @@ class Loop(msgspec.Struct, gc=False):
 
     @property
     def open_findings(self) -> list[Finding]:
-        """Those of the last feedback: only the reviewer's next verdict settles them."""
+        """The open findings of the last feedback. Only the next verdict settles them."""
         verdict = self.last_verdict
         if verdict is None or verdict.approves:
             return []
@@ -186,7 +188,7 @@ class Loop(msgspec.Struct, gc=False):
 
     @property
     def next_round(self) -> int:
-        """That of a live request, which a replacement keeps; else the first unspent one."""
+        """The round of the live request, which a replacement keeps, or the first unused one."""
         return self.live[-1].round if self.live else self.rounds_used + 1
 
     @property
@@ -199,7 +201,7 @@ class Loop(msgspec.Struct, gc=False):
         return verdict is not None and not verdict.approves and verdict.addressed_id is None
 
     def request_named(self, message_id: str | None) -> Request | None:
-        for request in reversed(self.requests) if message_id else ():
+        for request in reversed(self.requests):
             if request.message_id == message_id:
                 return request
         return None

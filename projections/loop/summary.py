@@ -1,4 +1,4 @@
-"""A review loop, as JSON and as text."""
+"""Presents a review loop as JSON and as text."""
 
 import msgspec
 
@@ -53,7 +53,7 @@ def history(loop: Loop) -> list[str]:
         lines = [f"{loop.stream}: no review was requested"]
     else:
         used = f"{counted(loop.rounds_used, 'round')} used, cap {loop.cap}"
-        doubt = ", UNAUTHENTICATED" * loop.unauthenticated
+        doubt = ", UNAUTHENTICATED" if loop.unauthenticated else ""
         lines = [f"{loop.stream}: {loop.state} ({loop.author} to {loop.reviewer}, {used}{doubt})"]
     blocking = {r.verdict.seq: r.verdict.blocking_count for r in loop.requests if r.verdict}
     rounds: list[tuple[int | None, list[str]]] = []
@@ -79,12 +79,12 @@ def describe(loop: Loop) -> list[str]:
     ]
     upcoming = next_of(loop)
     if upcoming.action:
-        lines.append(
-            f"  next{f' ({upcoming.owed_by})' * bool(upcoming.owed_by)}: {upcoming.action}"
-        )
+        party = f" ({upcoming.owed_by})" if upcoming.owed_by else ""
+        lines.append(f"  next{party}: {upcoming.action}")
     return lines
 
 
 def _phrase(step: Step, blocking: int | None) -> str:
     head = f" {step.head[:8]}" if step.head else ""
-    return f"{step.sender} {step.kind}{head}" + f" ({blocking} blocking)" * (blocking is not None)
+    count = "" if blocking is None else f" ({blocking} blocking)"
+    return f"{step.sender} {step.kind}{head}{count}"
