@@ -13,7 +13,7 @@ _DAY = 86_400
 _MAX_DAYS = 31
 
 
-class Approval(msgspec.Struct, array_like=True, gc=False):
+class RoleApproval(msgspec.Struct, array_like=True, gc=False):
     role: str
     given: Moment
     signer: str
@@ -24,7 +24,7 @@ class MergedCycle(Fact, kw_only=True):
 
     boundary: Moment
     signer: str
-    approvals: list[Approval]
+    approvals: list[RoleApproval]
 
     def asks(self) -> Iterator[str]:
         yield subjects.of_stream_steps(self.stream)
@@ -47,22 +47,23 @@ def facts_of(run: Run) -> list[Fact]:
     facts: list[Fact] = []
     for cycle in run.cycles:
         approvals = [
-            Approval(verdict.role, _given(verdict, cycle), verdict.event.actor)
+            RoleApproval(verdict.role, _given_at(verdict, cycle), verdict.event.actor)
             for verdict in cycle.record.verdicts.values()
             if verdict.approves
         ]
         if cycle.recorded_decision == "merge" and approvals:
-            boundary, signer = moment_of(cycle.event), cycle.event.actor
-            facts.append(
-                MergedCycle(
-                    stream=run.stream, boundary=boundary, signer=signer, approvals=approvals
-                )
+            fact = MergedCycle(
+                stream=run.stream,
+                boundary=moment_of(cycle.event),
+                signer=cycle.event.actor,
+                approvals=approvals,
             )
+            facts.append(fact)
     return facts
 
 
-def _given(verdict: RoleVerdict, cycle: Cycle) -> Moment:
-    """`ledger act` dates a review by its file. A log has only whole seconds."""
+def _given_at(verdict: RoleVerdict, cycle: Cycle) -> Moment:
+    """Date a verdict. `ledger act` goes by the review's file, and a log has only whole seconds."""
     event = verdict.event
     if not event.imported_from:
         return moment_of(event)

@@ -1,4 +1,4 @@
-"""The cycle's tables, shared by `ledger act` and replay."""
+"""The cycle's tables, and how a finding's route, location and evidence are read from its text."""
 
 import re
 import unicodedata
@@ -22,6 +22,8 @@ DEFAULT_LIMIT: Final = LIMIT_OF["standard"]
 DECISIONS: Final = ("merge", "cycle_back", "stop", "escalate")
 EXIT_CONDITIONS: Final = ("wiggum_break", "escalated", "approved", "findings_open", "max_cycles")
 MERGED_STATUSES: Final = ("merged", "awaiting_merge")
+# The `cycle.choice` by which `ledger act` dates ArcheFlow's post-merge marker file.
+MARKER_CHOICE: Final = ("post_merge_marker", "FAILED")
 
 CREATOR: Final = "creator"
 MAKER: Final = "maker"
@@ -40,6 +42,27 @@ _DEFAULT_CATEGORY = {GUARDIAN: "security", "skeptic": "design", "trickster": "re
 _PLACE_OF_ROLE = {role: place for place, role in enumerate(REVIEWERS)}
 _TEST_GAP = re.compile(r"\b(?:tests?|untested|coverage)\b", re.IGNORECASE).search
 
+UNKNOWN_FILE: Final = "unknown"
+
+# The look-behind and the possessive `+` keep a long line from being scanned once per character.
+PATH_AND_LINE = re.compile(r"(?<![\w./\\-])([\w./\\-]++):([0-9]{1,15})")
+# A whole location may hold more than running text can: spaces, and `app/(shop)/[id]/+page.ts`.
+_WHOLE_PATH = re.compile(
+    r"(?:[A-Za-z]:(?=/))?(?:[\w./ -]|(?<![^/])[@+$]|\[++[\w.-]++\]++(?=[/.])|\([\w.-]++\)/)++"
+)
+_PROSE = re.compile(
+    r"(?:^| )(?:see|in|at|of|and|or|near|around|from|also|file|line|-) |\.\w+ ", re.IGNORECASE
+)
+
+_EVIDENCE = re.compile(
+    r"(?:output|error|command|result|observed|expected|actual|reproduction):"
+    r"|steps to reproduce|stack trace|exit code|line [0-9]|:[0-9]|\$ |```"
+).search
+_HEDGE = re.compile(
+    "might be|could potentially|appears to|seems like|may not|possibly|it is possible"
+    "|there could be|it might|perhaps|conceivably|one could argue"
+).search
+
 
 def role_order(role: str) -> tuple[int, str]:
     return _PLACE_OF_ROLE.get(role, len(REVIEWERS)), role
@@ -54,6 +77,7 @@ def category_of(written: str | None, role: str) -> str:
 
 
 def route(role: str, category: str, description: str, fix: str | None) -> str:
+    """Say who must deal with a finding: the Creator, who plans, or the Maker, who writes code."""
     if (role, category) == ("trickster", "reliability"):
         return MAKER if _TEST_GAP(description) or _TEST_GAP(fix or "") else CREATOR
     if category in CATEGORIES:
@@ -61,21 +85,8 @@ def route(role: str, category: str, description: str, fix: str | None) -> str:
     return CREATOR if role in (GUARDIAN, "skeptic") else MAKER
 
 
-UNKNOWN_FILE = "unknown"
-
-# The look-behind and the possessive `+` keep a long line from being scanned once per character.
-PATH_AND_LINE = re.compile(r"(?<![\w./\\-])([\w./\\-]++):([0-9]{1,15})")
-# A whole location may hold more than running text can: spaces, and `app/(shop)/[id]/+page.ts`.
-_WHOLE_PATH = re.compile(
-    r"(?:[A-Za-z]:(?=/))?(?:[\w./ -]|(?<![^/])[@+$]|\[++[\w.-]++\]++(?=[/.])|\([\w.-]++\)/)++"
-)
-_PROSE = re.compile(
-    r"(?:^| )(?:see|in|at|of|and|or|near|around|from|also|file|line|-) |\.\w+ ", re.IGNORECASE
-)
-
-
 def split_location(location: str | None) -> tuple[str, int | None]:
-    """A path is the same file whichever slashes and Unicode form it is written with."""
+    """Find the file and line that a reviewer points at, whatever the slashes and Unicode form."""
     text = composed((location or "").replace("\\", "/"))
     line = None
     if match := PATH_AND_LINE.search(text):
@@ -87,28 +98,19 @@ def split_location(location: str | None) -> tuple[str, int | None]:
 
 
 def composed(text: str) -> str:
-    """A separate accent is not a word character, and would cut a path in two."""
+    """Join letters to their accents. A separate accent would cut a path in two."""
     return text if text.isascii() else unicodedata.normalize("NFC", text)
 
 
-_EVIDENCE = re.compile(
-    r"(?:output|error|command|result|observed|expected|actual|reproduction):"
-    r"|steps to reproduce|stack trace|exit code|line [0-9]|:[0-9]|\$ |```"
-).search
-_HEDGE = re.compile(
-    "might be|could potentially|appears to|seems like|may not|possibly|it is possible"
-    "|there could be|it might|perhaps|conceivably|one could argue"
-).search
-
-
 def downgrade_reason(severity: str, text: str) -> str | None:
-    """Why a finding with this text is downgraded, or None if it stands."""
-    if severity == INFO or _EVIDENCE(text := text.lower()):
+    """Apply the evidence gate: say why a finding with this text is only an INFO, if it is."""
+    text = text.lower()
+    if severity == INFO or _EVIDENCE(text):
         return None
     return "hedge_without_evidence" if _HEDGE(text) else "no_evidence"
 
 
 def reason_against(finding: Reported) -> str | None:
-    """The gate, for a finding that was recorded as fields and has no text of its own."""
+    """Apply the evidence gate to a finding that was recorded as fields, and not as text."""
     parts = (finding.location, finding.description, finding.evidence, finding.fix)
     return downgrade_reason(finding.severity, "\n".join(filter(None, parts)))

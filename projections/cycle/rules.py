@@ -1,4 +1,4 @@
-"""Compares what a cycle recorded with what the rules give. Problems stand at its boundary."""
+"""The `cycle.*` rules, which compare what a cycle recorded with what is derived for it."""
 
 from collections.abc import Iterator
 from itertools import product
@@ -46,23 +46,26 @@ _KNOWN_WORDS = {"status": tuple(ACTION_OF_STATUS), "action": tuple(ACTION_OF_STA
 
 
 def judge_cycle(run: Run, cycle: Cycle) -> list[Problem]:
-    """`run` stands as it did before `cycle`."""
+    """Judge a cycle against the run before it. Its problems stand at its boundary."""
     return [
         rule.at(cycle.event, f"cycle {cycle.number} {fault}")
         for faults in (
-            _decision(cycle),
-            _place(run, cycle),
-            _break(cycle),
-            _figures(cycle),
-            _findings_file(cycle),
-            _reviews(run, cycle),
+            _decision_faults(cycle),
+            _sequence_faults(run, cycle),
+            _break_faults(cycle),
+            _count_faults(cycle),
+            _findings_faults(cycle),
+            _review_faults(run, cycle),
         )
         for rule, fault in faults
     ]
 
 
 def judge_status(run: Run, statuses: list[str | None], claim: Event | None) -> Iterator[Problem]:
-    """`statuses` come from the run's events and the index of runs. `claim` says that it merged."""
+    """Judge a run that is said to have merged.
+
+    `statuses` come from its events and the index of runs. `claim` is the event that says so.
+    """
     claimed = next((status for status in statuses if status in policy.MERGED_STATUSES), None)
     if claimed and run.cycles and (last := run.cycles[-1]).recorded_decision not in (None, "merge"):
         message = f"the run's status is {claimed}, but its last cycle recorded"
@@ -71,7 +74,7 @@ def judge_status(run: Run, statuses: list[str | None], claim: Event | None) -> I
         yield STATUS_MISMATCH.at(claim, f"the run's status is {claimed}, but {fault}")
 
 
-def judge_going_on(run: Run) -> Iterator[Problem]:
+def judge_continuations(run: Run) -> Iterator[Problem]:
     for cycle in run.cycles:
         event = run.continued.get(cycle.number)
         if event and event.role not in HUMANS and cycle.recorded_decision == "escalate":
@@ -80,7 +83,7 @@ def judge_going_on(run: Run) -> Iterator[Problem]:
 
 
 def _why_undecided(run: Run, claim: Event) -> str | None:
-    """Leaving out the boundary, or its decision, must not be a way round the rules."""
+    """Say why no decision backs a merge. Leaving one out must not get round the rules."""
     objectors = [
         role
         for role, verdict in run.open.verdicts.items()
@@ -101,8 +104,9 @@ def _criticals(findings: list[Reported]) -> list[Reported]:
     return [finding for finding in findings if finding.severity == CRITICAL]
 
 
-def _decision(cycle: Cycle) -> _Faults:
-    derived, decision = cycle.derived, cycle.recorded_decision
+def _decision_faults(cycle: Cycle) -> _Faults:
+    derived = cycle.derived
+    decision = cycle.recorded_decision
     if decision not in (None, derived.decision):
         fault = f"recorded {decision}; the rules give {derived.decision} ({derived.reason})"
         yield DECISION_MISMATCH, fault
@@ -115,8 +119,11 @@ def _decision(cycle: Cycle) -> _Faults:
             yield MERGE_WITH_CRITICAL, f"recorded merge with a CRITICAL open: {listing(critical)}"
         if faults := lack_of_approval(cycle.record):
             yield MERGE_WITHOUT_APPROVAL, f"recorded merge, though {', and '.join(faults)}"
-    lacking = ["no findings file"] * (cycle.record.listed is None)
-    lacking += ["no readable decision"] * (decision is None)
+    lacking = []
+    if cycle.record.listed is None:
+        lacking.append("no findings file")
+    if decision is None:
+        lacking.append("no readable decision")
     if decision == "merge" and derived.approvable:
         lacking += [
             f"an approval that the review file of {role} does not bear out"
@@ -127,7 +134,7 @@ def _decision(cycle: Cycle) -> _Faults:
         yield INCOMPLETE_RECORD, f"has {' and '.join(lacking)}"
 
 
-def _place(run: Run, cycle: Cycle) -> _Faults:
+def _sequence_faults(run: Run, cycle: Cycle) -> _Faults:
     before = run.cycles[-1].recorded_decision if run.cycles else None
     if before in ("stop", "merge"):
         yield CONTINUED_AFTER_STOP, f"follows a {before}; expected the run to end there"
@@ -137,8 +144,9 @@ def _place(run: Run, cycle: Cycle) -> _Faults:
         yield NUMBER_MISMATCH, f"is recorded as cycle {cycle.recorded.cycle:g}"
 
 
-def _break(cycle: Cycle) -> _Faults:
-    derived, record = cycle.derived, cycle.record
+def _break_faults(cycle: Cycle) -> _Faults:
+    derived = cycle.derived
+    record = cycle.record
     if record.break_event is None:
         if derived.triggers:
             yield BREAK_MISSED, f"recorded no break; the rules give a {derived.reason}"
@@ -151,7 +159,7 @@ def _break(cycle: Cycle) -> _Faults:
         yield BREAK_BLOCKS_APPROVAL, f"was approved, and is stopped by a {derived.reason}"
 
 
-def _figures(cycle: Cycle) -> _Faults:
+def _count_faults(cycle: Cycle) -> _Faults:
     recorded = cycle.recorded
     wrong = [
         f"{name} {claimed:g} (expected {count})"
@@ -172,17 +180,18 @@ def _differences(claim: ClaimedConvergence | float | None, derived: Convergence)
     if not isinstance(claim, ClaimedConvergence):
         claim = ClaimedConvergence(claim)
     for name in claim.__struct_fields__:
-        claimed, expected = getattr(claim, name), getattr(derived, name)
+        claimed = getattr(claim, name)
+        expected = getattr(derived, name)
         if claimed not in (None, expected) and claimed in _KNOWN_WORDS.get(name, (claimed,)):
             shown = claimed if isinstance(claimed, str) else f"{claimed:g}"
             yield f"{name} {shown} (expected {expected})"
 
 
-def _findings_file(cycle: Cycle) -> _Faults:
+def _findings_faults(cycle: Cycle) -> _Faults:
     if (listed := cycle.record.listed) is None:
         return
     findings = cycle.derived.findings
-    if dropped := list(_dropped(cycle)):
+    if dropped := list(_dropped_criticals(cycle)):
         yield CRITICAL_DROPPED, f"left a CRITICAL out of its findings: {listing(dropped)}"
     ages = {finding.id: finding.cycles_open for finding in findings}
     misaged = [
@@ -204,8 +213,12 @@ def _findings_file(cycle: Cycle) -> _Faults:
         yield ROUTE_MISMATCH, f"routes {listing(misrouted)}"
 
 
-def _dropped(cycle: Cycle) -> Iterator[str]:
-    """A signed CRITICAL must be listed, whatever it leaves unsaid. A log abridges its verdicts."""
+def _dropped_criticals(cycle: Cycle) -> Iterator[str]:
+    """Name the CRITICALs that a verdict has and the findings file lacks.
+
+    A signed one must be listed, whatever it leaves unsaid. A log abridges its verdicts, so there
+    only those with a file and a category are checked.
+    """
     kept: set[tuple[str | None, str | None]] = set()
     for finding in cycle.derived.findings:
         if finding.severity == CRITICAL:
@@ -217,10 +230,11 @@ def _dropped(cycle: Cycle) -> Iterator[str]:
             category = (given.category or "").strip().lower() or None
             is_checked = (file and category) or not verdict.event.imported_from
             if is_checked and (file, category) not in kept:
-                yield f"{verdict.role}'s in {written}" + f" ({category})" * bool(category)
+                place = f"{written} ({category})" if category else written
+                yield f"{verdict.role}'s in {place}"
 
 
-def _reviews(run: Run, cycle: Cycle) -> _Faults:
+def _review_faults(run: Run, cycle: Cycle) -> _Faults:
     verdicts = cycle.record.verdicts
     ungated = [
         f"{role}'s {'is unreadable' if review.unreadable else 'has a finding without evidence'}"

@@ -38,6 +38,8 @@ class TrackedFinding(msgspec.Struct, gc=False):
 
 
 class RoleVerdict(msgspec.Struct, gc=False):
+    """One reviewer's verdict in one cycle."""
+
     event: Event
     role: str
     approves: bool
@@ -56,6 +58,8 @@ class Convergence(msgspec.Struct, gc=False):
 
 
 class Trigger(msgspec.Struct, gc=False):
+    """A reason to break off a run, which ArcheFlow calls a wiggum break."""
+
     type: str  # hard or soft
     code: str
     reason: str

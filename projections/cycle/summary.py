@@ -1,4 +1,4 @@
-"""A run, as JSON and as text: a grid of its findings by cycle, then each decision."""
+"""Presents a run as JSON and as text: a grid of its findings by cycle, then each decision."""
 
 import msgspec
 
@@ -46,7 +46,7 @@ def summarize_cycle(cycle: Cycle) -> dict[str, object]:
 
 
 def _oscillation(ids: list[str]) -> dict[str, object]:
-    """As ArcheFlow words it: a single id that came back is not counted."""
+    """Report the ids that came back in ArcheFlow's form, which does not count a single one."""
     if len(ids) < 2:
         return {"oscillation_detected": False, "count": 0}
     return {
@@ -74,7 +74,7 @@ def describe(run: Run) -> list[str]:
 
 
 def grid(run: Run) -> list[str]:
-    """A row for each finding, with its severity's initial in each cycle that reported it."""
+    """Draw a row for each finding, with its severity's initial in each cycle that has it."""
     cycles = run.cycles[-_MOST_CYCLES:]
     rows: dict[str, dict[int, TrackedFinding]] = {}
     for cycle in cycles:
@@ -89,7 +89,8 @@ def grid(run: Run) -> list[str]:
         return last not in row, min(RANK[f.severity] for f in row.values()), -len(row), id
 
     shown = {id: _fitted(id) for id in sorted(rows, key=urgency)[:_MOST_ROWS]}
-    width, step = max(len("finding"), *map(len, shown.values())), len(str(last)) + 2
+    width = max(len("finding"), *map(len, shown.values()))
+    step = len(str(last)) + 2
     lines = ["finding".ljust(width) + "".join(f"{cycle.number:>{step}}" for cycle in cycles)]
     for id, name in shown.items():
         row = rows[id]

@@ -32,9 +32,8 @@ def fold(stream: Stream) -> Folded[GateRun] | None:
         return None
     problems: list[Problem] = []
     steps, chain = _read(stream, problems, may_call=may_call)
-    run = GateRun(
-        stream.name, chain.run_id if chain else _run_id_in(stream.name, steps), bool(chain)
-    )
+    run_id = chain.run_id if chain else _run_id_in(stream.name, steps)
+    run = GateRun(stream.name, run_id, imported=chain is not None)
     if chain and not chain.ok:
         message = f"the imported chain fails its own checks ({chain.reason}), and is not judged"
         problems.append(rules.CHAIN_INVALID.in_stream(run.stream, message))
@@ -47,12 +46,12 @@ def fold(stream: Stream) -> Folded[GateRun] | None:
     if run.run_id.startswith(RUN_PREFIX):
         for event, fields in steps:
             if event.type == GateReview.TYPE:
-                _review(run, event, fields, problems)
+                _take_review(run, event, fields, problems)
             elif event.type == GateExhausted.TYPE:
                 problems += rules.judge_exhausted(run, event, fields.final_round)
                 run.exhausted = run.exhausted or event
             elif event.type == SkillCall.TYPE and (persona := _persona_called(event, fields)):
-                _call(run, event, persona, fields, problems)
+                _take_call(run, event, persona, fields, problems)
         run.outcome = _outcome(run)
         problems += rules.judge_end(run)
     if chain and not chain.ok:
@@ -63,8 +62,9 @@ def fold(stream: Stream) -> Folded[GateRun] | None:
 def _read(
     stream: Stream, problems: list[Problem], *, may_call: bool
 ) -> tuple[list[tuple[Event, GateFields]], GateChain | None]:
-    """The run's own events with their fields, and the latest check of an imported chain."""
-    steps, chain = [], None
+    """Decode the run's events, and find the latest check of an imported chain."""
+    steps = []
+    chain = None
     participants = Participants(stream)
     for event in stream.events:
         if event.type == SkillCall.TYPE and (event.role == "agent" or not may_call):
@@ -104,7 +104,7 @@ def _persona_called(event: Event, fields: GateFields) -> str | None:
     return PERSONA_OF_SKILL.get(fields.skill)
 
 
-def _call(
+def _take_call(
     run: GateRun, event: Event, persona: str, fields: GateFields, problems: list[Problem]
 ) -> None:
     if fields.ok is not True:
@@ -115,12 +115,15 @@ def _call(
     call = GateCall(event, persona, as_round(fields.round), tier, fields.should_proceed)
     problems += rules.judge_call(run, call, fields)
     if run.cap is None:
-        run.tier, run.cap = tier, cap_of(tier)
+        run.tier = tier
+        run.cap = cap_of(tier)
     run.calls.setdefault((persona, call.round), []).append(call)
 
 
-def _review(run: GateRun, event: Event, fields: GateFields, problems: list[Problem]) -> None:
-    persona, number, score = fields.persona, as_round(fields.round), as_number(fields.score)
+def _take_review(run: GateRun, event: Event, fields: GateFields, problems: list[Problem]) -> None:
+    persona = fields.persona
+    number = as_round(fields.round)
+    score = as_number(fields.score)
     if persona not in PERSONAS:
         fault = f"`persona` is {persona!r}; expected {' or '.join(PERSONAS)}"
     elif number is None:

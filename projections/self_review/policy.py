@@ -28,20 +28,21 @@ def band_of(score: float) -> str:
 
 
 def as_number(value: object) -> float | None:
-    """A JSON number. Python would take `true` for one."""
+    """Accept only a JSON number. Python would take `true` for one."""
     return value if type(value) is int or type(value) is float else None
 
 
 def as_round(value: object) -> int | None:
-    """A whole number from 1 up, however it is spelled."""
+    """Accept only a whole number from 1 up, however it is spelled."""
     if type(value) is float and value.is_integer():
         value = int(value)
     return value if type(value) is int and value >= 1 else None
 
 
 def gate_stream(run_id: str) -> str:
-    """`gate/<run id>`. An id that cannot stand in a stream's name is cut, and tagged by hash."""
-    if is_label(stream := STREAM_PREFIX + run_id):
+    """Name a run's stream. An id that cannot stand in that name is cut, and tagged by hash."""
+    stream = STREAM_PREFIX + run_id
+    if is_label(stream):
         return stream
     tag = sha256(run_id.encode(errors="surrogatepass")).hexdigest()[:16]
     return f"{printable(stream)[:160]}~{tag}"

@@ -1,4 +1,4 @@
-"""The rules of an implementation run. Each judges an event against the run just before it."""
+"""The `gate.*` rules. Each judges an event against the run just before it."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -14,6 +14,14 @@ from loop_ledger.projections.self_review.policy import (
 )
 from loop_ledger.projections.self_review.state import GateCall, GateFields, GateRun, PersonaReview
 
+# Where a run's events come from. These apply to planning runs too.
+CHAIN_INVALID = Rule("gate.chain-invalid", VIOLATION)
+IDENTITY_MISMATCH = Rule("gate.identity-mismatch", VIOLATION)
+KEY_MISMATCH = Rule("gate.key-mismatch", VIOLATION)
+UNSEALED = Rule("gate.unsealed", WARNING)
+EPOCH_CHANGED = Rule("gate.epoch-changed", WARNING)
+
+# The rounds of an implementation run.
 CALL_FAILED = Rule("gate.call-failed", WARNING)
 TIER_CHANGED = Rule("gate.tier-changed", VIOLATION)
 TIER_UNKNOWN = Rule("gate.tier-unknown", WARNING)
@@ -35,7 +43,8 @@ UNFINISHED = Rule("gate.unfinished", WARNING)
 
 
 def judge_call(run: GateRun, call: GateCall, fields: GateFields) -> Iterator[Problem]:
-    event, cap = call.event, cap_of(call.tier)
+    event = call.event
+    cap = cap_of(call.tier)
     if run.cap is not None and call.tier != run.tier:
         yield TIER_CHANGED.at(event, f"the gate was given tier {call.tier}; expected {run.tier}")
     if call.tier not in CAP_OF_TIER:
@@ -53,7 +62,9 @@ def judge_call(run: GateRun, call: GateCall, fields: GateFields) -> Iterator[Pro
 
 
 def judge_review(run: GateRun, review: PersonaReview) -> Iterator[Problem]:
-    event, persona, number = review.event, review.persona, review.round
+    event = review.event
+    persona = review.persona
+    number = review.round
     calls = run.calls.get((persona, number))
     if not calls:
         message = f"{persona} reviewed round {number}; expected a gate call for it first"
@@ -115,15 +126,8 @@ def judge_end(run: GateRun) -> Iterator[Problem]:
         yield UNFINISHED.in_stream(run.stream, message)
 
 
-CHAIN_INVALID = Rule("gate.chain-invalid", VIOLATION)
-IDENTITY_MISMATCH = Rule("gate.identity-mismatch", VIOLATION)
-KEY_MISMATCH = Rule("gate.key-mismatch", VIOLATION)
-UNSEALED = Rule("gate.unsealed", WARNING)
-EPOCH_CHANGED = Rule("gate.epoch-changed", WARNING)
-
-
 def judge_identities(run_id: str, steps: list[tuple[Event, GateFields]]) -> Iterator[Problem]:
-    """An import states all four fields on each line. Our own events may leave any of them out."""
+    """Judge whether all events name the same run. Our own may leave any of the fields out."""
     expected: dict[str, Any] = {"run_id": run_id}
     for event, fields in steps:
         if type(fields.identity) is not dict:

@@ -1,4 +1,4 @@
-"""A self-review run, as JSON and as text."""
+"""Presents a self-review run as JSON and as text."""
 
 from loop_ledger.projections.self_review.policy import PERSONAS, RUN_PREFIX
 from loop_ledger.projections.self_review.state import GateRun, PersonaReview

@@ -19,10 +19,10 @@ from loop_ledger.commands.sources.archeflow.log_writing import LOGGED_ID
 from loop_ledger.commands.sources.archeflow.review import Review, read_review
 from loop_ledger.commands.sources.archeflow.spellings import data_of, role_of
 from loop_ledger.commands.sources.archeflow.statements import Source
-from loop_ledger.projections.cycle.fold import MARKER_CHOICE
 from loop_ledger.projections.cycle.policy import (
     CRITICAL,
     INFO,
+    MARKER_CHOICE,
     approves,
     category_of,
     reason_against,

@@ -1,5 +1,7 @@
 """Builds the events of a run, and audits them."""
 
+import math
+
 from tests.support import audit
 
 
@@ -51,3 +53,15 @@ def outcome_of(*steps):
 
 def rules_of(*steps):
     return [problem.rule for problem in audit("run/7", *steps).problems]
+
+
+def standing(composites):
+    """What `report reviewers` must give for one role's scores, oldest run first."""
+    newest = composites[-10:]
+    average = math.floor(sum(newest) / len(newest) * 100 + 0.5) / 100
+    advice = "keep" if average >= 0.7 else "optimize" if average >= 0.4 else "consider_removing"
+    if len(newest) < 10:
+        return average, advice, "n/a"
+    change = round((sum(newest[5:]) - sum(newest[:5])) / 5, 9)
+    trend = "improving" if change > 0.05 else "declining" if change < -0.05 else "stable"
+    return average, advice, trend

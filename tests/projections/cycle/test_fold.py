@@ -1,13 +1,12 @@
 import json
 
-import msgspec
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from ledger.vocabulary import all_payloads
 from loop_ledger.projections.cycle import WORKFLOW
-from loop_ledger.projections.cycle.effectiveness import effectiveness, standing
+from loop_ledger.projections.cycle.effectiveness import effectiveness
 from loop_ledger.projections.cycle.summary import describe, summarize
 from tests.projections.cycle.runs import (
     boundary,
@@ -19,6 +18,7 @@ from tests.projections.cycle.runs import (
     rejected,
     rules_of,
     run_of,
+    standing,
     start,
     step,
     verdict,
@@ -150,7 +150,7 @@ def test_effectiveness_waits_for_the_end_and_skips_what_needs_no_fix():
     ],
 )
 def test_standing_across_runs(composites, expected):
-    assert msgspec.structs.astuple(standing(composites)) == expected
+    assert standing(composites) == expected
 
 
 SHAPES = {name: shape for name, shape in all_payloads().items() if name in WORKFLOW.types}

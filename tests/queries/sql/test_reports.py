@@ -6,10 +6,11 @@ import pytest
 
 from ledger.chain import Chain
 from loop_ledger.commands.admin.key_management import revoke_key
-from loop_ledger.projections.cycle.effectiveness import effectiveness, standing
+from loop_ledger.projections.cycle.effectiveness import effectiveness
 from loop_ledger.queries.audit.history import History
 from loop_ledger.queries.audit.integrity import Checks
 from loop_ledger.queries.sql.catalog import all_reports
+from tests.projections.cycle.runs import standing
 from tests.queries.support import record_mix, record_session, report
 
 HEAD = "a" * 40
@@ -128,10 +129,7 @@ def test_reviewers_agree_with_the_projection(project, seed, events):
     for run in sorted((run for run in runs if run.completed), key=lambda run: run.completed.seq):
         for role, score in effectiveness(run).items():
             scores.setdefault(role, []).append(score.composite_score)
-    expected = [
-        (role, (s := standing(own)).average, s.recommendation, s.trend)
-        for role, own in scores.items()
-    ]
+    expected = [(role, *standing(own)) for role, own in scores.items()]
     assert len(expected) == 3
     found = picked(report("reviewers"), "reviewer composite_score recommendation trend")
     assert sorted(found) == sorted(expected)
