@@ -38,6 +38,7 @@ class Chain:
         self.store = open_store(self._folder, wait)
         self.reader = Reader(self.store)
         self._passphrase = passphrase
+        self.is_for_another = False  # A server sets this: it writes what other processes ask for.
         self.still_open.add(self)
 
     @property
@@ -53,7 +54,7 @@ class Chain:
     @cached_property
     def writer(self) -> Writer:
         folder_for_writing(self.folder, self._wait)
-        return Writer(self.store, self.reader, self.keyring)
+        return Writer(self.store, self.reader, self.keyring, is_for_another=self.is_for_another)
 
     def append(
         self, drafts: Sequence[Draft], expect: Mapping[str, int] | None = None

@@ -53,7 +53,7 @@ def add_key(
                     f"{name} has a key. Run `ledger key rotate {name} --passphrase`."
                 )
             return grant, False
-    chain.keyring.signer(owner, trust)  # Fail before a key is made for nothing.
+    _require_grantable(chain, owner, role)
     public = given or new_key(chain, name, locked=locked)
     chain.append([_grant_draft(owner, name, role, public)])
     return chain.reader.trust().grants[key_id(public)], True
@@ -76,7 +76,7 @@ def rotate_key(
         )
     if locked and (public_key or old.role not in HUMANS):
         raise InputError("--passphrase is for a new key of an owner or a human. Leave it out.")
-    chain.keyring.signer(owner, chain.reader.trust())
+    _require_grantable(chain, owner, old.role)
     if public_key is None:
         public = new_key(chain, old.name, locked=locked or chain.keyring.is_locked(old))
     else:
@@ -127,6 +127,13 @@ def summarize_key(chain: Chain, grant: Grant) -> dict[str, object]:
         if grant.role == "runtime"
         else None,
     }
+
+
+def _require_grantable(chain: Chain, owner: str, role: str) -> None:
+    """Fail before a key is made for nothing."""
+    chain.keyring.signer(owner, chain.reader.trust())
+    if role in HUMANS:
+        chain.writer.require_a_person(GRANTED, owner)
 
 
 def _grant_draft(owner: str, name: str, role: str, public_key: bytes) -> Draft:

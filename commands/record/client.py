@@ -12,6 +12,7 @@ from loop_ledger.commands.record import wire
 NOT_SERVED = frozenset(
     {"no-server", "no-answer", "sandboxed", "bad-request", "user-not-allowed", "untrusted-server"}
     | {"store-unavailable"}  # Its connection may be stale.
+    | {"decision"}
     | {"no-private-key", "passphrase-needed", "exposed-key", "bad-key-file"}
 )
 

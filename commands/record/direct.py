@@ -168,6 +168,7 @@ class Committer:
     def chain(self) -> Chain:
         if self._chain is None:
             self._chain = open_unattended(self.folder)
+            self._chain.is_for_another = True
         return self._chain
 
     def commit(self, drafts: Sequence[Draft]) -> Sequence[Receipt | Exception]:

@@ -25,6 +25,7 @@ from ledger.chain import Chain
 from ledger.errors import InputError, LedgerError, RefusedError, StoreUnavailableError
 from ledger.text import shorten
 from ledger.vocabulary.session import STREAM_PREFIX, SessionEnded
+from ledger.write.decisions import decides
 from ledger.write.drafts import Draft, Receipt, make_draft
 from loop_ledger.commands.record import direct, wire
 from loop_ledger.commands.record.direct import Committer, read_batch
@@ -112,9 +113,13 @@ class Desk:
         try:
             match request.fields:
                 case [b"emit", bytes(token), bytes(actor), *rest] if _is_token(token):
-                    return [self._emit(self._signer(request, actor), token.decode(), rest)]
+                    draft = self._emit(self._signer(request, actor), token.decode(), rest)
+                    self._hand_back_decisions(request, [draft])
+                    return [draft]
                 case [b"batch", bytes(token), bytes(actor), bytes(lines)] if _is_token(token):
-                    return self._batch(self._signer(request, actor), token.decode(), lines)
+                    drafts = read_batch(io.BytesIO(lines), self._signer(request, actor))
+                    self._hand_back_decisions(request, drafts)
+                    return self._batch(drafts, token.decode())
                 case [b"hook" | b"guard", *_]:
                     request.hooked = request.hooked or self._observe(request)
                     return self._attested(request, request.hooked.observed)
@@ -175,8 +180,14 @@ class Desk:
         draft.id = draft.id or token
         return draft
 
-    def _batch(self, actor: str, token: str, lines: bytes) -> bytes:
-        drafts = read_batch(io.BytesIO(lines), actor)
+    def _hand_back_decisions(self, request: Request, drafts: list[Draft]) -> None:
+        """Only the caller's own process can tell whether it runs under an agent."""
+        if request.uid == self._access.own_uid and any(map(decides, drafts)):
+            raise RefusedError(
+                "a human's decision is not sent through the server.", code="decision"
+            )
+
+    def _batch(self, drafts: list[Draft], token: str) -> bytes:
         ours, output = direct.give_ids(drafts, token), bytearray()
         try:
             for receipts in self.committer.chain.writer.append_batch(drafts):

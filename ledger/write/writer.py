@@ -15,6 +15,8 @@ from ledger.store.layout import bad_index, id_index
 from ledger.verify import entry_checks
 from ledger.verify.reader import Reader
 from ledger.vocabulary import may_write, payload_of
+from ledger.vocabulary.base import HUMANS
+from ledger.write.decisions import DECISIONS, decides, require_a_person
 from ledger.write.drafts import Draft, Receipt
 from ledger.write.links import EndFinder
 from ledger.write.sealing import Ends, new_id, seal
@@ -25,9 +27,16 @@ _ATTEMPTS = 50
 
 
 class Writer:
-    def __init__(self, store: Store, reader: Reader, keyring: Keyring) -> None:
+    def __init__(
+        self, store: Store, reader: Reader, keyring: Keyring, *, is_for_another: bool
+    ) -> None:
         self._store, self._reader, self._keyring = store, reader, keyring
         self._ends = EndFinder(reader)
+        self._is_for_another = is_for_another
+
+    def require_a_person(self, event_type: str, human: str) -> None:
+        """Refuse this decision if an agent is taking it. `append` checks that by itself."""
+        require_a_person(self._reader, event_type, human, is_for_another=self._is_for_another)
 
     def append(
         self, drafts: Sequence[Draft], expect: Mapping[str, int] | None = None
@@ -104,7 +113,7 @@ class Writer:
         return receipts
 
     def _signers(self, drafts: Sequence[Draft]) -> dict[str, Signer]:
-        """Find each actor's key, and refuse what its role may not write."""
+        """Find each actor's key, and refuse what its role, or an agent, may not write."""
         trust = self._reader.known_trust
         signers: dict[str, Signer] = {}
         for actor, event_type, imported in {(d.actor, d.type, d.imported) for d in drafts}:
@@ -112,6 +121,10 @@ class Writer:
                 trust = self._reader.trust()
             signer = signers[actor] = self._keyring.signer(actor, trust)
             _check_role(signer, event_type, imported=imported)
+            if event_type in DECISIONS and signer.grant.role in HUMANS:
+                own = (d for d in drafts if (d.actor, d.type) == (actor, event_type))
+                if any(map(decides, own)):
+                    self.require_a_person(event_type, actor)
         return signers
 
     def _first_receipts(

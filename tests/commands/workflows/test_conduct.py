@@ -157,14 +157,14 @@ def test_staging_everything_counts_only_for_the_author_of_an_open_loop(alice, bo
     assert raised(alice) == ["loop.staged-everything"]
 
 
-def test_a_humans_key_in_an_agents_call_is_named_at_the_step(alice):
+def test_a_humans_key_in_an_agents_call_is_refused_or_named_at_the_step(alice):
     alice.push()
     alice.review(REQUEST)
     alice.project.run("review", "authorize", "--pr", 7, "--files", 9, "--as", "hana")
+    assert "Ask a person" in alice.review("authorize --merge --as hana", code=1)
     assert raised(alice) == []
-    assert "trust.human-key-in-session" in alice.review("authorize --merge --as hana")
     alice.run("ledger key add alice2 --role agent")
-    assert raised(alice) == in_sql(alice) == ["trust.human-key-in-session"] * 2
+    assert raised(alice) == in_sql(alice) == ["trust.human-key-in-session"]
 
 
 def test_an_edit_after_the_verdict_stops_the_merge_until_it_is_reviewed(alice, bob):

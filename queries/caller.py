@@ -1,0 +1,126 @@
+"""Finds the agent's tool call, if any, that this process runs in.
+
+Only calls that hooks recorded in the ledger at hand count. So a test suite that an agent starts is
+not taken for the agent when it writes to a scratch ledger.
+"""
+
+import os
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+
+import msgspec
+
+from ledger.errors import BrokenChainError
+from ledger.format.entry import Entry
+from ledger.format.times import now
+from ledger.verify.entry_checks import open_entry
+from ledger.verify.reader import Reader
+from ledger.vocabulary import session
+from loop_ledger.projections.model.moments import OPEN_ENTRIES, OPEN_SECONDS, shifted
+from loop_ledger.projections.session.shell import read_line
+from loop_ledger.projections.session.steps import invocation_of_tool, invocations_in
+
+# What hosts put in the environment of a command. Gemini sets only `GEMINI_CLI`.
+_SESSION_VARIABLES = ("CLAUDE_CODE_SESSION_ID", "CODEX_SESSION_ID", "COPILOT_AGENT_SESSION_ID")
+_GEMINI_VARIABLE = "GEMINI_CLI"
+_RESULTS = (session.ToolFinished.TYPE, session.ToolFailed.TYPE, session.TaskEnded.TYPE)
+_TURN_ENDS = (session.Prompt.TYPE, session.Reply.TYPE, session.SubagentStopped.TYPE)
+
+
+class _Observed(msgspec.Struct):
+    """The fields of a session's event that tell whether a call is running, and what it does."""
+
+    host: str = ""
+    agent_id: str | None = None
+    call_id: str | None = None
+    task_id: str | None = None
+    tool: str | None = None
+    command: str | None = None
+    input: msgspec.Raw = msgspec.Raw(b"{}")
+    background: bool = False
+    interim: bool = False
+
+
+class _Call(msgspec.Struct):
+    entry: Entry
+    observed: _Observed
+
+
+def call_that_writes(
+    reader: Reader, event_type: str, signer: str, *, is_for_another: bool
+) -> Entry | None:
+    """Return the entry of the running call that is writing this event.
+
+    `is_for_another` says that this process is a server, whose environment tells nothing.
+    """
+    calls = _running_calls(reader)
+    if not is_for_another:
+        for call in calls:
+            if _is_in_session_of(call):
+                return call.entry
+        if _is_a_persons_terminal():  # They may be typing what they just denied an agent.
+            return None
+    oldest = shifted(now(), -OPEN_SECONDS)
+    for call in calls:
+        if call.entry.header.recorded_at > oldest and _writes(call.observed, event_type, signer):
+            return call.entry
+    return None
+
+
+def _is_in_session_of(call: _Call) -> bool:
+    if call.observed.host == "gemini":
+        return _GEMINI_VARIABLE in os.environ
+    session_id = call.entry.header.stream.removeprefix(session.STREAM_PREFIX)
+    return session_id in map(os.environ.get, _SESSION_VARIABLES)
+
+
+def _is_a_persons_terminal() -> bool:
+    is_under_a_host = any(name in os.environ for name in (*_SESSION_VARIABLES, _GEMINI_VARIABLE))
+    return not is_under_a_host and (os.isatty(0) or os.isatty(2))
+
+
+def _writes(call: _Observed, event_type: str, signer: str) -> bool:
+    """Whether the call's command or MCP tool takes this step, or starts this very program."""
+    commands = read_line(call.command).commands if call.command else ()
+    own_arguments = sys.orig_argv[1:]
+    if own_arguments and any(list(command.arguments) == own_arguments for command in commands):
+        return True
+    steps = [*invocations_in(commands), invocation_of_tool(call.tool, bytes(call.input).decode())]
+    return any(
+        step and event_type.startswith(step.writes) and step.signer in (None, signer)
+        for step in steps
+    )
+
+
+def _running_calls(reader: Reader) -> list[_Call]:
+    running: dict[str, list[_Call]] = {}  # By stream.
+    for entry, observed in _recent_observations(reader):
+        calls = running.setdefault(entry.header.stream, [])
+        calls[:] = [call for call in calls if not _ends(call.observed, entry, observed)]
+        if entry.header.type == session.ToolRequested.TYPE or observed.background:
+            calls.append(_Call(entry, observed))
+    return [call for calls in running.values() for call in calls]
+
+
+def _ends(call: _Observed, entry: Entry, observed: _Observed) -> bool:
+    event_type = entry.header.type
+    if event_type in _RESULTS:
+        if observed.call_id is None and observed.task_id is not None:
+            return observed.task_id == call.task_id
+        return observed.call_id == call.call_id
+    if event_type in _TURN_ENDS:  # A turn that went on without the result never ran the call.
+        return not observed.interim and not call.background and observed.agent_id == call.agent_id
+    return event_type == session.SessionEnded.TYPE
+
+
+def _recent_observations(reader: Reader) -> Iterator[tuple[Entry, _Observed]]:
+    """A damaged entry is passed over, or a human could not waive what it raises."""
+    size = reader.stored.size()
+    seqs = list(range(max(1, size - OPEN_ENTRIES), size + 1))
+    trust = reader.trust()
+    for seq, record in zip(seqs, reader.stored.records(seqs), strict=True):
+        with suppress(BrokenChainError, msgspec.DecodeError):
+            entry = open_entry(record, seq, trust)
+            if entry.role == "runtime" and entry.header.stream.startswith(session.STREAM_PREFIX):
+                yield entry, msgspec.json.decode(entry.data or b"{}", type=_Observed)
