@@ -10,11 +10,11 @@ from pathlib import Path
 from bench.harness import LEDGER, Result, Scratch, interleaved, scaled
 from bench.serving import make_repository, server
 from ledger.chain import Chain
+from loop_ledger.commands.masking.settings import Settings
 from loop_ledger.commands.record.client import new_token
 from loop_ledger.commands.record.hooks.observations import draft_of
 from loop_ledger.commands.record.hooks.observing import observe
 from loop_ledger.commands.record.hooks.payloads import Source
-from loop_ledger.commands.record.hooks.settings import Settings
 
 CALLS = 2000
 _PRINTED = "tests/test_auth.py::test_token PASSED\n" * 50 + "50 passed in 0.31s\n"

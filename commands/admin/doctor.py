@@ -28,11 +28,11 @@ from ledger.store.moving import reason_to_stay
 from ledger.text import counted
 from loop_ledger.commands.admin.doctor_guard import check_guard
 from loop_ledger.commands.admin.doctor_sessions import check_sessions
+from loop_ledger.commands.masking.settings import SETTINGS_FILE, read_settings
 from loop_ledger.commands.record import client, launcher, wire
 from loop_ledger.commands.record.hooks import installing, unrecorded
 from loop_ledger.commands.record.hooks.checking import check_hooks
 from loop_ledger.commands.record.hooks.hosts import HOSTS
-from loop_ledger.commands.record.hooks.settings import SETTINGS_FILE, read_settings
 from loop_ledger.commands.terminal import console
 from loop_ledger.queries.audit.integrity import Checks, verify
 

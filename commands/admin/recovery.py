@@ -17,7 +17,7 @@ from ledger.store import url_of
 from ledger.verify.whole import verify_chain
 from ledger.write.creation import check_new_folder, create_folder, write_first_entries
 from loop_ledger.commands.admin.initializing import describe_ledger
-from loop_ledger.commands.record.hooks.settings import SETTINGS_FILE
+from loop_ledger.commands.masking.settings import SETTINGS_FILE
 from loop_ledger.commands.terminal.progress import progress
 from loop_ledger.queries.audit.integrity import Checks, verify
 

@@ -17,7 +17,7 @@ from ledger.store.sqlite import SQLiteStore
 from ledger.verify.whole import Verified
 from ledger.write.copying import Copyable, RestorableExport, copy_chain
 from ledger.write.creation import check_new_folder, create_folder
-from loop_ledger.commands.record.hooks.settings import SETTINGS_FILE
+from loop_ledger.commands.masking.settings import SETTINGS_FILE
 from loop_ledger.commands.terminal.progress import progress
 from loop_ledger.queries.audit.integrity import Checks, verify_intact
 from loop_ledger.queries.inputs import open_seekable

@@ -13,7 +13,7 @@ from ledger.vocabulary.base import HUMANS
 from ledger.vocabulary.secret import SECRETS_STREAM, SecretAllowed
 from ledger.write.drafts import Receipt, draft_of
 from loop_ledger.commands.masking import Masker
-from loop_ledger.commands.record.hooks.settings import read_settings
+from loop_ledger.commands.masking.settings import read_settings
 from loop_ledger.projections.audit.admission import TrustFacts
 from loop_ledger.projections.audit.streams import events_of
 

@@ -15,11 +15,9 @@ PANELS: Final = (SET_UP, RECORD, WORKFLOWS, AUDIT, QUERY, EVIDENCE, MAINTAIN)
 
 
 def _masked(text: str) -> str:
-    from ledger.files.location import find_folder
-    from loop_ledger.commands.masking import mask
-    from loop_ledger.commands.record.hooks.settings import settings_or_safest
+    from loop_ledger.commands.masking import ledger_masker
 
-    return mask(text, settings_or_safest(find_folder()).secrets)
+    return ledger_masker().text(text)
 
 
 As = Annotated[

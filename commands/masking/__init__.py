@@ -10,8 +10,11 @@ import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeVar
 
+import msgspec
+
+from ledger.files.location import find_folder
 from loop_ledger.commands.masking.named import NAME_CUES, holds_a_secret, named_secrets
 from loop_ledger.commands.masking.placed import (
     PLACE_CUES,
@@ -19,11 +22,26 @@ from loop_ledger.commands.masking.placed import (
     reads_a_secret_store,
     stored_values,
 )
+from loop_ledger.commands.masking.settings import read_settings
 from loop_ledger.commands.masking.shaped import is_in_key_after, shaped_secrets
 from loop_ledger.commands.masking.text import MASK, Span, Text, compiled, looks_made_up
 
-__all__ = ["MASK", "Masker", "holds_a_secret", "is_in_key_after", "mask", "reads_a_secret_store"]
+__all__ = [
+    "MASK",
+    "Masker",
+    "holds_a_secret",
+    "is_in_key_after",
+    "ledger_masker",
+    "mask",
+    "reads_a_secret_store",
+]
 
+_Struct = TypeVar("_Struct", bound=msgspec.Struct)
+
+# Fields that hold the ids of public keys, which their names would give out as secrets.
+_KEY_IDS = frozenset({"epoch_key", "embedded_key"})
+# Rules tell things apart by these fields, and `bin/reset_password:12` is no password.
+_LABELS = _KEY_IDS | {"id", "location", "file", "branch", "base", "repo", "oacp_dir"}
 _SHORTEST_WITH_A_SECRET = 8
 # Most texts are short and tell nothing. For those, one search is quicker than one for each word.
 _SHORT = 400
@@ -37,10 +55,18 @@ def mask(text: str, patterns: Iterable[str] = (), *, is_from_store: bool = False
     return _hide(text, _find(text, patterns, is_from_store))
 
 
+def ledger_masker() -> "Masker":
+    """Return the masker for all that a command gathers for the ledger that it finds."""
+    folder = find_folder()
+    return Masker(read_settings(folder).secrets if folder else (), kept=_LABELS)
+
+
 class Masker:
     """Masks texts, files and JSON values, and notes each secret that it hid in `found`."""
 
-    def __init__(self, patterns: Iterable[str] = ()) -> None:
+    def __init__(self, patterns: Iterable[str] = (), kept: frozenset[str] = _KEY_IDS) -> None:
+        """A text in one of the `kept` fields is left as it is."""
+        self._kept = kept
         self.found: list[str] = []
         self._patterns = tuple(patterns)
         self._harmless: set[str] = set()  # Keys, names and folders come again and again.
@@ -57,6 +83,12 @@ class Masker:
     def file(self, content: bytes) -> bytes:
         """Every byte outside a secret stays, whether or not it is UTF-8."""
         return self.text(content.decode(errors="surrogateescape")).encode(errors="surrogateescape")
+
+    def struct(self, struct: _Struct) -> _Struct:
+        """Return the struct itself if it holds no secret, and else a masked copy."""
+        known = len(self.found)
+        masked = self.data(msgspec.to_builtins(struct))
+        return struct if len(self.found) == known else msgspec.convert(masked, type(struct))
 
     def data(self, value: Any, name: object = None) -> Any:
         """Only texts change, so the value keeps its shape. `name` is what it stands under."""
@@ -78,7 +110,9 @@ class Masker:
             masked_key = self.text(key)
             while masked_key in masked:  # Two keys that were masked alike.
                 masked_key += "'"
-            if name in ("secrets", "passwords"):
+            if key in self._kept and isinstance(value, str):
+                masked[masked_key] = value
+            elif name in ("secrets", "passwords"):
                 masked[masked_key] = self.data(value, name)
             else:
                 masked[masked_key] = self.data(value, label if key in ("value", "Value") else key)

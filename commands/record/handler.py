@@ -27,6 +27,7 @@ from ledger.text import shorten
 from ledger.vocabulary.session import STREAM_PREFIX, SessionEnded
 from ledger.write.decisions import decides
 from ledger.write.drafts import Draft, Receipt, make_draft
+from loop_ledger.commands.masking.settings import settings_or_safest
 from loop_ledger.commands.record import direct, wire
 from loop_ledger.commands.record.direct import Committer, read_batch
 from loop_ledger.commands.record.hooks import observations, payloads
@@ -35,7 +36,6 @@ from loop_ledger.commands.record.hooks.guard.judge import Judge
 from loop_ledger.commands.record.hooks.guard.questions import Question
 from loop_ledger.commands.record.hooks.observations import Observation
 from loop_ledger.commands.record.hooks.observing import observe
-from loop_ledger.commands.record.hooks.settings import settings_or_safest
 from loop_ledger.commands.terminal import console
 
 _is_token = re.compile(rb"0[0-9a-f]{31}").fullmatch

@@ -14,11 +14,11 @@ import msgspec
 from ledger.files.location import find_folder
 from ledger.vocabulary.common import SkillCall
 from ledger.write.drafts import make_draft
+from loop_ledger.commands.masking.settings import settings_or_safest
 from loop_ledger.commands.record.client import new_token
 from loop_ledger.commands.record.hooks import observations, watching
 from loop_ledger.commands.record.hooks.cleaning import clean
 from loop_ledger.commands.record.hooks.recording import record_or_keep
-from loop_ledger.commands.record.hooks.settings import settings_or_safest
 from loop_ledger.commands.record.taps import OutputTap, Tap, input_tap
 from loop_ledger.commands.terminal import console
 from loop_ledger.queries.git.remotes import identity_of

@@ -3,9 +3,9 @@ import json
 import pytest
 
 from loop_ledger.commands.masking import Masker, mask
+from loop_ledger.commands.masking.settings import Settings
 from loop_ledger.commands.masking.shaped import PREFIXES
 from loop_ledger.commands.record.hooks.cleaning import clean
-from loop_ledger.commands.record.hooks.settings import Settings
 
 # Put together here, so that no scanner takes this file for a leak.
 BODY = "Zq7Xw2Kp9Lm4Vb8Nc3Rt6Yh1Gd5Fs0Ja7Ue2"

@@ -18,6 +18,7 @@ from ledger.format.trust import Grant
 from ledger.keys.keyring import Signer, public_half
 from ledger.vocabulary.review import Feedback
 from loop_ledger.commands.masking import mask
+from loop_ledger.commands.masking.settings import Settings
 from loop_ledger.commands.record import wire
 from loop_ledger.commands.record.client import new_token
 from loop_ledger.commands.record.direct import read_batch
@@ -25,7 +26,6 @@ from loop_ledger.commands.record.hooks.jsonedit import Document
 from loop_ledger.commands.record.hooks.observations import draft_of
 from loop_ledger.commands.record.hooks.observing import observe
 from loop_ledger.commands.record.hooks.payloads import Source
-from loop_ledger.commands.record.hooks.settings import Settings
 from loop_ledger.commands.sources.archeflow import artifacts, spellings
 from loop_ledger.commands.sources.archeflow.log import Log
 from loop_ledger.commands.sources.archeflow.review import read_review

@@ -18,7 +18,7 @@ from loop_ledger.commands.masking import (
     mask,
     reads_a_secret_store,
 )
-from loop_ledger.commands.record.hooks.settings import Settings
+from loop_ledger.commands.masking.settings import Settings
 
 # The fields that hold what people and tools wrote. The others only name things.
 CONTENT = ("text", "input", "output", "reason", "command", "details", "paths", "output_tail")

@@ -13,8 +13,8 @@ from ledger.text import printable
 from ledger.vocabulary.common import SkillCall
 from ledger.vocabulary.session import STREAM_PREFIX
 from ledger.write.drafts import Draft, make_draft
+from loop_ledger.commands.masking.settings import Settings
 from loop_ledger.commands.record.hooks.cleaning import without_content
-from loop_ledger.commands.record.hooks.settings import Settings
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 

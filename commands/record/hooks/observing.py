@@ -5,6 +5,7 @@ from hashlib import sha256
 import msgspec
 
 from ledger.vocabulary import session
+from loop_ledger.commands.masking.settings import Settings
 from loop_ledger.commands.record.hooks import expected
 from loop_ledger.commands.record.hooks.cleaning import clean, label
 from loop_ledger.commands.record.hooks.conversation import Conversation
@@ -13,7 +14,6 @@ from loop_ledger.commands.record.hooks.hosts import HOSTS, host_named
 from loop_ledger.commands.record.hooks.memory import Memory, folder_for, forget_old, remembering
 from loop_ledger.commands.record.hooks.observations import Observation, stream_named, time_of
 from loop_ledger.commands.record.hooks.payloads import Source, read_payload
-from loop_ledger.commands.record.hooks.settings import Settings
 from loop_ledger.commands.record.hooks.watching import working_tree
 
 _DOUBLING_HOSTS = [host.name for host in HOSTS if host.runs_both]

@@ -11,6 +11,7 @@ from ledger.chain import Chain, folder_for_writing
 from ledger.errors import InputError, LedgerError
 from ledger.files import spool
 from ledger.vocabulary.session import SessionEnded
+from loop_ledger.commands.masking.settings import Settings, settings_or_safest
 from loop_ledger.commands.record import client, launcher
 from loop_ledger.commands.record.direct import open_unattended
 from loop_ledger.commands.record.hooks import expected, observations, unrecorded
@@ -20,7 +21,6 @@ from loop_ledger.commands.record.hooks.guard.guarding import Guarded, guard
 from loop_ledger.commands.record.hooks.observations import Observation
 from loop_ledger.commands.record.hooks.observing import observe
 from loop_ledger.commands.record.hooks.payloads import Source, read_payload
-from loop_ledger.commands.record.hooks.settings import Settings, settings_or_safest
 from loop_ledger.commands.terminal import console
 
 _CATCH_UP_SECONDS = 0.5

@@ -9,9 +9,9 @@ from ledger.errors import InputError
 from ledger.format.times import stored_form
 from ledger.vocabulary import session
 from ledger.write.drafts import Draft, make_draft
+from loop_ledger.commands.masking.settings import Settings, read_settings
 from loop_ledger.commands.record.hooks.cleaning import clean, label
 from loop_ledger.commands.record.hooks.observations import stream_named
-from loop_ledger.commands.record.hooks.settings import Settings, read_settings
 from loop_ledger.commands.sources.job import ImportJob, position_id
 from loop_ledger.commands.sources.transcripts.faults import Faults
 from loop_ledger.commands.sources.transcripts.finding import READERS

@@ -17,7 +17,7 @@ from ledger import Ledger
 from ledger.chain import Chain
 from ledger.files import spool
 from loop_ledger.commands.admin import doctor
-from loop_ledger.commands.record.hooks.settings import read_settings
+from loop_ledger.commands.masking.settings import read_settings
 from tests.commands.record.server.support import serving
 from tests.ledger.files.test_location import git
 from tests.support import LEDGER

@@ -8,13 +8,13 @@ import msgspec
 from ledger.files import spool
 from ledger.text import storable
 from ledger.vocabulary import session
+from loop_ledger.commands.masking.settings import Settings
 from loop_ledger.commands.record.hooks.delivery import Sighting
 from loop_ledger.commands.record.hooks.guard import answers
 from loop_ledger.commands.record.hooks.guard.questions import Proposed, Question, Ruling, failure
 from loop_ledger.commands.record.hooks.observations import Observation, time_of
 from loop_ledger.commands.record.hooks.observing import Sighted, sight
 from loop_ledger.commands.record.hooks.payloads import Source
-from loop_ledger.commands.record.hooks.settings import Settings
 
 _ABOUT_A_CALL = ("tool", "call_id", "input", "kind", "command", "paths")
 _IDENTITY = ("agent_id", "person", "repo", "branch")

@@ -10,13 +10,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from loop_ledger.commands.masking.settings import Settings
 from loop_ledger.commands.record.client import new_token
 from loop_ledger.commands.record.hooks import installing, watching
 from loop_ledger.commands.record.hooks.hosts import HOSTS, host_named
 from loop_ledger.commands.record.hooks.observations import draft_of
 from loop_ledger.commands.record.hooks.observing import observe
 from loop_ledger.commands.record.hooks.payloads import Source
-from loop_ledger.commands.record.hooks.settings import Settings
 from tests.commands.record.hooks.payloads import camel, prompt, snake, tool
 from tests.commands.record.hooks.test_payloads import CASES, NAMES, VALUES
 from tests.commands.record.server.support import recorded, serving

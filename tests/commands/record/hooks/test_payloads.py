@@ -6,12 +6,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from ledger.errors import RefusedError
+from loop_ledger.commands.masking.settings import Settings
 from loop_ledger.commands.record.client import new_token
 from loop_ledger.commands.record.hooks.hosts import HOSTS
 from loop_ledger.commands.record.hooks.observations import Observation, draft_of
 from loop_ledger.commands.record.hooks.observing import observe
 from loop_ledger.commands.record.hooks.payloads import Source
-from loop_ledger.commands.record.hooks.settings import Settings
 from tests.commands.record.hooks.payloads import camel, prompt, snake, tool
 
 

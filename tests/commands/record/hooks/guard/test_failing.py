@@ -7,6 +7,7 @@ from contextlib import closing
 import pytest
 
 from ledger.chain import Chain
+from loop_ledger.commands.masking.settings import Settings
 from loop_ledger.commands.record.client import new_token
 from loop_ledger.commands.record.hooks.guard import deciding
 from loop_ledger.commands.record.hooks.guard.guarding import guard
@@ -14,7 +15,6 @@ from loop_ledger.commands.record.hooks.guard.judge import Judge
 from loop_ledger.commands.record.hooks.hosts import HOSTS
 from loop_ledger.commands.record.hooks.payloads import Source
 from loop_ledger.commands.record.hooks.recording import record_or_keep
-from loop_ledger.commands.record.hooks.settings import Settings
 from loop_ledger.queries.audit import following
 from tests.commands.record.hooks.guard.support import CLAIM, Agent, adopt
 from tests.commands.record.server.support import serving
