@@ -18,8 +18,8 @@ from ledger.verify.entry_checks import open_entry
 from ledger.verify.reader import Reader
 from ledger.vocabulary import session
 from loop_ledger.projections.model.moments import OPEN_ENTRIES, OPEN_SECONDS, shifted
+from loop_ledger.projections.session.fact_builder import step_of_tool, steps_in
 from loop_ledger.projections.session.shell import read_line
-from loop_ledger.projections.session.steps import invocation_of_tool, invocations_in
 
 # What hosts put in the environment of a command. Gemini sets only `GEMINI_CLI`.
 _SESSION_VARIABLES = ("CLAUDE_CODE_SESSION_ID", "CODEX_SESSION_ID", "COPILOT_AGENT_SESSION_ID")
@@ -86,7 +86,7 @@ def _writes(call: _Observed, event_type: str, signer: str) -> bool:
     own_arguments = sys.orig_argv[1:]
     if own_arguments and any(list(command.arguments) == own_arguments for command in commands):
         return True
-    steps = [*invocations_in(commands), invocation_of_tool(call.tool, bytes(call.input).decode())]
+    steps = [*steps_in(commands), step_of_tool(call.tool, bytes(call.input).decode())]
     return any(
         step and event_type.startswith(step.writes) and step.signer in (None, signer)
         for step in steps

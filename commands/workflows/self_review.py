@@ -17,6 +17,7 @@ from ledger.format.entry import MAX_DATA_SIZE
 from ledger.text import printable, shorten, storable
 from ledger.vocabulary.common import SkillCall
 from ledger.write.drafts import make_draft
+from loop_ledger.commands.masking import ledger_masker
 from loop_ledger.commands.sources.research_runner import javascript
 from loop_ledger.commands.terminal.console import write
 from loop_ledger.projections.self_review.policy import (
@@ -134,6 +135,7 @@ def _record(facts: dict[str, Any], given: dict[str, Any], environment: Mapping[s
     if "run_id" not in identity:
         raise InputError("neither RUN_ID nor the input names the run. Pass runId.")
     fields = {name: storable(v) if isinstance(v, str) else v for name, v in facts.items()}
+    fields = ledger_masker().data(fields)
     data = javascript.stringify(fields | {"emitted_by": "runtime", "identity": identity}).encode()
     with Chain(folder) as chain:
         stream, actor = gate_stream(identity["run_id"]), chain.name_with_role("runtime")

@@ -67,6 +67,7 @@ _REVIEW_STEPS = {
 }
 _OTHER_STEPS = {
     ("waive",): "problem.waived",
+    ("allow",): "secret.allowed",
     ("redact",): "ledger.redacted",
     ("key", "add"): "key.granted",
     ("key", "revoke"): "key.revoked",
@@ -78,7 +79,7 @@ _WRITE_NOTHING = word_set("--dry-run --help -h")
 _MCP_TOOL = re.compile(r"(?:^|[_.-])review_([a-z]+)$|ledger[_.-]+(emit|act)$")
 
 
-class _Step(NamedTuple):
+class LedgerStep(NamedTuple):
     """A `ledger` command, or a tool of our MCP server, that may write entries."""
 
     writes: str  # The start of the event types.
@@ -144,10 +145,10 @@ class _FactBuilder:
         span = _span_of(call)
         line = call.line
         commands = line.commands if line else ()
-        steps = list(_steps_in(commands))
+        steps = list(steps_in(commands))
         if call.kind == "shell":
             self._add_runs(call, span, commands, is_read=line is not None and not line.unread)
-        elif call.kind == "other" and (step := _step_of_tool(call)):
+        elif call.kind == "other" and (step := step_of_tool(call.tool, call.about)):
             steps.append(step)
         if call.tool != LEDGER_RUN:  # A person may have typed that.
             self._add_steps(call, span, commands, steps)
@@ -201,7 +202,7 @@ class _FactBuilder:
         return self._tree_numbers[identity]
 
     def _add_steps(
-        self, call: Call, span: Span, commands: Sequence[Command], steps: list[_Step]
+        self, call: Call, span: Span, commands: Sequence[Command], steps: list[LedgerStep]
     ) -> None:
         agent = call.where.agent_id
         # A turn that went on without the result never ran the call, as when a person says no.
@@ -245,7 +246,7 @@ class _FactBuilder:
             self._fact.stagings.append(staged)
 
     def _add_pushes(
-        self, call: Call, span: Span, commands: Sequence[Command], steps: list[_Step]
+        self, call: Call, span: Span, commands: Sequence[Command], steps: list[LedgerStep]
     ) -> None:
         own = [at for at, command in enumerate(commands) if _git_action(command) == "push"]
         is_first = bool(own and steps) and own[-1] < steps[0].position
@@ -256,7 +257,7 @@ class _FactBuilder:
             self._fact.pushes.append(Pushed(span, push, call.where.repo, bool(own), is_first))
 
     def _add_edits(
-        self, call: Call, span: Span, commands: Sequence[Command], steps: list[_Step]
+        self, call: Call, span: Span, commands: Sequence[Command], steps: list[LedgerStep]
     ) -> None:
         if (place := self._place(call)) is None:
             return
@@ -364,7 +365,7 @@ def _is_git_blind(call: Call, push: Command) -> bool:
     return any(re.search("[/:]", remote) for remote in operands(push.arguments)[1:2])
 
 
-def _ends_with_the_boundary(commands: Sequence[Command], steps: list[_Step]) -> bool:
+def _ends_with_the_boundary(commands: Sequence[Command], steps: list[LedgerStep]) -> bool:
     """In `sed -i ... && ledger act`, the edit is over before the call is."""
     if not steps or not CycleBoundary.TYPE.startswith(steps[0].writes):
         return False
@@ -372,7 +373,7 @@ def _ends_with_the_boundary(commands: Sequence[Command], steps: list[_Step]) -> 
     return not (writes_code(rest) or any(map(may_be_a_check, rest)))
 
 
-def _steps_in(commands: Sequence[Command]) -> Iterator[_Step]:
+def steps_in(commands: Sequence[Command]) -> Iterator[LedgerStep]:
     for position, command in enumerate(commands):
         words = command.arguments
         if command.program != "ledger" or not _WRITE_NOTHING.isdisjoint(words):
@@ -385,11 +386,11 @@ def _steps_in(commands: Sequence[Command]) -> Iterator[_Step]:
             yield step._replace(signer=signer, position=position)
 
 
-def _step_of_tool(call: Call) -> _Step | None:
-    if not (found := _MCP_TOOL.search(call.tool or "")):
+def step_of_tool(tool: str | None, arguments: str) -> LedgerStep | None:
+    if not (found := _MCP_TOOL.search(tool or "")):
         return None
-    try:  # `about` has the tool's short arguments as JSON, if they were kept.
-        given = msgspec.json.decode(call.about, type=_ToolArguments, strict=False)
+    try:  # The arguments are JSON, if they were kept.
+        given = msgspec.json.decode(arguments, type=_ToolArguments, strict=False)
     except msgspec.DecodeError:
         given = _ToolArguments()
     if given.dry_run:
@@ -398,22 +399,24 @@ def _step_of_tool(call: Call) -> _Step | None:
     return _step_of(named, str(given.pr), given.stream)
 
 
-def _step_of(named: list[str], pr: str | None, stream: str | None) -> _Step | None:
+def _step_of(named: list[str], pr: str | None, stream: str | None) -> LedgerStep | None:
     """`named` has the words after `ledger` that are no options."""
     match named:
         case ["review", step, *_] if step in _REVIEW_STEPS:
             is_number = pr is not None and re.fullmatch(r"[0-9]{1,16}", pr)
             target = subjects.of_pull_steps(int(pr or 0)) if is_number else None
-            return _Step(_REVIEW_STEPS[step], target)
+            return LedgerStep(_REVIEW_STEPS[step], target)
         case ["emit", *rest]:
             stream = _literal(stream)
             event_type = _literal(rest[0]) if rest else None
-            return _Step(event_type or "", subjects.of_stream_steps(stream) if stream else None)
+            return LedgerStep(
+                event_type or "", subjects.of_stream_steps(stream) if stream else None
+            )
         case ["act", run, *_]:
             stream = _literal("run/" + run.removeprefix("run/"))
-            return _Step("cycle.", subjects.of_stream_steps(stream) if stream else None)
+            return LedgerStep("cycle.", subjects.of_stream_steps(stream) if stream else None)
     writes = _OTHER_STEPS.get(tuple(named[:1])) or _OTHER_STEPS.get(tuple(named[:2]))
-    return _Step(writes, None) if writes else None
+    return LedgerStep(writes, None) if writes else None
 
 
 def _options(words: Words) -> dict[str, str]:
