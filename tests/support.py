@@ -28,18 +28,13 @@ ROOT = Path(__file__).parent.parent
 LEDGER = str(Path(sys.executable).parent / "ledger")
 SHARED = ROOT.parent / "shared" / "fixtures"
 
-_USERS_PREFIXES = ("LEDGER_", "XDG_", "OACP_", "PG", "PYTHONUNBUFFERED", "PYTHONDONT")
-_USERS_VARIABLES = {
+# The user's variables start with one of these.
+_USERS_VARIABLES = (
+    *("LEDGER_", "XDG_", "OACP_", "PG", "GIT_", "PYTHONUNBUFFERED", "PYTHONDONT"),
     *("RUN_ID", "OKR_ID", "INTENT_THREAD_UUID", "PHASE", "REPO_PATH"),
-    *(
-        "CLAUDE_PROJECT_DIR",
-        "CLAUDE_CONFIG_DIR",
-        "GEMINI_PROJECT_DIR",
-        "CODEX_HOME",
-        "COPILOT_HOME",
-    ),
+    *("CLAUDE", "CODEX_", "COPILOT_", "GEMINI_"),
     *("GITHUB_ACTIONS", "FORCE_COLOR", "PY_COLORS"),  # Each makes Typer colour a pipe.
-}
+)
 
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the full fixture sets are absent")
 
@@ -52,7 +47,7 @@ def needs(what, available):
 def isolate(monkeypatch, folder):
     """Work in `folder/project`, with `folder/home` as home and none of the user's variables."""
     for name in list(os.environ):
-        if name.startswith(_USERS_PREFIXES) or name in _USERS_VARIABLES:
+        if name.startswith(_USERS_VARIABLES):
             monkeypatch.delenv(name)
     for name in ("home", "project"):
         (folder / name).mkdir(exist_ok=True)

@@ -78,7 +78,13 @@ def test_the_readme_lists_every_page():
     assert [page.name for page in list(PAGES)[1:] if f"(docs/{page.name})" not in readme] == []
 
 
-@pytest.mark.parametrize("page", EXAMPLES)
+@pytest.mark.parametrize(
+    "page",
+    [
+        pytest.param(page, marks=[] if page == "README.md" else pytest.mark.slow)
+        for page in EXAMPLES
+    ],
+)
 def test_the_examples_run(page):
     # Each section of the event reference starts from nothing.
     fresh = 'cd "$(mktemp -d -p "$HOME")"\n' if page == "events.md" else ""
@@ -93,6 +99,7 @@ def test_the_examples_run(page):
     assert done.returncode == 0, done.stdout[-2000:] + done.stderr
 
 
+@pytest.mark.slow
 def test_the_demo_runs_on_each_store_and_leaves_nothing_behind(database, monkeypatch):
     monkeypatch.setenv("DEMO_DB", database or "")
     done = subprocess.run(
@@ -104,6 +111,7 @@ def test_the_demo_runs_on_each_store_and_leaves_nothing_behind(database, monkeyp
     assert os.listdir(Path.home()) == os.listdir() == []
 
 
+@pytest.mark.slow
 def test_the_recipe_keeps_checkpoints_and_refuses_a_cut_ledger(project):
     subprocess.run(["git", "init", "--quiet", "--bare", "remote"], check=True)
     subprocess.run(["git", "config", "--global", "core.autocrlf", "true"], check=True)

@@ -35,6 +35,7 @@ def pip(*words):
     subprocess.run([sys.executable, "-m", "pip", *words, *offline], check=True)
 
 
+@pytest.mark.slow
 def test_a_wheel_from_a_git_url_holds_every_file_and_runs(repository, tmp_path, empty):
     pip("wheel", f"git+file://{repository}", "--wheel-dir", tmp_path)
     [wheel] = tmp_path.glob("*.whl")

@@ -1,4 +1,4 @@
-"""Faults and fuzzing. `make test` runs a short form, and `make stress` the full one."""
+"""Faults and fuzzing. `make test-slow` runs a short form, and `make stress` the full one."""
 
 import os
 

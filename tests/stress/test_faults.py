@@ -15,6 +15,8 @@ from tests.stress import IS_FULL, SEED
 from tests.stress.proxy import COMMITTED, INSERTED, LossyProxy
 from tests.stress.writers import Crowd, wait_until
 
+pytestmark = pytest.mark.slow
+
 WRITERS, KILLS, ROUNDS = (32, 200, 5) if IS_FULL else (6, 20, 1)
 
 

@@ -7,6 +7,8 @@ import pytest
 from tests.stress import IS_FULL, SEED
 from tests.support import ROOT
 
+pytestmark = pytest.mark.slow
+
 
 def python(*words):
     env = os.environ | {"PYTHONPATH": str(ROOT)}

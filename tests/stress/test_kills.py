@@ -8,6 +8,8 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from ledger.chain import Chain
 from loop_ledger.commands.main import main
 from tests.commands.record.hooks.guard.support import CLAIM, Agent, adopt
@@ -15,6 +17,8 @@ from tests.commands.record.server.support import recorded, serving
 from tests.processes import forked
 from tests.stress import IS_FULL, SEED
 from tests.stress.writers import wait_until
+
+pytestmark = pytest.mark.slow
 
 HOOK_KILLS, SERVER_KILLS, IMPORT_KILLS = (200, 30, 30) if IS_FULL else (10, 2, 3)
 SESSIONS, CALLS = (60, 600) if IS_FULL else (8, 150)

@@ -7,9 +7,13 @@ import subprocess
 import time
 from contextlib import suppress
 
+import pytest
+
 from tests.commands.sharing.laptops import Site, git, hook
 from tests.stress import IS_FULL, SEED
 from tests.support import LEDGER
+
+pytestmark = pytest.mark.slow
 
 KILLS = 60 if IS_FULL else 2
 

@@ -136,6 +136,7 @@ def test_export_never_overwrites_the_ledger(history):
 
 
 @pytest.mark.parametrize("is_terminal", [True, False])
+@pytest.mark.slow
 def test_a_long_run_shows_progress_only_on_a_terminal(is_terminal):
     program = (
         "import time\nfrom loop_ledger.commands.terminal.progress import progress\n"

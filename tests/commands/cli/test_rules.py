@@ -95,6 +95,7 @@ def test_the_list_counts_what_fired_and_adopting_says_what_it_drops(project):
     assert "team.x" in project.run("rules", "adopt", saved(FAILURES), "--as", "hana").out
 
 
+@pytest.mark.slow
 def test_every_reader_agrees_as_the_cache_catches_up(project, monkeypatch):
     keep_tails_in_memory(monkeypatch)
     record_steps(project, shell(FORCE, 1))
@@ -195,6 +196,7 @@ def test_a_message_and_a_command_stay_text(project):
     assert "team.x" in page and "adopted by hana" in page and "<img src=x" not in page
 
 
+@pytest.mark.slow
 def test_duckdb_loads_only_for_a_query(project):
     script = (
         "import sys, ledger; from loop_ledger.queries.team.files import read_rules;"
