@@ -25,8 +25,9 @@ def serve(actor: str) -> None:
 
 
 def _check_signer(actor: str) -> None:
-    """Fail at the start, where a person will see it. Never prompt on the host's terminal."""
-    if not client.is_foreign(folder := require_folder()):
+    """Check the key at the start, where a person will see a failure, and without a prompt."""
+    folder = require_folder()
+    if not client.is_foreign(folder):
         with open_unattended(folder) as chain:
             chain.keyring.signer(actor, chain.reader.trust())
 
@@ -69,14 +70,15 @@ async def _serve(actor: str) -> None:
 
 def _answer(name: str, given: dict[str, Any], actor: str) -> types.CallToolResult:
     try:
-        text, is_error = msgspec.json.encode(_call(name, given, actor)), False
+        text = msgspec.json.encode(_call(name, given, actor))
+        is_error = False
     except Exception as error:
         exit_code, message = console.describe_failure(error)
         if exit_code == console.INTERNAL_ERROR and os.environ.get("LEDGER_DEBUG"):
             raise
         code = error.code if isinstance(error, LedgerError) else LedgerError.code
-        failure = {"ok": False, "error": {"code": code, "message": message}}
-        text, is_error = msgspec.json.encode(failure), True
+        text = msgspec.json.encode({"ok": False, "error": {"code": code, "message": message}})
+        is_error = True
     return types.CallToolResult(
         content=[types.TextContent(type="text", text=console.safe_json(text).decode())],
         structured_content=jsondata.decode(text),

@@ -57,6 +57,7 @@ def answer_on_standard_streams(skill: str) -> int:
 
 
 def call_gate(skill: str, request: bytes, environment: Mapping[str, str]) -> GateAnswer:
+    """Answer whether a round may start, and record that answer if there is a ledger."""
     started = time.monotonic()
     if skill not in PERSONA_OF_SKILL:
         return GateAnswer(_failure(f"unknown-skill: use {' or '.join(PERSONA_OF_SKILL)}"))
@@ -84,7 +85,8 @@ def _answer(persona: str, given: object, environment: Mapping[str, str]) -> dict
     for name in ("okrId", "runId", "tier"):
         if not (isinstance(given.get(name), str) and given[name]):
             return _failure(f"bad-input: {name} must be a string that is not empty")
-    if as_round(number := given.get("round", 0)) is None:
+    number = given.get("round", 0)
+    if as_round(number) is None:
         return _failure("bad-input: round must be a whole number from 1")
     if not given["runId"].startswith(RUN_PREFIX):
         return _failure(f"runid-not-impl: {shorten(given['runId'])} must start with {RUN_PREFIX}")
@@ -138,5 +140,6 @@ def _record(facts: dict[str, Any], given: dict[str, Any], environment: Mapping[s
     fields = ledger_masker().data(fields)
     data = javascript.stringify(fields | {"emitted_by": "runtime", "identity": identity}).encode()
     with Chain(folder) as chain:
-        stream, actor = gate_stream(identity["run_id"]), chain.name_with_role("runtime")
+        stream = gate_stream(identity["run_id"])
+        actor = chain.name_with_role("runtime")
         chain.append([make_draft(SkillCall.TYPE, stream=stream, actor=actor, data=data)])

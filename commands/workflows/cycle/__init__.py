@@ -1,1 +1,1 @@
-"""`ledger act`: the Act phase of the findings cycle. Start at `phase.act`."""
+"""`ledger act`: the Act phase of the findings cycle. Start at `act.decide_cycle`."""

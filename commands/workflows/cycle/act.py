@@ -1,4 +1,4 @@
-"""The Act phase, from the reviews to the archive.
+"""Decides a cycle, from its reviews to its archive.
 
 One append to the ledger decides a cycle. The working files and the log's lines then follow from
 what was recorded, the log last, so a run that was killed is finished by the next.
@@ -15,7 +15,7 @@ from ledger.store import DEFAULT_WAIT
 from ledger.store.lock import FileLock
 from ledger.text import shorten
 from ledger.vocabulary.common import ArchiveStored
-from ledger.vocabulary.cycle import LogFile
+from ledger.vocabulary.cycle import CycleBoundary, LogFile, ReviewerVerdict
 from ledger.write.drafts import Draft, make_draft
 from loop_ledger.commands.sources.archeflow.artifacts import archive_listing
 from loop_ledger.commands.sources.archeflow.catch_up import CatchUp, Shared
@@ -27,21 +27,31 @@ from loop_ledger.commands.sources.archeflow.folder import (
 )
 from loop_ledger.commands.sources.archeflow.log_writing import append_lines, check_appendable
 from loop_ledger.commands.sources.archeflow.review import Review
-from loop_ledger.commands.workflows.cycle import intake, stops
-from loop_ledger.commands.workflows.cycle.filing import Filing
-from loop_ledger.commands.workflows.cycle.report import ActResult
-from loop_ledger.commands.workflows.cycle.ruling import ruling_drafts
+from loop_ledger.commands.workflows.cycle.drafts import (
+    continuation_drafts,
+    decision_drafts,
+    downgrade_drafts,
+    marker_drafts,
+    review_drafts,
+)
+from loop_ledger.commands.workflows.cycle.result import ActResult
+from loop_ledger.commands.workflows.cycle.working_files import (
+    FileChanges,
+    find_reviews,
+    misnamed_reviews,
+)
 from loop_ledger.commands.workflows.steps import take_step
 from loop_ledger.projections.audit.streams import StreamAudit
 from loop_ledger.projections.cross.late_edits import EDITED_AFTER_VERDICT
 from loop_ledger.projections.cycle import WORKFLOW, rules
 from loop_ledger.projections.cycle.policy import STREAM_PREFIX
-from loop_ledger.projections.cycle.state import Run
+from loop_ledger.projections.cycle.state import Cycle, Run
+from loop_ledger.projections.model.event import Event
 from loop_ledger.projections.model.trust_rules import SOURCE_CHANGED
 from loop_ledger.projections.model.workflow import MALFORMED, NOT_A_PARTICIPANT
 from loop_ledger.queries.audit.stream import Loaded, Step, load_stream, rehearse
 
-_IGNORING = (NOT_A_PARTICIPANT.id, rules.ROLE_NOT_HELD.id, MALFORMED.id)
+_IGNORED_EVENT_RULES = (NOT_A_PARTICIPANT.id, rules.ROLE_NOT_HELD.id, MALFORMED.id)
 # These blame what others recorded before, and no decision could avoid them.
 _NOT_OUR_DOING = (rules.BREAK_UNFOUNDED.id, rules.STATUS_MISMATCH.id)
 _ADVICE = {
@@ -64,7 +74,8 @@ def decide_cycle(
     `go_on` decides nothing: it prepares the next cycle after an escalation. The run's
     `.archeflow/` folder, if it has one, is looked for from `start`, by default the working folder.
     """
-    if not is_run_id(run_id := run_id.removeprefix(STREAM_PREFIX)):
+    run_id = run_id.removeprefix(STREAM_PREFIX)
+    if not is_run_id(run_id):
         raise InputError(
             f"{shorten(run_id)!r} is not a run id. Use letters, digits, dots, dashes and "
             "underscores, as in 2026-09-01-login."
@@ -77,35 +88,23 @@ def decide_cycle(
 
 
 class _Act:
+    """One call of `ledger act`."""
+
     def __init__(
         self, chain: Chain, stream: str, actor: str, folder: RunFolder | None, go_on: bool
     ) -> None:
-        self._chain, self._stream, self._actor = chain, stream, actor
-        self._folder, self._go_on = folder, go_on
-        # What the latest call of `_decide` found.
+        self._chain = chain
+        self._stream = stream
+        self._actor = actor
+        self._folder = folder
+        self._go_on = go_on
+        # What the latest call of `_decide` found. It runs again after a conflict.
         self._notices: list[str] = []
-        self._filing: Filing | None = None
+        self._changes: FileChanges | None = None
         self._is_new = False
 
     def perform(self, *, dry_run: bool) -> ActResult:
-        step = self._step(dry_run=dry_run)
-        if self._folder and not dry_run:
-            self._finish(self._folder)
-        run: Run = step.after.states[WORKFLOW.name]
-        cycle = run.cycles[-1]
-        problems = [problem for problem in step.after.problems if problem.seq == cycle.event.seq]
-        problems += [p for p in step.raised if p.rule == rules.CONTINUED_WITHOUT_HUMAN.id]
-        is_archived = cycle.number in run.archives
-        decision = cycle.recorded_decision or cycle.derived.decision
-        is_due = is_archived or cycle.number in run.continued or decision == "cycle_back"
-        goes_on = self._go_on or (is_due and decision == cycle.derived.decision)
-        path = None
-        if self._folder and (self._filing or is_archived) and goes_on:
-            path = os.path.relpath(self._folder.artifacts / FEEDBACK_NAME)
-        return ActResult(run, problems, self._notices, self._is_new, goes_on, dry_run, path)
-
-    def _step(self, *, dry_run: bool) -> Step:
-        return take_step(
+        step = take_step(
             self._chain,
             self._stream,
             self._decide,
@@ -113,43 +112,77 @@ class _Act:
             refuses=lambda problem: problem.rule in _ADVICE,
             advice=lambda problem: _ADVICE[problem.rule],
         )
+        if self._folder and not dry_run:
+            self._update_files(self._folder)
+        run: Run = step.after.states[WORKFLOW.name]
+        cycle = run.cycles[-1]
+        problems = [problem for problem in step.after.problems if problem.seq == cycle.event.seq]
+        problems += [p for p in step.raised if p.rule == rules.CONTINUED_WITHOUT_HUMAN.id]
+        is_archived = cycle.number in run.archives
+        decision = cycle.recorded_decision or cycle.derived.decision
+        has_next_cycle = is_archived or cycle.number in run.continued or decision == "cycle_back"
+        goes_on = self._go_on or (has_next_cycle and decision == cycle.derived.decision)
+        path = None
+        if self._folder and (self._changes or is_archived) and goes_on:
+            path = os.path.relpath(self._folder.artifacts / FEEDBACK_NAME)
+        return ActResult(run, problems, self._notices, self._is_new, goes_on, dry_run, path)
 
     def _decide(self, loaded: Loaded) -> list[Draft]:
-        self._notices, self._filing, self._is_new = [], None, False
-        stops.refuse_erased_stops(loaded.events)
+        """Draft all that this call records, and plan its changes to the files."""
+        self._notices = []
+        self._changes = None
+        self._is_new = False
+        _refuse_erased_stops(loaded.events)
         caught = self._catch_up(self._folder, loaded) if self._folder else None
         drafts = list(caught.drafts) if caught else []
         audit = rehearse(self._chain, loaded, drafts).after
-        run = _run_in(audit)
+        run: Run | None = audit.states.get(WORKFLOW.name)
         cycles = run.cycles if run else []
-        new, old = intake.open_reviews(caught, cycles) if caught else ([], [])
-        self._notices += intake.misnamed_reviews(self._folder) if self._folder else []
-        unfinished = bool(caught and caught.unwritten and cycles)
+        new, old = find_reviews(caught, cycles) if caught else ([], [])
+        for name in misnamed_reviews(self._folder) if self._folder else ():
+            self._notices.append(f"{name}: it is not read, since only check-ROLE.md is a review")
         self._note_ignored(audit, cycles[-1].event.seq if cycles else 0)
-        if self._go_on or unfinished or not (new or (run and run.open.verdicts)):
-            self._take_up(loaded, run, [*new, *old], unfinished=unfinished)
-            return drafts + self._going_on(run) if self._go_on else drafts
-        drafts += self._going_on(run)
+
+        was_interrupted = bool(caught and caught.unwritten and cycles)
+        has_reviews = new or (run and run.open.verdicts)
+        if self._go_on or was_interrupted or not has_reviews:
+            self._finish_last_cycle(loaded, run, [*new, *old], was_interrupted=was_interrupted)
+            return drafts + self._continuation(run) if self._go_on else drafts
+
+        drafts += self._continuation(run)
         self._notices += [f"{r.path.name}: an earlier cycle judged it; it is left out" for r in old]
         if caught:
-            drafts += self._evidence(caught, new, run)
+            drafts += self._drafts_from_files(caught, new, run)
         elif any(event.type == LogFile.TYPE for event in loaded.events):
             raise InputError(
                 f"{self._stream} has an .archeflow folder, and it is not here. Run this in the "
                 "project that holds it, with LEDGER_DIR set if the ledger is elsewhere."
             )
-        drafts += self._ruling(loaded, drafts, new)
-        run = self._checked(rehearse(self._chain, loaded, drafts), len(cycles) + 1)
+        run = self._run_with(loaded, drafts)
+        if downgrades := downgrade_drafts(run.open, self._stream, self._actor, self._notices):
+            drafts += downgrades
+            run = self._run_with(loaded, drafts)
+        drafts += decision_drafts(run, new, self._actor)
+
+        step = rehearse(self._chain, loaded, drafts)
+        decided: Run = step.after.states[WORKFLOW.name]
+        # If an outsider signed the boundary, it is ignored, and `take_step` refuses the drafts.
+        if len(decided.cycles) > len(cycles):
+            _refuse_violations(step, decided.cycles[-1])
+            self._plan_changes(decided.cycles[-1], [*new, *old], with_results=True)
         self._is_new = True
-        if run:
-            self._plan(run, [*new, *old], results=True)
         return drafts
 
-    def _going_on(self, run: Run | None) -> list[Draft]:
+    def _run_with(self, loaded: Loaded, drafts: list[Draft]) -> Run:
+        run: Run = rehearse(self._chain, loaded, drafts).after.states[WORKFLOW.name]
+        return run
+
+    def _continuation(self, run: Run | None) -> list[Draft]:
         signer = self._chain.keyring.grant_held(self._actor, self._chain.reader.known_trust)
-        return stops.going_on_drafts(run, signer, is_asked=self._go_on)
+        return continuation_drafts(run, signer, is_asked=self._go_on)
 
     def _catch_up(self, folder: RunFolder, loaded: Loaded) -> CatchUp:
+        """Read what the run's folder has gained, as `ledger import` would."""
         shared = Shared(folder)
         caught = CatchUp(folder, shared, loaded, self._chain.name_with_role("importer"))
         for fault in (*shared.faults, *caught.faults):
@@ -171,13 +204,13 @@ class _Act:
         self._notices += [
             f"entry {problem.seq}: {problem.message}"
             for problem in audit.problems
-            if problem.rule in _IGNORING and (problem.seq or 0) > since
+            if problem.rule in _IGNORED_EVENT_RULES and (problem.seq or 0) > since
         ]
 
-    def _take_up(
-        self, loaded: Loaded, run: Run | None, reviews: list[Review], *, unfinished: bool
+    def _finish_last_cycle(
+        self, loaded: Loaded, run: Run | None, reviews: list[Review], *, was_interrupted: bool
     ) -> None:
-        """There is nothing to decide, so the last cycle is the one to finish and to report."""
+        """With nothing to decide, plan whatever files the last cycle still lacks."""
         if run is None or not run.cycles:
             raise self._nothing_to_decide()
         last = run.cycles[-1]
@@ -187,10 +220,11 @@ class _Act:
                 "escalate, so the run may not go on. Start a new run.",
                 code=rules.CONTINUED_AFTER_STOP.id,
             )
-        is_archived = (before := _run_in(loaded.audit)) and last.number in before.archives
-        is_due = self._go_on and last.recorded_decision == "escalate" and not is_archived
-        if unfinished or is_due:
-            self._plan(run, reviews, results=unfinished)
+        before: Run | None = loaded.audit.states.get(WORKFLOW.name)
+        is_archived = before is not None and last.number in before.archives
+        needs_archive = self._go_on and last.recorded_decision == "escalate" and not is_archived
+        if was_interrupted or needs_archive:
+            self._plan_changes(last, reviews, with_results=was_interrupted)
 
     def _nothing_to_decide(self) -> InputError:
         how = f"Record one with `ledger emit cycle.verdict --stream {self._stream}`"
@@ -200,49 +234,30 @@ class _Act:
         message = f"{self._stream} has no review{ignored}. {how}, or check the run id."
         return InputError(message, code="no-reviews")
 
-    def _evidence(self, caught: CatchUp, reviews: list[Review], run: Run | None) -> list[Draft]:
-        number, given = (len(run.cycles) + 1, run.open.verdicts) if run else (1, {})
-        drafts = caught.budget() + intake.marker_drafts(caught)
+    def _drafts_from_files(
+        self, caught: CatchUp, reviews: list[Review], run: Run | None
+    ) -> list[Draft]:
+        number = len(run.cycles) + 1 if run else 1
+        drafts = caught.budget() + marker_drafts(caught)
         for review in reviews:
-            drafts += intake.review_drafts(
-                caught, review, number, given.get(review.role), self._notices
-            )
+            given = run.open.verdicts.get(review.role) if run else None
+            drafts += review_drafts(caught, review, number, given, self._notices)
         return drafts
 
-    def _ruling(self, loaded: Loaded, drafts: list[Draft], reviews: list[Review]) -> list[Draft]:
-        def run_with(more: list[Draft]) -> Run:
-            run: Run = rehearse(self._chain, loaded, drafts + more).after.states[WORKFLOW.name]
-            return run
-
-        run = run_with([])
-        if downgrades := intake.gate_drafts(run.open, self._stream, self._actor, self._notices):
-            run = run_with(downgrades)
-        return downgrades + ruling_drafts(run, reviews, self._actor)
-
-    def _checked(self, step: Step, number: int) -> Run | None:
-        """The run with cycle `number` decided, unless the actor is an outsider to it."""
-        run = _run_in(step.after)
-        if run is None or len(run.cycles) < number:
-            return None
-        for problem in step.raised:
-            is_ours = problem.seq == run.cycles[-1].event.seq and problem.rule not in _NOT_OUR_DOING
-            if is_ours and problem.fails:
-                message = f"refused by {problem.rule}: {problem.message}. Start a new run."
-                raise RefusedError(message, code=problem.rule)
-        return run
-
-    def _plan(self, run: Run, reviews: list[Review], *, results: bool) -> None:
+    def _plan_changes(self, cycle: Cycle, reviews: list[Review], *, with_results: bool) -> None:
         if self._folder:
-            self._filing = Filing(self._folder, run.cycles[-1], reviews)
-            if results:
-                self._filing.plan_results()
-            if self._go_on or run.cycles[-1].recorded_decision == "cycle_back":
-                self._filing.plan_archive()
+            self._changes = FileChanges(self._folder, cycle, reviews)
+            if with_results:
+                self._changes.plan_results()
+            if self._go_on or cycle.recorded_decision == "cycle_back":
+                self._changes.plan_archive()
 
-    def _finish(self, folder: RunFolder) -> None:
-        if self._filing:
-            self._filing.carry_out()
-        shared, importer = Shared(folder), self._chain.name_with_role("importer")
+    def _update_files(self, folder: RunFolder) -> None:
+        """Change the working files, add to the log, and record the archive and the longer log."""
+        if self._changes:
+            self._changes.carry_out()
+        shared = Shared(folder)
+        importer = self._chain.name_with_role("importer")
         loaded = load_stream(self._chain, self._stream)
         if unwritten := CatchUp(folder, shared, loaded, importer).unwritten:
             append_lines(folder, unwritten)
@@ -253,7 +268,7 @@ class _Act:
         take_step(self._chain, self._stream, close, refuses=lambda _: False)
 
     def _archives(self, folder: RunFolder, loaded: Loaded) -> list[Draft]:
-        """For each of our own cycles whose archive is filled, and not yet signed for."""
+        """Draft the record of each archive that we have filled, and not yet signed for."""
         run: Run = loaded.audit.states[WORKFLOW.name]
         return [
             make_draft(ArchiveStored.TYPE, stream=self._stream, actor=self._actor, data=listing)
@@ -264,5 +279,32 @@ class _Act:
         ]
 
 
-def _run_in(audit: StreamAudit) -> Run | None:
-    return audit.states.get(WORKFLOW.name)
+def _refuse_violations(step: Step, cycle: Cycle) -> None:
+    for problem in step.raised:
+        if problem.fails and problem.seq == cycle.event.seq and problem.rule not in _NOT_OUR_DOING:
+            message = f"refused by {problem.rule}: {problem.message}. Start a new run."
+            raise RefusedError(message, code=problem.rule)
+
+
+def _refuse_erased_stops(events: list[Event]) -> None:
+    """Refuse a run with an erased boundary, which may have been a stop, or an erased verdict."""
+    erased: dict[str, Event] = {}  # By signer: verdicts of the open cycle that nothing replaced.
+    for event in events:
+        if event.type == CycleBoundary.TYPE:
+            if event.raw is None:
+                raise _erased_stop(event, "ended a cycle", "Start a new run")
+            erased.clear()
+        elif event.type == ReviewerVerdict.TYPE and event.role != "importer":
+            erased.pop(event.actor, None)
+            if event.raw is None:
+                erased[event.actor] = event
+    for actor, event in erased.items():
+        advice = f"Have {actor} give it again, or start a new run"
+        raise _erased_stop(event, "was a verdict", advice)
+
+
+def _erased_stop(event: Event, what: str, advice: str) -> RefusedError:
+    return RefusedError(
+        f"entry {event.seq} {what} and is erased, so it may have stopped the run. {advice}.",
+        code="erased-stop",
+    )

@@ -1,4 +1,4 @@
-"""The text of `act-feedback.md`, trimmed step by step to fit an agent's prompt."""
+"""Writes the text of `act-feedback.md`, trimmed step by step to fit an agent's prompt."""
 
 import msgspec
 
@@ -11,13 +11,13 @@ _ROUTED_HEADS = ("#", "Source", "Severity", "Category", "Location", "Issue", "Cy
 _RESOLVED_HEADS = ("#", "Source", "Issue", "How resolved")
 
 
-class Feedback(msgspec.Struct):
+class ActFeedback(msgspec.Struct):
     text: str
     trim_steps: int
     next_phase: str
 
 
-def feedback_for(cycle: Cycle) -> Feedback:
+def feedback_for(cycle: Cycle) -> ActFeedback:
     findings, resolved = cycle.derived.findings, cycle.derived.resolved
     tables = [
         [finding for finding in findings if finding.routes_to != MAKER],
@@ -28,8 +28,9 @@ def feedback_for(cycle: Cycle) -> Feedback:
     for trim in (_without_info, _with_warnings_folded, _without_resolved, _with_issues_cut):
         if len(_render(cycle.number, tables)) <= MOST_CHARACTERS:
             break
-        tables, steps = trim(tables), steps + 1
-    return Feedback(_render(cycle.number, tables), steps, "plan" if tables[0] else "do")
+        tables = trim(tables)
+        steps += 1
+    return ActFeedback(_render(cycle.number, tables), steps, "plan" if tables[0] else "do")
 
 
 _Tables = list[list[TrackedFinding]]  # The Creator's, the Maker's, and the resolved.

@@ -1,4 +1,4 @@
-"""What `ledger act` answers."""
+"""What `ledger act` answers, as JSON and as text."""
 
 import msgspec
 
@@ -18,7 +18,7 @@ _NEXT_STEP = {
 
 
 class ActResult(msgspec.Struct):
-    """About the last cycle of `run`, which is the run with this call's events in it."""
+    """The answer about the last cycle of `run`, which includes this call's events."""
 
     run: Run
     problems: list[Problem]
