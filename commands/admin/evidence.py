@@ -2,14 +2,13 @@
 
 from ledger.chain import Chain
 from ledger.errors import BrokenChainError, InputError, RefusedError, UnsupportedError
-from ledger.evidence.anchors import check_checkpoint
+from ledger.evidence.anchors import WOULD_FORK, check_checkpoint, new_checkpoint
 from ledger.evidence.checkpoints import Checkpoint
 from ledger.evidence.cosignatures import Cosigned
 from ledger.evidence.exports import export_lines
 from ledger.evidence.extracts import extract_lines
 from ledger.evidence.policy import Policy
 from ledger.evidence.proofs import prove_consistency, prove_inclusion
-from ledger.evidence.signing import WOULD_FORK, new_checkpoint
 from ledger.format.attachments import attachments_in
 from ledger.format.entry import Entry
 from ledger.format.merkle import Tree

@@ -1,19 +1,31 @@
-"""Things kept outside a chain that show whether it was cut, rewritten or replaced."""
+"""What is kept outside a chain, to show whether it was cut, rewritten or replaced.
+
+That is its root key, a checkpoint, and two heads in the user's own folder: the last that was
+verified, and the last that each key signed, so that a key never signs two histories.
+"""
 
 import os
 from contextlib import suppress
 from hashlib import sha256
+from typing import TypeVar
 
 import msgspec
 
-from ledger.errors import BrokenChainError, InputError
-from ledger.evidence.checkpoints import Checkpoint, verifiers_at
+from ledger.errors import BrokenChainError, InputError, RefusedError
+from ledger.evidence.checkpoints import Checkpoint, parse_checkpoint, sign_checkpoint, verifiers_at
 from ledger.files.atomic import write_whole
 from ledger.files.location import current_place, former_place, keys_folder
+from ledger.format.entry import entry_hash
 from ledger.format.merkle import Tree
+from ledger.keys.keyring import Signer
+from ledger.store.layout import StoredChain
 from ledger.verify.whole import Verified
 
 _ACCEPT = "If you restored or replaced it on purpose, run `ledger verify --accept-restore`."
+
+WOULD_FORK = "would-fork"
+
+_Head = TypeVar("_Head")
 
 
 def check_root(verified: Verified, root_key: str) -> None:
@@ -57,26 +69,21 @@ class HeadMemory:
         self.path = _head_file(self._folder)
 
     def recall(self) -> KnownHead | None:
-        """Call this before verifying: someone else may verify, and remember more, meanwhile."""
+        """Return the head. Ask before verifying: another process may remember more meanwhile."""
         known = _read_head(self.path)
         if known is None and (former := former_place(self._folder)):
             return _read_head(_head_file(former))
         return known
 
     def remember(self, verified: Verified, *, even_if_shorter: bool = False) -> bool:
-        """Returns False if there is nowhere to write, as in a read-only home."""
+        """Keep the verified head. Returns False if there is nowhere to write it."""
         label = os.fsencode(os.path.realpath(self._folder)).decode(errors="replace")
         head = KnownHead(label, verified.trust.root_key, verified.size, verified.head or "")
         with suppress(InputError):
             known = self.recall()
             if known and (known == head or (known.size > head.size and not even_if_shorter)):
                 return True
-        try:
-            os.makedirs(os.path.dirname(self.path), mode=0o700, exist_ok=True)
-            write_whole(self.path, msgspec.json.encode(head), 0o600)
-        except OSError:
-            return False
-        return True
+        return _save(self.path, head)
 
 
 def _head_file(folder: str) -> str:
@@ -85,30 +92,44 @@ def _head_file(folder: str) -> str:
 
 
 def _read_head(path: str) -> KnownHead | None:
+    mend = "Check the ledger against a checkpoint, then run `ledger verify --accept-restore`."
+    return _load(path, KnownHead, "the remembered head", mend)
+
+
+def _load(path: str, shape: type[_Head], what: str, mend: str) -> _Head | None:
     try:
         with open(path, "rb") as file:
-            return msgspec.json.decode(file.read(), type=KnownHead)
+            return msgspec.json.decode(file.read(), type=shape)
     except (FileNotFoundError, NotADirectoryError):
         return None
     except (OSError, ValueError) as error:
-        raise InputError(
-            f"cannot read the remembered head in {path} ({error}). "
-            "Check the ledger against a checkpoint, then run `ledger verify --accept-restore`."
-        ) from None
+        raise InputError(f"cannot read {what} in {path} ({error}). {mend}") from None
+
+
+def _save(path: str, head: msgspec.Struct) -> bool:
+    """Return False if there is nowhere to write, as in CI, where the keys may be read-only."""
+    try:
+        os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
+        write_whole(path, msgspec.json.encode(head), 0o600)
+    except OSError:
+        return False
+    return True
 
 
 def check_known_head(verified: Verified, known: KnownHead) -> None:
+    """Raise BrokenChainError unless the verified chain extends the remembered head."""
     if known.root_key != verified.trust.root_key:
-        fault, code, seq = f"was replaced: its root key was {known.root_key}", "replaced", 1
-    elif known.size > verified.size:
+        raise _changed(f"was replaced: its root key was {known.root_key}", "replaced", 1)
+    if known.size > verified.size:
         fault = f"was rolled back: it had {known.size} entries, and now has {verified.size}"
-        code, seq = "rolled-back", verified.size + 1
-    elif verified.hash_at(known.size) != known.head:
-        fault, code, seq = f"was rewritten at or before entry {known.size}", "rewritten", None
-    else:
-        return
+        raise _changed(fault, "rolled-back", verified.size + 1)
+    if verified.hash_at(known.size) != known.head:
+        raise _changed(f"was rewritten at or before entry {known.size}", "rewritten", None)
+
+
+def _changed(fault: str, code: str, seq: int | None) -> BrokenChainError:
     message = f"since it was last verified here, this ledger {fault}. {_ACCEPT}"
-    raise BrokenChainError(message, code=code, seq=seq)
+    return BrokenChainError(message, code=code, seq=seq)
 
 
 def check_extract(own: Checkpoint, given: Checkpoint) -> None:
@@ -120,3 +141,39 @@ def check_extract(own: Checkpoint, given: Checkpoint) -> None:
         )
     if (given.origin, given.root) != (own.origin, own.root):
         raise BrokenChainError("this export is not of the checkpoint's history", code="rewritten")
+
+
+class _SignedHead(msgspec.Struct):
+    size: int
+    head: str | None
+
+
+def new_checkpoint(
+    verified: Verified, tree: Tree, signer: Signer, stored: StoredChain
+) -> Checkpoint:
+    """Sign a checkpoint of all that was verified in `stored`, unless that would be a fork."""
+    path = os.path.join(keys_folder(), "signed-heads", signer.grant.key + ".json")
+    mend = "Check the ledger against its newest checkpoint, then delete that file."
+    last = _load(path, _SignedHead, "what this key signed last,", mend)
+    if last and _hash_at(last.size, verified, stored) != last.head:
+        raise RefusedError(
+            f"the key of {signer.grant.name} has signed a checkpoint of {last.size} entries that "
+            "this history does not extend, and a second would be inconsistent with it. After a "
+            f"restore, sign with a new key: `ledger key rotate {signer.grant.name}`.",
+            code=WOULD_FORK,
+        )
+    origin = verified.trust.origin
+    size = verified.size
+    try:
+        checkpoint = parse_checkpoint(sign_checkpoint(origin, size, tree.root(size), signer))
+    except ValueError:
+        raise InputError(f"the log's name, {origin!r}, cannot stand in a checkpoint.") from None
+    if last is None or last.size < size:
+        _save(path, _SignedHead(size, verified.head))
+    return checkpoint
+
+
+def _hash_at(seq: int, verified: Verified, stored: StoredChain) -> str:
+    if verified.size < seq <= stored.size():  # Someone else signed, since this was verified.
+        return entry_hash(stored.records([seq])[0])
+    return verified.hash_at(seq)

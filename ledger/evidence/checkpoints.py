@@ -40,7 +40,7 @@ class Verifier(msgspec.Struct, frozen=True):
 
 
 class Checkpoint(msgspec.Struct, frozen=True):
-    """Parsed, but not to be believed before `require_signed_by`."""
+    """A parsed checkpoint. Do not believe it before `require_signed_by`."""
 
     origin: str
     size: int
@@ -54,7 +54,7 @@ class Checkpoint(msgspec.Struct, frozen=True):
         return self.note[: self.note.rindex("\n\n") + 1].encode()
 
     def signatures_by(self, verifier: Verifier) -> list[bytes]:
-        """Unchecked, and without the key's id."""
+        """Return the signatures that name this key, unchecked and without the key's id."""
         wanted = (verifier.name, verifier.id)
         return [signed[4:] for name, signed in self.signatures if (name, signed[:4]) == wanted]
 
@@ -62,7 +62,7 @@ class Checkpoint(msgspec.Struct, frozen=True):
         return parse_checkpoint(self.note + _signature_line(verifier, signature))
 
     def require_signed_by(self, verifiers: Iterable[Verifier]) -> None:
-        """Signatures by unknown keys, such as a witness's, are passed over."""
+        """Raise unless one of these keys signed it. Signatures by other keys are passed over."""
         results = [
             signature_holds(verifier.public_key, signature, self.text)
             for verifier in verifiers
@@ -105,7 +105,7 @@ def _signature_line(verifier: Verifier, signature: bytes) -> str:
 
 
 def parse_checkpoint(note: str) -> Checkpoint:
-    """Raises ValueError with the reason if `note` is no checkpoint."""
+    """Parse a signed note. Raises ValueError with the reason if it is no checkpoint."""
     text, blank, block = note.rpartition("\n\n")
     lines = text.split("\n")
     if not blank or len(lines) < 3 or not all(lines) or not note.endswith("\n"):

@@ -68,7 +68,7 @@ def export_lines(
 
 
 def parse_entry_line(line: bytes) -> Record:
-    """Raises ValueError unless `line` is spelled exactly as `entry_line` spells it.
+    """Read an entry. Raises ValueError unless it is spelled exactly as `entry_line` spells it.
 
     A looser reading would let a line show one thing to us and another to `jq`.
     """
@@ -121,10 +121,15 @@ class ExportFile:
         size = 0
         try:
             for number, line in self.lines():
-                if page and (len(page) == PAGE_SIZE or size > PAGE_BYTES or line[2:3] == b"b"):
-                    yield page  # Also before a blob, so that no entry can use one that follows it.
-                    page, size = [], 0
-                if (record := self.take_line(number, line)) and (after := after - 1) < 0:
+                is_blob = line[2:3] == b"b"  # It ends a page, so that no earlier entry can use it.
+                if page and (len(page) == PAGE_SIZE or size > PAGE_BYTES or is_blob):
+                    yield page
+                    page = []
+                    size = 0
+                record = self.take_line(number, line)
+                if record and after:
+                    after -= 1
+                elif record:
                     page.append(record)
                     size += len(line)
         except BrokenChainError:
@@ -152,7 +157,7 @@ class ExportFile:
         return self._blob_sizes.get(digest)
 
     def stowaway_error(self, trust: Trust) -> BrokenChainError | None:
-        """Ask after a walk. No signature covers an attachment that no entry lists."""
+        """After a walk, find an attachment that no entry lists, and so no signature covers."""
         if stray := self._unlisted - trust.blobs_erased_at.keys():
             message = f"the export holds an attachment that no entry lists: {min(stray)}"
             return BrokenChainError(message, code="bad-attachment")

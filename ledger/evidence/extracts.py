@@ -35,14 +35,16 @@ class _Proof(msgspec.Struct, forbid_unknown_fields=True):
 def extract_lines(
     stream: str, seqs: list[int], stored: StoredChain, verified: Verified, checkpoint: Checkpoint
 ) -> Iterator[bytes]:
-    """`seqs` are the entries of `stream`, and the trust entries, that `checkpoint` covers."""
+    """Export `seqs`: the entries of `stream`, and the trust entries, that `checkpoint` covers."""
     yield msgspec.json.encode(_Opening(stream, checkpoint.note))
-    tree, unproved = Tree(verified.leaves), iter(seqs)
+    tree = Tree(verified.leaves)
+    unproved = iter(seqs)
     records = ((seq, stored.records([seq])[0]) for seq in seqs)
     for line in export_lines(records, stored, verified.trust):
         yield line
         if line.startswith(b'{"header":'):
-            path = tree.prove_inclusion((seq := next(unproved)) - 1, checkpoint.size)
+            seq = next(unproved)
+            path = tree.prove_inclusion(seq - 1, checkpoint.size)
             yield msgspec.json.encode(_Proof(seq, [to_base64(node) for node in path]))
 
 
@@ -92,11 +94,13 @@ class Extract:
         try:
             opening = msgspec.json.decode(line, type=_Opening)
             self.stream = opening.extract
-            self.checkpoint = checkpoint = parse_checkpoint(opening.checkpoint)
+            checkpoint = parse_checkpoint(opening.checkpoint)
+            self.checkpoint = checkpoint
             for number, line in lines:
                 self._seq = None
                 if record := self._export.take_line(number, line):
-                    self._seq = seq = decode_header(record[0]).seq
+                    seq = decode_header(record[0]).seq
+                    self._seq = seq
                     number, line = next(lines, (number + 1, b""))
                     self._take(record, seq, msgspec.json.decode(line, type=_Proof), checkpoint)
         except (ValueError, RecursionError) as error:
@@ -107,7 +111,8 @@ class Extract:
     def _take(self, record: Record, seq: int, proof: _Proof, checkpoint: Checkpoint) -> None:
         if self._entries and seq <= self._entries[-1].header.seq:
             raise BrokenChainError(f"entry {seq} is repeated or out of order", code="bad-seq")
-        digest, path = entry_hash(record), [parse_hash(node) for node in proof.path]
+        digest = entry_hash(record)
+        path = [parse_hash(node) for node in proof.path]
         leaf = bytes.fromhex(digest)
         if proof.proof != seq or not inclusion_holds(
             leaf, seq - 1, checkpoint.size, path, checkpoint.root
@@ -123,7 +128,8 @@ class Extract:
             raise entry_checks.bad_version(header, self._version + 1)
         elif not self._trust.signer_of(header).signed(record):
             raise entry_checks.bad_signature(seq)
-        self._version += header.stream == self.stream
+        if header.stream == self.stream:
+            self._version += 1
         if (data := entry_checks.checked_data(header, record[2])) is not None:
             self._attachments.take(seq, data)
         self._entries.append(

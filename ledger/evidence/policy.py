@@ -57,7 +57,8 @@ def read_policy(path: str) -> Policy:
 
 
 def parse_policy(content: bytes, source: str) -> Policy:
-    policy, has_quorum = Policy(), False
+    policy = Policy()
+    has_quorum = False
     for number, line in enumerate(content.splitlines(), 1):
         try:
             match [word.decode(errors="surrogateescape") for word in line.split()]:
@@ -99,7 +100,8 @@ def _add_witness(policy: Policy, name: str, key: str, url: str | None) -> None:
 
 
 def _add_group(policy: Policy, name: str, needs: str, members: list[str]) -> None:
-    counts = {str(n): n for n in range(1, len(members) + 1)} | {"any": 1, "all": len(members)}
+    counts = {str(n): n for n in range(1, len(members) + 1)}
+    counts |= {"any": 1, "all": len(members)}
     if needs not in counts:
         raise ValueError(f"a group needs `all`, `any` or a number from 1 to {len(members)}")
     listed = [member for group in policy.groups.values() for member in group.members]

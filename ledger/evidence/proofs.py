@@ -29,7 +29,8 @@ class InclusionProof(msgspec.Struct):
         return _text([_INCLUSION, *extra, f"index {self.index}"], self.path, self.checkpoint)
 
     def require_holds(self, leaf: bytes) -> None:
-        size, root = self.checkpoint.size, self.checkpoint.root
+        size = self.checkpoint.size
+        root = self.checkpoint.root
         if not inclusion_holds(sha256(b"\0" + leaf).digest(), self.index, size, self.path, root):
             raise _bad_proof(f"that this is entry {self.index + 1} of the checkpoint's history")
 

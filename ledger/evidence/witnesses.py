@@ -46,7 +46,9 @@ def cosign(
     _require_usable(checkpoint, policy, reachable)
     with ThreadPoolExecutor(len(reachable) or 1) as pool:
         answers = [pool.submit(_ask, witness, checkpoint, tree) for witness in reachable]
-    times, failures, longest = {}, [], 0
+    times = {}
+    failures = []
+    longest = 0
     for witness, answer in zip(reachable, answers, strict=True):
         try:
             result = answer.result()

@@ -3,6 +3,8 @@
 import codecs
 import json
 from collections.abc import Iterator
+from functools import partial
+from itertools import chain
 from typing import BinaryIO
 
 from ledger.errors import InputError
@@ -15,24 +17,24 @@ class TooLongError(InputError):
 
 
 def utf8_blocks(file: BinaryIO) -> Iterator[bytes]:
-    """The file as UTF-8 without a BOM. Bytes that claim to be UTF-8 pass through unchecked."""
-    block = file.read(_BLOCK)
-    if (encoding := json.detect_encoding(block)).startswith("utf-8"):
-        yield block.removeprefix(codecs.BOM_UTF8)
-        while block := file.read(_BLOCK):
-            yield block
+    """Yield the file as UTF-8 without a BOM, in at least one block. UTF-8 is not checked."""
+    first = file.read(_BLOCK)
+    rest = iter(partial(file.read, _BLOCK), b"")
+    encoding = json.detect_encoding(first)
+    if encoding.startswith("utf-8"):
+        yield first.removeprefix(codecs.BOM_UTF8)
+        yield from rest
         return
-    decoder = codecs.getincrementaldecoder(encoding)()
+    texts = codecs.iterdecode(chain([first], rest), encoding)
     try:
-        while block:
-            yield decoder.decode(block).encode()
-            block = file.read(_BLOCK)
-        decoder.decode(b"", final=True)
+        yield next(texts, "").encode()
+        yield from map(str.encode, texts)
     except UnicodeError:
         raise InputError(f"the input is not valid {encoding.upper()}. Save it as UTF-8.") from None
 
 
 def read_utf8(file: BinaryIO, limit: int, too_long: str) -> bytes:
+    """Read the whole file. Past `limit` bytes, raises TooLongError with the text `too_long`."""
     content = bytearray()
     for block in utf8_blocks(file):
         content += block

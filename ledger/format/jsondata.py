@@ -25,7 +25,8 @@ def compact(text: bytes) -> bytes:
         # Most data is spelled as msgspec would spell it, which rules out a duplicate key.
         is_plain = _encode(_decode(data)) == data
     except (ValueError, RecursionError):
-        data, is_plain = b"", False
+        data = b""
+        is_plain = False
     if not is_plain:
         parse_strictly(text)
         data = data or _reformat(text, indent=-1)

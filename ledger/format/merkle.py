@@ -12,7 +12,7 @@ def _node(left: bytes, right: bytes) -> bytes:
 
 def _split(size: int) -> int:
     """The largest power of two below `size`."""
-    return 1 << (size - 1).bit_length() - 1
+    return 1 << ((size - 1).bit_length() - 1)
 
 
 class Tree:
@@ -21,7 +21,8 @@ class Tree:
     def __init__(self, leaves: bytes | bytearray) -> None:
         self.size = len(leaves) // HASH_SIZE
         self._levels = [leaves]
-        while len(below := self._levels[-1]) >= 2 * HASH_SIZE:
+        while len(self._levels[-1]) >= 2 * HASH_SIZE:
+            below = self._levels[-1]
             level = bytearray()
             for at in range(0, len(below) - 2 * HASH_SIZE + 1, 2 * HASH_SIZE):
                 level += sha256(b"\1" + below[at : at + 2 * HASH_SIZE]).digest()
@@ -32,7 +33,9 @@ class Tree:
         return self._subtree(0, size) if size else sha256().digest()
 
     def prove_inclusion(self, index: int, size: int) -> list[bytes]:
-        start, end, path = 0, size, []
+        start = 0
+        end = size
+        path = []
         while end - start > 1:
             middle = start + _split(end - start)
             if index < middle:
@@ -44,7 +47,9 @@ class Tree:
         return path[::-1]
 
     def prove_consistency(self, old_size: int, size: int) -> list[bytes]:
-        start, end, path = 0, size, []
+        start = 0
+        end = size
+        path = []
         while end != old_size:
             middle = start + _split(end - start)
             if old_size <= middle:
@@ -73,7 +78,11 @@ def inclusion_holds(leaf: bytes, index: int, size: int, path: Sequence[bytes], r
     while size > 1:
         half = _split(size)
         sides.append(index < half)
-        index, size = (index, half) if index < half else (index - half, size - half)
+        if index < half:
+            size = half
+        else:
+            index -= half
+            size -= half
     if len(sides) != len(path):
         return False
     for is_left, sibling in zip(reversed(sides), path, strict=True):
@@ -90,7 +99,11 @@ def consistency_holds(
     while old_size != size:
         half = _split(size)
         sides.append(old_size <= half)
-        old_size, size = (old_size, half) if old_size <= half else (old_size - half, size - half)
+        if old_size <= half:
+            size = half
+        else:
+            old_size -= half
+            size -= half
     hashes = [old_root, *path] if all(sides) else list(path)
     if len(hashes) != len(sides) + 1:
         return False
@@ -99,5 +112,6 @@ def consistency_holds(
         if is_left:
             new = _node(new, sibling)
         else:
-            old, new = _node(sibling, old), _node(sibling, new)
+            old = _node(sibling, old)
+            new = _node(sibling, new)
     return (old, new) == (old_root, root)

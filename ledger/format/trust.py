@@ -56,6 +56,9 @@ class Grant(msgspec.Struct):
     suspect_since: int | None = None
     suspected_at: int = 0  # The seq of the revocation that set `suspect_since`.
 
+    def is_suspect_at(self, seq: int) -> bool:
+        return self.suspect_since is not None and self.suspect_since <= seq
+
     def signed(self, record: Record) -> bool:
         return signature_holds(self.public_key, record[1], SIGNING_PREFIX + record[0])
 
@@ -129,7 +132,8 @@ class Trust:
         public_key = _public_key(header, created.public_key)
         if header.key != key_id(public_key) or header.actor != "owner":
             raise _bad_trust(header, "it must be signed by the key that it names, as `owner`")
-        self.origin, self.root_key = created.origin, header.key
+        self.origin = created.origin
+        self.root_key = header.key
         self.predecessor = created.predecessor if isinstance(created.predecessor, dict) else None
         self._add(Grant(header.key, "owner", "owner", public_key, header.seq))
 
@@ -141,7 +145,8 @@ class Trust:
         if not is_name(granted.name):
             raise _bad_trust(header, f"{granted.name!r} is not a valid name")
         public_key = _public_key(header, granted.public_key)
-        if earlier := self.grants.get(key := key_id(public_key)):
+        key = key_id(public_key)
+        if earlier := self.grants.get(key):
             raise _bad_trust(header, f"this key was granted before, to {earlier.name}")
         if (held := self.keys_of(granted.name)) and held[0].role != granted.role:
             raise _bad_trust(header, f"{granted.name} already has the role {held[0].role}")
@@ -162,8 +167,9 @@ class Trust:
         if self.active.pop(grant.key, None):
             grant.revoked_seq = header.seq
         grant.revoke_reason = revoked.reason
-        if revoked.since is not None and revoked.since < (grant.suspect_since or revoked.since + 1):
-            grant.suspect_since, grant.suspected_at = revoked.since, header.seq
+        if revoked.since is not None and not grant.is_suspect_at(revoked.since):
+            grant.suspect_since = revoked.since
+            grant.suspected_at = header.seq
 
     def _redact(self, header: Header, redacted: _Redacted) -> None:
         if not 1 <= redacted.seq < header.seq:

@@ -20,7 +20,8 @@ def open_store(folder: str, wait: float = DEFAULT_WAIT) -> Store:
     """Open the store of a ledger folder. `wait` bounds the time spent queueing, in seconds."""
     if url := url_of(folder):
         return open_postgres(url, wait)
-    if os.path.exists(path := os.path.join(folder, DATABASE_FILE)):
+    path = os.path.join(folder, DATABASE_FILE)
+    if os.path.exists(path):
         from ledger.store.sqlite import SQLiteStore
 
         return SQLiteStore(path, wait)
@@ -38,7 +39,8 @@ def open_store(folder: str, wait: float = DEFAULT_WAIT) -> Store:
 
 def url_of(folder: str) -> str | None:
     """The PostgreSQL database that holds this folder's ledger, if one does."""
-    if not os.path.exists(path := os.path.join(folder, URL_FILE)):
+    path = os.path.join(folder, URL_FILE)
+    if not os.path.exists(path):
         return None
     with suppress(FileNotFoundError), open(path, encoding="utf-8-sig", errors="replace") as file:
         return file.read().strip()

@@ -95,6 +95,7 @@ class StoredChain:
         self._store = store
 
     def pages(self, after: int = 0, most: int = 2**63) -> Iterator[list[Record]]:
+        """Yield up to `most` records that follow entry `after`. Raises at a gap."""
         floor = after or -(2**63)  # A row slipped in before entry 1 must show too.
         while most and (rows := self._store.select(ENTRIES, floor, min(most, PAGE_SIZE))):
             most -= len(rows)
@@ -102,13 +103,14 @@ class StoredChain:
             if (rows[0][0], rows[-1][0]) != (after + 1, after + whole):
                 whole = next(n for n, (version, _) in enumerate(rows) if version != after + n + 1)
             yield [unpack(state) for _, state in rows[:whole]]
-            floor = after = after + whole
+            after += whole
+            floor = after
             if whole < len(rows):
                 message = f"entry {after + 1} is missing: row {rows[whole][0]} stands in its place"
                 raise BrokenChainError(message, code="bad-seq")
 
     def numbered(self) -> Iterator[tuple[int, Record]]:
-        """Every row, gaps and all."""
+        """Yield every stored record with its row's number, whether or not there are gaps."""
         floor = -(2**63)
         while rows := self._store.select(ENTRIES, floor, PAGE_SIZE):
             yield from ((version, unpack(state)) for version, state in rows)

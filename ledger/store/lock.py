@@ -16,8 +16,11 @@ except ImportError:
 
 
 class FileLock:
+    """Waits up to `wait` seconds for the lock, then raises StoreUnavailableError."""
+
     def __init__(self, path: str | os.PathLike[str], wait: float) -> None:
-        self._path, self._wait = path, wait
+        self._path = path
+        self._wait = wait
 
     def __enter__(self) -> None:
         self.acquire()
@@ -51,7 +54,7 @@ class FileLock:
         os.close(self._descriptor)
 
     def _queue(self, descriptor: int) -> None:
-        """`flock` has no time limit, so a thread waits in the kernel's queue on our behalf."""
+        """Wait for the lock. `flock` has no time limit, so a thread waits on our behalf."""
         twin = os.dup(descriptor)  # The lock lasts until both descriptors are closed.
 
         def wait() -> None:

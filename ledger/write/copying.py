@@ -37,8 +37,12 @@ class RestorableExport(ExportFile):
 def copy_chain(
     source: Copyable, target: Store, progress: Callable[[int], None] | None = None
 ) -> Verified:
-    """`target` is empty, or holds a prefix of `source`. Discard what was added if this raises."""
-    held = (stored := StoredChain(target)).size()
+    """Copy a chain byte for byte, and verify it on the way.
+
+    `target` is empty, or holds a prefix of `source`. Discard what was added if this raises.
+    """
+    stored = StoredChain(target)
+    held = stored.size()
     held_head = entry_hash(stored.records([held])[0]) if held else ""
     uses = BlobUses()
 
@@ -63,7 +67,7 @@ def copy_chain(
 
 
 def _absent(rows: list[Row], target: Store) -> list[Row]:
-    """A verifier does not require ids to be unique. The index keeps the first use of each."""
+    """Leave out the index rows of repeated ids, which a verifier allows. The first use counts."""
     seen = set(target.newest([name for name, _, _ in rows if name.startswith("id/")]))
     kept = []
     for row in rows:

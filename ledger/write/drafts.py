@@ -72,8 +72,8 @@ def make_draft(
     # An import records its source as it was, faults included.
     if not imported and (payload := payload_of(event_type)):
         _check_fields(stored, payload, event_type)
-    draft = Draft(event_type, stream, actor, stored, id, None if at is None else parse_time(at))
-    draft.imported = imported
+    occurred_at = None if at is None else parse_time(at)
+    draft = Draft(event_type, stream, actor, stored, id, occurred_at, imported=imported)
     if attachments:
         _attach(draft, attachments)
     return draft
@@ -121,16 +121,19 @@ def _check_fields(data: bytes, shape: type[msgspec.Struct], what: str) -> None:
 
 
 def _attach(draft: Draft, attachments: Sequence[tuple[str, bytes]]) -> None:
-    listed, blobs = [], {}
+    listed = []
+    blobs = {}
     for name, content in attachments:
         if len(content) > MAX_ATTACHMENT_SIZE:
             raise InputError(
                 f"the attachment {name} is over the limit of 64 MiB. "
                 "Compress or split it, or record only its hash."
             )
-        blobs[digest := sha256(content).hexdigest()] = content
+        digest = sha256(content).hexdigest()
+        blobs[digest] = content
         listed.append(Attachment(name.encode(errors="replace").decode(), digest, len(content)))
     field = b'"%s":%s}' % (ATTACHMENTS_FIELD, msgspec.json.encode(listed))
-    draft.data = draft.data[:-1] + (b"," if draft.data != b"{}" else b"") + field
+    separator = b"" if draft.data == b"{}" else b","
+    draft.data = draft.data[:-1] + separator + field
     draft.blobs = tuple(blobs.items())
     jsondata.check_size(draft.data)

@@ -9,7 +9,7 @@ import pytest
 from ledger import Ledger
 from ledger.chain import Chain
 from ledger.files import atomic
-from ledger.store.sqlite_connection import Connection
+from ledger.store.sqlite import Connection
 from ledger.verify.whole import verify_chain
 
 
