@@ -197,7 +197,8 @@ class Evidence:
             self._when_checked.clear()
         elif checks:
             then = self._seen.copy()
-            for kind in {kind for check in checks for kind in (check.kind, *check.implies)}:
+            kinds = {kind for check in checks for kind in (check.kind, *check.implies)}
+            for kind in sorted(kinds):  # The order decides which is forgotten first.
                 self._when_checked.pop((content, kind), None)
                 self._when_checked[content, kind] = then
             while len(self._when_checked) > _KEPT_CONTENTS:

@@ -174,6 +174,18 @@ def test_a_gap_in_the_record_excuses_only_what_came_before_it():
     assert evidence.assess(Claim("tests")).finding == "contradicted"
 
 
+@pytest.mark.parametrize(("others", "kept"), [(30, ["tests", "types"]), (31, ["types"])])
+def test_the_same_old_runs_are_forgotten_in_every_process(others, kept):
+    evidence = Evidence()
+    evidence.set_content("first", add_run(evidence, 1, "go test ./...", 0, ""))
+    for number in range(others):
+        evidence.add_changes(2, ["a.go"])
+        evidence.set_content(str(number), add_run(evidence, 3, "ruff check", 0, ""))
+    evidence.set_content("first", ())
+    findings = {kind: evidence.assess(Claim(kind)).finding for kind in ("build", "tests", "types")}
+    assert [kind for kind in findings if findings[kind] == "supported"] == kept
+
+
 def test_a_project_may_lie_in_a_scratch_folder():
     assert matters("/tmp/p/a.py", "/tmp/p")
     assert not matters("/tmp/p2/a.py", "/tmp/p")
