@@ -1,45 +1,46 @@
 """The Typer application. Each command parses, calls into the layers below, and prints.
 
-A module here adds its commands by defining `register(app)`. It imports what a command needs inside
+A module in `MODULES` adds its commands in `register(app)`. It imports what a command needs inside
 that command, so that one does not pay for all.
 """
 
 from importlib import import_module
-from pkgutil import iter_modules
 from typing import Annotated, Any
 
 import typer
 
 from ledger.errors import InputError
-from loop_ledger.commands.cli import options
-from loop_ledger.commands.cli.words import Words
+from loop_ledger.commands.cli.command_line import CommandLine
 from loop_ledger.commands.terminal import console
+
+# Each module with its commands, in the order of `ledger --help`.
+MODULES = {
+    "setup": ("init", "guide", "key"),
+    "record": ("emit", "import", "serve", "mcp"),
+    "hooks": ("run", "hook"),
+    "workflows": ("act", "skill"),
+    "review": ("review",),
+    "audit": ("replay", "verify"),
+    "commits": ("commits",),
+    "rules": ("rules",),
+    "reading": ("log", "show"),
+    "report": ("report",),
+    "session": ("session",),
+    "sql": ("sql",),
+    "evidence": ("export", "checkpoint", "prove", "check-proof", "push", "allow"),
+    "maintenance": ("waive", "doctor", "redact", "backup", "restore", "move", "recover"),
+}
 
 
 def build_app(first_word: str = "") -> typer.Typer:
-    """With a known command as `first_word`, the rest are left out: building them all is slow."""
+    """Build the application. If `first_word` is a command, load only its module, to save time."""
     settings = {"help_option_names": ["--help", "-h"]}
     app = typer.Typer(add_completion=False, context_settings=settings)
     app.callback(invoke_without_command=True)(_ledger)
-    for name in sorted((m.name for m in iter_modules(__path__)), key=lambda n: n != first_word):
-        if register := getattr(import_module(f"{__name__}.{name}"), "register", None):
-            register(app)
-        commands = [c for c in app.registered_commands if _name_of(c) == first_word]
-        groups = [group for group in app.registered_groups if group.name == first_word]
-        if commands or groups:
-            app.registered_commands, app.registered_groups = commands, groups
-            break
-    app.registered_commands.sort(key=_place_in_help)
+    needed = [module for module, commands in MODULES.items() if first_word in commands]
+    for module in needed or MODULES:
+        import_module(f"{__name__}.{module}").register(app)
     return app
-
-
-def _place_in_help(command: typer.models.CommandInfo) -> tuple[int, bool]:
-    comes_later = _name_of(command) not in ("init", "emit")
-    return options.PANELS.index(str(command.rich_help_panel)), comes_later
-
-
-def _name_of(command: typer.models.CommandInfo) -> str:
-    return command.name or getattr(command.callback, "__name__", "").replace("_", "-")
 
 
 def _hide_types_of_switches(command: Any, parent: typer.Context | None) -> None:
@@ -53,24 +54,25 @@ def _hide_types_of_switches(command: Any, parent: typer.Context | None) -> None:
 
 
 def run(given: list[str]) -> int:
+    """Run the command that these words ask for, and return its exit code."""
     given = given or ["--help"]
     root = typer.main.get_command(build_app(given[0]))
     if "--help" in given or "-h" in given:
         _hide_types_of_switches(root, None)
-    words = Words(root, given)
+    line = CommandLine(root, given)
     try:
-        return _invoke(root, words)
+        return _invoke(root, line)
     except Exception as error:
-        if words.wants_json:
+        if line.wants_json:
             console.say_failure_in_json(error)
         raise
 
 
-def _invoke(root: Any, words: Words) -> int:
-    if words.repeated:
-        raise _bad_usage(f"{words.repeated} takes one value, and is given twice", words.command)
+def _invoke(root: Any, line: CommandLine) -> int:
+    if line.repeated:
+        raise _bad_usage(f"{line.repeated} takes one value, and is given twice", line.command)
     try:
-        code = root.main(words.prepared, prog_name="ledger", standalone_mode=False)
+        code = root.main(line.prepared, prog_name="ledger", standalone_mode=False)
     except typer.TyperException as error:
         command = getattr(getattr(error, "ctx", None), "command_path", "ledger")
         raise _bad_usage(" ".join(error.format_message().split()), command) from None

@@ -1,4 +1,4 @@
-"""`ledger waive`, `redact`, `backup`, `restore`, `move` and `recover`."""
+"""The commands that look after a ledger, and `waive`, which accepts a problem in it."""
 
 from typing import Annotated
 
@@ -11,7 +11,7 @@ from loop_ledger.commands.terminal import console
 
 def register(app: typer.Typer) -> None:
     app.command(rich_help_panel=options.AUDIT)(waive)
-    for command in (redact, backup, restore, move, recover):
+    for command in (doctor, redact, backup, restore, move, recover):
         app.command(rich_help_panel=options.MAINTAIN)(command)
 
 
@@ -33,6 +33,19 @@ def waive(
     wanted = waiving.Selection(rule=rule, seq=seq, stream=stream, since=since, until=until)
     waived = waiving.waive(wanted, reason=reason, actor=acting_name(actor))
     console.say(waiver_line(waived.problems, [receipt.seq for receipt in waived.receipts]))
+
+
+def doctor(as_json: options.Json = False) -> int:
+    """Check the store, keys, file modes, hooks, sessions, server and unrecorded events."""
+    from loop_ledger.commands.admin.doctor import examine, exit_code, lines
+
+    findings = examine()
+    code = exit_code(findings)
+    if as_json:
+        console.say_json({"ok": not code, "findings": findings})
+    else:
+        console.say(*lines(findings))
+    return code
 
 
 def redact(

@@ -1,13 +1,16 @@
-"""A look over the command line before Typer parses it, for what Typer would misread in silence."""
+"""Checks a command line before Typer parses it, for what Typer would misread in silence."""
 
 import re
+from itertools import islice
 from typing import Any
 
 # One key id in 64 starts with a hyphen. As short options, an `h` in it would ask for help.
-_IS_KEY_ID = re.compile(r"-[A-Za-z0-9_-]{42}").fullmatch
+_HYPHENATED_KEY_ID = re.compile(r"-[A-Za-z0-9_-]{42}")
 
 
-class Words:
+class CommandLine:
+    """What the words given to the Typer command `root` ask for."""
+
     def __init__(self, root: Any, given: list[str]) -> None:
         self.command = "ledger"
         self.repeated: str | None = None  # An option that takes one value, and was given more.
@@ -23,15 +26,18 @@ class Words:
             if word == "--":
                 self.prepared += [word, *key_ids, *rest]
                 return
-            option, flag = _option_in(word, command)
-            if option is None and _IS_KEY_ID(word) and _takes_key_id(command):
+            flag = _flag_in(word)
+            option = _option_named(flag, command)
+            if option is None and _HYPHENATED_KEY_ID.fullmatch(word) and _takes_key_id(command):
                 key_ids.append(word)
                 continue
             self.prepared.append(word)
-            self.wants_json |= word == "--json"
+            if word == "--json":
+                self.wants_json = True
             if word in getattr(command, "commands", {}):
-                command, seen = command.commands[word], set()
+                command = command.commands[word]
                 self.command += f" {word}"
+                seen.clear()
             elif option is None:
                 if not word.startswith("-") and _passes_on_the_rest(command):
                     self.prepared += rest
@@ -39,17 +45,20 @@ class Words:
                 if option.name in seen and not option.multiple:
                     self.repeated = self.repeated or flag
                 seen.add(option.name)
-                if word == flag and (value := next(rest, None)) is not None:
-                    self.prepared.append(value)
+                if word == flag:  # The value is not attached, so it is the next word.
+                    self.prepared += islice(rest, 1)
         if key_ids:
             self.prepared += ["--", *key_ids]
 
 
-def _option_in(word: str, command: Any) -> tuple[Any, str]:
-    """The option that `word` gives, alone or with its value attached, and its spelling."""
-    flag = word.partition("=")[0] if word.startswith("--") else word[:2]
+def _flag_in(word: str) -> str:
+    """The word without an attached value: `--output` of `--output=a`, and `-o` of `-oa`."""
+    return word.partition("=")[0] if word.startswith("--") else word[:2]
+
+
+def _option_named(flag: str, command: Any) -> Any:
     options = (p for p in command.params if p.param_type_name == "option" and flag in p.opts)
-    return next(options, None), flag
+    return next(options, None)
 
 
 def _takes_key_id(command: Any) -> bool:

@@ -8,8 +8,8 @@ import pytest
 import typer
 
 from ledger import InputError, Ledger
-from loop_ledger.commands.cli import build_app
-from loop_ledger.commands.cli.words import Words
+from loop_ledger.commands.cli import MODULES, build_app
+from loop_ledger.commands.cli.command_line import CommandLine
 from tests.forge import Forge, key_id, public_key
 
 
@@ -24,15 +24,20 @@ def leaves(command, path=()):
         yield from leaves(inner, (*path, name))
 
 
+@pytest.mark.parametrize("listed", MODULES.values(), ids=MODULES)
+def test_a_command_loads_just_the_module_that_lists_it(listed):
+    assert set(typer.main.get_command(build_app(listed[0])).commands) == set(listed)
+
+
 def test_no_option_of_any_command_keeps_just_its_last_value(root):
     checked = 0
     for path, command in leaves(root):
         for option in command.params:
             if option.param_type_name == "option" and not option.is_flag:
                 first, last = option.opts[0], option.opts[-1]
-                twice = Words(root, [*path, f"{first}=a", last, "b"])
+                twice = CommandLine(root, [*path, f"{first}=a", last, "b"])
                 assert bool(twice.repeated) is not option.multiple, (path, first)
-                assert Words(root, [*path, first, first]).repeated is None
+                assert CommandLine(root, [*path, first, first]).repeated is None
                 checked += 1
     assert checked > 100
 
@@ -47,7 +52,7 @@ def test_no_option_of_any_command_keeps_just_its_last_value(root):
     ],
 )
 def test_what_only_looks_like_an_option_is_left_alone(root, call):
-    words = Words(root, call.split())
+    words = CommandLine(root, call.split())
     assert (words.repeated, words.wants_json, words.prepared) == (None, False, call.split())
 
 

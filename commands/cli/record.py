@@ -1,4 +1,4 @@
-"""`ledger emit` and `ledger import`."""
+"""The commands that record: `emit`, `import`, `serve` and `mcp`."""
 
 from typing import Annotated
 
@@ -12,6 +12,8 @@ from loop_ledger.commands.terminal import console
 def register(app: typer.Typer) -> None:
     app.command(rich_help_panel=options.RECORD)(emit)
     app.command("import", rich_help_panel=options.RECORD)(import_history)
+    app.command(rich_help_panel=options.RECORD)(serve)
+    app.command(rich_help_panel=options.RECORD)(mcp)
 
 
 def emit(
@@ -42,13 +44,19 @@ def emit(
 
     Example: ledger emit skill.call --stream run/7 --as alice --data '{"skill": "lint"}'
     """
-    from loop_ledger.commands.record import emit as routing
     from loop_ledger.commands.record.emit import EmitArguments
+    from loop_ledger.commands.record.emit import emit as emit_and_print
 
     given = EmitArguments()
-    given.type, given.stream, given.actor, given.data = event_type, stream, actor, data
-    given.id, given.at, given.attach, given.batch = id, at, tuple(attach or ()), batch
-    return routing.emit(given)
+    given.type = event_type
+    given.stream = stream
+    given.actor = actor
+    given.data = data
+    given.id = id
+    given.at = at
+    given.attach = tuple(attach or ())
+    given.batch = batch
+    return emit_and_print(given)
 
 
 def import_history(
@@ -77,3 +85,49 @@ def import_history(
         console.say_json(report.summary())
     else:
         console.say(*report.lines())
+
+
+def serve(
+    idle: Annotated[
+        float | None,
+        typer.Option(metavar="SECONDS", min=0, help="Exit after this long without a request."),
+    ] = None,
+    allow: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="USER=NAME,...", help="Sign for another user, under these names. Repeatable."
+        ),
+    ] = None,
+    stop: Annotated[bool, typer.Option("--stop", help="Stop the running server.")] = False,
+) -> None:
+    """Keep the ledger open, so that emit, hook and run are quick and need no keys."""
+    from ledger.files.location import require_folder
+    from loop_ledger.commands.record import launcher, server
+    from loop_ledger.commands.record.handler import Access
+
+    folder = require_folder()
+    if stop:
+        if allow or idle is not None:
+            raise InputError("--stop takes no other option. Leave them out.")
+        console.say("The server has stopped." if launcher.stop(folder) else "No server is running.")
+        return
+    access = Access(allow or ())
+    lines = [f"  user {uid} signs as {', '.join(names)}" for uid, names in access.names.items()]
+    server.serve(folder, access, idle=idle, ready=lambda: console.say(f"Serving {folder}", *lines))
+
+
+def mcp(actor: options.As = None) -> None:
+    """Serve emit, review, act, the gate, replay and SQL as MCP tools, on standard streams."""
+    from importlib.util import find_spec
+
+    from ledger.chain import acting_name
+
+    name = acting_name(actor)
+    if find_spec("mcp") is None:
+        raise InputError(
+            "MCP support is not installed. "
+            "Install ledger again with its extra, as in `pip install '.[mcp]'`."
+        )
+    from loop_ledger.commands.mcp.server import serve
+
+    serve(name)

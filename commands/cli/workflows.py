@@ -1,4 +1,4 @@
-"""`ledger act`."""
+"""The commands of the findings cycle and the self-review: `act` and `skill`."""
 
 import os
 from typing import Annotated
@@ -11,6 +11,7 @@ from loop_ledger.commands.terminal import console
 
 def register(app: typer.Typer) -> None:
     app.command(rich_help_panel=options.WORKFLOWS)(act)
+    app.command(rich_help_panel=options.WORKFLOWS)(skill)
 
 
 def act(
@@ -42,3 +43,20 @@ def act(
         console.say_json(result.summary())
     else:
         console.say(*result.lines())
+
+
+def skill(
+    name: Annotated[
+        str,
+        typer.Argument(
+            metavar="NAME", help="self-review-impl-architect or self-review-impl-security."
+        ),
+    ],
+) -> int:
+    """Ask the self-review gate whether a round may start, and record its answer.
+
+    Standard input is {"okrId": ..., "runId": "IMPL-...", "tier": ..., "round": ...}.
+    """
+    from loop_ledger.commands.workflows.self_review import answer_on_standard_streams
+
+    return answer_on_standard_streams(name)
