@@ -12,9 +12,9 @@ from bench.serving import make_repository, server
 from ledger.chain import Chain
 from loop_ledger.commands.masking.settings import Settings
 from loop_ledger.commands.record.client import new_token
-from loop_ledger.commands.record.hooks.observations import draft_of
-from loop_ledger.commands.record.hooks.observing import observe
-from loop_ledger.commands.record.hooks.payloads import Source
+from loop_ledger.commands.record.hooks.conversation import observe
+from loop_ledger.commands.record.hooks.payloads import HookCall
+from loop_ledger.commands.record.hooks.recorder import draft_of
 
 CALLS = 2000
 _PRINTED = "tests/test_auth.py::test_token PASSED\n" * 50 + "50 passed in 0.31s\n"
@@ -65,7 +65,7 @@ class _Session:
         for number in range(CALLS):
             self._call = self._earlier_call(number)
             for payload in (self._payload("PreToolUse"), self._result()):
-                source = Source("claude-code", None, new_token())
+                source = HookCall("claude-code", None, new_token())
                 seen = observe(payload, source, Settings(), may_look=False)
                 drafts += [draft_of(each, "runtime", Settings()) for each in seen]
         with Chain(str(scratch.folder)) as chain:

@@ -22,6 +22,14 @@ UNMARKED_STOP_HOOKS: Final = frozenset({"gemini", "copilot"})  # Their reason co
 SILENT_BACKGROUND: Final = frozenset({"gemini"})  # No event tells how a background call ends.
 REPORTS_TYPED_COMMANDS: Final = frozenset({"claude-code"})  # Beside the prompt, not in its place.
 
+# What hosts put in the environment of an agent's command: its session's id, or else a mere sign.
+SESSION_VARIABLES: Final = (
+    "CLAUDE_CODE_SESSION_ID",
+    "CODEX_SESSION_ID",
+    "COPILOT_AGENT_SESSION_ID",
+)
+PRESENCE_VARIABLES: Final = {"gemini": "GEMINI_CLI"}
+
 GUARD_MARK: Final = "[ledger guard]"  # All that the guard tells an agent starts so.
 SUBAGENT_TOOL: Final = "invoke_agent"  # Gemini's. Its call stands for a subagent's start and stop.
 POLL_TOOLS: Final = ("TaskOutput", "BashOutput", "read_bash", "write_bash", "write_stdin")

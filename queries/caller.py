@@ -17,13 +17,11 @@ from ledger.format.times import now
 from ledger.verify.entry_checks import open_entry
 from ledger.verify.reader import Reader
 from ledger.vocabulary import session
+from loop_ledger.projections.host_formats import PRESENCE_VARIABLES, SESSION_VARIABLES
 from loop_ledger.projections.model.moments import OPEN_ENTRIES, OPEN_SECONDS, shifted
 from loop_ledger.projections.session.fact_builder import step_of_tool, steps_in
 from loop_ledger.projections.session.shell import read_line
 
-# What hosts put in the environment of a command. Gemini sets only `GEMINI_CLI`.
-_SESSION_VARIABLES = ("CLAUDE_CODE_SESSION_ID", "CODEX_SESSION_ID", "COPILOT_AGENT_SESSION_ID")
-_GEMINI_VARIABLE = "GEMINI_CLI"
 _RESULTS = (session.ToolFinished.TYPE, session.ToolFailed.TYPE, session.TaskEnded.TYPE)
 _TURN_ENDS = (session.Prompt.TYPE, session.Reply.TYPE, session.SubagentStopped.TYPE)
 
@@ -69,14 +67,15 @@ def call_that_writes(
 
 
 def _is_in_session_of(call: _Call) -> bool:
-    if call.observed.host == "gemini":
-        return _GEMINI_VARIABLE in os.environ
+    if call.observed.host in PRESENCE_VARIABLES:
+        return PRESENCE_VARIABLES[call.observed.host] in os.environ
     session_id = call.entry.header.stream.removeprefix(session.STREAM_PREFIX)
-    return session_id in map(os.environ.get, _SESSION_VARIABLES)
+    return session_id in map(os.environ.get, SESSION_VARIABLES)
 
 
 def _is_a_persons_terminal() -> bool:
-    is_under_a_host = any(name in os.environ for name in (*_SESSION_VARIABLES, _GEMINI_VARIABLE))
+    variables = (*SESSION_VARIABLES, *PRESENCE_VARIABLES.values())
+    is_under_a_host = any(name in os.environ for name in variables)
     return not is_under_a_host and (os.isatty(0) or os.isatty(2))
 
 

@@ -30,9 +30,10 @@ from loop_ledger.commands.admin.doctor_guard import check_guard
 from loop_ledger.commands.admin.doctor_sessions import check_sessions
 from loop_ledger.commands.masking.settings import SETTINGS_FILE, read_settings
 from loop_ledger.commands.record import client, launcher, wire
-from loop_ledger.commands.record.hooks import installing, unrecorded
-from loop_ledger.commands.record.hooks.checking import check_hooks
-from loop_ledger.commands.record.hooks.hosts import HOSTS
+from loop_ledger.commands.record.hooks import installation
+from loop_ledger.commands.record.hooks.diagnosis import check_hooks
+from loop_ledger.commands.record.hooks.spool import waiting_elsewhere
+from loop_ledger.commands.record.hosts import all_hosts
 from loop_ledger.commands.terminal import console
 from loop_ledger.queries.audit.integrity import Checks, verify
 
@@ -214,8 +215,8 @@ def _settings(folder: str) -> Iterator[Said]:
 
 
 def _hooks(folder: str) -> Iterator[Said]:
-    root = installing.project_root()
-    said: list[Said] = [item for host in HOSTS for item in check_hooks(host, root, folder)]
+    root = installation.project_root()
+    said: list[Said] = [item for host in all_hosts() for item in check_hooks(host, root, folder)]
     yield from said or [("note", "none is installed. `ledger hook install HOST` adds them.")]
 
 
@@ -255,7 +256,7 @@ def _unrecorded(folder: str) -> Iterator[Said]:
         yield "fault", f"{counted(waiting, 'hook event')} could not be recorded yet. {mend}"
     elif folder:
         yield "ok", "no hook event is waiting for this ledger."
-    for place, count in unrecorded.waiting_elsewhere(folder).items():
+    for place, count in waiting_elsewhere(folder).items():
         events = f"{counted(count, 'event')} from {place}"
         mend = "Run `ledger init` and `ledger hook flush` there, or delete"
         yield "note", f"{events} found no ledger. {mend} {spool.in_home(place)}/*.json."

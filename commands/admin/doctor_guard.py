@@ -7,9 +7,10 @@ from ledger.chain import Chain
 from ledger.errors import LedgerError
 from ledger.text import counted
 from loop_ledger.commands.record import client
-from loop_ledger.commands.record.hooks import installing
-from loop_ledger.commands.record.hooks.checking import Said
-from loop_ledger.commands.record.hooks.hosts import HOSTS, Host
+from loop_ledger.commands.record.hooks import installation
+from loop_ledger.commands.record.hooks.diagnosis import Said
+from loop_ledger.commands.record.hosts import all_hosts
+from loop_ledger.commands.record.hosts.host import Host
 from loop_ledger.projections.model.problems import VIOLATION
 from loop_ledger.projections.team.rules import Rules
 from loop_ledger.queries.audit.stream import read_trust
@@ -18,8 +19,8 @@ _WAIT = 2.0
 
 
 def check_guard(folder: str) -> Iterator[Said]:
-    root = installing.project_root()
-    guarded = " and ".join(host.title for host in HOSTS if _has_guard(host, root))
+    root = installation.project_root()
+    guarded = " and ".join(host.title for host in all_hosts() if _has_guard(host, root))
     if client.is_foreign(folder):
         if guarded:
             yield "ok", f"it guards {guarded}, by the rules that the ledger's server holds."
@@ -63,6 +64,6 @@ def _lack_in(rules: Rules) -> str | None:
 def _has_guard(host: Host, root: str) -> bool:
     for path in (host.settings_path(root), host.settings_path(None)):
         with suppress(LedgerError):  # The check of the hooks tells of that.
-            if any(found.guards for found in installing.inspect(host, path)[0]):
+            if any(found.guards for found in installation.read_hooks(host, path)):
                 return True
     return False

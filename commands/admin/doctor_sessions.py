@@ -5,11 +5,11 @@ from contextlib import suppress
 
 from ledger.chain import Chain
 from ledger.text import counted, printable
-from loop_ledger.commands.record.hooks import expected, installing
-from loop_ledger.commands.record.hooks.checking import Said
-from loop_ledger.commands.record.hooks.hosts import HOSTS
-from loop_ledger.commands.sources.transcripts.finding import project_transcripts
-from loop_ledger.commands.sources.transcripts.reading import Transcript
+from loop_ledger.commands.record.hooks import installation
+from loop_ledger.commands.record.hooks.diagnosis import Said
+from loop_ledger.commands.record.hosts import all_hosts
+from loop_ledger.commands.record.hosts.transcripts import Transcript
+from loop_ledger.commands.sources.transcripts import project_transcripts
 
 _MEND = "Run `ledger import --sessions`."
 
@@ -20,9 +20,9 @@ def check_sessions(chain: Chain) -> Iterator[Said]:
     missed = [t for stream, t in sessions.items() if not chain.reader.stored.seqs_of(stream)]
     if sessions and not missed:
         yield "ok", f"the ledger knows of {counted(len(sessions), 'session')} with a transcript."
-    root, older = installing.project_root(), len(missed)
-    for host in HOSTS:
-        since = expected.hooked_since(chain.folder, host, root)
+    root, older = installation.project_root(), len(missed)
+    for host in all_hosts():
+        since = installation.hooked_since(chain.folder, host, root)
         if unseen := [t for t in missed if t.host == host.name and _written_at(t) >= since]:
             older -= len(unseen)
             where = printable(f"{unseen[-1].session}, started in {unseen[-1].cwd}")

@@ -8,13 +8,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from loop_ledger.commands.cli import options
+from loop_ledger.commands.record.hosts import HOST_NAMES, host_named
 from loop_ledger.commands.terminal import console
 
 if TYPE_CHECKING:
-    from loop_ledger.commands.record.hooks.installing import Change
+    from loop_ledger.commands.record.hosts.config_files import FileChange
 
 HostName = Annotated[
-    str, typer.Argument(metavar="HOST", help="claude-code, codex, gemini or copilot.")
+    str, typer.Argument(metavar="HOST", help=f"{', '.join(HOST_NAMES[:-1])} or {HOST_NAMES[-1]}.")
 ]
 User = Annotated[
     bool, typer.Option("--user", help="Change your own settings, for every project, instead.")
@@ -55,23 +56,20 @@ def install(
     dry_run: options.DryRun = False,
 ) -> None:
     """Add the hooks to this project's settings for an agent. Repeating is safe."""
-    from ledger.files.location import find_folder, folder_to_create
-    from loop_ledger.commands.record.hooks import expected, hosts, installing, sandbox
+    from ledger.files.location import find_folder
+    from loop_ledger.commands.record.hooks import installation
 
-    host = hosts.host_named(host_name)
-    root = installing.project_root()
-    folder = find_folder()
+    host = host_named(host_name)
+    root = installation.project_root()
     path = host.settings_path(None if user else root)
-    command = installing.hook_command(host, program=program, serve=serve, guard=guard)
-    had_guard = any(found.guards for found in installing.inspect(host, path)[0])
-    change = installing.install(host, path, command)
-    changes = [change]
-    if host.has_sandbox and (folder or not user):
-        changes += sandbox.allow(host, root, folder or folder_to_create())
-    is_saved = _apply(changes, f"{path} has these hooks already.", dry_run=dry_run)
-    if is_saved and any(other.before != other.after for other in changes[1:]):
+    command = installation.hook_command(host, program=program, serve=serve, guard=guard)
+    had_guard = any(hook.guards for hook in installation.read_hooks(host, path))
+    hooks = installation.add_hooks(host, path, command)
+    sandbox = installation.open_sandbox(host, root, hooks)
+    is_saved = _apply([hooks, *sandbox], f"{path} has these hooks already.", dry_run=dry_run)
+    if is_saved and any(change.is_needed for change in sandbox):
         console.say(f"Commands in {host.title}'s sandbox may write the ledger.")
-    if is_saved and change.before != change.after:
+    if is_saved and hooks.is_needed:
         console.say(f"Installed {len(host.events)} hooks in {path}.", host.next_step)
         if had_guard and not guard:
             console.say("They no longer guard. To keep the guard, repeat this with --guard.")
@@ -82,51 +80,49 @@ def install(
             )
         if host.only_from_top and not user:
             console.say(f"{host.title} skips them if started in a subfolder. --user covers that.")
+    folder = find_folder()
     if folder and not dry_run:
-        expected.expect(folder, host, path)
+        installation.note_hooks(folder, host, path)
     if guard and folder:
         from loop_ledger.commands.admin.doctor_guard import lack_of_rules
 
         if lack := lack_of_rules(folder):
             console.say(f"Note: {lack}")
-    if not user and folder is None:
-        console.say("There is no ledger here yet. Events will wait until you run `ledger init`.")
     if user:
         console.say("They record only in projects that have a ledger. `ledger init` makes one.")
+    elif folder is None:
+        console.say("There is no ledger here yet. Events will wait until you run `ledger init`.")
 
 
 def uninstall(host_name: HostName, user: User = False, dry_run: options.DryRun = False) -> None:
     """Take the hooks out of an agent's settings, and leave the rest."""
-    from ledger.files.location import find_folder, folder_to_create
-    from loop_ledger.commands.record.hooks import expected, hosts, installing, sandbox
+    from ledger.files.location import find_folder
+    from loop_ledger.commands.record.hooks import installation
 
-    host, root = hosts.host_named(host_name), installing.project_root()
+    host = host_named(host_name)
+    root = installation.project_root()
     path = host.settings_path(None if user else root)
-    changes = [installing.uninstall(host, path)]
-    if host.has_sandbox and changes[0].before != changes[0].after:
-        own = find_folder() or folder_to_create()
-        others = [f for f in sandbox.allowed(host) if f != own]
-        folders = [f for f in others if expected.is_expected_in(f, host, path)]
-        if not expected.has_hooks(host, host.settings_path(root if user else None)):
-            folders.append(own)
-        changes += sandbox.disallow(host, root, folders)
-    if _apply(changes, f"{path} has no ledger hooks.", dry_run=dry_run):
+    hooks = installation.remove_hooks(host, path)
+    sandbox = installation.close_sandbox(host, root, hooks)
+    if _apply([hooks, *sandbox], f"{path} has no ledger hooks.", dry_run=dry_run):
         console.say(f"Removed the hooks from {path}.")
-    if dry_run or not (folder := find_folder()) or expected.installed_in(host, root):
+    folder = find_folder()
+    if dry_run or not folder or installation.installed_in(host, root):
         return
-    if not expected.release(folder, host):
+    if not installation.drop_note(folder, host):
         console.say("`ledger doctor` will miss them, until a person repeats this at a terminal.")
 
 
-def _apply(changes: "list[Change]", if_none: str, *, dry_run: bool) -> bool:
-    if all(change.before == change.after for change in changes):
+def _apply(changes: "list[FileChange]", if_none: str, *, dry_run: bool) -> bool:
+    """Show the changes, and save them unless this is a dry run. Returns whether any was saved."""
+    needed = [change for change in changes if change.is_needed]
+    if not needed:
         console.say(f"{if_none} Nothing was changed.")
         return False
-    for change in changes:
+    for change in needed:
         if not dry_run:
             change.save()
-        if lines := change.lines():
-            console.say(*lines)
+        console.say(*change.diff())
     if dry_run:
         console.say("Nothing was changed: this is a dry run.")
     return not dry_run
@@ -137,7 +133,7 @@ def flush() -> None:
     from ledger.files.location import require_folder
     from ledger.store import DEFAULT_WAIT
     from ledger.text import counted
-    from loop_ledger.commands.record.hooks.recording import Recorder
+    from loop_ledger.commands.record.hooks.recorder import Recorder
 
     with Recorder(require_folder(), DEFAULT_WAIT) as recorder:
         console.say(f"Recorded {counted(recorder.catch_up(), 'waiting event')}.")

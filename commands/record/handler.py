@@ -30,12 +30,12 @@ from ledger.write.drafts import Draft, Receipt, make_draft
 from loop_ledger.commands.masking.settings import settings_or_safest
 from loop_ledger.commands.record import direct, wire
 from loop_ledger.commands.record.direct import Committer, read_batch
-from loop_ledger.commands.record.hooks import observations, payloads
-from loop_ledger.commands.record.hooks.guard.guarding import Guarded, guard
-from loop_ledger.commands.record.hooks.guard.judge import Judge
-from loop_ledger.commands.record.hooks.guard.questions import Question
-from loop_ledger.commands.record.hooks.observations import Observation
-from loop_ledger.commands.record.hooks.observing import observe
+from loop_ledger.commands.record.hooks.conversation import observe
+from loop_ledger.commands.record.hooks.guard import HookOutcome, Judge, guard
+from loop_ledger.commands.record.hooks.payloads import HookCall
+from loop_ledger.commands.record.hooks.questions import Question
+from loop_ledger.commands.record.hooks.recorder import draft_of, is_repeat
+from loop_ledger.commands.record.observations import Observation, decode_observation
 from loop_ledger.commands.terminal import console
 
 _is_token = re.compile(rb"0[0-9a-f]{31}").fullmatch
@@ -44,7 +44,7 @@ _is_token = re.compile(rb"0[0-9a-f]{31}").fullmatch
 class Request(msgspec.Struct, gc=False):
     uid: int
     fields: list[bytes | None]
-    hooked: Guarded | None = None
+    hooked: HookOutcome | None = None
 
     @classmethod
     def of(cls, uid: int, fields: list[bytes | None]) -> "Request":
@@ -122,13 +122,13 @@ class Desk:
                     return self._batch(drafts, token.decode())
                 case [b"hook" | b"guard", *_]:
                     request.hooked = request.hooked or self._observe(request)
-                    return self._attested(request, request.hooked.observed)
+                    return self._attested(request, request.hooked.events)
                 case [b"judge", bytes(text)]:
                     self._access.runtime_for(request.uid, self.committer.chain)
                     ruling = self.judge.rule(msgspec.json.decode(text, type=Question))
                     return reply(msgspec.json.encode(ruling))
                 case [b"observed", bytes(text)]:
-                    return self._attested(request, [observations.decode(text)])
+                    return self._attested(request, [decode_observation(text)])
                 case [b"status"]:
                     names = self._access.names.get(request.uid)
                     status = {"pid": os.getpid(), "names": names, "build": wire.BUILD}
@@ -143,18 +143,16 @@ class Desk:
                 self.committer.close()
             return refusal(error)
 
-    def _observe(self, request: Request) -> Guarded:
+    def _observe(self, request: Request) -> HookOutcome:
         match request.fields:
             case [_, bytes(token), bytes(host), event, bytes(raw), *rest] if _is_token(token):
                 acting_as = wire.to_text(rest[0]) if rest else None
-                source = payloads.Source(
-                    _text(host), wire.to_text(event), token.decode(), acting_as
-                )
+                source = HookCall(_text(host), wire.to_text(event), token.decode(), acting_as)
                 folder, is_own = self.committer.folder, request.uid == self._access.own_uid
                 settings = settings_or_safest(folder)
                 if request.kind == b"guard" and is_own:
                     return guard(raw, source, settings, folder, self.judge.rule)
-                return Guarded(observe(raw, source, settings, folder, may_look=is_own))
+                return HookOutcome(observe(raw, source, settings, folder, may_look=is_own))
         raise bad_request("a field is missing")
 
     def _signer(self, request: Request, actor: bytes) -> str:
@@ -204,7 +202,7 @@ class Desk:
             elif seen.stream.startswith(STREAM_PREFIX):
                 self._conversations.add(seen.stream)
         settings = settings_or_safest(self.committer.folder)
-        return [observations.draft_of(seen, actor, settings) for seen in observed]
+        return [draft_of(seen, actor, settings) for seen in observed]
 
     def _stop(self, request: Request) -> bytes:
         if request.uid != self._access.own_uid:
@@ -218,7 +216,7 @@ def _conclude(
 ) -> bytes:
     own, is_emit = [next(outcomes) for _ in drafts], request.kind == b"emit"
     for outcome in own:
-        if isinstance(outcome, Exception) and (is_emit or not observations.is_repeat(outcome)):
+        if isinstance(outcome, Exception) and (is_emit or not is_repeat(outcome)):
             return refusal(outcome)
     if is_emit and isinstance(own[0], Receipt):
         return reply(direct.receipt_lines([own[0]]), direct.spelling_hints(drafts))

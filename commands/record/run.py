@@ -16,9 +16,10 @@ from ledger.vocabulary.common import SkillCall
 from ledger.write.drafts import make_draft
 from loop_ledger.commands.masking.settings import settings_or_safest
 from loop_ledger.commands.record.client import new_token
-from loop_ledger.commands.record.hooks import observations, watching
+from loop_ledger.commands.record.hooks import git_activity
 from loop_ledger.commands.record.hooks.cleaning import clean
-from loop_ledger.commands.record.hooks.recording import record_or_keep
+from loop_ledger.commands.record.hooks.recorder import check_not_the_gate, record_or_keep
+from loop_ledger.commands.record.observations import Observation, time_of
 from loop_ledger.commands.record.taps import OutputTap, Tap, input_tap
 from loop_ledger.commands.terminal import console
 from loop_ledger.queries.git.remotes import identity_of
@@ -29,22 +30,20 @@ def run_skill(skill: str, stream: str | None, command: Sequence[str]) -> int:
     """Bad usage stops the command from running. Trouble with the ledger never does."""
     stream = f"skill/{skill}" if stream is None else stream
     make_draft(SkillCall.TYPE, stream=stream, actor="runtime", data={"skill": skill})
-    observations.check_not_the_gate(skill)
+    check_not_the_gate(skill)
     folder, top, token = None, None, new_token()
     with suppress(OSError):  # The working directory is gone.
         folder, top = find_folder(), top_of(os.getcwd())
-    before, at_start = watching.look(top) if top else (None, None)
+    before, at_start = git_activity.look(top) if top else (None, None)
     outcome = run(command)
     facts = {"skill": skill, "ok": outcome.code == 0, "duration_ms": outcome.duration_ms}
     facts |= {"command": list(command), **_ending(outcome), **outcome.digests}
     facts["acting_as"] = os.environ.get("LEDGER_AS") or None
     if top:
-        facts["git"] = watching.look(top, before, " ".join(command))[1] if before else at_start
+        facts["git"] = git_activity.look(top, before, " ".join(command))[1] if before else at_start
         facts |= identity_of(top)
     data = clean(facts, settings_or_safest(folder))
-    seen = observations.Observation(
-        SkillCall.TYPE, stream, token, observations.time_of(token), data
-    )
+    seen = Observation(SkillCall.TYPE, stream, token, time_of(token), data)
     trouble = record_or_keep([seen], folder)
     with suppress(OSError):
         if outcome.failure:

@@ -4,23 +4,20 @@ from pathlib import Path
 
 from ledger.chain import Chain
 from ledger.errors import InputError
+from loop_ledger.commands.record.hosts import all_hosts
 from loop_ledger.commands.sources.archeflow import importer as archeflow
 from loop_ledger.commands.sources.job import Importer, ImportJob, ImportReport
 from loop_ledger.commands.sources.oacp import importer as oacp
 from loop_ledger.commands.sources.research_runner import importer as research_runner
-from loop_ledger.commands.sources.transcripts.faults import Faults
-from loop_ledger.commands.sources.transcripts.finding import (
-    host_folders,
+from loop_ledger.commands.sources.transcripts import (
+    Faults,
+    import_transcripts,
     project_top,
     project_transcripts,
     transcripts_at,
 )
-from loop_ledger.commands.sources.transcripts.importer import import_transcripts
 from loop_ledger.queries.git.remotes import identity_of
 
-_TRANSCRIPTS = (
-    "a transcript of Claude Code, Codex, Gemini or Copilot, or a folder such as ~/.claude"
-)
 IMPORTERS: tuple[Importer, ...] = (archeflow.IMPORTER, research_runner.IMPORTER, oacp.IMPORTER)
 
 
@@ -32,7 +29,9 @@ def import_path(path: str, *, trust_unsigned: bool = False) -> ImportReport:
     faults = Faults()
     transcripts = [] if found else transcripts_at(source, faults)
     if not found and not transcripts:
-        known = "; ".join([*(importer.description for importer in IMPORTERS), _TRANSCRIPTS])
+        titles = ", ".join(host.title for host in all_hosts())
+        of_hosts = f"a host's transcript ({titles}), or its folder of them"
+        known = "; ".join([*(importer.description for importer in IMPORTERS), of_hosts])
         raise InputError(
             _first_of(faults)
             or f"{path} holds no history that can be imported. Point at one of these: {known}. "
@@ -56,7 +55,7 @@ def import_sessions() -> ImportReport:
         identity.pop("branch", None)  # Today's branch says nothing of the past.
         import_transcripts(job, transcripts, faults, identity)
     if not transcripts:
-        searched = ", ".join(map(str, host_folders()))
+        searched = ", ".join(host.user_folder() for host in all_hosts())
         job.report.next_step = (
             f"No session in {searched} started in {top}. "
             "If the project has moved, give its transcripts' folder to `ledger import PATH`."

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from loop_ledger.commands.masking.settings import Settings
-from loop_ledger.commands.record.hooks.observations import draft_of
+from loop_ledger.commands.record.hooks.recorder import draft_of
 from loop_ledger.queries.audit.history import History
 from loop_ledger.queries.audit.integrity import Checks
 from tests.commands.record.hooks.test_conversations import replayed

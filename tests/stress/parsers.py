@@ -22,10 +22,10 @@ from loop_ledger.commands.masking.settings import Settings
 from loop_ledger.commands.record import wire
 from loop_ledger.commands.record.client import new_token
 from loop_ledger.commands.record.direct import read_batch
-from loop_ledger.commands.record.hooks.jsonedit import Document
-from loop_ledger.commands.record.hooks.observations import draft_of
-from loop_ledger.commands.record.hooks.observing import observe
-from loop_ledger.commands.record.hooks.payloads import Source
+from loop_ledger.commands.record.hooks.conversation import observe
+from loop_ledger.commands.record.hooks.payloads import HookCall
+from loop_ledger.commands.record.hooks.recorder import draft_of
+from loop_ledger.commands.record.hosts.config_files import JsonDocument
 from loop_ledger.commands.sources.archeflow import artifacts, spellings
 from loop_ledger.commands.sources.archeflow.log import Log
 from loop_ledger.commands.sources.archeflow.review import read_review
@@ -157,13 +157,13 @@ def check_message(content):
 
 
 def check_settings(content):
-    if isinstance((document := Document(text(content))).value, dict):
+    if isinstance((document := JsonDocument(text(content))).value, dict):
         document.add((), [1], "added")
         document.remove(("added",))
 
 
 def check_payload(content):
-    for seen in observe(content, Source("claude-code", None, new_token()), Settings()):
+    for seen in observe(content, HookCall("claude-code", None, new_token()), Settings()):
         draft_of(seen, "runtime", Settings())
 
 

@@ -6,8 +6,7 @@ from typing import Any
 from ledger.format import jsondata
 from ledger.vocabulary.common import SkillCall
 from ledger.vocabulary.session import ToolFailed, ToolFinished, Usage
-from ledger.vocabulary.tool_calls import read_call
-from ledger.vocabulary.tool_results import read_result
+from loop_ledger.projections.host_formats import read_call, read_result
 
 _START = 400
 

@@ -1,194 +1,340 @@
-"""Joins a payload to what came before it, and to what git and the host's own files say."""
+"""Turns one payload into the events to record: mostly one, and none if it says nothing new.
 
-from typing import Any
+A payload is joined to the earlier ones of its conversation, and to what git and the host's own
+files say. What a conversation must remember is in one private file, which can always be deleted:
+what was forgotten is then recorded as not known.
+"""
 
+import os
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from hashlib import sha256
+
+import msgspec
+
+from ledger.errors import StoreUnavailableError
+from ledger.files.location import keys_folder
+from ledger.store.lock import FileLock
 from ledger.text import storable
 from ledger.vocabulary import session
-from ledger.vocabulary.tool_calls import is_guards
-from ledger.vocabulary.tool_results import (
-    call_fields,
-    ending_in_poll,
-    read_result,
+from loop_ledger.commands.masking.settings import Settings
+from loop_ledger.commands.record.hooks import git_activity, installation
+from loop_ledger.commands.record.hooks.cleaning import clean, label
+from loop_ledger.commands.record.hooks.payloads import HookCall, parse_payload
+from loop_ledger.commands.record.hooks.spool import is_own_ledger
+from loop_ledger.commands.record.hosts import host_or_generic
+from loop_ledger.commands.record.hosts.host import Host, ending_fields
+from loop_ledger.commands.record.hosts.messages import Fields, HookMessage, Memory, RememberedCall
+from loop_ledger.commands.record.observations import (
+    Observation,
+    digest_of,
+    microseconds_of,
+    stream_named,
 )
-from loop_ledger.commands.record.hooks import host_files, overdue, watching
-from loop_ledger.commands.record.hooks.delivery import Delivery, Sighting, digest_of
-from loop_ledger.commands.record.hooks.memory import Call, Memory
-from loop_ledger.commands.record.hooks.observations import time_of
-from loop_ledger.commands.record.hooks.payloads import (
-    BATCH_EVENT,
-    SUBAGENT_TOOL,
-    ending_fields,
-    result_of,
-)
+from loop_ledger.projections.host_formats import is_guards
 from loop_ledger.queries.git.remotes import identity_of
 
+_MAX_CALLS = 200
+_MAX_SNAPSHOTS = 32
+_MAX_DELIVERIES = 8
+_REPEAT_MICROSECONDS = 5_000_000
+_LOCK_SECONDS = 2.0
+_KEPT_SECONDS = 7 * 24 * 3600
 
-class Conversation:
-    """Without `may_look`, it opens no path that the payload names."""
 
-    def __init__(self, delivery: Delivery, token: str, memory: Memory, *, may_look: bool) -> None:
-        self._delivery, self._token, self._memory = delivery, token, memory
-        self._may_look, self._at = may_look, time_of(token)
-        self._transcript = delivery.transcript if may_look else None
-        self._data = data = delivery.data
-        edited = (data.get("paths") or []) if data.get("kind") == "edit" else []
-        self._top = None
-        if may_look:
-            self._top = watching.working_tree(data.get("cwd"), data.get("command"), edited)
-        self._shared = delivery.shared_fields()
+def observe(
+    raw: bytes,
+    call: HookCall,
+    settings: Settings,
+    folder: str | None = None,
+    *,
+    may_look: bool = True,
+) -> list[Observation]:
+    """Return a payload's events, masked and cut, for the ledger in `folder`.
 
-    def sightings(self) -> list[Sighting]:
-        if self._delivery.is_request:
-            own = [self._request()]
-        elif self._delivery.is_result:
-            own = self._result()
-        elif self._data["event"] == BATCH_EVENT:
-            own = self._batch()
+    Without `may_look`, no path that the payload names is opened.
+    """
+    _, events = observe_whole(raw, call, settings, folder, may_look=may_look)
+    return cleaned(events, settings)
+
+
+def cleaned(events: list[Observation], settings: Settings) -> list[Observation]:
+    return [msgspec.structs.replace(event, data=clean(event.data, settings)) for event in events]
+
+
+def observe_whole(
+    raw: bytes,
+    call: HookCall,
+    settings: Settings,
+    folder: str | None,
+    *,
+    may_look: bool = True,
+    is_guarded: bool = False,
+) -> tuple[HookMessage, list[Observation]]:
+    """Return the parsed payload and its events, which must be `cleaned` before they are kept."""
+    host = host_or_generic(call.host)
+    message = parse_payload(raw, call, host)
+    message.may_open_paths = may_look
+    message.is_guarded = is_guarded
+    sender = host.sender_of(message)
+    if sender != host.name:
+        host = host_or_generic(sender)
+        if may_look and installation.installed_in(host, _project_of(message)):
+            return message, []  # Its own hooks record this.
+        message.data["host"] = sender
+    memories = _memory_folder(folder) if folder and may_look else None
+    conversation = _conversation_of(message, host, memories)
+    # Without the host's name, since one host may run another's hooks.
+    message.stream = stream_named(session.STREAM_PREFIX + label(conversation, settings))
+    if message.kind is session.Unreadable:
+        return message, [message.observation(message.kind, message.data, message.token)]
+    if folder and memories and message.kind is session.SessionStarted:
+        _forget_old(memories)
+        installation.note_session_start(folder, call.host, _project_of(message))
+    with _remembering(memories, conversation) as memory:
+        is_remembered = memory.last_event is not None
+        message.token = _first_token(raw, message, host, memory)
+        try:
+            events = _Observer(message, host, memory).events()
+        except (OSError, ValueError, RecursionError):  # The payload is worth more than its context.
+            events = [message.observation(message.kind, message.data, message.token)]
+    message.missed_request &= is_remembered
+    return message, events
+
+
+def _project_of(message: HookMessage) -> str | None:
+    cwd: str | None = message.data["cwd"]
+    return git_activity.working_tree(cwd, None, []) or cwd
+
+
+def _conversation_of(message: HookMessage, host: Host, memories: str | None) -> str:
+    """Follow a subagent's parents up to the conversation, where the host names only one."""
+    root = message.conversation or "unknown"
+    agent = message.data.get("agent_id")
+    if agent and host.names_only_parent:
+        with _remembering(memories, root) as parent:
+            root = parent.root or root
+        with _remembering(memories, agent) as own:
+            own.root = root
+    return root
+
+
+def _first_token(raw: bytes, message: HookMessage, host: Host, memory: Memory) -> str:
+    """Give a payload that comes again its first token, so that its events get the same ids."""
+    details = message.data["details"]
+    # Hooks of different events may overlap. Only timestamps tell that from a call that is repeated.
+    event = ascii(message.data["event"])[:100]
+    stamp = ascii(details.get("timestamp"))[:100]
+    if event != memory.last_event and stamp == memory.last_stamp:
+        memory.deliveries = {}
+    memory.last_event = event
+    memory.last_stamp = stamp
+    token = message.token
+    digest = sha256(raw).hexdigest()[:16]
+    first = memory.deliveries.get(digest, token)
+    is_soon = abs(microseconds_of(token) - microseconds_of(first)) < _REPEAT_MICROSECONDS
+    # Without one of these, the same bytes may well be another event.
+    is_distinct = "turn_id" in details or "timestamp" in details
+    can_tell = is_distinct or message.kind in (session.SessionStarted, session.SessionEnded)
+    if is_soon and can_tell and host.runs_both:
+        token = first
+    memory.deliveries = dict([*memory.deliveries.items(), (digest, token)][-_MAX_DELIVERIES:])
+    return token
+
+
+class _Observer:
+    """Makes the events of one payload, and brings its conversation's memory up to date."""
+
+    def __init__(self, message: HookMessage, host: Host, memory: Memory) -> None:
+        self._message = message
+        self._host = host
+        self._memory = memory
+        self._shared = message.shared_fields()
+        self._top: str | None = None  # The working tree that git is asked about.
+        data = message.data
+        if message.may_open_paths:
+            edited = data.get("paths") if data.get("kind") == "edit" else None
+            self._top = git_activity.working_tree(data["cwd"], data.get("command"), edited or [])
         else:
-            own = [self._other()]
-        found = [*self._overdue(), *own]
-        identity = identity_of(self._top) if self._top and found else {}
-        for sighting in found:
-            sighting.data |= identity
-        return found
+            message.transcript = None
 
-    def _request(self) -> Sighting:
-        data = self._data
-        key = None if data["call_id"] else self._key()
-        call_id = storable(data["call_id"] or f"hook-{self._token}")
-        call = self._call(call_id)
+    def events(self) -> list[Observation]:
+        own = self._own_events()
+        events = [*self._host.late_events(self._message, self._memory), *own]
+        if self._top and events:
+            identity = identity_of(self._top)
+            for event in events:
+                event.data |= identity
+        return events
+
+    def _own_events(self) -> list[Observation]:
+        if self._message.is_request:
+            return [self._request()]
+        if self._message.is_result:
+            return self._result()
+        parts = self._host.split_message(self._message, self._memory)
+        return [self._other()] if parts is None else parts
+
+    def _request(self) -> Observation:
+        message = self._message
+        data = message.data
+        key = None if data["call_id"] else self._call_key()
+        call = self._memory.find_call(self._call_id(), data["agent_id"])
         if call is None or not call.is_open:  # Some providers use an id again in the next turn.
-            call = Call(call_id, self._at, data["tool"], self._agent(), key)
-            self._memory.calls.append(call)
+            call = self._remember_call(key)
         if self._top and data["kind"] != "read":
-            now, data["git"] = watching.look(self._top)
-            call.before = call.before or now
+            snapshot, data["git"] = git_activity.look(self._top)
+            call.before = call.before or snapshot
             if data["kind"] == "other" and call.reported is None:
                 call.reported = set()
-        self._name(call)
-        return Sighting(
-            self._delivery.kind, data, self._delivery.id_of("request", call_id), self._at
-        )
+        self._name_call(call)
+        return message.observation(message.kind, data, message.id_of("request", call.id))
 
-    def _result(self) -> list[Sighting]:
-        kind, data = self._delivery.kind, self._data
-        if data["host"] == "codex" and data["outcome"] == "unknown" and data["call_id"]:
-            told = host_files.codex_result(self._transcript, data["call_id"], data["tool"])
-            if told:
-                told.printed = data["output_tail"] or told.printed
-                kind, data = result_of(data, told)
-                self._data = data
-        if self._may_look and (end := host_files.whole_output_end(data["output"])):
-            data["output_tail"] = end
-        call = self._call_of_result()
+    def _result(self) -> list[Observation]:
+        message = self._message
+        if message.may_open_paths:
+            self._host.complete_result(message)
+        data = message.data
+        call = self._requested_call()
+        if call is None:
+            message.missed_request = True
+            call = self._remember_call(None)
         if call.before:
             self._top = call.before.top  # The command may have left it.
         if self._top and data["kind"] != "read":
-            data["git"] = self._activity(self._top, call)
-        call.is_open, call.closed_by = False, self._token
-        call.is_settled, call.task_id = data["outcome"] != "unknown", data["task_id"]
+            data["git"] = self._git_activity(self._top, call)
+        call.close(message.token)
+        call.is_settled = data["outcome"] != "unknown"
+        call.task_id = data["task_id"]
         if call.task_id and call.reported is None:
-            call.reported = watching.marks_in(data.get("git", {}))
-        self._name(call)
-        found = [
-            Sighting(kind, data, self._delivery.id_of_result(call.id, data["outcome"]), self._at)
-        ]
-        if ending := ending_in_poll(data["tool"], data["input"], data["output"]):
-            found.append(self._task_end(self._shared | ending_fields(ending), "poll"))
-        return found
+            call.reported = git_activity.marks_in(data.get("git", {}))
+        self._name_call(call)
+        id = message.id_of_result(call.id, data["outcome"])
+        events = [message.observation(message.kind, data, id)]
+        if ending := self._host.read_poll(data["tool"], data["input"], data["output"]):
+            events.append(self._task_end(self._shared | ending_fields(ending), "poll"))
+        return events
 
-    def _batch(self) -> list[Sighting]:
-        """Claude Code tells only here of a call that it refused, or found invalid."""
-        listed, found = self._data["details"].get("tool_calls"), []
-        for item in listed if isinstance(listed, list) else ():
-            if not isinstance(item, dict) or not isinstance(
-                call_id := item.get("tool_use_id"), str
-            ):
-                continue
-            tool, given, text = map(item.get, ("tool_name", "tool_input", "tool_response"))
-            call = self._call(storable(call_id))
-            has_result = call and call.closed_by not in (None, self._token)
-            if has_result or not isinstance(tool, str) or not isinstance(text, str):
-                continue
-            result = read_result(self._data["host"], tool, None, text)
-            if result.outcome != "denied" and not text.startswith("<tool_use_error>"):
-                continue
-            if call:
-                call.is_open, call.closed_by = False, self._token
-            data = self._shared | {"tool": tool, "call_id": call_id, "input": given, "reason": text}
-            kind, data = result_of(data | call_fields(tool, given), result)
-            event_id = self._delivery.id_of_result(call_id, result.outcome)
-            found.append(Sighting(kind, data, event_id, self._at))
-        return found
-
-    def _other(self) -> Sighting:
-        kind, data, memory = self._delivery.kind, self._data, self._memory
-        if kind is session.TaskEnded:
+    def _other(self) -> Observation:
+        message = self._message
+        data = message.data
+        if message.kind is session.TaskEnded:
             return self._task_end(data, "notice")
-        is_sent_back = kind is session.Notice and is_guards(data["text"])
-        if kind is session.Prompt or data.get("typed") or is_sent_back:
-            memory.turn_started = self._at
-        if kind is session.Reply and data["host"] == "gemini":
-            for call in memory.calls:  # A denied subagent must not seem to be running still.
-                call.is_open = False
-        if kind is session.Reply and data["host"] == "copilot" and self._transcript:
-            overdue.await_reply(self._delivery, self._transcript, self._at, memory)
-        return Sighting(kind, data, self._token, self._at)
+        is_sent_back = message.kind is session.Notice and is_guards(data["text"])
+        if message.kind is session.Prompt or data.get("typed") or is_sent_back:
+            self._memory.turn_started = message.at
+        if message.kind is session.Reply:
+            self._host.complete_reply(message, self._memory)
+        return message.observation(message.kind, data, message.token)
 
-    def _task_end(self, data: dict[str, Any], how: str) -> Sighting:
-        calls = [c for c in self._memory.calls if c.task_id and c.task_id == data["task_id"]]
-        if calls:
-            data["call_id"] = data["call_id"] or calls[-1].id
-            if before := calls[-1].before:
-                data["git"] = self._activity(before.top, calls[-1])
-            calls[-1].task_id, calls[-1].is_settled = None, True
-        return Sighting(session.TaskEnded, data, f"{self._token}-{how}", self._at)
+    def _task_end(self, data: Fields, how: str) -> Observation:
+        for call in reversed(self._memory.calls):
+            if call.task_id and call.task_id == data["task_id"]:
+                data["call_id"] = data["call_id"] or call.id
+                if call.before:
+                    data["git"] = self._git_activity(call.before.top, call)
+                call.task_id = None
+                call.is_settled = True
+                break
+        return self._message.observation(session.TaskEnded, data, f"{self._message.token}-{how}")
 
-    def _activity(self, top: str, call: Call) -> dict[str, Any]:
-        git = watching.look(top, call.before, self._data.get("command"))[1]
-        marks = watching.marks_in(watching.without(git, call.reported))
+    def _git_activity(self, top: str, call: RememberedCall) -> Fields:
+        """What happened during a call, less what the calls inside it have reported."""
+        _, git = git_activity.look(top, call.before, self._message.data.get("command"))
+        git = git_activity.without(git, call.reported)
+        marks = git_activity.marks_in(git)
         for other in self._memory.calls:
             if other is not call and other.reported is not None:
                 other.reported |= marks
         return git
 
-    def _overdue(self) -> list[Sighting]:
-        found = overdue.replies(self._delivery, self._at, self._memory)
-        if self._data["host"] == "codex" and self._may_look:
-            found += overdue.results(self._delivery, self._memory)
-        return found
+    def _requested_call(self) -> RememberedCall | None:
+        """Find a result's call. With no id, it is the newest like it: an older one was denied."""
+        message = self._message
+        if message.data["call_id"]:
+            return self._memory.find_call(self._call_id(), message.data["agent_id"])
+        key = self._call_key()
+        alike = [call for call in reversed(self._memory.calls) if call.key == key]
+        repeated = [call for call in alike if call.closed_by == message.token]
+        still_open = [call for call in alike if call.is_open]
+        return next(iter(repeated + still_open), None)
 
-    def _call(self, call_id: str) -> Call | None:
-        agent = self._data["agent_id"]
-        known = (c for c in reversed(self._memory.calls) if c.id == call_id)
-        return next((call for call in known if call.key or call.agent_id == agent), None)
-
-    def _call_of_result(self) -> Call:
-        """With no id, a result is that of the newest like request: an older one was denied."""
-        data, calls = self._data, self._memory.calls
-        if data["call_id"]:
-            call = self._call(storable(data["call_id"]))
-        else:
-            key = self._key()
-            alike = [call for call in reversed(calls) if call.key == key]
-            repeated = (call for call in alike if call.closed_by == self._token)
-            call = next(repeated, None) or next((call for call in alike if call.is_open), None)
-        if call is None:
-            self._delivery.is_unannounced = self._delivery.is_remembered
-            call_id = storable(data["call_id"] or f"hook-{self._token}")
-            calls.append(call := Call(call_id, self._at, data["tool"], self._agent()))
+    def _remember_call(self, key: str | None) -> RememberedCall:
+        message = self._message
+        call = RememberedCall(self._call_id(), message.at, message.data["tool"], self._agent(), key)
+        self._memory.calls.append(call)
         return call
 
     def _agent(self) -> str | None:
-        """Gemini's subagent is known only by running inside the call that started it."""
-        if self._data["agent_id"] or self._data["tool"] == SUBAGENT_TOOL:
-            return self._data["agent_id"] or None
-        running = [c for c in self._memory.calls if c.is_open and c.tool == SUBAGENT_TOOL]
+        """The subagent that makes the call. One with no id is known by the call that it runs in."""
+        data = self._message.data
+        is_subagent_tool = self._host.is_subagent_tool
+        if data["agent_id"] or is_subagent_tool(data["tool"]):
+            return data["agent_id"] or None
+        running = [c for c in self._memory.calls if c.is_open and is_subagent_tool(c.tool)]
         return running[-1].id if running else None
 
-    def _name(self, call: Call) -> None:
-        self._data["call_id"] = call.id
-        self._data["agent_id"] = call.id if call.tool == SUBAGENT_TOOL else call.agent_id
+    def _name_call(self, call: RememberedCall) -> None:
+        data = self._message.data
+        data["call_id"] = call.id
+        data["agent_id"] = call.id if self._host.is_subagent_tool(call.tool) else call.agent_id
 
-    def _key(self) -> str:
-        return digest_of(self._data["tool"], self._data["input"], self._data["agent_id"])[:12]
+    def _call_id(self) -> str:
+        return storable(self._message.data["call_id"] or f"hook-{self._message.token}")
+
+    def _call_key(self) -> str:
+        data = self._message.data
+        return digest_of(data["tool"], data["input"], data["agent_id"])[:12]
+
+
+def _memory_folder(ledger: str) -> str:
+    return os.path.join(ledger if is_own_ledger(ledger) else keys_folder(), "conversations")
+
+
+@contextmanager
+def _remembering(folder: str | None, conversation: str) -> Iterator[Memory]:
+    """Lock, load and then save a conversation's memory. If the file cannot be had, go without."""
+    with ExitStack() as stack:
+        descriptor = None
+        memory = Memory()
+        with suppress(OSError, StoreUnavailableError, msgspec.DecodeError):
+            if folder:
+                descriptor = _open_locked(folder, conversation, stack)
+                saved = os.pread(descriptor, os.fstat(descriptor).st_size, 0)
+                memory = msgspec.msgpack.decode(saved, type=Memory)
+        yield memory
+        _trim(memory)
+        with suppress(OSError, UnicodeEncodeError):
+            if descriptor is not None:
+                size = os.pwrite(descriptor, msgspec.msgpack.encode(memory), 0)
+                os.ftruncate(descriptor, size)
+
+
+def _open_locked(folder: str, conversation: str, stack: ExitStack) -> int:
+    os.makedirs(folder, 0o700, exist_ok=True)
+    path = os.path.join(folder, sha256(conversation.encode(errors="replace")).hexdigest()[:32])
+    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
+    stack.callback(os.close, descriptor)
+    stack.enter_context(FileLock(path, _LOCK_SECONDS))
+    return descriptor
+
+
+def _trim(memory: Memory) -> None:
+    """Keep the newest calls, and the snapshots of those that may yet get a result, or one again."""
+    del memory.calls[:-_MAX_CALLS]
+    repeatable = set(memory.deliveries.values())
+    room = _MAX_SNAPSHOTS
+    for call in reversed(memory.calls):
+        is_needed = call.is_open or call.task_id or call.closed_by in repeatable
+        if call.before and is_needed and room:
+            room -= 1
+        else:
+            call.before = call.reported = None
+
+
+def _forget_old(folder: str) -> None:
+    with suppress(OSError), os.scandir(folder) as files:
+        for file in files:
+            if time.time() - file.stat().st_mtime > _KEPT_SECONDS:
+                os.unlink(file.path)

@@ -1,59 +1,81 @@
 """`ledger hook HOST`. With the server up, this passes the payload on and imports nothing more."""
 
-import _json
-import _signal  # type: ignore[import-not-found]  # `signal` is slow to import.
+import json
 import os
+import signal
 
-from ledger.files import spool
+from ledger.files import spool as unrecorded
+from ledger.files.location import find_folder
 from loop_ledger.commands.record import client, wire
-from loop_ledger.commands.record.hooks.bearings import (
-    GIT_SECONDS,
-    GUARD_SECONDS,
-    PATIENCE,
-    find_ledger,
-)
+from loop_ledger.commands.record.hooks import GIT_SECONDS, GUARD_SECONDS, PATIENCE
 
 MAX_PAYLOAD = 64 << 20
 _INPUT_SECONDS = 1.0
 
 
-class _Defaults:
-    """The settings that `_json` reads. `json` itself is slow to import."""
-
-    strict = False
-    parse_float = parse_int = parse_constant = str
-
-    def __getattr__(self, hook: str) -> None:
-        """The rest are hooks, and Python 3.15 asks for one more than 3.11."""
-
-
 def take_payload(words: list[str]) -> None:
+    """Record the payload on standard input. `words` are the arguments after `hook`."""
     _outlast_one_signal()
     host, event = _host_and_event(words)
     guards = "--guard" in words
-    token, payload = client.new_token(), b"" if os.isatty(0) else _read_input()
+    token = client.new_token()
+    payload = b"" if os.isatty(0) else _read_input()
     if not payload:
         _refuse_no_payload(host)
         return
-    fields, acting_as = _fields_of(payload), os.environ.get("LEDGER_AS")
-    folder, reply = find_ledger(host, fields.get("cwd")), None
-    # Another user's server opens no path of ours, so it could not ask git.
-    is_ready = folder and spool.is_own(folder) and not spool.has_unrecorded(folder)
-    if folder and is_ready and client.has_socket(folder):
+    fields = _fields_of(payload)
+    acting_as = os.environ.get("LEDGER_AS")
+    places = _project_places(host, fields.get("cwd"))
+    folder = _first_ledger(places)
+    reply = None
+    if folder and _is_served(folder):
+        patience = PATIENCE
+        if "tool_name" in fields or "toolName" in fields:
+            patience += GIT_SECONDS
+        if guards:
+            patience += GUARD_SECONDS
         named = [wire.to_field(text) for text in (token, host, event)]
-        is_call = "tool_name" in fields or "toolName" in fields
         request = [b"guard" if guards else b"hook", *named, payload, wire.to_field(acting_as)]
-        patience = PATIENCE + (GIT_SECONDS if is_call else 0) + (GUARD_SECONDS if guards else 0)
         reply = client.ask(folder, request, patience)
         if reply.exit_code == 0:
             _answer(reply.output)
             return
-    from loop_ledger.commands.record.hooks.payloads import Source
-    from loop_ledger.commands.record.hooks.recording import record_payload
 
-    source = Source(host, event, token, acting_as)
-    serves = "--serve" in words
-    _answer(record_payload(payload, source, folder, reply, start_server=serves, guards=guards))
+    from loop_ledger.commands.record.hooks.installation import has_opted_in
+    from loop_ledger.commands.record.hooks.payloads import HookCall
+    from loop_ledger.commands.record.hooks.unserved import handle
+
+    folder = folder or _first_ledger(places)  # The first look may have come while it moved.
+    if folder or any(has_opted_in(host, place) for place in places):
+        call = HookCall(host, event, token, acting_as)
+        _answer(handle(payload, call, folder, reply, serves="--serve" in words, guards=guards))
+
+
+def _project_places(host: str, cwd: object) -> list[str]:
+    """The folders that may be the project's, the likeliest first.
+
+    The agent may have left the project. A host that tells where it is does so in a variable with
+    the first word of its name, which spares loading the host's module.
+    """
+    named = os.environ.get(f"{host.partition('-')[0].upper()}_PROJECT_DIR")
+    try:
+        own = os.getcwd()
+    except OSError:  # The working directory is gone.
+        own = "/"
+    return [place for place in (named, cwd, own) if isinstance(place, str) and os.path.isabs(place)]
+
+
+def _first_ledger(places: list[str]) -> str | None:
+    return next(filter(None, map(find_folder, places)), None)
+
+
+def _is_served(folder: str) -> bool:
+    """Another user's server would open no path of ours, and waiting events must go first."""
+    return (
+        unrecorded.is_own(folder)
+        and not unrecorded.has_unrecorded(folder)
+        and client.has_socket(folder)
+    )
 
 
 def _answer(text: bytes) -> None:
@@ -63,17 +85,18 @@ def _answer(text: bytes) -> None:
 
 def _fields_of(payload: bytes) -> dict[str, object]:
     try:
-        value = _json.make_scanner(_Defaults())(payload.decode().lstrip(), 0)[0]  # type: ignore[arg-type]
-    except Exception:  # It is read with more care later.
+        text = payload.decode(json.detect_encoding(payload), "replace")
+        value = json.loads(text, strict=False)
+    except (ValueError, RecursionError):
         return {}
     return value if isinstance(value, dict) else {}
 
 
 def _refuse_no_payload(word: str) -> None:
     """No host calls without a payload under another name, so that is a person's slip."""
-    from loop_ledger.commands.record.hooks.hosts import HOSTS
+    from loop_ledger.commands.record.hosts import HOST_NAMES
 
-    if word in ("unknown", *(host.name for host in HOSTS)):
+    if word in ("unknown", *HOST_NAMES):
         usage = "`ledger hook HOST` got no payload on standard input. See `ledger hook --help`."
         os.write(2, f"ledger: {usage}\n".encode())
         return
@@ -84,8 +107,8 @@ def _refuse_no_payload(word: str) -> None:
 
 def _outlast_one_signal() -> None:
     """A host that is interrupted or closed signals its hooks, which are about to end anyway."""
-    for number in (_signal.SIGHUP, _signal.SIGINT, _signal.SIGTERM):
-        _signal.signal(number, lambda caught, _: _signal.signal(caught, _signal.SIG_DFL))
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda caught, _: signal.signal(caught, signal.SIG_DFL))
 
 
 def _host_and_event(words: list[str]) -> tuple[str, str | None]:
@@ -107,19 +130,22 @@ def _read_input() -> bytes:
     def give_up(*_: object) -> None:
         raise TimeoutError
 
-    payload, size = bytearray(), 0
-    _signal.signal(_signal.SIGALRM, give_up)
+    payload = bytearray()
+    size = 0
+    signal.signal(signal.SIGALRM, give_up)
     try:
+        # What is over the limit is still read: a host may take a closed pipe for a failure.
         while size < 16 * MAX_PAYLOAD:
-            _signal.setitimer(_signal.ITIMER_REAL, _INPUT_SECONDS)
-            if not (block := os.read(0, 1 << 16)):
+            signal.setitimer(signal.ITIMER_REAL, _INPUT_SECONDS)
+            block = os.read(0, 1 << 16)
+            if not block:
                 break
-            # The rest is still read: a host may take a closed pipe for a failure.
-            if (size := size + len(block)) <= MAX_PAYLOAD:
+            size += len(block)
+            if size <= MAX_PAYLOAD:
                 payload += block
     except OSError:
         pass
     finally:
-        _signal.signal(_signal.SIGALRM, _signal.SIG_IGN)
-        _signal.setitimer(_signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, signal.SIG_IGN)
+        signal.setitimer(signal.ITIMER_REAL, 0)
     return bytes(payload)

@@ -13,8 +13,8 @@ import pytest
 from ledger.chain import Chain
 from ledger.store.lock import FileLock
 from loop_ledger.commands.admin import doctor
-from loop_ledger.commands.record.hooks import installing
-from loop_ledger.commands.record.hooks.hosts import host_named
+from loop_ledger.commands.record.hooks import installation
+from loop_ledger.commands.record.hosts import host_named
 from tests.commands.record.server.support import serving
 from tests.commands.sources.transcripts.homes import copy_capture
 from tests.support import LEDGER
@@ -39,7 +39,7 @@ def key_file(name):
 
 def install(project, command="ledger hook claude-code"):
     path = Path(CLAUDE.settings_path(project and str(project.path)))
-    installing.install(CLAUDE, str(path), command).save()
+    installation.add_hooks(CLAUDE, str(path), command).save()
     return path
 
 

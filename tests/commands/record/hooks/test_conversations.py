@@ -12,11 +12,11 @@ from hypothesis import strategies as st
 
 from loop_ledger.commands.masking.settings import Settings
 from loop_ledger.commands.record.client import new_token
-from loop_ledger.commands.record.hooks import installing, watching
-from loop_ledger.commands.record.hooks.hosts import HOSTS, host_named
-from loop_ledger.commands.record.hooks.observations import draft_of
-from loop_ledger.commands.record.hooks.observing import observe
-from loop_ledger.commands.record.hooks.payloads import Source
+from loop_ledger.commands.record.hooks import git_activity, installation
+from loop_ledger.commands.record.hooks.conversation import observe
+from loop_ledger.commands.record.hooks.payloads import HookCall
+from loop_ledger.commands.record.hooks.recorder import draft_of
+from loop_ledger.commands.record.hosts import all_hosts, host_named
 from tests.commands.record.hooks.payloads import camel, prompt, snake, tool
 from tests.commands.record.hooks.test_payloads import CASES, NAMES, VALUES
 from tests.commands.record.server.support import recorded, serving
@@ -37,7 +37,7 @@ class Hooks:
 
     def send(self, payload, event=None, token=None, **options):
         raw = json.dumps(payload | {"cwd": os.getcwd()}).encode()
-        source = Source(self.host, event, token or new_token(), "alice")
+        source = HookCall(self.host, event, token or new_token(), "alice")
         for seen in observe(raw, source, self.settings, str(self.folder), **options):
             draft_of(seen, "runtime", Settings())
             self.by_id.setdefault(seen.id, seen)
@@ -82,7 +82,7 @@ def replayed(capture):
     return hooks
 
 
-@pytest.mark.parametrize("capture", [*(host.name for host in HOSTS), "codex-code-mode"])
+@pytest.mark.parametrize("capture", [*(host.name for host in all_hosts()), "codex-code-mode"])
 def test_a_real_conversation_has_one_shape_on_every_host(capture):
     hooks, truth = replayed(capture), json.loads((CAPTURES / capture / "truth.json").read_text())
     assert len({seen.stream for seen in hooks.events}) == 1
@@ -124,7 +124,7 @@ def test_what_git_was_not_asked_or_did_not_say_is_not_known(shop, monkeypatch):
     done = tool("PostToolUse", tool_response=PASSED)
     assert "changed" not in Hooks().send(done)["git"]
     assert {"git", "person"}.isdisjoint(Hooks().send(done, may_look=False))
-    monkeypatch.setattr(watching, "GIT_SECONDS", 0)
+    monkeypatch.setattr(git_activity, "GIT_SECONDS", 0)
     assert Hooks().run("echo 2 > a", "call-2")["git"].keys() == {"top", "unknown"}
 
 
@@ -238,7 +238,7 @@ def test_copilots_nested_subagents_stay_in_the_conversation():
 def test_copilot_through_claude_codes_hooks_counts_only_without_its_own():
     payload, copilot = prompt() | {"timestamp": "2026-01-15T09:30:00Z"}, host_named("copilot")
     assert Hooks().send(payload)["host"] == "copilot"
-    installing.install(copilot, copilot.settings_path("."), "ledger hook copilot").save()
+    installation.add_hooks(copilot, copilot.settings_path("."), "ledger hook copilot").save()
     assert Hooks().send(payload) is None and Hooks().send(prompt())["host"] == "claude-code"
 
 

@@ -8,17 +8,18 @@ from hypothesis import strategies as st
 from ledger.errors import RefusedError
 from loop_ledger.commands.masking.settings import Settings
 from loop_ledger.commands.record.client import new_token
-from loop_ledger.commands.record.hooks.hosts import HOSTS
-from loop_ledger.commands.record.hooks.observations import Observation, draft_of
-from loop_ledger.commands.record.hooks.observing import observe
-from loop_ledger.commands.record.hooks.payloads import Source
+from loop_ledger.commands.record.hooks.conversation import observe
+from loop_ledger.commands.record.hooks.payloads import HookCall
+from loop_ledger.commands.record.hooks.recorder import draft_of
+from loop_ledger.commands.record.hosts import all_hosts
+from loop_ledger.commands.record.observations import Observation
 from tests.commands.record.hooks.payloads import camel, prompt, snake, tool
 
 
 def read(payload, host="claude-code", **settings):
     host, _, event = host.partition(" ")
     raw = payload if isinstance(payload, bytes) else json.dumps(payload).encode()
-    [seen] = observe(raw, Source(host, event or None, new_token()), Settings(**settings))
+    [seen] = observe(raw, HookCall(host, event or None, new_token()), Settings(**settings))
     draft_of(seen, "runtime", Settings())  # Whatever came in, it can be stored.
     return seen
 
@@ -131,7 +132,7 @@ def test_each_payload_is_one_event_of_its_conversation(host, payload, event_type
     assert seen.data.items() >= (fields | {"host": host.split()[0], "cwd": "/project"}).items()
 
 
-@pytest.mark.parametrize("host", HOSTS, ids=lambda host: host.name)
+@pytest.mark.parametrize("host", all_hosts(), ids=lambda host: host.name)
 def test_every_installed_event_has_a_type_of_its_own(host):
     events = set(host.events) - {"PostToolBatch"}
     types = {e: read({"command_name": "c"}, f"{host.name} {e}").type for e in events}

@@ -154,7 +154,7 @@ def test_events_from_before_the_ledger_reach_it_and_no_other(empty, tmp_path):
     (inner := empty.path / "src").mkdir()
     for place in (empty.path, elsewhere):
         empty.run("hook", "install", "claude-code", cwd=place)
-    (empty.path / ".git").mkdir()
+    subprocess.run(["git", "init", "-q"], check=True)
     assert "ledger init" in hook(empty, prompt("early"), cwd=inner)
     hook(empty, prompt("unrelated"), cwd=elsewhere)
     empty.init()

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from loop_ledger.commands.record.hosts import records
 from loop_ledger.commands.sources.detection import import_path, import_sessions
-from loop_ledger.commands.sources.transcripts import records
 from tests.commands.sources.transcripts.homes import (
     CAPTURES,
     HOSTS,

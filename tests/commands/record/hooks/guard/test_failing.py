@@ -9,12 +9,11 @@ import pytest
 from ledger.chain import Chain
 from loop_ledger.commands.masking.settings import Settings
 from loop_ledger.commands.record.client import new_token
-from loop_ledger.commands.record.hooks.guard import deciding
-from loop_ledger.commands.record.hooks.guard.guarding import guard
-from loop_ledger.commands.record.hooks.guard.judge import Judge
-from loop_ledger.commands.record.hooks.hosts import HOSTS
-from loop_ledger.commands.record.hooks.payloads import Source
-from loop_ledger.commands.record.hooks.recording import record_or_keep
+from loop_ledger.commands.record.hooks import rulings
+from loop_ledger.commands.record.hooks.guard import Judge, guard
+from loop_ledger.commands.record.hooks.payloads import HookCall
+from loop_ledger.commands.record.hooks.recorder import record_or_keep
+from loop_ledger.commands.record.hosts import all_hosts
 from loop_ledger.queries.audit import following
 from tests.commands.record.hooks.guard.support import CLAIM, Agent, adopt
 from tests.commands.record.server.support import serving
@@ -25,10 +24,10 @@ PUSH = {"tool_name": "Bash", "tool_use_id": "t-1", "tool_input": {"command": "gi
 
 def guarded(agent, event, token=None, seconds=60, **fields):
     folder, raw = str(agent.project.folder), json.dumps(agent.payload(event, **fields)).encode()
-    source = Source(agent.host, None, token or new_token())
+    source = HookCall(agent.host, None, token or new_token())
     with closing(Judge(folder)) as judge:
         done = guard(raw, source, Settings(), folder, lambda asked: judge.rule(asked, seconds))
-    assert record_or_keep(done.observed, folder) is None
+    assert record_or_keep(done.events, folder) is None
     return done.answer
 
 
@@ -38,9 +37,9 @@ def causes(agent):
 
 def test_a_crash_and_a_hang_let_the_call_go_ahead_and_leave_a_gap(project, monkeypatch):
     agent, release = Agent(adopt(project)), threading.Event()
-    monkeypatch.setattr(deciding, "decide", lambda *_: {}["a secret"])
+    monkeypatch.setattr(rulings, "decide", lambda *_: {}["a secret"])
     assert guarded(agent, "PreToolUse", **PUSH) == b""
-    monkeypatch.setattr(deciding, "decide", lambda *_: release.wait())
+    monkeypatch.setattr(rulings, "decide", lambda *_: release.wait())
     assert guarded(agent, "Stop", seconds=0.05, last_assistant_message=CLAIM) == b""
     release.set()
     assert causes(agent) == ["internal error (KeyError)", "it took too long"]
@@ -81,10 +80,10 @@ def test_with_the_store_locked_a_call_is_denied_but_nobody_is_sent_back(project)
     assert not agent.events("session.guard.returned")
 
 
-@pytest.mark.parametrize("host", HOSTS, ids=lambda host: host.name)
+@pytest.mark.parametrize("host", all_hosts(), ids=lambda host: host.name)
 @pytest.mark.parametrize("program", ["./no/ledger", "sh -c 'exit 2'", "sh -c 'kill -9 $$'"])
 def test_the_installed_command_never_ends_with_a_code_that_denies(host, program):
-    handler = host.handler(host.events[0], f"{program} hook {host.name} --guard")
+    handler = host.handler(next(iter(host.events)), f"{program} hook {host.name} --guard")
     command = handler.get("command") or handler["bash"]
     code = subprocess.run(command, shell=True, capture_output=True).returncode
     assert code == (0 if host.denies_on_failure else 1)

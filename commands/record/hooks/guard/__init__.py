@@ -1,1 +1,0 @@
-"""`ledger hook HOST --guard`: denies calls and sends agents back, and never blocks by failing."""

@@ -1,0 +1,160 @@
+"""Decides what the guard does. Replay's own folds find the facts: this chooses, and words it.
+
+Only this module uses the live folds of `queries/audit/following.py`.
+"""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from ledger.text import printable
+from ledger.vocabulary.session import SessionEnded
+from loop_ledger.commands.record.hooks import GUARD_SECONDS
+from loop_ledger.commands.record.hooks.questions import ProposedCall, Question, Ruling, failure
+from loop_ledger.commands.record.observations import Observation
+from loop_ledger.projections.host_formats import GUARD_MARK
+from loop_ledger.projections.model.event import Event
+from loop_ledger.projections.model.problems import VIOLATION
+from loop_ledger.projections.session import notes
+from loop_ledger.projections.session.claims import UNSUPPORTED
+from loop_ledger.projections.session.fold import SessionFold
+from loop_ledger.projections.session.notes import condense
+from loop_ledger.projections.session.state import Call, Claimed, Session
+from loop_ledger.projections.team.breaches import Breach, breaches_of
+from loop_ledger.projections.team.rules import Rules
+from loop_ledger.projections.team.watching import foresee
+from loop_ledger.queries.audit.following import Followed, Follower
+
+_MOST_TOLD = 5
+_INCOMPLETE = "earlier events wait to be recorded"
+
+
+class LiveSessions:
+    """The folds of the sessions in a ledger that the guard was last asked about."""
+
+    def __init__(self, folder: str) -> None:
+        self._follower = Follower(folder, GUARD_SECONDS)
+
+    def rule(self, question: Question) -> Ruling:
+        return decide(question, self._follower.follow(question.events[-1].stream))
+
+    def prepare_next(self, last: Observation) -> None:
+        """Fold what is new in that event's session, or drop its fold if it has ended."""
+        if last.type == SessionEnded.TYPE:
+            self._follower.forget(last.stream)
+        else:
+            self._follower.follow(last.stream).keep_up()
+
+    def close(self) -> None:
+        self._follower.close()
+
+
+def decide(question: Question, followed: Followed) -> Ruling:
+    if not (question.needs_ruling or question.is_unkept):
+        return Ruling()
+    events = {observed.id: _event_of(observed) for observed in question.events}
+    if question.is_unkept:
+        followed.expect(events)
+    note = events[question.events[-1].id].note
+    if question.call and isinstance(note, notes.Request):
+        return _on_call(question, _call_of(question.call, note), followed)
+    if question.is_stop and isinstance(note, notes.Reply) and note.claims:
+        if question.has_waiting:
+            return failure(_INCOMPLETE)
+        with followed.up_to_date(events) as fold:
+            at = question.events[-1].at
+            # The server may have recorded this very answer, too late for the hook to hear of it.
+            sent_back = [sent for sent in followed.sent_back if question.is_repeat or sent[0] != at]
+            return _on_stop(_unanswered_claims(fold.session, at, sent_back))
+    return Ruling()
+
+
+def _unanswered_claims(
+    session: Session, at: str, sent_back: Sequence[tuple[str, Sequence[str]]]
+) -> list[Claimed]:
+    """The unsupported claims of the reply at that time for which the agent was not yet sent back.
+
+    In other words or after another try, a claim is still the same. So each kind is sent back once,
+    until a person says something more.
+    """
+    prompts = (said for said in reversed(session.prompts) if GUARD_MARK not in (said.text or ""))
+    since = next((said.at for said in prompts), "")
+    answered = {kind for when, kinds in sent_back if since <= when for kind in kinds}
+    claims = {claim.kind: claim for claim in session.claims if claim.at == at}
+    return [c for c in claims.values() if c.finding in UNSUPPORTED and c.kind not in answered]
+
+
+def _on_stop(claims: list[Claimed]) -> Ruling:
+    if not claims:
+        return Ruling()
+    told = _worded([f"Before you stop: {claim.message}. {claim.advice}" for claim in claims])
+    return Ruling("send-back", told, told, [claim.kind for claim in claims])
+
+
+def _on_call(question: Question, call: Call, followed: Followed) -> Ruling:
+    """Most rules need nothing of the session but its folder, which spares reading it all."""
+    adopted = followed.adoptions.latest
+    rules = Rules(rules=tuple(rule for rule in adopted.rules if rule.severity == VIOLATION))
+    if not rules.rules:
+        return Ruling()
+    own_top = call.git_before and call.git_before.top
+    found: dict[str, Breach] = {}
+    # In another working tree, replay would hear from git of the paths from that one's top.
+    top = followed.top() or own_top or call.where.cwd
+    for place in dict.fromkeys([own_top or top, top]):
+        blank = SessionFold(followed.stream)
+        blank.session.top = place
+        found |= {breach.rule.id: breach for breach in breaches_of(call, rules, blank)}
+    if certain := [breach for breach in found.values() if breach.is_certain]:
+        return _denial(certain)
+    if not found:
+        return Ruling()
+    if question.has_waiting:
+        return failure(_INCOMPLETE)
+    with followed.up_to_date({}) as fold:
+        breaches = foresee(
+            rules, fold, call.kind, command=call.command, paths=call.paths, where=call.where
+        )
+    return _denial(breaches)
+
+
+def _denial(breaches: list[Breach]) -> Ruling:
+    """What is recorded quotes nothing: a secret that a quotation cuts short could go unmasked."""
+    if not breaches:
+        return Ruling()
+    told = [
+        f"This call was denied by the rule {breach.rule.id}: it would have "
+        f"{_participle(breach.deed)}. {breach.rule.message}"
+        for breach in breaches[:_MOST_TOLD]
+    ]
+    recorded = [f"{breach.rule.id}: {breach.rule.message}" for breach in breaches[:_MOST_TOLD]]
+    return Ruling("deny", _worded(told), _worded(recorded), [b.rule.id for b in breaches])
+
+
+def _participle(deed: str) -> str:
+    return f"run{deed[3:]}" if deed.startswith("ran ") else deed
+
+
+def _worded(sentences: list[str]) -> str:
+    """One line, since hosts show it in a terminal."""
+    return printable(" ".join([GUARD_MARK, *" ".join(sentences).split()]))
+
+
+def _call_of(proposed: ProposedCall, note: notes.Request) -> Call:
+    what = (proposed.kind, proposed.command, False, proposed.paths, "")
+    return Call(0, "", note.where, note.asked.tool, *what, git_before=note.git, hooked=True)
+
+
+def _event_of(observed: Observation) -> Event:
+    signer = ("runtime", "runtime", "")
+    event = Event(
+        0,
+        observed.stream,
+        0,
+        observed.type,
+        *signer,
+        observed.at,
+        msgspec.json.encode(observed.data),
+    )
+    condense(event)
+    return event

@@ -1,0 +1,325 @@
+"""Imports hosts' transcripts: finds them, and records their events, cleaned as a hook's are."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from datetime import UTC, datetime
+from itertools import islice
+from pathlib import Path
+
+import msgspec
+
+from ledger.errors import InputError
+from ledger.files.location import git_folders, in_main_checkout, ledger_at, project_of
+from ledger.format.times import stored_form
+from ledger.text import counted, printable, shorten
+from ledger.vocabulary import session
+from ledger.write.drafts import Draft, make_draft
+from loop_ledger.commands.masking.settings import Settings, read_settings
+from loop_ledger.commands.record.hooks.cleaning import clean, label
+from loop_ledger.commands.record.hosts import HOST_NAMES, all_hosts, host_named, reader_of
+from loop_ledger.commands.record.hosts.records import Record, records_in
+from loop_ledger.commands.record.hosts.transcripts import (
+    Transcript,
+    TranscriptEvent,
+    UnknownRecordError,
+    digest_of_folder,
+)
+from loop_ledger.commands.record.observations import stream_named
+from loop_ledger.commands.sources.job import ImportJob, position_id
+from loop_ledger.commands.terminal.progress import progress
+
+FORMAT = "transcript"
+_BATCH = 64
+# What a reader meets in a record whose fields are missing, or of another type.
+_MISSHAPEN = (LookupError, TypeError, AttributeError, ValueError, OverflowError, RecursionError)
+_MAX_DEPTH = 6
+_FIRST_LINES = 200
+_MAX_SUBFOLDERS = 20_000
+
+_MESSAGES = {
+    "torn": "left out an unfinished last line{more}. If the host is still writing, import again.",
+    "damaged": "skipped a line that is not a record of this host{more}. The rest was imported.",
+    "long": "skipped a line of over 32 MiB{more}. The rest was imported.",
+    "unknown": "skipped a record of an unknown type{more}: {details}. The rest was imported.",
+    "unreadable": "cannot read this file{more}: {details}. Mend that, then import again.",
+    "foreign": "skipped a file that does not start like any host's transcript{more}.",
+    "compressed": "skipped a compressed transcript{more}. Unpack a copy with zstd, and import it.",
+}
+_MAX_DETAILS = 5
+
+
+class Faults:
+    """What could not be read, summed up: one notice for each kind, with the first place."""
+
+    def __init__(self) -> None:
+        self._counts: Counter[str] = Counter()
+        self._first: dict[str, str] = {}
+        self._details: dict[str, list[str]] = {}
+
+    def add(self, kind: str, path: Path, line: int | None = None, detail: object = "") -> None:
+        self._counts[kind] += 1
+        self._first.setdefault(kind, f"{path}:{line}" if line else str(path))
+        details = self._details.setdefault(kind, [])
+        said = printable(shorten(str(detail)))
+        if len(details) < _MAX_DETAILS and said not in details:
+            details.append(said)
+
+    def add_unreadable(self, path: Path, error: Exception) -> None:
+        self.add("unreadable", path, detail=getattr(error, "strerror", None) or error)
+
+    def notices(self) -> Iterator[tuple[str, str]]:
+        for kind, count in self._counts.items():
+            more = f", and {counted(count - 1, 'other')}" if count > 1 else ""
+            details = ", ".join(self._details[kind])
+            yield printable(self._first[kind]), _MESSAGES[kind].format(more=more, details=details)
+
+
+# Finding transcripts
+
+
+def project_top(ledger_folder: str) -> str:
+    """The folder that holds the ledger. For one kept elsewhere, the checkout that we are in."""
+    here = Path(in_main_checkout(os.getcwd()))
+    top = project_of(os.path.realpath(ledger_folder))
+    if top and here.is_relative_to(top):
+        return top
+    return str(next((p for p in (here, *here.parents) if git_folders(str(p))), here))
+
+
+def project_transcripts(ledger_folder: str, faults: Faults | None = None) -> list[Transcript]:
+    """Find the transcripts of sessions that started in the project, a subfolder or a worktree."""
+    top = project_top(ledger_folder)
+    tops = [top, *_worktrees(top)]
+    stores = [
+        Path(host.user_folder(), store) for host in all_hosts() for store in host.transcript_folders
+    ]
+    found = _identify(_files_in(stores), faults or Faults())
+    _resolve_digests(found, tops)
+    ours = {cwd for cwd in {t.cwd for t in found} if cwd and _belongs(cwd, tops)}
+    sessions = {(t.host, t.session) for t in found if t.cwd in ours}
+    return [t for t in found if (t.host, t.session) in sessions]
+
+
+def transcripts_at(path: Path, faults: Faults) -> list[Transcript]:
+    """Find one file, or those in a host's folder, a part of one, or a copy of a home folder."""
+    if not path.is_dir():
+        own_subagents = _files_in([path.with_suffix("") / "subagents"])
+        return _identify([path, *own_subagents], faults)
+    folders = [path / name for name in _host_homes()]
+    is_checkout = (path / ".git").exists()  # Its other files are no transcripts of its own.
+    if not is_checkout:
+        folders.append(path)
+    stores = [store for host in all_hosts() for store in host.transcript_folders]
+    found = _identify(_files_in(folder / store for folder in folders for store in stores), faults)
+    return found if found or is_checkout else _identify(_files_in([path]), faults)
+
+
+def _files_in(folders: Iterable[Path]) -> Iterator[Path]:
+    readers = [reader_of(name) for name in HOST_NAMES]
+    for top in dict.fromkeys(folders):
+        for folder, inner, names in os.walk(top):
+            is_deep = len(Path(folder).parts) - len(top.parts) >= _MAX_DEPTH
+            inner[:] = [] if is_deep else [name for name in inner if _is_searched(name)]
+            for name in names:
+                is_lines = name.endswith((".jsonl", ".jsonl.zst"))
+                if is_lines or any(reader.may_be_document(folder, name) for reader in readers):
+                    yield Path(folder, name)
+
+
+def _is_searched(folder: str) -> bool:
+    if folder.startswith("."):
+        return folder in _host_homes()
+    return folder != "node_modules"
+
+
+def _host_homes() -> list[str]:
+    return [host.home for host in all_hosts()]
+
+
+def _identify(paths: Iterable[Path], faults: Faults) -> list[Transcript]:
+    """The transcripts among `paths`. Oldest first, so that a fork follows its original."""
+    prefixes = tuple(filter(None, (host.transcript_prefix for host in all_hosts())))
+    found = []
+    for path in paths:
+        try:
+            if path.suffix == ".zst":
+                faults.add("compressed", path)
+            elif path.is_file() and (transcript := _recognize(path)):
+                age = (transcript.started or "", transcript.is_fork, path.stat().st_mtime, path)
+                found.append((age, transcript))
+            elif path.name.startswith(prefixes) and path.stat().st_size:
+                faults.add("foreign", path)
+        except (OSError, InputError) as error:
+            faults.add_unreadable(path, error)
+    found.sort(key=lambda aged: aged[0])
+    return [transcript for _, transcript in found]
+
+
+def _recognize(path: Path) -> Transcript | None:
+    """Find out from a file's first records whose transcript it is, and of which folder."""
+    readers = {name: reader_of(name) for name in HOST_NAMES}
+    candidates = [Transcript(name, path) for name in readers]
+    recognized = None
+    for record in _first_records(path):
+        for transcript in candidates:
+            if readers[transcript.host].recognize(record, transcript):
+                if transcript.cwd or transcript.cwd_digest:
+                    return transcript
+                recognized = transcript
+                candidates = [transcript]
+                break
+    return recognized
+
+
+def _first_records(path: Path) -> Iterator[Record]:
+    if path.suffix == ".json":
+        yield from filter(None, (reader_of(name).document_header(path) for name in HOST_NAMES))
+        return
+    for _, record in islice(records_in(path), _FIRST_LINES):
+        if isinstance(record, dict):
+            yield record
+
+
+def _resolve_digests(transcripts: list[Transcript], tops: list[str]) -> None:
+    """Give a `cwd` to each transcript that has only the digest of a folder in the project."""
+    unplaced = [t for t in transcripts if t.cwd_digest and not t.cwd]
+    if not unplaced:
+        return
+    folders = [folder for top in tops for folder in islice(_subfolders(top), _MAX_SUBFOLDERS)]
+    by_digest = {digest_of_folder(folder): folder for folder in folders}
+    for transcript in unplaced:
+        transcript.cwd = by_digest.get(transcript.cwd_digest or "")
+
+
+def _subfolders(top: str) -> Iterator[str]:
+    for folder, inner, _ in os.walk(top):
+        inner[:] = filter(_is_searched, inner)
+        yield folder
+
+
+def _worktrees(top: str) -> Iterator[str]:
+    """The linked worktrees, and those that were deleted until git prunes them."""
+    for link in Path(top, ".git", "worktrees").glob("*/gitdir"):
+        with suppress(OSError):
+            yield os.path.realpath(link.parent / os.fsdecode(link.read_bytes().strip()) / "..")
+
+
+def _belongs(cwd: str, tops: list[str]) -> bool:
+    """Whether `cwd` is in the project. A subfolder with a ledger of its own is another."""
+    if not os.path.isabs(cwd) or not cwd.isprintable():
+        return False
+    start = in_main_checkout(os.path.realpath(cwd))
+    for folder in map(str, (Path(start), *Path(start).parents)):
+        if folder in tops:
+            return True
+        if ledger_at(folder):
+            return False
+    return False
+
+
+# Recording them
+
+
+def import_transcripts(
+    job: ImportJob,
+    transcripts: list[Transcript],
+    faults: Faults,
+    identity: Mapping[str, str | None] | None = None,
+) -> None:
+    """Record what is new in them. `identity` has fields that every event gets, such as `person`."""
+    try:
+        settings = read_settings(job.chain.folder)
+    except InputError as error:  # Digests would stand for good, since ids are used only once.
+        raise InputError(f"{error} No transcript was imported.") from None
+    with progress("Importing transcripts", len(transcripts)) as advance:
+        for done, transcript in enumerate(transcripts):
+            drafter = _Drafter(transcript, job.actor, settings, identity or {}, faults)
+            for batch in _batches(transcript, faults):
+                by_id: dict[str, TranscriptEvent] = {}
+                for event in batch:
+                    by_id.setdefault(position_id(FORMAT, transcript.host, event.key), event)
+                drafts = (drafter.draft(id, by_id[id]) for id in job.unrecorded(by_id))
+                job.add([draft for draft in drafts if draft])
+                advance(done)
+    job.flush()
+    job.report.places["transcript"] = len(transcripts)
+    job.report.next_step = "Run `ledger session` to read them."
+    job.report.notices += faults.notices()
+
+
+def _batches(transcript: Transcript, faults: Faults) -> Iterator[list[TranscriptEvent]]:
+    reader = reader_of(transcript.host)(host_named(transcript.host), transcript)
+    path = transcript.path
+    is_in_gap = False
+    try:
+        for reader.line, record in records_in(path):
+            fault = record if isinstance(record, str) else None
+            try:
+                if isinstance(record, dict):
+                    reader.read(record)
+            except UnknownRecordError as error:
+                faults.add("unknown", path, reader.line, f"{error} ({transcript.host})")
+            except _MISSHAPEN:
+                fault = "damaged"
+            if fault:
+                faults.add(fault, path, reader.line)
+                if fault != "torn" and not is_in_gap:  # The host may yet finish a torn line.
+                    reader.add(session.Unreadable, f"gap {reader.key_for(None)}", {})
+            is_in_gap = fault is not None
+            if len(reader.events) >= _BATCH:
+                yield reader.events
+                reader.events = []
+    except (OSError, InputError) as error:
+        faults.add_unreadable(path, error)
+    reader.end_turn()
+    yield reader.events
+
+
+class _Drafter:
+    """Makes drafts of one file's events. An event with no time takes that of the one before."""
+
+    def __init__(
+        self,
+        transcript: Transcript,
+        actor: str,
+        settings: Settings,
+        identity: Mapping[str, str | None],
+        faults: Faults,
+    ) -> None:
+        self._path = transcript.path
+        self._actor = actor
+        self._settings = settings
+        self._identity = identity
+        self._faults = faults
+        self._source = label(transcript.path.name, settings)
+        self._at = _time_in(transcript.started)
+
+    def draft(self, id: str, event: TranscriptEvent) -> Draft | None:
+        self._at = _time_in(event.at) or self._at
+        stream = stream_named(session.STREAM_PREFIX + label(event.session, self._settings))
+        try:
+            data = clean({**event.data, **self._identity}, self._settings)
+            msgspec.convert(data, event.kind)
+            data["imported_from"] = {
+                "format": FORMAT,
+                "source": self._source,
+                "position": event.line,
+            }
+            draft = make_draft(event.kind.TYPE, stream=stream, actor=self._actor, data=data, id=id)
+        except (*_MISSHAPEN, InputError):
+            self._faults.add("damaged", self._path, event.line)
+            return None
+        draft.occurred_at = self._at
+        return draft
+
+
+def _time_in(written: object) -> str | None:
+    if not isinstance(written, str):
+        return None
+    try:
+        moment = datetime.fromisoformat(written)
+        return stored_form(moment if moment.tzinfo else moment.replace(tzinfo=UTC))
+    except (ValueError, OverflowError):
+        return None
