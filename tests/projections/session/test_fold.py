@@ -279,6 +279,7 @@ _ANY_EVENT = st.tuples(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=150, derandomize=True, deadline=None)
 @given(st.lists(_ANY_EVENT, min_size=1, max_size=6))
 def test_any_events_fold_and_are_told_once(steps):
