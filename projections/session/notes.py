@@ -1,7 +1,4 @@
-"""Reads a session's event into a note: what the fold needs of it, without its bulk.
-
-An event of an earlier release lacks some fields, and gives a note from those that it has.
-"""
+"""Reads a session's event into a note: what the fold needs of it, without its bulk."""
 
 import re
 import shlex
@@ -39,6 +36,14 @@ from loop_ledger.projections.session.state import (
     exit_code_of,
     is_mcp_tool,
 )
+from loop_ledger.projections.upgrades import (
+    ABSENT,
+    OUTCOMES,
+    CallData,
+    decoded,
+    upgrade_request,
+    upgrade_result,
+)
 
 _KEPT_TEXT = 400
 _KEPT_REPLY = 200
@@ -48,7 +53,7 @@ _KEPT_VALUE = 100
 _KEPT_VALUES = 10
 _RESULTS = (session.ToolFinished.TYPE, session.ToolFailed.TYPE)
 _CONTINUED = "This session is being continued"
-_OUTCOMES = {name: name for name in ("ok", "failed", "denied", "unknown")}
+_OUTCOMES = {name: name for name in OUTCOMES}
 _KINDS = {name: name for name in ("shell", "read", "edit", "other")}
 _COMMAND_FIELDS = ("command", "input.command", "input.cmd")
 _ABOUT = ("skill", "name", "description", "agent_name", "pattern", "query", "url", "chars")
@@ -56,7 +61,6 @@ _COMMITTED = re.compile(r"^\[[^\]\n]{1,200} ([0-9a-f]{7,64})\] (.{0,200})", re.M
 _STOPPED = re.compile(r"interrupt|timed out|cancel|abort|<tool_use_error>|[Ss]ignal", re.I)
 
 _Value = TypeVar("_Value")
-_ABSENT = msgspec.Raw(b"null")
 _NONE: list[Any] = []  # One for all, as nothing changes what was read.
 
 
@@ -153,10 +157,9 @@ class _Details(msgspec.Struct, gc=False):
     is_interrupt: Any = None
 
 
-class EventData(msgspec.Struct, gc=False):
+class EventData(CallData):
     """The fields of any session event, read in one pass. The bulky ones are decoded on demand."""
 
-    host: str | None = None
     cwd: str | None = None
     agent_id: str | None = None
     person: str | None = None
@@ -173,21 +176,9 @@ class EventData(msgspec.Struct, gc=False):
     interim: bool = False
     skill: str | None = None
     typed: bool = False
-    tool: str | None = None
     call_id: str | None = None
-    kind: str | None = None
-    command: str | list[str] | None = None  # A list from `ledger run`.
-    paths: tuple[str, ...] = ()
-    input: msgspec.Raw = _ABSENT
-    output: msgspec.Raw = _ABSENT
-    git: msgspec.Raw = _ABSENT
+    git: msgspec.Raw = ABSENT
     output_tail: str | None = None
-    reason: str | None = None
-    ok: bool | None = None
-    outcome: str | None = None
-    exit_code: int | None = None
-    background: bool = False
-    task_id: str | None = None
     input_tokens: session.Count = 0
     cache_read_tokens: session.Count = 0
     cache_write_tokens: session.Count = 0
@@ -206,7 +197,7 @@ class EventData(msgspec.Struct, gc=False):
         )
 
     def git_facts(self) -> Git | None:
-        return None if self.git is _ABSENT else _read_git(bytes(self.git))
+        return None if self.git is ABSENT else _read_git(bytes(self.git))
 
     def digest_of(self, field: str) -> str | None:
         """Return the digest of a field that was cut, or not kept at all."""
@@ -338,28 +329,26 @@ def _request_note(data: EventData) -> Request:
 
 def _result_note(event_type: str, data: EventData) -> Result:
     asked = _asked(data)
-    outcome = _OUTCOMES.get(data.outcome or "")
+    if data.tool == LEDGER_RUN:
+        data.outcome = "ok" if data.ok else "failed"
+    upgrade_result(event_type, data)
     result = Result(
         _caller(data),
         data.late,
         asked,
         data.git_facts(),
-        outcome or "unknown",
+        _OUTCOMES[data.outcome or "unknown"],
         data.exit_code,
         data.background,
         data.task_id,
     )
-    if data.tool == LEDGER_RUN:
-        result.outcome = "ok" if data.ok else "failed"
-    elif outcome is None:
-        _infer_outcome(result, event_type, data)
     if result.outcome == "denied":
         return result
     is_log = asked.kind == "read" and any(map(may_be_log, asked.paths))
     if asked.kind == "shell":
         _read_shell_output(result, data)
     elif is_log or data.tool in host_formats.POLL_TOOLS:
-        result.shown = Shown(log=end_of_log(_texts_in(_decoded(data.output))))
+        result.shown = Shown(log=end_of_log(_texts_in(decoded(data.output))))
     return result
 
 
@@ -386,18 +375,14 @@ def _caller(data: EventData) -> Where:
 
 
 def _asked(data: EventData) -> Asked:
-    kind = data.kind
+    upgrade_request(data)
+    kind = data.kind or "other"
     command = shlex.join(data.command) if isinstance(data.command, list) else data.command
     paths = data.paths
-    given = None if kind and (command or paths) else _decoded(data.input)
-    if kind is None:
-        call = host_formats.read_call(data.tool, given)
-        kind = call.kind
-        command = call.command
-        paths = tuple(call.paths)
     about = ""
     digest = ""
     if not command and not paths:
+        given = decoded(data.input)
         about = _about(data.tool, given) or data.skill or ""
         digest = (data.digest_of("input") or "")[:16] if given is None else _checksum(given)
     is_cut = kind == "shell" and any(cut.field.startswith(_COMMAND_FIELDS) for cut in data.cut)
@@ -424,16 +409,6 @@ def _about(tool: str | None, given: object) -> str:
 
 def _checksum(given: object) -> str:
     return f"{crc32(msgspec.json.encode(given, order='sorted')):x}"
-
-
-def _infer_outcome(result: Result, event_type: str, data: EventData) -> None:
-    """Fill in how a call ended from its output, for an event that does not say so itself."""
-    told = host_formats.read_result(data.host or "", data.tool, _decoded(data.output), data.reason)
-    has_failed = event_type == session.ToolFailed.TYPE or data.ok is False
-    result.outcome = "failed" if has_failed and told.outcome != "denied" else told.outcome
-    result.exit_code = told.exit_code
-    result.background = told.background
-    result.task_id = told.task_id
 
 
 def _read_shell_output(result: Result, data: EventData) -> None:
@@ -464,7 +439,7 @@ def _was_stopped(data: EventData) -> bool:
 
 def _printed(data: EventData) -> str | None:
     """Return what a shell call printed, or None if the record lacks it."""
-    output = _decoded(data.output)
+    output = decoded(data.output)
     if data.tool == LEDGER_RUN or (output is None and data.reason is None):
         return data.output_tail
     printed = host_formats.read_result(data.host or "", data.tool, output, data.reason).printed
@@ -478,13 +453,6 @@ def _texts_in(value: object) -> str:
         parts = value.values() if isinstance(value, dict) else value
         return "\n".join(filter(None, map(_texts_in, parts)))
     return value if isinstance(value, str) else ""
-
-
-def _decoded(value: msgspec.Raw) -> Any:
-    try:
-        return msgspec.json.decode(value)
-    except msgspec.DecodeError:  # A number out of range.
-        return None
 
 
 def _shared(value: _Value) -> _Value:

@@ -14,6 +14,7 @@ from loop_ledger.projections.model.problems import VIOLATION, WARNING
 from loop_ledger.projections.session.checks import KINDS, TeamChecks
 from loop_ledger.projections.session.shell import Pattern, parse_pattern
 from loop_ledger.projections.team.globs import Glob, parse_glob
+from loop_ledger.projections.upgrades import upgrade_protected_paths
 
 PREFIX: Final = "team."
 
@@ -169,7 +170,7 @@ def _checked_rule(rule: _RuleTable) -> TeamRule:
         severity=rule.severity,
         message=" ".join(rule.message.split()),
         never_run=_parse_each(parse_pattern, rule.never_run),
-        never_change=_parse_each(parse_glob, rule.never_change),
+        never_change=_parse_each(parse_glob, upgrade_protected_paths(_listed(rule.never_change))),
         never_read=_parse_each(parse_glob, rule.never_read),
         before=_parse_each(parse_pattern, rule.before),
         require=_parse_requirement(rule.require.strip()),

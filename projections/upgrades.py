@@ -1,0 +1,72 @@
+"""Brings what earlier releases stored to today's shape, as it is read.
+
+Stored bytes are signed and never change, so this code stays for good. No other module needs to
+know what an earlier release wrote.
+"""
+
+from collections.abc import Sequence
+from typing import Any, Final
+
+import msgspec
+
+from ledger.vocabulary.session import ToolFailed
+from loop_ledger.projections.host_formats import read_call, read_result
+
+ABSENT: Final = msgspec.Raw(b"null")
+OUTCOMES: Final = ("ok", "failed", "denied", "unknown")
+
+_OLD_LEDGER_FILES: Final = "**/.ledger/**"
+_LEDGER_FILES_IN_GIT: Final = ("**/.git/ledger/**", "**/.git/modules/**/ledger/**")
+
+
+class CallData(msgspec.Struct, gc=False):
+    """The fields of a tool call's event. The bulky ones are decoded on demand."""
+
+    host: str | None = None
+    tool: str | None = None
+    input: msgspec.Raw = ABSENT
+    output: msgspec.Raw = ABSENT
+    reason: str | None = None
+    ok: bool | None = None
+    # The first hooks recorded none of the fields below.
+    kind: str | None = None
+    command: str | list[str] | None = None  # A list from `ledger run`.
+    paths: tuple[str, ...] = ()
+    outcome: str | None = None
+    exit_code: int | None = None
+    background: bool = False
+    task_id: str | None = None
+
+
+def upgrade_request(data: CallData) -> None:
+    """Fill in what kind of call it is, and its command or paths, from the tool's input."""
+    if data.kind is None:
+        call = read_call(data.tool, decoded(data.input))
+        data.kind = call.kind
+        data.command = call.command
+        data.paths = tuple(call.paths)
+
+
+def upgrade_result(event_type: str, data: CallData) -> None:
+    """Fill in how a call ended, from the tool's output."""
+    if data.outcome not in OUTCOMES:
+        told = read_result(data.host or "", data.tool, decoded(data.output), data.reason)
+        has_failed = event_type == ToolFailed.TYPE or data.ok is False
+        data.outcome = "failed" if has_failed and told.outcome != "denied" else told.outcome
+        data.exit_code = told.exit_code
+        data.background = told.background
+        data.task_id = told.task_id
+
+
+def decoded(value: msgspec.Raw) -> Any:
+    try:
+        return msgspec.json.decode(value)
+    except msgspec.DecodeError:  # A number out of range.
+        return None
+
+
+def upgrade_protected_paths(patterns: Sequence[str]) -> list[str]:
+    """Make an adopted rule that protects `.ledger` protect the ledger in git's folder too."""
+    if _OLD_LEDGER_FILES not in patterns:
+        return list(patterns)
+    return list(dict.fromkeys([*patterns, *_LEDGER_FILES_IN_GIT]))
