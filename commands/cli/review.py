@@ -1,7 +1,6 @@
 """`ledger review`. Each step's options are the fields of its arguments."""
 
 from collections.abc import Callable
-from functools import partial
 from inspect import Parameter, Signature
 from typing import Annotated, Any, get_args
 
@@ -14,13 +13,16 @@ from loop_ledger.commands.cli.views import review as views
 from loop_ledger.commands.terminal import console
 from loop_ledger.commands.terminal.progress import progress
 from loop_ledger.commands.workflows.review import arguments
-from loop_ledger.commands.workflows.review.catalog import STEPS, function_of
+from loop_ledger.commands.workflows.review.catalog import STEPS, take
 
 _Party = Annotated[
     str | None, typer.Option("--as", metavar="NAME", help="Only the loops where NAME owes a step.")
 ]
 _ANYONE = "Anyone"
-_LINES = {"intake": views.intake_lines, "archive": views.archive_lines}
+_LINES: dict[str, Callable[[Any], list[str]]] = {
+    "intake": views.intake_lines,
+    "archive": views.archive_lines,
+}
 
 
 def register(app: typer.Typer) -> None:
@@ -84,11 +86,12 @@ def check(
 
         with open_team(remote, team, checks, trial) as ledgers:
             result = check_team(ledgers, pr, head, repo, Checkout(), require or (), base)
-        code = _show(result, check_lines, as_json)
+        code = _show(result, check_lines(result), as_json)
         return ledgers.exit_code or code
     history = History(checks, intact_part=True, trial=trial, lean=True)
     answer = check_merge(history, pr, head, repo, Checkout(), require or (), base)
-    code = _show(answer.summary(history), views.check_lines, as_json)
+    result = answer.summary(history)
+    code = _show(result, views.check_lines(result), as_json)
     return history.integrity.exit_code or code
 
 
@@ -96,31 +99,32 @@ def _status(given: arguments.Status, actor: str | None, as_json: bool) -> int:
     from loop_ledger.commands.workflows.review.status import status
 
     result = status(given, actor)
-    return _show(result, partial(views.status_lines, party=actor), as_json)
+    return _show(result.summary(), views.status_lines(result, actor), as_json)
 
 
 def _step(name: str) -> Callable[..., int]:
-    def take(given: arguments.Arguments, actor: str | None, as_json: bool) -> int:
+    def run(given: arguments.Arguments, actor: str | None, as_json: bool) -> int:
         from ledger.chain import acting_name
 
-        result = function_of(name)(given, acting_name(actor))
-        return _show(result, _LINES.get(name, views.step_lines), as_json)
+        result = take(name, given, acting_name(actor))
+        lines = _LINES.get(name, views.step_lines)(result)
+        return _show(result.summary(), lines, as_json)
 
-    return take
+    return run
 
 
-def _show(result: dict[str, Any], lines: Callable[[Any], list[str]], as_json: bool) -> int:
+def _show(result: dict[str, Any], lines: list[str], as_json: bool) -> int:
     if as_json:
         console.say_json(result)
     else:
-        console.say(*lines(result))
+        console.say(*lines)
     return 0 if result.get("ok", True) else 1
 
 
 def _command(
     shape: type[arguments.Arguments], run: Callable[..., int], **others: Any
 ) -> Callable[..., int]:
-    """A function that Typer reads as having one option for each field of `shape`, and `others`."""
+    """Make a Typer command with an option for each field of `shape` and `others`."""
 
     def command(**values: Any) -> int:
         extras = {name: values.pop(name) for name in others}
@@ -148,6 +152,7 @@ def _command(
 
 
 def _prominence(field: msgspec.structs.FieldInfo) -> tuple[bool, bool]:
+    """Order the options: the required ones first, and those that all steps share last."""
     return not field.required, field.name != "pr" and field.name in arguments.Step.__struct_fields__
 
 

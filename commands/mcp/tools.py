@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -81,6 +82,10 @@ def _emit(given: Emit, actor: str) -> Result:
     return jsondata.decode(bytes(receipts)) | _notes(hints)
 
 
+def _review_step(name: str, given: Arguments, actor: str) -> Result:
+    return catalog.take(name, given, actor).summary()
+
+
 def _act(given: Act, actor: str) -> Result:
     with Chain() as chain:
         result = decide_cycle(
@@ -119,13 +124,13 @@ TOOLS: dict[str, Tool] = {
     "emit": Tool(Emit, _emit, "Record a signed event. Returns its receipt once it is on disk."),
     "review_status": Tool(
         arguments.Status,
-        lambda given, _: status(given),
+        lambda given, _: status(given).summary(),
         "Show where each review loop stands, and the next step.",
         is_read_only=True,
     ),
     **{
         f"review_{name}": Tool(
-            step.arguments, catalog.function_of(name), f"{step.side}: {step.help}"
+            step.arguments, partial(_review_step, name), f"{step.side}: {step.help}"
         )
         for name, step in catalog.STEPS.items()
     },

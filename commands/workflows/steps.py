@@ -1,6 +1,8 @@
 """Takes a workflow step under the same rules that replay applies."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import TypeVar
 
 from ledger.chain import Chain
 from ledger.errors import ConflictError, RefusedError
@@ -9,7 +11,16 @@ from loop_ledger.projections.model.problems import Problem
 from loop_ledger.queries.audit.resumed import ResumedHistory
 from loop_ledger.queries.audit.stream import Loaded, Step
 
-ATTEMPTS = 100
+_ATTEMPTS = 100
+_Result = TypeVar("_Result")
+
+
+def retry_on_conflict(attempt: Callable[[], _Result], subject: str) -> _Result:
+    """Run `attempt`, which reads, decides and appends, until no other writer gets in between."""
+    for _ in range(_ATTEMPTS):
+        with suppress(ConflictError):
+            return attempt()
+    raise ConflictError(f"other writers keep changing {subject}. Retry.")
 
 
 def take_step(
@@ -27,19 +38,17 @@ def take_step(
     step was taken before. A step that would raise a problem that `refuses` picks is refused.
     """
     history = ResumedHistory(chain)
-    for _ in range(ATTEMPTS):
+
+    def attempt() -> Step:
         loaded = history.load(stream)
         step = history.rehearse(loaded, decide(loaded))
         if broken := [problem for problem in step.raised if refuses(problem)]:
             raise refusal(broken, advice(broken[0]))
-        if dry_run:
-            return step
-        try:
+        if not dry_run:
             step.receipts = chain.append(step.drafts, expect={stream: len(loaded.entries)})
-        except ConflictError:
-            continue
         return step
-    raise ConflictError(f"other writers keep changing the stream {stream}. Retry.")
+
+    return retry_on_conflict(attempt, f"the stream {stream}")
 
 
 def refusal(broken: list[Problem], advice: str) -> RefusedError:

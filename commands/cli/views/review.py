@@ -1,65 +1,74 @@
-"""What the results of `ledger review` tell a person."""
+"""Turns the results of `ledger review` into lines for a person."""
+
+from __future__ import annotations
 
 from itertools import zip_longest
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ledger.text import counted, shorten
 
-Result = dict[str, Any]
+if TYPE_CHECKING:  # `review check` needs none of the steps.
+    from loop_ledger.commands.workflows.review.inbox import ArchiveResult, IntakeResult
+    from loop_ledger.commands.workflows.review.status import LoopStatus, StatusResult
+    from loop_ledger.commands.workflows.review.turn import StepResult
+    from loop_ledger.projections.model.problems import Problem
 
 
-def step_lines(result: Result) -> list[str]:
-    loop, events = result["loop"], ", ".join(dict.fromkeys(result["events"]))
-    if result["duplicate"]:
-        entry = f" (entry {result['seq']})" if result["seq"] else ""
+def step_lines(result: StepResult) -> list[str]:
+    loop = result.loop.loop
+    events = ", ".join(dict.fromkeys(result.events))
+    if result.duplicate:
+        entry = f" (entry {result.seq})" if result.seq else ""
         lines = [f"Done before{entry}; nothing new is recorded."]
-    elif result["dry_run"]:
+    elif result.dry_run:
         lines = [f"Would record {events}. Nothing was changed."]
     else:
-        lines = [f"Recorded {events} (entry {result['seq']})."]
-    lines += [f"  delivered {path}" for path in result["delivered"]]
-    lines += [f"  archived {path}" for path in result["archived"]]
-    lines += [_problem(problem) for problem in result["raised"]]
-    lines += [f"  note: {note}" for note in result["notes"]]
-    verb = "would be" if result["dry_run"] and not result["duplicate"] else "is"
-    lines.append(f"PR {loop['pr']} {verb} {loop['state']}, at {loop['head']}.")
-    return lines + _next(loop)
+        lines = [f"Recorded {events} (entry {result.seq})."]
+    lines += [f"  delivered {path}" for path in result.delivered]
+    lines += [f"  archived {path}" for path in result.archived]
+    lines += [_problem_line(problem) for problem in result.raised]
+    lines += [f"  note: {note}" for note in result.notes]
+    verb = "would be" if result.dry_run and not result.duplicate else "is"
+    lines.append(f"PR {loop.pr} {verb} {loop.state}, at {loop.head}.")
+    return lines + _next_lines(result.loop)
 
 
-def status_lines(result: Result, party: str | None) -> list[str]:
-    lines = _loop_lines(result["loops"])
+def status_lines(result: StatusResult, party: str | None) -> list[str]:
+    lines = _loop_lines(result.loops)
     if party and not lines:
         lines = [f"{party} owes nothing."]
     elif not lines:
         lines = ["No open review loop. Start one with `ledger review request --pr N --to NAME`."]
-    if result["intake_command"]:
-        lines += ["", f"New OACP messages show only after `{result['intake_command']}`."]
+    if result.intake_command:
+        lines += ["", f"New OACP messages show only after `{result.intake_command}`."]
     return lines
 
 
-def intake_lines(result: Result) -> list[str]:
-    new = [message for message in result["accepted"] if message["new"]]
-    verb = "Would record" if result["dry_run"] else "Recorded"
-    lines = [f"{verb} {counted(len(new), 'new message')}; {len(result['held'])} held."]
-    for message in result["accepted"]:
-        age = "new" if message["new"] else "pending"
-        lines.append(f"  {age}: {message['type']} from {message['from']}, {message['file']}")
-    for held in result["held"]:
-        lines.append(f"  held: {held['file']} is {held['status']}: {held['reason']}")
-        lines += [f"    quarantined as {held['quarantined']}"] * bool(held["quarantined"])
-    lines += [f"  delivered {path}" for path in result["delivered"]]
-    return [*lines, "", *(_loop_lines(result["loops"]) or ["You have no open review loop."])]
+def intake_lines(result: IntakeResult) -> list[str]:
+    new = [message for message in result.accepted if message.new]
+    verb = "Would record" if result.dry_run else "Recorded"
+    lines = [f"{verb} {counted(len(new), 'new message')}; {len(result.held)} held."]
+    for message in result.accepted:
+        age = "new" if message.new else "pending"
+        lines.append(f"  {age}: {message.type} from {message.sender}, {message.file}")
+    for held in result.held:
+        lines.append(f"  held: {held.file} is {held.status}: {held.reason}")
+        if held.quarantined:
+            lines.append(f"    quarantined as {held.quarantined}")
+    lines += [f"  delivered {path}" for path in result.delivered]
+    return [*lines, "", *(_loop_lines(result.loops) or ["You have no open review loop."])]
 
 
-def archive_lines(result: Result) -> list[str]:
-    word = "WOULD ARCHIVE" if result["dry_run"] else "ARCHIVED"
-    lines = [f"{word}: {path}" for path in result["archived"]] + result["notes"]
+def archive_lines(result: ArchiveResult) -> list[str]:
+    word = "WOULD ARCHIVE" if result.dry_run else "ARCHIVED"
+    lines = [f"{word}: {path}" for path in result.archived] + result.notes
     return lines or ["No message in the inbox is done with yet."]
 
 
-def check_lines(result: Result) -> list[str]:
+def check_lines(result: dict[str, Any]) -> list[str]:
     subject = f"{result['head']} of PR {result['pr']}"
-    integrity, seen = result["integrity"], []
+    integrity = result["integrity"]
+    seen = []
     if when := integrity["witnessed_at"]:
         seen.append(f"  Witnessed up to entry {integrity['checkpoint_size']}, at {when[:19]}Z.")
     if not result["ok"]:
@@ -70,51 +79,58 @@ def check_lines(result: Result) -> list[str]:
     return [f"PASS: {result['approved_by']} approved {subject}.", *seen, *unchecked]
 
 
-def _loop_lines(loops: list[Result]) -> list[str]:
+def _loop_lines(statuses: list[LoopStatus]) -> list[str]:
     lines: list[str] = []
-    for loop in loops:
-        first, *rest = loop["account"]
-        where = [f"  branch {loop['branch']}, head {loop['head']}"] * bool(loop["head"])
-        problems = [_problem(problem) for problem in loop["problems"] if not problem["waived"]]
-        lines += ["", first, *where, *rest, *_reading(loop), *problems, *_next(loop)]
+    for status in statuses:
+        title, *rounds = status.account
+        lines += ["", title]
+        if status.loop.head:
+            lines.append(f"  branch {status.loop.branch}, head {status.loop.head}")
+        lines += rounds
+        lines += _text_lines(status)
+        lines += [
+            _problem_line(problem) for problem in status.problems if problem.waived_by is None
+        ]
+        lines += _next_lines(status)
     return lines[1:]
 
 
-def _reading(loop: Result) -> list[str]:
-    """The texts in full, since with the ledger alone this is where a party reads them."""
+def _text_lines(status: LoopStatus) -> list[str]:
+    """Show findings, nits and remarks in full: without OACP, this is where a party reads them."""
     lines = []
-    for finding in loop["open_findings"]:
-        place = ":".join(str(finding[part]) for part in ("file", "line") if part in finding)
-        label = " ".join(filter(None, (finding["id"], finding["severity"], place)))
-        lines += _text(f"  open: {label}: ", finding["recommendation"])
-        for part in ("repro", "expected", "evidence"):
-            lines += _text(f"    {part}: ", finding.get(part))
-    for nit in loop["nits"]:
-        lines += _text(f"  nit: {nit['nit_id']} {nit['status']}: ", nit["summary"] or "-")
-    for said in loop["said"]:
-        lines += _text(f"  {said['sender']} {said['kind']}: ", said["text"])
+    for finding in status.loop.open_findings:
+        place = ":".join(str(part) for part in (finding.file, finding.line) if part is not None)
+        label = " ".join(filter(None, (finding.id, finding.severity, place)))
+        lines += _labelled(f"  open: {label}: ", finding.recommendation)
+        lines += _labelled("    repro: ", finding.repro)
+        lines += _labelled("    expected: ", finding.expected)
+        lines += _labelled("    evidence: ", finding.evidence)
+    for nit in status.loop.nits.values():
+        lines += _labelled(f"  nit: {nit.nit_id} {nit.status}: ", nit.summary or "-")
+    for remark in status.said or ():
+        lines += _labelled(f"  {remark.sender} {remark.kind}: ", remark.text)
     return lines
 
 
-def _text(label: str, text: str | None) -> list[str]:
-    """Further lines are marked, so that recorded text cannot pose as a line of ours."""
-    first, *rest = (text or "").strip().split("\n")
-    return [label + first, *(f"    | {line}" for line in rest)] if text else []
+def _labelled(label: str, text: str | None) -> list[str]:
+    """Put a label before recorded text. Further lines are marked, so they cannot pose as ours."""
+    if not text:
+        return []
+    first, *rest = text.strip().split("\n")
+    return [label + first, *(f"    | {line}" for line in rest)]
 
 
-def _next(loop: Result) -> list[str]:
-    others = loop["other_commands"]
-    if not loop["next_command"]:
-        return [f"  to reopen: {command}" for command in others]
-    held = [
-        f"  held by {each['rule']}: {shorten(each['message'], 400)}" for each in loop["objections"]
-    ]
+def _next_lines(status: LoopStatus) -> list[str]:
+    if not status.owed:
+        return [f"  to reopen: {command}" for command in status.other_commands]
+    held = [f"  held by {each.rule.id}: {shorten(each.message, 400)}" for each in status.objections]
+    upcoming = status.upcoming
     return [
-        *(held or [f"  next ({loop['owed_by'] or 'author'}): {loop['next_action']}"]),
-        f"  run: {loop['next_command']}",
-        *(f"   or: {command}" for command in others),
+        *(held or [f"  next ({upcoming.owed_by or 'author'}): {upcoming.action}"]),
+        f"  run: {status.owed[0].command}",
+        *(f"   or: {command}" for command in status.other_commands),
     ]
 
 
-def _problem(problem: Result) -> str:
-    return f"  {problem['severity']} {problem['rule']}: {shorten(problem['message'], 400)}"
+def _problem_line(problem: Problem) -> str:
+    return f"  {problem.severity} {problem.rule}: {shorten(problem.message, 400)}"

@@ -9,7 +9,7 @@ _MOST = 10**9
 
 
 def _about(description: str, word: str | None = None, *, least: int | None = None) -> Meta:
-    """`word` stands for the value in a usage line."""
+    """Describe an option. `word` stands for its value in a usage line."""
     most = None if least is None else _MOST
     return Meta(description=description, extra={"word": word}, ge=least, le=most)
 

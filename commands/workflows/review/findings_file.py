@@ -1,6 +1,9 @@
-"""A reviewer's findings, nits and commands, from flags and from a file."""
+"""Reads a reviewer's findings, nits and commands, from flags and from a file."""
 
 import re
+from collections.abc import Collection, Iterator
+from difflib import get_close_matches
+from itertools import count
 from typing import Any
 
 import msgspec
@@ -15,7 +18,6 @@ from loop_ledger.commands.sources.reviews import wording
 from loop_ledger.commands.sources.reviews.reader import read_markdown
 from loop_ledger.commands.sources.reviews.scale import rating_in_title, rating_in_value
 from loop_ledger.commands.sources.reviews.stances import is_plain_approval
-from loop_ledger.commands.workflows.review import findings_keys as keys
 from loop_ledger.projections.cycle.policy import split_location
 from loop_ledger.projections.loop.policy import RESOLVED
 from loop_ledger.projections.loop.state import Loop
@@ -31,8 +33,28 @@ _WRITTEN = re.compile(
     r"(?:(P\d)\s*:)?\s*(?:(\S+?):(\d{1,9}):\s)?\s*(.*)", re.DOTALL | re.IGNORECASE
 )
 
+_FILE_KEYS = (
+    *("findings", "nits", "qa_validation", "commands_run", "summary", "verdict", "blocking_count"),
+    *("reviewed_head", "packet_id", "reviewer", "round", "created_at_utc"),
+    *("source_review_packet", "leader_notes"),
+)
+_SUMMARY_KEYS = ("verdict", "blocking_count", "non_blocking_count", "round", "reviewed_head")
+_VALIDATION_KEYS = ("commands_run",)
+_OTHER_NAMES = {
+    "blocker": "blocking",
+    "blocks": "blocking",
+    "blocks_merge": "blocking",
+    "must_fix": "blocking",
+    "blockers": "findings",
+    "issues": "findings",
+    "commands": "commands_run",
+    "validated_head": "reviewed_head",
+}
+
 
 class Report(msgspec.Struct):
+    """All that a reviewer hands in with a verdict."""
+
     findings: list[Finding] = []
     commands: list[CommandRun] = []
     nits: list[Nit] = []
@@ -62,18 +84,20 @@ class Report(msgspec.Struct):
             if mark.around[0] == 0:
                 rest = text[mark.around[1] :].lstrip("])*:,.!-\u2013\u2014 ")
                 _, *place, text = _WRITTEN.match(rest).groups()  # type: ignore[union-attr]
-                file, line = (file, line) if file else place
-        if not (severity := severity or default_severity) or not text:
+                if not file:
+                    file, line = place
+        severity = severity or default_severity
+        if not severity or not text:
             raise InputError(f"{shorten(written)!r} is no finding. Write it like 'P1: what to do'.")
         self.add_fields({"severity": severity, "file": file, "line": line, "recommendation": text})
 
     def add_fields(self, fields: dict[str, Any]) -> None:
-        taken = {finding.id for finding in self.findings}
-        free = next(id for n in range(1, len(taken) + 2) if (id := f"F-{n:03}") not in taken)
-        given = _filled(fields)
+        free = free_id("F", {finding.id for finding in self.findings})
+        given = _without_blanks(fields)
         severity = str(given.get("severity", "")).strip().upper()
         if severity:
-            given["severity"] = severity = _tier_of(severity) or severity
+            severity = _tier_of(severity) or severity
+            given["severity"] = severity
         if isinstance(blocking := given.get("blocking"), str):
             given["blocking"] = plain_yaml.load(blocking)
         defaults = {"id": free, "blocking": severity in _BLOCKING, "status": "open"}
@@ -84,31 +108,33 @@ class Report(msgspec.Struct):
         return [finding for finding in self.findings if finding.status not in RESOLVED]
 
     def nits_for(self, loop: Loop) -> list[Nit]:
-        """The file's own nits, and one for each other open finding that does not block."""
+        """Return the file's own nits, and one for each other open finding that does not block."""
         nits = list(self.nits)
         id_by_summary = {nit.summary: nit.nit_id for nit in loop.nits.values()}
         for finding in self.open_findings:
             if finding.blocking or any(nit.source == finding.id for nit in nits):
                 continue
-            taken = {*loop.nits, *(nit.nit_id for nit in nits)}
-            free = next(id for n in range(1, len(taken) + 2) if (id := f"NIT-{n:03}") not in taken)
-            nit_id = id_by_summary.pop(finding.recommendation, free)
-            action = "Track it after the merge"
-            nits.append(
-                Nit(
-                    nit_id,
-                    finding.severity,
-                    finding.recommendation,
-                    loop.author,
-                    action,
-                    finding.id,
-                )
+            free = free_id("NIT", {*loop.nits, *(nit.nit_id for nit in nits)})
+            nit = Nit(
+                nit_id=id_by_summary.pop(finding.recommendation, free),
+                tier=finding.severity,
+                summary=finding.recommendation,
+                owner=loop.author,
+                next_action="Track it after the merge",
+                source=finding.id,
             )
+            nits.append(nit)
         return nits
 
 
+def free_id(prefix: str, taken: Collection[str | None]) -> str:
+    """Return the first id of a series, such as `F-001`, that is not taken."""
+    ids = (f"{prefix}-{number:03}" for number in count(1))
+    return next(id for id in ids if id not in taken)
+
+
 def read_report(path: str | None) -> Report:
-    """A review in Markdown, a list of findings, or a mapping such as an OACP packet."""
+    """Read a review in Markdown, a list of findings, or a mapping such as an OACP packet."""
     report = Report()
     if path is None:
         return report
@@ -133,7 +159,7 @@ class _BadFindingError(ValueError):
 
 
 def _is_data(path: str, content: bytes) -> bool:
-    """Much Markdown is valid YAML, so parsing cannot tell them apart."""
+    """Tell YAML or JSON from Markdown, much of which is valid YAML too."""
     if path.lower().endswith((".json", ".yaml", ".yml")) or _OPENS_AS_DATA(content):
         return True
     try:
@@ -171,30 +197,30 @@ def _take_data(report: Report, data: Any) -> None:
     fields = {"findings": data} if isinstance(data, list) else data
     if not isinstance(fields, dict) or "findings" not in fields:
         raise ValueError("it is neither a list nor a mapping with `findings`")
-    report.notices += keys.unread_keys(fields, keys.OF_FILE)
-    fields = _filled(fields)
-    for number, finding in enumerate(_listed(fields.get("findings", [])), 1):
+    report.notices += _unread_keys(fields, _FILE_KEYS)
+    fields = _without_blanks(fields)
+    for number, finding in enumerate(_mappings(fields.get("findings", [])), 1):
         try:
-            report.notices += keys.unread_keys(finding, Finding.__struct_fields__)
+            report.notices += _unread_keys(finding, Finding.__struct_fields__)
             report.add_fields(finding)
         except ValueError as error:
             raise _BadFindingError(number, error) from None
-    for given in _listed(fields.get("nits", [])):
-        report.notices += keys.unread_keys(given, Nit.__struct_fields__)
-        nit = msgspec.convert(_filled(given), Nit)
+    for given in _mappings(fields.get("nits", [])):
+        report.notices += _unread_keys(given, Nit.__struct_fields__)
+        nit = msgspec.convert(_without_blanks(given), Nit)
         if (tier := _tier_of(nit.tier or "")) in _BLOCKING:
             report.add_fields({"severity": tier, "recommendation": nit.summary or "A nit"})
         else:
             report.nits.append(nit)
     checks = msgspec.convert(fields.get("qa_validation", {}), dict[str, Any])
-    report.notices += keys.unread_keys(checks, keys.OF_CHECKS)
-    for holder in (fields, _filled(checks)):
+    report.notices += _unread_keys(checks, _VALIDATION_KEYS)
+    for holder in (fields, _without_blanks(checks)):
         commands = holder.get("commands_run", [])
         listed = [commands] if isinstance(commands, dict) else commands
         report.commands += msgspec.convert(listed, list[CommandRun])
     summary = fields["summary"] if isinstance(fields.get("summary"), dict) else {}
-    report.notices += keys.unread_keys(summary, keys.OF_SUMMARY)
-    for said in (fields, _filled(summary)):
+    report.notices += _unread_keys(summary, _SUMMARY_KEYS)
+    for said in (fields, _without_blanks(summary)):
         _take_summary(report, said)
     report.notices = list(dict.fromkeys(report.notices))
 
@@ -202,15 +228,15 @@ def _take_data(report: Report, data: Any) -> None:
 def _take_summary(report: Report, said: dict[str, Any]) -> None:
     if "reviewed_head" in said:
         report.head = str(said["reviewed_head"])
-    if "verdict" in said and not is_plain_approval(
-        wording.plain(str(said["verdict"]).replace("_", " "))
-    ):
-        report.objection = f"its verdict is {shorten(str(said['verdict']))!r}"
-    elif str(count := said.get("blocking_count", 0)) != "0":
-        report.objection = f"its blocking_count is {shorten(str(count))}"
+    verdict = str(said.get("verdict", "pass"))
+    blocking = str(said.get("blocking_count", 0))
+    if not is_plain_approval(wording.plain(verdict.replace("_", " "))):
+        report.objection = f"its verdict is {shorten(verdict)!r}, which is not a plain approval"
+    elif blocking != "0":
+        report.objection = f"its blocking_count is {shorten(blocking)}"
 
 
-def _listed(value: object) -> list[dict[str, Any]]:
+def _mappings(value: object) -> list[dict[str, Any]]:
     return msgspec.convert(value, list[dict[str, Any]])
 
 
@@ -219,16 +245,33 @@ def _tier_of(severity: str) -> str | None:
     return mark.grade.tier if mark else None
 
 
-def _filled(fields: dict[str, Any]) -> dict[str, Any]:
-    """YAML is read as text here, so its spellings of nothing must be dropped by hand."""
+def _without_blanks(fields: dict[str, Any]) -> dict[str, Any]:
+    """Drop empty values. YAML is read as text here, so `null` and `~` are among them."""
     return {name: value for name, value in fields.items() if value not in (None, "", "null", "~")}
 
 
 def _load(content: bytes) -> Any:
-    """JSON is tried first: YAML parsers stumble on its tabs and its surrogate pairs."""
+    """Parse JSON, or else YAML, whose parsers stumble on JSON's tabs and surrogate pairs."""
     if fenced := _FENCED(content.strip()):  # As models write it.
         content = fenced[1]
     try:
         return jsondata.parse_strictly(content)
     except InputError:
         return plain_yaml.load(content, typed=False)
+
+
+def _unread_keys(fields: Collection[str], known: Collection[str]) -> Iterator[str]:
+    """Yield a notice for each key that is not `known`.
+
+    Raises ValueError for one that nearly is, since a misspelt key may hide bad news.
+    """
+    for key in fields:
+        if key in known:
+            continue
+        written = str(key).lower()
+        near = get_close_matches(_OTHER_NAMES.get(written, written), list(known), 1, cutoff=0.8)
+        if near:
+            raise ValueError(f"the key {shorten(str(key))!r} is not read. Write `{near[0]}`")
+        if written in ("findings", "commands_run", "severity", "blocking"):
+            raise ValueError(f"the key {shorten(str(key))!r} is not read there. Move it")
+        yield f"the key {shorten(str(key))!r} is ignored"

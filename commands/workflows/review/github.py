@@ -1,4 +1,4 @@
-"""A pull request on GitHub, through the user's own `gh`."""
+"""Reads and acts on a pull request on GitHub, through the user's own `gh`."""
 
 import os
 import re
@@ -8,6 +8,8 @@ import subprocess
 import msgspec
 
 from ledger.errors import InputError, RefusedError, StoreUnavailableError
+from loop_ledger.commands.workflows.review.status import LoopStatus
+from loop_ledger.projections.loop.state import APPROVED, MERGED, Loop, Step
 from loop_ledger.queries.git.checkout import Checkout, complaint, run
 from loop_ledger.queries.git.pulls import Naming, Pull
 from loop_ledger.queries.git.remotes import LOCAL
@@ -17,8 +19,8 @@ FIELDS = (
     "state,headRefName,headRefOid,baseRefName,mergeable,mergeCommit,reviewDecision,comments,reviews"
 )
 _CHANGE_OUTPUT = ("CLICOLOR_FORCE", "GH_FORCE_TTY", "GH_DEBUG", "DEBUG")
-# gh exits 1 for nearly every failure, so only its words tell which will pass.
-_PASSING = re.compile(
+# gh exits 1 for nearly every failure, so only its words tell which is worth a retry.
+_IS_TRANSIENT = re.compile(
     r"(?:HTTP|status code:?) (?:5\d\d|408|429)\b|rate limit|too quickly|abuse detection"
     r"|error connecting|dial tcp|connection (?:reset|refused|closed)|no such host|unreachable"
     r"|broken pipe|\bEOF\b|timeout|timed out|deadline exceeded|stream error|GOAWAY"
@@ -26,6 +28,8 @@ _PASSING = re.compile(
     r"|base branch was modified|merge already in progress",
     re.IGNORECASE,
 ).search
+
+_NONE_TO_DISABLE = "can't disable auto-merge"
 
 
 class _Author(msgspec.Struct):
@@ -47,7 +51,9 @@ class _Commit(msgspec.Struct):
     oid: str
 
 
-class View(msgspec.Struct, rename="camel"):
+class PullView(msgspec.Struct, rename="camel"):
+    """What `gh pr view` tells."""
+
     state: str
     head_ref_name: str
     head_ref_oid: str
@@ -60,7 +66,10 @@ class View(msgspec.Struct, rename="camel"):
 
     @property
     def asks_for_changes(self) -> bool:
-        """There is a `reviewDecision` only where the base branch requires reviews."""
+        """Say whether a reviewer has asked for changes.
+
+        There is a `reviewDecision` only where the base branch requires reviews.
+        """
         decisive = ("APPROVED", "CHANGES_REQUESTED", "DISMISSED")
         latest = {post.login: post.state for post in self.reviews if post.state in decisive}
         return "CHANGES_REQUESTED" in (self.review_decision, *latest.values())
@@ -71,16 +80,17 @@ class PullRequest:
         """The host comes from a remote, or the --repo that was typed; never from the record."""
         home = Pull(git, pr, repo).home
         typed_host = Naming(git, typed).host if typed else None
-        self._host = typed_host or (home and home.host and _behind_alias(home.host, home.is_ssh))
+        self._host = typed_host or (home and home.host and _real_host(home.host, home.is_ssh))
         repo = (repo or "").removeprefix(f"{typed_host or (home and home.host)}/")
         if not re.fullmatch(r"\w[\w.-]*/[\w.-]+", repo) or repo.startswith(LOCAL):
             raise InputError(f"{repo} is no repository on GitHub. Pass --repo OWNER/NAME.")
-        self.name, self._target = f"PR {pr} of {repo}", (str(pr), "--repo", repo)
-        self.view = self._look()
+        self.name = f"PR {pr} of {repo}"
+        self._target = (str(pr), "--repo", repo)
+        self.view = self._fetch_view()
 
-    def _look(self) -> View:
+    def _fetch_view(self) -> PullView:
         try:
-            return msgspec.json.decode(self._gh("view", "--json", FIELDS).stdout, type=View)
+            return msgspec.json.decode(self._gh("view", "--json", FIELDS).stdout, type=PullView)
         except msgspec.DecodeError as error:
             message = f"gh described {self.name} in a way not known here ({error}). Upgrade gh."
             raise StoreUnavailableError(message, code="github") from None
@@ -97,7 +107,7 @@ class PullRequest:
         if not done.returncode:
             return done
         failure = f"`gh pr {verb}` failed for {self.name}: {complaint(done)}."
-        if done.returncode < 0 or _PASSING(done.stderr.replace(self._target[-1], "")):
+        if done.returncode < 0 or _IS_TRANSIENT(done.stderr.replace(self._target[-1], "")):
             raise StoreUnavailableError(f"{failure} Run this again.", code="github")
         raise RefusedError(f"{failure} Mend that, and retry.", code="github")
 
@@ -125,7 +135,9 @@ class PullRequest:
             self._gh("review", "--approve" if approve else "--request-changes", "--body", status)
 
     def _has_reviewed(self, status: str) -> bool:
-        """Where it cannot be told who we are, posting twice is the lesser harm."""
+        """Say whether our account posted this. If that cannot be told, posting twice is the lesser
+        harm.
+        """
         if not (logins := {p.login for p in self.view.reviews if p.body.strip() == status}):
             return False
         own = next((post.login for post in self.view.comments if post.viewer_did_author), None)
@@ -133,23 +145,57 @@ class PullRequest:
         return bool(own) and own in logins
 
     def merge(self, head: str, method: str) -> None:
-        """GitHub itself refuses if the head has moved. The branch stays, for any stacked PR."""
+        """Merge exactly `head`, or fail. The branch stays, for any stacked pull request."""
         self._gh("merge", f"--{method}", "--match-head-commit", head)
-        self.view = self._look()
+        self.view = self._fetch_view()
         if self.view.state != "MERGED":
             message = f"{self.name} is queued, and not merged yet. Run this again once it is."
             raise StoreUnavailableError(message, code="github")
 
     def call_off_merge(self) -> None:
-        """Turns off auto-merge. For one that has entered the queue, gh only warns, and exits 0."""
+        """Turn off auto-merge. For one that has entered the queue, gh only warns, and exits 0."""
         if "already queued" in self._gh("merge", "--disable-auto").stderr:
             message = f"{self.name} is in the merge queue, and gh cannot take it out."
             raise RefusedError(message, code="github")
 
 
-def _behind_alias(host: str, is_ssh: bool) -> str | None:
+def _real_host(host: str, is_ssh: bool) -> str | None:
     """As gh does, ask ssh which host a name stands for. That reads its settings, and no network."""
     if is_ssh and not host.startswith("-") and shutil.which("ssh"):
         found = re.search(r"(?m)^hostname (\S+)$", run("ssh", "-G", host).stdout)
         host = found[1] if found else host
     return "github.com" if host == "ssh.github.com" else host
+
+
+def last_order(loop: Loop) -> Step | None:
+    """Return the last time that GitHub was asked to merge this loop."""
+    return next((step for step in reversed(loop.timeline) if step.kind == "merging"), None)
+
+
+def call_off_if_held(status: LoopStatus, git: Checkout, typed_repo: str | None) -> str | None:
+    """Call off a queued merge if the loop may not merge, and return what to tell the user.
+
+    An order that GitHub has queued outlives its run, and must not outlive the approval. GitHub does
+    not say whether one stands, so this asks anyway.
+    """
+    loop = status.loop
+    may_merge = loop.state == APPROVED and not status.objections
+    if may_merge or loop.state == MERGED or last_order(loop) is None:
+        return None
+    try:
+        pull = PullRequest(git, loop.repo, loop.pr or 0, typed_repo)
+        if pull.view.state == "MERGED":
+            return (
+                f"GitHub has merged {pull.name}. Record that with `ledger review merge --github`."
+            )
+        if pull.view.state != "OPEN":
+            return None
+        pull.call_off_merge()
+    except StoreUnavailableError as error:
+        message = f"the loop is {loop.state}, and auto-merge may still be on: {error.message}"
+        raise StoreUnavailableError(message, code=error.code) from None
+    except (RefusedError, InputError) as error:
+        if _NONE_TO_DISABLE in error.message.lower():
+            return None
+        return f"GitHub may still merge this: {error.message} Call the merge off there."
+    return f"Auto-merge is now off for {pull.name}."

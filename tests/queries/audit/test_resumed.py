@@ -23,7 +23,7 @@ def emit(project, stream, *steps):
 
 
 def standing():
-    loops = status(arguments.Status())["loops"]
+    loops = status(arguments.Status()).summary()["loops"]
     return [(loop["state"], [each["rule"] for each in loop["objections"]]) for loop in loops]
 
 

@@ -9,7 +9,7 @@ import pytest
 from ledger.chain import Chain
 from ledger.errors import LedgerError
 from loop_ledger.commands.workflows.review import arguments
-from loop_ledger.commands.workflows.review.catalog import STEPS, function_of
+from loop_ledger.commands.workflows.review.catalog import STEPS, take
 from loop_ledger.commands.workflows.review.status import status
 from loop_ledger.queries.audit import merge_check
 from loop_ledger.queries.audit.history import History
@@ -87,7 +87,7 @@ class Team:
         shape = STEPS[name].arguments
         pr = {"pr": 7} if "pr" in shape.__struct_fields__ else {}
         fields = msgspec.convert(pr | usual | self.always | given, shape)
-        return function_of(name)(fields, actor or usual_actor)
+        return take(name, fields, actor or usual_actor).summary()
 
     def play(self, *names):
         for name in names:
@@ -111,7 +111,7 @@ class Team:
 
     @property
     def loop(self):
-        [loop] = status(arguments.Status(pr=7))["loops"]
+        [loop] = status(arguments.Status(pr=7)).summary()["loops"]
         return loop
 
     def data(self, result):

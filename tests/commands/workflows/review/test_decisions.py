@@ -4,15 +4,8 @@ import pytest
 
 from ledger.errors import LedgerError
 from loop_ledger.commands.workflows.review import arguments
-from loop_ledger.commands.workflows.review.decisions import (
-    endings,
-    replies,
-    requests,
-    stops,
-    verdicts,
-)
-from loop_ledger.commands.workflows.review.decisions.offer import Offer
-from loop_ledger.commands.workflows.review.decisions.situation import Situation
+from loop_ledger.commands.workflows.review.decisions import author, human, reviewer
+from loop_ledger.commands.workflows.review.decisions.situation import Offer, Situation
 from loop_ledger.commands.workflows.review.findings_file import Report
 from tests.projections.loop.histories import (
     APPROVED,
@@ -55,22 +48,22 @@ def give_feedback(situation, *written):
     report = Report()
     for text in written:
         report.add(text)
-    return verdicts.feedback(situation, arguments.Feedback(pr=7), verdicts.Reviewed(report, A))
+    return reviewer.feedback(situation, arguments.Feedback(pr=7), reviewer.Reviewed(report, A))
 
 
 def give_sanction(situation, **given):
-    return stops.sanction(situation, arguments.Sanction(pr=7, scope="Go on", **given))
+    return human.sanction(situation, arguments.Sanction(pr=7, scope="Go on", **given))
 
 
 @pytest.mark.parametrize(
     ("decide", "code"),
     [
         (
-            lambda: requests.request(at("alice", *CLOSED), arguments.Request(pr=7), offer(), 7),
+            lambda: author.request(at("alice", *CLOSED), arguments.Request(pr=7), offer(), 7),
             "loop.after-close",
         ),
         (
-            lambda: requests.request(
+            lambda: author.request(
                 at("alice", *R), arguments.Request(pr=7, to="carol"), offer(), 7
             ),
             "loop.wrong-actor",
@@ -83,7 +76,7 @@ def give_sanction(situation, **given):
         (lambda: give_sanction(at("hana", *APPROVED, step("hana", "merged"))), "loop.after-close"),
         (lambda: give_feedback(at("carol", *APPROVED), "P0: Bad"), "loop.wrong-actor"),
         (
-            lambda: endings.close(at("bob", *R), arguments.Close(pr=7, reason="x")),
+            lambda: human.close(at("bob", *R), arguments.Close(pr=7, reason="x")),
             "loop.wrong-actor",
         ),
     ],
@@ -114,14 +107,14 @@ def test_old_words_after_an_approval_are_no_retry():
 
 def test_a_replacement_that_is_owed_is_no_retry():
     given, replaced = arguments.Supersede(pr=7, reason="A new head"), [*R, replacement()]
-    assert requests.supersede(at("alice", *replaced), given, offer(B), False) == 2
+    assert author.supersede(at("alice", *replaced), given, offer(B), False) == 2
     paused = at("alice", *replaced, step("alice", "paused", reason="Wait"))
-    assert requests.supersede(paused, given, offer(B), False)[0].supersedes_message_id == "seq-2"
+    assert author.supersede(paused, given, offer(B), False)[0].supersedes_message_id == "seq-2"
 
 
 def test_new_feedback_can_be_addressed_in_the_same_words_at_the_same_head():
     first = [*R, SAID, addressed(head=A)]
     given = arguments.Addressed(pr=7, summary="x")
-    assert replies.addressed(at("alice", *first), given, offer()) == 3
+    assert author.addressed(at("alice", *first), given, offer()) == 3
     second = at("alice", *first, request(2), feedback(2), sanction())
-    assert replies.addressed(second, given, offer())[0].round == 2
+    assert author.addressed(second, given, offer())[0].round == 2

@@ -14,7 +14,7 @@ import pytest
 from bench.oacp_home import Home
 from ledger.chain import Chain
 from ledger.errors import InputError, LedgerError, RefusedError, StoreUnavailableError
-from loop_ledger.commands.workflows.review.github import PullRequest, View
+from loop_ledger.commands.workflows.review.github import PullRequest, PullView
 from loop_ledger.queries.git.checkout import Checkout
 from tests.commands.workflows.review.team import git, rules
 from tests.support import needs
@@ -331,4 +331,4 @@ def test_a_queue_that_cannot_be_left_is_not_passed_over(team, github, queued):
 def test_without_a_review_decision_each_reviewer_s_last_word_counts(states, asks):
     reviews = [{"author": {"login": "bob"}, "state": state} for state in states.split()]
     pr = {"state": "OPEN", "headRefName": "", "headRefOid": "", "reviewDecision": ""}
-    assert msgspec.convert(pr | {"reviews": reviews}, View).asks_for_changes == asks
+    assert msgspec.convert(pr | {"reviews": reviews}, PullView).asks_for_changes == asks

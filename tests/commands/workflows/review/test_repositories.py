@@ -86,7 +86,7 @@ def test_two_repositories_never_share_a_loop(world, team, first, second):
     world.start(second.format(root=world.root))
     assert world.request()["loop"]["rounds_used"] == 0
     team.do("lgtm")
-    assert world.means() != blocked and len(status(arguments.Status())["loops"]) == 2
+    assert world.means() != blocked and len(status(arguments.Status()).summary()["loops"]) == 2
     os.chdir(folder)
     assert team.loop["state"] == "changes_requested" and not team.check(head)["ok"]
     assert team.refusal("merge").code == "loop.merge-without-approval"
@@ -98,7 +98,7 @@ def test_another_folder_repository_s_approval_is_not_found(world, team):
     world.start(f"{world.root}/other.git")
     assert team.check(approved)["rules"] == ["merge.no-approval"]
     assert team.refusal("merge").code == "no-loop"
-    assert status(arguments.Status(pr=7))["loops"] == []
+    assert status(arguments.Status(pr=7)).summary()["loops"] == []
 
 
 def test_a_rewritten_branch_in_a_fresh_clone_stays_in_its_loop(world, team):

@@ -73,7 +73,7 @@ class Walk:
             self.approve()
 
     def loops(self):
-        return status(arguments.Status(pr=self.pr))["loops"]
+        return status(arguments.Status(pr=self.pr)).summary()["loops"]
 
     def do(self, name, project, actor=None, **given):
         """Returns None if the step is refused."""

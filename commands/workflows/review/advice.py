@@ -5,14 +5,15 @@ from typing import Final
 
 import msgspec
 
-from loop_ledger.commands.workflows.review.lookup import DEFAULT_PROJECT
+from loop_ledger.commands.workflows.review.decisions.situation import pushed_after_lgtm
 from loop_ledger.projections.cross import merge_gate
 from loop_ledger.projections.cross.merge_gate import Objection
 from loop_ledger.projections.loop.guidance import next_of
-from loop_ledger.projections.loop.state import APPROVED, CLOSED, MERGED, STALE_LGTM, Loop
+from loop_ledger.projections.loop.state import APPROVED, CLOSED, MERGED, Loop
 
+DEFAULT_PROJECT: Final = "default"
 HUMAN: Final = "HUMAN"
-_NEEDS = {
+_NEEDED_FLAGS = {
     "feedback": "--finding 'P1: TEXT' --ran COMMAND",
     "lgtm": "--ran COMMAND",
     "addressed": "--summary TEXT",
@@ -25,18 +26,18 @@ _NEEDS = {
 _ALTERNATIVES = {"feedback": "lgtm", "addressed": "question", "sanction": "close"}
 
 
-class Way(msgspec.Struct):
+class Advice(msgspec.Struct):
     signer: str  # A name, or HUMAN.
     action: str
     command: str
 
 
-class Guide(msgspec.Struct):
+class Adviser(msgspec.Struct):
     oacp_dir: str | None
     revoked: frozenset[str]  # Names that have no valid key left.
 
-    def ways(self, loop: Loop) -> list[Way]:
-        """The first is what is owed. Any other is an alternative."""
+    def owed(self, loop: Loop) -> list[Advice]:
+        """Return the step that is owed, and then any alternative to it."""
         owed_by, action, step = next_of(loop)
         if step is None or action is None:
             return []
@@ -45,53 +46,48 @@ class Guide(msgspec.Struct):
             signer = HUMAN
         elif signer in self.revoked:
             side = "reviewer" if signer == loop.reviewer else "author"
-            return [self.replacing(loop, side, f"the key of {signer} is revoked")]
+            return [self._replacement(loop, side, f"the key of {signer} is revoked")]
         names = filter(None, (step, _ALTERNATIVES.get(step)))
-        return [self._way(loop, name, signer or "NAME", action) for name in names]
+        return [self._advice(loop, name, signer or "NAME", action) for name in names]
 
-    def past(self, objection: Objection, loop: Loop, objector: Loop) -> list[Way]:
-        """For an approved loop whose merge the gate holds."""
+    def past_objection(self, objection: Objection, loop: Loop, objector: Loop) -> list[Advice]:
+        """Return the steps that free an approved loop whose merge the gate holds."""
         if problem := objection.cause:
             command = f"ledger waive {problem.rule} --seq {problem.seq} --reason TEXT --as {HUMAN}"
-            return [Way(HUMAN, f"accept or reject {problem.rule}", command)]
+            return [Advice(HUMAN, f"accept or reject {problem.rule}", command)]
         if objection.rule is merge_gate.APPROVED_BY_AUTHOR and objector.state != MERGED:
-            return [self.replacing(objector, "reviewer", "an author has approved")]
+            return [self._replacement(objector, "reviewer", "an author has approved")]
         if objector.state == MERGED:
-            return [self._way(loop, "close", HUMAN, f"close it, as {objector.stream} is merged")]
-        close = self._way(objector, "close", HUMAN, f"set {objector.stream} aside")
+            return [self._advice(loop, "close", HUMAN, f"close it, as {objector.stream} is merged")]
+        close = self._advice(objector, "close", HUMAN, f"set {objector.stream} aside")
         if objection.rule is not merge_gate.LOOP_NOT_APPROVED or objector.state == CLOSED:
             return [close]
         if objector.state == APPROVED:
             action = f"record the live head in {objector.stream}"
-            return [self._way(objector, "head", HUMAN, action), close]
-        return [*self.ways(objector), close]
+            return [self._advice(objector, "head", HUMAN, action), close]
+        return [*self.owed(objector), close]
 
-    def reopening(self, loop: Loop) -> list[Way]:
+    def reopening(self, loop: Loop) -> list[Advice]:
         if loop.state != CLOSED or loop.moved_to is not None:
             return []
-        return [self._way(loop, "sanction", HUMAN, "a human may reopen it")]
+        return [self._advice(loop, "sanction", HUMAN, "a human may reopen it")]
 
-    def replacing(self, loop: Loop, side: str, why: str) -> Way:
-        way = self._way(loop, "sanction", HUMAN, f"name another {side}, as {why}")
-        way.command += f" --{side} NAME"
-        return way
+    def _replacement(self, loop: Loop, side: str, why: str) -> Advice:
+        advice = self._advice(loop, "sanction", HUMAN, f"name another {side}, as {why}")
+        advice.command += f" --{side} NAME"
+        return advice
 
-    def _way(self, loop: Loop, step: str, signer: str, action: str) -> Way:
+    def _advice(self, loop: Loop, step: str, signer: str, action: str) -> Advice:
         project = None if loop.project == DEFAULT_PROJECT else loop.project
         flags = {"repo": loop.repo, "project": project, "oacp-dir": self.oacp_dir, "as": signer}
         words = [f"--{name} {shlex.quote(value)}" for name, value in flags.items() if value]
-        command = f"ledger review {step} --pr {loop.pr} {' '.join(words)} {_needs(loop, step)}"
-        return Way(signer, action, command.rstrip())
+        command = (
+            f"ledger review {step} --pr {loop.pr} {' '.join(words)} {_needed_flags(loop, step)}"
+        )
+        return Advice(signer, action, command.rstrip())
 
 
-def pushed_after_lgtm(loop: Loop, head: str | None) -> bool:
-    verdict = loop.last_verdict
-    if verdict is None or loop.state not in (APPROVED, STALE_LGTM):
-        return False
-    return head != verdict.head and verdict.head == loop.requests[-1].head
-
-
-def _needs(loop: Loop, step: str) -> str:
+def _needed_flags(loop: Loop, step: str) -> str:
     if step == "request" and loop.reviewer is None:
         return "--to REVIEWER"
     if step == "request" and pushed_after_lgtm(loop, loop.head):
@@ -99,7 +95,7 @@ def _needs(loop: Loop, step: str) -> str:
     if step == "merge" and any(taken.kind == "merging" for taken in loop.timeline):
         return "--github"
     if step != "sanction":
-        return _NEEDS.get(step, "")
+        return _NEEDED_FLAGS.get(step, "")
     if loop.breaker is not None and loop.next_round >= loop.breaker:
         return f"--scope TEXT --until merged --breaker {loop.next_round + 1}"
     return "--scope TEXT"

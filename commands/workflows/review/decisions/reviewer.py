@@ -1,6 +1,5 @@
-"""The reviewer's steps: `start`, `feedback` and `lgtm`."""
+"""Decides the reviewer's steps: `start`, `feedback` and `lgtm`."""
 
-from itertools import count
 from typing import TypeVar
 
 import msgspec
@@ -9,9 +8,12 @@ from msgspec.structs import replace
 from ledger.vocabulary import review
 from ledger.vocabulary.review import Fingerprint
 from loop_ledger.commands.workflows.review import arguments
-from loop_ledger.commands.workflows.review.decisions.offer import add_fingerprint
-from loop_ledger.commands.workflows.review.decisions.situation import Decision, Situation
-from loop_ledger.commands.workflows.review.findings_file import Report
+from loop_ledger.commands.workflows.review.decisions.situation import (
+    Decision,
+    Situation,
+    add_fingerprint,
+)
+from loop_ledger.commands.workflows.review.findings_file import Report, free_id
 from loop_ledger.projections.loop import policy
 from loop_ledger.projections.loop.rules import ROUND_PAST_CAP, VERDICT_WITHOUT_REQUEST
 from loop_ledger.projections.loop.state import Request
@@ -22,6 +24,8 @@ _ON_GITHUB = (policy.COMMENTS, policy.SUBMITS_REVIEW)
 
 
 class Reviewed(msgspec.Struct):
+    """What a reviewer found, and in which commit."""
+
     report: Report
     head: str
     live_head: str | None = None  # None if the remote does not say.
@@ -41,10 +45,13 @@ def start(at: Situation, _: arguments.Step) -> Decision:
 
 def feedback(at: Situation, given: arguments.Feedback, reviewed: Reviewed) -> Decision:
     at.require_party("reviewer")
-    last, findings = at.loop.last_verdict, reviewed.report.findings
+    last = at.loop.last_verdict
+    findings = reviewed.report.findings
     escalation = policy.BUDGET_EXCEEDED if given.out_of_budget else None
     # Bad news after an approval is never a retry, even in words that were used before.
-    if (earlier := _said_before(at, review.Feedback, reviewed)) and not (last and last.approves):
+    if (earlier := _earlier_verdict(at, review.Feedback, reviewed)) and not (
+        last and last.approves
+    ):
         seq, sent = earlier
         news = _not_among(sent.findings or [], findings)
         if not news and escalation in (None, sent.escalation):
@@ -64,7 +71,8 @@ def feedback(at: Situation, given: arguments.Feedback, reviewed: Reviewed) -> De
 
 def lgtm(at: Situation, given: arguments.Lgtm, reviewed: Reviewed) -> Decision:
     at.require_party("reviewer")
-    report, earlier = reviewed.report, _said_before(at, review.Lgtm, reviewed)
+    report = reviewed.report
+    earlier = _earlier_verdict(at, review.Lgtm, reviewed)
     if earlier and (earlier[1].findings or []) == report.findings:
         return earlier[0]
     request = _request_to_answer(at)
@@ -82,8 +90,8 @@ def lgtm(at: Situation, given: arguments.Lgtm, reviewed: Reviewed) -> Decision:
     return [_completed(at, verdict, request, given, reviewed)]
 
 
-def withholding(verdict: review.Judgement, effects: list[str]) -> Decision:
-    """Corrects a verdict whose effects GitHub has refused."""
+def withhold_effects(verdict: review.Judgement, effects: list[str]) -> Decision:
+    """Correct a verdict whose effects GitHub has refused."""
     performed = [effect for effect in verdict.performed_side_effects if effect not in effects]
     return [
         replace(
@@ -95,10 +103,10 @@ def withholding(verdict: review.Judgement, effects: list[str]) -> Decision:
     ]
 
 
-def _said_before(
+def _earlier_verdict(
     at: Situation, shape: type[_Verdict], reviewed: Reviewed
 ) -> tuple[int, _Verdict] | None:
-    """This reviewer's last such verdict, if it is on this commit and was not asked for anew."""
+    """Return this reviewer's last such verdict on this commit, unless a new one is asked for."""
     earlier = at.newest(shape)
     is_asked = any(request.head == reviewed.head for request in at.loop.live)
     return (
@@ -112,12 +120,11 @@ def _not_among(known: list[review.Finding], findings: list[review.Finding]) -> l
 
 
 def _renumbered(findings: list[review.Finding]) -> list[review.Finding]:
-    """Each keeps its id unless an earlier one has it."""
+    """Give a new id to each finding whose id an earlier one has."""
     taken = {finding.id for finding in findings}
-    free = (id for id in map("F-{:03}".format, count(1)) if id not in taken)
     by_id: dict[str, review.Finding] = {}
     for finding in findings:
-        id = next(free) if finding.id in by_id else finding.id
+        id = free_id("F", {*taken, *by_id}) if finding.id in by_id else finding.id
         by_id[id] = replace(finding, id=id)
     return list(by_id.values())
 
@@ -137,9 +144,12 @@ def _completed(
     given: arguments.Verdict,
     reviewed: Reviewed,
 ) -> review.Judgement:
+    """Fill in what feedback and an LGTM share, or refuse a verdict that nobody awaits."""
     loop = at.loop
-    verdict.to, verdict.parent_message_id = loop.author, request.message_id
-    verdict.validated_head, verdict.commands_run = reviewed.head, reviewed.report.commands
+    verdict.to = loop.author
+    verdict.parent_message_id = request.message_id
+    verdict.validated_head = reviewed.head
+    verdict.commands_run = reviewed.report.commands
     if not (loop.live or is_correction(loop, verdict) or is_withdrawal(loop, verdict)):
         raise at.refuse(VERDICT_WITHOUT_REQUEST.id, "no live request awaits a verdict")
     add_fingerprint(verdict, reviewed.fingerprint)
