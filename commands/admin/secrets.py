@@ -14,6 +14,7 @@ from ledger.vocabulary.secret import SECRETS_STREAM, SecretAllowed
 from ledger.write.drafts import Receipt, draft_of
 from loop_ledger.commands.masking import Masker
 from loop_ledger.commands.masking.settings import read_settings
+from loop_ledger.commands.sources.oacp import signatures
 from loop_ledger.projections.audit.admission import TrustFacts
 from loop_ledger.projections.audit.streams import events_of
 
@@ -53,6 +54,7 @@ class SecretScan:
             self._places[header.seq] = f"the data of this {header.type}"
 
     def check_attachment(self, content: bytes, seqs: list[int]) -> None:
+        content = signatures.split(content)[0]  # An OACP message's `auth` is only its signature.
         # Without its zero bytes, a secret in UTF-16 reads as it does in UTF-8.
         if self._secrets_in(content.replace(b"\0", b"").decode(errors="replace")):
             for seq in seqs:

@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 
 from ledger.vocabulary.cycle import Reported
+from loop_ledger.commands.masking import ledger_masker
 from loop_ledger.commands.sources.archeflow.folder import BadFileError, as_text, as_utf8
 from loop_ledger.commands.sources.reviews.findings import Finding
 from loop_ledger.commands.sources.reviews.reader import LINE_END, UNREAD, read_markdown
@@ -77,6 +78,7 @@ def read_review(path: Path, content: bytes, *, is_decided: bool = False) -> Revi
         category = category_of(finding.category, review.role)
         location, fix = finding.location or None, finding.fix or None
         review.findings.append(Reported(severity, finding.description, location, category, fix=fix))
+    review.findings = list(map(ledger_masker().struct, review.findings))
     if review.downgrades:
         mark_of_order = codecs.BOM_UTF8 if content.startswith(codecs.BOM_UTF8) else b""
         review.gated = mark_of_order + "".join(pieces).encode()

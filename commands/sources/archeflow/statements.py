@@ -1,5 +1,6 @@
 """Drafts the importer's events about a run's files, each only if the stream lacks it."""
 
+from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
 
@@ -11,7 +12,8 @@ from ledger.format.entry import Entry
 from ledger.vocabulary.base import Payload
 from ledger.vocabulary.cycle import ReviewFile
 from ledger.write.drafts import Draft, make_draft
-from loop_ledger.commands.sources.archeflow.folder import BadFileError, RunFolder
+from loop_ledger.commands.masking import ledger_masker
+from loop_ledger.commands.sources.archeflow.folder import BadFileError, RunFolder, as_utf8
 from loop_ledger.commands.sources.archeflow.log import Line
 from loop_ledger.commands.sources.archeflow.review import Review
 from loop_ledger.commands.sources.archeflow.spellings import Fields, event_of, role_of
@@ -31,6 +33,7 @@ class Statements:
     def __init__(self, folder: RunFolder, entries: list[Entry], importer: str) -> None:
         self.folder, self._importer = folder, importer
         self._known = {entry.header.id: entry for entry in entries if entry.role == "importer"}
+        self._masker = ledger_masker()
         self._drafted: dict[str, bytes] = {}
         # After a redaction, attaching a file again would bring the erased text back.
         self._may_attach = all(entry.data is not None for entry in entries)
@@ -75,14 +78,17 @@ class Statements:
         slot = (shape.TYPE, fields.get("cycle"), fields.get("role"))
         said = self.history(slot)
         origin = self.origin(source, fields.get("role"))
-        files = [(source.path.name, source.content)] if attach and self._may_attach else []
         id = self._slot_id(slot, len(said))
+        if said and said[-1] is None and not despite_redaction:
+            return []
         try:
-            draft = self.draft(shape, fields, origin, id, at, files)
+            draft = self.draft(shape, fields, origin, id, at)
+            if said and said[-1] and _agree(self._masker.data(said[-1]), draft.data):
+                return []
+            if attach and self._may_attach:
+                draft = self.draft(shape, fields, origin, id, at, [self._attachment(source)])
         except InputError:
             raise BadFileError(source.path, "holds more than an event can (1 MiB)") from None
-        if said and (not despite_redaction if said[-1] is None else _agree(said[-1], draft.data)):
-            return []
         self._drafted[id] = draft.data
         return [draft]
 
@@ -127,12 +133,21 @@ class Statements:
                 attachments=files or (),
             )
 
+        fields = self._masker.data(fields)
         try:
             return made(fields)
         except InputError:
             # Too large or too deep for data. The rules get their fields; the attached file has all.
             known = msgspec.to_builtins(msgspec.convert(fields, shape))
             return made({name: _cut(value) for name, value in known.items()} | {"truncated": True})
+
+    def _attachment(self, source: Source) -> tuple[str, bytes]:
+        """Return the file as it is if it holds no secret, and else masked, in UTF-8."""
+        readable = source.content
+        with suppress(BadFileError):
+            readable = as_utf8(source.path, source.content)
+        masked = self._masker.file(readable)
+        return source.path.name, source.content if masked == readable else masked
 
     def _line_id(self, line: Line) -> str:
         return position_id(self.folder.stream, "line", line.number)

@@ -6,6 +6,7 @@ import msgspec
 
 from ledger.vocabulary.base import Payload
 from ledger.write.drafts import Draft, make_draft
+from loop_ledger.commands.sources.oacp import signatures
 from loop_ledger.commands.sources.oacp.acceptance import FORMAT, MessageFile
 
 
@@ -31,12 +32,19 @@ class Record(msgspec.Struct):
             "signature": file.checked.status,
             "kid": file.checked.kid,
         }
+        data = self.stored or msgspec.to_builtins(self.payload) | {"imported_from": origin}
+        masker = file.project.masker
+        # A signature holds only for the exact bytes. `ledger push` looks through those.
+        attachments = [
+            (name, content if signatures.split(content)[1] else masker.file(content))
+            for name, content in self.attachments
+        ]
         return make_draft(
             self.payload.TYPE,
             stream=self.stream,
             actor=importer,
-            data=self.stored or msgspec.to_builtins(self.payload) | {"imported_from": origin},
+            data=masker.data(data),
             id=self.id,
             at=self.at,
-            attachments=self.attachments,
+            attachments=attachments,
         )

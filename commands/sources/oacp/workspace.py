@@ -5,6 +5,7 @@ import os
 import stat
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from ledger.errors import InputError
 from ledger.files.location import in_main_checkout
 from ledger.format.entry import is_name
 from ledger.text import storable
+from loop_ledger.commands.masking import Masker, ledger_masker
 from loop_ledger.commands.sources.oacp import plain_yaml
 from loop_ledger.commands.sources.oacp.signatures import MAX_SIZE
 
@@ -42,6 +44,10 @@ class Snapshot(msgspec.Struct):
 class Project:
     def __init__(self, path: Path) -> None:
         self.path, self.name = path, storable(path.name)
+
+    @cached_property
+    def masker(self) -> Masker:
+        return ledger_masker()
 
     @property
     def keys(self) -> Path:

@@ -10,6 +10,7 @@ from ledger.text import storable
 from ledger.vocabulary.common import SkillCall
 from ledger.vocabulary.gate import GateExhausted, GateOther, GateReview
 from ledger.write.drafts import Draft, make_draft
+from loop_ledger.commands.masking import Masker
 from loop_ledger.commands.sources.research_runner import javascript
 from loop_ledger.commands.sources.research_runner.chain_check import (
     ORIGIN_OF_KIND,
@@ -35,6 +36,7 @@ def line_draft(
     id: str,
     source: dict[str, object],
     key_ids: dict[str, str],
+    masker: Masker,
 ) -> Draft:
     kind = line["event_kind"]
     event_type = _TYPE_OF_KIND.get(kind, GateOther.TYPE)
@@ -45,7 +47,7 @@ def line_draft(
         ours |= {"event_kind": kind}
 
     def draft(fields: dict[str, Any]) -> Draft:
-        data = javascript.stringify(_storable(fields | ours)).encode()
+        data = javascript.stringify(_storable(masker.data(fields) | ours)).encode()
         return make_draft(
             event_type, stream=stream, actor=actor, data=data, id=id, at=time_of(line)
         )

@@ -16,6 +16,7 @@ from ledger.text import storable
 from ledger.vocabulary.common import SourceChanged
 from ledger.vocabulary.gate import GateChain
 from ledger.write.drafts import Draft, make_draft
+from loop_ledger.commands.masking import ledger_masker
 from loop_ledger.commands.sources.job import Importer, ImportJob, position_id
 from loop_ledger.commands.sources.research_runner.chain_check import (
     CheckedChain,
@@ -112,9 +113,12 @@ class _ChainFile:
 
     def new_lines(self) -> list[Draft]:
         known = {entry.header.id for entry in self.recorded}
+        masker = ledger_masker()
         place = {"stream": self.stream, "actor": self._actor}
         return [
-            line_draft(line, **place, id=id, source=self.source, key_ids=self.key_ids)
+            line_draft(
+                line, **place, id=id, source=self.source, key_ids=self.key_ids, masker=masker
+            )
             for number, line in enumerate(self.checked.lines, 1)
             if (id := position_id(self.stream, "line", number)) not in known
         ]
