@@ -203,7 +203,7 @@ def lgtm(turn: Turn, given: arguments.Lgtm) -> StepResult:
 def _report(turn: Turn, given: arguments.Verdict) -> Report:
     if any(not isfinite(amount) or amount < 0 for amount in (given.seconds or 0, given.cost or 0)):
         raise InputError("--seconds and --cost are amounts of 0 or more. Correct them.")
-    report = deepcopy(turn.read_report(given.findings))
+    report = deepcopy(turn.read_report())
     report.commands += [review.CommandRun(command, "pass") for command in given.ran]
     turn.notes += report.notices
     return report

@@ -16,6 +16,7 @@ from ledger.vocabulary import may_write
 from ledger.vocabulary.base import HUMANS, Payload
 from ledger.vocabulary.review import Message, Requested
 from ledger.write.drafts import Draft, make_draft
+from loop_ledger.commands.masking import Masker, ledger_masker
 from loop_ledger.commands.sources.oacp.acceptance import slot_id
 from loop_ledger.commands.sources.oacp.delivery import deliver_newest
 from loop_ledger.commands.sources.oacp.outgoing import compose
@@ -113,8 +114,10 @@ class Turn:
         history: ResumedHistory,
         given: arguments.Step,
         actor: str,
-        read_report: Callable[[str | None], Report],
+        masker: Masker,
+        read_report: Callable[[], Report],
     ) -> None:
+        self._masker = masker
         self.read_report = read_report
         self._history = history
         self.chain = history.chain
@@ -255,6 +258,7 @@ class Turn:
             raise StoreUnavailableError(message, code=error.code) from None
 
     def _draft(self, payload: Payload) -> Draft:
+        payload = self._masker.struct(payload)  # It may hold the subjects of commits.
         loop = self.at.loop
         if not may_write(self.at.role, payload.TYPE):
             roles = " or ".join(sorted(payload.ROLES - {"importer"}))
@@ -324,10 +328,17 @@ def run_step(
 ) -> StepResult:
     """Run a step. If another writer gets to the loop first, it starts again from what is there."""
     _require_text(given)
-    read_once = cache(read_report)  # Standard input cannot be read again.
+    masker = ledger_masker()
+    masked = masker.struct(given)  # Before deciding, so that a repeat is still a duplicate.
+
+    @cache  # Standard input cannot be read again.
+    def read_once() -> Report:
+        path = given.findings if isinstance(given, arguments.Verdict) else None
+        return masker.struct(read_report(path))
+
     with Chain() as chain:
         return retry_on_conflict(
-            lambda: _take(step, Turn(ResumedHistory(chain), given, actor, read_once)),
+            lambda: _take(step, Turn(ResumedHistory(chain), masked, actor, masker, read_once)),
             f"the loop of PR {given.pr}",
         )
 
