@@ -1,7 +1,7 @@
 """The `cycle.*` rules, which compare what a cycle recorded with what is derived for it."""
 
 from collections.abc import Iterator
-from itertools import product
+from itertools import product, zip_longest
 
 from ledger.vocabulary.base import HUMANS
 from ledger.vocabulary.cycle import ClaimedConvergence, Reported
@@ -75,9 +75,15 @@ def judge_status(run: Run, statuses: list[str | None], claim: Event | None) -> I
 
 
 def judge_continuations(run: Run) -> Iterator[Problem]:
-    for cycle in run.cycles:
+    """Judge who went on after each escalation: by saying so, or else by ending the next cycle."""
+    for cycle, following in zip_longest(run.cycles, run.cycles[1:]):
+        if cycle.recorded_decision != "escalate":
+            continue
         event = run.continued.get(cycle.number)
-        if event and event.role not in HUMANS and cycle.recorded_decision == "escalate":
+        # ArcheFlow's logs do not say who went on.
+        if following and not following.event.imported_from and not run.has_continued(cycle.number):
+            event = following.event
+        if event and event.role not in HUMANS:
             message = f"cycle {cycle.number} escalated, and {event.actor} went on, not a human"
             yield CONTINUED_WITHOUT_HUMAN.at(event, message)
 

@@ -169,3 +169,11 @@ class Run(msgspec.Struct):
     @property
     def cost_usd(self) -> float:
         return sum(cost.usd or 0.0 for cost in self.costs)
+
+    def has_continued(self, number: int) -> bool:
+        """Whether the record says who went on after that cycle.
+
+        An imported run, or an old one, has only its archive to show. Any agent can claim one.
+        """
+        archive = self.archives.get(number)
+        return number in self.continued or (archive is not None and archive.event.role != "agent")

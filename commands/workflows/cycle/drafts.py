@@ -214,8 +214,7 @@ def continuation_drafts(run: Run | None, signer: Grant, *, is_asked: bool) -> li
         return []
     number = run.cycles[-1].number
     earlier = run.continued.get(number)
-    # An imported run, or an old one, has only its archive to show that it went on.
-    has_gone_on = earlier is not None or number in run.archives
+    has_gone_on = run.has_continued(number)
     if has_gone_on and not is_asked:
         return []
     is_human = signer.role in HUMANS

@@ -45,11 +45,31 @@ def went_on(*signers, cycle=1):
     return LONG, *rejected(decision="escalate"), *choices
 
 
+def archived(signer):
+    return signer, "archive.stored", {"path": "cycle-1", "cycle": 1}
+
+
 # Each rule, with the histories that raise it and those that nearly do.
 CASES = {
     "continued-without-human": (
-        [went_on("runtime")],
-        [went_on("hana"), went_on("runtime", "hana"), went_on(), went_on("runtime", cycle=2)],
+        [
+            went_on("runtime"),
+            (*went_on("runtime"), boundary()),
+            (*went_on(), boundary()),
+            (*went_on(), ("runtime", "cycle.boundary", {})),
+            (*went_on(), archived("alice"), boundary()),
+        ],
+        [
+            went_on("hana"),
+            went_on("runtime", "hana"),
+            went_on(),
+            went_on("runtime", cycle=2),
+            (*went_on("hana"), boundary()),
+            (*went_on(), ("hana", "cycle.boundary", {})),
+            (*went_on(), imported("boundary")),
+            (*went_on(), archived("runtime"), boundary()),
+            after("cycle_back"),
+        ],
     ),
     "decision-mismatch": (
         [(start(), *CLEAN, boundary("stop"))],

@@ -29,6 +29,11 @@ def test_an_agent_cannot_go_on_by_asking_or_by_deciding_the_next_cycle(escalated
     assert refusal(escalated.review("APPROVED"), "dave") == UNSANCTIONED
 
 
+def test_an_agent_cannot_go_on_by_claiming_an_archive(project, escalated):
+    project.emit("archive.stored", "run/r1", "dave", {"path": "cycle-2", "cycle": 2})
+    assert refusal(escalated.review("APPROVED"), "dave") == UNSANCTIONED
+
+
 def test_a_human_goes_on_once_and_on_record(escalated):
     assert escalated.act("hana", go_on=True)["problems"] == []
     size = ledger_size()
