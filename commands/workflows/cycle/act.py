@@ -13,7 +13,7 @@ from ledger.errors import InputError, RefusedError
 from ledger.files.location import project_of
 from ledger.store import DEFAULT_WAIT
 from ledger.store.lock import FileLock
-from ledger.text import shorten
+from ledger.text import shorten, storable
 from ledger.vocabulary.common import ArchiveStored
 from ledger.vocabulary.cycle import CycleBoundary, LogFile, ReviewerVerdict
 from ledger.write.drafts import Draft, make_draft
@@ -39,6 +39,7 @@ from loop_ledger.commands.workflows.cycle.working_files import (
     FileChanges,
     find_reviews,
     misnamed_reviews,
+    refuse_unheard_objections,
 )
 from loop_ledger.commands.workflows.steps import take_step
 from loop_ledger.projections.audit.streams import StreamAudit
@@ -139,7 +140,8 @@ class _Act:
         run: Run | None = audit.states.get(WORKFLOW.name)
         cycles = run.cycles if run else []
         new, old = find_reviews(caught, cycles) if caught else ([], [])
-        for name in misnamed_reviews(self._folder) if self._folder else ():
+        for path in misnamed_reviews(self._folder) if self._folder else ():
+            name = storable(path.name)
             self._notices.append(f"{name}: it is not read, since only check-ROLE.md is a review")
         self._note_ignored(audit, cycles[-1].event.seq if cycles else 0)
 
@@ -168,8 +170,11 @@ class _Act:
         decided: Run = step.after.states[WORKFLOW.name]
         # If an outsider signed the boundary, it is ignored, and `take_step` refuses the drafts.
         if len(decided.cycles) > len(cycles):
-            _refuse_violations(step, decided.cycles[-1])
-            self._plan_changes(decided.cycles[-1], [*new, *old], with_results=True)
+            cycle = decided.cycles[-1]
+            _refuse_violations(step, cycle)
+            if self._folder and cycle.recorded_decision == "merge":
+                refuse_unheard_objections(self._folder, cycle)
+            self._plan_changes(cycle, [*new, *old], with_results=True)
         self._is_new = True
         return drafts
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import msgspec
 
+from ledger.errors import InputError
 from ledger.files.atomic import sync_folder, write_whole
 from ledger.text import storable
 from loop_ledger.commands.sources.archeflow.catch_up import CatchUp
@@ -18,11 +19,11 @@ from loop_ledger.commands.sources.archeflow.spellings import role_of
 from loop_ledger.commands.workflows.cycle.drafts import plain_number
 from loop_ledger.commands.workflows.cycle.feedback import feedback_for
 from loop_ledger.projections.cycle.consolidation import as_entry
-from loop_ledger.projections.cycle.policy import role_order
+from loop_ledger.projections.cycle.policy import approves, role_order
 from loop_ledger.projections.cycle.state import Cycle
 
 _CLASH = "is already archived with other content, and is never overwritten"
-_LIKE_A_REVIEW = re.compile(r"(?i)(?:check|review)[-_].+\.(?:md|markdown|txt)").fullmatch
+_LIKE_A_REVIEW = re.compile(r"(?i)(?:check|review)[-_](.+)\.(?:md|markdown|txt)").fullmatch
 
 
 def find_reviews(caught: CatchUp, cycles: list[Cycle]) -> tuple[list[Review], list[Review]]:
@@ -55,13 +56,31 @@ def find_reviews(caught: CatchUp, cycles: list[Cycle]) -> tuple[list[Review], li
     return new, left_over
 
 
-def misnamed_reviews(folder: RunFolder) -> list[str]:
-    """Name the files that look like reviews, and are not read as such."""
-    return [
-        storable(path.name)
+def misnamed_reviews(folder: RunFolder) -> dict[Path, str]:
+    """Find the files that look like reviews, and do not count as such. Map each to its role."""
+    return {
+        path: name[1].lower()
         for path in folder.files(folder.artifacts)
-        if _LIKE_A_REVIEW(path.name) and not path.match("check-*.md")
-    ]
+        if (name := _LIKE_A_REVIEW(path.name)) and not path.match("check-*.md")
+    }
+
+
+def refuse_unheard_objections(folder: RunFolder, cycle: Cycle) -> None:
+    """Refuse to merge past a reviewer whose only verdict is an objection in a misnamed file."""
+    for path, role in misnamed_reviews(folder).items():
+        if role in cycle.record.verdicts:
+            continue
+        proper_name = f"check-{role}.md"
+        try:
+            review = read_review(path.with_name(proper_name), folder.read(path) or b"")
+        except BadFileError:
+            continue  # Its name gives no role, or it is too large to be a review.
+        if review.states_verdict and not approves(review.verdict):
+            raise InputError(
+                f"{storable(str(path))} does not approve, and its name keeps it from counting. "
+                f"Rename it to {proper_name}, or move it away if it is no review.",
+                code="unreadable-review",
+            )
 
 
 def _was_judged_in(cycle: Cycle, review: Review) -> bool:

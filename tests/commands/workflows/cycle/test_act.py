@@ -114,6 +114,7 @@ def test_acting_and_importing_in_any_order_doubles_nothing(space):
     assert (run.status, space.rules) == ("merged", [])
 
 
+@pytest.mark.slow
 def test_simultaneous_runs_decide_once(space):
     words = [LEDGER, "act", "r1", "--json"]
     runs = [subprocess.Popen(words, stdout=subprocess.PIPE) for _ in range(3)]
@@ -289,6 +290,7 @@ def test_a_run_with_a_folder_is_not_decided_without_it(project, space, tmp_path)
     assert space.act(start=tmp_path / "home")["counts"]["critical"] == 1
 
 
+@pytest.mark.slow
 def test_findings_beyond_one_event_stop_it(project, space):
     rows = (f"| f{number}.py:1 | INFO | design | {'x' * 20_000} | |" for number in range(60))
     assert_refused(project, space.review("APPROVED", *rows), InputError, "take over 1 MiB")
@@ -297,6 +299,27 @@ def test_findings_beyond_one_event_stop_it(project, space):
 def test_a_misnamed_review_is_pointed_out(space):
     notices = space.write("check-sage.txt", BYPASS).act()["notices"]
     assert notices[0].startswith("check-sage.txt: it is not read")
+
+
+@pytest.mark.parametrize("name", ["check-sage.txt", "review-sage.md", "Check_Sage.markdown"])
+def test_it_does_not_merge_past_a_rejection_in_a_misnamed_file(project, space, name):
+    space.review("APPROVED").write(name, table("REJECTED", BYPASS))
+    assert_refused(project, space, InputError, "Rename it to check-sage.md")
+    (space.artifacts / name).rename(space.artifacts / "check-sage.md")
+    assert space.act()["decision"] == "cycle_back"
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("check-sage.txt", table("APPROVED")),
+        ("check-output.txt", "CRITICAL:root:a line of a log"),
+        ("review-guardian.md", table("REJECTED", BYPASS)),
+    ],
+    ids=["approves", "gives no verdict", "has a review that counts"],
+)
+def test_any_other_misnamed_file_does_not_hold_a_merge(space, name, content):
+    assert space.review("APPROVED").write(name, content).act()["decision"] == "merge"
 
 
 def test_it_does_not_send_a_wrongly_ended_run_round_again(project, space):
