@@ -1,9 +1,8 @@
+import random
 import re
 from fractions import Fraction
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from loop_ledger.projections.cycle.policy import route, split_location
 from tests.projections.cycle.runs import boundary, found, outcome_of, start, verdict
@@ -66,22 +65,25 @@ def test_of_two_equally_similar_ids_the_more_recent_wins():
     assert ids_after([old, recent], [both]) == {"aaa bbb ccc ddd": ":1"}
 
 
-WORDS = st.lists(st.sampled_from(["no", *(letter * 3 for letter in "abcdefghijklmn")]), max_size=12)
+WORDS = ["no", *(letter * 3 for letter in "abcdefghijklmn")]
 
 
-@settings(max_examples=300)
-@given(st.lists(st.tuples(st.integers(1, 2), WORDS.map(" ".join)), max_size=8))
-def test_merging_agrees_with_plain_sets(reports):
+def test_merging_agrees_with_comparing_every_pair():
     def similar(left, right):
         a, b = (set(re.findall("[a-z]{3,}", text)) for _, text in (left, right))
         index = Fraction(len(a & b), len(a | b)) if a | b else 1
         return index >= Fraction(1, 4 if left[0] == right[0] else 2)
 
-    firsts = []
-    for report in reports:
-        firsts += [] if any(similar(report, first) for first in firsts) else [report]
-    findings = outcome_of(start(), verdict("x", *(at(*r) for r in reports)), boundary()).findings
-    assert [(finding.line, finding.description) for finding in findings] == firsts
+    dice = random.Random(1)
+    for _ in range(300):
+        texts = [" ".join(dice.choices(WORDS, k=dice.randint(0, 12))) for _ in range(8)]
+        reports = [(dice.randint(1, 2), text) for text in texts]
+        firsts = []
+        for report in reports:
+            if not any(similar(report, first) for first in firsts):
+                firsts.append(report)
+        outcome = outcome_of(start(), verdict("x", *(at(*r) for r in reports)), boundary())
+        assert [(finding.line, finding.description) for finding in outcome.findings] == firsts
 
 
 @pytest.mark.parametrize(

@@ -176,6 +176,7 @@ def events_of_type(name):
 
 @settings(max_examples=150)
 @given(st.lists(st.sampled_from(sorted(SHAPES)).flatmap(events_of_type), max_size=12))
+@pytest.mark.slow
 def test_no_signed_data_crashes_the_fold(steps):
     run = run_of(boundary(), *steps, ("runtime", "cycle.boundary", {}), step("run.completed"))
     assert json.dumps(summarize(run), allow_nan=False)

@@ -216,6 +216,7 @@ TIMES = st.sampled_from(["0001-01-01T00:00:00.000000Z", "9999-12-31T23:59:59.000
     )
 )
 @settings(max_examples=300)
+@pytest.mark.slow
 def test_no_signed_data_crashes_the_fold(drawn):
     steps = []
     for taken, changes, is_imported, time in drawn:

@@ -51,6 +51,7 @@ def result_of(space, **options):
     return answer, snapshot(space.artifacts), lines, types, space.run.archives[2].files, space.rules
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 @pytest.mark.parametrize("go_on", [False, True])
 def test_a_second_run_finishes_the_job(project, tmp_path, monkeypatch, go_on):
