@@ -5,6 +5,7 @@ import shlex
 import shutil
 import stat
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
@@ -25,78 +26,77 @@ from ledger.files.location import (
 )
 from ledger.format.trust import Grant
 from ledger.store.moving import reason_to_stay
-from ledger.text import counted
-from loop_ledger.commands.admin.doctor_guard import check_guard
-from loop_ledger.commands.admin.doctor_sessions import check_sessions
+from ledger.text import counted, printable
 from loop_ledger.commands.masking.settings import SETTINGS_FILE, read_settings
 from loop_ledger.commands.record import client, launcher, wire
 from loop_ledger.commands.record.hooks import installation
 from loop_ledger.commands.record.hooks.diagnosis import check_hooks
 from loop_ledger.commands.record.hooks.spool import waiting_elsewhere
 from loop_ledger.commands.record.hosts import all_hosts
+from loop_ledger.commands.record.hosts.host import Host
+from loop_ledger.commands.record.hosts.transcripts import Transcript
+from loop_ledger.commands.sources.transcripts import project_transcripts
 from loop_ledger.commands.terminal import console
+from loop_ledger.projections.model.problems import VIOLATION
+from loop_ledger.projections.team.rules import Rules
 from loop_ledger.queries.audit.integrity import Checks, verify
+from loop_ledger.queries.audit.stream import read_trust
 
 _WAIT = 2.0
 _LOW_SPACE = 100 << 20
 _EXIT_CODES = {"fault": 1, "broken": BrokenChainError.exit_code}
 
 Status = Literal["ok", "note", "fault", "broken"]  # The last is a fault of integrity.
-Said = tuple[Status, str]
+_Verdict = tuple[Status, str]
 
 
-class Finding(msgspec.Struct):
+class Diagnosis(msgspec.Struct):
     check: str
     status: Status
     message: str  # For a fault: the cause, then how to mend it.
 
+    @property
+    def exit_code(self) -> int:
+        return _EXIT_CODES.get(self.status, 0)
 
-def examine() -> list[Finding]:
-    """It records nothing and mends nothing."""
-    checks: dict[str, Callable[[str], Iterator[Said]]] = {
+
+def examine() -> list[Diagnosis]:
+    """Run every check that applies. Nothing is recorded, and nothing is mended."""
+    checks: dict[str, Callable[[str], Iterator[_Verdict]]] = {
         "store": _store,
         "keys": _keys,
         "modes": _modes,
         "settings": _settings,
         "hooks": _hooks,
-        "guard": check_guard,
+        "guard": _guard,
         "sessions": _sessions,
         "server": _server,
         "unrecorded": _unrecorded,
     }
-    if (folder := find_folder()) is None:
+    folder = find_folder()
+    if folder is None:
         checks = {name: checks[name] for name in ("store", "hooks", "unrecorded")}
     elif client.is_foreign(folder):
         checks["store"] = _foreign_store
         del checks["keys"], checks["sessions"]
-    findings: list[Finding] = []
+    diagnoses: list[Diagnosis] = []
     for name, check in checks.items():
-        said: list[Said] = []
-        try:
-            for item in check(folder or ""):
-                said.append(item)  # One by one: an error must not cost what came before it.
-        except (LedgerError, OSError) as error:
-            status: Status = "broken" if isinstance(error, BrokenChainError) else "fault"
-            said.append((status, console.describe_failure(error)[1]))
-        told = {finding.message for finding in findings}  # One broken store fails several checks.
-        findings += [Finding(name, *item) for item in said if item[1] not in told]
-    return findings
+        told = {each.message for each in diagnoses}  # One broken store fails several checks.
+        for status, message in _ending_in_any_error(check(folder or "")):
+            if message not in told:
+                diagnoses.append(Diagnosis(name, status, message))
+    return diagnoses
 
 
-def exit_code(findings: list[Finding]) -> int:
-    return max(_EXIT_CODES.get(finding.status, 0) for finding in findings)
+def _ending_in_any_error(verdicts: Iterator[_Verdict]) -> Iterator[_Verdict]:
+    try:
+        yield from verdicts
+    except (LedgerError, OSError) as error:
+        status: Status = "broken" if isinstance(error, BrokenChainError) else "fault"
+        yield status, console.describe_failure(error)[1]
 
 
-def lines(findings: list[Finding]) -> list[str]:
-    faults = sum(finding.status in _EXIT_CODES for finding in findings)
-    shown = [
-        f"{f.status.upper() if f.status in _EXIT_CODES else f.status:<6} {f.check:<11} {f.message}"
-        for f in findings
-    ]
-    return [*shown, f"{counted(faults, 'fault')} to mend." if faults else "No faults."]
-
-
-def _store(folder: str) -> Iterator[Said]:
+def _store(folder: str) -> Iterator[_Verdict]:
     require_folder()
     verified = verify(Checks()).verified
     if verified.error:
@@ -122,7 +122,7 @@ def _is_walled_off(folder: str) -> bool:
     return bool(_mode_of(folder) & stat.S_IWUSR) and not os.access(folder, os.W_OK)
 
 
-def _place(folder: str) -> Iterator[Said]:
+def _place(folder: str) -> Iterator[_Verdict]:
     """Find a ledger that lies in a working tree, and a `.ledger` that git's folder hides."""
     top = project_of(folder)
     if top is None:
@@ -132,7 +132,8 @@ def _place(folder: str) -> Iterator[Said]:
         if holds_ledger(plain) or os.path.exists(os.path.join(plain, SETTINGS_FILE)):
             yield "fault", f"{plain} is not used, since the ledger is {folder}. Move it aside."
         return
-    in_git = next(filter(None, map(folder_in_git, [top, *map(str, Path(top).parents)])), None)
+    places = (folder_in_git(str(above)) for above in (top, *Path(top).parents))
+    in_git = next(filter(None, places), None)
     if in_git is None:
         return
     risk = "it lies in a working tree, where `git clean` erases it and a build may publish it"
@@ -144,13 +145,14 @@ def _place(folder: str) -> Iterator[Said]:
         yield "note", f"{risk}. The next write moves it to {in_git}."
 
 
-def _foreign_store(folder: str) -> Iterator[Said]:
+def _foreign_store(folder: str) -> Iterator[_Verdict]:
     yield "note", f"{folder} is another user's. Run `ledger doctor` as that user to check it."
 
 
-def _keys(folder: str) -> Iterator[Said]:
+def _keys(folder: str) -> Iterator[_Verdict]:
     with Chain(folder, wait=_WAIT) as chain:
-        keyring, trust = chain.keyring, chain.reader.trust()
+        keyring = chain.keyring
+        trust = chain.reader.trust()
         held = [grant for grant in trust.active.values() if keyring.holds(grant)]
         faults = [fault for grant in held if (fault := _key_fault(chain, grant))]
         yield from (("fault", fault) for fault in faults)
@@ -171,16 +173,17 @@ def _keys(folder: str) -> Iterator[Said]:
 
 def _key_fault(chain: Chain, grant: Grant) -> str | None:
     try:
+        path = chain.keyring.path_of(grant.name, grant.key)
         if not chain.keyring.is_locked(grant):
             chain.keyring.load(grant)
-        elif os.stat(path := chain.keyring.path_of(grant.name, grant.key)).st_mode & 0o077:
+        elif os.stat(path).st_mode & 0o077:
             return f"other users have access to the key {path}. Run `chmod 600` on it."
     except (LedgerError, OSError) as error:
         return console.describe_failure(error)[1]
     return None
 
 
-def _modes(folder: str) -> Iterator[Said]:
+def _modes(folder: str) -> Iterator[_Verdict]:
     paths = [folder]
     if os.access(folder, os.R_OK):
         paths += [entry.path for entry in os.scandir(folder) if entry.name != wire.SOCKET_FILE]
@@ -189,7 +192,8 @@ def _modes(folder: str) -> Iterator[Said]:
         yield "fault", f"any user can change {path}. Run `chmod o-w {shlex.quote(path)}`."
     if client.is_foreign(folder):
         return
-    if not os.path.exists(ignore := os.path.join(folder, ".gitignore")):
+    ignore = os.path.join(folder, ".gitignore")
+    if not os.path.exists(ignore):
         yield "fault", f"git could commit the ledger. Run `echo '*' > {shlex.quote(ignore)}`."
     with Chain(folder, wait=_WAIT) as chain:
         keys = chain.keyring.folder
@@ -206,7 +210,7 @@ def _mode_of(path: str) -> int:
         return 0
 
 
-def _settings(folder: str) -> Iterator[Said]:
+def _settings(folder: str) -> Iterator[_Verdict]:
     content = read_settings(folder).content
     if content == "unmasked":
         yield "note", "hooks record secrets too. Remove `content` from settings.toml to mask them."
@@ -214,18 +218,15 @@ def _settings(folder: str) -> Iterator[Said]:
         yield "ok", f"hooks record {'digests only' if content == 'digests' else 'masked content'}."
 
 
-def _hooks(folder: str) -> Iterator[Said]:
+def _hooks(folder: str) -> Iterator[_Verdict]:
     root = installation.project_root()
-    said: list[Said] = [item for host in all_hosts() for item in check_hooks(host, root, folder)]
-    yield from said or [("note", "none is installed. `ledger hook install HOST` adds them.")]
+    verdicts: list[_Verdict] = [
+        item for host in all_hosts() for item in check_hooks(host, root, folder)
+    ]
+    yield from verdicts or [("note", "none is installed. `ledger hook install HOST` adds them.")]
 
 
-def _sessions(folder: str) -> Iterator[Said]:
-    with Chain(folder, wait=_WAIT) as chain:
-        yield from check_sessions(chain)
-
-
-def _server(folder: str) -> Iterator[Said]:
+def _server(folder: str) -> Iterator[_Verdict]:
     reply = client.ask(folder, [b"status"], _WAIT)
     if (
         reply.exit_code == 0
@@ -249,7 +250,7 @@ def _server(folder: str) -> Iterator[Said]:
         yield "ok", "none is running, so events are written directly. `ledger serve` is quicker."
 
 
-def _unrecorded(folder: str) -> Iterator[Said]:
+def _unrecorded(folder: str) -> Iterator[_Verdict]:
     waiting = len(spool.waiting_for(folder)) if folder else 0
     if waiting:
         mend = "Mend any fault above, then run `ledger hook flush`."
@@ -260,3 +261,82 @@ def _unrecorded(folder: str) -> Iterator[Said]:
         events = f"{counted(count, 'event')} from {place}"
         mend = "Run `ledger init` and `ledger hook flush` there, or delete"
         yield "note", f"{events} found no ledger. {mend} {spool.in_home(place)}/*.json."
+
+
+def _guard(folder: str) -> Iterator[_Verdict]:
+    root = installation.project_root()
+    guarded = " and ".join(host.title for host in all_hosts() if _has_guard(host, root))
+    if client.is_foreign(folder):
+        if guarded:
+            yield "ok", f"it guards {guarded}, by the rules that the ledger's server holds."
+        return
+    rules = _adopted(folder)
+    count = counted(_enforced(rules), "rule")
+    if guarded and (lack := _lack_in(rules)):
+        yield "note", lack
+    elif guarded:
+        yield "ok", f"it holds {guarded} to {count}, and to what replies claim."
+    elif _enforced(rules):
+        yield "note", f"none is installed. `ledger hook install HOST --guard` enforces {count}."
+
+
+def lack_of_rules(folder: str) -> str | None:
+    """Say why the guard would deny nothing. None if it has rules, or the ledger is unreadable."""
+    with suppress(LedgerError, OSError):
+        return _lack_in(_adopted(folder))
+    return None
+
+
+def _adopted(folder: str) -> Rules:
+    with Chain(folder, wait=_WAIT) as chain:
+        return read_trust(chain).adoptions.latest
+
+
+def _enforced(rules: Rules) -> int:
+    return sum(rule.severity == VIOLATION and not rule.sql for rule in rules.rules)
+
+
+def _lack_in(rules: Rules) -> str | None:
+    if _enforced(rules):
+        return None
+    harm = "so the guard denies nothing, and only checks claims"
+    if rules.rules:
+        return f"no adopted rule on calls has the severity violation, {harm}."
+    mend = "Save what `ledger rules starter` prints, and have a human run `ledger rules adopt`."
+    return f"no rules are adopted, {harm}. {mend}"
+
+
+def _has_guard(host: Host, root: str) -> bool:
+    for path in (host.settings_path(root), host.settings_path(None)):
+        with suppress(LedgerError):  # The check of the hooks tells of that.
+            if any(found.guards for found in installation.read_hooks(host, path)):
+                return True
+    return False
+
+
+def _sessions(folder: str) -> Iterator[_Verdict]:
+    """Find sessions that left only a transcript. That is a fault if hooks should have seen them."""
+    mend = "Run `ledger import --sessions`."
+    with Chain(folder, wait=_WAIT) as chain:
+        sessions = {t.stream: t for t in project_transcripts(folder) if not t.agent_id}
+        missed = [t for stream, t in sessions.items() if not chain.reader.stored.seqs_of(stream)]
+    if sessions and not missed:
+        yield "ok", f"the ledger knows of {counted(len(sessions), 'session')} with a transcript."
+    root = installation.project_root()
+    older = len(missed)
+    for host in all_hosts():
+        since = installation.hooked_since(folder, host, root)
+        if unseen := [t for t in missed if t.host == host.name and _written_at(t) >= since]:
+            older -= len(unseen)
+            where = printable(f"{unseen[-1].session}, started in {unseen[-1].cwd}")
+            fault = f"{host.title}'s hooks never recorded {counted(len(unseen), 'session')}"
+            yield "fault", f"{fault} with a transcript, the last being {where}. {mend}"
+    if older:
+        count = counted(older, "session")
+        yield "note", f"the transcripts of {count} without hooks were never recorded. {mend}"
+
+
+def _written_at(transcript: Transcript) -> float:
+    with suppress(OSError):
+        return transcript.path.stat().st_mtime
+    return 0

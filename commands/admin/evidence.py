@@ -1,23 +1,48 @@
-"""Checkpoints, proofs and exports: what is handed to someone outside."""
+"""Makes the checkpoints, proofs and exports that are handed to outsiders, and checks a proof."""
+
+from contextlib import suppress
+from typing import Literal
+
+import msgspec
 
 from ledger.chain import Chain
 from ledger.errors import BrokenChainError, InputError, RefusedError, UnsupportedError
 from ledger.evidence.anchors import WOULD_FORK, check_checkpoint, new_checkpoint
-from ledger.evidence.checkpoints import Checkpoint
+from ledger.evidence.checkpoints import Checkpoint, parse_verifier
 from ledger.evidence.cosignatures import Cosigned
 from ledger.evidence.exports import export_lines
 from ledger.evidence.extracts import extract_lines
 from ledger.evidence.policy import Policy
-from ledger.evidence.proofs import prove_consistency, prove_inclusion
+from ledger.evidence.proofs import (
+    ConsistencyProof,
+    InclusionProof,
+    parse_proof,
+    prove_consistency,
+    prove_inclusion,
+)
 from ledger.format.attachments import attachments_in
-from ledger.format.entry import Entry
+from ledger.format.entry import SIGNATURE_SIZE, Entry, Header, Record, decode_header, read_header
 from ledger.format.merkle import Tree
 from ledger.format.trust import TRUST_STREAM
+from ledger.verify.entry_checks import checked_data
 from ledger.verify.whole import Verified
 from loop_ledger.commands.terminal.outputs import in_blocks, write_output
 from loop_ledger.commands.terminal.progress import progress
 from loop_ledger.queries.audit.integrity import Checks, verify_intact
-from loop_ledger.queries.inputs import read_checkpoint
+from loop_ledger.queries.inputs import open_export, read_checkpoint, read_note
+
+
+class ProvedEntry(msgspec.Struct):
+    checkpoint: Checkpoint
+    header: Header
+    has_data: bool  # Its data was given, and matches.
+    kind: Literal["entry"] = "entry"
+
+
+class ProvedGrowth(msgspec.Struct):
+    checkpoint: Checkpoint
+    old_size: int
+    kind: Literal["growth"] = "growth"
 
 
 def take_checkpoint(verified: Verified, policy: Policy | None = None) -> Cosigned:
@@ -40,7 +65,8 @@ def take_checkpoint(verified: Verified, policy: Policy | None = None) -> Cosigne
 
 
 def inclusion_proof(seq: int, checkpoint_file: str | None) -> str:
-    tree = Tree((verified := verify_intact(checks=Checks(progress=progress))).leaves)
+    verified = verify_intact(checks=Checks(progress=progress))
+    tree = Tree(verified.leaves)
     checkpoint = _checkpoint(verified, tree, checkpoint_file)
     if not 1 <= seq <= checkpoint.size:
         raise InputError(
@@ -51,15 +77,17 @@ def inclusion_proof(seq: int, checkpoint_file: str | None) -> str:
 
 
 def consistency_proof(old_file: str, checkpoint_file: str | None) -> str:
-    tree = Tree((verified := verify_intact(checks=Checks(progress=progress))).leaves)
-    old, new = (_checkpoint(verified, tree, file) for file in (old_file, checkpoint_file))
+    verified = verify_intact(checks=Checks(progress=progress))
+    tree = Tree(verified.leaves)
+    old = _checkpoint(verified, tree, old_file)
+    new = _checkpoint(verified, tree, checkpoint_file)
     if old.size > new.size:
         raise InputError("the checkpoint given as --from is the newer one. Swap the two.")
     return str(prove_consistency(tree, old, new))
 
 
 def export_ledger(output: str | None) -> None:
-    """A broken ledger is written out too, as evidence, before its error is raised."""
+    """Export the whole ledger. A broken one is written out too, before its error is raised."""
     with Chain() as chain:
         try:
             trust = chain.reader.trust()
@@ -77,7 +105,8 @@ def export_stream(stream: str, output: str | None, checkpoint_file: str | None) 
         headers = (entry.header for entry in entries)
         found.extend((h.seq, h.stream) for h in headers if h.stream in (stream, TRUST_STREAM))
 
-    tree = Tree((verified := verify_intact(collect, Checks(progress=progress))).leaves)
+    verified = verify_intact(collect, Checks(progress=progress))
+    tree = Tree(verified.leaves)
     checkpoint = _checkpoint(verified, tree, checkpoint_file)
     covered = {seq: name for seq, name in found if seq <= checkpoint.size}
     if stream not in covered.values():
@@ -104,10 +133,57 @@ def _require_redactions_covered(chain: Chain, stream: str, checkpoint: Checkpoin
 
 
 def _checkpoint(verified: Verified, tree: Tree, file: str | None) -> Checkpoint:
-    """The checkpoint in `file`, once it is shown to be of this history. Else a new one."""
+    """Read the checkpoint in `file` and check it against this history, or else sign a new one."""
     if file is not None:
-        check_checkpoint(verified, checkpoint := read_checkpoint(file))
+        checkpoint = read_checkpoint(file)
+        check_checkpoint(verified, checkpoint)
         return checkpoint
     with Chain() as chain:
         signer = chain.keyring.signer(chain.name_with_role("runtime"), verified.trust)
         return new_checkpoint(verified, tree, signer, chain.reader.stored)
+
+
+def check_proof(
+    path: str, keys: list[str], *, old_file: str | None, entry_file: str | None
+) -> ProvedEntry | ProvedGrowth:
+    """Check a proof offline, with nothing but verifier keys. Raises BrokenChainError."""
+    verifiers = [parse_verifier(key) for key in keys]
+    try:
+        proof = parse_proof(read_note(path))
+    except ValueError as error:
+        raise InputError(
+            f"{path} is not a proof ({error}). Pass what `ledger prove` wrote."
+        ) from None
+    checkpoint = proof.checkpoint
+    checkpoint.require_signed_by(verifiers)
+    if isinstance(proof, ConsistencyProof):
+        if old_file is None or entry_file is not None:
+            raise InputError(
+                "this is a consistency proof. Pass just the old checkpoint, as --from."
+            )
+        old = read_checkpoint(old_file)
+        old.require_signed_by(verifiers)
+        proof.require_holds(old)
+        return ProvedGrowth(checkpoint, old.size)
+    if old_file is not None:
+        raise InputError("this is an inclusion proof. Leave out --from.")
+    record = _entry_of(proof, entry_file)
+    proof.require_holds(record[0] + record[1])
+    header = read_header(record[0], proof.index + 1)
+    return ProvedEntry(checkpoint, header, has_data=checked_data(header, record[2]) is not None)
+
+
+def _entry_of(proof: InclusionProof, entry_file: str | None) -> Record:
+    if entry_file is None:
+        if proof.leaf is None:
+            raise InputError(
+                "this proof does not carry its entry. Pass an export of it as --entry."
+            )
+        return proof.leaf[:-SIGNATURE_SIZE], proof.leaf[-SIGNATURE_SIZE:], b""
+    with open_export(entry_file) as export:
+        for number, line in export.lines():
+            if line.startswith(b'{"header":') and (record := export.take_line(number, line)):
+                with suppress(ValueError):
+                    if decode_header(record[0]).seq == proof.index + 1:
+                        return record
+    raise InputError(f"{entry_file} has no entry {proof.index + 1}. Pass an export that holds it.")

@@ -1,5 +1,6 @@
 """The life of keys: making, granting, rotating and revoking them."""
 
+import msgspec
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from ledger.chain import Chain
@@ -15,7 +16,22 @@ from ledger.write.creation import trust_draft
 from ledger.write.drafts import Draft
 
 
+class KeySummary(msgspec.Struct):
+    """One row of `ledger key list`."""
+
+    name: str
+    role: str
+    key: str
+    public_key: str
+    granted_seq: int
+    revoked_seq: int | None
+    suspect_since: int | None
+    held_here: bool
+    verifier_key: str | None
+
+
 def owner_name(chain: Chain, given: str | None) -> str:
+    """Return the owner who signs: the `given` one, or one whose key is on this machine."""
     name = given or chain.name_with_role("owner")
     if (role := chain.keyring.grant_held(name, chain.reader.trust()).role) != "owner":
         raise RefusedError(
@@ -68,8 +84,7 @@ def rotate_key(
         raise RefusedError(
             f"that key is revoked. Run `ledger key add {old.name} --role {old.role}`."
         )
-    is_held = chain.keyring.holds(old)
-    if public_key is None and not is_held:
+    if public_key is None and not chain.keyring.holds(old):
         raise InputError(
             f"that key of {old.name} is on another machine. Run `ledger key new {old.name}` there, "
             "and pass its output here as --public-key."
@@ -90,9 +105,11 @@ def revoke_key(chain: Chain, which: str, *, owner: str, reason: str, since: int 
     grant = find_key(chain, which)
     if since is not None and not 1 <= since <= chain.reader.stored.size() + 1:
         raise InputError(f"there is no entry {since}. Pass --since a seq from `ledger log`.")
-    widens = since is not None and since < (grant.suspect_since or since + 1)
+    widens = since is not None and not grant.is_suspect_at(since)
     if grant.revoked_seq is None or widens:
-        data = {"key": grant.key, "reason": reason} | ({} if since is None else {"since": since})
+        data: dict[str, object] = {"key": grant.key, "reason": reason}
+        if since is not None:
+            data["since"] = since
         chain.append([trust_draft(REVOKED, owner, data)])
     return chain.reader.trust().grants[grant.key]
 
@@ -112,21 +129,19 @@ def find_key(chain: Chain, which: str) -> Grant:
     return candidates[0]
 
 
-def summarize_key(chain: Chain, grant: Grant) -> dict[str, object]:
-    origin = chain.reader.known_trust.origin
-    return {
-        "name": grant.name,
-        "role": grant.role,
-        "key": grant.key,
-        "public_key": to_base64url(grant.public_key),
-        "granted_seq": grant.granted_seq,
-        "revoked_seq": grant.revoked_seq,
-        "suspect_since": grant.suspect_since,
-        "held_here": chain.keyring.holds(grant),
-        "verifier_key": str(Verifier(origin, grant.public_key))
-        if grant.role == "runtime"
-        else None,
-    }
+def summarize_key(chain: Chain, grant: Grant) -> KeySummary:
+    verifier = Verifier(chain.reader.known_trust.origin, grant.public_key)
+    return KeySummary(
+        name=grant.name,
+        role=grant.role,
+        key=grant.key,
+        public_key=to_base64url(grant.public_key),
+        granted_seq=grant.granted_seq,
+        revoked_seq=grant.revoked_seq,
+        suspect_since=grant.suspect_since,
+        held_here=chain.keyring.holds(grant),
+        verifier_key=str(verifier) if grant.role == "runtime" else None,
+    )
 
 
 def _require_grantable(chain: Chain, owner: str, role: str) -> None:

@@ -102,9 +102,10 @@ def check_proof(
     ] = None,
 ) -> None:
     """Check a proof offline. It needs no ledger."""
-    from loop_ledger.commands.admin import proof_checking
+    from loop_ledger.commands.admin import evidence
+    from loop_ledger.commands.cli.views.admin import proof_lines
 
-    console.say(*proof_checking.check_proof(proof, key, old_file=old, entry_file=entry))
+    console.say(*proof_lines(evidence.check_proof(proof, key, old_file=old, entry_file=entry)))
 
 
 def push(

@@ -84,7 +84,7 @@ def install(
     if folder and not dry_run:
         installation.note_hooks(folder, host, path)
     if guard and folder:
-        from loop_ledger.commands.admin.doctor_guard import lack_of_rules
+        from loop_ledger.commands.admin.doctor import lack_of_rules
 
         if lack := lack_of_rules(folder):
             console.say(f"Note: {lack}")

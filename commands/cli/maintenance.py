@@ -37,14 +37,15 @@ def waive(
 
 def doctor(as_json: options.Json = False) -> int:
     """Check the store, keys, file modes, hooks, sessions, server and unrecorded events."""
-    from loop_ledger.commands.admin.doctor import examine, exit_code, lines
+    from loop_ledger.commands.admin.doctor import examine
+    from loop_ledger.commands.cli.views.admin import doctor_lines
 
-    findings = examine()
-    code = exit_code(findings)
+    diagnoses = examine()
+    code = max(each.exit_code for each in diagnoses)
     if as_json:
-        console.say_json({"ok": not code, "findings": findings})
+        console.say_json({"ok": not code, "findings": diagnoses})
     else:
-        console.say(*lines(findings))
+        console.say(*doctor_lines(diagnoses))
     return code
 
 
@@ -70,8 +71,9 @@ def redact(
 def backup(folder: Annotated[str, typer.Argument(metavar="DIR", help="A new folder.")]) -> None:
     """Make a verified copy of the ledger. Agents can go on writing meanwhile."""
     from loop_ledger.commands.admin.relocation import back_up
+    from loop_ledger.commands.cli.views.admin import backup_lines
 
-    console.say(*back_up(folder))
+    console.say(*backup_lines(back_up(folder)))
 
 
 def restore(
@@ -82,17 +84,19 @@ def restore(
 ) -> None:
     """Build a ledger from an export or a backup, where there is none yet."""
     from loop_ledger.commands.admin import relocation
+    from loop_ledger.commands.cli.views.admin import restore_lines
 
-    console.say(*relocation.restore(path, db))
+    console.say(*restore_lines(relocation.restore(path, db)))
 
 
 def move(
     db: Annotated[str, typer.Option(metavar="URL", help="An empty PostgreSQL database.")],
 ) -> None:
     """Move this ledger to PostgreSQL, with every hash unchanged."""
-    from loop_ledger.commands.admin.relocation import move_to_postgres
+    from loop_ledger.commands.admin.relocation import MOVED_FILE, move_to_postgres
+    from loop_ledger.commands.cli.views.admin import move_lines
 
-    console.say(*move_to_postgres(db))
+    console.say(*move_lines(move_to_postgres(db), db, MOVED_FILE))
 
 
 def recover(
@@ -106,6 +110,8 @@ def recover(
     passphrase: options.Passphrase = False,
 ) -> None:
     """After damage, start a successor that names the last good head."""
-    from loop_ledger.commands.admin import recovery
+    from loop_ledger.commands.admin import relocation
+    from loop_ledger.commands.cli.views.admin import recovery_lines
 
-    console.say(*recovery.recover(target=to, url=db, lock_owner_key=passphrase))
+    done = relocation.recover(target=to, url=db, lock_owner_key=passphrase)
+    console.say(*recovery_lines(done, db, is_elsewhere=bool(to)))

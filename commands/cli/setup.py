@@ -46,9 +46,11 @@ def init(
     passphrase: options.Passphrase = False,
 ) -> None:
     """Create a ledger in .git/ledger (else .ledger), with keys for owner, runtime and importer."""
-    from loop_ledger.commands.admin.initializing import initialize
+    from loop_ledger.commands.admin.relocation import initialize
+    from loop_ledger.commands.cli.views.admin import init_lines
 
-    console.say(*initialize(origin=origin, lock_owner_key=passphrase, url=db, join_only=join))
+    done = initialize(origin=origin, lock_owner_key=passphrase, url=db, join_only=join)
+    console.say(*init_lines(done, db))
 
 
 def guide(output: options.Output = None) -> None:
@@ -145,12 +147,12 @@ def list_keys(as_json: options.Json = False) -> None:
     width = max(len(grant.name) for grant, _ in rows)
     console.say(f"{'NAME':{width}}  {'ROLE':8}  {'KEY':43}  STATUS")
     for grant, summary in rows:
-        here = ", held here" if summary["held_here"] else ""
+        here = ", held here" if summary.held_here else ""
         console.say(f"{grant.name:{width}}  {grant.role:8}  {grant.key}  {_status(grant)}{here}")
     console.say("", f"Root key: {trust.root_key}")
     for grant, summary in rows:
-        if summary["verifier_key"] and grant.revoked_seq is None:
-            console.say(f"Verifier key: {summary['verifier_key']}")
+        if summary.verifier_key and grant.revoked_seq is None:
+            console.say(f"Verifier key: {summary.verifier_key}")
 
 
 def _status(grant: Grant) -> str:

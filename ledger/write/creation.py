@@ -1,4 +1,4 @@
-"""Creating a ledger folder. It appears whole or not at all."""
+"""Creates a ledger folder, which appears whole or not at all, and writes its first entries."""
 
 import os
 import re
@@ -25,6 +25,7 @@ from ledger.store.sqlite import SQLiteStore
 from ledger.write.drafts import Draft
 from ledger.write.sealing import Ends, new_id, seal
 
+FIRST_NAMES = ("owner", "runtime", "importer")  # Each has the role of that name.
 _IGNORE_ALL = b"*\n"
 
 
@@ -44,11 +45,11 @@ def create_folder(
                 fill(store)
             return _publish(path, folder)
         with closing(open_postgres(url, create=True)) as database, database.loading():
-            if is_empty := not StoredChain(database).size():
+            is_empty = not StoredChain(database).size()
+            if is_empty:
                 fill(database)
-        write_whole(path := os.path.join(stage, URL_FILE), url.encode() + b"\n")
         if is_empty or join:
-            _publish(path, folder)
+            _publish_url(url, stage, folder)
         return is_empty
 
 
@@ -61,8 +62,13 @@ def join_database(folder: str, url: str) -> None:
                 code="no-ledger",
             )
     with _staging(folder) as stage:
-        write_whole(path := os.path.join(stage, URL_FILE), url.encode() + b"\n")
-        _publish(path, folder)
+        _publish_url(url, stage, folder)
+
+
+def _publish_url(url: str, stage: str, folder: str) -> None:
+    path = os.path.join(stage, URL_FILE)
+    write_whole(path, url.encode() + b"\n")
+    _publish(path, folder)
 
 
 @contextmanager
@@ -97,7 +103,8 @@ def _publish(path: str, folder: str) -> bool:
 
 def check_new_folder(folder: str) -> None:
     """Refuse a folder that must not become a ledger."""
-    real, keys = os.path.realpath(folder), os.path.realpath(keys_folder())
+    real = os.path.realpath(folder)
+    keys = os.path.realpath(keys_folder())
     if os.path.commonpath([real, keys]) == real:
         raise InputError(
             f"private keys would be stored inside the ledger, in {keys}. "
@@ -136,16 +143,16 @@ def write_first_entries(
             f"{origin!r} cannot name a log. "
             "Use ASCII without spaces or plus signs, such as example.com/team/project."
         )
-    keys = {name: Ed25519PrivateKey.generate() for name in ("owner", "runtime", "importer")}
+    keys = {name: Ed25519PrivateKey.generate() for name in FIRST_NAMES}
     public = {name: to_base64url(public_half(key)) for name, key in keys.items()}
     root_key = key_id(public_half(keys["owner"]))
     for name, key in keys.items():
         Keyring(root_key).save(name, key, passphrase if name == "owner" else None)
     created = {"origin": origin or f"ledger/{root_key}", "public_key": public["owner"]}
-    drafts = [trust_draft(CREATED, "owner", {**created, **(further or {})})] + [
-        trust_draft(GRANTED, "owner", {"name": name, "role": name, "public_key": public[name]})
-        for name in ("runtime", "importer")
-    ]
+    drafts = [trust_draft(CREATED, "owner", {**created, **(further or {})})]
+    for name in FIRST_NAMES[1:]:
+        grant = {"name": name, "role": name, "public_key": public[name]}
+        drafts.append(trust_draft(GRANTED, "owner", grant))
     owner = Signer(Grant(root_key, "owner", "owner", public_half(keys["owner"]), 1), keys["owner"])
     ends = Ends(versions={TRUST_STREAM: 0}, newest_by_key={root_key: None})
     store.insert(rows_of([seal(draft, new_id(), owner, ends, now()) for draft in drafts]))
