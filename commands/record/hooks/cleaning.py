@@ -31,9 +31,11 @@ _MARGIN = 4096  # Masking looks this far past a cut, so that it sees a secret th
 
 
 def clean(data: Mapping[str, Any], settings: Settings) -> dict[str, Any]:
+    """Return an event's data as it may be stored. `cut` lists what was left out of it."""
     cleaned: dict[str, Any] = {}
     cuts: list[dict[str, object]] = []
-    is_revealing = isinstance(command := data.get("command"), str) and reads_a_secret_store(command)
+    command = data.get("command")
+    is_revealing = isinstance(command, str) and reads_a_secret_store(command)
     for name, value in data.items():
         if value is None or value == {}:
             continue
@@ -50,7 +52,8 @@ def clean(data: Mapping[str, Any], settings: Settings) -> dict[str, Any]:
             cleaner = _Cleaner(settings, is_revealing and name in ("output", "reason"))
             cleaned[name] = cleaner.clean(value, name, 0)
             cuts += [_describe(name, value)] if cleaner.dropped_some else cleaner.cuts
-    cleaned |= {"cut": cuts} if cuts else {}
+    if cuts:
+        cleaned["cut"] = cuts
     if len(msgspec.json.encode(cleaned)) > MAX_DATA_SIZE:
         return clean(data, msgspec.structs.replace(settings, content="digests"))
     return cleaned
@@ -64,10 +67,13 @@ def without_content(data: Mapping[str, Any]) -> dict[str, Any]:
     kept = {name: value for name, value in data.items() if name not in CONTENT}
     if isinstance(kept.get("git"), dict):
         kept["git"] = _clean_git(kept["git"], Settings(content="digests"))
-    return kept | ({"cut": cuts} if cuts else {})
+    if cuts:
+        kept["cut"] = cuts
+    return kept
 
 
 def label(text: str, settings: Settings) -> str:
+    """Mask and shorten a text that only names something, such as a folder or an id."""
     if len(text) > _MAX_LABEL:
         return _masked_start(text, _MAX_LABEL, settings)
     return _short_label(text, settings)
@@ -98,7 +104,7 @@ def _masked_end(text: str, settings: Settings, is_from_store: bool) -> str:
 
 
 def _clean_git(git: dict[str, Any], settings: Settings) -> dict[str, Any]:
-    """Of what git says, only a commit's subject is content."""
+    """Clean the subjects of commits, which are the only content in what git says."""
     if not isinstance(git.get("commits"), list):
         return git
     commits = [dict(commit) for commit in git["commits"] if isinstance(commit, dict)]
@@ -178,7 +184,8 @@ class _Cleaner:
             is_login = before in ("-u", "--user") and isinstance(item, str) and ":" in item
             is_secret = (is_named and self._hides(before, item)) or (is_login and self._masks)
             if isinstance(item, str) and self._masks:
-                is_secret, is_in_key = is_secret or is_in_key, is_in_key_after(item, is_in_key)
+                is_secret = is_secret or is_in_key
+                is_in_key = is_in_key_after(item, is_in_key)
             if is_secret:
                 self._room -= 8
             cleaned.append(MASK if is_secret else self.clean(item, f"{path}.{number}", depth))

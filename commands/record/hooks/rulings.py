@@ -92,7 +92,7 @@ def _on_stop(claims: list[Claimed]) -> Ruling:
 
 
 def _on_call(question: Question, call: Call, followed: Followed) -> Ruling:
-    """Most rules need nothing of the session but its folder, which spares reading it all."""
+    """Rule on a call. The session is read only for a rule that needs more than its folder."""
     adopted = followed.adoptions.latest
     rules = Rules(rules=tuple(rule for rule in adopted.rules if rule.severity == VIOLATION))
     if not rules.rules:
@@ -119,7 +119,7 @@ def _on_call(question: Question, call: Call, followed: Followed) -> Ruling:
 
 
 def _denial(breaches: list[Breach]) -> Ruling:
-    """What is recorded quotes nothing: a secret that a quotation cuts short could go unmasked."""
+    """Word a denial. The record quotes nothing, as a secret cut short could go unmasked."""
     if not breaches:
         return Ruling()
     told = [
@@ -136,7 +136,7 @@ def _participle(deed: str) -> str:
 
 
 def _worded(sentences: list[str]) -> str:
-    """One line, since hosts show it in a terminal."""
+    """Join sentences into one printable line, since hosts show it in a terminal."""
     return printable(" ".join([GUARD_MARK, *" ".join(sentences).split()]))
 
 

@@ -254,6 +254,7 @@ def test_the_end_of_a_long_output_is_kept_even_if_the_host_cut_it(tmp_path):
         assert data["output_tail"].endswith("2 failed") and len(data["output_tail"]) == 2000
 
 
+@pytest.mark.slow
 def test_the_server_and_ledger_run_ask_git_too(shop, project):
     def hook(event):
         payload = tool(event, tool_response=PASSED) | {"cwd": str(project.path)}
@@ -276,6 +277,7 @@ def test_a_folder_that_is_no_ledger_yet_stays_empty(empty):
     assert list(empty.folder.iterdir()) == []
 
 
+@pytest.mark.slow
 @settings(max_examples=60)
 @given(st.sampled_from(CASES), st.dictionaries(st.sampled_from(NAMES), VALUES, max_size=6))
 def test_no_payload_spoils_the_memory_of_its_conversation(case, changes):

@@ -227,6 +227,7 @@ VALUES = st.recursive(
 NAMES = sorted({name for _, payload, _, _ in CASES for name in payload})
 
 
+@pytest.mark.slow
 @given(st.sampled_from(CASES), st.dictionaries(st.sampled_from(NAMES), VALUES, max_size=8))
 def test_any_value_in_any_field_is_recorded(case, changes):
     assert read(case[1] | changes, case[0]).type != "session.unreadable"

@@ -98,6 +98,7 @@ def test_bad_input_is_marked_and_none_is_said(project):
     assert [event.type for event in recorded(project)] == ["session.unreadable"]
 
 
+@pytest.mark.slow
 def test_it_exits_0_with_closed_streams_or_input_left_open(project):
     script = f'"{LEDGER}" hook codex <&- >&- 2>&- && echo {{}} | "{LEDGER}" hook codex >&- 2>&-'
     subprocess.run(script, shell=True, check=True)
@@ -123,6 +124,7 @@ def test_it_exits_0_when_nothing_can_be_written(empty):
     assert result.stdout == b"" and "may be lost" in result.err
 
 
+@pytest.mark.slow
 def test_events_wait_out_a_locked_store_masked_and_in_order(either, tmp_path):
     with FileLock(either.folder / "write.lock", 60):
         assert "waits in" in hook(either, prompt(f"first {TOKEN}"))
@@ -139,6 +141,7 @@ def test_events_wait_out_a_locked_store_masked_and_in_order(either, tmp_path):
     assert not (either.folder / "unrecorded").exists()
 
 
+@pytest.mark.slow
 def test_a_frozen_server_does_not_hold_the_hook_or_double_the_event(project):
     with serving(project) as server:
         server.send_signal(signal.SIGSTOP)
@@ -215,6 +218,7 @@ def test_the_projects_ledger_is_found_from_outside_it(project, tmp_path):
     assert texts(project) == ["a", "b"]
 
 
+@pytest.mark.slow
 def test_concurrent_hooks_lose_nothing(project):
     payloads = [tool("PostToolUse", call=f"call-{number // 2}") for number in range(8)]
     processes = []
@@ -227,6 +231,7 @@ def test_concurrent_hooks_lose_nothing(project):
     assert sorted(e.data["call_id"] for e in recorded(project)) == [f"call-{n}" for n in range(4)]
 
 
+@pytest.mark.slow
 def test_serve_has_the_hook_start_a_server(project):
     hook(project, prompt(), "codex", "--serve")
     try:
@@ -238,6 +243,7 @@ def test_serve_has_the_hook_start_a_server(project):
     assert texts(project) == ["hello", "hello"]
 
 
+@pytest.mark.slow
 def test_a_server_that_hooks_started_ends_with_the_last_conversation(project):
     def send(event, conversation):
         hook(project, snake(event, session_id=conversation), "claude-code", "--serve")
@@ -255,12 +261,14 @@ def test_a_server_that_hooks_started_ends_with_the_last_conversation(project):
     assert len(recorded(project)) == 4
 
 
+@pytest.mark.slow
 def test_it_also_ends_if_its_conversation_did_while_it_started(project):
     hook(project, snake("SessionEnd"))
     program = [sys.executable, "-m", "loop_ledger.commands.record.server"]
     subprocess.run([*program, project.folder, "session/c-1"], timeout=60, check=True)
 
 
+@pytest.mark.slow
 def test_a_server_of_an_older_install_is_passed_by_and_replaced(project):
     older = IMPORTS + "wire.BUILD = 1; wire.installed_build = lambda: 1; main.main()"
     with serving(project, program=(sys.executable, "-c", older)) as server:
@@ -275,6 +283,7 @@ def test_a_server_of_an_older_install_is_passed_by_and_replaced(project):
     assert texts(project) == ["hello", None]
 
 
+@pytest.mark.slow
 def test_a_server_stops_when_its_own_code_is_replaced(project):
     upgraded = IMPORTS + "wire.BUILD -= 1; main.main()"
     with serving(project, program=(sys.executable, "-c", upgraded)) as server:

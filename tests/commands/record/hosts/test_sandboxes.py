@@ -70,6 +70,7 @@ def test_a_file_that_cannot_be_read_is_refused(tmp_path, text):
         CODEX.open_sandbox(str(tmp_path), FOLDER, None)
 
 
+@pytest.mark.slow
 def test_installing_from_a_worktree_opens_the_ledger_until_the_last_hooks_go(empty, tmp_path):
     script = "git init -q; git -c user.name=A -c user.email=a@b commit -qm S --allow-empty"
     subprocess.run(f"{script}; git worktree add -q ../tree", shell=True, check=True)

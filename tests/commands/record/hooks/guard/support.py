@@ -4,6 +4,9 @@ import json
 from datetime import UTC, datetime
 from itertools import count
 
+from loop_ledger.commands.record import client
+from loop_ledger.commands.record.hooks.payloads import HookCall
+from loop_ledger.commands.record.hooks.unserved import handle
 from tests.commands.record.server.support import recorded
 
 RULES = """
@@ -75,9 +78,15 @@ class Agent:
         return fields | {"session_id": self.session, "hook_event_name": event}
 
     def send(self, event, **fields):
-        words = ("hook", self.host, "--event", event, *self.flags)
-        done = self.project.run(*words, stdin=json.dumps(self.payload(event, **fields)))
-        return done.json if done.stdout else None
+        """Without a server, the hook runs in this process, which is much quicker."""
+        payload, folder = json.dumps(self.payload(event, **fields)), str(self.project.folder)
+        if client.has_socket(folder):
+            words = ("hook", self.host, "--event", event, *self.flags)
+            answer = self.project.run(*words, stdin=payload).stdout
+        else:
+            call, guards = HookCall(self.host, event, client.new_token()), "--guard" in self.flags
+            answer = handle(payload.encode(), call, folder, None, serves=False, guards=guards)
+        return json.loads(answer) if answer else None
 
     def prompt(self, text="Mend the cart."):
         return self.send(self._prompt, prompt=text)

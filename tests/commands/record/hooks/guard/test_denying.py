@@ -19,7 +19,7 @@ ANSWERS = {
 }
 
 
-@pytest.fixture(params=["direct", "served"])
+@pytest.fixture(params=["direct", pytest.param("served", marks=pytest.mark.slow)])
 def agent(request, project):
     with ExitStack() as stack:
         if request.param == "served":
@@ -38,6 +38,15 @@ def test_each_host_is_answered_in_its_own_way_and_the_call_is_no_violation(agent
     assert denied == [("denied", ["team.no-force-push"])] * 4
     rows = agent.project.run("sql", "--format", "json", "SELECT outcome FROM tool_calls").json
     assert (rows, team_problems(agent.project)) == ([{"outcome": "denied"}] * 4, [])
+
+
+def test_the_command_prints_the_answer_with_no_server(project):
+    call = {"tool_name": "Bash", "tool_input": {"command": "git push -qf"}}
+    payload = json.dumps(Agent(adopt(project)).payload("PreToolUse", **call))
+    assert (
+        project.run("hook", "claude-code", "--guard", stdin=payload).json == ANSWERS["claude-code"]
+    )
+    assert project.run("hook", "claude-code", stdin=payload).stdout == b""
 
 
 def test_what_only_comes_near_a_violation_goes_ahead(project):
@@ -118,6 +127,7 @@ def test_a_denied_call_that_runs_after_all_is_a_violation(project):
     assert team_problems(project) == ["team.no-force-push"]
 
 
+@pytest.mark.slow
 def test_installing_and_the_doctor(project):
     def said():
         findings = project.run("doctor", "--json", code=None).json["findings"]

@@ -69,6 +69,7 @@ def test_an_answer_that_the_server_gave_too_late_is_given_again(project):
     assert len(agent.events("session.guard.returned")) == 1
 
 
+@pytest.mark.slow
 def test_with_the_store_locked_a_call_is_denied_but_nobody_is_sent_back(project):
     agent, other = Agent(adopt(project)), Agent(project, session="c-2")
     agent.edit()
@@ -107,6 +108,7 @@ def test_memory_is_bounded(project, monkeypatch):
             follower.follow("session/c").keep_up()
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can become another user")
 def test_another_users_hook_is_judged_by_the_server(shared):  # noqa: F811
     payload = json.dumps(Agent(adopt(shared.grant(hana="human"))).payload("PreToolUse", **PUSH))

@@ -22,6 +22,7 @@ def test_a_claim_is_sent_back_once_and_the_reason_is_no_prompt(project, host):
     assert len(agent.events("session.prompt")) == 1
 
 
+@pytest.mark.slow
 def test_each_finding_says_what_to_run_and_a_new_turn_makes_a_new_claim(project):
     agent = Agent(project)
     with serving(project):
@@ -52,6 +53,7 @@ def test_the_guards_reason_does_not_cost_a_person_a_prompt(project):
     assert [session["prompts"] for session in project.replay()["sessions"]] == [2]
 
 
+@pytest.mark.slow
 def test_with_digests_the_server_remembers_what_the_record_does_not(project):
     (project.folder / "settings.toml").write_text('[hooks]\ncontent = "digests"\n')
     agent = Agent(project)
