@@ -1,6 +1,8 @@
-"""Takes each finding's fields from its span."""
+"""Makes findings of a review's spans, and joins those that it states twice."""
 
 import re
+from collections import defaultdict
+from collections.abc import Iterator
 
 import msgspec
 
@@ -8,7 +10,7 @@ from loop_ledger.commands.sources.reviews import places, wording
 from loop_ledger.commands.sources.reviews.outline import HEADING, ITEM, LINE, ROW, Outline
 from loop_ledger.commands.sources.reviews.scale import DASH, UNRATED, Grade
 from loop_ledger.commands.sources.reviews.spans import Span
-from loop_ledger.projections.cycle.policy import CATEGORIES, split_location
+from loop_ledger.projections.cycle.policy import CATEGORIES, CRITICAL, UNKNOWN_FILE, split_location
 
 _CATEGORY_WORD = re.compile(rf"\b(?:{'|'.join(CATEGORIES)})\b").search
 _LEADING = re.compile(
@@ -17,8 +19,17 @@ _LEADING = re.compile(
 _PREAMBLE = re.compile(r"[\w ]{1,30}:$|Verify each finding ").match
 _LEADING_PLACE = re.compile(r"^[\[(`]{0,2}[\w./\\-]++:[0-9][-0-9,\u2013]*+[`\])]{0,2}+(?! [a-z])")
 
+_IS_TASK = re.compile(
+    r".{0,12}\b(?:Fix|Address|Resolve)\b.*[ (](?!P[0-4]|L[0-9])[A-Z]{1,2}-?[0-9]{1,2}\b"
+).match
+_REFERENCES = re.compile(
+    r"\b[A-Z]{1,4}-?[0-9]{1,3}\b|(?:#|\b(?i:issue|finding) )[0-9]{1,3}\b"
+).findall
+
 
 class Finding(msgspec.Struct):
+    """A finding as its review gives it."""
+
     grade: Grade
     description: str
     location: str  # This and the next two are empty if the review does not give them.
@@ -30,12 +41,13 @@ class Finding(msgspec.Struct):
 
     @property
     def line(self) -> int:
-        """Where its rating stands, or else its title. From 1."""
+        """Return the line of its rating, or else of its title, counted from 1."""
         span = self.spans[0]
         return 1 + (span.mark.line if span.mark and span.own_marks else span.node.start)
 
 
 def finding_of(span: Span, outline: Outline) -> Finding:
+    """Take a finding's fields from its span."""
     numbers = range(span.node.start, span.end)
     prose = [outline.lines[n] for n in numbers if n not in outline.fenced]
     code = [outline.lines[n] for n in numbers if n in outline.fenced]
@@ -45,13 +57,15 @@ def finding_of(span: Span, outline: Outline) -> Finding:
     is_archeflow = any(mark.is_ours and mark.word.isupper() for mark in span.own_marks)
     location = _location(span, prose, code, is_ours=is_archeflow)
     if span.node.kind == ROW:
-        topic, description = "", span.value("description")
+        topic = ""
+        description = span.value("description")
     else:
         topic, description = _title(span, prose, is_ours=is_ours)
     category = _CATEGORY_WORD(topic.lower())
     fix = span.value("fix")
     if span.node.kind == ROW:
-        description, fix = description.replace("\\|", "|"), fix.replace("\\|", "|")
+        description = description.replace("\\|", "|")
+        fix = fix.replace("\\|", "|")
     is_filed = places.file_in([span.value("file")]) or places.line_in("\n".join(prose))
     return Finding(
         span.mark.grade if span.mark else UNRATED,
@@ -101,9 +115,10 @@ def _location(span: Span, prose: list[str], code: list[str], *, is_ours: bool) -
 
 
 def _title(span: Span, prose: list[str], *, is_ours: bool) -> tuple[str, str]:
-    """What stands before the description, where a category may be named, and the description."""
+    """Return what stands before the description, where a category may be, and the description."""
     node = span.node
-    text, mark = node.text, span.marks[0] if span.marks else None
+    text = node.text
+    mark = span.marks[0] if span.marks else None
     if node.kind == HEADING and (label := wording.field_in(text)) and text[label[1] :].strip():
         text = text if mark else text[label[1] :]  # As in `### Issue: title`.
     if wording.field_in(text) and not mark:  # A block of labels has no title.
@@ -112,7 +127,8 @@ def _title(span: Span, prose: list[str], *, is_ours: bool) -> tuple[str, str]:
         first = span.labels[0].value if span.labels and not span.labels[0].rates() else ""
         return "", span.value("description") or next(filter(None, told), _cleaned(first))
     if mark and (mark.around[0] or text[mark.around[1] :].lstrip("*").startswith(("]", ")"))):
-        before, after = text[: mark.around[0]], text[mark.around[1] :]
+        before = text[: mark.around[0]]
+        after = text[mark.around[1] :]
         text = before.rstrip() + after if after.startswith(":") else before + after
         mark = None
     left, split, right = text.replace("**", "").partition(": ")
@@ -124,9 +140,8 @@ def _title(span: Span, prose: list[str], *, is_ours: bool) -> tuple[str, str]:
         text = text[mark.around[1] :].lstrip("`")
         text = re.sub(r"^,[\w ,-]{1,40}[)\]]", "", text) if is_in_brackets else text
     title = _cleaned(text)
-    if (
-        not node.text.rstrip().endswith(("**", "**)")) and len(title) < 200
-    ):  # The sentence may go on in the next lines.
+    # The sentence may go on in the next lines.
+    if not node.text.rstrip().endswith(("**", "**)")) and len(title) < 200:
         below = node.children if node.kind == ITEM else []
         for child in below:
             if child.kind != LINE or child.opens or wording.field_in(child.text):
@@ -150,3 +165,129 @@ def _cleaned(text: str) -> str:
     text = re.sub(r"\*\*|</?(?:summary|details|b|strong|sub)>|!\(https:[^()]*+\)", "", text)
     text = _LEADING.sub("", wording.unnumbered(_LEADING.sub("", text)))
     return _LEADING.sub("", _LEADING_PLACE.sub("", text)).strip()
+
+
+class _Gist:
+    """What two findings are compared by."""
+
+    def __init__(self, finding: Finding, outline: Outline) -> None:
+        self.finding = finding
+        span = finding.spans[0]
+        self.stems = _stems("\n".join(outline.lines[span.node.start : span.end]))
+        self.restates = False
+        self.is_row = span.node.kind == ROW
+        self.is_recap = span.scope.is_recap or bool(_IS_TASK(wording.plain(span.node.text)))
+        self.number = wording.number_in(span.node.cells[0][1] if self.is_row else span.node.text)
+        file, self.line = split_location(finding.location)
+        self.file = None if file == UNKNOWN_FILE else file.rpartition("/")[2]
+        self.words = wording.words(finding.description)
+        self.refers_to = {wording.number_in(id) for id in _REFERENCES(span.node.text)}
+
+    def points_to(self, other: "_Gist") -> bool:
+        """Say whether this cites `other`, as `Fix H1` does. Its rating then says how soon."""
+        return other.number in self.refers_to and other.number not in (None, self.number)
+
+    def likeness(self, other: "_Gist") -> float:
+        """Score how alike two findings are. It is 0 unless they can be the same."""
+        shared = len(self.words & other.words) / max(1, min(len(self.words), len(other.words)))
+        same_grade = self.finding.grade.severity == other.finding.grade.severity
+        if self.is_recap and self.points_to(other):
+            return 3 + shared
+        if (self.number and self.number == other.number) or (self.line and self.line == other.line):
+            same_grade = same_grade or (shared > 0 and not other.finding.spans[0].mark)
+        other_file = self.file and other.file and self.file != other.file
+        other_line = self.line and other.line and self.line != other.line
+        # A row with a category is a finding in full, as ArcheFlow writes it.
+        sums_up = self.is_recap or (self.is_row and not self.finding.category)
+        if self.number and self.number == other.number:
+            if not self.number.isdigit() and (shared or sums_up) and not self.finding.is_fixed:
+                return 3
+            is_near = not other_file and (not other_line or (shared >= 0.5 and sums_up))
+            if is_near and (shared >= 0.5 or (same_grade and sums_up)):
+                return 2 + shared
+        if not same_grade or other_file or other_line:
+            return 0
+        if self.line and other.line and (shared >= 0.25 or sums_up):
+            return 1 + shared
+        if self.is_recap and self.file and other.file:
+            return 0.5 + shared
+        return shared if shared >= (0.5 if self.is_row or self.is_recap else 0.75) else 0
+
+
+def without_repeats(findings: list[Finding], outline: Outline) -> list[Finding]:
+    """Join each row or item of a summary to the finding that it sums up."""
+    gists = [_Gist(finding, outline) for finding in findings]
+    for gist in _restating(gists):
+        gist.is_recap = True
+        gist.restates = True
+    details = [gist for gist in gists if not (gist.is_row or gist.is_recap)]
+    main = [gist for gist in gists if not gist.is_recap]
+    headed = [gist for gist in details if gist.finding.spans[0].node.kind == HEADING]
+    taken: set[int] = set()
+    kept = []
+    for gist in gists:
+        finding = gist.finding
+        span = gist.finding.spans[0]
+        if gist.is_recap:
+            free = main
+        elif gist.is_row:
+            free = [other for other in details if id(other) not in taken]
+        else:
+            free = [] if span.node.kind == HEADING else headed
+        twin = max(free, key=gist.likeness, default=None)
+        if twin and gist.likeness(twin) and finding.description:
+            if gist.is_row:
+                taken.add(id(twin))
+            _join(twin.finding, finding, rates=not (gist.is_recap and gist.points_to(twin)))
+        elif not gist.restates and (
+            not gist.is_recap
+            or not main
+            or (span.own_marks and _is_whole(gist))
+            or all(finding.grade.severity != other.finding.grade.severity for other in main)
+        ):
+            kept.append(finding)
+    return kept
+
+
+def _stems(text: str) -> set[str]:
+    return {word[:5] for word in wording.words(text) if len(word) > 3}
+
+
+def _restating(gists: list[_Gist]) -> Iterator[_Gist]:
+    """Yield the items of an untitled list of tasks, which mostly echo the findings above it."""
+    lists = defaultdict(list)
+    for gist in gists:
+        span = gist.finding.spans[0]
+        if span.node.kind == ITEM and span.scope.mark and not (span.own_marks or gist.line):
+            lists[span.scope.mark.line].append(gist)
+    for start, items in lists.items():
+        above = [
+            gist.stems
+            for gist in gists
+            if (span := gist.finding.spans[0]).end <= start and span.end - span.node.start > 2
+        ]
+        echoes = sum(
+            any(len(item.stems & stems) > 0.6 * len(item.stems) for stems in above)
+            for item in items
+        )
+        if 2 * echoes > len(items):
+            yield from items
+
+
+def _is_whole(gist: _Gist) -> bool:
+    """Say whether a finding in a summary stands by itself."""
+    span = gist.finding.spans[0]
+    return bool(gist.file or (span.node.is_true_heading and span.labels))
+
+
+def _join(detail: Finding, summary: Finding, *, rates: bool) -> None:
+    is_graver = summary.grade.severity == CRITICAL and summary.spans[0].node.kind == ROW
+    is_graver = is_graver and detail.grade.severity != CRITICAL
+    if rates and (detail.spans[0].mark is None or is_graver):
+        detail.grade = summary.grade
+    detail.spans += summary.spans
+    detail.location = detail.location or summary.location
+    detail.category = detail.category or summary.category
+    detail.has_place = detail.has_place or summary.has_place
+    if not wording.is_still_open(detail.spans[0].node.text + detail.spans[0].value("status")):
+        detail.is_fixed = detail.is_fixed or summary.is_fixed

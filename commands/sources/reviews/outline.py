@@ -10,10 +10,16 @@ from markdown_it.token import Token
 
 from loop_ledger.commands.sources.reviews import wording
 
-HEADING, ITEM, ROW, LINE, CODE = "heading", "item", "row", "line", "code"
+HEADING = "heading"
+ITEM = "item"
+ROW = "row"
+LINE = "line"
+CODE = "code"
 _RULE = "rule"
 # Below Markdown's six levels: a `<summary>`, and lines that only look like headings.
-_SUMMARY, _CAPTION, _BOLD_TITLE = 7, 8, 9
+_SUMMARY = 7
+_CAPTION = 8
+_BOLD_TITLE = 9
 
 # Only blocks are parsed, since the gate must find each word again in the file. Rows are split
 # here too: ArcheFlow's tables need no head. Reviews indent freely, and mean no code by it.
@@ -60,7 +66,7 @@ class Node(msgspec.Struct):
 
     @property
     def lead(self) -> str:
-        """An item's first paragraph, which may be wrapped."""
+        """Return an item's first paragraph, which may be wrapped."""
         rest = takewhile(lambda child: child.kind == LINE and not child.opens, self.children)
         return " ".join(node.text for node in (self, *rest))
 
@@ -79,12 +85,12 @@ class Outline:
         self.root = self._nested(blocks)
 
     def prose(self, node: Node) -> str:
-        """Its lines that are neither code nor empty."""
+        """Return a node's lines that are neither code nor empty."""
         lines = (self.lines[n] for n in range(node.start, node.end) if n not in self.fenced)
         return "\n".join(filter(str.strip, lines))
 
     def _blocks(self, tokens: Iterator[Token]) -> list[Node]:
-        """Up to the end of the list item that `tokens` are in."""
+        """Make nodes of the tokens, up to the end of the list item that they are in."""
         nodes: list[Node] = []
         for token in tokens:
             start, end = token.map or (0, 0)
@@ -97,14 +103,15 @@ class Outline:
             elif token.type == "fence":
                 nodes.append(self._code(token, start, end))
             elif token.type == "heading_open" and self._is_meant(token, start, end):
-                nodes.append(heading := self._node(HEADING, start))
+                heading = self._node(HEADING, start)
                 heading.level = int(token.tag[1])
+                nodes.append(heading)
             elif token.type in ("heading_open", "paragraph_open"):
                 nodes += self._paragraph(start, end)
         return self._with_sublists(nodes)
 
     def _with_sublists(self, nodes: list[Node]) -> list[Node]:
-        """Bullets that follow a numbered item are its own, though they are not indented."""
+        """Give a numbered item the bullets that follow it, though they are not indented."""
         kept: list[Node] = []
         for node in nodes:
             last = kept[-1] if kept else node
@@ -118,7 +125,7 @@ class Outline:
         return kept
 
     def _is_meant(self, heading: Token, start: int, end: int) -> bool:
-        """`---` straight under a paragraph is meant as a rule."""
+        """Say whether a heading was meant as one. `---` straight under a paragraph is a rule."""
         return end == start + 1 or (end == start + 2 and self.lines[end - 1].strip() != "---")
 
     def _node(self, kind: str, number: int) -> Node:
@@ -161,7 +168,8 @@ class Outline:
             is_head = bool(is_ruled and _RULER(below)) or "severity" in names or "impact" in names
             in_table = bool(cells) and (in_table or is_head or node.text.startswith("|"))
             if in_table:
-                node.kind, node.cells = ROW, cells
+                node.kind = ROW
+                node.cells = cells
                 node.header = None if is_head else header
                 node.opens = is_head
                 header = names if is_head else header
@@ -170,7 +178,7 @@ class Outline:
             yield node
 
     def _nested(self, blocks: list[Node]) -> Node:
-        """A `<details>` holds all up to its end, whatever the levels of the headings in it."""
+        """Nest the blocks under their headings. A `<details>` holds all up to its end."""
         path = [Node(HEADING, 0, len(self.lines))]
         ends = self._fold_ends()
         limits = [len(self.lines)]  # Where the document ends, and each open fold.
@@ -186,11 +194,13 @@ class Outline:
             if node.kind == _RULE or (node.kind == LINE and _ONLY_TAGS(node.text)):
                 continue
             if node.kind == LINE and (level := _level_of(node, self.lines[node.start])):
-                node.kind, node.level = HEADING, level
+                node.kind = HEADING
+                node.level = level
             if _ends_caption(node, path[-1]) or _is_next_title(node, path[-1]):
                 path.pop().end = node.start
             if _is_sunk(node, path):
-                node.level, node.is_sunk = node.level + 1, True
+                node.level = node.level + 1
+                node.is_sunk = True
             elif any(above.is_sunk and above.level == node.level for above in path):
                 node.level += 1
             if node.level and not (node.is_fold and _is_aside(node)):
@@ -209,8 +219,9 @@ class Outline:
         return path[0]
 
     def _fold_ends(self) -> dict[int, int]:
-        """By the line of its `<summary>`."""
-        ends, opened = {}, []
+        """Return where each `<details>` ends, by the line of its `<summary>`."""
+        ends = {}
+        opened = []
         for number, line in enumerate(self.lines):
             for tag in () if number in self.fenced else re.findall("<summary>|</details>", line):
                 if tag == "<summary>":
@@ -221,7 +232,7 @@ class Outline:
 
 
 def _is_sunk(node: Node, path: list[Node]) -> bool:
-    """`### Warnings` may be followed at once by `### W-1: title`, on its own level."""
+    """Say whether a title belongs under one of its own level, as `### W-1` under `### Warnings`."""
     group = next((above for above in path if above.level == node.level), None)
     if not (group and 0 < node.level < 6 and wording.group_rating(wording.plain(group.text))):
         return False
@@ -232,7 +243,7 @@ def _is_sunk(node: Node, path: list[Node]) -> bool:
 
 
 def _ends_caption(node: Node, caption: Node) -> bool:
-    """A line such as `**Nits:**` heads its list, and not the paragraphs that come after."""
+    """Say whether `node` ends a caption such as `**Nits:**`, which heads only its list."""
     if caption.level != _CAPTION or not caption.children or caption.children[0].kind != ITEM:
         return False
     is_bold = node.kind in (LINE, HEADING) and node.text.startswith("**")
@@ -241,7 +252,7 @@ def _ends_caption(node: Node, caption: Node) -> bool:
 
 
 def _is_next_title(node: Node, title: Node) -> bool:
-    """A paragraph that begins `**M2` ends the title `**M1`, though its text follows at once."""
+    """Say whether `node` is the next bold title, as `**M2` is after `**M1`."""
     is_bold = title.is_bold_title and node.kind == LINE and node.text.startswith("**")
     return bool(is_bold and wording.number_in(node.text) and wording.number_in(title.text))
 
@@ -251,7 +262,7 @@ def _is_counted(node: Node) -> bool:
 
 
 def _is_aside(fold: Node) -> bool:
-    """As `Proposed fix` is, which belongs to the title above it."""
+    """Say whether a fold belongs to the title above it, as `Proposed fix` does."""
     title = wording.plain(fold.text)
     return bool(wording.is_part(title)) and not title.endswith(")")
 
@@ -294,7 +305,7 @@ def _split(row: Node, separator: re.Pattern[str]) -> list[tuple[int, str]]:
 
 
 def _unfenced(lines: list[str]) -> list[str]:
-    """A fenced block that is a finding's labels, from `severity:` on, is no code."""
+    """Take the fence off a block that is a finding's labels, from `severity:` on."""
     lines = list(lines)
     fences = [number for number, line in enumerate(lines) if _FENCE(line)]
     for start, end in zip(fences[::2], fences[1::2], strict=False):
@@ -305,7 +316,7 @@ def _unfenced(lines: list[str]) -> list[str]:
 
 
 def _unwrapped(lines: list[str]) -> list[str]:
-    """A model may hand over its whole answer as one fenced block of Markdown."""
+    """Take the fence off a review that is handed over as one block of Markdown."""
     filled = [number for number, line in enumerate(lines) if line.strip()]
     if len(filled) > 1 and (opening := _FENCE(lines[filled[0]])):
         is_markdown = opening[2].lower() in ("markdown", "md")

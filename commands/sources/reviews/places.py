@@ -11,11 +11,15 @@ _PATH = (
 )
 _ANY_PATH = re.compile(_PATH).search
 # Where nothing says that a word is a file, `user.name` is none.
+_SUFFIXES = (
+    "py|xaml|proto|jl|zig|hs|ml|erl|clj|cu|mm|bash|cfg|conf|lock|graphql|prisma|astro|ipynb|cmake"
+    "|bat|erb|razor|gd|mdx|rst|hcl|less|[cm]?[jt]sx?|go|rs|java|kts?|swift|rb|php|cs|c|h|[ch]pp|cc"
+    "|sh|ps1|sql|vue|svelte|dart|exs?|lua|scala|tf|sol|html|s?css|md|json|ya?ml|toml|xml|ini|txt"
+    "|gradle|nix"
+)
 _SOURCE = re.compile(
-    r"^(?!(?:Next|Node|Vue|Nuxt|Three|React|Express|Chart|D3)\.js$).*?(?:/|file$|^\.(?:env|\w++(?:ignore|rc)$)|\.(?:py|xaml|proto|jl|zig|hs|ml|erl|clj|cu|mm|bash|cfg|conf"
-    r"|lock|graphql|prisma|astro|ipynb|cmake|bat|erb|razor|gd|mdx|rst|hcl|less|[cm]?[jt]sx?|go|rs|java|kts?|swift|rb|php|cs|c|h|[ch]pp|cc|sh|ps1"
-    r"|sql|vue"
-    r"|svelte|dart|exs?|lua|scala|tf|sol|html|s?css|md|json|ya?ml|toml|xml|ini|txt|gradle|nix)$)"
+    r"^(?!(?:Next|Node|Vue|Nuxt|Three|React|Express|Chart|D3)\.js$)"
+    rf".*?(?:/|file$|^\.(?:env|\w++(?:ignore|rc)$)|\.(?:{_SUFFIXES})$)"
 ).match
 _LINE = pattern(
     r"(?:\b(?:lines?|ln)\b[\s*:`~#]{0,6}L?|(?<![\w-])(?-i:L)(?![1-3] cache))([0-9]{1,9})\b"
@@ -41,13 +45,13 @@ def bare(text: str) -> str:
 
 
 def line_in(text: str) -> int | None:
-    """As in `line 3`, `Lines: 88-104` and `L64`."""
+    """Return the line that a text names, as in `line 3`, `Lines: 88-104` and `L64`."""
     match = _LINE.search(text)
     return int(match[1]) if match else None
 
 
 def file_titled(title: str) -> str | None:
-    """The file, if a heading is nothing but its name."""
+    """Return the file, if a heading is nothing but its name."""
     match = _TITLED(title[:300])
     return match[1] if match and _SOURCE(match[1]) else None
 
@@ -61,18 +65,18 @@ def begins_with_place(text: str) -> bool:
 
 
 def begins_with_line(text: str) -> int | None:
-    """As in `L64: text`, and in `88-104: text` with the numbers in backticks."""
+    """Return the line that a text begins with, as in `L64: text`."""
     match = _LEADING_LINE(text)
     return int(match[1]) if match else None
 
 
 def alone_in(text: str) -> str | None:
-    """The place, if a line gives a file and a line and nothing else."""
+    """Return the place, if a line gives a file and a line and nothing else."""
     return first_place([text]) or None if _ALONE(_tidied(text[:300])) else None
 
 
 def labelled(value: str, line: int | None) -> str:
-    """The location that a label or a cell gives. `line` is from another label."""
+    """Return the location that a label or a cell gives. `line` is from another label."""
     value = bare(_tidied(value[:_LONGEST]))
     path = _ANY_PATH(value)
     if (first := PATH_AND_LINE.search(value)) and not (path and path.end() < first.start()):
@@ -86,7 +90,7 @@ def labelled(value: str, line: int | None) -> str:
 
 
 def first_place(lines: list[str], *, any_word: bool = False) -> str:
-    """The first `path:line`, or path with a line beside it. `localhost:80` is only `any_word`."""
+    """Return the first path with a line. `localhost:80` counts only with `any_word`."""
     for line in lines:
         line = composed(_tidied(_PERMALINK.sub(r"\1:\2", line[:_LONGEST])))
         for match in PATH_AND_LINE.finditer(line):
@@ -107,12 +111,13 @@ def file_in(lines: list[str]) -> str | None:
 
 
 def _tidied(text: str) -> str:
-    """With links, and other ways to join a path and a line, written as `path:line`."""
+    """Rewrite links, and other ways to join a path and a line, as `path:line`."""
     return _JOINT.sub(":", _LINK.sub(_linked, text))
 
 
 def _linked(link: re.Match[str]) -> str:
-    text, target = link[1].strip("`"), _JOINT.sub(":", link[2])
+    text = link[1].strip("`")
+    target = _JOINT.sub(":", link[2])
     line = re.search(r":[0-9]++", target)
     if not _ANY_PATH(text):
         return f"{text} {target}" if line and "//" not in target else text
@@ -120,7 +125,7 @@ def _linked(link: re.Match[str]) -> str:
 
 
 def _whole(text: str, match: re.Match[str]) -> str:
-    """In running text only backticks show that a path has spaces or brackets."""
+    """Return a matched path in full. Only backticks show that one has spaces or brackets."""
     in_code = text.count("`", 0, match.start()) % 2 and re.match(
         r"[-\u2013, 0-9]*+`", text[match.end() :]
     )

@@ -137,12 +137,12 @@ def grade_of(word: str) -> Grade:
 
 
 def colour_in(text: str) -> str | None:
-    """The rating that a coloured dot stands for."""
+    """Return the rating that a coloured dot stands for."""
     return next((word for dot, word in _COLOURS.items() if dot in text), None)
 
 
 def is_mild(text: str) -> bool:
-    """Whether a title that nothing rates plays itself down: `(NOTE)`, or `Minor typo in a.py`."""
+    """Say whether an unrated title plays itself down: `(NOTE)`, or `Minor typo in a.py`."""
     return bool(_MILD(text))
 
 
@@ -151,7 +151,7 @@ def highest(marks: list[Mark]) -> Mark:
 
 
 def rating_in_title(text: str, line: int, offset: int) -> Mark | None:
-    """`text` begins at column `offset` of its line."""
+    """Return the rating in a title. `text` begins at column `offset` of its line."""
     lead = None if re.match(r"\W*?`\[[A-Z][a-z]", text) else _LEAD(text)  # As in `[Required]`.
     if lead and (mark := _mark(lead, line, offset)).is_plain:
         return mark
@@ -164,7 +164,7 @@ def rating_in_title(text: str, line: int, offset: int) -> Mark | None:
 
 
 def rating_in_value(text: str, line: int, offset: int) -> Mark | None:
-    """The rating that a table's cell, or a label's value, begins with."""
+    """Return the rating that a table's cell, or a label's value, begins with."""
     match = _VALUE(text)
     return _mark(match, line, offset) if match else None
 
@@ -175,6 +175,7 @@ def _hidden(code: str) -> str:
 
 
 def _mark(match: re.Match[str], line: int, offset: int) -> Mark:
-    word, text = match["word"], match.string
+    word = match["word"]
+    text = match.string
     is_plain = bool(_ENDS(text, match.end())) or (word.isupper() and not text.isupper())
     return Mark(word, line, offset + match.start("word"), match.span(), is_plain)

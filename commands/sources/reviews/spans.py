@@ -1,16 +1,22 @@
-"""The part of a review that is one finding, with its ratings and its labelled fields."""
+"""The parts of a review: one finding with its ratings and labelled fields, or a count of them."""
 
 import re
+from collections.abc import Iterator
 
 import msgspec
 
-from loop_ledger.commands.sources.reviews import counts, wording
+from loop_ledger.commands.sources.reviews import wording
 from loop_ledger.commands.sources.reviews.outline import CODE, HEADING, LINE, ROW, Node
 from loop_ledger.commands.sources.reviews.scale import (
+    DASH,
+    GROUP,
+    WORD,
     Mark,
     colour_in,
     highest,
     is_mild,
+    name_of,
+    pattern,
     rating_in_title,
     rating_in_value,
 )
@@ -21,6 +27,27 @@ _PLACE_AFTER_SEVERITY = {"location": -1, "category": 1, "description": 2, "fix":
 _FAILED = ("\u274c", "\u26a0", "\U0001f534", "F")
 _SHORT = ("file", "location", "line", "severity", "status")
 _NO_RATING = re.compile(r"(?i)\W*+(?:(?:none|n/a|ok|pass\w*+|total|good|praise|positive)\b.*)?")
+
+_KIND = rf"(?:[- ](?:severity|priority|count|{GROUP}|found|open)){{0,3}}(?: \([^()]{{1,30}}\))?"
+_NAMED = pattern(rf"\W*+{WORD}(?:/\w++)?{_KIND}\W*+").fullmatch
+_NUMBER = pattern(
+    rf"\W*+([0-9]{{1,4}}|none)"
+    rf"(?: (?:{GROUP}|issue|finding|found))?[^\w(]*+(?:\(.*)?"
+).fullmatch
+_AFTER = pattern(
+    rf"{WORD}{_KIND}\s?(?:[:=(]|{DASH})\s{{0,3}}(?P<count>[0-9]{{1,4}}|none)"
+    rf"(?!/[0-9])(?= ?(?:$|[,;|()/]|\.(?!\w)|{DASH}|[^\w\s.:%-])"
+    rf"| (?:{GROUP}|issue|finding|found|open|\w++:))"
+)
+_BEFORE = pattern(
+    rf"(?<![\w.#:/=<>+-])(?P<count>[0-9]{{1,3}}) {WORD}"
+    rf"(?= ?(?:$|[,;|()/.]|{DASH})|[- ](?:{GROUP}|issue|finding|bug|and|severity|priority)\b)"
+)
+_SUMMED_UP = pattern(rf"{WORD} (?:{GROUP}): [0-9]{{1,3}} ").match
+_NOT_OF_NOW = pattern(
+    r"\b(?:previous\w*|prior|earlier|last|original|fixed|resolved|addressed|were|lint\w*|eslint"
+    r"|audit|build|errors|clippy|compil\w+|before|after)\b"
+).search
 
 
 class Scope(msgspec.Struct, frozen=True):
@@ -37,13 +64,17 @@ class Scope(msgspec.Struct, frozen=True):
 
 
 class Label(msgspec.Struct):
+    """A field of a finding, such as `File: a.py`, and where its value stands."""
+
     field: str
     value: str
     line: int
     offset: int
 
     def rates(self, *, strictly: bool = False) -> Mark | None:
-        """`Impact: High` counts only where nothing else rates the finding, so not `strictly`."""
+        """Return this label's rating. `Impact: High` counts only if nothing else rates, so not
+        `strictly`.
+        """
         if self.field == "status" and not strictly and self.value.lstrip(" *")[:1] in _FAILED:
             return rating_in_title(self.value, self.line, self.offset)
         if self.field not in ("severity", "impact", "type"):
@@ -55,6 +86,8 @@ class Label(msgspec.Struct):
 
 
 class Span(msgspec.Struct):
+    """The lines of a review that make one finding."""
+
     node: Node
     end: int
     scope: Scope
@@ -65,17 +98,17 @@ class Span(msgspec.Struct):
         self.end = max(self.end, node.end)
         for part in node.walk():
             found = labels_of(part)
-            if self.awaits_value and not (found or part.kind == CODE or counts.is_tally(part.text)):
+            if self.awaits_value and not (found or part.kind == CODE or is_tally(part.text)):
                 self.labels[-1] = Label(self.labels[-1].field, part.text, part.start, part.offset)
             self.labels += found
 
     @property
     def awaits_value(self) -> bool:
-        """Whether the last label has its value on the next line."""
+        """Say whether the last label has its value on the next line."""
         return any(x.field in _SHORT and not x.value.strip("* ") for x in self.labels[-1:])
 
     def begins_with(self, field: str) -> bool:
-        """Where findings have no titles, each begins with the same label."""
+        """Say whether its first line is this label, as where findings have no titles."""
         return any(x.line == self.node.start and x.field == field for x in self.labels[:1])
 
     def value(self, field: str) -> str:
@@ -83,7 +116,7 @@ class Span(msgspec.Struct):
 
     @property
     def takes_lists(self) -> bool:
-        """Whether a list after this line is a part of the finding."""
+        """Say whether a list after this line is a part of the finding."""
         return bool(
             self.marks or self.node.text.startswith("**") or wording.number_in(self.node.text)
         )
@@ -114,7 +147,7 @@ class Span(msgspec.Struct):
 
     @property
     def is_untitled(self) -> bool:
-        """Whether its first line, and so far its only one, just rates and places it."""
+        """Say whether its first line, and so far its only one, just rates and places it."""
         if self.node.kind != LINE or self.end != self.node.end or self.labels:
             return False
         start, end = self.marks[0].around if self.marks else (0, 0)
@@ -178,7 +211,7 @@ def labels_of(node: Node) -> list[Label]:
 
 
 def _row_as_label(row: Node) -> list[Label]:
-    """As in `| Severity | High |`, where a whole table is one finding."""
+    """Read a row such as `| Severity | High |`, where a whole table is one finding."""
     if len(row.cells) != 2 or not (field := wording.field_named(wording.plain(row.cells[0][1]))):
         return []
     offset, value = row.cells[1]
@@ -187,7 +220,8 @@ def _row_as_label(row: Node) -> list[Label]:
 
 
 def row_span(row: Node, scope: Scope) -> Span | None:
-    if row.opens or counts.in_row(row) is not None:
+    """Read a table's row as a finding, if it is one."""
+    if row.opens or counts_in_row(row) is not None:
         return None
     span = Span(row, row.end, scope)
     fields = _fields_of(row)
@@ -246,7 +280,7 @@ def _fields_of(row: Node) -> list[str | None]:
 
 
 def _whole_ratings(row: Node) -> list[Mark]:
-    """The cells that hold a rating, and at most a note on it."""
+    """Return the cells that hold a rating, and at most a note on it."""
     return [
         mark
         for offset, cell in row.cells
@@ -260,3 +294,59 @@ def _longest_unnamed(row: Node, fields: list[str | None]) -> tuple[int, str] | N
         cell for cell, field in zip(row.cells, fields, strict=False) if field in (None, "other")
     ]
     return max(unnamed, key=lambda cell: len(cell[1].strip()), default=None) if row.header else None
+
+
+class Count(msgspec.Struct):
+    """A number of findings that a review states for itself."""
+
+    name: str  # Of the rating.
+    number: int
+    line: int
+
+
+def is_tally(text: str) -> bool:
+    """Say whether a line counts findings, as `Critical: 2` does, and so is none itself."""
+    title = wording.plain(text)
+    return bool(_AFTER.match(title) or _BEFORE.match(title) or _SUMMED_UP(title))
+
+
+def counts_in_row(row: Node) -> list[Count] | None:
+    """Return what a row counts, or None if it is not from a table of counts."""
+    cells = [wording.plain(cell) for _, cell in row.cells]
+    numbers = [_NUMBER(cell) for cell in cells]
+    if not any(numbers):
+        return None
+    across = [(_NAMED(name), n) for name, n in zip(row.header or (), numbers, strict=False)]
+    found = [(name, n) for name, n in across if name and n]
+    if len(found) > 1:
+        is_total = numbers[0] or "total" in cells[0].lower()
+        return [_count(name["word"], n[1], row) for name, n in found if is_total]
+    if len(cells) > 1 and (name := _NAMED(cells[0])) and (number := numbers[1]):
+        head = row.header[1] if row.header and len(row.header) > 1 else ""
+        if len(cells) == 2 or re.search("count|total|found|number|issues|findings|open|qty", head):
+            if len(list(filter(None, numbers))) > 1:
+                return []
+            return [_count(name["word"], number[1], row)]
+    return None
+
+
+def stated_counts(root: Node) -> Iterator[Count]:
+    """Yield every count that the review states."""
+    for node in root.walk():
+        if node.kind == ROW:
+            yield from counts_in_row(node) or ()
+        elif re.search("[0-9]", node.text):
+            title = wording.plain(node.text)
+            if _NOT_OF_NOW(title):
+                continue
+            found = list(_AFTER.finditer(title)) or list(_BEFORE.finditer(title))
+            if node.kind == HEADING or len(found) > 1 or is_tally(title) or _is_said(title):
+                yield from (_count(match["word"], match["count"], node) for match in found)
+
+
+def _is_said(title: str) -> bool:
+    return bool(re.search(r"(?i)\b(?:found|findings|summary|total|issues?)\b", title))
+
+
+def _count(word: str, number: str, node: Node) -> Count:
+    return Count(name_of(word), int(number) if number.isdigit() else 0, node.start)

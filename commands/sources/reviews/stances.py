@@ -31,7 +31,7 @@ _APPROVES = rf"(?:{_SUBJECT})?(?:recommend |final )?(?:{_YES})\b"
 # A plain approval is made of these phrases, and nothing else.
 _WITH_NITS = (
     r"with (?:(?:[0-9]++|a|one|two|few|some|minor|small|optional|non-blocking) )*+"
-    r"(?:suggestion|nit|nitpick|comment|note)s?"
+    r"(?:suggestion|nit|nitpick|comment|note|warning)s?"
 )
 _APPROVAL = (
     rf"(?:{_APPROVES}|(?:{_PASS})\b)(?: (?:it|(?:this|the) (?:pr|pull request|changes?|patch)))?"
@@ -100,7 +100,7 @@ def is_plain_approval(value: str) -> bool:
 
 
 def demands_first(text: str) -> bool:
-    """As in `However, the leak must be fixed before merging`."""
+    """Say whether a text demands something before the merge."""
     match = _DEMAND(text)
     return match is not None and not (_DENIED(text[: match.start()]) or _DENIED(match[0]))
 

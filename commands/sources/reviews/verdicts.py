@@ -1,12 +1,12 @@
 """Finds what a review decides. Whatever leaves room for doubt does not approve."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from enum import Enum, auto
 
 import msgspec
 
-from loop_ledger.commands.sources.reviews import aspects, wording
+from loop_ledger.commands.sources.reviews import wording
 from loop_ledger.commands.sources.reviews.outline import CODE, HEADING, ITEM, ROW, Node, Outline
 from loop_ledger.commands.sources.reviews.scale import DASH, pattern
 from loop_ledger.commands.sources.reviews.stances import (
@@ -23,7 +23,9 @@ from loop_ledger.commands.sources.reviews.stances import (
 
 _UNCLEAR = "neither approves nor rejects"
 # A `Status:` or a `Recommendation:` may be about anything. A `Verdict:` is about the change.
-_PROSE, _LOOSE, _LABELLED = range(3)
+_PROSE = 0
+_LOOSE = 1
+_LABELLED = 2
 
 _LOOSE_NAMES = (
     "status|result|recommendation|assessment|conclusion|outcome|approval|sign-?off"
@@ -79,6 +81,13 @@ _IS_ARCHEFLOWS = re.compile(rf"#++ Verdict: APPROVED {DASH} ").match
 _GOES_ON = re.compile(r"[\s>*_(,\u2013\u2014]*+[a-z]++ (?![\w ]*+:)").match
 _HOW_TO_APPROVE = "To approve, write `Verdict: APPROVED` on a line of its own"
 
+_TICK = "\u2705"
+_ASPECT = pattern(rf"[^\w]*+([a-z][\w /&-]{{2,30}}?)\**+\s?(?::|\||{DASH})(.*)").fullmatch
+_IS_VERDICT = pattern(r"(?:(?:final|review|overall) )?verdicts?:?").fullmatch
+_OF_SPEC = pattern(r"spec(?: compliance)?(?: verdict)?").fullmatch
+_OF_QUALITY = pattern(r"(?:(?:task|code) )?quality(?: verdict)?").fullmatch
+_IS_ASPECTS_RULING = pattern(r"\W*+(?:approved|needs|changes)").match
+
 
 class Reasons(Enum):
     """Where an approval may give its reason on the same line, and still approve."""
@@ -89,6 +98,8 @@ class Reasons(Enum):
 
 
 class _Statement(msgspec.Struct):
+    """One place where a review gives a verdict."""
+
     stance: str
     rank: int
     line: int
@@ -96,6 +107,8 @@ class _Statement(msgspec.Struct):
 
 
 class Ruling(msgspec.Struct):
+    """What a review decides as a whole."""
+
     verdict: str | None  # None does not approve.
     notice: str | None = None
     is_stated: bool = True
@@ -103,13 +116,11 @@ class Ruling(msgspec.Struct):
 
 
 def ruling_of(outline: Outline, role: str, reasons: Reasons, in_findings: set[int]) -> Ruling:
-    said = list(_Statements(outline, role, reasons, in_findings).under(outline.root))
-    if joint := aspects.joint_stance(outline.root):
-        said.append(
-            _Statement(
-                joint.stance, _LOOSE, joint.line, joint.is_plain or reasons is Reasons.ANYWHERE
-            )
-        )
+    """Weigh all that a review says of its verdict. `in_findings` has the lines of its findings."""
+    said = list(_StatementFinder(outline, role, reasons, in_findings).under(outline.root))
+    if joint := _verdict_by_aspects(outline.root):
+        joint.is_plain = joint.is_plain or reasons is Reasons.ANYWHERE
+        said.append(joint)
     if not said:
         return Ruling(None, is_stated=False)
     last = max(said, key=lambda statement: (statement.rank, statement.line))
@@ -143,7 +154,7 @@ def _undecided(line: int, why: str) -> Ruling:
 
 
 def _is_superseded(other: _Statement, last: _Statement, outline: Outline) -> bool:
-    """Two parts of a change may each have a verdict. Only a later look replaces a rejection."""
+    """Say whether a later approval replaces `other`. Two parts may each have their own verdict."""
     if other.line > last.line:
         return False
     between = outline.lines[other.line + 1 : last.line + 1]
@@ -155,22 +166,30 @@ def _is_superseded(other: _Statement, last: _Statement, outline: Outline) -> boo
 
 
 def _words(text: str) -> str:
+    """Return a line without its markup, its number and what is struck out."""
     text = re.sub(r"~~[^~]*+~~|:[a-z_]{3,}+:|^\s*+\[[xX]\]", "", text[:1000])
     text = re.sub(r"(?i)^<(verdict|decision)>(.*)</\1>", r"\1: \2", text)
     text = wording.plain(text).replace("_", " ").replace("\u2019", "'")
     return re.sub(r"^[\W_]++", "", wording.unnumbered(text))
 
 
-class _Statements:
+class _StatementFinder:
     def __init__(
         self, outline: Outline, role: str, reasons: Reasons, in_findings: set[int]
     ) -> None:
         self._reasons = reasons
-        self._root, self._lines, self._in_findings = outline.root, outline.lines, in_findings
+        self._root = outline.root
+        self._lines = outline.lines
+        self._in_findings = in_findings
         self._label = pattern(
             rf"(?:{_NAMES}|(?P<role>{re.escape(role)}))(?: \([^()]*+\))?"
             rf"\s*+(?:$|(?:\"?[:=?|\u2192]|{DASH}|(?<=verdict )(?:is )?(?=(?-i:[A-Z]{{4}}))):?)"
         ).match
+        # `Provisional verdict` and `Verdict (backend only)` qualify what follows them.
+        self._is_plain_label = pattern(
+            rf"(?:(?:{_OF_THE_WHOLE}|the|code|reviewer|gate|{re.escape(role)}) ){{0,2}}"
+            r"(?:verdict|(?!.*verdict)[\w -]++)(?: \((?:round|cycle|pass) [0-9]++\))?(?: is)?\W*+"
+        ).fullmatch
 
     def under(self, parent: Node) -> Iterator[_Statement]:
         nodes = [node for node in parent.children if node.kind != CODE]
@@ -179,11 +198,13 @@ class _Statements:
                 continue
             below = [*node.children, *nodes[place + 1 : place + 5]]
             said = self._statement(node, parent, [n for n in below if n.kind != CODE])
-            if said := said or self._last_sentence(node, parent):
-                if said.stance == APPROVED and self._is_quoted(node.start, said.rank):
+            said = said or self._last_sentence(node, parent)
+            if said and said.stance == APPROVED:
+                if self._is_quoted(node.start, said.rank):
                     continue
-                is_crossed = _CROSS(self._lines[said.line][:40])
-                said.stance = QUALIFIED if is_crossed and said.stance == APPROVED else said.stance
+                if _CROSS(self._lines[said.line][:40]):
+                    said.stance = QUALIFIED
+            if said:
                 yield said
             for statement in self.under(node):
                 # An approval that is only quoted from an earlier review approves nothing now.
@@ -192,24 +213,30 @@ class _Statements:
                 yield statement
 
     def _is_quoted(self, line: int, rank: int) -> bool:
-        """A review may set a labelled verdict off in a block quote, straight under a heading."""
+        """Say whether a line is another's words. A labelled verdict under a heading is the review's
+        own.
+        """
         if not self._lines[line].lstrip().startswith(">"):
             return False
         lines = self._lines if rank == _PROSE else self._lines[:line]
         own = [text for text in map(str.strip, lines) if text and not text.startswith(">")]
         return bool(own) and (rank == _PROSE or not own[-1].startswith("#"))
 
-    def _is_plain(self, node: Node, value: str) -> bool:
+    def _is_plain(self, node: Node, value: str, label: str = "") -> bool:
         """Say whether an approval may decide the review. `value` is what `node` says of it."""
         if self._reasons is Reasons.ANYWHERE:
             return True
         if self._reasons is Reasons.IN_HEADING and _IS_ARCHEFLOWS(self._lines[node.start]):
             return True
+        if label and not self._is_plain_label(label):
+            return False
         following = next(filter(str.strip, self._lines[node.start + 1 :]), "")
         return is_plain_approval(value) and not _GOES_ON(following)
 
     def _statement(self, node: Node, parent: Node, below: list[Node]) -> _Statement | None:
-        text, line = _words(node.text), node.start
+        """Read `node` as a verdict. A label's value may stand in the nodes `below` it."""
+        text = _words(node.text)
+        line = node.start
         in_finding = line in self._in_findings
         if not (label := self._label(text)):
             return self._of_prose(node, text, in_finding)
@@ -224,9 +251,11 @@ class _Statements:
             return self._of_prose(node, text, in_finding)
         if not value and (chosen := [n for n in below if not n.text.startswith(_UNTICKED)]):
             is_firm = is_firm or bool(label["question"])
-            node, below = chosen[0], chosen[1:]
+            node = chosen[0]
+            below = chosen[1:]
             below = [*node.children, *below] if node.kind == HEADING else below
-            value, line = _words(node.text), node.start
+            value = _words(node.text)
+            line = node.start
             if (inner := self._label(value)) and (
                 value[inner.end() :].strip() or not approves(value)
             ):
@@ -256,19 +285,16 @@ class _Statements:
                 re.match(r"[A-Z]{4,}+(?: [A-Z]++)?(?:$|\W\W)", value)
             )
             is_verdict = is_word and "verdict" in label[0].lower() and "\u2705" not in node.text
-            return (
-                _Statement(_UNCLEAR, _LABELLED, line)
-                if is_verdict and not in_finding and node.kind != ROW
-                else None
-            )
+            if is_verdict and not in_finding and node.kind != ROW:
+                return _Statement(_UNCLEAR, _LABELLED, line)
+            return None
         if in_finding and stance == APPROVED and not (is_firm and approves(value)) and node.offset:
             return None
-        return _Statement(
-            stance, _LABELLED if is_firm else _LOOSE, line, self._is_plain(node, value)
-        )
+        rank = _LABELLED if is_firm else _LOOSE
+        return _Statement(stance, rank, line, self._is_plain(node, value, label[0]))
 
     def _last_sentence(self, node: Node, heading: Node) -> _Statement | None:
-        """A conclusion may end in its verdict: `All tests pass. The verdict is APPROVE.`"""
+        """Read a verdict that ends a paragraph: `All tests pass. The verdict is APPROVE.`"""
         if node.kind == ROW or node.start in self._in_findings:
             return None
         text = _words(node.text[-1000:]).replace(" and I ", ". I ")
@@ -289,7 +315,7 @@ class _Statements:
         return _Statement(stance, rank, node.start, self._is_plain(node, value))
 
     def _is_of_a_part(self, label: re.Match[str], value: str, heading: Node) -> bool:
-        """Under `Tests`, `Overall: PASS` is about the tests, and `Verdict: Yes` about a claim."""
+        """Say whether a verdict is about a part, as `Overall: PASS` under `Tests` is."""
         title = _words(heading.text)
         is_whole = heading.level <= 1 or self._concludes(heading) or _OF_THE_REVIEW(title)
         is_verdict = re.search("(?i)verdict|decision|final|gate", label[0])
@@ -319,14 +345,11 @@ class _Statements:
             or re.match("(?i)(?:i )?approved?\\b|ready to merge|code review passed", text)
         ):
             return None
-        if stance and (is_shouted or ((is_set_apart or node.opens) and not in_finding)):
-            is_part = node.kind == ITEM and stance == APPROVED and not node.text.startswith("[")
-            return (
-                None
-                if is_part
-                else _Statement(stance, _PROSE, node.start, self._is_plain(node, text))
-            )
-        return None
+        stands_out = is_shouted or ((is_set_apart or node.opens) and not in_finding)
+        is_part = node.kind == ITEM and stance == APPROVED and not node.text.startswith("[")
+        if stance is None or is_part or not stands_out:
+            return None
+        return _Statement(stance, _PROSE, node.start, self._is_plain(node, text))
 
 
 def _is_history(heading: Node) -> bool:
@@ -336,7 +359,7 @@ def _is_history(heading: Node) -> bool:
 
 
 def _sets_conditions(node: Node, after: Node | None = None) -> bool:
-    """`node` comes straight after an approval."""
+    """Say whether `node`, which comes straight after an approval, sets conditions for it."""
     text = _words(node.text)
     if _CONDITIONS(text):
         listed = node.children[0] if node.children else after
@@ -346,3 +369,66 @@ def _sets_conditions(node: Node, after: Node | None = None) -> bool:
 
 def _heads_nothing(node: Node) -> bool:
     return any(wording.is_nothing(_words(child.text)) for child in node.children[:1])
+
+
+def _verdict_by_aspects(root: Node) -> _Statement | None:
+    """Read a verdict such as `Spec: PASS` and `Code quality: approved`. All must pass."""
+    for heading in root.walk():
+        if heading.kind == HEADING and _IS_VERDICT(wording.plain(heading.text)):
+            rated = [
+                (said[2], node.start) for node in heading.children if (said := _as_aspect(node))
+            ]
+            if len(rated) > 1 and all(_aspect_stance(value) for value, _ in rated[:2]):
+                return _worst_aspect(rated)
+    spec = [
+        (value, line) for value, line in _aspect_values(root, _OF_SPEC) if _aspect_stance(value)
+    ]
+    if failed := [(value, line) for value, line in spec if _aspect_stance(value) == REJECTED]:
+        return _worst_aspect(failed)
+    quality = [
+        (value, line)
+        for value, line in _aspect_values(root, _OF_QUALITY)
+        if _IS_ASPECTS_RULING(value)
+    ]
+    return _worst_aspect([*spec, *quality]) if spec and quality else None
+
+
+def _aspect_values(root: Node, is_named: Callable[[str], object]) -> Iterator[tuple[str, int]]:
+    """Yield what stands beside an aspect's name, or first under it, with its line."""
+    for node in root.walk():
+        if (said := _as_aspect(node)) and is_named(said[1]):
+            yield said[2], node.start
+        elif node.kind == HEADING and node.children and is_named(wording.plain(node.text)):
+            yield node.children[0].text, node.children[0].start
+
+
+def _as_aspect(node: Node) -> re.Match[str] | None:
+    return None if node.kind == ROW and node.opens else _ASPECT(node.text)
+
+
+def _aspect_words(value: str) -> str:
+    words = wording.plain(value).rstrip("| ")
+    if _TICK in value[:8]:
+        return re.sub(r"(?i)^(?:(?:spec )?(?:compliant|met)\b|$)", "pass", words)
+    return words
+
+
+def _aspect_stance(value: str) -> str | None:
+    if "\u274c" in value[:8]:
+        return REJECTED
+    return stance_of(_aspect_words(value), is_firm=True, is_verdict=False)
+
+
+def _worst_aspect(rated: Sequence[tuple[str, int]]) -> _Statement:
+    """Return the aspect that decides. One that neither passes nor fails qualifies the approval."""
+    aspects = [
+        _Statement(
+            _aspect_stance(value) or QUALIFIED,
+            _LOOSE,
+            line,
+            is_plain_approval(_aspect_words(value)),
+        )
+        for value, line in rated
+    ]
+    order = [APPROVED, QUALIFIED, REJECTED]
+    return max(aspects, key=lambda each: (order.index(each.stance), not each.is_plain, each.line))

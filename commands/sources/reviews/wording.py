@@ -1,4 +1,4 @@
-"""What a title or a line is about, going by its words. These know nothing of the document."""
+"""Says what a title or a line is about, going by its words alone."""
 
 import re
 
@@ -176,9 +176,22 @@ is_advice = pattern(
     r"|before (?:merg|ship|releas)|nice.to.have|worth|blocks? (?:the )?merge|optional|consider)"
 ).search
 
+_FAULT = pattern(
+    r"\b(?:should|consider|instead of|suggest\w*+|recommend\w*+|needs? to|please|missing|lacks?"
+    r"|silently|unused|dead code|incorrect\w*+|wrong|broken|crash\w*+|leak\w*+|race|deadlock\w*+"
+    r"|risk|expensive|duplicat\w++|hard-?coded|misleading|confusing|inconsistent|fragile|swallow\w++"
+    r"|unbounded|unchecked|unvalidated|vulnerab\w++|injection|never|(?:does|is|are|do)(?: not|n't)"
+    r"|(?:will|would|can|could|may) (?!be\b)\w++|fix(?=\W{0,2}:))\b|[\u26a0\u274c]"
+).findall
+_WELL = pattern(
+    r"\b(?:(?<!not )(?:correct|consistent|fine|safe|sound)|correctly|properly|verified|confirm\w++"
+    r"|matches|preserved|unchanged|as (?:expected|intended|specified)|good|clean|well|excellent"
+    r"|solid|now|added|pass(?:es|ed)?|no (?:issues?|regressions?|concerns?))\b|[\u2705\u2713]"
+).findall
+
 
 def plain(text: str) -> str:
-    """Without emphasis, tags and leading emoji."""
+    """Return a text without emphasis, tags and leading emoji."""
     return _EDGES.sub("", _MARKUP.sub("", text))
 
 
@@ -192,13 +205,13 @@ def unnumbered(title: str) -> str:
 
 
 def number_in(title: str) -> str | None:
-    """`CR-01`, `cr1` and `#CR-1` are the same."""
+    """Return a title's id, spelled so that `CR-01`, `cr1` and `#CR-1` are the same."""
     match = _NUMBERED.match(title)
     return re.sub(r"[#_-]|(?<![0-9])0++", "", match["id"].lower()) if match else None
 
 
 def field_in(text: str) -> tuple[str, int] | None:
-    """The field that a line such as `**File:** a.py` gives, and where its value begins."""
+    """Return the field that a line such as `**File:** a.py` gives, and where its value begins."""
     match = _FIELD(text)
     return (match.lastgroup or "", match.end()) if match else None
 
@@ -209,7 +222,7 @@ def field_named(name: str) -> str | None:
 
 
 def group_rating(title: str) -> str | None:
-    """The rating of a plain title that names no defect, as `Critical issues (3)` does not."""
+    """Return the rating of a title that names no defect, such as `Critical issues (3)`."""
     title = re.sub(
         r"(?i)^priority ([0-3])(?: \(fix [\w ]++\))?\W*+$", r"P\1", unnumbered(title)[:200]
     )
@@ -227,7 +240,7 @@ def group_rating(title: str) -> str | None:
 
 
 def is_caption(title: str) -> bool:
-    """Whether a line that is no heading still heads a part of the review."""
+    """Say whether a line that is no heading still heads a part of the review."""
     tests = (group_rating, is_praise, is_recap, is_about_findings, is_legend, is_fixed_group)
     return any(test(title) for test in tests)
 
@@ -243,7 +256,7 @@ def is_fixed_status(value: str) -> bool:
 
 
 def tells_of_a_fix(value: str) -> bool:
-    """What follows `Fix applied:` may be `No`, or `Partial`."""
+    """Say whether what follows `Fix applied:` tells of a fix. It may be `No`, or `Partial`."""
     denies = r"(?i)\W*+(?:no|none|not|n/a|pending|todo|tbd|deferred|skipped|needs|requires)\b"
     return not (re.match(denies, value) or "\u274c" in value[:8] or _NOT_FIXED(value))
 
@@ -260,7 +273,7 @@ def says_nothing_found(text: str) -> bool:
 
 
 def ends_fixed(body: list[str]) -> bool:
-    """Whether a finding's text says `Verdict: fixed`, or has a paragraph led by `**Fixed**`."""
+    """Say whether a finding's text says `Verdict: fixed`, or has a paragraph led by `**Fixed**`."""
     text = "\n".join(body)
     said = _MARKED_FIXED(text)
     return said is not None and not _NOT_FIXED(text[said.start() : said.end() + 60].split(". ")[0])
@@ -275,3 +288,13 @@ def is_still_open(text: str) -> bool:
             text,
         )
     )
+
+
+def only_confirms(text: str) -> bool:
+    """Say whether a passage says that all is well, and finds no fault."""
+    return len(_WELL(text)) > 0 and not _FAULT(text)
+
+
+def fault_balance(text: str) -> int:
+    """Score a passage: above 0 if it mostly finds fault, and below if it mostly confirms."""
+    return len(_FAULT(text)) - len(_WELL(text))

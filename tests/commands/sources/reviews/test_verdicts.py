@@ -309,3 +309,17 @@ def test_archeflows_heading_may_give_a_reason(reason, verdict):
     text = f"### Verdict: APPROVED \u2014 {reason}"
     assert read_markdown(text, "sage", Reasons.IN_HEADING).verdict == verdict
     assert read_markdown(text).verdict is None
+
+
+@pytest.mark.parametrize(
+    ("label", "verdict"),
+    [
+        ("Final review verdict", "APPROVED"),
+        ("Security verdict", "APPROVED"),
+        ("Verdict (round 2)", "APPROVED"),
+        ("Provisional verdict", None),
+        ("Verdict (leaving the injection aside)", None),
+    ],
+)
+def test_the_label_is_a_part_of_the_verdict(label, verdict):
+    assert read_markdown(f"{label}: APPROVED", "security").verdict == verdict
