@@ -12,7 +12,7 @@ import pytest
 
 from ledger.chain import Chain
 from loop_ledger.commands.main import main
-from tests.commands.record.hooks.guard.support import CLAIM, Agent, adopt
+from tests.commands.record.hooks.guard.support import CLAIM, CommandAgent, adopt
 from tests.commands.record.server.support import recorded, serving
 from tests.processes import forked
 from tests.stress import IS_FULL, SEED
@@ -58,7 +58,7 @@ def check_denials(project, told):
 
 
 def test_a_guarded_hook_that_is_killed(any_store):
-    agent, dice, told, sent_back = Agent(adopt(any_store)), random.Random(SEED), [], 0
+    agent, dice, told, sent_back = CommandAgent(adopt(any_store)), random.Random(SEED), [], 0
     agent.edit()
     begun = time.monotonic()
     assert agent.ask("git push -f")
@@ -83,7 +83,7 @@ def test_a_guarded_hook_that_is_killed(any_store):
 
 
 def test_a_server_that_is_killed_under_guarded_hooks(project):
-    agent, dice = Agent(adopt(project)), random.Random(SEED)
+    agent, dice = CommandAgent(adopt(project)), random.Random(SEED)
     numbers = range(4 * SERVER_KILLS)
     for first in numbers[::4]:
         with serving(project) as server, ThreadPoolExecutor(4) as pool:

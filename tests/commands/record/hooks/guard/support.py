@@ -63,6 +63,8 @@ def adopt(project, rules=RULES):
 class Agent:
     """Each method returns the guard's answer, or None."""
 
+    runs_command = False  # Even with no server.
+
     def __init__(self, project, host="claude-code", session="c-1", flags=("--guard",)):
         self.project, self.host, self.session, self.flags = project, host, session, flags
         self.transcript = project.path.parent / f"{session}.jsonl"
@@ -80,7 +82,7 @@ class Agent:
     def send(self, event, **fields):
         """Without a server, the hook runs in this process, which is much quicker."""
         payload, folder = json.dumps(self.payload(event, **fields)), str(self.project.folder)
-        if client.has_socket(folder):
+        if self.runs_command or client.has_socket(folder):
             words = ("hook", self.host, "--event", event, *self.flags)
             answer = self.project.run(*words, stdin=payload).stdout
         else:
@@ -121,6 +123,10 @@ class Agent:
 
     def events(self, event_type):
         return [event for event in recorded(self.project) if event.type == event_type]
+
+
+class CommandAgent(Agent):
+    runs_command = True
 
 
 def reason_in(answer):

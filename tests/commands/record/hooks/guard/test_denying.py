@@ -3,7 +3,14 @@ from contextlib import ExitStack
 
 import pytest
 
-from tests.commands.record.hooks.guard.support import HOSTS, RULES, Agent, adopt, reason_in
+from tests.commands.record.hooks.guard.support import (
+    HOSTS,
+    RULES,
+    Agent,
+    CommandAgent,
+    adopt,
+    reason_in,
+)
 from tests.commands.record.server.support import files_holding, serving
 
 TOLD = (
@@ -41,12 +48,8 @@ def test_each_host_is_answered_in_its_own_way_and_the_call_is_no_violation(agent
 
 
 def test_the_command_prints_the_answer_with_no_server(project):
-    call = {"tool_name": "Bash", "tool_input": {"command": "git push -qf"}}
-    payload = json.dumps(Agent(adopt(project)).payload("PreToolUse", **call))
-    assert (
-        project.run("hook", "claude-code", "--guard", stdin=payload).json == ANSWERS["claude-code"]
-    )
-    assert project.run("hook", "claude-code", stdin=payload).stdout == b""
+    assert CommandAgent(adopt(project)).ask("git push -qf") == ANSWERS["claude-code"]
+    assert CommandAgent(project, flags=()).ask("git push -qf") is None
 
 
 def test_what_only_comes_near_a_violation_goes_ahead(project):
