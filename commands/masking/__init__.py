@@ -15,15 +15,15 @@ from typing import Any, TypeVar
 import msgspec
 
 from ledger.files.location import find_folder
-from loop_ledger.commands.masking.named import NAME_CUES, holds_a_secret, named_secrets
-from loop_ledger.commands.masking.placed import (
+from loop_ledger.commands.masking.by_name import NAME_CUES, holds_a_secret, named_secrets
+from loop_ledger.commands.masking.by_place import (
     PLACE_CUES,
     placed_secrets,
     reads_a_secret_store,
     stored_values,
 )
+from loop_ledger.commands.masking.by_shape import is_in_key_after, shaped_secrets
 from loop_ledger.commands.masking.settings import read_settings
-from loop_ledger.commands.masking.shaped import is_in_key_after, shaped_secrets
 from loop_ledger.commands.masking.text import MASK, Span, Text, compiled, looks_made_up
 
 __all__ = [

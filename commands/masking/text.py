@@ -108,7 +108,8 @@ def _quoted(text: Text, at: int) -> Span | None:
     whole = text.whole
     opening = compiled(_OPENING).match(whole, at)
     assert opening
-    quote, start = opening["quote"], opening.end()
+    quote = opening["quote"]
+    start = opening.end()
     is_triple = quote.count(opening["mark"]) == 3
     if not is_triple and _closes_a_string(text, quote, start):
         return None

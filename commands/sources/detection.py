@@ -5,10 +5,9 @@ from pathlib import Path
 from ledger.chain import Chain
 from ledger.errors import InputError
 from loop_ledger.commands.record.hosts import all_hosts
+from loop_ledger.commands.sources import oacp, research_runner
 from loop_ledger.commands.sources.archeflow import importer as archeflow
 from loop_ledger.commands.sources.job import Importer, ImportJob, ImportReport
-from loop_ledger.commands.sources.oacp import importer as oacp
-from loop_ledger.commands.sources.research_runner import importer as research_runner
 from loop_ledger.commands.sources.transcripts import (
     Faults,
     import_transcripts,
@@ -49,7 +48,9 @@ def import_path(path: str, *, trust_unsigned: bool = False) -> ImportReport:
 def import_sessions() -> ImportReport:
     """Import this project's transcripts from the hosts' own folders."""
     with Chain() as chain:
-        job, faults, top = ImportJob(chain), Faults(), project_top(chain.folder)
+        job = ImportJob(chain)
+        faults = Faults()
+        top = project_top(chain.folder)
         transcripts = project_transcripts(chain.folder, faults)
         identity = identity_of(top) if Path(top, ".git").exists() else {}
         identity.pop("branch", None)  # Today's branch says nothing of the past.

@@ -86,7 +86,9 @@ class ImportJob:
     def flush(self) -> None:
         for receipts in self.chain.writer.append_batch(self._pending):
             self.report.added += sum(not receipt.duplicate for receipt in receipts)
-        self._pending, self._pending_ids, self._pending_bytes = [], set(), 0
+        self._pending = []
+        self._pending_ids = set()
+        self._pending_bytes = 0
 
     def notice(self, source: str, message: str) -> None:
         self.report.notices.append((source, message))

@@ -18,7 +18,7 @@ from ledger.text import printable, shorten, storable
 from ledger.vocabulary.common import SkillCall
 from ledger.write.drafts import make_draft
 from loop_ledger.commands.masking import ledger_masker
-from loop_ledger.commands.sources.research_runner import javascript
+from loop_ledger.commands.sources import javascript
 from loop_ledger.commands.terminal.console import write
 from loop_ledger.projections.self_review.policy import (
     PERSONA_OF_SKILL,

@@ -26,12 +26,12 @@ from loop_ledger.commands.record.hooks.conversation import observe
 from loop_ledger.commands.record.hooks.payloads import HookCall
 from loop_ledger.commands.record.hooks.recorder import draft_of
 from loop_ledger.commands.record.hosts.config_files import JsonDocument
-from loop_ledger.commands.sources.archeflow import artifacts, spellings
+from loop_ledger.commands.sources.archeflow import formats
 from loop_ledger.commands.sources.archeflow.log import Log
 from loop_ledger.commands.sources.archeflow.review import read_review
-from loop_ledger.commands.sources.oacp import incoming, keystore, packets, signatures
-from loop_ledger.commands.sources.oacp.envelope import Envelope
-from loop_ledger.commands.sources.research_runner.chain_check import check_chain
+from loop_ledger.commands.sources.oacp import messages, signatures
+from loop_ledger.commands.sources.oacp.messages import Envelope
+from loop_ledger.commands.sources.research_runner import check_chain
 from loop_ledger.commands.workflows.self_review import call_gate
 from loop_ledger.projections.loop.policy import breaker_in, is_standing
 from tests.commands.sources.test_research_runner import Upstream
@@ -153,7 +153,7 @@ def check_message(content):
     envelope = Envelope(content)
     status = signatures.check(content, pins, lambda: envelope.text("from")).status
     assert status != "verified" or content.startswith(MESSAGE)
-    incoming.translate(incoming.Content(envelope))
+    messages.translate(messages.MessageContent(envelope))
 
 
 def check_settings(content):
@@ -170,7 +170,7 @@ def check_payload(content):
 def check_log(content):
     with suppress(LedgerError):
         for line in Log(Path("log"), content).lines:
-            spellings.event_of(line.fields)
+            formats.event_of(line.fields)
 
 
 def check_frame(content):
@@ -216,10 +216,10 @@ PARSERS = {
     "oacp-signed": (signed_message(), check_message, NEVER),
     "oacp-packet": (
         PACKET,
-        lambda c: packets.take_packet(c, Feedback(round=1, blocking_count=1)),
+        lambda c: messages.take_packet(c, Feedback(round=1, blocking_count=1)),
         NEVER,
     ),
-    "oacp-pins": (PINS, keystore.parse_pins, ValueError),
+    "oacp-pins": (PINS, signatures.parse_pins, ValueError),
     "sanction": (
         b"continue until lgtm; stop if it reaches round 5, breaker 6",
         lambda c: (is_standing(text(c)), breaker_in(text(c))),
@@ -229,12 +229,12 @@ PARSERS = {
     "archeflow-log": (LOG, check_log, NEVER),
     "archeflow-findings": (
         b'[{"id":"a.py:design","severity":"warning","line":"3","source":"sage"}]',
-        lambda c: artifacts.findings_in(Path("f"), c),
+        lambda c: formats.findings_in(Path("f"), c),
         LedgerError,
     ),
     "archeflow-config": (
         b"costs: &c\n  budget_usd: 10.0\nother: [*c, {<<: *c}]\n",
-        lambda c: artifacts.budget_in(Path("f"), c),
+        lambda c: formats.budget_in(Path("f"), c),
         LedgerError,
     ),
     "hook-payload": (PAYLOAD, check_payload, NEVER),

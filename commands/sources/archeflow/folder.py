@@ -26,7 +26,8 @@ class BadFileError(InputError):
     def __init__(self, path: Path, fault: str) -> None:
         name = storable(str(path))
         super().__init__(f"{name} {fault}. Mend or remove it, and retry.", code="bad-file")
-        self.path, self.fault = path, fault
+        self.path = path
+        self.fault = fault
 
 
 def is_run_id(text: str) -> bool:
@@ -38,7 +39,9 @@ class RunFolder:
     """The places of one run."""
 
     def __init__(self, root: Path, run_id: str) -> None:
-        self.root, self.run_id, self.stream = root, run_id, STREAM_PREFIX + run_id
+        self.root = root
+        self.run_id = run_id
+        self.stream = STREAM_PREFIX + run_id
         self.log = root / "events" / f"{run_id}.jsonl"
         self.artifacts = root / "artifacts" / run_id
         self.config = root / "config.yaml"

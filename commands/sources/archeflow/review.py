@@ -63,8 +63,10 @@ def read_review(path: Path, content: bytes, *, is_decided: bool = False) -> Revi
         return review
     reasons = Reasons.ANYWHERE if is_decided else Reasons.IN_HEADING
     reading = read_markdown(text, review.role, reasons)
-    review.verdict, review.unreadable = reading.verdict, reading.unreadable
-    review.states_verdict, review.notices = reading.states_verdict, reading.notices
+    review.verdict = reading.verdict
+    review.unreadable = reading.unreadable
+    review.states_verdict = reading.states_verdict
+    review.notices = reading.notices
     pieces = LINE_END.split(text)  # Lines, with their ends in between.
     for finding in reading.findings:
         severity = finding.grade.severity
@@ -76,7 +78,8 @@ def read_review(path: Path, content: bytes, *, is_decided: bool = False) -> Revi
             _mark_down(pieces, finding, why)
             severity = INFO
         category = category_of(finding.category, review.role)
-        location, fix = finding.location or None, finding.fix or None
+        location = finding.location or None
+        fix = finding.fix or None
         review.findings.append(Reported(severity, finding.description, location, category, fix=fix))
     review.findings = list(map(ledger_masker().struct, review.findings))
     if review.downgrades:

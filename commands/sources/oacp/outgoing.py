@@ -1,19 +1,44 @@
-"""Writes an event of ours as the signed message that an OACP peer expects."""
+"""Writes an event of ours as the signed message that an OACP peer expects, and delivers it.
 
+Delivering twice sends nothing twice.
+"""
+
+import os
 import secrets
 import textwrap
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from ledger.errors import InputError
+from ledger.chain import Chain
+from ledger.errors import InputError, StoreUnavailableError
+from ledger.format.entry import Entry, is_name
 from ledger.text import printable
 from ledger.vocabulary import review
-from loop_ledger.commands.sources.oacp import envelope, plain_yaml, signatures
-from loop_ledger.commands.sources.oacp.incoming import BODIES, Content, translate
-from loop_ledger.commands.sources.oacp.keystore import read_pins, signing_keys
-from loop_ledger.commands.sources.oacp.packets import write_packet
-from loop_ledger.commands.sources.oacp.workspace import Project
+from loop_ledger.commands.sources.oacp import plain_yaml, signatures
+from loop_ledger.commands.sources.oacp.message_files import slot_id
+from loop_ledger.commands.sources.oacp.messages import (
+    BODIES,
+    MAX_BODY,
+    Envelope,
+    MessageContent,
+    packet_path,
+    render,
+    translate,
+    write_packet,
+)
+from loop_ledger.commands.sources.oacp.recorded import fields_of
+from loop_ledger.commands.sources.oacp.signatures import read_pins, signing_keys
+from loop_ledger.commands.sources.oacp.workspace import (
+    ARCHIVE,
+    INBOX,
+    OUTBOX,
+    Project,
+    read_bounded,
+    write_new,
+)
 from loop_ledger.projections.loop.state import Loop
 
 _KINDS = {shape: kind for kind, (shape, _, _) in BODIES.items()}
@@ -23,7 +48,9 @@ def compose(
     project: Project, loop: Loop, message: review.Message, sender: str, time: str
 ) -> list[tuple[str, bytes]]:
     """The signed file's name and bytes, then those of its packet. Nothing is written."""
-    recipient, created_at, packet = str(message.to), time[:19] + "Z", []
+    recipient = str(message.to)
+    created_at = time[:19] + "Z"
+    packet = []
     _require_acquainted(project, sender, recipient)
     if isinstance(message, review.Judgement):
         if not message.commands_run:
@@ -34,8 +61,8 @@ def compose(
         )
         packet = [(str(message.findings_packet), content)]
     kind, subject, body = _wording(loop, message)
-    if len(body) > envelope.MAX_BODY:
-        raise InputError(f"an OACP body holds {envelope.MAX_BODY:,} characters. Shorten the text.")
+    if len(body) > MAX_BODY:
+        raise InputError(f"an OACP body holds {MAX_BODY:,} characters. Shorten the text.")
     fields = {
         "id": message.message_id,
         "from": sender,
@@ -48,9 +75,9 @@ def compose(
         "parent_message_id": message.parent_message_id,
         "subject": subject,
     }
-    signed = signatures.sign(envelope.render(fields, body), signing_keys(project, sender))
+    signed = signatures.sign(render(fields, body), signing_keys(project, sender))
     require_accepted(project, signed, sender, recipient)
-    heard = translate(Content(envelope.Envelope(signed)))
+    heard = translate(MessageContent(Envelope(signed)))
     if type(heard) is not type(message) or heard.malformed:
         how = heard.malformed or f"it would read as {heard.TYPE}"
         raise InputError(f"a peer would misread this message: {how}. Reword the text.")
@@ -87,7 +114,8 @@ def _not_pinned(project: Project, truster: str, signer: str, why: str | None) ->
 
 def _wording(loop: Loop, message: review.Message) -> tuple[str, str, str]:
     """The type, subject and body."""
-    pr, number = loop.pr, getattr(message, "round", None)
+    pr = loop.pr
+    number = getattr(message, "round", None)
     match message:
         case review.Requested():
             subject = f"Review: PR #{pr} (round {number})"
@@ -133,3 +161,56 @@ def _body(loop: Loop, message: review.Message) -> dict[str, Any]:
         body = {"quality_gate_result": "fail", "merge_ready": False} | body
         body |= {name: fields[name] for name in ("nits", "telemetry") if name in fields}
     return body | ({"task_id": loop.task_id} if loop.task_id else {})
+
+
+def deliver_newest(chain: Chain, project: Project, entries: list[Entry], sender: str) -> list[str]:
+    """Finish sending the last message that `sender` recorded in a loop. Returns new paths.
+
+    Each step does this before it records, so no older message can be left unsent.
+    """
+    for entry in reversed(entries):
+        fields = fields_of(entry) if entry.header.actor == sender else None
+        if (
+            not fields
+            or not fields.attachments
+            or type(to := fields.to) is not str
+            or not is_name(to)
+        ):
+            continue
+        name = fields.attachments[0].name
+        if entry.header.id != slot_id(project, to, name) or os.path.basename(name) != name:
+            continue
+        # The sender's copy is written last, so it marks a delivery that is complete.
+        if os.path.lexists(project.folder(sender, OUTBOX, name)):
+            return []
+        files = [(f.name, chain.reader.attachment(entry, f.sha256)) for f in fields.attachments]
+        try:
+            return _deliver(project, sender, to, [(n, c) for n, c in files if c is not None], name)
+        except OSError as error:
+            raise StoreUnavailableError(
+                f"entry {entry.header.seq} is recorded, but its message is not delivered "
+                f"({error}). Mend that, then run the same command again.",
+                code="not-delivered",
+            ) from None
+    return []
+
+
+def _deliver(
+    project: Project, sender: str, recipient: str, files: list[tuple[str, bytes]], name: str
+) -> list[str]:
+    packets = dict(files)
+    if (message := packets.pop(name, None)) is None:
+        return []  # Erased on the record.
+    written = [
+        Path(path)
+        for named, content in packets.items()
+        if (path := packet_path(project, named)) and write_new(Path(path), content)
+    ]
+    inbox, archive = (project.folder(recipient, box, name) for box in (INBOX, ARCHIVE))
+    if not inbox.exists() and not archive.exists() and write_new(inbox, message):
+        written.append(inbox)
+    with suppress(FileNotFoundError):  # A quick peer may have archived it.
+        require_accepted(project, read_bounded(inbox), sender, recipient)
+    if write_new(outbox := project.folder(sender, OUTBOX, name), message):
+        written.append(outbox)
+    return [str(path) for path in written]

@@ -1,9 +1,11 @@
-"""YAML from other hands, read into plain values within fixed bounds, and YAML written back."""
+"""Reads untrusted YAML into plain values and structs, within fixed bounds, and writes YAML."""
 
 import re
+from collections.abc import Iterable, Mapping
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeVar
 
+import msgspec
 import yaml
 
 from ledger.text import shorten, storable
@@ -18,6 +20,7 @@ _WORDS: dict[str, bool | None] = dict.fromkeys(("", "~", "null", "Null", "NULL")
 }
 # Longer runs of digits stay text: a commit id may hold no letter.
 _NUMBER = re.compile(r"[-+]?(0|[1-9][0-9]{0,17})(\.[0-9]*(e[-+][0-9]{1,2})?)?").fullmatch
+_Shape = TypeVar("_Shape", bound=msgspec.Struct)
 
 
 class YamlError(ValueError):
@@ -48,9 +51,11 @@ def _build(parser: Any, typed: bool, allowance: int) -> Any:
     items: list[Any] = []
     size = 0
     while (event := parser.get_event()) is not None:
-        kind, start = type(event), size
+        kind = type(event)
+        start = size
         if kind is yaml.ScalarEvent:
-            value, anchor = event.value, event.anchor
+            value = event.value
+            anchor = event.anchor
             size += len(value) + 1
             if typed and event.implicit[0]:
                 value = _typed(value)
@@ -60,7 +65,8 @@ def _build(parser: Any, typed: bool, allowance: int) -> Any:
             if len(stack) == _MAX_DEPTH:
                 raise UnboundedError(f"it nests more than {_MAX_DEPTH} levels deep")
             stack.append((items, event.anchor, size))
-            items, size = [], size + 1
+            items = []
+            size = size + 1
             continue
         elif kind is yaml.MappingEndEvent or kind is yaml.SequenceEndEvent:
             value = _mapping(items) if kind is yaml.MappingEndEvent else items
@@ -69,7 +75,8 @@ def _build(parser: Any, typed: bool, allowance: int) -> Any:
             if event.anchor not in anchors:
                 raise UnboundedError("an alias refers to itself, or to nothing")
             value, weight = anchors[event.anchor]
-            anchor, size = None, size + weight
+            anchor = None
+            size = size + weight
             if size > allowance:
                 raise UnboundedError("its aliases expand without bound")
         else:
@@ -116,3 +123,22 @@ def dump(mapping: dict[str, Any]) -> str:
 def quoted(text: str) -> str:
     """`text` as one double-quoted line of ASCII."""
     return yaml.safe_dump(text, default_style='"', width=1 << 30).rstrip("\n")
+
+
+def fit(
+    shape: type[_Shape], given: object, names: Iterable[str], defaults: Mapping[str, object]
+) -> tuple[_Shape, list[str]]:
+    """Read `names` from `given`. Also returns those of `defaults` that were missing or mistyped."""
+    mapping = given if isinstance(given, dict) else {}
+    fields = {name: value for name in names if (value := mapping.get(name)) is not None}
+    if (fitted := _converted(shape, {**defaults, **fields})) is None:
+        fields = {k: v for k, v in fields.items() if _converted(shape, {**defaults, k: v})}
+        fitted = msgspec.convert({**defaults, **fields}, shape)
+    return fitted, [name for name in defaults if name not in fields]
+
+
+def _converted(shape: type[_Shape], fields: dict[str, Any]) -> _Shape | None:
+    try:
+        return msgspec.convert(fields, shape)
+    except msgspec.ValidationError:
+        return None

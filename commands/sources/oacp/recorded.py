@@ -10,8 +10,8 @@ from ledger.format.entry import Entry
 from ledger.vocabulary.base import ImportedFrom
 from ledger.vocabulary.common import ArchiveStored, MessageSent
 from ledger.vocabulary.review import Refiled, Requested
-from loop_ledger.commands.sources.oacp.acceptance import MessageFile
-from loop_ledger.commands.sources.oacp.incoming import translate
+from loop_ledger.commands.sources.oacp.message_files import MessageFile
+from loop_ledger.commands.sources.oacp.messages import translate
 from loop_ledger.commands.sources.oacp.workspace import Project
 from loop_ledger.projections.loop.policy import (
     earlier_stream,
@@ -33,7 +33,7 @@ class _Origin(ImportedFrom):
     kid: str | None = None
 
 
-class Facts(msgspec.Struct):
+class RecordedFields(msgspec.Struct):
     """The fields of a recorded event that matter here."""
 
     message_id: str | None = None
@@ -53,14 +53,14 @@ class Facts(msgspec.Struct):
         return self.attachments[0].sha256 if self.attachments else None
 
 
-_decode = msgspec.json.Decoder(Facts).decode
+_decode = msgspec.json.Decoder(RecordedFields).decode
 
 
-def facts_of(entry: Entry) -> Facts:
+def fields_of(entry: Entry) -> RecordedFields:
     try:
         return _decode(entry.data or b"{}")
     except msgspec.ValidationError:
-        return Facts()
+        return RecordedFields()
 
 
 class _Opened(msgspec.Struct):
@@ -68,9 +68,10 @@ class _Opened(msgspec.Struct):
     conversations: set[str | None]
 
 
-class Recorded:
+class RecordedMessages:
     def __init__(self, chain: Chain, project: Project, streams: Iterable[str]) -> None:
-        self._project, self._reader = project.name, chain.reader
+        self._project = project.name
+        self._reader = chain.reader
         self._has_new_loop = False
         self._by_id: dict[str, list[Entry]] = {}
         self._loops: dict[int, dict[str, _Opened]] = {}
@@ -83,7 +84,7 @@ class Recorded:
         names = (own, *sorted(name for name in streams if name.startswith(prefix)))
         entries = [entry for stream in names for entry in chain.reader.stream(stream)]
         markers = [e for e in entries if e.header.type == Refiled.TYPE and e.role == "importer"]
-        left = {seq for marker in markers for seq in (marker.header.seq, facts_of(marker).seq)}
+        left = {seq for marker in markers for seq in (marker.header.seq, fields_of(marker).seq)}
         for entry in entries:
             if entry.header.seq not in left:
                 self._take(entry)
@@ -91,16 +92,17 @@ class Recorded:
             same_slot.sort(key=lambda entry: entry.header.id)  # An original before its copy.
 
     def _take(self, entry: Entry) -> None:
-        header, facts = entry.header, facts_of(entry)
+        header = entry.header
+        fields = fields_of(entry)
         self._by_id.setdefault(header.id.partition(AGAIN)[0], []).append(entry)
-        if header.type == ArchiveStored.TYPE or facts.status:
+        if header.type == ArchiveStored.TYPE or fields.status:
             return
         self.advance(header.stream, header.occurred_at)
-        if facts.message_id and facts.imported_from and facts.imported_from.source:
-            self.holders.setdefault(facts.message_id, (header.stream, facts.imported_from.source))
+        if fields.message_id and fields.imported_from and fields.imported_from.source:
+            self.holders.setdefault(fields.message_id, (header.stream, fields.imported_from.source))
         if header.type == Requested.TYPE and (pr := identity_in(header.stream)[2]) is not None:
-            _open(self._loops, pr, header.stream, header.occurred_at, facts.conversation_id)
-            self._note_asking(facts.message_id, header.seq, header.stream)
+            _open(self._loops, pr, header.stream, header.occurred_at, fields.conversation_id)
+            self._note_asking(fields.message_id, header.seq, header.stream)
 
     def _note_asking(self, message_id: str | None, seq: float, stream: str) -> None:
         if message_id and (message_id not in self._asked_in or seq < self._asked_in[message_id][0]):
@@ -153,18 +155,19 @@ class Recorded:
         entry = accepted or self.entry(file, "held/0")
         if entry is None or entry.role != "importer" or entry.data is None:
             return None
-        header, facts = entry.header, facts_of(entry)
+        header = entry.header
+        fields = fields_of(entry)
         if header.type == MessageSent.TYPE:  # Parsing all of these at every import would be slow.
             if not self._has_new_loop or file.content.kind not in ("notification", "question"):
                 return None
         elif (pr := identity_in(header.stream)[2]) is None:
             return None
         elif opened := self._loops.get(pr, {}).get(header.stream):
-            if accepted is None or facts.conversation_id in opened.conversations:
+            if accepted is None or fields.conversation_id in opened.conversations:
                 return None
-            if not self._is_elsewhere(facts.conversation_id, pr):
+            if not self._is_elsewhere(fields.conversation_id, pr):
                 return None
-        if facts.digest != file.copy.sha256:
+        if fields.digest != file.copy.sha256:
             return None
         stream = self.stream_of(file, held=accepted is None)
         is_loop = stream in self._loops.get(file.content.pr or 0, ())
@@ -176,7 +179,7 @@ class Recorded:
 
     def attachments(self, entry: Entry) -> list[tuple[str, bytes]]:
         """Those that were not erased."""
-        listed = facts_of(entry).attachments
+        listed = fields_of(entry).attachments
         found = [(item.name, self._reader.attachment(entry, item.sha256)) for item in listed]
         return [(name, content) for name, content in found if content is not None]
 
@@ -186,7 +189,8 @@ class Recorded:
     def _stream_among(
         self, loops: dict[str, _Opened], file: MessageFile, *, believe: bool = True
     ) -> str:
-        pr, conversation = file.content.pr or 0, file.envelope.conversation_id
+        pr = file.content.pr or 0
+        conversation = file.envelope.conversation_id
         named = earlier_stream(self._project, file.content.repo, pr)
         if named not in loops:
             named = loop_stream(self._project, file.content.repo, pr)
@@ -203,9 +207,11 @@ class Recorded:
 
 def _records_sending(entry: Entry, file: MessageFile) -> bool:
     """Anyone can sign an event under a slot's id, and so try to keep that file from an import."""
-    header, facts, content = entry.header, facts_of(entry), file.content
+    header = entry.header
+    fields = fields_of(entry)
+    content = file.content
     _, repo, pr = identity_in(header.stream)
-    if facts.digest != file.copy.sha256:  # Erased, or else a change that will be flagged.
+    if fields.digest != file.copy.sha256:  # Erased, or else a change that will be flagged.
         is_named = file.copy.name[14:].startswith(f"_{header.actor}_review_")
         if not is_named and header.actor != file.sender:
             return False
@@ -218,10 +224,11 @@ def _records_sending(entry: Entry, file: MessageFile) -> bool:
 
 
 def _records_archiving(entry: Entry, file: MessageFile, stream: str) -> bool:
-    header, facts = entry.header, facts_of(entry)
+    header = entry.header
+    fields = fields_of(entry)
     if (header.type, header.actor, header.stream) != (ArchiveStored.TYPE, file.recipient, stream):
         return False
-    told = (facts.sha256, facts.message_id)
+    told = (fields.sha256, fields.message_id)
     return entry.data is None or told == (file.copy.sha256, file.envelope.id)
 
 

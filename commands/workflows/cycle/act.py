@@ -17,15 +17,15 @@ from ledger.text import shorten, storable
 from ledger.vocabulary.common import ArchiveStored
 from ledger.vocabulary.cycle import CycleBoundary, LogFile, ReviewerVerdict
 from ledger.write.drafts import Draft, make_draft
-from loop_ledger.commands.sources.archeflow.artifacts import archive_listing
-from loop_ledger.commands.sources.archeflow.catch_up import CatchUp, Shared
 from loop_ledger.commands.sources.archeflow.folder import (
     FEEDBACK_NAME,
     RunFolder,
     find_run,
     is_run_id,
 )
-from loop_ledger.commands.sources.archeflow.log_writing import append_lines, check_appendable
+from loop_ledger.commands.sources.archeflow.formats import archive_listing
+from loop_ledger.commands.sources.archeflow.importer import RunImport, SharedFiles
+from loop_ledger.commands.sources.archeflow.log import append_lines, check_appendable
 from loop_ledger.commands.sources.archeflow.review import Review
 from loop_ledger.commands.workflows.cycle.drafts import (
     continuation_drafts,
@@ -186,10 +186,10 @@ class _Act:
         signer = self._chain.keyring.grant_held(self._actor, self._chain.reader.known_trust)
         return continuation_drafts(run, signer, is_asked=self._go_on)
 
-    def _catch_up(self, folder: RunFolder, loaded: Loaded) -> CatchUp:
+    def _catch_up(self, folder: RunFolder, loaded: Loaded) -> RunImport:
         """Read what the run's folder has gained, as `ledger import` would."""
-        shared = Shared(folder)
-        caught = CatchUp(folder, shared, loaded, self._chain.name_with_role("importer"))
+        shared = SharedFiles(folder)
+        caught = RunImport(folder, shared, loaded, self._chain.name_with_role("importer"))
         for fault in (*shared.faults, *caught.faults):
             # Deciding without the budget or the log could miss a break.
             if fault.path == folder.config or (caught.log is None and fault.path != folder.index):
@@ -240,7 +240,7 @@ class _Act:
         return InputError(message, code="no-reviews")
 
     def _drafts_from_files(
-        self, caught: CatchUp, reviews: list[Review], run: Run | None
+        self, caught: RunImport, reviews: list[Review], run: Run | None
     ) -> list[Draft]:
         number = len(run.cycles) + 1 if run else 1
         drafts = caught.budget() + marker_drafts(caught)
@@ -261,14 +261,16 @@ class _Act:
         """Change the working files, add to the log, and record the archive and the longer log."""
         if self._changes:
             self._changes.carry_out()
-        shared = Shared(folder)
+        shared = SharedFiles(folder)
         importer = self._chain.name_with_role("importer")
         loaded = load_stream(self._chain, self._stream)
-        if unwritten := CatchUp(folder, shared, loaded, importer).unwritten:
+        if unwritten := RunImport(folder, shared, loaded, importer).unwritten:
             append_lines(folder, unwritten)
 
         def close(loaded: Loaded) -> list[Draft]:
-            return self._archives(folder, loaded) + CatchUp(folder, shared, loaded, importer).drafts
+            return (
+                self._archives(folder, loaded) + RunImport(folder, shared, loaded, importer).drafts
+            )
 
         take_step(self._chain, self._stream, close, refuses=lambda _: False)
 

@@ -14,12 +14,11 @@ from ledger.vocabulary import cycle as words
 from ledger.vocabulary.base import HUMANS
 from ledger.write.drafts import Draft, make_draft
 from ledger.write.sealing import new_id
-from loop_ledger.commands.sources.archeflow.catch_up import CatchUp
 from loop_ledger.commands.sources.archeflow.folder import BadFileError, as_text, as_utf8
-from loop_ledger.commands.sources.archeflow.log_writing import LOGGED_ID
+from loop_ledger.commands.sources.archeflow.formats import data_of, role_of
+from loop_ledger.commands.sources.archeflow.importer import RunImport, SourceFile
+from loop_ledger.commands.sources.archeflow.log import LOGGED_ID
 from loop_ledger.commands.sources.archeflow.review import Review
-from loop_ledger.commands.sources.archeflow.spellings import data_of, role_of
-from loop_ledger.commands.sources.archeflow.statements import Source
 from loop_ledger.projections.cycle.consolidation import as_entry, consolidate
 from loop_ledger.projections.cycle.decision import derive
 from loop_ledger.projections.cycle.policy import (
@@ -48,7 +47,7 @@ def _written_at(review: Review) -> str | None:
 
 
 def review_drafts(
-    caught: CatchUp, review: Review, number: int, given: RoleVerdict | None, notices: list[str]
+    caught: RunImport, review: Review, number: int, given: RoleVerdict | None, notices: list[str]
 ) -> list[Draft]:
     """Draft a review file's record, its downgrades and, unless `given` agrees, its verdict.
 
@@ -62,12 +61,10 @@ def review_drafts(
             "then one line `Verdict: APPROVED` or `Verdict: REJECTED`.",
             code="unreadable-review",
         )
-    statements = caught.statements
+    drafter = caught.drafter
     name = review.path.name
-    origin = statements.origin(Source(review.path, review.content), review.role)
-    drafts = statements.of_review(
-        review, number, _written_at(review), gated=True, with_findings=False
-    )
+    origin = drafter.origin(SourceFile(review.path, review.content), review.role)
+    drafts = drafter.of_review(review, number, _written_at(review), gated=True, with_findings=False)
     notices += [f"{name}: {notice}" for notice in review.notices]
     if not review.states_verdict:
         notices.append(f"{name}: no line says APPROVED or REJECTED, so it does not approve")
@@ -89,7 +86,7 @@ def review_drafts(
                 "role": review.role,
                 "file": caught.folder.project_path(review.path),
             }
-            drafts.append(statements.draft(words.FindingDowngraded, fields, origin, _logged_id()))
+            drafts.append(drafter.draft(words.FindingDowngraded, fields, origin, _logged_id()))
     if given and _agrees(given, review):
         return drafts
     if given and not given.event.imported_from:
@@ -99,17 +96,17 @@ def review_drafts(
         notices.append(f"{name}: it differs from the verdict in the run's log, and replaces it")
     verdict = words.ReviewerVerdict(review.verdict or "REJECTED", review.role, review.findings)
     stated = {"findings": []} | msgspec.to_builtins(verdict)
-    return [*drafts, statements.draft(words.ReviewerVerdict, stated, origin, _logged_id())]
+    return [*drafts, drafter.draft(words.ReviewerVerdict, stated, origin, _logged_id())]
 
 
-def marker_drafts(caught: CatchUp) -> list[Draft]:
+def marker_drafts(caught: RunImport) -> list[Draft]:
     """Record a post-merge marker that reads FAILED. That dates it, so replay can count it."""
     path = caught.folder.marker
     content = caught.folder.read(path) or b""
     if as_text(as_utf8(path, content)).strip() != MARKER_CHOICE[1]:
         return []
     fields = msgspec.to_builtins(words.ChoiceMade(*MARKER_CHOICE))
-    return caught.statements.of_file(words.ChoiceMade, fields, Source(path, content))
+    return caught.drafter.of_file(words.ChoiceMade, fields, SourceFile(path, content))
 
 
 def downgrade_drafts(

@@ -12,10 +12,10 @@ import msgspec
 from ledger.errors import InputError
 from ledger.files.atomic import sync_folder, write_whole
 from ledger.text import storable
-from loop_ledger.commands.sources.archeflow.catch_up import CatchUp
 from loop_ledger.commands.sources.archeflow.folder import FEEDBACK_NAME, BadFileError, RunFolder
+from loop_ledger.commands.sources.archeflow.formats import role_of
+from loop_ledger.commands.sources.archeflow.importer import RunImport
 from loop_ledger.commands.sources.archeflow.review import Review, read_review
-from loop_ledger.commands.sources.archeflow.spellings import role_of
 from loop_ledger.commands.workflows.cycle.drafts import plain_number
 from loop_ledger.commands.workflows.cycle.feedback import feedback_for
 from loop_ledger.projections.cycle.consolidation import as_entry
@@ -26,7 +26,7 @@ _CLASH = "is already archived with other content, and is never overwritten"
 _LIKE_A_REVIEW = re.compile(r"(?i)(?:check|review)[-_](.+)\.(?:md|markdown|txt)").fullmatch
 
 
-def find_reviews(caught: CatchUp, cycles: list[Cycle]) -> tuple[list[Review], list[Review]]:
+def find_reviews(caught: RunImport, cycles: list[Cycle]) -> tuple[list[Review], list[Review]]:
     """Read the reviews in the run's folder. Return the new ones, and those of earlier cycles."""
     folder = caught.folder
     reviews: dict[str, Review] = {}

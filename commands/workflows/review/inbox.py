@@ -7,19 +7,20 @@ from ledger.errors import InputError, RefusedError
 from ledger.text import storable
 from ledger.vocabulary.review import Feedback
 from ledger.write.drafts import Draft, draft_of
-from loop_ledger.commands.sources.oacp.acceptance import MessageFile
-from loop_ledger.commands.sources.oacp.delivery import deliver_newest
-from loop_ledger.commands.sources.oacp.recording import Survey, archived
-from loop_ledger.commands.sources.oacp.records import Record
-from loop_ledger.commands.sources.oacp.relocation import drafts_of
-from loop_ledger.commands.sources.oacp.shelving import (
+from loop_ledger.commands.sources.oacp.message_files import MessageFile
+from loop_ledger.commands.sources.oacp.outgoing import deliver_newest
+from loop_ledger.commands.sources.oacp.signatures import INVALID
+from loop_ledger.commands.sources.oacp.survey import PendingEvent, Survey, archived, drafts_of
+from loop_ledger.commands.sources.oacp.workspace import (
+    ARCHIVE,
+    INBOX,
+    Project,
     archive_file,
     check_name,
+    find_project,
     quarantine,
     retained,
 )
-from loop_ledger.commands.sources.oacp.signatures import INVALID
-from loop_ledger.commands.sources.oacp.workspace import ARCHIVE, INBOX, Project, find_project
 from loop_ledger.commands.workflows.review import arguments
 from loop_ledger.commands.workflows.review.github import PullRequest
 from loop_ledger.commands.workflows.review.status import LoopStatus, list_loops, loop_of
@@ -278,7 +279,7 @@ def _count_as_feedback(chain: Chain, mailbox: Mailbox, given: arguments.Intake) 
         round=request.round,
         blocking_count=None,
     )
-    record = Record(file, stream, feedback, file.id_of("feedback"), file.time)
+    record = PendingEvent(file, stream, feedback, file.id_of("feedback"), file.time)
     draft = record.draft(chain.name_with_role("importer"))
     if given.dry_run:
         mailbox.unwritten.setdefault(stream, []).append(draft)

@@ -17,9 +17,8 @@ from ledger.vocabulary.base import HUMANS, Payload
 from ledger.vocabulary.review import Message, Requested
 from ledger.write.drafts import Draft, make_draft
 from loop_ledger.commands.masking import Masker, ledger_masker
-from loop_ledger.commands.sources.oacp.acceptance import slot_id
-from loop_ledger.commands.sources.oacp.delivery import deliver_newest
-from loop_ledger.commands.sources.oacp.outgoing import compose
+from loop_ledger.commands.sources.oacp.message_files import slot_id
+from loop_ledger.commands.sources.oacp.outgoing import compose, deliver_newest
 from loop_ledger.commands.sources.oacp.workspace import find_project
 from loop_ledger.commands.workflows.review import arguments
 from loop_ledger.commands.workflows.review.advice import DEFAULT_PROJECT

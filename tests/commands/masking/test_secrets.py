@@ -3,8 +3,8 @@ import json
 import pytest
 
 from loop_ledger.commands.masking import Masker, mask
+from loop_ledger.commands.masking.by_shape import PREFIXES
 from loop_ledger.commands.masking.settings import Settings
-from loop_ledger.commands.masking.shaped import PREFIXES
 from loop_ledger.commands.record.hooks.cleaning import clean
 
 # Put together here, so that no scanner takes this file for a leak.
@@ -320,7 +320,9 @@ def test_a_bare_name_in_a_program_is_no_secret(text):
     assert mask(text) == text
 
 
-@pytest.mark.parametrize("word", ["swordfish", "Swordfish", "CorrectHorse", "SuperSecret", "pa64"])
+@pytest.mark.parametrize(
+    "word", ["swordfish", "Swordfish", "CorrectHorse", "SuperSecret", "pa64", "my_secret_value"]
+)
 @pytest.mark.parametrize(
     "settings",
     ["db:\n  password: @@\n", "[db]\npassword = @@\n", "Server=db;Password=@@;", "SECRET=@@"],

@@ -7,7 +7,7 @@ import pytest
 from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
 from loop_ledger.commands.sources.detection import import_path
-from loop_ledger.commands.sources.research_runner.chain_check import check_chain
+from loop_ledger.commands.sources.research_runner import check_chain
 from tests.forge import canonical, private_key
 from tests.support import SHARED, needs_shared
 

@@ -12,8 +12,8 @@ from bench.oacp_home import lgtm_body, request_body
 from ledger.errors import RefusedError
 from ledger.format.times import now
 from loop_ledger.commands.sources.detection import import_path
-from loop_ledger.commands.sources.oacp import delivery
-from loop_ledger.commands.sources.oacp.shelving import archive_file
+from loop_ledger.commands.sources.oacp import outgoing
+from loop_ledger.commands.sources.oacp.workspace import archive_file
 from loop_ledger.commands.workflows.review import turn
 from tests.commands.workflows.review.team import rules, size
 
@@ -119,7 +119,7 @@ def test_text_that_a_peer_would_misread_is_refused(team):
 @pytest.mark.parametrize("mender", ["feedback", "intake"])
 def test_a_crash_after_the_event_is_mended(team, home, monkeypatch, written, mender):
     team.do("request")
-    real, allowed = delivery.write_new, iter(range(written))
+    real, allowed = outgoing.write_new, iter(range(written))
 
     def dying(*given):
         if next(allowed, None) is None:
@@ -127,7 +127,7 @@ def test_a_crash_after_the_event_is_mended(team, home, monkeypatch, written, men
         return real(*given)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(delivery, "write_new", dying)
+        patch.setattr(outgoing, "write_new", dying)
         team.do("feedback")
     for sent in files(home, "agents/alice/inbox/*"):  # A quick peer.
         sent.rename(sent.parent / "archive" / sent.name)

@@ -8,7 +8,7 @@ import pytest
 import yaml
 
 from bench.oacp_home import lgtm_body, request_body
-from loop_ledger.commands.sources.oacp.keystore import read_pins
+from loop_ledger.commands.sources.oacp.signatures import read_pins
 from loop_ledger.commands.sources.oacp.workspace import Project
 from tests.commands.workflows.review.team import Team, rules
 from tests.support import LEDGER, needs

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from ledger.errors import InputError
 from ledger.format.public_keys import from_base64url, to_base64url
 from loop_ledger.commands.sources.oacp import plain_yaml, signatures
-from loop_ledger.commands.sources.oacp.envelope import Envelope, render
-from loop_ledger.commands.sources.oacp.keystore import parse_pins, read_pins, signing_keys
+from loop_ledger.commands.sources.oacp.messages import Envelope, render
+from loop_ledger.commands.sources.oacp.signatures import parse_pins, read_pins, signing_keys
 from loop_ledger.commands.sources.oacp.workspace import Project
 from tests.support import SHARED, needs_shared
 

@@ -7,7 +7,7 @@ import pytest
 
 from bench.oacp_home import lgtm_body, request_body
 from loop_ledger.commands.sources.detection import import_path
-from loop_ledger.commands.sources.oacp.acceptance import slot_id
+from loop_ledger.commands.sources.oacp.message_files import slot_id
 from loop_ledger.commands.sources.oacp.workspace import Project
 from tests.commands.workflows.review.team import replayed
 from tests.projections.loop.histories import A, request

@@ -7,7 +7,7 @@ import pytest
 
 from bench.oacp_home import lgtm_body, request_body, two_round_loop
 from ledger.chain import Chain
-from loop_ledger.commands.sources.oacp import refiling
+from loop_ledger.commands.sources.oacp.survey import refile
 from tests.commands.sources.oacp.test_import import A, B, ask, loops, passes, take
 from tests.commands.workflows.review.team import replayed, rules
 
@@ -73,8 +73,8 @@ def test_a_loop_that_was_left_split_is_joined_by_the_next_import(home, monkeypat
     take(home)
     deliver()
     with monkeypatch.context() as patch:
-        target = "loop_ledger.commands.sources.oacp.recording.refile"
-        patch.setattr(target, lambda *given: list(refiling.refile(*given))[:written])
+        target = "loop_ledger.commands.sources.oacp.survey.refile"
+        patch.setattr(target, lambda *given: list(refile(*given))[:written])
         take(home)
     assert len(loops("state")) == 2
     take(home)

@@ -173,7 +173,7 @@ def test_a_review_alone_is_enough(project):
 
 def test_the_log_is_locked_with_a_folder_where_there_is_no_flock(space, monkeypatch):
     monkeypatch.setenv("PATH", "")
-    monkeypatch.setattr("loop_ledger.commands.sources.archeflow.log_writing._LOCK_WAIT", 0)
+    monkeypatch.setattr("loop_ledger.commands.sources.archeflow.log._LOCK_WAIT", 0)
     (lock := space.log.with_suffix(".jsonl.lock.d")).mkdir()
     with pytest.raises(Exception, match="is held"):
         space.act()

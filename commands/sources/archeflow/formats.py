@@ -1,16 +1,24 @@
-"""Turns what ArcheFlow wrote, in any of its spellings, into the data of our events."""
+"""Turns what ArcheFlow wrote, in any of its spellings, into the data of our events.
+
+That is the lines of a log, and the small files around a run: its budget, findings and convergence.
+"""
 
 import json
 import math
 import re
 from contextlib import suppress
+from hashlib import file_digest
+from pathlib import Path
 from typing import Any
 
 import msgspec
+import yaml
 
 from ledger.text import storable
 from ledger.vocabulary import cycle as words
 from ledger.vocabulary.base import Payload
+from ledger.vocabulary.cycle import ClaimedConvergence
+from loop_ledger.commands.sources.archeflow.folder import BadFileError, RunFolder, as_text, as_utf8
 from loop_ledger.projections.cycle.policy import INFO, RANK, UNKNOWN_FILE, WARNING, split_location
 
 Fields = dict[str, Any]
@@ -113,7 +121,8 @@ def listed_finding(entry: Fields) -> Fields:
 def _respelled(shape: type[Payload], line: Fields, data: Fields) -> Fields:
     match shape:
         case words.RunStarted:
-            config, team = data.get("config"), data.get("team")
+            config = data.get("config")
+            team = data.get("team")
             limit = config.get("max_cycles") if isinstance(config, dict) else None
             names = [name.strip() for name in team.split(",")] if isinstance(team, str) else None
             return {"max_cycles": data.get("max_cycles") or limit, "team": names}
@@ -124,7 +133,8 @@ def _respelled(shape: type[Payload], line: Fields, data: Fields) -> Fields:
             number = data.get("cycle")
             return {"cycle": line.get("cycle") if number is None else number}
         case words.ReviewerVerdict:
-            verdict, findings = data.get("verdict"), data.get("findings")
+            verdict = data.get("verdict")
+            findings = data.get("findings")
             if not isinstance(findings, list):  # One finding, or a count of them.
                 findings = (
                     [findings] if isinstance(findings, dict) and "severity" in findings else []
@@ -179,3 +189,50 @@ def _storable(value: object) -> object:
         case str():
             return storable(value)
     return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def budget_in(path: Path, content: bytes) -> float | None:
+    try:
+        config = yaml.safe_load(as_text(as_utf8(path, content)))
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        mark = getattr(error, "problem_mark", None)
+        where = f" (line {mark.line + 1})" if mark else ""
+        raise BadFileError(path, f"is not valid YAML{where}") from None
+    # Quoted digits count too, as they do for ArcheFlow's shell scripts.
+    with suppress(KeyError, TypeError, ValueError):
+        budget = float(str(config["costs"]["budget_usd"]))
+        return budget if math.isfinite(budget) and budget > 0 else None
+    return None
+
+
+def findings_in(path: Path, content: bytes) -> list[Fields]:
+    entries = _json_in(path, content)
+    if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
+        raise BadFileError(path, "is not a JSON array of findings")
+    return [listed_finding(entry) for entry in entries]
+
+
+def convergence_in(path: Path, content: bytes) -> Fields:
+    if not isinstance(fields := _json_in(path, content), dict):
+        raise BadFileError(path, "is not a JSON object")
+    return fitted(ClaimedConvergence, fields)
+
+
+def archive_listing(folder: RunFolder, cycle: int) -> Fields | None:
+    """The data of an `archive.stored`, if the cycle's archive holds anything."""
+    files = []
+    for path in folder.files(archive := folder.archive(cycle)):
+        try:
+            with path.open("rb") as file:
+                digest = file_digest(file, "sha256").hexdigest()
+        except OSError as error:
+            raise BadFileError(path, f"cannot be read ({error.strerror})") from None
+        files.append({"path": storable(path.name), "sha256": digest})
+    return {"path": folder.project_path(archive), "cycle": cycle, "files": files} if files else None
+
+
+def _json_in(path: Path, content: bytes) -> object:
+    try:
+        return parse_json(as_text(as_utf8(path, content)))
+    except ValueError as error:
+        raise BadFileError(path, f"is not valid JSON ({error})") from None

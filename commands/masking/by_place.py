@@ -1,4 +1,4 @@
-"""Secrets that their place gives away: in a URL, a command's arguments or a store's answer."""
+"""Finds secrets by where they stand: in a URL, a command's arguments or a store's answer."""
 
 from collections.abc import Iterator
 from functools import lru_cache

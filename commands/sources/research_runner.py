@@ -1,4 +1,7 @@
-"""Imports research-runner's audit chains: `events/<run id>.jsonl`, with `keys/` beside it."""
+"""Imports research-runner's audit chains: `events/<run id>.jsonl`, with `keys/` beside it.
+
+A chain gets the checks that research-runner's `audit-verify-chain` makes, with its reason codes.
+"""
 
 import glob
 import re
@@ -8,27 +11,50 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+from cryptography.exceptions import UnsupportedAlgorithm
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+from cryptography.hazmat.primitives.serialization import load_pem_public_key
 
+from ledger.errors import InputError
 from ledger.format import jsondata
 from ledger.format.entry import MAX_ATTACHMENT_SIZE, Entry
-from ledger.format.public_keys import key_id
+from ledger.format.public_keys import key_id, signature_holds
+from ledger.format.times import parse_time
 from ledger.text import storable
-from ledger.vocabulary.common import SourceChanged
-from ledger.vocabulary.gate import GateChain
+from ledger.vocabulary.common import SkillCall, SourceChanged
+from ledger.vocabulary.gate import GateChain, GateExhausted, GateOther, GateReview
 from ledger.write.drafts import Draft, make_draft
-from loop_ledger.commands.masking import ledger_masker
+from loop_ledger.commands.masking import Masker, ledger_masker
+from loop_ledger.commands.sources import javascript
 from loop_ledger.commands.sources.job import Importer, ImportJob, position_id
-from loop_ledger.commands.sources.research_runner.chain_check import (
-    CheckedChain,
-    check_chain,
-    epoch_of,
-    parse_pem,
-)
-from loop_ledger.commands.sources.research_runner.chain_events import line_draft, time_of
 from loop_ledger.projections.self_review.policy import RUN_PREFIX, gate_stream
+from loop_ledger.projections.self_review.state import GateFields
 
 FORMAT = "research-runner"
 _AUDIT_FOLDERS = (".maintainability/audit", "audit", "okrs/*/audit", "*/audit")
+_KINDS = {
+    "runtime": "skill_call llm_call",
+    "agent": "self_review self_review_exhausted gap_loop review_received review_emitted "
+    "redqueen_decisions",
+    "workflow": "artifact_written state_transition human_gate rail_decision",
+}
+ORIGIN_OF_KIND = {kind: origin for origin, kinds in _KINDS.items() for kind in kinds.split()}
+_TYPE_OF_KIND = {
+    "skill_call": SkillCall.TYPE,
+    "self_review": GateReview.TYPE,
+    "self_review_exhausted": GateExhausted.TYPE,
+}
+_IDENTITY = ("run_id", "okr_id", "intent_thread_uuid", "phase")
+_LONGEST_KEPT = 1000
+
+
+class CheckedChain(msgspec.Struct):
+    lines: list[dict[str, Any]]  # Those whose hashes and links hold.
+    reason: str | None  # The first failure.
+
+    def hash_of(self, line_number: int) -> str | None:
+        within = 0 < line_number <= len(self.lines)
+        return self.lines[line_number - 1]["event_hash"] if within else None
 
 
 def find_chains(path: Path) -> list[Path]:
@@ -161,7 +187,8 @@ class _ChainFile:
 
 def import_chain(job: ImportJob, path: Path) -> None:
     file = _ChainFile(job, path)
-    reason, change = file.checked.reason, file.change()
+    reason = file.checked.reason
+    change = file.change()
     if reason:
         job.notice(path.name, f"fails its own checks ({reason}), and is recorded as failing")
     if change:
@@ -182,6 +209,150 @@ def _read_keys(folder: Path, run_id: str) -> dict[str, bytes]:
                 if key := parse_pem(file.read(1 << 16)):
                     keys[str(int(epoch[1]))] = key
     return keys
+
+
+def check_chain(content: bytes, keys: dict[str, bytes]) -> CheckedChain:
+    """`keys` maps each epoch, as JavaScript prints its number, to its public key."""
+    lines: list[dict[str, Any]] = []
+    texts = content.decode(errors="replace").split("\n")
+    for number, text in enumerate((t for t in texts if t.strip(javascript.WHITESPACE)), 1):
+        try:
+            line = javascript.parse(text)
+            fault = _line_fault(line, number, lines[-1]["event_hash"] if lines else None)
+        except (ValueError, RecursionError):
+            fault = "bad-jsonl"
+        if fault:
+            return CheckedChain(lines, f"{fault}-line-{number}")
+        lines.append(line)
+    return CheckedChain(lines, _signature_fault(lines, keys))
+
+
+def epoch_of(line: dict[str, Any]) -> str | None:
+    """The epoch that signed a sound line, or None for a workflow's line."""
+    return javascript.number(line["signer_epoch"]) if "signer_epoch" in line else None
+
+
+def parse_pem(pem: bytes) -> bytes | None:
+    try:
+        key = load_pem_public_key(pem)
+    except (ValueError, UnsupportedAlgorithm):
+        return None
+    return key.public_bytes_raw() if isinstance(key, Ed25519PublicKey) else None
+
+
+def _line_fault(line: Any, number: int, previous: str | None) -> str | None:
+    if not isinstance(line, dict) or type(id := line.get("event_id")) is not float or id != number:
+        return "event-id-mismatch"
+    if line.get("prev_event_hash", "absent") != previous:
+        return "prev-hash-mismatch"
+    if not isinstance(line.get("event_hash"), str):
+        return "missing-event-hash"
+    if _hash(line) != line["event_hash"]:
+        return "forged-hash"
+    kind = line.get("event_kind")
+    payload = line.get("payload")
+    if not isinstance(kind, str) or (origin := ORIGIN_OF_KIND.get(kind)) is None:
+        return "unknown-event-kind"
+    if not isinstance(payload, dict) or payload.get("emitted_by") != origin:
+        return "origin-kind-mismatch"
+    is_signed = isinstance(line.get("signature"), str) and line["signature"]
+    if origin == "workflow":
+        if is_signed:
+            return "workflow-event-with-signature"
+        return "workflow-event-with-signer-epoch" if "signer_epoch" in line else None
+    if not is_signed:
+        return "unsigned-agent-event"
+    return None if type(line.get("signer_epoch")) is float else "missing-signer-epoch"
+
+
+def _hash(line: dict[str, Any]) -> str:
+    blanked = line | {"event_hash": "", "signature": ""}
+    if not isinstance(line.get("signature"), str):
+        del blanked["signature"]
+    return sha256(javascript.stringify(blanked, sort_keys=True).encode()).hexdigest()
+
+
+def _signature_fault(lines: list[dict[str, Any]], keys: dict[str, bytes]) -> str | None:
+    for number, line in enumerate(lines, 1):
+        if (epoch := epoch_of(line)) is None:
+            continue
+        if not keys:
+            return "public-key-missing"
+        if epoch not in keys:
+            return f"pub-key-missing-for-epoch-{epoch}-line-{number}"
+        # Node reads hex up to the first character that is not hex, and so must we, to agree.
+        digits = re.match(r"(?:[0-9a-fA-F]{2})*", line["signature"])
+        signature = bytes.fromhex(digits[0] if digits else "")
+        if not signature_holds(keys[epoch], signature, line["event_hash"].encode()):
+            return f"signature-mismatch-line-{number}"
+    return None
+
+
+def line_draft(
+    line: dict[str, Any],
+    *,
+    stream: str,
+    actor: str,
+    id: str,
+    source: dict[str, object],
+    key_ids: dict[str, str],
+    masker: Masker,
+) -> Draft:
+    kind = line["event_kind"]
+    event_type = _TYPE_OF_KIND.get(kind, GateOther.TYPE)
+    payload = {k: v for k, v in line["payload"].items() if k not in ("_attachments", "team")}
+    identity = {name: _brief(line.get(name)) for name in _IDENTITY}
+    ours = {"identity": identity, "imported_from": source | _signing(line, key_ids)}
+    if event_type == GateOther.TYPE:
+        ours |= {"event_kind": kind}
+
+    def draft(fields: dict[str, Any]) -> Draft:
+        data = javascript.stringify(_storable(masker.data(fields) | ours)).encode()
+        return make_draft(
+            event_type, stream=stream, actor=actor, data=data, id=id, at=time_of(line)
+        )
+
+    try:
+        return draft(payload)
+    except (InputError, RecursionError):
+        # Too large or too deep for data. The rules get their fields; the attached file has all.
+        kept = {
+            name: _brief(payload[name]) for name in GateFields.__struct_fields__ if name in payload
+        }
+        return draft(kept | {"truncated": True})
+
+
+def time_of(line: dict[str, Any]) -> str | None:
+    with suppress(InputError):
+        return parse_time(str(line.get("ts")))
+    return None
+
+
+def _signing(line: dict[str, Any], key_ids: dict[str, str]) -> dict[str, object]:
+    origin = ORIGIN_OF_KIND[line["event_kind"]]
+    epoch = epoch_of(line)
+    facts = {"sender": origin, "role": origin, "position": line["event_id"]}
+    facts |= {"event_hash": line["event_hash"], "signature": "verified" if epoch else "unsigned"}
+    if epoch:
+        facts |= {"epoch": epoch, "epoch_key": key_ids[epoch]}
+        if (pem := line.get("public_key")) is not None:
+            embedded = parse_pem(storable(str(pem)).encode())
+            facts["embedded_key"] = key_id(embedded) if embedded else "(unreadable)"
+    return facts
+
+
+def _brief(value: object) -> object:
+    if isinstance(value, dict | list):
+        return f"({type(value).__name__})"
+    return value[:_LONGEST_KEPT] if isinstance(value, str) else value
+
+
+def _storable(value: object) -> object:
+    if isinstance(value, dict):
+        return {storable(key): _storable(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_storable(item) for item in value]
+    return storable(value) if isinstance(value, str) else value
 
 
 IMPORTER = Importer(

@@ -1,19 +1,34 @@
 """Pairs the copies of each message, and decides whether it is accepted or held."""
 
 import re
+from collections.abc import Iterable
 from functools import cached_property
 
-from ledger.format.times import is_stored_form
+from ledger.errors import InputError
+from ledger.format.times import is_stored_form, now, parse_time
 from loop_ledger.commands.sources.job import position_id
 from loop_ledger.commands.sources.oacp import signatures
-from loop_ledger.commands.sources.oacp.envelope import Envelope
-from loop_ledger.commands.sources.oacp.incoming import Content
-from loop_ledger.commands.sources.oacp.keystore import read_pins
-from loop_ledger.commands.sources.oacp.signatures import INVALID, UNSIGNED, VERIFIED, Checked, Pin
-from loop_ledger.commands.sources.oacp.workspace import ARCHIVE, INBOX, OUTBOX, Project, Snapshot
+from loop_ledger.commands.sources.oacp.messages import Envelope, MessageContent
+from loop_ledger.commands.sources.oacp.signatures import (
+    INVALID,
+    UNSIGNED,
+    VERIFIED,
+    Pin,
+    SignatureCheck,
+    read_pins,
+)
+from loop_ledger.commands.sources.oacp.workspace import (
+    ARCHIVE,
+    INBOX,
+    MAX_SIZE,
+    OUTBOX,
+    MessageCopy,
+    Project,
+)
 
 FORMAT = "oacp"
 _NAME_TIME = re.compile(r"(\d{4})(\d\d)(\d\d)(\d\d)(\d\d)(\d\d)_", re.ASCII).match
+EXPIRED = "expired"
 
 
 def slot_id(project: Project, recipient: str, name: str, what: str = "message") -> str:
@@ -41,9 +56,16 @@ class MessageFile:
     """The copy that decides a message's status. Nothing is parsed until somebody asks."""
 
     def __init__(
-        self, project: Project, pins: Pins, copy: Snapshot, sent: list[Snapshot], slot: str = ""
+        self,
+        project: Project,
+        pins: Pins,
+        copy: MessageCopy,
+        sent: list[MessageCopy],
+        slot: str = "",
     ) -> None:
-        self.project, self.copy, self._pins = project, copy, pins
+        self.project = project
+        self.copy = copy
+        self._pins = pins
         self._slot = copy.name + slot
         differs = sent and all(other.sha256 != copy.sha256 for other in sent)
         self.differing_outbox = sent[0] if differs else None
@@ -53,8 +75,8 @@ class MessageFile:
         return Envelope(self.copy.content)
 
     @cached_property
-    def content(self) -> Content:
-        return Content(self.envelope)
+    def content(self) -> MessageContent:
+        return MessageContent(self.envelope)
 
     @property
     def sender(self) -> str | None:
@@ -79,9 +101,9 @@ class MessageFile:
         return slot_id(self.project, self.recipient, self._slot, what)
 
     @cached_property
-    def checked(self) -> Checked:
+    def checked(self) -> SignatureCheck:
         if self.copy.error:
-            return Checked("unreadable", self.copy.error)
+            return SignatureCheck("unreadable", self.copy.error)
         checked = self._check(self.recipient)
         if checked.status == VERIFIED:
             to = self.envelope.recipients
@@ -89,7 +111,7 @@ class MessageFile:
                 checked = self._check(to[0])
         return checked
 
-    def _check(self, recipient: str) -> Checked:
+    def _check(self, recipient: str) -> SignatureCheck:
         def claimed() -> object:
             return None if self.envelope.unreadable else self.envelope.fields.get("from")
 
@@ -98,7 +120,7 @@ class MessageFile:
             defect = self._pins.defects.get(recipient)
             why = f"the pins of {recipient} are unusable: {defect}"
             checked.reason = why if defect else f"{recipient} has not pinned its key"
-        elif checked.status == INVALID and len(self.copy.content) <= signatures.MAX_SIZE:
+        elif checked.status == INVALID and len(self.copy.content) <= MAX_SIZE:
             checked.reason = self.envelope.unreadable or checked.reason
         return checked
 
@@ -112,11 +134,11 @@ class MessageFile:
 def message_files(project: Project, pins: Pins, agent: str | None = None) -> list[MessageFile]:
     """Every message of a project, or only those to and from `agent`, in order of file name."""
     agents = project.agents()
-    sent: dict[str, list[Snapshot]] = {}
-    received: dict[tuple[str, str], list[Snapshot]] = {}
+    sent: dict[str, list[MessageCopy]] = {}
+    received: dict[tuple[str, str], list[MessageCopy]] = {}
     for box in (OUTBOX, INBOX, ARCHIVE):
         for owner in agents:
-            for copy in project.snapshots(owner, box):
+            for copy in project.copies(owner, box):
                 if box == OUTBOX:
                     sent.setdefault(copy.name, []).append(copy)
                 else:
@@ -139,3 +161,22 @@ def message_files(project: Project, pins: Pins, agent: str | None = None) -> lis
         if agent in (None, copy.agent)
     ]
     return sorted(files, key=lambda file: (file.copy.name, file.copy.agent, file.copy.box))
+
+
+def why_expired(file: MessageFile, others: Iterable[MessageFile], *, was_held: bool) -> str | None:
+    """`was_held` is for one that was found expired before, which archiving does not undo."""
+    if file.content.kind != "review_lgtm" or not (given := file.envelope.text("expires_at")):
+        return None
+    try:
+        expires_at = parse_time(given)
+    except InputError:
+        return "its `expires_at` is not a time, so it may have expired"
+    if not was_held and file.time < expires_at:
+        # The time of a move to the archive is unknown, and what cannot be known accuses nobody.
+        if now() < expires_at or file.copy.box == ARCHIVE:
+            return None
+        for other in others:
+            is_answer = (other.sender, other.content.pr) == (file.recipient, file.content.pr)
+            if is_answer and file.time < other.time <= expires_at:
+                return None
+    return f"it expired at {given}, so ask for the approval again"

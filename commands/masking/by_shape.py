@@ -1,4 +1,4 @@
-"""Secrets that their own shape gives away: providers' tokens and private keys."""
+"""Finds secrets by their own shape: providers' tokens, private keys and lines of `.pgpass`."""
 
 from collections.abc import Iterator
 from functools import lru_cache
@@ -152,7 +152,8 @@ def is_in_key_after(line: str, was_in_key: bool) -> bool:
 
 
 def _tokens(text: Text) -> Iterator[Span]:
-    whole, outline = text.whole, text.outline
+    whole = text.whole
+    outline = text.outline
     tried = 0
     at = outline.find(_LONG_WORD)
     while at >= 0:

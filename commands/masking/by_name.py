@@ -1,9 +1,12 @@
-"""Secrets that stand under a telling name, in settings, source code, markup or a command."""
+"""Finds secrets that stand under a telling name, in settings, source code, markup or a command.
+
+In settings a secret may stand bare. In a program it is always quoted, so a bare value there is a
+type, a variable or a call, and stays.
+"""
 
 from functools import lru_cache
 from typing import Literal
 
-from loop_ledger.commands.masking.source_code import is_code, literal_in_code
 from loop_ledger.commands.masking.text import (
     QUOTE,
     REST_OF_LINE,
@@ -74,6 +77,35 @@ _SCHEME = r"(?i)(?:[bf]?\\*[\"'`])?(?:basic|bearer|token|bot|apikey|negotiate|nt
 _PART = r"""[\w.-]{1,80}+=(?:\\*"[^"\s]{0,4000}+"(?<!=\\")(?<!=")|[^\s;,"'\\]*+)"""
 _PARTS = rf"(?:[\w-]{{1,40}}+ )?{_PART}(?:[;,] ?{_PART})*+"
 _LONG_VALUE = r"(?=\S{0,64}\d)(?=\S{0,64}[A-Za-z])[\w+=-][\w+/=.:~%-]{15,}+"
+# A name in a program is made of words. Its digits are a size, as in `Uint8Array`, or part of the
+# name of an algorithm, as in `Ed25519PrivateKey`.
+_SIZE = r"(?:8|16|32|64|128|256|512)(?!\d)"
+_NAME = rf"(?:\w{{1,60}}Key\b|[A-Za-z_](?:[A-Za-z_]|{_SIZE}){{0,60}}+(?!\d))"
+_PATH = (
+    rf"(?:&(?:'\w+ )?(?:mut )?|[*$]|\[\d*\]\*?)?"
+    rf"(?P<path>(?:[a-z]{{1,20}}\d{{1,5}}\.)?{_NAME}(?:(?:[?!]?\.|::|->){_NAME}){{0,8}}+)[?!]?"
+)
+_EXPRESSION = (
+    r"(?:await|new|lambda|function|async|not|typeof|if|yield) "
+    r"|\([\w, :]{0,80}+\) =>|[{\[(](?:\s|[\]})]|\\)"
+)
+_APPLIED = r"\((?=[^\n]{0,200}\)|\s)|\[(?=[^\n]{0,200}\])|<(?=[^\n]{1,200}>)"
+_END_OF_LINE = r"[ \t]*+(?:[\r\n]|\\+[rn]|\Z|#|//)"
+_END_OF_NAME = r"""[\s,;)\]}|=>"'`\\]|:\s|\Z"""
+_COMMON_TYPE = (
+    r"str|string|bytes?|int|bool|boolean|number|any|Any|unknown|object|Text|Uint8Array"
+    r"|(?:[A-Z]\w*)?(?:Str|String|Bytes|Buffer|Token|Key|Credentials?)"
+)
+_MEMBER = r"(?:self|this|os|process)\..*|.*(?:::|->).*|.*\..*(?i:password|token|secret|key).*"
+_VARIABLE = r"\w+_(?i:password|token|secret|key)|[a-z]\w*(?:Password|Token|Secret|Key)"
+_IN_CALL = r"[\w>\]]\((?:[^()]|\([^()]*+\))*+\Z"
+_DECLARATION = (
+    r"\b(?:(?:class|interface|struct|trait|type|impl) [A-Z]\w*+[^\n]{0,80}[:{(]"
+    r"|(?:def|fn|fun|func|function) [\w ]{0,60}+[(<])"
+)
+_DECLARED = r"\b(?:let|const|var|val|pub|private|public|protected|readonly) \Z|\b(?:self|this)\.\Z"
+_LOOK_BACK = 1500
+_LITERAL = r"""(?P<default>(?:\|\||\?\?|\bor|default=) ?)?\\*(["'])(?P<text>[^"'\n\\]*+)\\*\2"""
 
 
 def named_secrets(text: Text) -> list[Span]:
@@ -113,7 +145,7 @@ def _value_of(text: Text, start: int, end: int, kind: _Kind) -> Span | None:
     if assigned := compiled(_IS).match(whole, end):
         if kind == "doubtful":
             span = _long_value(text, assigned.end())
-            return None if span and is_code(text, (start, end), assigned.end()) else span
+            return None if span and _is_code(text, (start, end), assigned.end()) else span
         if assigned["block"]:
             return _block(text, assigned.end())
         return _assigned(text, start, end, assigned.end(), kind)
@@ -127,7 +159,7 @@ def _value_of(text: Text, start: int, end: int, kind: _Kind) -> Span | None:
     if beside is None:
         return None
     at = beside.end()
-    if "|" in beside[0] and is_code(text, (start, end), at):
+    if "|" in beside[0] and _is_code(text, (start, end), at):
         return None  # A union of types, and no row of a table.
     span = _header(text, at) if kind == "header" else value_at(text, at)
     if span is None or looks_made_up(whole[span[0] : min(span[1], span[0] + 200)]):
@@ -150,8 +182,8 @@ def _assigned(text: Text, start: int, end: int, at: int, kind: _Kind) -> Span | 
             return _header(text, at)
     elif is_quoted(text, at):
         return value_at(text, at)
-    if is_code(text, (start, end), at):
-        return literal_in_code(text, at)
+    if _is_code(text, (start, end), at):
+        return _literal_in_code(text, at)
     is_spaced = whole[at - 1] == " "
     is_in_sentence = is_spaced and compiled(r"(?<=[A-Za-z,:] )").match(whole, start)
     span = value_at(text, at)
@@ -187,6 +219,66 @@ def _long_value(text: Text, at: int) -> Span | None:
 
 def _block(text: Text, at: int) -> Span | None:
     """The lines of a block in YAML: all that are indented as far as its first."""
-    indent = len(before := text.line_before(at)) - len(before.rstrip(" "))
+    before = text.line_before(at)
+    indent = len(before) - len(before.rstrip(" "))
     further = rf"(?:\r?\n {{{indent}}}[^\r\n]*+)*+" if indent else ""
     return value_at(text, at, REST_OF_LINE + further)
+
+
+def _is_code(text: Text, name: Span, at: int) -> bool:
+    """Whether the bare value that starts at `at` is part of a program."""
+    whole = text.whole
+    name_text = whole[name[0] : name[1]]
+    separator = whole[name[1] : at]
+    if separator == "=" and name_text.isupper():
+        return False  # A shell's variable.
+    if compiled(_EXPRESSION).match(whole, at):
+        return True
+    value = compiled(_PATH).match(whole, at)
+    if value is None:
+        return False
+    if compiled(_APPLIED).match(whole, value.end()):
+        return True
+    if not compiled(_END_OF_NAME).match(whole, value.end()):
+        return False
+    path = value["path"]
+    last_part = path.rpartition(".")[2]
+    if compiled(_COMMON_TYPE).fullmatch(last_part) or compiled(_MEMBER).fullmatch(path):
+        return True
+    if "=" in separator and compiled(_VARIABLE).fullmatch(path):
+        return True
+    return _is_in_program(text, name[0], separator, path, value.end())
+
+
+def _literal_in_code(text: Text, at: int) -> Span | None:
+    """Find the secret in `SecretStr("...")` or `env.KEY || "..."`. The code around it stays."""
+    expression = compiled(r"(?:(?!&&|\\n|, \w+ ?[:=] ?(?<!default=))[^\n;]){0,400}+").match(
+        text.whole, at
+    )
+    assert expression
+    for literal in compiled(_LITERAL).finditer(text.whole, *expression.span()):
+        value = literal["text"]
+        if value and (literal["default"] or looks_made_up(value)) and not is_harmless(value):
+            return literal.span("text")
+    return None
+
+
+def _is_in_program(text: Text, start: int, separator: str, value: str, end: int) -> bool:
+    """Whether what surrounds a name and its value is found in programs, and not in settings."""
+    whole = text.whole
+    before = text.line_before(start)
+    if compiled(_DECLARED).search(before) or "?" in separator or ":=" in separator:
+        return True
+    if compiled(r" ?[,)=|]").match(whole, end) and compiled(_IN_CALL).search(before):
+        return True
+    if compiled(f",{_END_OF_LINE}").match(whole, end):
+        return True
+    if separator == "=":
+        return False  # As in a connection string or a URL.
+    if compiled(rf";(?:{_END_OF_LINE}| ?}})| [|={{] ?").match(whole, end):
+        return True
+    if separator.strip() == ":" and value.islower() and "." not in value:
+        return False  # YAML, or a sentence.
+    if compiled(r"[,;)]| }").match(whole, end):
+        return True
+    return compiled(_DECLARATION).search(whole, max(0, start - _LOOK_BACK), start) is not None

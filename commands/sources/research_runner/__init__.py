@@ -1,1 +1,0 @@
-"""research-runner's audit chains."""
