@@ -89,8 +89,14 @@ def current_place(folder: str) -> str:
 
 def moved_from(folder: str) -> str | None:
     """The real path of the `.ledger` that `folder` was before it moved, if it did."""
+    if os.path.basename(folder) != NAME_IN_GIT:
+        return None
     relative = _first_line(os.path.join(folder, MOVED_FROM_FILE))
-    return os.path.realpath(os.path.join(folder, relative)) if relative else None
+    if not relative:
+        return None
+    former = os.path.realpath(os.path.join(folder, relative))
+    # Files are removed from there, so a wrong path must lead nowhere else.
+    return former if os.path.basename(former) == FOLDER_NAME else None
 
 
 def project_of(folder: str) -> str | None:

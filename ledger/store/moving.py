@@ -76,7 +76,7 @@ def _is_free(folder: str, target: str) -> bool:
 
 
 def _is_tracked(folder: str) -> bool:
-    """Git would report tracked files as deleted, and bring them back."""
+    """Whether git tracks a file in it, which it would report as deleted and bring back."""
     import subprocess  # It is slow to import, and most ledgers that stay have another reason.
 
     command = ["git", "-c", "core.fsmonitor=", "ls-files", "--", FOLDER_NAME]
@@ -108,12 +108,13 @@ def _move(folder: str, target: str) -> None:
 
 
 def _copy(folder: str, target: str) -> None:
+    """Copy the folder to another file system, and then remove its store."""
     store_file = URL_FILE if os.path.exists(os.path.join(folder, URL_FILE)) else DATABASE_FILE
     Path(target, store_file).unlink(missing_ok=True)  # Of a copy that was never finished.
     shutil.rmtree(target, ignore_errors=True)
+    os.mkdir(target, 0o700)
     for name in _REBUILT_FOLDERS:
         shutil.rmtree(os.path.join(folder, name), ignore_errors=True)
-    os.mkdir(target, 0o700)
     write_whole(os.path.join(folder, location.COPYING_FILE), b"")
     for path in _plain_files(folder):
         if path.name != location.COPYING_FILE and not _is_store(path.name):
@@ -140,7 +141,7 @@ def _copy_database(path: Path, copy: Path) -> None:
 
 
 def _remove_copied(former: str, folder: str) -> None:
-    """An event that came to wait after the copy was made stays, until a hook records it."""
+    """Remove the originals of what was copied. An event that came later stays, to be recorded."""
     marker = Path(former, location.COPYING_FILE)
     for path in _plain_files(former):
         is_copied = Path(folder, path.relative_to(former)).exists() or _is_store(path.name)

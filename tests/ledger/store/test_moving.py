@@ -254,3 +254,19 @@ def test_recover_keeps_the_damaged_ledger_in_git_s_folder_too(old):
     assert (old.path / ".git/ledger-broken-1/ledger.db").exists()
     assert read_settings(str(old.folder)).content == "digests"
     old.run("verify", env={"LEDGER_DIR": old.path / ".ledger"})
+
+
+def test_a_wrong_note_of_the_old_place_removes_nothing(old):
+    note()
+    (old.path / "hooks").mkdir()
+    (old.folder / "moved-from").write_text("../..")
+    note()
+    assert (old.path / "hooks").exists()
+
+
+@pytest.mark.slow
+def test_a_folder_that_names_a_database_moves_too(empty, postgres, either_way):
+    empty.init(postgres.new_database(), alice="agent")
+    git("init", cwd=empty.path)
+    assert (note(), note()) == (5, 6)
+    assert os.listdir(empty.path) == [".git"] and (empty.folder / "database-url").exists()
