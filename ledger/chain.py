@@ -22,7 +22,7 @@ from ledger.write.writer import Writer
 
 
 class Chain:
-    """For one thread at a time. Reading needs no private key."""
+    """An open ledger, for one thread at a time. Reading needs no private key."""
 
     still_open: ClassVar["WeakSet[Chain]"] = WeakSet()  # In this process.
 

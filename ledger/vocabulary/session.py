@@ -1,7 +1,7 @@
 """What hooks observe in one conversation, or its transcript tells. A skill there is a `skill.call`.
 
 Events of earlier versions have only `tool`, `input`, `output` and `reason` for a call.
-`projections/host_formats.py` derives the rest from those.
+`projections/upgrades.py` derives the rest from those.
 """
 
 from typing import Annotated, Any, Final

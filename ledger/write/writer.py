@@ -1,4 +1,4 @@
-"""Appending to a chain."""
+"""Appends drafts to a chain: checks who may sign them, queues for the lock, and commits."""
 
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -18,8 +18,7 @@ from ledger.vocabulary import may_write, payload_of
 from ledger.vocabulary.base import HUMANS
 from ledger.write.decisions import DECISIONS, decides, require_a_person
 from ledger.write.drafts import Draft, Receipt
-from ledger.write.links import EndFinder
-from ledger.write.sealing import Ends, new_id, seal
+from ledger.write.sealing import EndFinder, Ends, new_id, seal
 
 _CHUNK_EVENTS = 2000
 _CHUNK_BYTES = 8 << 20
@@ -30,7 +29,9 @@ class Writer:
     def __init__(
         self, store: Store, reader: Reader, keyring: Keyring, *, is_for_another: bool
     ) -> None:
-        self._store, self._reader, self._keyring = store, reader, keyring
+        self._store = store
+        self._reader = reader
+        self._keyring = keyring
         self._ends = EndFinder(reader)
         self._is_for_another = is_for_another
 
@@ -108,7 +109,7 @@ class Writer:
             if TRUST_STREAM in ends.versions:
                 self._check_trust_rules(sealed)
             rows = layout.rows_of(sealed)
-            self._store.insert(rows + self._new_blob_rows(blobs) if blobs else rows)
+            self._store.insert(rows + self._new_blob_rows(blobs))
             self._ends.remember(rows, ends)
         return receipts
 
@@ -119,7 +120,8 @@ class Writer:
         for actor, event_type, imported in {(d.actor, d.type, d.imported) for d in drafts}:
             if not self._keyring.has_loaded(actor, trust):
                 trust = self._reader.trust()
-            signer = signers[actor] = self._keyring.signer(actor, trust)
+            signer = self._keyring.signer(actor, trust)
+            signers[actor] = signer
             _check_role(signer, event_type, imported=imported)
             if event_type in DECISIONS and signer.grant.role in HUMANS:
                 own = (d for d in drafts if (d.actor, d.type) == (actor, event_type))
@@ -169,7 +171,8 @@ def _by_id(drafts: Sequence[Draft]) -> dict[str, Draft]:
 
 
 def _check_role(signer: Signer, event_type: str, *, imported: bool) -> None:
-    name, role = signer.grant.name, signer.grant.role
+    name = signer.grant.name
+    role = signer.grant.role
     if imported and role != "importer":
         raise RefusedError(
             f"only an importer's data may carry `imported_from`, and {name} has the role {role}. "
@@ -215,4 +218,5 @@ def _chunks(drafts: Sequence[Draft]) -> Iterator[Sequence[Draft]]:
             size += sum(len(content) for _, content in draft.blobs)
         if end - start == _CHUNK_EVENTS or size > _CHUNK_BYTES or end == len(drafts):
             yield drafts[start:end]
-            start, size = end, 0
+            start = end
+            size = 0

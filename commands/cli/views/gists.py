@@ -3,10 +3,12 @@
 import shlex
 from typing import Any
 
+import msgspec
+
 from ledger.format import jsondata
 from ledger.vocabulary.common import SkillCall
 from ledger.vocabulary.session import ToolFailed, ToolFinished, Usage
-from loop_ledger.projections.host_formats import read_call, read_result
+from loop_ledger.projections.upgrades import CallData, upgrade_request, upgrade_result
 
 _START = 400
 
@@ -16,35 +18,31 @@ def gist_of(event_type: str, data: bytes) -> str:
     is_observed = event_type == SkillCall.TYPE and (b'"command":' in data or b'"host":' in data)
     if is_observed or event_type.startswith("session."):
         fields = jsondata.decode(data)
-        if gist := _call(event_type, fields) or _words(event_type, fields):
+        if gist := _call(event_type, data, fields.get("skill")) or _words(event_type, fields):
             return " ".join(gist[:_START].split())
     return data[:_START].decode(errors="ignore")
 
 
-def _call(event_type: str, fields: dict[str, Any]) -> str | None:
-    command = fields.get("command")
-    if isinstance(command, list):  # From `ledger run`.
-        return (
-            f"{_ending(event_type, fields)}{fields.get('skill')}: {shlex.join(map(str, command))}"
-        )
-    if not (tool := _text(fields, "tool")):
+def _call(event_type: str, data: bytes, skill: object) -> str | None:
+    try:
+        call = msgspec.json.decode(data, type=CallData)
+    except msgspec.DecodeError:
         return None
-    call = read_call(tool, fields.get("input"))
-    paths = fields["paths"] if isinstance(fields.get("paths"), list) else call.paths
-    what = _text(fields, "command") or call.command or ", ".join(map(str, paths))
-    what = what or _text(fields, "skill") or ""
-    return _ending(event_type, fields) + (f"{tool}: {what}" if what else tool)
+    if event_type in (ToolFinished.TYPE, ToolFailed.TYPE):
+        upgrade_result(event_type, call)
+    if isinstance(call.command, list):  # From `ledger run`.
+        return f"{_ending(call)}{skill}: {shlex.join(call.command)}"
+    if not call.tool:
+        return None
+    upgrade_request(call)
+    what = call.command or ", ".join(call.paths) or skill
+    return _ending(call) + (f"{call.tool}: {what}" if what else call.tool)
 
 
-def _ending(event_type: str, fields: dict[str, Any]) -> str:
-    outcome, code = _text(fields, "outcome"), fields.get("exit_code")
-    if outcome is None and event_type in (ToolFinished.TYPE, ToolFailed.TYPE):  # An older event.
-        host, reason = _text(fields, "host") or "", _text(fields, "reason")
-        told = read_result(host, _text(fields, "tool"), fields.get("output"), reason)
-        outcome, code = told.outcome, told.exit_code
-    if code and outcome != "ok":
-        return f"[exit {code}] "
-    return "" if outcome in (None, "ok") else f"[{outcome}] "
+def _ending(call: CallData) -> str:
+    if call.exit_code and call.outcome != "ok":
+        return f"[exit {call.exit_code}] "
+    return "" if call.outcome in (None, "ok") else f"[{call.outcome}] "
 
 
 def _words(event_type: str, fields: dict[str, Any]) -> str | None:
