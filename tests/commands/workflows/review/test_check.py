@@ -110,6 +110,7 @@ def test_an_approval_in_another_repository_does_not_count(team):
     assert why(team) == f"{STREAM} is changes_requested, not approved"
 
 
+@pytest.mark.slow
 def test_an_authors_word_is_no_sanction(team):
     team.reach_the_cap()
     asked = request(3, team.head, max_rounds=3, human_direction="Hana said so")
@@ -130,6 +131,7 @@ def test_redacting_a_rejection_does_not_pass(team):
     assert "trust.redacted" in why(team)
 
 
+@pytest.mark.slow
 def test_the_chain_must_verify_against_what_ci_knows(team):
     project = team.project
     approved = team.play("request", "lgtm")

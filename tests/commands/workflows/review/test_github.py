@@ -19,6 +19,8 @@ from loop_ledger.queries.git.checkout import Checkout
 from tests.commands.workflows.review.team import git, rules
 from tests.support import needs
 
+pytestmark = pytest.mark.slow
+
 REAL_GH = shutil.which("gh")
 TARGET = ["7", "--repo", "acme/shop"]
 WITHOUT_APPROVAL = "loop.merge-without-approval"

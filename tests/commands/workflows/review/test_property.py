@@ -3,9 +3,13 @@
 from collections import Counter
 from random import Random
 
+import pytest
+
 from ledger.errors import InputError, RefusedError
 from loop_ledger.commands.workflows.review.catalog import STEPS
 from tests.commands.workflows.review.team import git, replayed
+
+pytestmark = pytest.mark.slow
 
 VARIANTS = {
     "request": [

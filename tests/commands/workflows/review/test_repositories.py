@@ -14,6 +14,8 @@ from loop_ledger.queries.git.pulls import Naming, Recorded
 from loop_ledger.queries.git.remotes import identity_of
 from tests.commands.workflows.review.team import git, rules
 
+pytestmark = pytest.mark.slow
+
 
 class World:
     def __init__(self, team, root):

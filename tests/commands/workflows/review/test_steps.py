@@ -11,6 +11,7 @@ from tests.commands.workflows.review.team import STREAM, git, replayed, rules, s
 from tests.support import LEDGER
 
 
+@pytest.mark.slow
 def test_every_step_can_be_tried_and_repeated(team):
     plan = "request start pause push supersede feedback question push addressed escalate sanction"
     plan += " request timeout lgtm nit authorize merge"
@@ -28,6 +29,7 @@ def test_every_step_can_be_tried_and_repeated(team):
     assert (team.loop["state"], team.loop["rounds_used"], rules()) == ("merged", 2, [])
 
 
+@pytest.mark.slow
 def test_a_late_retry_opens_no_round_and_answers_none(team):
     asked, answered = team.do("request"), team.do("feedback")
     assert team.do("request")["seq"] == asked["seq"]
@@ -39,6 +41,7 @@ def test_a_late_retry_opens_no_round_and_answers_none(team):
     assert team.loop["state"] == "awaiting_review"
 
 
+@pytest.mark.slow
 def test_two_runs_at_once_record_one_request(team):
     words = [LEDGER, "review", "request", "--pr", "7", "--to", "bob", "--as", "alice", "--json"]
     runs = [subprocess.Popen(words, stdout=subprocess.PIPE) for _ in range(2)]
@@ -46,6 +49,7 @@ def test_two_runs_at_once_record_one_request(team):
     assert sorted(result["duplicate"] for result in results) == [False, True]
 
 
+@pytest.mark.slow
 def test_heads_and_sizes_come_from_git(team):
     team.push("tax.py", 5)
     asked = team.data(team.do("request"))
@@ -56,6 +60,7 @@ def test_heads_and_sizes_come_from_git(team):
     assert team.data(team.do("request"))["lines_since_round_1"] == 1
 
 
+@pytest.mark.slow
 def test_the_head_must_be_on_the_remote(team):
     team.commit()
     assert team.refusal("request").code == "not-pushed"
@@ -65,6 +70,7 @@ def test_the_head_must_be_on_the_remote(team):
     assert team.do("request")["loop"]["head"] == team.head
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("before", "name", "given", "code", "advice"),
     [
@@ -108,6 +114,7 @@ def test_a_refusal_names_its_rule_and_what_to_do(team, before, name, given, code
     assert "." not in code or code in error.message
 
 
+@pytest.mark.slow
 def test_a_sanction_covers_one_round(team):
     assert team.data(team.reach_the_cap())["escalation"] == "max_rounds_exceeded"
     team.push()
@@ -119,6 +126,7 @@ def test_a_sanction_covers_one_round(team):
     assert team.play("sanction", "request")["loop"]["rounds"][-1]["round"] == 4
 
 
+@pytest.mark.slow
 def test_a_standing_sanction_stops_at_its_breaker(team):
     team.reach_the_cap()
     team.do("sanction", until="lgtm", breaker=5)
@@ -129,12 +137,14 @@ def test_a_standing_sanction_stops_at_its_breaker(team):
     assert team.play("request", "lgtm")["loop"]["rounds_used"] == 5
 
 
+@pytest.mark.slow
 def test_a_restart_clears_the_rounds(team):
     team.reach_the_cap()
     team.do("sanction", restart=True)
     assert team.play("push", "request", "lgtm")["loop"]["rounds_used"] == 1
 
 
+@pytest.mark.slow
 def test_a_rewrite_is_not_converging(team):
     team.do("request", max_rounds=3)
     team.do("feedback", finding=["P1: One", "P1: Two"])
@@ -144,6 +154,7 @@ def test_a_rewrite_is_not_converging(team):
     assert result["loop"]["owed_by"] == "human"
 
 
+@pytest.mark.slow
 def test_a_push_after_the_lgtm_is_recorded_and_stops_the_merge(team):
     team.play("request", "lgtm", "push")
     git("reset", "--hard", "HEAD~")  # Only the remote knows.
@@ -152,11 +163,13 @@ def test_a_push_after_the_lgtm_is_recorded_and_stops_the_merge(team):
     assert (team.loop["state"], team.loop["head"]) == ("stale_lgtm", team.head)
 
 
+@pytest.mark.slow
 def test_an_lgtm_for_the_live_head_counts_once_that_is_recorded(team):
     assert team.play("request", "push", "lgtm")["loop"]["state"] == "stale_lgtm"
     assert team.do("head")["loop"]["state"] == "approved"
 
 
+@pytest.mark.slow
 def test_a_push_during_a_review_is_recorded_though_it_is_a_violation(team):
     result = team.play("request", "start", "push", "head")
     assert not result["ok"] and rules() == ["loop.round-abandoned"]
@@ -164,6 +177,7 @@ def test_a_push_during_a_review_is_recorded_though_it_is_a_violation(team):
     assert team.refusal("merge").code == "loop.round-abandoned"
 
 
+@pytest.mark.slow
 def test_a_merge_is_recorded_after_its_branch_is_gone(team):
     team.play("request", "lgtm")
     git("push", "origin", "work:main", ":work")
@@ -183,6 +197,7 @@ def test_a_task_has_one_file_budget_over_its_pull_requests(team):
     assert [problem["rule"] for problem in raised] == ["loop.time-budget-exceeded"]
 
 
+@pytest.mark.slow
 def test_nits_go_from_captured_to_settled(team):
     team.do("request")
     team.do("lgtm", nit=["Reword it"])
@@ -242,6 +257,7 @@ def test_the_commands_that_status_gives_take_a_loop_to_its_end(team):
     assert taken == ["feedback", "sanction", "addressed", "request", "lgtm", "merge"]
 
 
+@pytest.mark.slow
 def test_the_command_line_explains_and_shows_text_as_text(team):
     run = team.project.run
     team.do("request")
@@ -253,6 +269,7 @@ def test_the_command_line_explains_and_shows_text_as_text(team):
     assert "F-001 P1: \\x1b[2JMend it" in shown and "run: ledger review addressed --pr 7" in shown
 
 
+@pytest.mark.slow
 def test_replay_shows_each_round_and_any_earlier_point(team):
     answered = team.play("request", "feedback")
     team.play("push", "addressed", "request", "lgtm")

@@ -9,6 +9,8 @@ from tests.projections.session.scripts import call, reply, shell
 from tests.projections.team.scripts import rule
 from tests.queries.support import record_steps, redact
 
+pytestmark = pytest.mark.slow
+
 HERE = {"branch": "work", "repo": "acme/shop"}
 STANDS = "merge.violation-stands"
 
