@@ -1,1 +1,1 @@
-"""What git says of a repository. Nothing here changes one."""
+"""Asks git about the user's repository, and carries views in one of our own."""

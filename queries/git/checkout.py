@@ -1,4 +1,4 @@
-"""Refs, commits and settings, from the git repository of the working directory."""
+"""Reads refs, commits and settings from the git repository of the working directory."""
 
 import os
 import shutil
@@ -17,6 +17,9 @@ _WAIT_SECONDS = 120
 _NO_PROMPTS = {"GIT_TERMINAL_PROMPT": "0", "GH_PROMPT_DISABLED": "1"}
 # Git's messages are read here, and a replace ref could show one commit in the place of another.
 _FOR_GIT = {"LANGUAGE": "en", "GIT_NO_REPLACE_OBJECTS": "1"}
+_DIFF = ("diff-tree", "-r", "--no-renames", "--ignore-submodules=none")
+
+Change: TypeAlias = dict[str, int]  # Lines added and removed, by path.
 
 
 def run(
@@ -38,21 +41,24 @@ def run(
 
 
 def complaint(done: subprocess.CompletedProcess[str]) -> str:
-    """What it said, without the warnings that come first and would crowd out the error."""
+    """Return a program's error, without the warnings that come first and would crowd it out."""
     lines = [line.strip() for line in done.stderr.splitlines() if line.strip()]
     errors = [line for line in lines if not line.lower().startswith(("! ", "warning:", "hint:"))]
     return shorten(" ".join(errors or lines).rstrip(".") or "no reason given", 400)
 
 
 def ask(*words: str) -> str | None:
+    """Return the output of a git command, or None if it fails."""
     done = run("git", *words)
     return None if done.returncode else done.stdout.rstrip("\n")
 
 
 class Checkout:
+    """The repository of the working directory, if there is one. Answers are kept for reuse."""
+
     @cached_property
     def _opened(self) -> subprocess.CompletedProcess[str] | None:
-        """None where there is no repository, or no git."""
+        """Ask git for its common folder. None where there is no repository, or no git."""
         if not shutil.which("git"):
             return None
         done = run("git", "rev-parse", "--path-format=absolute", "--git-common-dir")
@@ -63,7 +69,7 @@ class Checkout:
         return self._opened is not None and not self._opened.returncode
 
     def require_not_refused(self) -> None:
-        """A repository that git will not open, as for `safe.directory`, is not the same as none."""
+        """Raise if there is a repository that git will not open, as for `safe.directory`."""
         if self._opened and self._opened.returncode:
             raise InputError(
                 f"git will not read this repository: {complaint(self._opened)}. "
@@ -88,7 +94,7 @@ class Checkout:
 
     @cached_property
     def remotes(self) -> list[Remote]:
-        """Empty outside a repository. The first is where pull requests go."""
+        """List the remotes, starting with where pull requests go. Empty outside a repository."""
         return remotes_in(self.settings, self.common_dir) if self.is_usable else []
 
     @cached_property
@@ -113,13 +119,14 @@ class Checkout:
         raise InputError(f"git has no commit {shorten(revision)}. Check it, or run `git fetch`.")
 
     def whole_id(self, revision: str) -> str:
-        """An id that is whole already needs no repository. With SHA-256, 40 digits are not."""
-        if is_head(typed := revision.strip().lower()):
-            return self.find(typed) or typed
+        """Return a commit's whole id. One that is whole already needs no repository."""
+        typed = revision.strip().lower()
+        if is_head(typed):
+            return self.find(typed) or typed  # With SHA-256, 40 digits are only the start.
         return self.commit(revision)
 
     def parents(self, sha: str) -> list[str]:
-        """From the commit itself, since a shallow clone hides them from every other command."""
+        """Read the parents from the commit itself. A shallow clone hides them everywhere else."""
         raw = ask("cat-file", "commit", sha) if self.is_usable else None
         header = (raw or "").partition("\n\n")[0].split("\n")
         return [line.removeprefix("parent ") for line in header if line.startswith("parent ")]
@@ -128,6 +135,7 @@ class Checkout:
         return ask("merge-base", "--end-of-options", base, head)
 
     def refs_at(self, remote: str, *names: str) -> dict[str, str]:
+        """Ask a remote for the commits that these refs hold now."""
         done = run("git", "ls-remote", "--", remote, *names)
         if done.returncode:
             where = remote.rpartition("@")[2]  # A URL may hold a token.
@@ -139,13 +147,11 @@ class Checkout:
         return {name: sha for sha, _, name in rows if name in names}
 
 
-Change: TypeAlias = dict[str, int]  # Lines added and removed, by path.
-
-_DIFF = ("diff-tree", "-r", "--no-renames", "--ignore-submodules=none")
-
-
 def change_between(start: str, head: str) -> Change | None:
-    """None if git lacks either commit. A rename counts as two paths."""
+    """Measure a change, whatever the repository's settings and attributes would hide of it.
+
+    Returns None if git lacks either commit. A rename counts as two paths.
+    """
     span = ("--end-of-options", start, head, "--")
     if (listing := ask(*_DIFF, "--numstat", "-z", *span)) is None:
         return None
@@ -157,7 +163,7 @@ def change_between(start: str, head: str) -> Change | None:
 
 
 def _lines_if_text(span: tuple[str, ...], path: str) -> int:
-    """Git counts nothing in a file that an attribute calls binary, which any file can be."""
+    """Count the changed lines of a file that git calls binary, as an attribute can make it do."""
     patch = ask(*_DIFF, "--patch", "--text", "--unified=0", *span, f":(top,literal){path}") or ""
     if "\0" in patch:
         return 0

@@ -17,36 +17,26 @@ Blobs = tuple[bytes | None, bytes | None]  # A file's id before and after. None:
 _last_content: dict[str, tuple[str, int]] = {}
 
 
-def describe_commit(revision: str, folder: str = ".") -> Commit | None:
-    """None if git does not have it."""
-    with suppress(NotKnownError):
-        git = Repository(folder, _SECONDS)
-        return describe(git, [_resolve(git, revision)])[0]
-    return None
-
-
 def content_of(revision: str, folder: str = ".") -> str | None:
-    """What `worktree.covers` takes. None if git does not have the commit."""
+    """Return a commit's content as `worktree.covers` takes it, or None if git lacks the commit."""
     with suppress(NotKnownError):
         git = Repository(folder, _SECONDS)
-        return spelled(content_mark(git, _resolve(git, revision)))
+        sha = git.ask("rev-parse", "--verify", "--end-of-options", revision + "^{commit}")
+        return spelled(content_mark(git, sha.decode().strip()))
     return None
 
 
-def patch_id(base: str, head: str, folder: str = ".") -> str | None:
-    """The id of the whole change between two commits. None if there is none, or git lacks one."""
-    with suppress(NotKnownError):
-        git = Repository(folder, _SECONDS)
-        sha = _resolve(git, head)
-        return patch_ids(git, [(sha, _resolve(git, base))]).get(sha)
-    return None
+def log(git: Repository, *selection: str) -> list[Commit]:
+    """List the commits that `git log` selects, each with its tree, parents and subject."""
+    form = ("--no-show-signature", "--encoding=UTF-8", "-z", "--format=%H%n%T%n%P%n%s")
+    listing = git.ask("log", *form, *selection, "--").decode(errors="replace")
+    rows = (row.split("\n", 3) for row in listing.split("\0") if row)
+    return [Commit(sha, tree, parents.split(), subject) for sha, tree, parents, subject in rows]
 
 
 def describe(git: Repository, shas: Sequence[str]) -> list[Commit]:
-    form = ("--no-walk=unsorted", "--no-show-signature", "--encoding=UTF-8", "-z")
-    listing = git.ask("log", *form, "--format=%H%n%T%n%P%n%s", *shas, "--")
-    rows = [row.split("\n", 3) for row in listing.decode(errors="replace").split("\0") if row]
-    commits = [Commit(sha, tree, parents.split(), subject) for sha, tree, parents, subject in rows]
+    """Describe commits in full: also with their patch id and content, where git can tell."""
+    commits = log(git, "--no-walk=unsorted", *shas)
     ids: dict[str, str] = {}
     with suppress(NotKnownError):  # Git has `--verbatim` since 2.39.
         ids = patch_ids(git, [(commit.sha, *commit.parents[:1]) for commit in commits])
@@ -58,7 +48,7 @@ def describe(git: Repository, shas: Sequence[str]) -> list[Commit]:
 
 
 def patch_ids(git: Repository, spans: Sequence[Sequence[str]]) -> dict[str, str]:
-    """By commit. A span is a commit's full id and then its base's, which a root commit lacks."""
+    """Return patch ids by commit. A span is a commit's full id, then its base's if it has one."""
     lines = "".join(" ".join(span) + "\n" for span in spans)
     patches = git.ask(*_PATCH, "--root", "--stdin", given=lines.encode())
     listing = git.ask("patch-id", "--verbatim", given=patches).decode()
@@ -66,13 +56,15 @@ def patch_ids(git: Repository, spans: Sequence[Sequence[str]]) -> dict[str, str]
 
 
 def content_mark(git: Repository, sha: str | None) -> int:
+    """Combine the marks of all files in a commit. None stands for a branch with no commit yet."""
     if sha is None:
         return 0
     known, content = _last_content.get(git.folder, (None, 0))
     try:
         changes = differences(git, known, sha)
     except NotKnownError:  # The remembered commit may be gone.
-        content, changes = 0, differences(git, None, sha)
+        content = 0
+        changes = differences(git, None, sha)
     for path, blobs in changes.items():
         for blob in filter(None, blobs):
             content ^= mark_of(path, blob)
@@ -83,7 +75,7 @@ def content_mark(git: Repository, sha: str | None) -> int:
 
 
 def differences(git: Repository, old: str | None, new: str | None) -> dict[bytes, Blobs]:
-    """By path. None stands for a branch that has no commit yet."""
+    """Return the files that differ between two commits. None is a branch with no commit yet."""
     if old == new:
         return {}
     if old is None or new is None:
@@ -99,9 +91,5 @@ def differences(git: Repository, old: str | None, new: str | None) -> dict[bytes
 
 
 def blob_or_none(blob: bytes) -> bytes | None:
+    """Turn the zeros that git prints for an absent file into None."""
     return blob if blob.strip(b"0") else None
-
-
-def _resolve(git: Repository, revision: str) -> str:
-    found = git.ask("rev-parse", "--verify", "--end-of-options", revision + "^{commit}")
-    return found.decode().strip()

@@ -1,4 +1,4 @@
-"""Whether a commit on the base branch holds exactly a reviewed change, however it was merged.
+"""Tells whether a commit on the base branch holds exactly a reviewed change, however merged.
 
 A merge starts from one of the commit's first parents: the nearest, unless it was a rebase. From
 that start it must arrive where the reviewed change leads, and nowhere else:
@@ -19,8 +19,8 @@ from typing import Literal
 import msgspec
 
 from ledger.vocabulary.review import Fingerprint
-from ledger.vocabulary.worktree import spelled
-from loop_ledger.queries.git.commits import content_mark, differences, patch_ids
+from ledger.vocabulary.worktree import Commit, spelled
+from loop_ledger.queries.git.commits import content_mark, differences, log, patch_ids
 from loop_ledger.queries.git.repository import NotKnownError, Repository
 
 _SECONDS = 120
@@ -32,16 +32,10 @@ class Match(msgspec.Struct):
     commits: list[str]  # Those on the first-parent line that hold the change, newest first.
 
 
-class _Link(msgspec.Struct):
-    sha: str
-    tree: str
-    parents: list[str]
-    subject: str
-
-
 def fingerprint(sha: str, base: str | None, folder: str = ".") -> Fingerprint:
-    """As much as git can tell. Both commits are named by their whole ids."""
-    git, found = Repository(folder, _SECONDS), Fingerprint(sha)
+    """Identify a change in every way that git can. Both commits are named by their whole ids."""
+    git = Repository(folder, _SECONDS)
+    found = Fingerprint(sha)
     with suppress(NotKnownError):
         found.tree = _tree_of(git, sha)
         found.content = spelled(content_mark(git, sha))
@@ -52,26 +46,31 @@ def fingerprint(sha: str, base: str | None, folder: str = ".") -> Fingerprint:
 
 
 def match_merge(merge: str, reviewed: Fingerprint, folder: str = ".") -> Match | None:
-    """None if `merge` holds less than the change, or more. NotKnownError if git cannot tell."""
+    """Say how `merge` holds the reviewed change, or None if it holds less or more.
+
+    Raises NotKnownError if git cannot tell.
+    """
     git = Repository(folder, _SECONDS)
     if merge == reviewed.sha:
         return Match("commit", _fast_forwarded(git, reviewed))
-    is_here = _has(git, reviewed.sha)
-    matches = _matches(git, merge, reviewed, is_here)
-    if not is_here:
+    has_reviewed = _has(git, reviewed.sha)
+    matches = _matches(git, merge, reviewed, has_reviewed)
+    if not has_reviewed:
         return next(matches, None)
     # Git's merge also gives a rebased branch's last commit from the one before it.
     return max(matches, key=lambda match: len(match.commits), default=None)
 
 
-def _matches(git: Repository, merge: str, reviewed: Fingerprint, is_here: bool) -> Iterator[Match]:
-    for start, links in _starts(git, merge, reviewed, is_here):
+def _matches(
+    git: Repository, merge: str, reviewed: Fingerprint, has_reviewed: bool
+) -> Iterator[Match]:
+    for start, links in _starts(git, merge, reviewed, has_reviewed):
         commits = [link.sha for link in links]
-        tree = _tree_after(git, start, reviewed, is_here)
+        tree = _tree_after(git, start, reviewed, has_reviewed)
         if tree == links[0].tree:
             yield Match("commit" if reviewed.sha in links[0].parents else "tree", commits)
         # A patch id ignores line numbers, so it is asked only where git's merge has no answer.
-        wanted = None if tree else _wanted_patch(git, start, reviewed, is_here)
+        wanted = None if tree else _wanted_patch(git, start, reviewed, has_reviewed)
         if wanted and wanted == _patch_id(git, start, merge):
             yield Match("patch", commits)
 
@@ -84,20 +83,22 @@ def _fast_forwarded(git: Repository, reviewed: Fingerprint) -> list[str]:
 
 
 def _starts(
-    git: Repository, merge: str, reviewed: Fingerprint, is_here: bool
-) -> Iterator[tuple[str, list[_Link]]]:
-    """Where the base may have stood, with the commits since.
+    git: Repository, merge: str, reviewed: Fingerprint, has_reviewed: bool
+) -> Iterator[tuple[str, list[Commit]]]:
+    """Yield each commit at which the base may have stood, with the commits since.
 
     Further back than the first parent, each commit must look like a rebased one. Otherwise a squash
     that undoes the base's last commit would pass, as the two together make the right change.
     """
-    line = _line(git, f"--max-count={_MAX_REBASED}", "--first-parent", merge)
+    line = log(git, f"--max-count={_MAX_REBASED}", "--first-parent", merge)
     if not line[0].parents:
         return
     yield line[0].parents[0], line[:1]
     if len(line[0].parents) > 1:
         return
-    subjects = {link.subject for link in _line(git, reviewed.sha, f"^{merge}")} if is_here else None
+    subjects = None
+    if has_reviewed:
+        subjects = {link.subject for link in log(git, reviewed.sha, f"^{merge}")}
     touched = set(differences(git, line[0].parents[0], merge))
     for count, link in enumerate(line[1:], 2):
         if len(link.parents) != 1 or (subjects is not None and link.subject not in subjects):
@@ -110,11 +111,13 @@ def _starts(
         yield start, line[:count]
 
 
-def _tree_after(git: Repository, start: str, reviewed: Fingerprint, is_here: bool) -> str | None:
-    """The tree that merging the reviewed change into `start` gives. None if git cannot make it."""
+def _tree_after(
+    git: Repository, start: str, reviewed: Fingerprint, has_reviewed: bool
+) -> str | None:
+    """Merge the reviewed change into `start`, and return the tree, or None if git cannot."""
     if start == reviewed.base_commit and reviewed.tree:
         return reviewed.tree
-    if not is_here or _contains(git, start, reviewed.sha):
+    if not has_reviewed or _contains(git, start, reviewed.sha):
         return None
     # Into a base that lacks the fork point, git would also merge all that lay below the branch.
     if reviewed.base_commit and not _contains(git, start, reviewed.base_commit):
@@ -133,20 +136,15 @@ def _tree_after(git: Repository, start: str, reviewed: Fingerprint, is_here: boo
     return None
 
 
-def _wanted_patch(git: Repository, start: str, reviewed: Fingerprint, is_here: bool) -> str | None:
-    if reviewed.patch_id or reviewed.base_commit or not is_here:
+def _wanted_patch(
+    git: Repository, start: str, reviewed: Fingerprint, has_reviewed: bool
+) -> str | None:
+    if reviewed.patch_id or reviewed.base_commit or not has_reviewed:
         return reviewed.patch_id
     with suppress(NotKnownError):
         fork = git.ask("merge-base", start, reviewed.sha).decode().strip()
         return _patch_id(git, fork, reviewed.sha)
     return None
-
-
-def _line(git: Repository, *selection: str) -> list[_Link]:
-    form = ("--no-show-signature", "--encoding=UTF-8", "-z", "--format=%H%n%T%n%P%n%s")
-    listing = git.ask("log", *form, *selection, "--").decode(errors="replace")
-    rows = (row.split("\n", 3) for row in listing.split("\0") if row)
-    return [_Link(sha, tree, parents.split(), subject) for sha, tree, parents, subject in rows]
 
 
 def _patch_id(git: Repository, start: str, end: str) -> str | None:
@@ -158,14 +156,14 @@ def _tree_of(git: Repository, sha: str) -> str:
 
 
 def _has(git: Repository, sha: str) -> bool:
-    return _agrees(git, "cat-file", "-e", "--end-of-options", sha + "^{commit}")
+    return _succeeds(git, "cat-file", "-e", "--end-of-options", sha + "^{commit}")
 
 
 def _contains(git: Repository, commit: str, ancestor: str) -> bool:
-    return _agrees(git, "merge-base", "--is-ancestor", "--end-of-options", ancestor, commit)
+    return _succeeds(git, "merge-base", "--is-ancestor", "--end-of-options", ancestor, commit)
 
 
-def _agrees(git: Repository, *words: str) -> bool:
+def _succeeds(git: Repository, *words: str) -> bool:
     with suppress(NotKnownError):
         git.ask(*words)
         return True

@@ -1,4 +1,4 @@
-"""Which repository, head and base a pull request has, as seen from one checkout."""
+"""Works out which repository, head and base a pull request has, from one checkout."""
 
 import os
 from collections.abc import Iterable, Sequence
@@ -38,26 +38,34 @@ class Naming:
     """
 
     def __init__(self, git: Checkout | None, typed: str | None) -> None:
-        self._git, self._typed = git, typed
+        self._git = git
+        self._typed = typed
         self._remotes = git.remotes if git else []
         self.host: str | None = None  # If one was typed, as in HOST/OWNER/NAME.
-        self.name, self._long = typed, typed
+        self.name = typed
+        self._long = typed
         if typed:
             first, _, rest = typed.partition("/")
             is_host = "." in first or any(first == remote.host for remote in self._remotes)
             if is_host and "/" in rest and not any(same_repo(r.repo, typed) for r in self._remotes):
-                self.host, self.name = first, rest
+                self.host = first
+                self.name = rest
         elif git:
             git.require_not_refused()
             if self._remotes:
-                self.name, self._long = self._remotes[0].repo, self._remotes[0].location
+                self.name = self._remotes[0].repo
+                self._long = self._remotes[0].location
 
     def among(self, recorded: Sequence[Recorded]) -> str | None:
-        """Give the loops oldest first. None: it cannot be told, so any repository may be meant."""
+        """Return the name that this repository has in these loops, which come oldest first.
+
+        None means that it cannot be told, so any repository may be meant.
+        """
         if self.name is None:
             return None
         # Whatever it is called, a second loop must not bury the first.
-        own, long = _named(recorded, [self.name]), _named(recorded, [self._long])
+        own = _named(recorded, [self.name])
+        long = _named(recorded, [self._long])
         if long and not any(loop.location in (None, self._long) for loop in own):
             return long[0].repo
         if not self._typed and self.name.startswith(LOCAL):
@@ -73,7 +81,7 @@ class Naming:
         return _only(longer, self.name)
 
     def for_request(self, recorded: Sequence[Recorded], pr: int) -> str | None:
-        """A request opens a loop of its own, rather than go on with another repository's."""
+        """Return the name for a new request, which must not join another repository's loop."""
         ours = [loop for loop in recorded if not self._is_foreign(loop)]
         name = self.among(ours)
         if name is None or _named(ours, [name]):
@@ -83,8 +91,9 @@ class Naming:
         return name if self._typed else self._where_opened(pr) or name
 
     def _where_opened(self, pr: int) -> str | None:
-        """A team's own copy of a project also has an `upstream`, yet keeps its pull requests."""
-        git, first = self._git, self._remotes[0]
+        """Return origin's name if the pull request is there, although there is an `upstream`."""
+        git = self._git
+        first = self._remotes[0]
         origin = _origin(self._remotes)
         if git is None or origin is first or f"remote.{first.name}.gh-resolved" in git.settings:
             return None
@@ -98,11 +107,12 @@ class Naming:
         if self._remotes and same_repo(self._remotes[0].repo, self.name):
             names.append(self._remotes[0].short)
             if not self._typed:
-                names += [(origin := _origin(self._remotes)).repo, origin.short]
+                origin = _origin(self._remotes)
+                names += [origin.repo, origin.short]
         return names
 
     def _fitting_a_folder(self, recorded: Sequence[Recorded], *, has_own: bool) -> list[Recorded]:
-        """A folder may be renamed, and says nothing against a name that was typed for it."""
+        """Pick the loops that may be this folder's, though it was renamed or a name was typed."""
         typed = [loop for loop in recorded if not loop.repo.startswith(LOCAL)]
         if has_own:
             return list(filter(self._is_known, typed))
@@ -130,7 +140,10 @@ class Pull:
     def __init__(
         self, git: Checkout, number: int, repo: str | None, head_repo: str | None = None
     ) -> None:
-        self._git, self._number, self._repo, self._head_repo = git, number, repo, head_repo
+        self._git = git
+        self._number = number
+        self._repo = repo
+        self._head_repo = head_repo
 
     @property
     def home(self) -> Remote | None:
@@ -149,15 +162,16 @@ class Pull:
         return self.home
 
     def _upstream(self) -> Remote:
-        """For a fork's clone, which need not have a remote for the repository that it came from."""
+        """Return the repository that it goes into, for which a fork's clone may have no remote."""
         home = self._required_home()
         if self._repo and "/" in self._repo and home.host and not self._remote_for(self._repo):
             return beside(home, self._repo)
         return home
 
     def _pushed_to(self, branch: str) -> Remote:
-        """Where git would push the branch, unless that is only where it was started from."""
-        git, settings = self._git, self._git.settings
+        """Return where git would push the branch, unless that is only where it was started from."""
+        git = self._git
+        settings = git.settings
         name = settings.get(f"branch.{branch}.pushremote") or settings.get("remote.pushdefault")
         if not name and settings.get(f"branch.{branch}.merge") == f"refs/heads/{branch}":
             name = settings.get(f"branch.{branch}.remote")
@@ -167,13 +181,15 @@ class Pull:
         return next(known, None) or remote_at(name, name, git.common_dir)
 
     def require_pushed(self, branch: str, head: str) -> str | None:
-        """Returns the fork that has the branch at that commit, or None if no fork is involved."""
-        home, git = self._required_home(), self._git
+        """Refuse unless the branch is pushed at `head`. Return the fork that has it, if any."""
+        home = self._required_home()
+        git = self._git
         if home.name is None:
             return None
-        first, seen = self._pushed_to(branch), {}
+        ref = f"refs/heads/{branch}"
+        first = self._pushed_to(branch)
+        seen = {}
         for remote in dict.fromkeys((first, _origin(git.remotes), home)):
-            ref = f"refs/heads/{branch}"
             seen[remote] = git.refs_at(str(remote.name), ref, *_pull_refs(self._number))
             if seen[remote].get(ref) == head:
                 is_fork = remote.repo != home.repo or (
@@ -184,16 +200,22 @@ class Pull:
         if head in seen[home].values() and (is_pulled or ref not in seen[home]):
             return UNNAMED_FORK
         live = seen[first].get(ref)
+        state = f"at {live}" if live else "missing"
+        place = first.repo if "/" in str(first.name) else first.name
         raise RefusedError(
-            f"{branch} is at {head} here, and {f'at {live}' if live else 'missing'} on "
-            f"{first.repo if '/' in str(first.name) else first.name}. "
+            f"{branch} is at {head} here, and {state} on {place}. "
             "Push it (or pull), then run this again.",
             code="not-pushed",
         )
 
     def live_head(self, branch: str, base: str | None = None) -> str | None:
-        """The branch is asked first, since a host moves the pull request's ref a moment later."""
-        home, git, ref = self._required_home(), self._git, f"refs/heads/{branch}"
+        """Ask the remote for the head.
+
+        The branch comes first, since a host moves the pull request's ref a moment later.
+        """
+        home = self._required_home()
+        git = self._git
+        ref = f"refs/heads/{branch}"
         if home.name is None:
             return git.find(ref)
         refs = _pull_refs(self._number)
@@ -209,7 +231,7 @@ class Pull:
         return next((listed[name] for name in refs if name in listed), None)
 
     def authors_head(self, branch: str) -> str:
-        """The local branch, so that a step can be judged before the push."""
+        """Return the local branch's head if there is one, which may not be pushed yet."""
         if local := self._git.find(f"refs/heads/{branch}"):
             return local
         if live := self.live_head(branch):
@@ -217,8 +239,9 @@ class Pull:
         raise InputError(f"there is no branch {branch}, here or on the remote. Check the name.")
 
     def base(self, named: str | None, branch: str | None = None) -> tuple[str, str] | None:
-        """The name and commit of the branch that the change goes into."""
-        home, git = self._required_home(), self._git
+        """Return the name and commit of the branch that the change goes into."""
+        home = self._required_home()
+        git = self._git
         places = [f"refs/remotes/{remote.name}/" for remote in (home, _origin(git.remotes))]
         defaults = ((ask("symbolic-ref", "-q", p + "HEAD") or "").removeprefix(p) for p in places)
         for name in [named] if named else filter(None, (*defaults, "main", "master")):
@@ -233,7 +256,7 @@ class Pull:
         return None
 
     def is_same_base(self, base: str, reviewed: str, fork_point: str | None, head: str) -> bool:
-        """Another base will do if the change is the same, as when the branch below was merged."""
+        """Say whether `base` gives the reviewed change, as after the branch below was merged."""
         if base in (reviewed, branch_called(reviewed, self._git.remotes)):
             return True
         found = self.base(base) if self._git.is_usable and fork_point else None
@@ -253,7 +276,7 @@ def branch_called(base: str, remotes: Sequence[Remote]) -> str:
 def head_behind_test_merge(
     git: Checkout, commit: str, pr: int, heads: Iterable[str | None]
 ) -> str | None:
-    """CI often checks out the host's trial merge, whose second parent is the head."""
+    """Return the pull request's head if `commit` is the host's trial merge, as is usual in CI."""
     parents = git.parents(commit)
     checked_out = os.environ.get("GITHUB_REF"), os.environ.get("GITHUB_SHA")
     if len(parents) == 2 and (

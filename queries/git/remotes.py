@@ -1,4 +1,4 @@
-"""Names a repository from git's settings. Pure, so that hooks and review steps name it alike."""
+"""Names a repository from git's settings, in the same way for hooks and for review steps."""
 
 import os
 import re
@@ -21,6 +21,8 @@ _HOSTED = re.compile(
     r"(?P<path>(?:.*/)?(?P<short>[^/]+/[^/]+?))(?:\.git)?/?"
 )
 _AS_GH_PREFERS = ("upstream", "github", "origin")
+_SECONDS = 0.5
+_FRESH_SECONDS = 10  # A setting may also come from a file that is not watched here.
 
 
 class Remote(NamedTuple):
@@ -47,12 +49,8 @@ def settings_in(listing: str) -> dict[str, str]:
     return settings
 
 
-def repo_named(settings: Mapping[str, str], common_dir: str) -> str:
-    return remotes_in(settings, common_dir)[0].repo
-
-
 def remotes_in(settings: Mapping[str, str], common_dir: str) -> list[Remote]:
-    """Never empty. The first is where pull requests go, chosen as `gh` chooses it."""
+    """List at least one remote. The first is where pull requests go, as `gh` would choose it."""
     named = (re.fullmatch(r"remote\.(.+)\.url", key) for key in settings)
     names = sorted(found[1] for found in named if found)
     names = [
@@ -86,12 +84,13 @@ def remote_at(name: str | None, url: str, common_dir: str) -> Remote:
 
 
 def beside(remote: Remote, repo: str) -> Remote:
-    """Another repository on the same host. Git takes its URL in the place of a name."""
-    return remote_at(url := f"{remote.url_start}{repo}.git", url, "")
+    """Make a remote for another repository on the same host. Its URL serves as its name."""
+    url = f"{remote.url_start}{repo}.git"
+    return remote_at(url, url, "")
 
 
 def _repo_at(host: str, parts: list[str], is_ssh: bool) -> str:
-    """The whole path, less what only one of a host's two protocols puts there."""
+    """Return a URL's path, less what only one of a host's two protocols puts there."""
     if parts[-2] == "_git":  # Azure: ORG/PROJECT/_git/NAME.
         *above, _, name = (part for part in parts if part != "DefaultCollection")
         if host.endswith(".visualstudio.com"):
@@ -108,10 +107,6 @@ def _repo_at(host: str, parts: list[str], is_ssh: bool) -> str:
 
 def _plain(text: str) -> str:
     return re.sub(r"[^A-Za-z0-9_.-]+", "-", text).strip("-")
-
-
-_SECONDS = 0.5
-_FRESH_SECONDS = 10  # A setting may also come from a file that is not watched here.
 
 
 def identity_of(top: str) -> dict[str, str | None]:
@@ -137,4 +132,4 @@ def identity_of(top: str) -> dict[str, str | None]:
 def _person_and_repo(top: str, common: str, _cache_key: object) -> tuple[str | None, str]:
     listing = Repository(top, _SECONDS).ask("config", "--list", "-z").decode(errors="replace")
     settings = settings_in(listing)
-    return settings.get("user.email") or None, repo_named(settings, common)
+    return settings.get("user.email") or None, remotes_in(settings, common)[0].repo

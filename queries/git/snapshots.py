@@ -1,4 +1,7 @@
-"""A working tree at one moment: its head, and the content of each file that differs from it."""
+"""Takes snapshots of a working tree, and tells what happened between two of them.
+
+A snapshot holds the head, the refs, and the content of each file that differs from the head.
+"""
 
 import os
 import re
@@ -12,6 +15,8 @@ from ledger.vocabulary.worktree import MAX_UNTRACKED, Files, Git, Push, mark_of,
 from loop_ledger.queries.git.commits import blob_or_none, content_mark, describe, differences
 from loop_ledger.queries.git.repository import NotKnownError, Repository, read_small_file
 
+MAX_CHANGED = 500
+MAX_COMMITS = 50
 _STATUS = (
     *("status", "--porcelain=v2", "-z", "--branch", "--no-ahead-behind", "--no-renames"),
     *("--untracked-files=all", "--ignore-submodules=dirty"),  # Those are asked apart.
@@ -22,6 +27,10 @@ _AT_ONCE = 1000  # Paths in one command, and untracked files that are read.
 _MAX_UNTRACKED_BYTES = 32 << 20
 _SETTLED_NS = 2_000_000_000  # A younger file may change again without its times showing it.
 UNREAD = b"unread "  # Before a file's stamp, where that stands for its blob id.
+_REMOTES = "refs/remotes/"
+_REFLOG = ("log", "--walk-reflogs", "--no-show-signature", "--format=%gD %H %gs")
+# Reflog messages of a head that moved to a commit which was there already.
+_ONLY_MOVED = r"checkout:|reset:|clone:|initial pull|Branch:|[^:]*\((?:start|finish|abort)\):"
 
 # Blob ids by path and stamp, so that the server reads a file once.
 _blobs: dict[tuple[bytes, bytes], bytes] = {}
@@ -38,12 +47,15 @@ class Snapshot(msgspec.Struct):
 
 
 def take(git: Repository) -> Snapshot:
+    """Take a snapshot of the working tree whose top is `git.folder`, or raise NotKnownError."""
     git.disable_own_filters()
     status, refs = git.ask_at_once(_STATUS, _REFS)
-    if len(rows := status.split(b"\0")[:-1]) > _MAX_FILES:
+    rows = status.split(b"\0")[:-1]
+    if len(rows) > _MAX_FILES:
         raise NotKnownError(f"over {_MAX_FILES:,} files are changed or untracked")
     headers = dict(row[2:].partition(b" ")[::2] for row in rows if row.startswith(b"#"))
-    oid, name = headers[b"branch.oid"].decode(), headers[b"branch.head"].decode(errors="replace")
+    oid = headers[b"branch.oid"].decode()
+    name = headers[b"branch.head"].decode(errors="replace")
     head = None if oid == "(initial)" else oid
     committed, tracked = _tracked(git, [row for row in rows if row.startswith((b"1", b"u"))])
     # A name that ends in a slash is another repository.
@@ -67,6 +79,7 @@ def take(git: Repository) -> Snapshot:
 
 
 def stamp_of(top: str, path: bytes) -> bytes | None:
+    """Return a file's inode, size and times, which change when it is written. None if absent."""
     found = _status_of(top, path)
     return found and _stamp(found)
 
@@ -74,15 +87,18 @@ def stamp_of(top: str, path: bytes) -> bytes | None:
 def _tracked(
     git: Repository, rows: list[bytes]
 ) -> tuple[dict[bytes, bytes | None], dict[bytes, bytes | None]]:
+    """Return the blob ids of the tracked files in these rows of `git status`: before, and now."""
     committed: dict[bytes, bytes | None] = {}
     present: dict[bytes, bytes | None] = {}
-    edited, submodules = {}, _submodules_of(git.folder)
+    edited = {}
+    submodules = _submodules_of(git.folder)
     for row in rows:
         if row.startswith(b"1"):
             _, state, submodule, _, _, _, in_head, staged, path = row.split(b" ", 8)
         else:  # In conflict. Stage 2 is the head's.
             _, state, submodule, _, _, _, _, _, in_head, staged, path = row.split(b" ", 10)
-        committed[path], present[path] = blob_or_none(in_head), None
+        committed[path] = blob_or_none(in_head)
+        present[path] = None
         if state.endswith(b"."):
             present[path] = blob_or_none(staged)
         elif (found := _status_of(git.folder, path)) and not stat.S_ISDIR(found.st_mode):
@@ -100,7 +116,7 @@ def _tracked(
             present[path] = inner.files.content.encode()  # No commit holds that.
         elif path in present:
             present[path] = head
-    return committed, present | _read(git, edited)
+    return committed, present | _blob_ids(git, edited)
 
 
 def _submodules_of(top: str) -> set[bytes]:
@@ -111,31 +127,35 @@ def _submodules_of(top: str) -> set[bytes]:
 
 
 def _is_checked_out(top: str, submodule: bytes) -> bool:
-    """A link or a `..` could lead out of the working tree, or round in a circle."""
-    folder = _in(os.path.realpath(top), submodule)
+    """Say whether a submodule is there. A link or a `..`, which could lead anywhere, is not."""
+    folder = _full_path(os.path.realpath(top), submodule)
     is_below = b"\0" not in folder and os.path.realpath(folder) == folder
     return is_below and not os.path.isabs(submodule) and os.path.lexists(folder + b"/.git")
 
 
 def _untracked(git: Repository, paths: list[bytes]) -> dict[bytes, bytes]:
-    """Newest first: those are the likeliest to be committed."""
+    """Read untracked files, newest first, since those are the likeliest to be committed."""
     found = [(path, status) for path in paths if (status := _status_of(git.folder, path))]
     found.sort(key=lambda item: -item[1].st_mtime_ns)
-    chosen, room = {}, _MAX_UNTRACKED_BYTES
+    chosen = {}
+    room = _MAX_UNTRACKED_BYTES
     for path, status in found[:_AT_ONCE]:
-        is_readable = stat.S_ISLNK(status.st_mode) or os.access(_in(git.folder, path), os.R_OK)
+        is_readable = stat.S_ISLNK(status.st_mode) or os.access(
+            _full_path(git.folder, path), os.R_OK
+        )
         if status.st_size <= room and is_readable:
             chosen[path] = status
             room -= status.st_size
-    blobs = _read(git, chosen)
+    blobs = _blob_ids(git, chosen)
     return {path: blobs.get(path) or UNREAD + _stamp(status) for path, status in found}
 
 
-def _read(git: Repository, files: dict[bytes, os.stat_result]) -> dict[bytes, bytes]:
-    """The blob id that `git add` would give each, line endings and filters included."""
-    keys = {path: (_in(git.folder, path), _stamp(status)) for path, status in files.items()}
+def _blob_ids(git: Repository, files: dict[bytes, os.stat_result]) -> dict[bytes, bytes]:
+    """Return the blob id that `git add` would give each, line endings and filters included."""
+    keys = {path: (_full_path(git.folder, path), _stamp(status)) for path, status in files.items()}
     blobs = {path: blob for path, key in keys.items() if (blob := _blobs.get(key))}
-    plain, settled = [], time.time_ns() - _SETTLED_NS
+    plain = []
+    settled = time.time_ns() - _SETTLED_NS
     for path in files.keys() - blobs.keys():
         if stat.S_ISLNK(files[path].st_mode):
             target = os.readlink(keys[path][0])
@@ -153,7 +173,7 @@ def _read(git: Repository, files: dict[bytes, os.stat_result]) -> dict[bytes, by
 
 def _status_of(top: str, path: bytes) -> os.stat_result | None:
     try:
-        return os.lstat(_in(top, path))
+        return os.lstat(_full_path(top, path))
     except OSError:
         return None
 
@@ -162,16 +182,8 @@ def _stamp(status: os.stat_result) -> bytes:
     return b"%d %d %d %d" % (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
-def _in(top: str, path: bytes) -> bytes:
+def _full_path(top: str, path: bytes) -> bytes:
     return os.path.join(os.fsencode(top), path)
-
-
-MAX_CHANGED = 500
-MAX_COMMITS = 50
-_REMOTES = "refs/remotes/"
-_REFLOG = ("log", "--walk-reflogs", "--no-show-signature", "--format=%gD %H %gs")
-# Reflog messages of a head that moved to a commit which was there already.
-_ONLY_MOVED = r"checkout:|reset:|clone:|initial pull|Branch:|[^:]*\((?:start|finish|abort)\):"
 
 
 def state_of(now: Snapshot) -> Git:
@@ -179,7 +191,10 @@ def state_of(now: Snapshot) -> Git:
 
 
 def since(git: Repository, before: Snapshot, now: Snapshot, *, may_delete: bool) -> Git:
-    """Git keeps no trace of why a remote's branch went. With `may_delete`, a push is assumed."""
+    """Tell which files changed, and which commits were made and pushed, between two snapshots.
+
+    Git keeps no trace of why a remote's branch went. With `may_delete`, a push is assumed.
+    """
     seen = state_of(now)
     seen.before = None if before.files == now.files else before.files
     try:
@@ -187,7 +202,8 @@ def since(git: Repository, before: Snapshot, now: Snapshot, *, may_delete: bool)
         seen.changed = [path.decode(errors="replace") for path in changed[:MAX_CHANGED]]
         seen.more_changed = len(changed) - len(seen.changed)
         if (before.head, before.refs) != (now.head, now.refs):
-            old, new = _refs_in(before), _refs_in(now)
+            old = _refs_in(before)
+            new = _refs_in(now)
             seen.pushed = _pushed(git, old, new, may_delete=may_delete)
             if made := _made(git, old, new):
                 seen.commits = describe(git, made[-MAX_COMMITS:])
@@ -204,9 +220,11 @@ def _changed(git: Repository, before: Snapshot, now: Snapshot) -> list[bytes]:
     for path in moved.keys() | before.present.keys() | now.present.keys():
         in_both = now.committed.get(path, before.committed.get(path))
         old, new = moved.get(path, (in_both, in_both))
-        old, new = before.present.get(path, old), now.present.get(path, new)
+        old = before.present.get(path, old)
+        new = now.present.get(path, new)
         if old and old.startswith(UNREAD):
-            old, new = old.removeprefix(UNREAD), stamp_of(now.top, path)
+            old = old.removeprefix(UNREAD)
+            new = stamp_of(now.top, path)
         if old != new:
             changed.append(path)
     return sorted(changed)
@@ -219,7 +237,7 @@ def _refs_in(snapshot: Snapshot) -> dict[str, str]:
 
 
 def _reflog(git: Repository, *words: str) -> dict[str, list[tuple[str, str]]]:
-    """By ref, each commit with the reason for moving there, newest first."""
+    """Return for each ref its commits, each with the reason for moving there, newest first."""
     entries: dict[str, list[tuple[str, str]]] = {}
     for row in git.ask(*_REFLOG, *words, "--").decode(errors="replace").split("\n")[:-1]:
         selector, sha, reason = row.split(" ", 2)
@@ -236,7 +254,8 @@ def _pushed(
 
     moved = [ref for ref in new if ref.startswith(_REMOTES) and new[ref] != old.get(ref)]
     pushes = []
-    for ref, entries in _reflog(git, *moved).items() if moved else ():
+    reflogs = _reflog(git, *moved) if moved else {}
+    for ref, entries in reflogs.items():
         shas = [sha for sha, _ in entries]
         fresh = entries[: shas.index(old[ref])] if old.get(ref) in shas else entries
         start = old.get(ref)
@@ -251,7 +270,7 @@ def _pushed(
 
 
 def _made(git: Repository, old: dict[str, str], new: dict[str, str]) -> list[str]:
-    """New commits that this working tree's reflog owns up to, and so were not just fetched."""
+    """List the new commits that, by this working tree's reflog, were made here and not fetched."""
     tips = [sha for ref, sha in new.items() if sha != old.get(ref)]
     if not tips or "HEAD" not in new:
         return []

@@ -1,6 +1,6 @@
-"""A bare repository of our own, through which views travel. The user's is only asked for settings.
+"""Pushes and fetches views through a bare repository of our own.
 
-So a push or a fetch touches none of the user's refs, objects or hooks.
+The user's repository is only asked for settings, so none of its refs, objects or hooks is touched.
 """
 
 import os
@@ -48,7 +48,7 @@ class Remote(msgspec.Struct, frozen=True):
 
     @property
     def address(self) -> str:
-        """The same under each of a job's tokens."""
+        """The URL without its token, and so the same in every run of a job."""
         return _without_secrets(self.url)
 
 
@@ -59,14 +59,15 @@ def setting(name: str) -> str | None:
 
 
 def is_ref(name: str) -> bool:
-    """Narrower than git's own rule."""
+    """Say whether a name may be used as a ref. The rule is narrower than git's own."""
     is_plain = re.fullmatch(r"refs(/[\w+-][\w.+-]*){2,}", name, re.ASCII)
     return bool(is_plain) and not re.search(r"\.\.|\.(lock)?(/|$)", name)
 
 
 def find_remote(name: str, *, to_push: bool = False) -> Remote:
-    """`name` is that of a remote of this repository, or a URL or path."""
-    folder, label = top_of(".") or os.getcwd(), _without_secrets(name)
+    """Look up a remote of this repository by its name, or take `name` as a URL or a path."""
+    folder = top_of(".") or os.getcwd()
+    label = _without_secrets(name)
     with suppress(GitError):
         url = _run(["remote", "get-url", *(["--push"] if to_push else []), "--", name])
         return Remote(label, os.fsdecode(url.rstrip(b"\n")), folder)
@@ -79,6 +80,8 @@ def find_remote(name: str, *, to_push: bool = False) -> Remote:
 
 
 class Carrier:
+    """Our bare repository at `path`, set up to reach `remote` as the user's would."""
+
     def __init__(self, path: str, remote: Remote) -> None:
         self.path = path
         self.remote = remote
@@ -90,7 +93,7 @@ class Carrier:
         return _run([*self._options, *words], self.remote.folder, self._environment, given)
 
     def tips(self, refs: Sequence[str]) -> dict[str, str]:
-        """The id of each of these that the remote has. The first call makes our repository."""
+        """Return the id of each of these refs that the remote has, and make our repository."""
         try:
             listing = self.run("ls-remote", "--", self.remote.url, "HEAD", *refs)
         except GitError as error:
@@ -105,7 +108,7 @@ class Carrier:
         return {ref: found[ref] for ref in refs if ref in found}
 
     def fetch(self, refs: Sequence[str], *options: str) -> dict[str, str]:
-        """What each ref held when it was fetched, which may be later than `tips`."""
+        """Fetch refs, and return what each held. That may be newer than what `tips` said."""
         places = {ref: f"refs/views/{number}" for number, ref in enumerate(refs)}
         quiet = ("-q", "--no-tags", "--no-recurse-submodules", "--no-auto-gc")
         wanted = (f"+{ref}:{place}" for ref, place in places.items())
@@ -122,7 +125,7 @@ class Carrier:
 
     @contextmanager
     def output_of(self, *words: str, given: bytes = b"") -> Iterator[IO[bytes]]:
-        """For output that the remote's content decides, and that may be of any size."""
+        """Stream a command's output, whose size the remote's content decides."""
         with tempfile.TemporaryFile() as source:
             source.write(given)
             source.seek(0)
@@ -159,7 +162,8 @@ class CommitFiles:
         with carrier.output_of("ls-tree", "-r", "-t", "-l", "--full-tree", commit) as listing:
             for count, line in enumerate(iter(lambda: listing.readline(_LONGEST_LISTING), b"")):
                 about, _, path = line.partition(b"\t")
-                name, fields = path.removesuffix(b"\n").decode(errors="replace"), about.split()
+                name = path.removesuffix(b"\n").decode(errors="replace")
+                fields = about.split()
                 if count > MOST_FILES or len(fields) != 4 or name in self.sizes:
                     raise bad_view("its list of files cannot be read")
                 if fields[1] == b"tree" and name.count("/") < 2:
@@ -167,7 +171,8 @@ class CommitFiles:
                 if fields[0] != b"100644" or not fields[3].isdigit():
                     raise bad_view(f"{shorten(name)!r} is no plain file")
                 require_known_file(name, int(fields[3]))
-                self._ids[name], self.sizes[name] = fields[2], int(fields[3])
+                self._ids[name] = fields[2]
+                self.sizes[name] = int(fields[3])
 
     def read(self, names: Sequence[str]) -> Iterator[bytes]:
         if not names:

@@ -3,7 +3,7 @@
 import pytest
 
 from loop_ledger.projections.loop.policy import earlier_stream, loop_stream, shorter_names
-from loop_ledger.queries.git.remotes import remotes_in, repo_named
+from loop_ledger.queries.git.remotes import remotes_in
 
 AZURE = "org/Web-Shop/api"
 
@@ -43,7 +43,7 @@ def test_a_repository_is_named_after_its_remote(url, repo):
 def test_of_several_remotes_it_is_the_one_that_gh_takes(more, repo):
     urls = {"a": "bob", "origin": "alice", "upstream": "acme"}
     settings = {f"remote.{name}.url": f"git@example.com:{it}/shop" for name, it in urls.items()}
-    assert repo_named(settings | more, "/work/here/.git") == repo
+    assert remotes_in(settings | more, "/work/here/.git")[0].repo == repo
 
 
 def test_a_repository_and_its_clone_agree_and_another_of_that_name_differs():

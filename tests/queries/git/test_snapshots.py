@@ -6,7 +6,8 @@ import pytest
 
 from ledger.vocabulary.worktree import Push, covers
 from loop_ledger.queries.git import snapshots
-from loop_ledger.queries.git.commits import content_of, describe_commit, patch_id
+from loop_ledger.queries.git.commits import content_of, describe
+from loop_ledger.queries.git.merges import fingerprint
 from loop_ledger.queries.git.remotes import identity_of
 from loop_ledger.queries.git.repository import NotKnownError, Repository
 
@@ -92,7 +93,7 @@ def test_commits_made_and_pushed_are_told_from_those_fetched():
     assert (pulled.changed, pulled.commits, pulled.pushed) == (["c"], [], [])
     seen = during("echo 2 > a; git commit -qam Ours; git push -q; git push -q origin main:x/y")
     [commit], head = seen.commits, sh("git rev-parse HEAD")
-    assert commit == describe_commit("HEAD")
+    assert [commit] == describe(Repository(".", 60), [head])
     assert (commit.sha, commit.subject, commit.parents) == (head, "Ours", [pulled.head])
     assert commit.tree == sh("git rev-parse HEAD^{tree}")
     assert commit.patch_id == sh("git show | git patch-id --verbatim").split()[0]
@@ -107,7 +108,8 @@ def test_a_squash_has_the_patch_id_of_its_whole_branch():
     sh("git switch -qc x; echo 2 > a; git commit -qam 1; echo 3 > a; git commit -qam 2")
     sh("git switch -q main; echo > c; git add c; git commit -qm Moved")
     [squash] = during("git merge -q --squash x; git commit -qm Squash").commits
-    assert squash.patch_id == patch_id("x~2", "x") != patch_id("x~", "x")
+    head, last, start = sh("git rev-parse x x~ x~2").split()
+    assert squash.patch_id == fingerprint(head, start).patch_id != fingerprint(head, last).patch_id
 
 
 def test_nothing_in_the_repository_is_written_or_locked():

@@ -5,8 +5,9 @@ from pathlib import Path
 import pytest
 
 from ledger.vocabulary.review import Fingerprint
-from loop_ledger.queries.git.commits import content_of, patch_id
+from loop_ledger.queries.git.commits import content_of, patch_ids
 from loop_ledger.queries.git.merges import match_merge
+from loop_ledger.queries.git.repository import Repository
 from tests.commands.workflows.review.team import git, rules
 
 REFUSED = "loop.merge-without-approval"
@@ -140,6 +141,11 @@ def test_a_record_with_only_the_id_is_compared_through_git(approved):
     match = match_merge(git("rev-parse", "HEAD"), reviewed)
     assert (match.by, match.commits) == ("tree", git("rev-list", "-3", "HEAD").split())
     assert match_merge(git("rev-parse", "HEAD~"), reviewed) is None
+
+
+def patch_id(base, head):
+    [found] = patch_ids(Repository(".", 60), [git("rev-parse", head, base).split()]).values()
+    return found
 
 
 def test_requests_and_verdicts_name_the_commit_in_every_way(team):
