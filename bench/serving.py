@@ -128,7 +128,7 @@ def _load(folder: str, each: int) -> None:
         def send(connection: socket.socket) -> None:
             labels = (client.new_token(), "alice", "skill.call", f"load/{connection.fileno()}")
             fields = [b"emit", *map(str.encode, labels), None, None, DATA.encode()]
-            connection.sendall(wire.pack(fields))
+            connection.sendall(wire.pack([b"build", b"%d" % wire.BUILD, *fields]))
 
         for _ in range(CLIENTS):
             connection = socket.socket(socket.AF_UNIX)

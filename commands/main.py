@@ -4,7 +4,6 @@ import os
 import sys
 
 _HOOK_COMMANDS = ("install", "uninstall", "flush", "--help", "-h")
-_EMIT_FLAGS = "--stream --as --data --id --at --attach"
 
 
 def main() -> None:
@@ -23,7 +22,7 @@ def main() -> None:
 
 
 def _hook(words: list[str]) -> None:
-    """Whatever happens, the exit code is 0: any other can block the agent."""
+    """Run a hook, and exit 0 whatever happens, since any other code can block the agent."""
     try:
         from loop_ledger.commands.record.hooks.entry import take_payload
 
@@ -37,61 +36,29 @@ def _hook(words: list[str]) -> None:
 
 
 def _run(words: list[str]) -> int:
-    """A well-formed `emit`, `skill` or `run` runs here. Typer takes the rest, and all errors."""
+    """Run a well-formed `emit`, `skill` or `run`. Typer takes the rest, and all usage errors."""
     if sys.stdout is None and words[:1] != ["run"]:  # Closed by a caller who wants no output.
         sys.stdout = open(os.devnull, "w")  # noqa: SIM115
     match words:
-        case ["emit", *rest] if call := _parse(rest, _EMIT_FLAGS, "--batch"):
-            return _emit(*call)
+        case ["emit", *rest]:
+            from loop_ledger.commands.record.emit import emit, parse_arguments
+
+            if given := parse_arguments(rest):
+                return emit(given)
         case ["skill", name] if not name.startswith("-"):
             from loop_ledger.commands.workflows.self_review import answer_on_standard_streams
 
             return answer_on_standard_streams(name)
         case ["run", "--skill", skill, "--", *program] if program:
-            return _wrap(skill, None, program)
+            return _run_skill(skill, None, program)
         case ["run", "--skill", skill, "--stream", stream, "--", *program] if program:
-            return _wrap(skill, stream, program)
+            return _run_skill(skill, stream, program)
     from loop_ledger.commands.cli import run
 
     return run(words)
 
 
-def _parse(
-    words: list[str], flags: str, switches: str
-) -> tuple[str | None, list[tuple[str, str]]] | None:
-    """At most one argument, and each option with its value. None for anything else."""
-    options: list[tuple[str, str]] = []
-    argument, rest = None, iter(words)
-    for word in rest:
-        flag, equals, attached = word.partition("=")
-        if (
-            flag in flags.split()
-            and (value := attached if equals else next(rest, None)) is not None
-        ):
-            if flag != "--attach" and flag in dict(options):
-                return None
-            options.append((flag, value))
-        elif word in switches.split():
-            options.append((word, ""))
-        elif word.startswith("-") or argument is not None:
-            return None
-        else:
-            argument = word
-    return argument, options
-
-
-def _emit(event_type: str | None, options: list[tuple[str, str]]) -> int:
-    from loop_ledger.commands.record.emit import EmitArguments, emit
-
-    given, named = EmitArguments(), dict(options)
-    given.type, given.batch = event_type, "--batch" in named
-    given.stream, given.actor, given.data = map(named.get, ("--stream", "--as", "--data"))
-    given.id, given.at = named.get("--id"), named.get("--at")
-    given.attach = tuple(value for flag, value in options if flag == "--attach")
-    return emit(given)
-
-
-def _wrap(skill: str, stream: str | None, command: list[str]) -> int:
+def _run_skill(skill: str, stream: str | None, command: list[str]) -> int:
     from loop_ledger.commands.record.run import run_skill
 
     return run_skill(skill, stream, command)

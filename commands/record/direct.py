@@ -1,4 +1,4 @@
-"""Records events by writing to the store from this process. The server uses the same steps."""
+"""The steps of writing to the store that `emit`, hooks and the server share."""
 
 import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -8,7 +8,7 @@ import msgspec
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from ledger.chain import Chain
-from ledger.errors import InputError, RefusedError, StoreUnavailableError
+from ledger.errors import InputError, RefusedError
 from ledger.files.encodings import TooLongError, read_utf8, utf8_lines
 from ledger.format import jsondata
 from ledger.format.entry import MAX_DATA_SIZE
@@ -20,19 +20,23 @@ from ledger.write.drafts import Draft, Receipt, make_draft
 from loop_ledger.commands.terminal import console
 
 # Whitespace does not count towards the limit on data, so pretty-printed input gets some room.
-MAX_INPUT = 8 * MAX_DATA_SIZE
-TOO_LONG = "data is over the limit of 1 MiB. Store large content with --attach."
-
-_encode_lines = msgspec.json.Encoder().encode_lines
+_MAX_TEXT = 8 * MAX_DATA_SIZE
+_DATA_TOO_LONG = "data is over the limit of 1 MiB. Store large content with --attach."
+_EVENT_TOO_LONG = (
+    "an event is over the limit of 1 MiB. Put one event on each line, and attach large files."
+)
+_FORM = 'Each event is {"type": ..., "stream": ..., "data": {...}}, maybe with "id" and "at".'
 
 
 def read_data(source: BinaryIO) -> bytes:
-    return read_utf8(source, MAX_INPUT, TOO_LONG).strip() or b"{}"
+    """Read the data of one event. Empty input stands for an empty object."""
+    return read_utf8(source, _MAX_TEXT, _DATA_TOO_LONG).strip() or b"{}"
 
 
 def give_ids(drafts: Sequence[Draft], token: str) -> set[str]:
     """Give each draft that has no id one that follows from `token`, and return those."""
-    first, ours = int(token, 16), set()
+    first = int(token, 16)
+    ours = set()
     for number, draft in enumerate(drafts):
         if draft.id is None:
             draft.id = f"{first + number:032x}"
@@ -41,13 +45,13 @@ def give_ids(drafts: Sequence[Draft], token: str) -> set[str]:
 
 
 def receipt_lines(receipts: Sequence[Receipt], ours: Collection[str] = ()) -> bytes:
-    """An id in `ours` was made for this call, so to the caller its event is no duplicate."""
+    """Encode receipts as JSON Lines. An id in `ours` was made for this call, so is no duplicate."""
     if ours:
         receipts = [
             msgspec.structs.replace(r, duplicate=False) if r.duplicate and r.id in ours else r
             for r in receipts
         ]
-    return console.safe_json(_encode_lines(receipts))
+    return console.safe_json(_encoder.encode_lines(receipts))
 
 
 def spelling_hints(drafts: Iterable[Draft]) -> list[str]:
@@ -58,14 +62,7 @@ def spelling_hints(drafts: Iterable[Draft]) -> list[str]:
     ]
 
 
-_MAX_TEXT = 8 * MAX_DATA_SIZE
-_TOO_LONG = (
-    "an event is over the limit of 1 MiB. Put one event on each line, and attach large files."
-)
-_FORM = 'Each event is {"type": ..., "stream": ..., "data": {...}}, maybe with "id" and "at".'
-
-
-class _Item(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True, gc=False):
+class _BatchEvent(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True, gc=False):
     type: str
     stream: str
     data: msgspec.Raw = msgspec.Raw()
@@ -73,20 +70,23 @@ class _Item(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True, gc=F
     at: str | None = None
 
 
-_decode = msgspec.json.Decoder(_Item).decode
-_encode = msgspec.json.Encoder().encode
+_decode = msgspec.json.Decoder(_BatchEvent).decode
+_encoder = msgspec.json.Encoder()
 
 
 def read_batch(file: BinaryIO, actor: str) -> list[Draft]:
+    """Read the input of `emit --batch`: JSON Lines, or the same objects pretty-printed."""
     drafts = []
-    lines = enumerate(utf8_lines(file, _MAX_TEXT, _TOO_LONG), 1)
+    lines = enumerate(utf8_lines(file, _MAX_TEXT, _EVENT_TOO_LONG), 1)
     number = 0
     try:
         for number, line in lines:  # noqa: B007 (the handler reports it)
             try:
                 item = _decode(line)
                 # Text that is no longer than its own re-encoding cannot hold a field twice.
-                items = [item] if len(line) <= len(_encode(item)) else _read_slowly(line, lines)
+                items = (
+                    [item] if len(line) <= len(_encoder.encode(item)) else _read_slowly(line, lines)
+                )
             except (ValueError, RecursionError):
                 items = _read_slowly(line, lines)
             for item in items:
@@ -109,11 +109,12 @@ def read_batch(file: BinaryIO, actor: str) -> list[Draft]:
     return drafts
 
 
-def _read_slowly(line: bytes, lines: Iterator[tuple[int, bytes]]) -> list[_Item]:
+def _read_slowly(line: bytes, lines: Iterator[tuple[int, bytes]]) -> list[_BatchEvent]:
     """Read the value that starts on `line`, however many lines it takes: an event, or an array."""
     try:  # Spaces after colons and commas are the usual reason to be here.
-        item = _decode(tight := msgspec.json.format(line, indent=-1))
-        if len(tight) <= len(_encode(item)):
+        tight = msgspec.json.format(line, indent=-1)
+        item = _decode(tight)
+        if len(tight) <= len(_encoder.encode(item)):
             return [item]
     except (ValueError, RecursionError):
         pass
@@ -123,18 +124,18 @@ def _read_slowly(line: bytes, lines: Iterator[tuple[int, bytes]]) -> list[_Item]
         text += b"\n" + following[1]
         depth += jsondata.nesting(following[1])[0]
         if len(text) > _MAX_TEXT:
-            raise TooLongError(_TOO_LONG)
+            raise TooLongError(_EVENT_TOO_LONG)
     if not text.strip():
         return []
     is_array = isinstance(jsondata.parse_strictly(bytes(text)), list)
     try:
-        return msgspec.json.decode(text, type=list[_Item]) if is_array else [_decode(text)]
+        return msgspec.json.decode(text, type=list[_BatchEvent]) if is_array else [_decode(text)]
     except msgspec.ValidationError as error:
         raise InputError(f"{error}. {_FORM}") from None
 
 
 class _UnattendedKeyring(Keyring):
-    """Never unlocks a key: a passphrase is there to keep agents from signing with it."""
+    """A keyring that unlocks no key, since a passphrase is there to keep agents from it."""
 
     def load(self, grant: Grant) -> Ed25519PrivateKey:
         if os.access(self.path_of(grant.name, grant.key), os.R_OK) and self.is_locked(grant):
@@ -155,33 +156,3 @@ def open_unattended(folder: str, wait: float = DEFAULT_WAIT) -> Chain:
         chain.close()
         raise
     return chain
-
-
-class Committer:
-    """For one thread at a time."""
-
-    def __init__(self, folder: str) -> None:
-        self.folder = folder
-        self._chain: Chain | None = None
-
-    @property
-    def chain(self) -> Chain:
-        if self._chain is None:
-            self._chain = open_unattended(self.folder)
-            self._chain.is_for_another = True
-        return self._chain
-
-    def commit(self, drafts: Sequence[Draft]) -> Sequence[Receipt | Exception]:
-        """One outcome for each draft. A draft that is refused does not take the others with it."""
-        try:
-            return self.chain.append(drafts)
-        except StoreUnavailableError as error:
-            self.close()  # The next attempt connects afresh.
-            return self.commit(drafts) if error.code == "store-moved" else [error] * len(drafts)
-        except Exception as error:
-            return [error] if len(drafts) == 1 else [self.commit([d])[0] for d in drafts]
-
-    def close(self) -> None:
-        chain, self._chain = self._chain, None
-        if chain is not None:
-            chain.close()

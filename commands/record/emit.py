@@ -1,8 +1,12 @@
-"""Sends `ledger emit` through the server when it is up, and else writes directly."""
+"""`ledger emit`: records through the server when it is up, and else writes directly.
+
+A served call pays for every import, so what only a direct write needs is imported there.
+"""
 
 import io
 import os
 import sys
+from collections.abc import Callable, Iterable, Sequence
 
 from ledger.errors import InputError, LedgerError, StoreUnavailableError
 from ledger.files.location import find_folder
@@ -11,7 +15,6 @@ from loop_ledger.commands.terminal import console
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterable
     from typing import BinaryIO
 
 _PATIENCE = 10.0
@@ -21,6 +24,7 @@ _MAX_DATA_READ = 33 << 20
 # How a direct write fails for someone who is meant to go through the server.
 _SHUT_OUT = frozenset({"no-ledger", "no-private-key", "store-unavailable"})
 _MAYBE_RECORDED = ("no-answer", "store-unavailable")
+_FLAGS = {"--stream": "stream", "--as": "actor", "--data": "data", "--id": "id", "--at": "at"}
 
 
 class EmitArguments:
@@ -30,8 +34,29 @@ class EmitArguments:
     data: str | None = None
     id: str | None = None
     at: str | None = None
-    attach: tuple[str, ...] = ()
+    attach: Sequence[str] = ()
     batch = False
+
+
+def parse_arguments(words: list[str]) -> EmitArguments | None:
+    """Read the usual command lines without Typer. Returns None for any other, and for a mistake."""
+    given = EmitArguments()
+    rest = iter(words)
+    for word in rest:
+        flag, equals, attached = word.partition("=")
+        if word == "--batch":
+            given.batch = True
+        elif not word.startswith("-") and given.type is None:
+            given.type = word
+        elif (value := attached if equals else next(rest, None)) is None:
+            return None
+        elif flag == "--attach":
+            given.attach = [*given.attach, value]
+        elif flag in _FLAGS and getattr(given, _FLAGS[flag]) is None:
+            setattr(given, _FLAGS[flag], value)
+        else:
+            return None
+    return given
 
 
 def emit(given: EmitArguments) -> int:
@@ -53,16 +78,19 @@ def _print_receipts(lines: bytes) -> None:
         ) from None
 
 
-def record(given: EmitArguments, write: "Callable[[bytes], object]") -> list[str]:
+def record(given: EmitArguments, write: Callable[[bytes], object]) -> list[str]:
     """Pass receipt lines to `write` as their events reach the disk, and return any hints."""
     _check_usage(given)
     actor = given.actor or os.environ.get("LEDGER_AS") or _ask_for_actor()
     source = _standard_input() if given.data is None else io.BytesIO(os.fsencode(given.data))
     files: Iterable[tuple[str, bytes]] = _attachments(given.attach) if given.attach else ()
-    folder, token, reply = find_folder(), None, None
+    folder = find_folder()
+    token = None
+    reply = None
     if folder and client.has_socket(folder):
         content = source.read(wire.MAX_REQUEST + 1 if given.batch else _MAX_DATA_READ)
-        files, token = list(files), client.new_token()
+        files = list(files)
+        token = client.new_token()
         patience = _PATIENCE + len(content) / _BYTES_A_SECOND
         reply = client.ask(folder, _request(given, actor, token, content, files), patience)
         if reply.code not in client.NOT_SERVED or reply.output:
@@ -70,8 +98,7 @@ def record(given: EmitArguments, write: "Callable[[bytes], object]") -> list[str
             if reply.exit_code:
                 raise reply.error()
             return reply.messages
-        is_whole = len(content) <= wire.MAX_REQUEST
-        source = io.BytesIO(content) if is_whole else io.BufferedReader(_Rejoined(content, source))
+        source = io.BufferedReader(_Rejoined(content, source))
     console.collect_rarely()
     try:
         return _write_directly(given, actor, source, files, write, token)
@@ -87,11 +114,11 @@ def _write_directly(
     given: EmitArguments,
     actor: str,
     source: "BinaryIO",
-    files: "Iterable[tuple[str, bytes]]",
-    write: "Callable[[bytes], object]",
+    files: Iterable[tuple[str, bytes]],
+    write: Callable[[bytes], object],
     token: str | None,
 ) -> list[str]:
-    """`token` is that of a request which a server may have committed without answering."""
+    """Write to the store. `token` is that of a request which a server may have committed."""
     from ledger.chain import Chain
     from ledger.write.drafts import make_draft
     from loop_ledger.commands.record import direct
@@ -121,7 +148,7 @@ def _request(
     actor: str,
     token: str,
     content: bytes,
-    files: "Iterable[tuple[str, bytes]]",
+    files: Iterable[tuple[str, bytes]],
 ) -> list[bytes | None]:
     if given.batch:
         return [b"batch", token.encode(), wire.to_field(actor), content]
@@ -149,22 +176,23 @@ def _ask_for_actor() -> str:
     return acting_name(None)
 
 
-def _attachments(paths: tuple[str, ...]) -> "Iterable[tuple[str, bytes]]":
+def _attachments(paths: Sequence[str]) -> Iterable[tuple[str, bytes]]:
     from ledger.write.drafts import read_attachment
 
     return ((os.path.basename(path), read_attachment(path)) for path in paths)
 
 
 def _standard_input() -> "BinaryIO":
-    """A terminal counts as empty, so that an agent that forgot --data does not hang."""
+    """Take a terminal for empty input, so that an agent that forgot --data does not hang."""
     return io.BytesIO() if sys.stdin is None or sys.stdin.isatty() else sys.stdin.buffer
 
 
 class _Rejoined(io.RawIOBase):
-    """A batch that proved too large to send: what was read of it, then the rest."""
+    """Input that the server did not take: what was read of it, then the rest."""
 
     def __init__(self, start: bytes, rest: "BinaryIO") -> None:
-        self._start, self._rest = io.BytesIO(start), rest
+        self._start = io.BytesIO(start)
+        self._rest = rest
 
     def readable(self) -> bool:
         return True

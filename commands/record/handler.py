@@ -1,12 +1,12 @@
-"""Turns the server's requests into drafts, with the code that a direct write uses.
+"""Answers the server's requests, with the code that a direct write uses. They are:
 
     emit      token, actor, type, stream, id, at, data, then a name and content per attachment
     batch     token, actor, input
-    hook      token, host, event, payload, maybe LEDGER_AS
+    hook      token, host, event, payload, LEDGER_AS
     guard     the same. The reply's output is the answer for the host
     judge     the question of a guarded hook that observes by itself, as JSON
     observed  an observation as JSON
-    status, stop
+    status    no fields; nor has `stop`, which the server's loop answers
 
 A client sends the content of whatever it wants recorded. Only for the server's own user does it
 open a path: the working tree and the transcript that a hook's payload names.
@@ -16,7 +16,7 @@ import io
 import os
 import pwd
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 
 import msgspec
@@ -29,7 +29,6 @@ from ledger.write.decisions import decides
 from ledger.write.drafts import Draft, Receipt, make_draft
 from loop_ledger.commands.masking.settings import settings_or_safest
 from loop_ledger.commands.record import direct, wire
-from loop_ledger.commands.record.direct import Committer, read_batch
 from loop_ledger.commands.record.hooks.conversation import observe
 from loop_ledger.commands.record.hooks.guard import HookOutcome, Judge, guard
 from loop_ledger.commands.record.hooks.payloads import HookCall
@@ -41,205 +40,24 @@ from loop_ledger.commands.terminal import console
 _is_token = re.compile(rb"0[0-9a-f]{31}").fullmatch
 
 
-class Request(msgspec.Struct, gc=False):
-    uid: int
-    fields: list[bytes | None]
-    hooked: HookOutcome | None = None
-
-    @classmethod
-    def of(cls, uid: int, fields: list[bytes | None]) -> "Request":
-        """ValueError if this user has installed newer code, which must be the one that writes."""
-        if fields[:1] != [b"build"] or len(fields) < 2:
-            return cls(uid, fields)
-        if uid == os.geteuid() and int(fields[1] or b"") > wire.BUILD:
-            raise ValueError("it comes from a newer install")
-        return cls(uid, fields[2:])
-
-    @property
-    def kind(self) -> bytes | None:
-        return self.fields[0] if self.fields else None
-
-
-def bad_request(fault: object) -> LedgerError:
-    message = f"the server refused the request: {fault}. After an upgrade, restart `ledger serve`."
-    return InputError(message, code="bad-request")
-
-
-def reply(output: bytes = b"", hints: Sequence[str] = ()) -> bytes:
-    return wire.pack([b"0", b"", output, *map(wire.to_field, hints)])
-
-
-def refusal(error: Exception, output: bytes = b"") -> bytes:
-    exit_code, message = console.describe_failure(error)
-    code = error.code if isinstance(error, LedgerError) else "error"
-    return wire.pack([b"%d" % exit_code, code.encode(), output, wire.to_field(message)])
-
-
-class Desk:
-    """Answers requests. For one thread at a time."""
-
-    def __init__(self, folder: str, access: "Access", judge: Judge | None = None) -> None:
-        self.committer = Committer(folder)
-        self.judge = judge or Judge(folder, keeps_up=True)
-        self.is_told_to_stop = False
-        self._access = access
-        self._conversations: set[str] = set()
-
-    def has_all_ended(self, first: str) -> bool:
-        """The first conversation is looked up, as it may have ended while the server started."""
-        if self._conversations:
-            return False
-        reader = self.committer.chain.reader
-        last = reader.entries(reader.stored.seqs_of(first)[-1:])
-        return all(entry.header.type == SessionEnded.TYPE for entry in last)
-
-    def observe_ahead(self, request: Request) -> None:
-        """Ask git for a hook's request, on any thread, so that `answer` need not wait for it."""
-        with suppress(Exception):  # `answer` meets the same error, and reports it.
-            request.hooked = self._observe(request)
-
-    def answer(self, requests: Sequence[Request]) -> list[bytes]:
-        """A reply for each request. Their events are synced in one transaction."""
-        steps = [self._prepare(request) for request in requests]
-        drafts = [draft for step in steps if isinstance(step, list) for draft in step]
-        outcomes = iter(self.committer.commit(drafts) if drafts else ())
-        return [
-            step if isinstance(step, bytes) else _conclude(request, step, outcomes)
-            for request, step in zip(requests, steps, strict=True)
-        ]
-
-    def _prepare(self, request: Request) -> list[Draft] | bytes:
-        """The drafts to commit, or else the reply."""
-        try:
-            match request.fields:
-                case [b"emit", bytes(token), bytes(actor), *rest] if _is_token(token):
-                    draft = self._emit(self._signer(request, actor), token.decode(), rest)
-                    self._hand_back_decisions(request, [draft])
-                    return [draft]
-                case [b"batch", bytes(token), bytes(actor), bytes(lines)] if _is_token(token):
-                    drafts = read_batch(io.BytesIO(lines), self._signer(request, actor))
-                    self._hand_back_decisions(request, drafts)
-                    return self._batch(drafts, token.decode())
-                case [b"hook" | b"guard", *_]:
-                    request.hooked = request.hooked or self._observe(request)
-                    return self._attested(request, request.hooked.events)
-                case [b"judge", bytes(text)]:
-                    self._access.runtime_for(request.uid, self.committer.chain)
-                    ruling = self.judge.rule(msgspec.json.decode(text, type=Question))
-                    return reply(msgspec.json.encode(ruling))
-                case [b"observed", bytes(text)]:
-                    return self._attested(request, [decode_observation(text)])
-                case [b"status"]:
-                    names = self._access.names.get(request.uid)
-                    status = {"pid": os.getpid(), "names": names, "build": wire.BUILD}
-                    return reply(msgspec.json.encode(status))
-                case [b"stop"]:
-                    return self._stop(request)
-            raise bad_request("it is of no known kind")
-        except (UnicodeDecodeError, msgspec.DecodeError) as error:
-            return refusal(bad_request(error))
-        except Exception as error:
-            if isinstance(error, StoreUnavailableError):
-                self.committer.close()
-            return refusal(error)
-
-    def _observe(self, request: Request) -> HookOutcome:
-        match request.fields:
-            case [_, bytes(token), bytes(host), event, bytes(raw), *rest] if _is_token(token):
-                acting_as = wire.to_text(rest[0]) if rest else None
-                source = HookCall(_text(host), wire.to_text(event), token.decode(), acting_as)
-                folder, is_own = self.committer.folder, request.uid == self._access.own_uid
-                settings = settings_or_safest(folder)
-                if request.kind == b"guard" and is_own:
-                    return guard(raw, source, settings, folder, self.judge.rule)
-                return HookOutcome(observe(raw, source, settings, folder, may_look=is_own))
-        raise bad_request("a field is missing")
-
-    def _signer(self, request: Request, actor: bytes) -> str:
-        self._access.check_emit(request.uid, name := _text(actor), self.committer.chain)
-        return name
-
-    def _emit(self, actor: str, token: str, fields: list[bytes | None]) -> Draft:
-        if len(fields) < 5 or len(fields) % 2 == 0:
-            raise bad_request("a field is missing")
-        event_type, stream, id, at = map(wire.to_text, fields[:4])
-        pairs = zip(fields[5::2], fields[6::2], strict=True)
-        files = [(_text(name), content or b"") for name, content in pairs]
-        data = direct.read_data(io.BytesIO(fields[4] or b""))
-        draft = make_draft(
-            event_type or "",
-            stream=stream or "",
-            actor=actor,
-            data=data,
-            id=id,
-            at=at,
-            attachments=files,
-        )
-        draft.id = draft.id or token
-        return draft
-
-    def _hand_back_decisions(self, request: Request, drafts: list[Draft]) -> None:
-        """Only the caller's own process can tell whether it runs under an agent."""
-        if request.uid == self._access.own_uid and any(map(decides, drafts)):
-            raise RefusedError(
-                "a human's decision is not sent through the server.", code="decision"
-            )
-
-    def _batch(self, drafts: list[Draft], token: str) -> bytes:
-        ours, output = direct.give_ids(drafts, token), bytearray()
-        try:
-            for receipts in self.committer.chain.writer.append_batch(drafts):
-                output += direct.receipt_lines(receipts, ours)
-        except LedgerError as error:
-            return refusal(error, bytes(output))
-        return reply(bytes(output), direct.spelling_hints(drafts))
-
-    def _attested(self, request: Request, observed: list[Observation]) -> list[Draft]:
-        actor = self._access.runtime_for(request.uid, self.committer.chain)
-        for seen in observed:
-            if seen.type == SessionEnded.TYPE:
-                self._conversations.discard(seen.stream)
-            elif seen.stream.startswith(STREAM_PREFIX):
-                self._conversations.add(seen.stream)
-        settings = settings_or_safest(self.committer.folder)
-        return [draft_of(seen, actor, settings) for seen in observed]
-
-    def _stop(self, request: Request) -> bytes:
-        if request.uid != self._access.own_uid:
-            raise RefusedError("only the server's own user may stop it. Ask that user.")
-        self.is_told_to_stop = True
-        return reply()
-
-
-def _conclude(
-    request: Request, drafts: list[Draft], outcomes: Iterator[Receipt | Exception]
-) -> bytes:
-    own, is_emit = [next(outcomes) for _ in drafts], request.kind == b"emit"
-    for outcome in own:
-        if isinstance(outcome, Exception) and (is_emit or not is_repeat(outcome)):
-            return refusal(outcome)
-    if is_emit and isinstance(own[0], Receipt):
-        return reply(direct.receipt_lines([own[0]]), direct.spelling_hints(drafts))
-    return reply(request.hooked.answer if request.hooked else b"")
-
-
-def _text(field: bytes | None) -> str:
-    return wire.to_text(field) or ""
-
-
 class Access:
-    """The server's own user may use every name. Another may use only those listed for it."""
+    """Who may call the server, and under which names it signs for them.
+
+    The server's own user may use every name. Another may use only those that `--allow` lists.
+    """
 
     def __init__(self, allowances: Iterable[str] = ()) -> None:
         self.own_uid = os.geteuid()
         self.names: dict[int, list[str]] = {}
         for allowance in allowances:
             user, _, listed = allowance.partition("=")
-            if not user or not all(names := [name.strip() for name in listed.split(",")]):
+            names = [name.strip() for name in listed.split(",")]
+            if not user or not all(names):
                 raise InputError(
                     f"cannot read --allow {allowance}. Write it like --allow agent1=alice,runtime."
                 )
-            if (uid := _uid_of(user)) == self.own_uid:
+            uid = _uid_of(user)
+            if uid == self.own_uid:
                 raise InputError(
                     f"{user} runs this server and can read its keys, so --allow cannot limit it. "
                     "Run the server under a user of its own."
@@ -297,3 +115,220 @@ def _uid_of(user: str) -> int:
         return pwd.getpwnam(user).pw_uid
     except (KeyError, ValueError):
         raise InputError(f"there is no user {user!r}. Pass a login name or a user id.") from None
+
+
+class Request(msgspec.Struct, gc=False):
+    uid: int  # The caller's, as the kernel reports it.
+    fields: list[bytes | None]  # The kind, then its fields.
+    size: int = 0
+    hook_outcome: HookOutcome | None = None  # Once a hook's payload has been observed.
+
+    @classmethod
+    def parse(cls, uid: int, message: bytes) -> "Request":
+        """Raises ValueError if it is malformed, or if newer code should be the one to write."""
+        match wire.unpack(message):
+            case [b"status" | b"stop"] as fields:
+                return cls(uid, fields)
+            case [b"build", bytes(build), *fields] if fields:
+                if uid == os.geteuid() and int(build) > wire.BUILD:
+                    raise ValueError("it comes from a newer install")
+                return cls(uid, fields, len(message))
+        raise ValueError("it is of no known kind")
+
+    @property
+    def kind(self) -> bytes | None:
+        return self.fields[0]
+
+
+def success(output: bytes = b"", hints: Sequence[str] = ()) -> bytes:
+    """Pack the reply to a request that went well."""
+    return wire.pack([b"0", b"", output, *map(wire.to_field, hints)])
+
+
+def refusal(error: Exception, output: bytes = b"") -> bytes:
+    """Pack the reply to a request that failed, with the receipts of what it did record."""
+    exit_code, message = console.describe_failure(error)
+    code = error.code if isinstance(error, LedgerError) else "error"
+    return wire.pack([b"%d" % exit_code, code.encode(), output, wire.to_field(message)])
+
+
+def bad_request(fault: object) -> LedgerError:
+    message = f"the server refused the request: {fault}. After an upgrade, restart `ledger serve`."
+    return InputError(message, code="bad-request")
+
+
+class RequestHandler:
+    """Answers requests, for one thread at a time. After a fault it opens the store afresh."""
+
+    def __init__(self, folder: str, access: Access, judge: Judge) -> None:
+        self.judge = judge
+        self._folder = folder
+        self._access = access
+        self._chain: Chain | None = None
+        self._conversations: set[str] = set()  # The streams of those that have not ended.
+
+    @property
+    def chain(self) -> Chain:
+        if self._chain is None:
+            self._chain = direct.open_unattended(self._folder)
+            self._chain.is_for_another = True
+        return self._chain
+
+    def close(self) -> None:
+        chain = self._chain
+        self._chain = None
+        if chain is not None:
+            chain.close()
+
+    def has_all_ended(self, first: str) -> bool:
+        """Say whether every conversation is over. The `first` may have ended before we started."""
+        if self._conversations:
+            return False
+        reader = self.chain.reader
+        last = reader.entries(reader.stored.seqs_of(first)[-1:])
+        return all(entry.header.type == SessionEnded.TYPE for entry in last)
+
+    def observe_ahead(self, request: Request) -> None:
+        """Ask git for a hook's request, on any thread, so that `answer` need not wait for it."""
+        with suppress(Exception):  # `answer` meets the same error, and reports it.
+            request.hook_outcome = self._observe(request)
+
+    def answer(self, requests: Sequence[Request]) -> list[bytes]:
+        """Return a reply for each request. Their events are synced in one transaction."""
+        steps = [self._prepare(request) for request in requests]
+        drafts = [draft for step in steps if isinstance(step, list) for draft in step]
+        results = iter(self._commit(drafts) if drafts else ())
+        replies = []
+        for request, step in zip(requests, steps, strict=True):
+            if isinstance(step, bytes):
+                replies.append(step)
+            else:
+                replies.append(_reply_to(request, step, [next(results) for _ in step]))
+        return replies
+
+    def _commit(self, drafts: Sequence[Draft]) -> Sequence[Receipt | Exception]:
+        """Return one result for each draft. One that is refused does not take the others along."""
+        try:
+            return self.chain.append(drafts)
+        except StoreUnavailableError as error:
+            self.close()
+            if error.code == "store-moved":
+                return self._commit(drafts)
+            return [error] * len(drafts)
+        except Exception as error:
+            if len(drafts) == 1:
+                return [error]
+            return [self._commit([draft])[0] for draft in drafts]
+
+    def _prepare(self, request: Request) -> list[Draft] | bytes:
+        """Return the drafts that a request wants committed, or else its finished reply."""
+        try:
+            match request.fields:
+                case [b"emit", bytes(token), bytes(actor), *rest] if _is_token(token):
+                    draft = _emitted(self._signer(request, actor), token.decode(), rest)
+                    self._hand_back_decisions(request, [draft])
+                    return [draft]
+                case [b"batch", bytes(token), bytes(actor), bytes(lines)] if _is_token(token):
+                    drafts = direct.read_batch(io.BytesIO(lines), self._signer(request, actor))
+                    self._hand_back_decisions(request, drafts)
+                    return self._write_batch(drafts, token.decode())
+                case [b"hook" | b"guard", *_]:
+                    request.hook_outcome = request.hook_outcome or self._observe(request)
+                    return self._attested(request, request.hook_outcome.events)
+                case [b"judge", bytes(text)]:
+                    self._access.runtime_for(request.uid, self.chain)
+                    ruling = self.judge.rule(msgspec.json.decode(text, type=Question))
+                    return success(msgspec.json.encode(ruling))
+                case [b"observed", bytes(text)]:
+                    return self._attested(request, [decode_observation(text)])
+                case [b"status"]:
+                    names = self._access.names.get(request.uid)
+                    status = {"pid": os.getpid(), "names": names, "build": wire.BUILD}
+                    return success(msgspec.json.encode(status))
+            raise bad_request("it is of no known kind")
+        except (UnicodeDecodeError, msgspec.DecodeError) as error:
+            return refusal(bad_request(error))
+        except Exception as error:
+            if isinstance(error, StoreUnavailableError):
+                self.close()
+            return refusal(error)
+
+    def _observe(self, request: Request) -> HookOutcome:
+        match request.fields:
+            case [_, bytes(token), bytes(host), event, bytes(raw), acting_as] if _is_token(token):
+                call = HookCall(
+                    _text(host), wire.to_text(event), token.decode(), wire.to_text(acting_as)
+                )
+                is_own = request.uid == self._access.own_uid
+                settings = settings_or_safest(self._folder)
+                if request.kind == b"guard" and is_own:
+                    return guard(raw, call, settings, self._folder, self.judge.rule)
+                return HookOutcome(observe(raw, call, settings, self._folder, may_look=is_own))
+        raise bad_request("a field is missing")
+
+    def _signer(self, request: Request, actor: bytes) -> str:
+        name = _text(actor)
+        self._access.check_emit(request.uid, name, self.chain)
+        return name
+
+    def _hand_back_decisions(self, request: Request, drafts: list[Draft]) -> None:
+        """Leave a human's decision to the caller, which alone can tell if an agent runs it."""
+        if request.uid == self._access.own_uid and any(map(decides, drafts)):
+            message = "a human's decision is not sent through the server."
+            raise RefusedError(message, code="decision")
+
+    def _write_batch(self, drafts: list[Draft], token: str) -> bytes:
+        ours = direct.give_ids(drafts, token)
+        output = bytearray()
+        try:
+            for receipts in self.chain.writer.append_batch(drafts):
+                output += direct.receipt_lines(receipts, ours)
+        except LedgerError as error:
+            return refusal(error, bytes(output))
+        return success(bytes(output), direct.spelling_hints(drafts))
+
+    def _attested(self, request: Request, observed: list[Observation]) -> list[Draft]:
+        """Make drafts for the runtime to sign, and note which conversations are going on."""
+        actor = self._access.runtime_for(request.uid, self.chain)
+        for seen in observed:
+            if seen.type == SessionEnded.TYPE:
+                self._conversations.discard(seen.stream)
+            elif seen.stream.startswith(STREAM_PREFIX):
+                self._conversations.add(seen.stream)
+        settings = settings_or_safest(self._folder)
+        return [draft_of(seen, actor, settings) for seen in observed]
+
+
+def _emitted(actor: str, token: str, fields: list[bytes | None]) -> Draft:
+    if len(fields) < 5 or len(fields) % 2 == 0:
+        raise bad_request("a field is missing")
+    event_type, stream, id, at, data, *attached = fields
+    pairs = zip(attached[::2], attached[1::2], strict=True)
+    draft = make_draft(
+        _text(event_type),
+        stream=_text(stream),
+        actor=actor,
+        data=direct.read_data(io.BytesIO(data or b"")),
+        id=wire.to_text(id),
+        at=wire.to_text(at),
+        attachments=[(_text(name), content or b"") for name, content in pairs],
+    )
+    draft.id = draft.id or token
+    return draft
+
+
+def _reply_to(request: Request, drafts: list[Draft], results: list[Receipt | Exception]) -> bytes:
+    """Pack the reply to a request whose drafts have been through a commit."""
+    if request.kind == b"emit":
+        [result] = results
+        if isinstance(result, Exception):
+            return refusal(result)
+        return success(direct.receipt_lines([result]), direct.spelling_hints(drafts))
+    for result in results:
+        if isinstance(result, Exception) and not is_repeat(result):
+            return refusal(result)
+    return success(request.hook_outcome.answer if request.hook_outcome else b"")
+
+
+def _text(field: bytes | None) -> str:
+    return wire.to_text(field) or ""

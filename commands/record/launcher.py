@@ -17,7 +17,7 @@ _GLANCE_SECONDS = 0.2
 
 
 def stop(folder: str, wait: float = 60) -> bool:
-    """Stop the folder's server and wait until it has gone. False if there was none."""
+    """Stop the folder's server and wait until it has gone. Returns False if there was none."""
     reply = client.ask(folder, [b"stop"], min(wait, 5))
     if reply.code == "no-server":
         return False
@@ -28,12 +28,12 @@ def stop(folder: str, wait: float = 60) -> bool:
 
 
 def is_outdated(status: bytes) -> bool:
-    """Whether the server that gave this status was installed before this code."""
-    return bool(msgspec.json.decode(status).get("build", 0) < wire.BUILD)
+    """Say whether the server that gave this status was installed before this code."""
+    return bool(msgspec.json.decode(status)["build"] < wire.BUILD)
 
 
 def ensure_server(folder: str, stream: str) -> None:
-    """Start one for a conversation, in place of an outdated one unless other users need that."""
+    """Start a server for a conversation. An outdated one is replaced, unless others use it."""
     with suppress(OSError, LedgerError):
         reply = client.ask(folder, [b"status"], _GLANCE_SECONDS)
         if reply.code == "no-server":
@@ -44,11 +44,11 @@ def ensure_server(folder: str, stream: str) -> None:
 
 
 def _is_shared(folder: str) -> bool:
-    return bool(os.stat(os.path.join(folder, wire.SOCKET_FILE)).st_mode & 0o066)
+    return bool(os.stat(wire.socket_path(folder)).st_mode & 0o066)
 
 
 def _start(folder: str, stream: str) -> None:
-    """Apart from the agent: a host waits for whatever holds a hook's output open."""
+    """Start it detached, since a host waits for whatever holds a hook's output open."""
     subprocess.Popen(
         [sys.executable, "-P", "-m", "loop_ledger.commands.record.server", folder, stream],
         stdin=subprocess.DEVNULL,

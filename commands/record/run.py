@@ -1,4 +1,4 @@
-"""Runs a command as a skill, and records the call as the runtime."""
+"""`ledger run`: runs a command as if nothing stood in between, and records it as a skill call."""
 
 import errno
 import os
@@ -25,44 +25,6 @@ from loop_ledger.commands.terminal import console
 from loop_ledger.queries.git.remotes import identity_of
 from loop_ledger.queries.git.repository import top_of
 
-
-def run_skill(skill: str, stream: str | None, command: Sequence[str]) -> int:
-    """Bad usage stops the command from running. Trouble with the ledger never does."""
-    stream = f"skill/{skill}" if stream is None else stream
-    make_draft(SkillCall.TYPE, stream=stream, actor="runtime", data={"skill": skill})
-    check_not_the_gate(skill)
-    folder, top, token = None, None, new_token()
-    with suppress(OSError):  # The working directory is gone.
-        folder, top = find_folder(), top_of(os.getcwd())
-    before, at_start = git_activity.look(top) if top else (None, None)
-    outcome = run(command)
-    facts = {"skill": skill, "ok": outcome.code == 0, "duration_ms": outcome.duration_ms}
-    facts |= {"command": list(command), **_ending(outcome), **outcome.digests}
-    facts["acting_as"] = os.environ.get("LEDGER_AS") or None
-    if top:
-        facts["git"] = git_activity.look(top, before, " ".join(command))[1] if before else at_start
-        facts |= identity_of(top)
-    data = clean(facts, settings_or_safest(folder))
-    seen = Observation(SkillCall.TYPE, stream, token, time_of(token), data)
-    trouble = record_or_keep([seen], folder)
-    with suppress(OSError):
-        if outcome.failure:
-            console.warn(f"cannot run {command[0]!r} ({outcome.failure}). Check the command.")
-        if outcome.lost_output:
-            console.warn(f"output was lost ({outcome.lost_output}). Check where it goes.")
-        if trouble:
-            console.warn(trouble)
-    return end_as(outcome.code)
-
-
-def _ending(outcome: "Outcome") -> dict[str, object]:
-    if outcome.code < 0:
-        return {"signal": -outcome.code, "reason": signal.strsignal(-outcome.code)}
-    reason = outcome.failure or outcome.lost_output
-    reason = reason or (f"exit code {outcome.code}" if outcome.code else None)
-    return {"exit_code": outcome.code, "reason": reason}
-
-
 _PASSED_ON = frozenset(
     getattr(signal, "SIG" + name)
     for name in ("HUP", "INT", "QUIT", "TERM", "USR1", "USR2", "ALRM", "WINCH")
@@ -79,12 +41,55 @@ class Outcome(msgspec.Struct):
     lost_output: str | None = None  # Why what it wrote could not be passed on.
 
 
-def run(command: Sequence[str]) -> Outcome:
-    """Signals stay blocked on return, so that a second one cannot cost the record."""
+def run_skill(skill: str, stream: str | None, command: Sequence[str]) -> int:
+    """Run and record a command, and return its exit code.
+
+    Bad usage stops the command from running. Trouble with the ledger never does.
+    """
+    stream = f"skill/{skill}" if stream is None else stream
+    make_draft(SkillCall.TYPE, stream=stream, actor="runtime", data={"skill": skill})
+    check_not_the_gate(skill)
+    token = new_token()
+    folder = None
+    top = None
+    with suppress(OSError):  # The working directory is gone.
+        folder = find_folder()
+        top = top_of(os.getcwd())
+    before, at_start = git_activity.look(top) if top else (None, None)
+    outcome = _execute(command)
+    facts = {"skill": skill, "ok": outcome.code == 0, "duration_ms": outcome.duration_ms}
+    facts |= {"command": list(command), **_ending(outcome), **outcome.digests}
+    facts["acting_as"] = os.environ.get("LEDGER_AS") or None
+    if top:
+        facts["git"] = git_activity.look(top, before, " ".join(command))[1] if before else at_start
+        facts |= identity_of(top)
+    data = clean(facts, settings_or_safest(folder))
+    seen = Observation(SkillCall.TYPE, stream, token, time_of(token), data)
+    trouble = record_or_keep([seen], folder)
+    with suppress(OSError):
+        if outcome.failure:
+            console.warn(f"cannot run {command[0]!r} ({outcome.failure}). Check the command.")
+        if outcome.lost_output:
+            console.warn(f"output was lost ({outcome.lost_output}). Check where it goes.")
+        if trouble:
+            console.warn(trouble)
+    return _end_as(outcome.code)
+
+
+def _ending(outcome: Outcome) -> dict[str, object]:
+    if outcome.code < 0:
+        return {"signal": -outcome.code, "reason": signal.strsignal(-outcome.code)}
+    reason = outcome.failure or outcome.lost_output
+    reason = reason or (f"exit code {outcome.code}" if outcome.code else None)
+    return {"exit_code": outcome.code, "reason": reason}
+
+
+def _execute(command: Sequence[str]) -> Outcome:
+    """Run the command. Signals stay blocked on return, so that one cannot cost the record."""
     closed = [number for number in range(3) if not _is_open(number)]
     for _ in closed:
         os.open(os.devnull, os.O_RDWR)  # Or one of our pipes would take its number.
-    taps = {n: tap for n in range(3) if n not in closed and (tap := _tap(n, closed))}
+    taps = _make_taps(closed)
     ends = {n: tap.child_end for n, tap in taps.items() if tap.child_end is not None}
     if 1 in ends and 2 not in closed and os.path.sameopenfile(1, 2):
         ends[2] = ends[1]  # One pipe for both keeps their order.
@@ -107,7 +112,7 @@ def run(command: Sequence[str]) -> Outcome:
     return Outcome(code, duration_ms, digests, lost_output=lost)
 
 
-def end_as(code: int) -> int:
+def _end_as(code: int) -> int:
     """Return the command's exit code, or die of the signal that it died of."""
     if code >= 0:
         return code
@@ -132,20 +137,19 @@ def _spawn(command: Sequence[str], ends: dict[int, int], mask: Iterable[int]) ->
             setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),  # Python ignores these two.
         )
     except OSError as error:
-        if error.errno != errno.ENOEXEC or not _is_text(script := shutil.which(command[0])):
+        script = shutil.which(command[0])
+        if error.errno != errno.ENOEXEC or script is None or not _is_text(script):
             raise
-    return _spawn(["/bin/sh", "--", str(script), *command[1:]], ends, mask)  # It has no `#!`.
+    return _spawn(["/bin/sh", "--", script, *command[1:]], ends, mask)  # It has no `#!`.
 
 
-def _is_text(path: str | None) -> bool:
-    if path is None:
-        return False
+def _is_text(path: str) -> bool:
     with open(path, "rb") as file:
         return b"\0" not in file.readline(256)
 
 
 def _given_environment() -> dict[bytes, bytes]:
-    """In the C locale Python sets LC_CTYPE for itself, which would change how `wc` counts."""
+    """Return our environment without the LC_CTYPE that Python sets, which `wc` would notice."""
     environment = dict(os.environb)
     with suppress(OSError), open("/proc/self/environ", "rb") as file:
         given = dict(entry.partition(b"=")[::2] for entry in file.read().split(b"\0"))
@@ -154,11 +158,17 @@ def _given_environment() -> dict[bytes, bytes]:
     return environment
 
 
-def _tap(number: int, closed: list[int]) -> Tap | None:
-    if number == 0:
-        return input_tap()
-    is_shared = number == 2 and 1 not in closed and os.path.sameopenfile(1, 2)
-    return None if os.isatty(number) or is_shared else OutputTap(number)
+def _make_taps(closed: list[int]) -> dict[int, Tap]:
+    """Tap the standard streams, by descriptor. Outputs that share a file share a tap."""
+    taps: dict[int, Tap] = {}
+    if 0 not in closed and (tap := input_tap()):
+        taps[0] = tap
+    if 1 not in closed and not os.isatty(1):
+        taps[1] = OutputTap(1)
+    is_shared = 1 not in closed and os.path.sameopenfile(1, 2)
+    if 2 not in closed and not os.isatty(2) and not is_shared:
+        taps[2] = OutputTap(2)
+    return taps
 
 
 def _is_open(descriptor: int) -> bool:
@@ -170,6 +180,7 @@ def _is_open(descriptor: int) -> bool:
 
 
 def _wait(child: int) -> int:
+    """Pass signals on to the command until it ends, and return its exit code."""
     while True:
         number, is_from_terminal = _next_signal()
         if number != signal.SIGCHLD:
@@ -180,6 +191,7 @@ def _wait(child: int) -> int:
 
 
 def _next_signal() -> tuple[int, bool]:
+    """Wait for a signal. Return its number, and whether it came from the terminal."""
     if not hasattr(signal, "sigwaitinfo"):  # macOS does not say who sent it.
         return signal.sigwait(_AWAITED), False
     info = signal.sigwaitinfo(_AWAITED)

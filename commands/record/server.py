@@ -1,14 +1,17 @@
-"""The server's loop. It never waits for one client: it commits whatever requests are complete."""
+"""The resident writer, `ledger serve`. It takes requests from a socket, and commits them in groups.
 
+Hooks start it as a program: `python -m` this module, the ledger's folder and their own stream.
+"""
+
+import asyncio
+import errno
 import os
-import selectors
 import signal
 import socket
 import sys
 import time
-from collections import deque
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager, suppress
 
 from ledger.chain import folder_for_writing
@@ -16,25 +19,29 @@ from ledger.errors import LedgerError, RefusedError, StoreUnavailableError
 from ledger.files.permissions import admit_to_socket
 from ledger.store.lock import FileLock
 from loop_ledger.commands.record import client, wire
-from loop_ledger.commands.record.handler import Access, Desk, Request, bad_request, refusal
+from loop_ledger.commands.record.handler import (
+    Access,
+    Request,
+    RequestHandler,
+    bad_request,
+    refusal,
+    success,
+)
+from loop_ledger.commands.record.hooks.guard import Judge
 from loop_ledger.commands.record.launcher import LOCK_FILE
 
-REQUEST_SECONDS = 5.0
-_TICK = 0.25
-_LINGER = 0.001
-_NEVER = float("inf")  # The deadline of a caller who is waiting for us.
+REQUEST_SECONDS = 5.0  # For a request to arrive, and for a reply to leave.
+_BYTES_A_SECOND = 1 << 20  # A large message gets more time.
+_TICK_SECONDS = 0.25
+_LINGER_SECONDS = 0.001
+_LOCK_SECONDS = 0.5
+_IDLE_SECONDS_FOR_HOOKS = 300
 _MAX_CALLERS = 200  # Below the 256 files that macOS lets a process open.
-_MAX_BUFFERED = 4 * wire.MAX_REQUEST
-_LARGE = 256 << 10  # A larger request, a batch or a question is answered by another thread.
+_MAX_MESSAGE = wire.MAX_REQUEST + wire.HEAD_SIZE + 4 * wire.MAX_FIELDS
+_LARGE = 256 << 10
+_MAX_BUFFERED = 4 * wire.MAX_REQUEST  # Of large requests together.
 _WORKERS = 4
 _OBSERVERS = 16  # They mostly wait for git.
-
-
-class _Caller:
-    def __init__(self, connection: socket.socket, uid: int) -> None:
-        self.connection, self.uid = connection, uid
-        self.received = bytearray()
-        self.deadline = time.monotonic() + REQUEST_SECONDS
 
 
 def serve(
@@ -53,201 +60,19 @@ def serve(
         admit_to_socket(folder)
     else:
         folder = folder_for_writing(folder)
-    desk = Desk(folder, access)
-    with closing(desk.committer), closing(desk.judge):
-        access.check_names(desk.committer.chain)
-        with (
-            only_server(folder),
-            listening(folder, is_shared=bool(access.names)) as (listener, is_reachable),
-        ):
-            server = _Server(folder, access, desk, listener)
-            for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
-                if signal.getsignal(number) != signal.SIG_IGN:
-                    signal.signal(number, lambda *_: setattr(desk, "is_told_to_stop", True))
-            ready()
-            server.run(idle, is_reachable, started_for)
-    if _is_replaced():
+    judge = Judge(folder, keeps_up=True)
+    with closing(judge), closing(RequestHandler(folder, access, judge)) as handler:
+        access.check_names(handler.chain)
+        with _only_server(folder), closing(_Listener(folder, bool(access.names))) as listener:
+            server = _Server(folder, access, handler, listener)
+            asyncio.run(server.run(ready, idle, started_for))
+    if _is_upgraded():
         message = "ledger was upgraded or removed, so its server has stopped. Start it again."
         raise StoreUnavailableError(message)
 
 
-class _Server:
-    def __init__(self, folder: str, access: Access, desk: Desk, listener: socket.socket) -> None:
-        self._folder, self._access, self._desk, self._listener = folder, access, desk, listener
-        self._selector = selectors.DefaultSelector()
-        self._selector.register(listener, selectors.EVENT_READ)
-        self._callers: set[_Caller] = set()
-        self._complete: list[tuple[_Caller, Request]] = []
-        self._last_group = 0
-        self._workers = ThreadPoolExecutor(_WORKERS)
-        self._large: dict[Future[None], int] = {}  # With each one's size.
-        self._observers = ThreadPoolExecutor(_OBSERVERS)
-        self._observed: deque[tuple[_Caller, Request]] = deque()
-        self._bell, self._ringer = socket.socketpair()  # An observer wakes the loop with this.
-        self._selector.register(self._bell, selectors.EVENT_READ)
-
-    def run(
-        self, idle: float | None, is_reachable: Callable[[], bool], started_for: str | None
-    ) -> None:
-        last_busy = last_tidied = time.monotonic()
-        with self._bell, self._ringer, self._observers, self._workers, self._selector:
-            while not self._desk.is_told_to_stop:
-                self._gather(_TICK)
-                now = time.monotonic()
-                if now - last_tidied >= _TICK:
-                    last_tidied = now
-                    self._tidy(now)
-                    if not is_reachable():
-                        break  # The folder was moved or removed, so nobody can call any more.
-                    if _is_replaced():
-                        break
-                if self._complete or self._large:
-                    self._wait_for_company()
-                    self._answer_together()
-                    last_busy = time.monotonic()
-                elif idle is not None and now - last_busy > idle:
-                    break
-                if started_for and not self._callers and self._desk.has_all_ended(started_for):
-                    break
-            self._gather(0)
-            self._answer_together()
-
-    def _gather(self, timeout: float) -> None:
-        for key, _ in self._selector.select(timeout):
-            if key.fileobj is self._bell:
-                self._bell.recv(1 << 12)
-                while self._observed:
-                    self._complete.append(self._observed.popleft())
-            elif key.data is None:
-                self._accept()
-            elif key.data in self._callers:
-                self._read(key.data)
-
-    def _wait_for_company(self) -> None:
-        """Callers that were just answered may be about to ask again, and a commit is costly."""
-        deadline = time.monotonic() + _LINGER
-        while 0 < len(self._complete) < min(2 * self._last_group, len(self._callers)):
-            if (left := deadline - time.monotonic()) <= 0:
-                break
-            self._gather(left)
-
-    def _accept(self) -> None:
-        for _ in range(_MAX_CALLERS // 4):
-            try:
-                connection = self._listener.accept()[0]
-                connection.setblocking(False)
-                caller = _Caller(connection, wire.peer_uid(connection))
-            except OSError:
-                return
-            self._callers.add(caller)
-            self._selector.register(connection, selectors.EVENT_READ, caller)
-            if not self._access.admits(caller.uid):
-                self._refuse(caller, client.not_admitted(caller.uid))
-                continue
-            if len(self._callers) > _MAX_CALLERS:
-                slowest = min(self._callers, key=lambda other: other.deadline)
-                self._refuse(slowest, bad_request("it was the slowest of too many"))
-            self._read(caller)
-
-    def _read(self, caller: _Caller) -> None:
-        try:
-            if not (block := caller.connection.recv(1 << 16)):
-                raise ConnectionResetError
-            caller.received += block
-            if len(caller.received) >= wire.HEAD_SIZE:
-                self._take_request(caller)
-        except BlockingIOError:
-            pass
-        except OSError:
-            self._forget(caller).close()
-        except ValueError as error:
-            self._refuse(caller, bad_request(error))
-
-    def _take_request(self, caller: _Caller) -> None:
-        size = wire.size_of(caller.received)
-        if size > wire.MAX_REQUEST + wire.HEAD_SIZE + 4 * wire.MAX_FIELDS:
-            raise ValueError("it is over the limit of 128 MiB")
-        if size > _LARGE and self._buffered() > _MAX_BUFFERED:
-            raise ValueError("too many large requests are under way")
-        if len(caller.received) < size:
-            return
-        if len(caller.received) > size or caller.deadline == _NEVER:
-            raise ValueError("more follows it before its answer")
-        request = Request.of(caller.uid, wire.unpack(bytes(caller.received)))
-        caller.received.clear()
-        if size > _LARGE or request.kind in (b"batch", b"judge"):
-            work = self._workers.submit(self._answer_alone, self._forget(caller), request)
-            self._large[work] = size
-        elif request.kind in (b"hook", b"guard"):
-            caller.deadline = _NEVER
-            self._observers.submit(self._observe, caller, request)
-        else:
-            caller.deadline = _NEVER
-            self._complete.append((caller, request))
-
-    def _observe(self, caller: _Caller, request: Request) -> None:
-        self._desk.observe_ahead(request)
-        self._observed.append((caller, request))
-        self._ringer.send(b"!")
-
-    def _answer_together(self) -> None:
-        complete, self._complete = self._complete, []
-        self._last_group = len(complete)
-        replies = self._desk.answer([request for _, request in complete])
-        deadline = time.monotonic() + REQUEST_SECONDS
-        for (caller, _), reply in zip(complete, replies, strict=True):
-            caller.deadline = deadline
-            if caller in self._callers and not _sent_at_once(caller.connection, reply):
-                self._forget(caller).close()
-
-    def _answer_alone(self, connection: socket.socket, request: Request) -> None:
-        """Runs in a worker, which queues for the store as another process would."""
-        desk = Desk(self._folder, self._access, self._desk.judge)
-        with connection, closing(desk.committer):
-            [reply] = desk.answer([request])
-            connection.settimeout(REQUEST_SECONDS + len(reply) / (1 << 20))
-            with suppress(OSError):
-                connection.sendall(reply)
-
-    def _tidy(self, now: float) -> None:
-        self._large = {work: size for work, size in self._large.items() if not work.done()}
-        for caller in list(self._callers):
-            # A large request earns time as it arrives.
-            if now > caller.deadline + len(caller.received) / (8 << 20):
-                self._refuse(caller, bad_request(f"it took over {REQUEST_SECONDS:g} seconds"))
-
-    def _buffered(self) -> int:
-        return sum(len(caller.received) for caller in self._callers) + sum(self._large.values())
-
-    def _refuse(self, caller: _Caller, error: LedgerError) -> None:
-        with self._forget(caller) as connection:
-            _sent_at_once(connection, refusal(error))
-
-    def _forget(self, caller: _Caller) -> socket.socket:
-        self._callers.remove(caller)
-        self._selector.unregister(caller.connection)
-        return caller.connection
-
-
-def _is_replaced() -> bool:
-    try:
-        return wire.installed_build() != wire.BUILD
-    except OSError as error:
-        return isinstance(error, FileNotFoundError)
-
-
-def _sent_at_once(connection: socket.socket, reply: bytes) -> bool:
-    try:
-        return connection.send(reply) == len(reply)
-    except OSError:
-        return False
-
-
-_LOCK_SECONDS = 0.5
-
-
 @contextmanager
-def only_server(folder: str) -> Iterator[None]:
+def _only_server(folder: str) -> Iterator[None]:
     with ExitStack() as stack:
         try:
             stack.enter_context(FileLock(os.path.join(folder, LOCK_FILE), _LOCK_SECONDS))
@@ -259,43 +84,236 @@ def only_server(folder: str) -> Iterator[None]:
         yield
 
 
-@contextmanager
-def listening(
-    folder: str, *, is_shared: bool
-) -> Iterator[tuple[socket.socket, Callable[[], bool]]]:
-    """The listener, and a check that the folder's socket file still leads to it."""
-    path = os.path.join(folder, wire.SOCKET_FILE)
-    with socket.socket(socket.AF_UNIX) as listener:
+def _is_upgraded() -> bool:
+    try:
+        return wire.installed_build() != wire.BUILD
+    except OSError as error:
+        return isinstance(error, FileNotFoundError)
+
+
+class _Listener:
+    """The socket in a ledger's folder. Only the holder of the server's lock may make it."""
+
+    def __init__(self, folder: str, is_shared: bool) -> None:
+        self._path = wire.socket_path(folder)
         with suppress(FileNotFoundError):
-            os.unlink(path)  # Left by a server that was killed: we hold the lock.
+            os.unlink(self._path)  # Left by a server that was killed.
         mask = os.umask(0o111 if is_shared else 0o177)
         try:
-            wire.at_socket(folder, listener.bind)
+            self.socket = socket.socket(socket.AF_UNIX)
+            wire.at_socket(folder, self.socket.bind)
+            self.socket.listen(socket.SOMAXCONN)
+        except OSError as error:
+            if error.errno == errno.EPERM:
+                raise client.sandboxed(folder) from None
+            raise
         finally:
             os.umask(mask)
-        bound = _inode_of(path)  # None if the folder has gone already.
+        self._bound_inode = self._inode()
 
-        def is_reachable() -> bool:
-            return bound is not None and _inode_of(path) == bound
+    def is_reachable(self) -> bool:
+        """Say whether the socket file still leads here. The folder may be moved or removed."""
+        return self._bound_inode is not None and self._inode() == self._bound_inode
 
+    def close(self) -> None:
+        if self.is_reachable():
+            with suppress(FileNotFoundError):
+                os.unlink(self._path)
+        self.socket.close()
+
+    def _inode(self) -> int | None:
         try:
-            listener.listen(socket.SOMAXCONN)
-            listener.setblocking(False)
-            yield listener, is_reachable
+            return os.stat(self._path).st_ino
+        except OSError:
+            return None
+
+
+class _Server:
+    """Each connection has a task, which reads a request, waits for its reply and sends that.
+
+    Small requests share a commit, on the loop's own thread. The rest run in other threads.
+    """
+
+    def __init__(
+        self, folder: str, access: Access, handler: RequestHandler, listener: _Listener
+    ) -> None:
+        self._folder = folder
+        self._access = access
+        self._handler = handler
+        self._listener = listener
+        self._workers = ThreadPoolExecutor(_WORKERS)
+        self._observers = ThreadPoolExecutor(_OBSERVERS)
+        self._stopping = asyncio.Event()
+        self._callers: set[asyncio.Task[None]] = set()
+        self._reading: list[asyncio.Timeout] = []  # The limits on unfinished requests, by age.
+        self._buffered = 0
+        self._last_answered = time.monotonic()
+        self._group: list[tuple[Request, asyncio.Future[bytes]]] = []
+        self._last_group_size = 0
+        self._next_commit: asyncio.Handle | None = None
+
+    async def run(
+        self, ready: Callable[[], None], idle: float | None, started_for: str | None
+    ) -> None:
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            if signal.getsignal(number) != signal.SIG_IGN:
+                asyncio.get_running_loop().add_signal_handler(number, self._stopping.set)
+        with self._workers, self._observers:
+            accepting = await asyncio.start_unix_server(
+                self._accept, sock=self._listener.socket, backlog=socket.SOMAXCONN
+            )
+            ready()
+            while not self._stopping.is_set():
+                with suppress(TimeoutError):
+                    await asyncio.wait_for(self._stopping.wait(), _TICK_SECONDS)
+                if self._is_finished(idle, started_for):
+                    self._stopping.set()
+            accepting.close()
+            while self._callers:
+                self._expire(self._reading)
+                await asyncio.wait(self._callers, timeout=_TICK_SECONDS)
+
+    def _is_finished(self, idle: float | None, started_for: str | None) -> bool:
+        if not self._listener.is_reachable() or _is_upgraded():
+            return True
+        if len(self._reading) < len(self._callers):  # A request is being answered.
+            return False
+        if idle is not None and time.monotonic() - self._last_answered > idle:
+            return True
+        return bool(started_for and not self._callers and self._handler.has_all_ended(started_for))
+
+    def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        caller = asyncio.create_task(self._converse(reader, writer))
+        self._callers.add(caller)
+        caller.add_done_callback(self._callers.remove)
+        # Silent callers must not shut others out.
+        self._expire(self._reading[: max(0, len(self._callers) - _MAX_CALLERS)])
+
+    def _expire(self, limits: list[asyncio.Timeout]) -> None:
+        for limit in limits:
+            if not limit.expired():
+                limit.reschedule(0)
+
+    async def _converse(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        """Answer one caller's requests in turn, until it leaves or is refused."""
+        writer.transport.set_write_buffer_limits(0)
+        with closing(writer), suppress(OSError, asyncio.IncompleteReadError):
+            uid = wire.peer_uid(writer.get_extra_info("socket"))
+            try:
+                if not self._access.admits(uid):
+                    raise client.not_admitted(uid)
+                while not self._stopping.is_set():
+                    request = await self._read(reader, uid)
+                    await _send(writer, await self._answer(request))
+                    self._last_answered = time.monotonic()
+            except LedgerError as error:
+                await _send(writer, refusal(error))
+
+    async def _read(self, reader: asyncio.StreamReader, uid: int) -> Request:
+        limit = asyncio.timeout(REQUEST_SECONDS)
+        self._reading.append(limit)
+        try:
+            async with limit:
+                head = await reader.readexactly(wire.HEAD_SIZE)
+                size = wire.size_of(head)
+                if size <= _LARGE:
+                    return Request.parse(uid, head + await reader.readexactly(size - len(head)))
+                with self._buffering(size):
+                    limit.reschedule(asyncio.get_running_loop().time() + _seconds_for(size))
+                    return Request.parse(uid, head + await reader.readexactly(size - len(head)))
+        except TimeoutError:
+            fault = f"it took over {REQUEST_SECONDS:g} seconds, or the server could not wait"
+            raise bad_request(fault) from None
+        except ValueError as error:
+            raise bad_request(error) from None
         finally:
-            if is_reachable():
-                with suppress(FileNotFoundError):
-                    os.unlink(path)
+            self._reading.remove(limit)
+
+    @contextmanager
+    def _buffering(self, size: int) -> Iterator[None]:
+        """Count a large request against the memory that all of them may take."""
+        if size > _MAX_MESSAGE:
+            raise bad_request("it is over the limit of 128 MiB")
+        if self._buffered > _MAX_BUFFERED:
+            raise bad_request("too many large requests are under way")
+        self._buffered += size
+        try:
+            yield
+        finally:
+            self._buffered -= size
+
+    async def _answer(self, request: Request) -> bytes:
+        loop = asyncio.get_running_loop()
+        if request.kind == b"stop":
+            return self._stop(request.uid)
+        if request.size > _LARGE or request.kind in (b"batch", b"judge"):
+            with self._buffering(request.size):
+                return await loop.run_in_executor(self._workers, self._answer_alone, request)
+        if request.kind in (b"hook", b"guard"):
+            await loop.run_in_executor(self._observers, self._handler.observe_ahead, request)
+        return await self._join_group(request)
+
+    def _stop(self, uid: int) -> bytes:
+        if uid != self._access.own_uid:
+            raise RefusedError("only the server's own user may stop it. Ask that user.")
+        self._stopping.set()
+        return success()
+
+    def _answer_alone(self, request: Request) -> bytes:
+        """Answer in a worker, which queues for the store as another process would."""
+        with closing(RequestHandler(self._folder, self._access, self._handler.judge)) as handler:
+            return handler.answer([request])[0]
+
+    def _join_group(self, request: Request) -> asyncio.Future[bytes]:
+        """Add a request to the next commit, and return its reply to come.
+
+        Callers that were just answered may be about to ask again, and a commit is costly. So while
+        the group is short of those, the commit waits for a moment.
+        """
+        loop = asyncio.get_running_loop()
+        reply: asyncio.Future[bytes] = loop.create_future()
+        self._group.append((request, reply))
+        if len(self._group) >= min(2 * self._last_group_size, len(self._callers)):
+            if self._next_commit:
+                self._next_commit.cancel()
+            self._next_commit = loop.call_soon(self._commit_group)
+        elif self._next_commit is None:
+            self._next_commit = loop.call_later(_LINGER_SECONDS, self._commit_group)
+        return reply
+
+    def _commit_group(self) -> None:
+        group = self._group
+        self._group = []
+        self._next_commit = None
+        self._last_group_size = len(group)
+        try:
+            answers = self._handler.answer([request for request, _ in group])
+        except Exception as error:  # Or its callers would wait for ever.
+            answers = [refusal(error)] * len(group)
+        for (_, reply), answer in zip(group, answers, strict=True):
+            reply.set_result(answer)
 
 
-def _inode_of(path: str) -> int | None:
-    try:
-        return os.stat(path).st_ino
-    except OSError:
-        return None
+async def _send(writer: asyncio.StreamWriter, reply: bytes) -> None:
+    """Send a reply. Raises TimeoutError, an OSError, if the caller does not take it."""
+    writer.write(reply)
+    if writer.transport.get_write_buffer_size():
+        try:
+            await asyncio.wait_for(writer.drain(), _seconds_for(len(reply)))
+        except TimeoutError:
+            writer.transport.abort()
+            raise
 
 
-_IDLE_SECONDS = 300
+def _seconds_for(size: int) -> float:
+    return REQUEST_SECONDS + size / _BYTES_A_SECOND
+
 
 if __name__ == "__main__":
-    serve(sys.argv[1], Access(), idle=_IDLE_SECONDS, ready=lambda: None, started_for=sys.argv[2])
+    serve(
+        sys.argv[1],
+        Access(),
+        idle=_IDLE_SECONDS_FOR_HOOKS,
+        ready=lambda: None,
+        started_for=sys.argv[2],
+    )

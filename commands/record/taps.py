@@ -1,4 +1,4 @@
-"""Digests of a command's input and output, taken without changing what it reads or writes.
+"""Takes digests of a command's input and output, without changing what it reads or writes.
 
 A terminal is never tapped: the command would notice, and behave differently.
 """
@@ -27,7 +27,8 @@ class Tap:
     failure: str | None = None  # Why output that the command takes for written was lost.
 
     def __init__(self) -> None:
-        self._hash, self._size = sha256(), 0
+        self._hash = sha256()
+        self._size = 0
         self._thread = threading.Thread(target=self._pump, daemon=True)
         self._ended, self._end = os.pipe()
 
@@ -37,7 +38,7 @@ class Tap:
         self._thread.start()
 
     def finish(self) -> dict[str, object]:
-        """Call once the command has exited."""
+        """Return the size and digest of what passed. Call it once the command has exited."""
         os.close(self._end)
         self._thread.join()
         return {"size": self._size, "sha256": self._hash.hexdigest()}
@@ -50,9 +51,9 @@ class Tap:
         self._size += len(block)
 
     def _wait_for(self, descriptor: int, event: int, outlet: int | None = None) -> int:
-        """What happened to `descriptor`, or 0 once the command has exited.
+        """Wait for `event` and return what happened, or 0 once the command has exited.
 
-        BrokenPipeError if the reader of `outlet` goes first: `tail -f` watches for that.
+        Raises BrokenPipeError if the reader of `outlet` goes first: `tail -f` watches for that.
         """
         poll = select.poll()
         if outlet is not None:
@@ -66,6 +67,8 @@ class Tap:
 
 
 class OutputTap(Tap):
+    """Copies what the command writes to our own descriptor `target`."""
+
     def __init__(self, target: int) -> None:
         super().__init__()
         self._target = target
@@ -86,7 +89,8 @@ class OutputTap(Tap):
         os.close(self._source)
 
     def _pass_on(self, limit: int) -> int:
-        self._count(block := os.read(self._source, limit))
+        block = os.read(self._source, limit)
+        self._count(block)
         rest = memoryview(block)
         while rest:
             try:
@@ -147,6 +151,7 @@ class _StreamInputTap(Tap):
 
 
 def input_tap() -> Tap | None:
+    """Make the tap that suits our standard input, or None if it cannot be tapped unnoticed."""
     mode = os.fstat(0).st_mode
     if stat.S_ISREG(mode):
         return _FileInputTap()
@@ -162,7 +167,8 @@ def input_tap() -> Tap | None:
 def _pipe_peeker() -> Callable[[], bytes]:
     import ctypes  # Python has no binding of tee(2), which copies from a pipe and leaves it full.
 
-    tee, (copy, into) = ctypes.CDLL(None).tee, os.pipe()
+    tee = ctypes.CDLL(None).tee
+    copy, into = os.pipe()
 
     def peek() -> bytes:
         size = tee(0, into, ctypes.c_size_t(_PAGE), 0)

@@ -1,4 +1,4 @@
-"""Output, and the one place where errors become messages and exit codes. Cheap to import."""
+"""Prints output, and turns errors into messages and exit codes. It is cheap to import."""
 
 import os
 import sys
@@ -17,14 +17,14 @@ _has_written = False
 
 
 def collect_rarely() -> None:
-    """Call before loading libraries. At its default pace, the collector slows a short command."""
+    """Slow the garbage collector down before loading libraries, which it would delay."""
     import gc
 
     gc.set_threshold(100_000)
 
 
 def write(content: bytes) -> None:
-    """Bytes for standard output, as they are. Unbuffered output may take them only in part."""
+    """Write bytes to standard output, even an unbuffered one that takes them only in part."""
     global _has_written
     _has_written = _has_written or bool(content)
     rest = memoryview(content)
@@ -34,12 +34,12 @@ def write(content: bytes) -> None:
 
 
 def abandon_output() -> None:
-    """After a failed write, so that what is still buffered does not fail a second time."""
+    """Discard standard output after a failed write, so that flushing does not fail again."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def say(*lines: str) -> None:
-    """Lines for a person. Whatever recorded text they hold is shown, never obeyed."""
+    """Print lines for a person, with any control characters in them made visible."""
     write("".join(printable(line) + "\n" for line in lines).encode())
 
 
@@ -50,6 +50,7 @@ def say_json(value: object) -> None:
 
 
 def safe_json(text: bytes) -> bytes:
+    """Escape the characters that JSON allows and that could steer a terminal."""
     if text.isascii() and b"\x7f" not in text:
         return text
     import re
@@ -63,7 +64,7 @@ def warn(message: str) -> None:
 
 
 def describe_failure(error: Exception) -> tuple[int, str]:
-    """The exit code and the one line that an error earns."""
+    """Return the exit code and the one-line message for an error."""
     if isinstance(error, LedgerError):
         return error.exit_code, explain(error)
     if isinstance(error, OSError):
@@ -74,7 +75,7 @@ def describe_failure(error: Exception) -> tuple[int, str]:
 
 
 def say_failure_in_json(error: Exception) -> None:
-    """For a caller who asked for JSON. After part of an answer, more would only spoil it."""
+    """Print an error as JSON, unless part of an answer has been printed already."""
     if _has_written or isinstance(error, BrokenPipeError):
         return
     exit_code, message = describe_failure(error)

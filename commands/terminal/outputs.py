@@ -12,18 +12,17 @@ from loop_ledger.commands.terminal import console
 
 
 def write_output(path: str | None, pieces: Iterable[bytes], *, is_public: bool = False) -> None:
-    """A named file appears whole or not at all. A terminal gets text that cannot steer it.
+    """Write a file whole or not at all. With no path, print it, made safe for a terminal.
 
     Most output holds recorded text, so a new file is its user's alone unless it `is_public`.
     """
-    if path in (None, "-"):
+    if path is None or path == "-":
         for piece in pieces:
             if sys.stdout.isatty():
                 console.say(*piece.decode(errors="replace").removesuffix("\n").split("\n"))
             else:
                 console.write(piece)
         return
-    assert path is not None
     check_output_path(path)
     if os.path.exists(path) and not os.path.isfile(path):
         with open(path, "wb") as device:
@@ -37,7 +36,9 @@ def write_output(path: str | None, pieces: Iterable[bytes], *, is_public: bool =
 
 
 def check_output_path(path: str) -> None:
-    folder, ledger = os.path.dirname(os.path.realpath(path)), find_folder()
+    """Refuse a path that cannot be written, or that lies among the ledger's own files."""
+    folder = os.path.dirname(os.path.realpath(path))
+    ledger = find_folder()
     if os.path.isdir(path) or not os.path.isdir(folder):
         raise InputError(f"cannot write {path}. Name a file in a folder that exists.")
     if ledger and folder == os.path.realpath(ledger):

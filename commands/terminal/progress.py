@@ -1,4 +1,4 @@
-"""A progress bar on standard error, for a terminal and a run that takes a while."""
+"""Draws a progress bar on standard error, if that is a terminal and the work takes a while."""
 
 import sys
 import time

@@ -12,7 +12,10 @@ import pytest
 from tests.commands.record.server.support import recorded, serving
 from tests.support import Project
 
-pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="only root can become another user")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(os.geteuid() != 0, reason="only root can become another user"),
+]
 
 NOBODY = 65534
 NOTE = ("emit", "note", "--stream", "s", "--as")

@@ -11,11 +11,13 @@ import pytest
 
 from ledger.chain import Chain
 from ledger.errors import StoreUnavailableError
+from ledger.store.lock import FileLock
 from ledger.store.sqlite import SQLiteStore
 from ledger.write.sealing import new_id
 from loop_ledger.commands.admin.key_management import add_key
 from loop_ledger.commands.record import client, wire
-from loop_ledger.commands.record.handler import Access, Desk, Request
+from loop_ledger.commands.record.handler import Access, Request, RequestHandler
+from loop_ledger.commands.record.hooks.guard import Judge
 from tests.commands.record.server.support import ask, connect, emit_fields, recorded, serving
 from tests.support import Project
 
@@ -85,17 +87,27 @@ def test_a_token_has_the_shape_of_an_id():
     assert len(token) == len(before) and before[:14] <= token[:14] <= after[:14]
 
 
-def answers(desk, *requests):
-    return [wire.unpack(r) for r in desk.answer([Request(os.geteuid(), r) for r in requests])]
+def handler_of(project):
+    return RequestHandler(str(project.folder), Access(), Judge(str(project.folder)))
+
+
+def packed(*fields):
+    return wire.pack([b"build", b"%d" % wire.BUILD, *fields])
+
+
+def answers(handler, *requests):
+    return [wire.unpack(r) for r in handler.answer([Request(os.geteuid(), r) for r in requests])]
 
 
 def test_requests_share_a_commit_and_a_refusal_spares_the_others(project, monkeypatch):
     inserts, insert = [], SQLiteStore.insert
     monkeypatch.setattr(SQLiteStore, "insert", lambda *a: (inserts.append(1), insert(*a)))
-    desk = Desk(str(project.folder), Access())
-    together = answers(desk, emit_fields(id=b"1"), emit_fields("bob"), emit_fields(data=b"["))
+    handler = handler_of(project)
+    together = answers(handler, emit_fields(id=b"1"), emit_fields("bob"), emit_fields(data=b"["))
     assert [reply[0] for reply in together] == [b"0", b"0", b"2"] and len(inserts) == 1
-    mixed = answers(desk, emit_fields(), emit_fields(id=b"1", data=b'{"a":1}'), emit_fields("bob"))
+    mixed = answers(
+        handler, emit_fields(), emit_fields(id=b"1", data=b'{"a":1}'), emit_fields("bob")
+    )
     assert [reply[1] for reply in mixed] == [b"", b"id-reused", b""]
     assert [event.actor for event in recorded(project)] == ["alice", "bob"] * 2
 
@@ -104,11 +116,11 @@ def test_it_outlives_an_unavailable_store(project, monkeypatch):
     def fail(*_):
         raise StoreUnavailableError("the disk is full. Retry.")
 
-    desk = Desk(str(project.folder), Access())
+    handler = handler_of(project)
     with monkeypatch.context() as patch:
         patch.setattr(SQLiteStore, "insert", fail)
-        assert [r[0] for r in answers(desk, emit_fields(), emit_fields())] == [b"4", b"4"]
-    assert answers(desk, emit_fields())[0][0] == b"0"
+        assert [r[0] for r in answers(handler, emit_fields(), emit_fields())] == [b"4", b"4"]
+    assert answers(handler, emit_fields())[0][0] == b"0"
     assert len(recorded(project)) == 1
 
 
@@ -117,7 +129,7 @@ def test_many_clients_at_once_each_get_their_own_receipt(project):
         server.send_signal(signal.SIGSTOP)
         connections = [stack.enter_context(connect(project)) for _ in range(16)]
         for number, connection in enumerate(connections):
-            connection.sendall(wire.pack(emit_fields(id=b"%d" % number)))
+            connection.sendall(packed(*emit_fields(id=b"%d" % number)))
         server.send_signal(signal.SIGCONT)
         ids = [json.loads(client.exchange(c, b"").output)["id"] for c in connections]
     assert ids == [str(number) for number in range(16)]
@@ -126,6 +138,7 @@ def test_many_clients_at_once_each_get_their_own_receipt(project):
 
 DYING = """
 import os
+from ledger.store.lock import FileLock
 from ledger.store.sqlite import SQLiteStore
 from loop_ledger.commands.main import main
 insert = SQLiteStore.insert
@@ -140,6 +153,7 @@ main()
     [(NOTE, "{}", 1), (BATCH, LINE * 2500, 2500), (("hook", "gemini"), '{"prompt": "hi"}', 1)],
     ids=["emit", "batch", "hook"],
 )
+@pytest.mark.slow
 def test_an_event_is_recorded_once_if_the_server_dies(project, commits, words, stdin, events):
     with serving(project, program=(sys.executable, "-c", DYING.format(commits=commits))) as server:
         receipts = project.run(*words, stdin=stdin).json_lines
@@ -149,6 +163,7 @@ def test_an_event_is_recorded_once_if_the_server_dies(project, commits, words, s
         assert [(r["id"], r["duplicate"]) for r in receipts] == [(e.id, False) for e in chain]
 
 
+@pytest.mark.slow
 def test_a_stale_socket_is_passed_over_and_replaced(project):
     with serving(project):
         pass
@@ -159,6 +174,7 @@ def test_a_stale_socket_is_passed_over_and_replaced(project):
     assert [event.data for event in recorded(project)] == [{"n": 1}, {}]
 
 
+@pytest.mark.slow
 def test_a_batch_too_large_to_send_is_written_directly(project):
     imports = "from loop_ledger.commands import main; from loop_ledger.commands.record"
     program = f"{imports} import wire; wire.MAX_REQUEST = 100; main.main()"
@@ -169,21 +185,22 @@ def test_a_batch_too_large_to_send_is_written_directly(project):
 
 def test_bad_requests_are_refused_and_hold_nobody_up(project):
     generator = random.Random(7)
-    valid = wire.pack(emit_fields(data=b"["))
+    valid = packed(*emit_fields(data=b"["))
     malformed = [
         b"GET / HTTP/1.1\r\n\r\n",
         wire.MAGIC + (1 << 31).to_bytes(4),
         wire.MAGIC + (3).to_bytes(4) + b"abc",
         wire.pack([]),
-        wire.pack([b"emit"]),
-        wire.pack([b"emit", b"not a token", *emit_fields()[2:]]),
-        wire.pack(emit_fields()[:-1]),
-        wire.pack(emit_fields(event_type=b"\xff")),
-        wire.pack([b"observed", b"[" * 5000]),
-        wire.pack([None] * 5000),
-        valid + b"more",
+        wire.pack(emit_fields()),  # It does not say which install it is from.
+        packed(),
+        packed(b"emit"),
+        packed(b"emit", b"not a token", *emit_fields()[2:]),
+        packed(*emit_fields()[:-1]),
+        packed(*emit_fields(event_type=b"\xff")),
+        packed(b"observed", b"[" * 5000),
+        packed(*[None] * 5000),
     ]
-    with serving(project), connect(project) as slow, connect(project) as silent:
+    with serving(project), connect(project) as slow:
         slow.sendall(valid[:20])
         for request in malformed:
             with connect(project) as connection:
@@ -194,11 +211,52 @@ def test_bad_requests_are_refused_and_hold_nobody_up(project):
             with connect(project) as connection:
                 assert client.exchange(connection, damaged).exit_code == 2
         assert ask(project, emit_fields()).exit_code == 0
-        for connection in (slow, silent):
-            assert "took over 5 seconds" in client.exchange(connection, b"").messages[0]
     assert len(recorded(project)) == 1
 
 
+def server_with(change):
+    """The `ledger` program, after a change to its module `server`."""
+    imports = (
+        "from loop_ledger.commands import main; from loop_ledger.commands.record import server"
+    )
+    return sys.executable, "-c", f"{imports}; server.{change}; main.main()"
+
+
+@pytest.mark.slow
+def test_a_slow_or_silent_caller_is_refused_in_time(project):
+    with serving(project, program=server_with("REQUEST_SECONDS = 0.2")):
+        for sent in (b"", packed(*emit_fields())[:20]):
+            with connect(project) as connection:
+                assert "took over 0.2 seconds" in client.exchange(connection, sent).messages[0]
+
+
+@pytest.mark.slow
+def test_large_requests_share_a_limit_on_memory(project):
+    large = emit_fields(data=b'{"a": "%s"}' % (b"x" * 300_000))
+    with serving(project, program=server_with("_MAX_BUFFERED = 1000")):
+        with connect(project) as first:
+            first.sendall(packed(*large)[:-1])
+            assert "too many large" in ask(project, large).messages[0]
+            assert ask(project, emit_fields()).exit_code == 0
+            assert client.exchange(first, b"}").exit_code == 0
+        assert ask(project, large).exit_code == 0
+
+
+@pytest.mark.slow
+def test_a_stopped_server_answers_what_it_has_and_waits_for_no_silent_caller(project):
+    batch = [b"batch", client.new_token().encode(), b"alice", LINE.encode()]
+    program = server_with("REQUEST_SECONDS = 600")
+    with serving(project, program=program) as server, connect(project), connect(project) as caller:
+        with FileLock(project.folder / "write.lock", 60):
+            caller.sendall(packed(*batch))
+            assert ask(project, [b"status"]).exit_code == 0
+            assert ask(project, [b"stop"]).exit_code == 0
+        assert client.exchange(caller, b"").exit_code == 0
+        assert server.wait(60) == 0
+    assert len(recorded(project)) == 1
+
+
+@pytest.mark.slow
 def test_a_crowd_of_silent_callers_does_not_shut_others_out(project):
     with serving(project), ExitStack() as stack:
         crowd = []
@@ -217,6 +275,7 @@ def test_it_never_opens_a_path_that_a_client_names(project):
 
 
 @pytest.mark.parametrize("without_proc", [False, True])
+@pytest.mark.slow
 def test_a_deep_path_does_not_break_the_socket(tmp_path, monkeypatch, without_proc):
     deep = Project(tmp_path.joinpath(*["a deep folder's name " * 4] * 3))
     deep.path.mkdir(parents=True)
@@ -241,6 +300,7 @@ def test_a_path_too_long_for_sqlite_records_and_verifies(tmp_path, monkeypatch):
     assert [event.type for event in recorded(deep)] == ["session.other", "note"]
 
 
+@pytest.mark.slow
 def test_it_exits_when_idle_stopped_signalled_or_orphaned(project):
     socket_file = project.folder / "serve.sock"
     with serving(project, "--idle", "0.1") as server:
@@ -271,6 +331,7 @@ serve(folder, Access(), idle=None, ready=lambda: {loss})
 @pytest.mark.parametrize(
     "loss", ["shutil.rmtree(folder)", "os.rename(folder, folder + '2')"], ids=["removed", "moved"]
 )
+@pytest.mark.slow
 def test_it_exits_if_orphaned_the_moment_it_is_ready(project, loss):
     words = [sys.executable, "-c", ORPHANED.format(loss=loss), project.folder]
     assert subprocess.run(words, timeout=60).returncode == 0
@@ -288,6 +349,7 @@ def test_it_follows_other_writers_revocations_and_a_replaced_store(project):
         assert ask(project, emit_fields("bob")).code == "no-ledger"
 
 
+@pytest.mark.slow
 def test_it_never_unlocks_a_key_and_the_client_asks_for_itself(project, monkeypatch):
     (project.path / "phrase").write_text("open sesame\n")
     monkeypatch.setenv("LEDGER_PASSPHRASE_FILE", str(project.path / "phrase"))
@@ -308,6 +370,7 @@ def test_it_never_unlocks_a_key_and_the_client_asks_for_itself(project, monkeypa
         (f"{os.geteuid()}=alice", "cannot limit it"),
     ],
 )
+@pytest.mark.slow
 def test_a_bad_allowance_stops_it_from_starting(project, allowance, fault):
     assert fault in project.run("serve", "--allow", allowance, code=2).err
 
