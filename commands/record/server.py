@@ -145,7 +145,7 @@ class _Server:
         self._observers = ThreadPoolExecutor(_OBSERVERS)
         self._stopping = asyncio.Event()
         self._callers: set[asyncio.Task[None]] = set()
-        self._reading: list[asyncio.Timeout] = []  # The limits on unfinished requests, by age.
+        self._deadlines: dict[asyncio.StreamReader, float] = {}  # Of requests still to arrive.
         self._buffered = 0
         self._last_answered = time.monotonic()
         self._group: list[tuple[Request, asyncio.Future[bytes]]] = []
@@ -166,17 +166,21 @@ class _Server:
             while not self._stopping.is_set():
                 with suppress(TimeoutError):
                     await asyncio.wait_for(self._stopping.wait(), _TICK_SECONDS)
+                for reader, deadline in list(self._deadlines.items()):
+                    if time.monotonic() > deadline:
+                        self._interrupt(reader, f"it took over {REQUEST_SECONDS:g} seconds")
                 if self._is_finished(idle, started_for):
                     self._stopping.set()
             accepting.close()
             while self._callers:
-                self._expire(self._reading)
+                for reader in list(self._deadlines):
+                    self._interrupt(reader, "it is stopping")
                 await asyncio.wait(self._callers, timeout=_TICK_SECONDS)
 
     def _is_finished(self, idle: float | None, started_for: str | None) -> bool:
         if not self._listener.is_reachable() or _is_upgraded():
             return True
-        if len(self._reading) < len(self._callers):  # A request is being answered.
+        if len(self._deadlines) < len(self._callers):  # A request is being answered.
             return False
         if idle is not None and time.monotonic() - self._last_answered > idle:
             return True
@@ -186,13 +190,14 @@ class _Server:
         caller = asyncio.create_task(self._converse(reader, writer))
         self._callers.add(caller)
         caller.add_done_callback(self._callers.remove)
-        # Silent callers must not shut others out.
-        self._expire(self._reading[: max(0, len(self._callers) - _MAX_CALLERS)])
+        if len(self._callers) > _MAX_CALLERS and self._deadlines:
+            slowest = min(self._deadlines, key=self._deadlines.__getitem__)
+            self._interrupt(slowest, "it was the slowest of too many")
 
-    def _expire(self, limits: list[asyncio.Timeout]) -> None:
-        for limit in limits:
-            if not limit.expired():
-                limit.reschedule(0)
+    def _interrupt(self, reader: asyncio.StreamReader, fault: str) -> None:
+        """Refuse a request that has not all arrived."""
+        del self._deadlines[reader]
+        reader.set_exception(bad_request(fault))
 
     async def _converse(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         """Answer one caller's requests in turn, until it leaves or is refused."""
@@ -210,24 +215,19 @@ class _Server:
                 await _send(writer, refusal(error))
 
     async def _read(self, reader: asyncio.StreamReader, uid: int) -> Request:
-        limit = asyncio.timeout(REQUEST_SECONDS)
-        self._reading.append(limit)
+        self._deadlines[reader] = time.monotonic() + REQUEST_SECONDS
         try:
-            async with limit:
-                head = await reader.readexactly(wire.HEAD_SIZE)
-                size = wire.size_of(head)
-                if size <= _LARGE:
-                    return Request.parse(uid, head + await reader.readexactly(size - len(head)))
-                with self._buffering(size):
-                    limit.reschedule(asyncio.get_running_loop().time() + _seconds_for(size))
-                    return Request.parse(uid, head + await reader.readexactly(size - len(head)))
-        except TimeoutError:
-            fault = f"it took over {REQUEST_SECONDS:g} seconds, or the server could not wait"
-            raise bad_request(fault) from None
+            head = await reader.readexactly(wire.HEAD_SIZE)
+            size = wire.size_of(head)
+            if size <= _LARGE:
+                return Request.parse(uid, head + await reader.readexactly(size - len(head)))
+            with self._buffering(size):
+                self._deadlines[reader] = time.monotonic() + _seconds_for(size)
+                return Request.parse(uid, head + await reader.readexactly(size - len(head)))
         except ValueError as error:
             raise bad_request(error) from None
         finally:
-            self._reading.remove(limit)
+            self._deadlines.pop(reader, None)
 
     @contextmanager
     def _buffering(self, size: int) -> Iterator[None]:

@@ -63,7 +63,10 @@ def test_results_and_errors_are_the_same_served_and_direct(project, tmp_path):
     shutil.copytree(project.path, twin.path)
     with serving(project):
         served = outcomes(project, NO_KEYS)
-    assert served == outcomes(twin, {})
+    direct = outcomes(twin, {})
+    for call, through_server, alone in zip(CALLS, served[0], direct[0], strict=True):
+        assert through_server == alone, call[0]
+    assert served[1] == direct[1]
     assert {code for code, _, _ in served[0]} == {0, 1, 2}
     assert recorded(project)[0].occurred_at == "2026-01-15T07:30:00.000000Z"
 
