@@ -58,8 +58,7 @@ def read_only(folder: str) -> StoreUnavailableError:
     """The error for a write to a ledger's folder that this process may only read."""
     return StoreUnavailableError(
         f"cannot write in {folder}. Check its permissions. In an agent's sandbox, have a person "
-        "make it a writable root: `ledger hook install codex`, or Claude Code's setting "
-        "`sandbox.filesystem.allowWrite`."
+        "make it a writable root: `ledger hook install HOST --user` does that."
     )
 
 

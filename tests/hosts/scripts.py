@@ -97,14 +97,10 @@ def start_in_a_worktree(play):
 
 
 def start_in_a_subfolder(play):
-    """Claude Code runs only the user's hooks there, and its sandbox must be told of the ledger."""
+    """Claude Code runs only the user's hooks there."""
     start_in_the_checkout(play)
     play.sh(f"ledger hook install {play.host.name} --user && mkdir docs")
     play.place = play.shop / "docs"
-    if play.host.name == "claude-code":
-        settings = json.loads((path := play.home / play.host.hooks).read_text())
-        settings["sandbox"] = {"filesystem": {"allowWrite": [str(play.shop / ".git/ledger")]}}
-        path.write_text(json.dumps(settings))
 
 
 def refused(method, *arguments, kind, told):

@@ -52,7 +52,8 @@ def outcomes(project, env):
     (project.path / "empty").touch()
     seen = []
     for words, stdin in CALLS:
-        result = project.run(*words, stdin=stdin, code=None, env=env)
+        is_handed_back = "problem.waived" in words  # The client judges a decision, with its keys.
+        result = project.run(*words, stdin=stdin, code=None, env={} if is_handed_back else env)
         receipts = [r | {"hash": len(r["hash"]), "id": len(r["id"])} for r in result.json_lines]
         seen.append((result.code, receipts, result.err))
     return seen, [(e.type, e.stream, e.actor, e.data) for e in recorded(project)]
