@@ -3,6 +3,7 @@
 import os
 import threading
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import closing
 from datetime import datetime
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, Any, Self
@@ -20,6 +21,8 @@ from ledger.write.drafts import Draft, Receipt, make_draft, read_attachment
 
 if TYPE_CHECKING:
     from loop_ledger.queries.audit import history as audit
+    from loop_ledger.queries.remote.team import Team
+    from loop_ledger.queries.sql.database import Database
 
 
 class _Event(msgspec.Struct, forbid_unknown_fields=True):
@@ -130,9 +133,8 @@ class Ledger:
 class History:
     """A verified chain, as it stood when it was read. Get one from `Ledger.history`."""
 
-    def __init__(self, verified: "audit.History") -> None:
-        self._history = verified
-        self._tables: str | None = None
+    def __init__(self, read: "audit.History | Team") -> None:
+        self._read = read
         self._turn = threading.Lock()
 
     @classmethod
@@ -147,23 +149,37 @@ class History:
         """Like `Ledger.history`, for what `ledger export` wrote. It needs no ledger or keys."""
         return cls(_verified(None, os.path.abspath(path), root, checkpoint, intact_part))
 
+    @classmethod
+    def from_remote(
+        cls, remote: str, *, team: str | os.PathLike[str], intact_part: bool = False
+    ) -> Self:
+        """Like `Ledger.history`, for what a team pushed to a git remote. `team` lists its ledgers.
+
+        Each event, problem, loop and SQL row then names its `ledger`.
+        """
+        from loop_ledger.queries.audit.integrity import Checks
+        from loop_ledger.queries.remote.team import read_team
+
+        ledgers = read_team(os.fspath(remote), os.fspath(team), Checks(may_fork=False))
+        return cls(ledgers if intact_part else ledgers.require_intact())
+
     def events(
         self, *, stream: str | None = None, type: str | None = None, after: int = 0
     ) -> list[Event]:
         """The events with a seq above `after`, in order. `type` may have wildcards: `review.*`."""
-        return [
-            _event_of(entry)
-            for entry in self._history.entries(after=max(after, 0))
-            if stream in (None, entry.header.stream)
-            and (type is None or fnmatchcase(entry.header.type, type))
-        ]
+        with self._turn, closing(self._read):
+            return [
+                _event_of(entry, name)
+                for name, history in self._read.by_name().items()
+                for entry in history.entries(history.seqs_after(max(after, 0), stream))
+                if type is None or fnmatchcase(entry.header.type, type)
+            ]
 
     def replay(self, *, strict: bool = False) -> Replay:
         """Judge the history as `ledger replay` does. With `strict`, a warning fails it too."""
-        with self._turn:
-            summary = self._history.summary(strict=strict)
-        fields = summary | {"not_checked": self._history.not_checked()}
-        return msgspec.convert(fields, Replay)
+        with self._turn, closing(self._read):
+            summary = self._read.summary(strict=strict)
+            return msgspec.convert(summary | {"not_checked": self._read.not_checked()}, Replay)
 
     def check_merge(
         self,
@@ -181,21 +197,22 @@ class History:
         merges into, which must be the one that the review names.
         """
         from loop_ledger.queries.audit.merge_check import check_merge
+        from loop_ledger.queries.remote.gate import check_team
+        from loop_ledger.queries.remote.team import Team
 
         _require_types(("pr", pr, int, "a number"), ("head", head, str, "a string"))
         if base is not None:
             _require_types(("base", base, str, "a string"))
         required = list(require) if isinstance(require, list | tuple | set) else [require]
         _require_types(*(("require", each, str, "a list of strings") for each in required))
-        with self._turn:
-            check = check_merge(self._history, pr, head, repo, None, list(map(str, required)), base)
-        return MergeCheck(
-            ok=check.ok,
-            approved_by=check.approved_by,
-            rules=check.rules,
-            reasons=check.reasons,
-            not_checked=self._history.integrity.not_checked() + check.not_judged,
-        )
+        question = (pr, head, repo, None, list(map(str, required)), base)
+        with self._turn, closing(self._read):
+            if isinstance(self._read, Team):
+                answer: dict[str, Any] = check_team(self._read, *question)
+            else:
+                answer = check_merge(self._read, *question).summary(self._read)
+        notes = answer["integrity"]["not_checked"]
+        return msgspec.convert(answer | {"not_checked": notes}, MergeCheck)
 
     def sql(
         self, query: str, parameters: Mapping[str, object] | None = None
@@ -205,10 +222,19 @@ class History:
         `parameters` has a value for each `$name`. The first call builds the tables.
         """
         from loop_ledger.queries import answers
+        from loop_ledger.queries.remote.tables import put_to_team
+        from loop_ledger.queries.remote.team import Team
 
-        with self._turn:
-            self._tables = self._tables or answers.build_tables(self._history)
-        return answers.query_rows(answers.Question(query, parameters or {}, built=self._tables))[0]
+        question = answers.Question(query, parameters or {})
+        if isinstance(self._read, Team):
+            question = put_to_team(question, self._read, question.warn)
+        open_tables = question.tables or self._read.by_name()[None].tables
+
+        def in_turn(*, rebuild: bool) -> "Database":
+            with self._turn, closing(self._read):
+                return open_tables(rebuild=rebuild)
+
+        return answers.query_rows(msgspec.structs.replace(question, tables=in_turn))[0]
 
 
 def _verified(
@@ -227,13 +253,14 @@ def _verified(
         checks.checkpoint = inputs.checkpoint_in(checkpoint, "that text")
     elif checkpoint is not None:
         checks.checkpoint = os.path.abspath(checkpoint)
-    return audit.History(checks, intact_part=intact_part)
+    history = audit.read_history(checks)
+    return history if intact_part else history.require_intact()
 
 
-def _event_of(entry: Entry) -> Event:
+def _event_of(entry: Entry, ledger: str | None) -> Event:
     named = {name: getattr(entry.header, name) for name in SHOWN_FIELDS}
-    data = None if entry.data is None else jsondata.decode(entry.data)
-    return Event(**named, role=entry.role, hash=entry.hash, data=data)
+    data = jsondata.decode(entry.data) if entry.data else None
+    return Event(**named, role=entry.role, hash=entry.hash, data=data, ledger=ledger)
 
 
 def _require_types(*arguments: tuple[str, object, Any, str]) -> None:

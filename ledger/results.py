@@ -19,7 +19,8 @@ class Event(msgspec.Struct, frozen=True, kw_only=True):
     key: str
     id: str
     hash: str
-    data: dict[str, Any] | None
+    data: dict[str, Any] | None  # None too where a team's view withholds it.
+    ledger: str | None = None  # Its name in a team.
 
 
 class Problem(msgspec.Struct, frozen=True, kw_only=True):
@@ -32,6 +33,7 @@ class Problem(msgspec.Struct, frozen=True, kw_only=True):
     message: str
     waived: bool
     evidence: list[int]
+    ledger: str | None = None  # Its name in a team.
 
 
 class Replay(msgspec.Struct, frozen=True, kw_only=True):

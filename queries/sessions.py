@@ -1,19 +1,23 @@
 """Finds sessions in the verified history, and gives them as `ledger session --json` does."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 
 import msgspec
+from msgspec.structs import asdict
 
 from ledger.errors import InputError
 from ledger.format import jsondata
 from ledger.text import counted
 from ledger.vocabulary.session import STREAM_PREFIX
-from loop_ledger.projections.audit.replay import count_unjudged, summarize_problem
+from loop_ledger.projections.audit.replay import Account, count_unjudged, summarize_problem
 from loop_ledger.projections.model.problems import Problem
-from loop_ledger.projections.session.state import Call, Said, Session, Tokens
+from loop_ledger.projections.session.overview import Overview
+from loop_ledger.projections.session.state import Call, Said, Session
 from loop_ledger.projections.session.story import checks_of
 from loop_ledger.projections.session.workflow import WORKFLOW
 from loop_ledger.queries.audit.history import History
+from loop_ledger.queries.audit.sources import withheld_error
+from loop_ledger.queries.origins import Histories
 
 _SHORTEST_ID = 8
 _MOST_NAMED = 5
@@ -22,66 +26,89 @@ Fields = dict[str, object]
 
 
 class Listed(msgspec.Struct):
-    session: Session
-    short_id: str  # No other session's id starts with it, unless it is the whole id.
-    problems: list[Problem]
+    ledger: str | None  # Its name in a team.
+    account: Account
+    overview: Overview
+    problems: list[Problem]  # Its own, and those elsewhere whose evidence lies in it.
+    short_id: str = ""  # No other session's id starts with it, unless it is the whole id.
+
+    @property
+    def id(self) -> str:
+        return self.account.stream.removeprefix(STREAM_PREFIX)
 
 
 class Told(msgspec.Struct):
+    listed: Listed
     session: Session  # Its prompts and replies have their whole text.
-    problems: list[Problem]  # Its own, and those elsewhere whose evidence lies in it.
     not_checked: list[str]
 
 
-def id_of(session: Session) -> str:
-    return session.stream.removeprefix(STREAM_PREFIX)
+def list_sessions(histories: Histories) -> list[Listed]:
+    """Lists the sessions, oldest first, by when each was last at work. None is folded for that."""
+    listed = []
+    for ledger, history in histories.items():
+        problems = _problems_by_stream(history)
+        for account in history.accounts(WORKFLOW.name):
+            assert account.overview is not None
+            listed.append(Listed(ledger, account, account.overview, problems[account.stream]))
+    short = _short_ids({each.id for each in listed})
+    for each in listed:
+        each.short_id = short[each.id]
+    return sorted(listed, key=lambda each: (each.overview.last_at, each.account.seq))
 
 
-def list_sessions(history: History) -> list[Listed]:
-    """Oldest first, by when each was last at work."""
-    sessions = sorted(_sessions(history), key=lambda session: (session.last_at, session.seq))
-    short = _short_ids([id_of(session) for session in sessions])
-    problems: dict[str, list[Problem]] = {}
-    for problem in history.replay.problems:
-        problems.setdefault(problem.stream, []).append(problem)
-    return [Listed(s, short[id_of(s)], problems.get(s.stream, [])) for s in sessions]
-
-
-def tell_session(history: History, wanted: str) -> Told:
-    session, result = _named(_sessions(history), wanted), history.replay
+def tell_session(histories: Histories, wanted: str) -> Told:
+    """Folds the one session that this id, or start of an id, names."""
+    listed = _named(list_sessions(histories), wanted)
+    if listed.account.is_withheld:
+        raise withheld_error(f"the session {listed.id}", listed.ledger or "")
+    history = histories[listed.ledger]
+    [(audit, _)] = history.fold([listed.account.stream])
+    session: Session = audit.states[WORKFLOW.name]
     said = {each.seq: each for each in (*session.prompts, *session.replies)}
-    for entry in history.entries(set(said)):
-        if isinstance(text := jsondata.decode(entry.data or b"{}").get("text"), str):
+    for entry in history.entries(said):
+        text = jsondata.decode(entry.data or b"{}").get("text")
+        if isinstance(text, str):
             said[entry.header.seq].text = text.strip()
-    seqs = {seq for call in session.calls for seq in (call.seq, call.result_seq)}
-    problems = [
-        problem
-        for problem in result.problems
-        if problem.stream == session.stream or not seqs.isdisjoint(problem.evidence)
-    ]
-    return Told(session, problems, count_unjudged(result.judgement.unjudged_in(session.stream)))
+    found = history.findings.get(session.stream)
+    return Told(listed, session, count_unjudged(found.unjudged if found else []))
 
 
-def _sessions(history: History) -> list[Session]:
-    return [audit.states[WORKFLOW.name] for audit in history.replay.listed(WORKFLOW)]
+def _problems_by_stream(history: History) -> defaultdict[str, list[Problem]]:
+    """Puts each problem under its own stream, and under those of its evidence."""
+    problems = history.problems
+    elsewhere = {
+        seq
+        for problem in problems
+        for seq in problem.evidence
+        if seq not in history.seqs_of(problem.stream)
+    }
+    stream_of = {e.header.seq: e.header.stream for e in history.entries(sorted(elsewhere))}
+    by_stream = defaultdict(list)
+    for problem in problems:
+        streams = {stream_of.get(seq, problem.stream) for seq in problem.evidence}
+        for stream in streams | {problem.stream}:
+            by_stream[stream].append(problem)
+    return by_stream
 
 
-def _named(sessions: list[Session], wanted: str) -> Session:
+def _named(sessions: list[Listed], wanted: str) -> Listed:
     start = wanted.strip().removeprefix(STREAM_PREFIX)
-    found = [session for session in sessions if id_of(session) == start]
-    found = found or [session for session in sessions if id_of(session).startswith(start)]
+    found = [each for each in sessions if each.id == start]
+    found = found or [each for each in sessions if each.id.startswith(start)]
     if not found or not start:
         raise InputError(f"there is no session {wanted!r}. `ledger session` lists them.")
-    if len(found) > 1:
-        short = list(_short_ids([id_of(session) for session in found]).values())
+    short = list(dict.fromkeys(each.short_id for each in found))
+    if len(short) > 1:
         named = ", ".join(short[:_MOST_NAMED]) + (", ..." if short[_MOST_NAMED:] else "")
         raise InputError(
-            f"{counted(len(found), 'session')} start with {wanted!r}: {named}. Give more of the id."
+            f"{counted(len(short), 'session')} start with {wanted!r}: {named}. Give more of the id."
         )
-    return found[0]
+    # Several ledgers of a team may hold one session. The newest copy that is shown tells most.
+    return max(reversed(found), key=lambda each: not each.account.is_withheld)
 
 
-def _short_ids(ids: list[str]) -> dict[str, str]:
+def _short_ids(ids: set[str]) -> dict[str, str]:
     short: dict[str, str] = {}
     length = _SHORTEST_ID
     while rest := [id for id in ids if id not in short]:
@@ -91,24 +118,21 @@ def _short_ids(ids: list[str]) -> dict[str, str]:
     return short
 
 
-def overview(session: Session, problems: list[Problem]) -> Fields:
-    """An item of the list. Where the table `sessions` has a column, this has its name."""
-    return _heading(session) | {
-        "first_prompt": session.prompts[0].text if session.prompts else None,
-        "prompts": len(session.prompts),
-        "tool_calls": len(session.calls),
-        "files": len(session.files),
-        "checks": sum(len(call.checks) for call in session.calls),
-        "commits": len(session.commits),
-        "claims": len(session.claims),
-        "problems": len(problems),
-    }
+def summarize_listed(listed: Listed) -> Fields:
+    """Returns an item of the list. Where the table `sessions` has a column, this has its name."""
+    fields = {"id": listed.id, "stream": listed.account.stream, **asdict(listed.overview)}
+    fields["problems"] = len(listed.problems)
+    if listed.ledger is not None:
+        fields["ledger"] = listed.ledger
+    return fields
 
 
-def account(told: Told) -> Fields:
-    """The same fields, with the things themselves in place of their numbers."""
+def summarize_told(told: Told) -> Fields:
+    """Returns the same fields, with the things themselves in place of their numbers."""
     session = told.session
-    return _heading(session) | {
+    fields = summarize_listed(told.listed)
+    del fields["first_prompt"]
+    return fields | {
         "prompts": [{"seq": s.seq, "occurred_at": s.at, "text": s.text} for s in session.prompts],
         "replies": list(map(_reply, session.replies)),
         "tool_calls": list(map(_call, session.calls)),
@@ -126,16 +150,9 @@ def account(told: Told) -> Fields:
             | {"evidence_seq": claim.evidence[0] if claim.evidence else None}
             for claim in session.claims
         ],
-        "problems": list(map(summarize_problem, told.problems)),
+        "problems": list(map(summarize_problem, told.listed.problems)),
         "not_checked": told.not_checked,
     }
-
-
-def _heading(session: Session) -> Fields:
-    named = _picked(session, "host", "person", "repo", "model", "branch", "hooked", "imported")
-    tokens = {name: getattr(session.tokens, name, None) for name in Tokens.__struct_fields__}
-    times = {"started_at": session.started_at, "updated_at": session.last_at}
-    return {"id": id_of(session), "stream": session.stream} | times | named | tokens
 
 
 def _reply(said: Said) -> Fields:

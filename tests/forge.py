@@ -5,11 +5,14 @@ import io
 import json
 from collections import Counter
 from hashlib import sha256
+from pathlib import Path
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from ledger.evidence.exports import ExportFile
 from ledger.verify.whole import verify_chain
+from loop_ledger.queries.audit.history import read_history
+from loop_ledger.queries.audit.integrity import Checks
 
 TIME = "2026-01-15T09:30:00.000000Z"
 
@@ -121,6 +124,10 @@ class Forge:
     def write(self, path):
         path.write_bytes(self.export)
         return path
+
+    def history(self, **period):
+        self.write(path := Path("forged.jsonl"))
+        return read_history(Checks(file=str(path)), **period).require_intact()
 
     def verify(self, **options):
         return verify_bytes(self.export, **options)

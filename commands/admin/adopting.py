@@ -10,6 +10,7 @@ from ledger.write.drafts import draft_of
 from loop_ledger.projections.model.problems import VIOLATION
 from loop_ledger.projections.team.adoptions import Adoptions
 from loop_ledger.projections.team.rules import Rules
+from loop_ledger.queries.audit.history import resume
 from loop_ledger.queries.audit.integrity import require_remembered_head
 from loop_ledger.queries.audit.stream import read_trust
 from loop_ledger.queries.team.files import read_rules
@@ -38,9 +39,8 @@ def adopt(path: str, *, actor: str) -> Adopted:
             message = f"the key of {actor} is suspect, so this would not count. Use another."
             raise RefusedError(message, code="suspect-key")
         if queries := Adoptions((file,)).queries:
-            from loop_ledger.queries.sql.team_queries import run_on_cache
-
-            run_on_cache(chain, queries)  # Some faults show only on real rows.
+            # Some faults show only on real rows.
+            resume(chain, lambda history: history.run_queries(queries))
         held, void = trust.adoptions.held, trust.adoptions.void
         if held and held[-1].digest == file.digest and held[-1].seq > max(void, default=0):
             return Adopted(held[-1].seq, file.rules, is_new=False)

@@ -14,7 +14,6 @@ from loop_ledger.queries.sql import schema
 from loop_ledger.queries.sql.confinement import DamagedCacheError, noticing_damage
 from loop_ledger.queries.sql.database import WORKING_MEMORY, Database
 from loop_ledger.queries.sql.table import Row, literal
-from loop_ledger.queries.sql.team_queries import add_to_problems
 
 _FORMAT = "FORMAT parquet, COMPRESSION zstd, ROW_GROUP_SIZE_BYTES '32MB'"
 
@@ -36,9 +35,6 @@ def export_parquet(directory: str) -> list[str]:
 def _write_tables(folder: str, *, fresh: bool) -> dict[str, int]:
     """Earlier files are replaced only once all the new ones are written."""
     with open_tables(fresh=fresh) as database, _work_folder_in(folder) as work:
-        database.connection.execute("SET allowed_directories = [?]", [work])  # Rules lock the rest.
-        with noticing_damage():
-            add_to_problems(database)
         # One thread keeps the rows in order by itself, and holds one group of them at a time.
         database.connection.execute(
             "SET threads = 1; SET preserve_insertion_order = false; "

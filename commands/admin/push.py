@@ -75,13 +75,14 @@ def _attempt(
         old = earlier.manifest if earlier else None
         checks = Checks(progress=progress)
         view = Outgoing(chain, checks, draft.write, old, with_sessions=with_sessions)
-        verified = view.verified
+        verified = view.history.verified
         if old and verified.hash_at(old.size) != old.head:
             fault = f"holds {old.size} entries that this ledger does not extend"
             raise _refusal(outbox, member.ref, fault, "diverged")
         is_same_basis = earlier is not None and earlier.manifest.basis == view.basis
         briefs = view.briefs(earlier.briefs if earlier and is_same_basis else [])
         view.refuse_secrets()
+        view.history.close()
         for name, content in briefs.items():
             draft.write(name, content)
         taken = take_checkpoint(verified, policy)
@@ -108,7 +109,7 @@ def _attempt(
         return None
     outbox.tidy(erasing=must_forget)
     warnings = [f"{failure}." for failure in taken.failures]
-    if view.integrity.has_unrecorded:
+    if view.history.integrity.has_unrecorded:
         warnings.append("hook events are waiting. Run `ledger hook flush`, and push again.")
     new = verified.size - (old.size if old else 0)
     sent = (view.withheld, new_commit != commit, must_forget, warnings)

@@ -20,9 +20,8 @@ from ledger.write.erasure import BlobUses, leftovers
 from loop_ledger.commands.admin.push_outbox import discard_outbox
 from loop_ledger.commands.admin.relocation import MOVED_FILE
 from loop_ledger.commands.terminal.progress import progress
+from loop_ledger.queries.audit.history import discard_saved
 from loop_ledger.queries.audit.integrity import Checks, verify_intact
-from loop_ledger.queries.audit.saved import discard_saved
-from loop_ledger.queries.sql.cache import discard
 
 
 def redact(chain: Chain, seq: int, *, reason: str, owner: str, shared_too: bool) -> list[str]:
@@ -45,8 +44,7 @@ def redact(chain: Chain, seq: int, *, reason: str, owner: str, shared_too: bool)
             _refuse_if_shared(seq, blobs, uses, position.trust)
         data = {"seq": seq, "reason": reason} | ({"blobs": blobs} if blobs else {})
         chain.append([trust_draft(REDACTED, owner, data)])
-    discard_saved(chain.folder)
-    discard(chain.folder)  # Any cache that is built from here on leaves the data out.
+    discard_saved(chain.folder)  # Whatever is saved from here on leaves the data out.
     with chain.store.writing():  # Under the lock, nobody can attach a blob as we delete it.
         verified = verify_chain(chain.reader.stored, collect=uses.take, start=position)
         trust = verified.require_intact().trust

@@ -10,7 +10,7 @@ from loop_ledger.commands.terminal.progress import progress
 from loop_ledger.projections.audit.waivers import waiver_stream
 from loop_ledger.projections.model.problems import Problem
 from loop_ledger.projections.model.trust_rules import BAD_VOUCH
-from loop_ledger.queries.audit.history import History
+from loop_ledger.queries.audit.history import read_history, resume
 from loop_ledger.queries.audit.integrity import Checks
 
 
@@ -42,9 +42,7 @@ def waive(wanted: Selection, *, reason: str, actor: str) -> Waived:
     if not reason.strip():
         raise InputError("the reason is empty. Say why this problem is accepted.")
     rule = wanted.rule
-    checks = Checks(every_signature=rule == BAD_VOUCH.id, progress=progress)
-    history = History(checks, lean=True)
-    if not (matches := list(filter(wanted.takes, history.replay.problems))):
+    if not (matches := list(filter(wanted.takes, _problems(rule)))):
         raise InputError(f"replay raises no such {rule}. `ledger replay` lists what can be waived.")
     places = list(dict.fromkeys(map(_place, matches)))
     if len(places) > 1 and wanted == Selection(rule=rule):
@@ -61,6 +59,14 @@ def waive(wanted: Selection, *, reason: str, actor: str) -> Waived:
     ]
     with Chain() as chain:
         return Waived(standing, chain.append(drafts))
+
+
+def _problems(rule: str) -> list[Problem]:
+    if rule == BAD_VOUCH.id:  # Only a check of every signature finds these.
+        checks = Checks(every_signature=True, progress=progress)
+        return read_history(checks).require_intact().problems
+    with Chain() as chain:
+        return resume(chain, lambda history: history.problems, Checks(progress=progress))
 
 
 def _waivers(problems: list[Problem], reason: str) -> list[tuple[str, ProblemWaived]]:

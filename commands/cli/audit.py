@@ -90,11 +90,12 @@ def replay(
     """Verify the record, rebuild every run and loop, and name each broken rule."""
     from ledger.format.times import last_point
     from loop_ledger.commands.cli.views.replay import replay_lines
-    from loop_ledger.queries.audit.history import History
+    from loop_ledger.queries.audit.history import read_history
     from loop_ledger.queries.audit.integrity import Checks
     from loop_ledger.queries.team.files import trial_of
 
-    limit, trial = last_point(until), trial_of(rules)
+    limit = last_point(until)
+    trial = trial_of(rules)
     checks = Checks(
         file,
         root,
@@ -106,14 +107,21 @@ def replay(
         progress=progress,
     )
     if remote is not None or team is not None:
-        from loop_ledger.commands.cli import teams
+        from loop_ledger.commands.cli.views import team as team_view
+        from loop_ledger.queries.remote.team import read_team
 
         if until is not None:
             raise InputError("withheld data cannot be replayed in part. Leave out --until.")
-        return teams.replay(remote, team, checks, trial, strict=strict, as_json=as_json)
-    history = History(checks, until=limit, intact_part=True, trial=trial, lean=True)
+        ledgers = read_team(remote, team, checks, trial)
+        ledgers.require_tried()
+        if as_json:
+            console.say_json(ledgers.summary(strict=strict))
+        else:
+            console.say(*team_view.replay_lines(ledgers, strict=strict))
+        return ledgers.exit_code or (0 if ledgers.passes(strict=strict) else 1)
+    history = read_history(checks, until=limit, trial=trial)
     if as_json:
         console.say_json(history.summary(strict=strict, encoded=True))
     else:
-        console.say(*replay_lines(history, strict=strict, until=limit))
+        console.say(*replay_lines(history, strict=strict))
     return history.integrity.exit_code or (0 if history.replay.passes(strict=strict) else 1)

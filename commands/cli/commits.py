@@ -36,21 +36,22 @@ def commits(
 
     from ledger.format.times import first_point
     from loop_ledger.commands.cli.views.commits import commit_lines, lacking_lines
-    from loop_ledger.queries.audit.history import History
-    from loop_ledger.queries.audit.integrity import Checks
     from loop_ledger.queries.commits.listing import list_commits
+    from loop_ledger.queries.origins import Origin
 
     if unknown := [each for each in require or () if each not in _REQUIREMENTS]:
         raise InputError(f"{unknown[0]!r} cannot be required. Use `review` or `tests`.")
-    if isinstance(start := first_point(since), int):
+    start = first_point(since)
+    if isinstance(start, int):
         raise InputError("--since takes a date or a time here. Write it like 2026-01-15.")
-    if remote is not None or team is not None:
-        from loop_ledger.commands.cli import teams
+    origin = Origin(None, remote, team, progress, console.warn)
+    if origin.is_team:
+        from loop_ledger.queries.remote.commits import list_team_commits
 
-        rows = teams.commits(remote, team, revisions, start)
+        rows = origin.ask(lambda histories: list_team_commits(histories, revisions, start))
     else:
-        history = History(Checks(progress=progress), lean=True)
-        rows = list_commits(history.replay.judgement, revisions, since=start)
+        judgement = origin.ask(lambda histories: histories[None].judgement)
+        rows = list_commits(judgement, revisions, since=start)
     lacking = lacking_lines(rows, require or [])
     if as_json:
         console.say_json(msgspec.to_builtins(rows))

@@ -63,6 +63,9 @@ TeamFile = Annotated[
     str | None,
     typer.Option("--team", metavar="FILE", help="With --remote: the ledgers that count."),
 ]
+Export = Annotated[
+    str | None, typer.Option("--export", metavar="FILE", help="Read an export, not the ledger.")
+]
 ExportArgument = Annotated[
     str | None,
     typer.Argument(

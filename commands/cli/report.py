@@ -8,7 +8,13 @@ from ledger.errors import InputError
 from ledger.format.times import first_point, last_point
 from loop_ledger.commands.cli import options, sql
 from loop_ledger.commands.terminal import console
-from loop_ledger.queries.sql.limits import DEFAULT_MEMORY, DEFAULT_SECONDS, Limits
+from loop_ledger.queries.sql.arguments import (
+    DEFAULT_MEMORY,
+    DEFAULT_SECONDS,
+    Limits,
+    Scope,
+    parse_parameters,
+)
 
 
 def register(app: typer.Typer) -> None:
@@ -28,7 +34,7 @@ def report(
     form: sql.Format = sql.Form.TABLE,
     as_json: sql.Json = False,
     parameters: sql.Parameters = None,
-    export: sql.Export = None,
+    export: options.Export = None,
     remote: options.Remote = None,
     team: options.TeamFile = None,
     root: options.Root = None,
@@ -42,13 +48,8 @@ def report(
 
     For example: ledger report open-loops, or ledger report --html ~/audit.html
     """
-    from loop_ledger.queries.sql.scope import Scope
-
     form = sql.chosen(form, as_json=as_json)
     scope = Scope(stream, first_point(since), last_point(until))
-    is_remote = remote is not None or team is not None
-    if is_remote and html is not None:
-        raise InputError("the page needs the ledger itself. With --remote, name a report.")
     if html is not None:
         from loop_ledger.commands.cli.page import write_page
         from loop_ledger.queries.audit.integrity import Checks
@@ -60,14 +61,14 @@ def report(
                 "Leave out NAME, --format, --json and --param."
             )
         checks = Checks(file=export, root=root, checkpoint=checkpoint)
-        return write_page(html, checks, scope, trial_of(rules))
+        return write_page(html, checks, scope, trial_of(rules), remote, team)
     if rules is not None:
         raise InputError("--rules goes with --html. Or run `ledger replay --rules FILE`.")
     if root is not None or checkpoint is not None:
         raise InputError("--root and --checkpoint go with --html. Or run `ledger verify` first.")
     from loop_ledger.commands.cli.views.tables import show
     from loop_ledger.queries import answers
-    from loop_ledger.queries.sql import catalog, inputs
+    from loop_ledger.queries.sql import catalog
 
     if name is None:
         if scope != Scope() or parameters or export is not None or fresh:
@@ -76,11 +77,7 @@ def report(
         return 0
     query = catalog.query_of(name, catalog.all_reports(console.warn))
     scope.require_used_by(query)
-    values = inputs.parse_parameters(parameters or [])
+    values = parse_parameters(parameters or [])
     question = answers.Question(query, values, Limits(timeout, memory), scope, export, fresh=fresh)
-    if is_remote:
-        from loop_ledger.commands.cli import teams
-
-        question = teams.of_team(question, remote, team, is_report=True)
-    sql.ask_and_show(question, form)
+    sql.ask_and_show(question, form, remote, team, is_report=True)
     return 0

@@ -27,7 +27,15 @@ _LINES: dict[str, Callable[[Any], list[str]]] = {
 
 def register(app: typer.Typer) -> None:
     review = typer.Typer(help="Run a review loop, see where it stands, and gate a merge on it.")
-    status = _command(arguments.Status, _status, actor=_Party, as_json=options.Json)
+    status = _command(
+        arguments.Status,
+        _status,
+        actor=_Party,
+        export=options.Export,
+        remote=options.Remote,
+        team=options.TeamFile,
+        as_json=options.Json,
+    )
     about = "Show where each loop stands, and the next command to run."
     review.command("status", help=about, rich_help_panel=_ANYONE)(status)
     review.command(rich_help_panel=_ANYONE)(check)
@@ -71,7 +79,7 @@ def check(
     as_json: options.Json = False,
 ) -> int:
     """Gate a merge: exit 0 only if someone else approved this commit, and no rule was broken."""
-    from loop_ledger.queries.audit.history import History
+    from loop_ledger.queries.audit.history import read_history
     from loop_ledger.queries.audit.integrity import Checks
     from loop_ledger.queries.audit.merge_check import check_merge
     from loop_ledger.queries.git.checkout import Checkout
@@ -82,23 +90,31 @@ def check(
     if remote is not None or team is not None:
         from loop_ledger.commands.cli.views.team import check_lines
         from loop_ledger.queries.remote.gate import check_team
-        from loop_ledger.queries.remote.team import open_team
+        from loop_ledger.queries.remote.team import read_team
 
-        with open_team(remote, team, checks, trial) as ledgers:
-            result = check_team(ledgers, pr, head, repo, Checkout(), require or (), base)
+        ledgers = read_team(remote, team, checks, trial)
+        result = check_team(ledgers, pr, head, repo, Checkout(), require or (), base)
         code = _show(result, check_lines(result), as_json)
         return ledgers.exit_code or code
-    history = History(checks, intact_part=True, trial=trial, lean=True)
+    history = read_history(checks, trial=trial)
     answer = check_merge(history, pr, head, repo, Checkout(), require or (), base)
     result = answer.summary(history)
     code = _show(result, views.check_lines(result), as_json)
     return history.integrity.exit_code or code
 
 
-def _status(given: arguments.Status, actor: str | None, as_json: bool) -> int:
+def _status(
+    given: arguments.Status,
+    actor: str | None,
+    export: str | None,
+    remote: str | None,
+    team: str | None,
+    as_json: bool,
+) -> int:
     from loop_ledger.commands.workflows.review.status import status
+    from loop_ledger.queries.origins import Origin
 
-    result = status(given, actor)
+    result = status(given, actor, Origin(export, remote, team, progress, console.warn))
     return _show(result.summary(), views.status_lines(result, actor), as_json)
 
 
@@ -142,7 +158,7 @@ def _command(
             name,
             Parameter.KEYWORD_ONLY,
             annotation=kind,
-            default=None if name == "actor" else False,
+            default=False if name == "as_json" else None,
         )
         for name, kind in others.items()
     ]

@@ -46,14 +46,20 @@ def list_rules(as_json: options.Json = False) -> None:
     """Show the team's rules that hold, and how often each has fired."""
     from shutil import get_terminal_size
 
+    from ledger.chain import Chain
     from loop_ledger.commands.cli.views.columns import lined_up
     from loop_ledger.commands.terminal.progress import progress
-    from loop_ledger.queries.audit.history import History
+    from loop_ledger.queries.audit.history import resume
     from loop_ledger.queries.audit.integrity import Checks
     from loop_ledger.queries.team.listing import rules_in_force
 
-    history = History(Checks(progress=progress), lean=True)
-    listed, adoptions = rules_in_force(history), history.replay.judgement.adoptions
+    with Chain() as chain:
+        problems, adoptions = resume(
+            chain,
+            lambda history: (history.problems, history.trust.adoptions),
+            Checks(progress=progress),
+        )
+    listed = rules_in_force(adoptions, problems)
     for seq, doubt in adoptions.void.items():
         console.warn(f"the adoption at entry {seq} is void: {doubt.why}.")
     if as_json:

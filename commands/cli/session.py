@@ -19,25 +19,27 @@ def session(
         str | None,
         typer.Argument(metavar="[ID]", help="A session's id, or its start. Default: list them."),
     ] = None,
+    export: options.Export = None,
+    remote: options.Remote = None,
+    team: options.TeamFile = None,
     as_json: options.Json = False,
 ) -> None:
     """List agents' sessions, or tell what one did and what it claimed."""
     from loop_ledger.commands.cli.views import session_list, session_story
     from loop_ledger.queries import sessions
-    from loop_ledger.queries.audit.history import History
-    from loop_ledger.queries.audit.integrity import Checks
+    from loop_ledger.queries.origins import Origin
 
     width = min(shutil.get_terminal_size((120, 0)).columns, 200)
-    history = History(Checks(progress=progress))
+    origin = Origin(export, remote, team, progress, console.warn)
     if id is None:
-        listed = sessions.list_sessions(history)
+        listed = origin.ask(sessions.list_sessions)
         if as_json:
-            console.say_json([sessions.overview(each.session, each.problems) for each in listed])
+            console.say_json([sessions.summarize_listed(each) for each in listed])
         else:
             console.say(*session_list.lines(listed, width))
         return
-    told = sessions.tell_session(history, id)
+    told = origin.ask(lambda histories: sessions.tell_session(histories, id))
     if as_json:
-        console.say_json(sessions.account(told))
+        console.say_json(sessions.summarize_told(told))
     else:
         console.say(*session_story.lines(told, width))

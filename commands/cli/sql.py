@@ -10,7 +10,13 @@ from ledger.errors import InputError
 from loop_ledger.commands.cli import options
 from loop_ledger.commands.terminal import console
 from loop_ledger.commands.terminal.progress import progress
-from loop_ledger.queries.sql.limits import DEFAULT_MEMORY, DEFAULT_SECONDS, Limits
+from loop_ledger.queries.sql.arguments import (
+    DEFAULT_MEMORY,
+    DEFAULT_SECONDS,
+    Limits,
+    parse_parameters,
+    read_sql,
+)
 
 if TYPE_CHECKING:
     from loop_ledger.queries.answers import Question
@@ -29,9 +35,6 @@ Parameters = Annotated[
     list[str] | None,
     typer.Option("--param", metavar="NAME=VALUE", help="The value of $NAME. May be repeated."),
 ]
-Export = Annotated[
-    str | None, typer.Option("--export", metavar="FILE", help="Read an export, not the ledger.")
-]
 Fresh = Annotated[bool, typer.Option("--fresh", help="Verify everything, and rebuild the cache.")]
 Timeout = Annotated[float, typer.Option("--timeout", metavar="SECONDS", help="The time limit.")]
 Memory = Annotated[str, typer.Option("--memory", metavar="SIZE", help="The memory limit.")]
@@ -43,12 +46,26 @@ def chosen(form: Form, *, as_json: bool) -> Form:
     return Form.JSON if as_json else form
 
 
-def ask_and_show(question: "Question", form: Form) -> None:
+def ask_and_show(
+    question: "Question",
+    form: Form,
+    remote: str | None,
+    team: str | None,
+    *,
+    is_report: bool = False,
+) -> None:
     from msgspec.structs import replace
 
     from loop_ledger.commands.cli.views.tables import show
     from loop_ledger.queries.answers import answer
 
+    if remote is not None or team is not None:
+        from loop_ledger.queries.audit.integrity import Checks
+        from loop_ledger.queries.remote.tables import put_to_team
+        from loop_ledger.queries.remote.team import read_team
+
+        ledgers = read_team(remote, team, Checks(file=question.export)).require_intact()
+        question = put_to_team(question, ledgers, console.warn, is_report=is_report)
     with answer(replace(question, progress=progress, warn=console.warn)) as result:
         show(result, form)
 
@@ -68,7 +85,7 @@ def sql(
     form: Format = Form.TABLE,
     as_json: Json = False,
     parameters: Parameters = None,
-    export: Export = None,
+    export: options.Export = None,
     remote: options.Remote = None,
     team: options.TeamFile = None,
     fresh: Fresh = False,
@@ -81,7 +98,6 @@ def sql(
     """
     from loop_ledger.commands.cli.views.tables import show
     from loop_ledger.queries import answers
-    from loop_ledger.queries.sql import inputs
 
     form = chosen(form, as_json=as_json)
     if (query is not None) + (file is not None) + schema > 1:
@@ -95,11 +111,7 @@ def sql(
             raise InputError("standard input can hold the query or the export. Put one in a file.")
         if query is None and file is None and os.isatty(0):
             raise InputError('give a query, as in `ledger sql "FROM events"`, or see --schema.')
-        query = inputs.read_sql(file or "-")
-    values = inputs.parse_parameters(parameters or [])
+        query = read_sql(file or "-")
+    values = parse_parameters(parameters or [])
     question = answers.Question(query, values, Limits(timeout, memory), export=export, fresh=fresh)
-    if remote is not None or team is not None:
-        from loop_ledger.commands.cli import teams
-
-        question = teams.of_team(question, remote, team)
-    return ask_and_show(question, form)
+    return ask_and_show(question, form, remote, team)

@@ -17,7 +17,7 @@ from loop_ledger.commands.workflows.review import arguments, catalog
 from loop_ledger.commands.workflows.review.arguments import Arguments
 from loop_ledger.commands.workflows.review.status import status
 from loop_ledger.commands.workflows.self_review import call_gate
-from loop_ledger.queries.audit.history import History
+from loop_ledger.queries.audit.history import read_history
 from loop_ledger.queries.audit.integrity import Checks
 
 Result = dict[str, Any]
@@ -102,7 +102,7 @@ def _gate(given: Gate, _: str) -> Result:
 
 def _replay(given: Replay, _: str) -> Result:
     until = None if given.until is None else last_point(str(given.until))
-    history = History(Checks(stream=given.stream), until=until, intact_part=True, lean=True)
+    history = read_history(Checks(stream=given.stream), until=until)
     return history.summary(strict=given.strict)
 
 

@@ -48,7 +48,8 @@ class Position(msgspec.Struct):
 class Walk:
     def __init__(self, source: Source, start: Position) -> None:
         self.source = source
-        self.size, self.head = start.size, start.head
+        self.size = start.size
+        self.head = start.head
         self.trust = start.trust.until(start.size)
         self.newest_by_key = dict(start.newest_by_key)
         self.unvouched: dict[str, Record] = {}  # Each key's newest entry.
@@ -76,9 +77,11 @@ class Walk:
                 raise entry_checks.bad_signature(self.size + 1) from None
             raise
         header = entry.header
-        self.size, self.head = header.seq, entry.hash
+        self.size = header.seq
+        self.head = entry.hash
         self.versions[header.stream] = header.version
-        self.newest_by_key[header.key], self.unvouched[header.key] = entry.hash, record
+        self.newest_by_key[header.key] = entry.hash
+        self.unvouched[header.key] = record
         self.leaves += bytes.fromhex(entry.hash)
         if entry.data is None:
             self.erased.append(header.seq)

@@ -2,6 +2,7 @@
 
 import re
 from hashlib import sha256
+from typing import Final
 
 from ledger.errors import BrokenChainError, LedgerError
 from ledger.format import jsondata
@@ -18,6 +19,14 @@ from ledger.format.entry import (
 from ledger.format.trust import TRUST_STREAM, TRUST_TYPES, Trust
 
 
+class _Withheld(bytes):
+    __slots__ = ()
+
+
+# The body of a record whose data a view withholds. It is told from an erased one by identity.
+WITHHELD: Final[bytes] = _Withheld()
+
+
 def checked_data(header: Header, body: bytes) -> bytes | None:
     """The data that `header` commits to, or None if it was erased."""
     seq = header.seq
@@ -26,7 +35,8 @@ def checked_data(header: Header, body: bytes) -> bytes | None:
     if sha256(body).hexdigest() != header.digest:
         message = f"the data of entry {seq} was changed: it does not match its digest"
         raise BrokenChainError(message, code="bad-digest", seq=seq)
-    if not jsondata.is_stored_form(data := body[SALT_SIZE:]):
+    data = body[SALT_SIZE:]
+    if not jsondata.is_stored_form(data):
         message = f"the data of entry {seq} is not a compact JSON object"
         raise BrokenChainError(message, code="bad-data", seq=seq)
     return data
@@ -46,10 +56,26 @@ def open_entry(record: Record, seq: int, trust: Trust) -> Entry:
         raise error
     data = checked_data(header, record[2])
     if seq in trust.redactions:
-        data, record = None, (record[0], record[1], b"")
+        data = None
+        record = (record[0], record[1], b"")
     elif data is None:
         raise erased_silently(seq)
     return Entry(header, entry_hash(record), grant.role, data, record)
+
+
+def reread(record: Record, seq: int, trust: Trust, verified_hash: str) -> Entry:
+    """Check that an entry is still the one that was verified. Redacted data is left out."""
+    if entry_hash(record) != verified_hash:
+        raise changed_meanwhile(seq)
+    header = decode_header(record[0])
+    role = trust.grants[header.key].role
+    if record[2] is WITHHELD:
+        return Entry(header, verified_hash, role, b"", record)
+    if seq in trust.redactions:
+        return Entry(header, verified_hash, role, None, (record[0], record[1], b""))
+    if sha256(record[2]).hexdigest() != header.digest:
+        raise changed_meanwhile(seq)
+    return Entry(header, verified_hash, role, record[2][SALT_SIZE:], record)
 
 
 def extend_trust(trust: Trust, record: Record, seq: int) -> None:
@@ -61,7 +87,8 @@ def extend_trust(trust: Trust, record: Record, seq: int) -> None:
         raise erased_silently(seq)
     signers = trust
     if seq == 1:  # Entry 1 names its own key.
-        (signers := Trust()).apply(header, data)
+        signers = Trust()
+        signers.apply(header, data)
     if not signers.signer_of(header).signed(record):
         raise bad_signature(seq)
     trust.apply(header, data)
@@ -77,8 +104,9 @@ def only_looks_newer(record: Record, trust: Trust) -> bool:
     if as_version_1 == record[0]:
         return header.key not in trust.grants or not trust.grants[header.key].signed(record)
     if header.seq == 1:
+        trust = Trust()
         try:
-            (trust := Trust()).apply(header, checked_data(header, record[2]) or b"{}")
+            trust.apply(header, checked_data(header, record[2]) or b"{}")
         except LedgerError:
             return False
     grant = trust.grants.get(header.key)
@@ -101,3 +129,8 @@ def bad_version(header: Header, expected: int) -> BrokenChainError:
 def erased_silently(seq: int) -> BrokenChainError:
     message = f"the data of entry {seq} is gone, and no redaction accounts for it"
     return BrokenChainError(message, code="missing-data", seq=seq)
+
+
+def changed_meanwhile(seq: int) -> BrokenChainError:
+    message = f"entry {seq} was changed or erased after this history was verified. Read it again."
+    return BrokenChainError(message, code="changed-meanwhile", seq=seq)

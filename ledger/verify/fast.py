@@ -2,13 +2,14 @@
 
 A page is screened whole, in columns, which keeps the loops in C. The common entry of a screened
 page is settled inline. Whatever is new, rare or wrong goes to `Walk.take`, which accepts it or
-names the fault. A forked helper may do the hashing meanwhile.
+names the fault. For a reader that wants only headers, workers can read and hash the pages.
 """
 
-from collections.abc import Generator, Iterator
-from contextlib import closing, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from datetime import datetime
 from hashlib import sha256
+from typing import Final
 
 import msgspec
 
@@ -26,9 +27,10 @@ from ledger.format.entry import (
 )
 from ledger.format.jsondata import is_stored_form, mentions
 from ledger.format.trust import TRUST_STREAM, TRUST_TYPES
+from ledger.store.layout import PAGE_SIZE, StoredChain
 from ledger.verify.chain import Position, Source, Walk
 
-decode_headers = msgspec.json.Decoder(Header).decode_lines
+_decode_headers = msgspec.json.Decoder(Header).decode_lines
 _encode_headers = msgspec.json.Encoder().encode_lines
 _encode = msgspec.json.Encoder().encode
 _decode_two_levels = msgspec.json.Decoder(
@@ -40,6 +42,7 @@ _LARGE = 1500  # Bytes.
 _DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"000000000")
 _TIME_SHAPE = b"0000-00-00T00:00:00.000000Z "
 _PRINTABLE_ASCII = bytes(range(32, 127))
+_UNREAD: Final = b"unread"  # In place of a body. It is shorter than a salt, so its data is empty.
 
 
 class Digested(msgspec.Struct, array_like=True):
@@ -51,32 +54,18 @@ class Digested(msgspec.Struct, array_like=True):
 
 
 class FastWalk(Walk):
-    def __init__(self, source: Source, start: Position, *, may_fork: bool = False) -> None:
+    def __init__(self, source: Source, start: Position) -> None:
         super().__init__(source, start)
-        self._may_fork = may_fork
         self._plain_types: set[str] = set()
 
     def run(self, entries: list[Entry] | None) -> Iterator[None]:
-        with closing(self._digested_pages()) as pages:
-            for page, digested in pages:
-                if headers := screened_headers(page):
-                    self._take_screened(page, headers, digested, entries)
-                else:
-                    for record in page:
-                        self.take(record, entries)
-                yield
-
-    def _digested_pages(self) -> Generator[tuple[list[Record], Digested], None, None]:
-        if self._may_fork:
-            from ledger.verify.forks import Helpers
-
-            helper = Helpers(digest_page, list[Record], Digested, 1)
-            with closing(helper), suppress(LedgerError):  # It is met again below, in its turn.
-                for page in self.source.pages(self.size):
-                    yield from helper.submit(page)
-        # The last page is always taken here, so that a redaction made meanwhile is still read.
         for page in self.source.pages(self.size):
-            yield page, digest_page(page)
+            if headers := screened_headers(page):
+                self._take_screened(page, headers, digest_page(page), entries)
+            else:
+                for record in page:
+                    self.take(record, entries)
+            yield
 
     def _take_screened(
         self,
@@ -85,16 +74,21 @@ class FastWalk(Walk):
         digested: Digested,
         entries: list[Entry] | None,
     ) -> None:
-        """This loop sets the speed of every reader."""
-        seq, head = self.size, self.head
-        active, newest, unvouched = self.trust.active, self.newest_by_key, self.unvouched
-        versions, plain_types = self.versions, self._plain_types
+        """Takes a page whose headers passed the screen. This loop sets every reader's speed."""
+        seq = self.size
+        head = self.head
+        active = self.trust.active
+        newest = self.newest_by_key
+        unvouched = self.unvouched
+        versions = self.versions
+        plain_types = self._plain_types
         settled: list[str] = []
         for record, header, hash, digest in zip(
             page, headers, digested.hashes, digested.digests, strict=True
         ):
             seq += 1
-            key, stream = header.key, header.stream
+            key = header.key
+            stream = header.stream
             if (
                 header.seq == seq
                 and header.prev == head
@@ -106,8 +100,10 @@ class FastWalk(Walk):
                 and header.type in plain_types
                 and stream != TRUST_STREAM
             ):
-                newest[key], unvouched[key], versions[stream] = hash, record, header.version
-                settled.append(head := hash)
+                head = newest[key] = hash
+                unvouched[key] = record
+                versions[stream] = header.version
+                settled.append(hash)
                 if entries is not None:
                     entries.append(Entry(header, hash, grant.role, record[2][SALT_SIZE:], record))
             else:
@@ -123,9 +119,60 @@ class FastWalk(Walk):
 
     def _advance(self, settled: list[str]) -> None:
         if settled:
-            self.size, self.head = self.size + len(settled), settled[-1]
+            self.size += len(settled)
+            self.head = settled[-1]
             self.leaves += bytes.fromhex("".join(settled))
             settled.clear()
+
+
+class Skim(msgspec.Struct, array_like=True):
+    """A page without its bodies, whose headers passed the screen."""
+
+    headers: list[bytes]
+    signatures: list[bytes]
+    digested: Digested
+
+
+def skim(stored: StoredChain, after: int) -> Skim | None:
+    """Reads and hashes the `PAGE_SIZE` entries after that seq. None if anything is amiss."""
+    found = Skim([], [], Digested([], []))
+    with suppress(LedgerError):  # The walk meets it again, in its turn.
+        for page in stored.pages(after, PAGE_SIZE):
+            if not page or not screened_headers(page):
+                return None
+            digested = digest_page(page)
+            found.headers += [header for header, _, _ in page]
+            found.signatures += [signature for _, signature, _ in page]
+            found.digested.hashes += digested.hashes
+            found.digested.digests += digested.digests
+    return found if len(found.headers) == PAGE_SIZE else None
+
+
+class SkimmingWalk(FastWalk):
+    """Walks the `skims` of the pages from `start` on, and gives entries without their data.
+
+    From the first page that could not be skimmed, it reads for itself.
+    """
+
+    def __init__(self, stored: StoredChain, start: Position, skims: Iterable[Skim | None]) -> None:
+        super().__init__(stored, start)
+        self._stored = stored
+        self._skims = skims
+
+    def run(self, entries: list[Entry] | None) -> Iterator[None]:
+        for found in self._skims:
+            if found is None:
+                break
+            page = [(*pair, _UNREAD) for pair in zip(found.headers, found.signatures, strict=True)]
+            headers = _decode_headers(b"\n".join(found.headers))
+            self._take_screened(page, headers, found.digested, entries)
+            yield
+        yield from super().run(entries)
+
+    def take(self, record: Record, entries: list[Entry] | None) -> None:
+        if record[2] is _UNREAD:
+            [record] = self._stored.records([self.size + 1])
+        super().take(record, entries)
 
 
 def digest_page(page: list[Record]) -> Digested:
@@ -184,7 +231,7 @@ def screened_headers(page: list[Record]) -> list[Header] | None:
     """The page's headers, if each is canonical, with a valid `v`, `id` and times."""
     text = b"\n".join([record[0] for record in page]) + b"\n"
     with suppress(ValueError, RecursionError):
-        headers: list[Header] = decode_headers(text)
+        headers: list[Header] = _decode_headers(text)
         if (
             len(headers) == len(page)
             and _encode_headers(headers) == text

@@ -1,6 +1,7 @@
 """Which events a fold may believe: the `trust.*` and `import.*` rules."""
 
 from collections.abc import Callable, Sequence
+from hashlib import sha256
 
 import msgspec
 from msgspec.structs import replace
@@ -38,6 +39,11 @@ class TrustFacts(msgspec.Struct):
     suspects: dict[str, Grant] = {}
     bad_vouches: frozenset[int] = frozenset()
     adoptions: Adoptions = msgspec.field(default_factory=lambda: NO_ADOPTIONS)
+
+    def digest(self) -> str:
+        """Sums up all of this that a saved audit rests on."""
+        doubts = [self.redactions, self.suspects, self.adoptions.basis]
+        return sha256(msgspec.json.encode(doubts)).hexdigest()
 
     def is_suspect(self, event: Event) -> bool:
         grant = self.suspects.get(event.key)

@@ -5,8 +5,10 @@ team has raised; waivers; then the merge gate, which reads the result of all tho
 """
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import TypeVar
 
+import msgspec
 from msgspec.structs import replace
 
 from ledger.vocabulary.rules import RULES_STREAM
@@ -14,7 +16,7 @@ from loop_ledger.projections.audit.rulebook import CROSS_RULES
 from loop_ledger.projections.audit.streams import StreamAudit, audited_with
 from loop_ledger.projections.audit.waivers import apply_waivers
 from loop_ledger.projections.cross import deadlines, merge_gate
-from loop_ledger.projections.loop.facts import LoopFact, pull_subject
+from loop_ledger.projections.loop.facts import LoopFact, Merge, pull_subject
 from loop_ledger.projections.loop.policy import same_repo
 from loop_ledger.projections.model.facts import Fact
 from loop_ledger.projections.model.problems import Problem, Unjudged
@@ -22,15 +24,24 @@ from loop_ledger.projections.team.adoptions import NO_ADOPTIONS, Adoptions, coun
 from loop_ledger.projections.team.facts import OnBranch
 from loop_ledger.projections.team.watching import BLIND_SPOTS
 
-# The audits of the streams that have a fact on any of these subjects.
+# Finds the audits of the streams that are indexed under any of these subjects.
 About = Callable[[set[str]], Iterable[StreamAudit]]
 
-_ASKING = "asking/"
 _Fact = TypeVar("_Fact", bound=Fact)
 
 
+class Findings(msgspec.Struct, array_like=True):
+    """What a judgement says of one stream. Deadlines are among the problems, due or not."""
+
+    problems: list[Problem]
+    unjudged: list[Unjudged]
+
+
 class Judgement:
-    """Right for a stream if it is given that stream's neighbours: see `with_neighbours`."""
+    """Says which problems stand. It is right for a stream whose neighbours it was given too.
+
+    See `with_neighbours`.
+    """
 
     def __init__(
         self,
@@ -40,11 +51,12 @@ class Judgement:
         queried: Iterable[Problem | Unjudged] = (),
     ) -> None:
         """`queried` is what the SQL rules among `adoptions` gave."""
+        self.adoptions = adoptions
+        self._now = now
         self._audits = {audit.stream: audit for audit in audits}
-        self._now, self.adoptions = now, adoptions
-        self._facts: dict[str, list[Fact]] = {}
+        self._facts: dict[str, list[Fact]] = {}  # By subject.
         self._crossed: dict[str, list[Problem | Unjudged]] = {}  # By stream.
-        self._queried: dict[str, list[Problem | Unjudged]] = {}
+        self._queried: dict[str, list[Problem | Unjudged]] = {}  # By stream.
         for audit in self._audits.values():
             for fact in audit.facts:
                 for subject in fact.subjects():
@@ -52,21 +64,25 @@ class Judgement:
         for item in queried:
             self._queried.setdefault(audited_with(item.stream), []).append(item)
 
+    def findings_of(self, stream: str) -> Findings:
+        """Returns all that is found in a stream. It does not depend on the time."""
+        return Findings(self._problems_before(stream, None), self.unjudged_in(stream))
+
     def problems_of(self, stream: str) -> list[Problem]:
-        return self._problems_before(stream, None)
+        return deadlines.standing(self._problems_before(stream, None), self._now)
 
     def unjudged_in(self, stream: str) -> list[Unjudged]:
-        audit = self._audits[stream]
+        audit = self._audit_of(stream)
         found = (*self._cross(audit), *self._queried.get(stream, ()))
         return audit.unjudged + [item for item in found if type(item) is Unjudged]
 
     def unjudged_for(self, loops: list[LoopFact]) -> list[Unjudged]:
-        """In these loops, and what a team's rules could not judge of the work on their branches."""
+        """Returns what is not judged in these loops, or in the work on their branches."""
         found = [item for loop in loops for item in self.unjudged_in(loop.stream)]
         return found + self.unjudged_around(loops)
 
     def unjudged_around(self, loops: list[LoopFact]) -> list[Unjudged]:
-        """The second part alone, so the loops may be those of another ledger."""
+        """Returns what a team's rules cannot judge on the branches of loops of any ledger."""
         found = []
         for stream in sorted({fact.stream for loop in loops for fact in self._bearing_on(loop)}):
             items = self.unjudged_in(stream)
@@ -78,49 +94,51 @@ class Judgement:
 
     def check_merge(self, pr: int, head: str, repo: str | None) -> merge_gate.Answer:
         loops = self._loops(pull_subject(pr)) + self._loops(pull_subject(None))
-        return merge_gate.ask(loops, lambda stream: self._against(stream, None), pr, head, repo)
+        return merge_gate.ask(loops, self._against, pr, head, repo)
 
-    def _problems_before(self, stream: str, seq: int | None) -> list[Problem]:
-        """Those of a stream, leaving out the gate's on any merge from `seq` on.
+    def problems_around(self, loop: LoopFact) -> list[Problem]:
+        """Returns the problems of other streams that count against a loop of any ledger."""
+        return deadlines.standing(self._around(loop, None), self._now)
 
-        With a `seq`, the SQL rules' are left out too: a row does not say since when it stands.
+    def _audit_of(self, stream: str) -> StreamAudit:
+        return self._audits.get(stream) or StreamAudit(stream)
+
+    def _problems_before(self, stream: str, merge: Merge | None) -> list[Problem]:
+        """Returns a stream's problems. With a merge, the gate's on any from then on are left out.
+
+        So are the SQL rules' then: a row does not say since when it stands.
         """
-        audit = self._audits[stream]
-        queried = self._queried.get(stream, ()) if seq is None else ()
+        audit = self._audit_of(stream)
+        queried = self._queried.get(stream, ()) if merge is None else ()
         if not audit.problems and not audit.facts and not queried:
             return []
         others = (*self._cross(audit), *queried)
         found = [*audit.problems, *(item for item in others if type(item) is Problem)]
         for loop in audit.facts:
-            if type(loop) is LoopFact and loop.merge and (seq is None or loop.merge.seq < seq):
-                found += self._judge_merge(loop, loop.merge.seq)
-        problems = [replace(problem) for problem in found if deadlines.holds(problem, self._now)]
+            if type(loop) is LoopFact and loop.merge and (not merge or loop.merge.seq < merge.seq):
+                siblings = self._loops(pull_subject(loop.pr))
+                against = partial(self._against, merge=loop.merge)
+                found += merge_gate.judge_merge(loop, siblings, against)
+        problems = [replace(problem) for problem in found]
         problems.sort(key=lambda problem: (problem.seq is None, problem.seq))
         self.adoptions.raise_severities(problems)
         apply_waivers(problems, audit.waivers)
         return problems
 
-    def _judge_merge(self, loop: LoopFact, seq: int) -> list[Problem]:
-        siblings = self._loops(pull_subject(loop.pr))
-        return merge_gate.judge_merge(loop, siblings, lambda stream: self._against(stream, seq))
-
-    def _against(self, stream: str, seq: int | None) -> list[Problem]:
-        """A loop's own problems, and those elsewhere that count against its pull request."""
-        found = self._problems_before(stream, seq)
+    def _against(self, stream: str, merge: Merge | None = None) -> list[Problem]:
+        """Returns the problems that count against a loop's pull request, now or at a merge."""
+        found = self._problems_before(stream, merge)
         for loop in self._audits[stream].facts:
             if type(loop) is LoopFact:
-                found += self.problems_around(loop, seq, but=stream)
-        return found
+                found += self._around(loop, merge, but=stream)
+        return deadlines.standing(found, merge.at if merge else self._now)
 
-    def problems_around(
-        self, loop: LoopFact, seq: int | None = None, but: str | None = None
-    ) -> list[Problem]:
-        """Those that count against a loop from other streams. It may be of another ledger."""
+    def _around(self, loop: LoopFact, merge: Merge | None, but: str | None = None) -> list[Problem]:
         return [
             problem
             for fact in self._bearing_on(loop)
             if fact.stream != but
-            for problem in self._problems_before(fact.stream, seq)
+            for problem in self._problems_before(fact.stream, merge)
             if counts_against(fact, problem, self.adoptions)
         ]
 
@@ -148,37 +166,42 @@ class Judgement:
         return sorted(witnesses.values(), key=lambda witness: witness.stream)
 
 
-def judged_subjects(audits: Iterable[StreamAudit]) -> set[str]:
-    facts = (fact for audit in audits for fact in audit.facts if fact.IS_JUDGED)
-    return {subject for fact in facts for subject in (*fact.subjects(), *fact.asks())}
+def subjects_of(audit: StreamAudit) -> set[str]:
+    """Returns every subject and list under which a stream is found."""
+    return {name for fact in audit.facts for name in (*fact.subjects(), *fact.lists())}
 
 
-def found_under(audit: StreamAudit) -> set[str]:
-    """Every name by which `about` must find this audit."""
-    asked = {_ASKING + subject for fact in audit.facts for subject in fact.asks()}
-    return asked.union(*(fact.subjects() for fact in audit.facts))
+def asked_by(audit: StreamAudit) -> set[str]:
+    """Returns the subjects whose witnesses a stream's facts ask for."""
+    return {subject for fact in audit.facts for subject in fact.asks()}
 
 
 def with_neighbours(audits: Iterable[StreamAudit], about: About) -> list[StreamAudit]:
-    """Two steps out: a merge depends on the other loops of its PR, and those on their witnesses."""
+    """Adds the audits that the judgement of these depends on.
+
+    They lie two steps out: a merge depends on the other loops of its PR, and those on witnesses.
+    """
     known = {audit.stream: audit for audit in audits}
     asked: set[str] = set()
     for _ in range(2):
-        if subjects := judged_subjects(known.values()) - asked:
-            asked |= subjects
-            known = {audit.stream: audit for audit in about(subjects)} | known
+        facts = _facts_in(known.values(), judged=True)
+        subjects = {name for fact in facts for name in (*fact.subjects(), *fact.asks())} - asked
+        asked |= subjects
+        known = {audit.stream: audit for audit in about(subjects)} | known
     return list(known.values())
 
 
-def affected_by(changed: list[StreamAudit], about: About) -> set[str]:
-    """The reverse: the streams whose problems these audits, old or new, can bear on."""
-    facts = [fact for audit in changed for fact in audit.facts]
-    shared = _subjects_of(fact for fact in facts if fact.IS_JUDGED)
-    witnessed = _subjects_of(fact for fact in facts if not fact.IS_JUDGED)
-    near = list(about(shared | {_ASKING + subject for subject in witnessed}))
-    further = about(_subjects_of(f for audit in near for f in audit.facts if f.IS_JUDGED) - shared)
-    return {audit.stream for audit in (*near, *further)}
+def affected_by(changed: list[StreamAudit], about: About, asking: About) -> list[StreamAudit]:
+    """Finds the audits whose judgement depends on these, old or new: the reverse of the above."""
+    shared = _subjects_in(_facts_in(changed, judged=True))
+    witnessed = _subjects_in(_facts_in(changed, judged=False))
+    near = [*about(shared), *asking(witnessed)]
+    return [*near, *about(_subjects_in(_facts_in(near, judged=True)) - shared)]
 
 
-def _subjects_of(facts: Iterable[Fact]) -> set[str]:
+def _facts_in(audits: Iterable[StreamAudit], *, judged: bool) -> list[Fact]:
+    return [fact for audit in audits for fact in audit.facts if fact.IS_JUDGED is judged]
+
+
+def _subjects_in(facts: Iterable[Fact]) -> set[str]:
     return {subject for fact in facts for subject in fact.subjects()}

@@ -4,8 +4,6 @@ from hashlib import sha256
 from typing import Any, Final
 
 from ledger.text import counted
-from ledger.vocabulary.common import SkillCall
-from ledger.vocabulary.rules import RulesAdopted
 from loop_ledger.projections import cycle, loop, self_review
 from loop_ledger.projections.cross import (
     branches,
@@ -18,7 +16,6 @@ from loop_ledger.projections.cycle import rules as cycle_rules
 from loop_ledger.projections.cycle.facts import MergedCycle
 from loop_ledger.projections.loop import rules as loop_rules
 from loop_ledger.projections.loop.facts import LoopFact, LoopRecord
-from loop_ledger.projections.loop.inputs import SHAPES
 from loop_ledger.projections.model import trust_rules, workflow
 from loop_ledger.projections.model.facts import CrossRule, Fact
 from loop_ledger.projections.model.problems import Rule
@@ -40,7 +37,7 @@ WORKFLOWS: Final[tuple[Workflow[Any], ...]] = (
     session.WORKFLOW,
 )
 
-# What those folds may tell the next stage, and the event types that can give such a fact.
+# What those folds may tell the next stage.
 FACTS: Final[tuple[type[Fact], ...]] = (
     LoopFact,
     LoopRecord,
@@ -50,8 +47,6 @@ FACTS: Final[tuple[type[Fact], ...]] = (
     OnBranch,
     Adopted,
 )
-JUDGED_TYPES: Final[frozenset[str]] = frozenset({*SHAPES, RulesAdopted.TYPE})
-WITNESS_TYPES: Final[frozenset[str]] = frozenset({SkillCall.TYPE})
 
 # Stage 2: each judges one fact. Deadlines, waivers and the merge gate follow: see `judgement`.
 CROSS_RULES: Final[tuple[CrossRule, ...]] = (

@@ -1,6 +1,8 @@
 """The first stage: each stream is folded from its own events and the trust facts alone."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable, Iterator
+from functools import cache, reduce
+from operator import or_
 from typing import Any
 
 import msgspec
@@ -9,9 +11,10 @@ from ledger.format.entry import Entry
 from ledger.format.jsondata import mentions
 from ledger.format.trust import TRUST_STREAM
 from ledger.vocabulary import may_write
+from ledger.vocabulary.common import ArchiveStored, MessageSent, VerdictGiven
 from ledger.vocabulary.rules import RULES_STREAM, RulesAdopted
 from loop_ledger.projections.audit.admission import READ_TYPES, TrustFacts, admit
-from loop_ledger.projections.audit.rulebook import WORKFLOWS
+from loop_ledger.projections.audit.rulebook import FACTS, WORKFLOWS
 from loop_ledger.projections.audit.waivers import TRUST_WAIVERS, Waiver, read_waivers
 from loop_ledger.projections.cross.separation import signed_by_humans
 from loop_ledger.projections.model.event import Event
@@ -24,6 +27,8 @@ from loop_ledger.projections.team.facts import Adopted
 from loop_ledger.projections.team.watching import fold_session
 
 _PAST_AN_ERASURE = "Runs and loops that cannot be judged between an erased entry and its redaction"
+# No rule reads the last three, but each has an SQL table.
+_KEPT_TYPES = READ_TYPES | {ArchiveStored.TYPE, MessageSent.TYPE, VerdictGiven.TYPE}
 _CONDENSERS = {
     event_type: workflow.condense
     for workflow in WORKFLOWS
@@ -33,7 +38,10 @@ _CONDENSERS = {
 
 
 class StreamAudit(msgspec.Struct, omit_defaults=True):
-    """What one stream shows by itself. Only a `Judgement` says which problems stand."""
+    """What one stream shows by itself. Only a `Judgement` says which problems stand.
+
+    Without its states it is called a brief. Briefs are saved, and pushed as JSON.
+    """
 
     stream: str
     states: dict[str, Any] = {}  # By workflow name.
@@ -48,65 +56,54 @@ class StreamAudit(msgspec.Struct, omit_defaults=True):
         return any(fact.IS_JUDGED for fact in self.facts)
 
 
+Folds = Iterator[tuple[StreamAudit, list[Event]]]  # Some streams, each with its states.
+
+
+def brief_of(audit: StreamAudit) -> StreamAudit:
+    return msgspec.structs.replace(audit, states={})
+
+
+@cache
+def brief_type() -> type[StreamAudit]:
+    """Returns the type to decode a brief as, which knows every kind of fact."""
+    facts: Any = list.__class_getitem__(reduce(or_, FACTS))
+    typed: Any = msgspec.defstruct("Brief", [("facts", facts, [])], bases=(StreamAudit,))
+    return typed  # type: ignore[no-any-return]
+
+
 def audited_with(stream: str) -> str:
-    """The stream whose audit takes in the events of `stream`: nearly always itself."""
+    """Names the stream whose audit takes in the events of `stream`: nearly always itself."""
     return TRUST_STREAM if stream == TRUST_WAIVERS else stream
 
 
-class EventsByStream:
-    """Gathers entries, and keeps only the data that a rule reads, or whose type is in `keep`."""
-
-    def __init__(self, keep: Iterable[str] = ()) -> None:
-        self._kept_types = READ_TYPES.union(keep)
-        self.streams: dict[str, list[Event]] = {}
-        self._shared: dict[str, str] = {}
-
-    def take(self, entries: Iterable[Entry]) -> None:
-        streams, share = self.streams, self._shared.setdefault
-        for entry in entries:
-            header, raw = entry.header, entry.data
-            condense = None
-            if raw and header.type not in self._kept_types:
-                condense = _CONDENSERS.get(header.type)
-                if not condense and not mentions(raw, b"imported_from"):
-                    raw = b"{}"  # No rule will read it.
-            occurred_at = header.occurred_at
-            event = Event(
-                header.seq,
-                stream := share(header.stream, header.stream),
-                header.version,
-                share(header.type, header.type),
-                share(header.actor, header.actor),
-                entry.role,
-                share(header.key, header.key),
-                occurred_at,
-                raw,
-                occurred_at if header.recorded_at == occurred_at else header.recorded_at,
-            )
-            if condense:
-                condense(event)
-            if (events := streams.get(stream)) is None:
-                events = streams.setdefault(audited_with(stream), [])
-            events.append(event)
-            # Of a condensed event, replay needs this time only if it is one of the last two.
-            if condense and len(events) > 2 and events[-3].note is not None:
-                events[-3].recorded_at = None
-
-    def events_in(self, stream: str) -> list[Event]:
-        return [e for e in self.streams.get(audited_with(stream), ()) if e.stream == stream]
-
-    def keep(self, wanted: Callable[[Event], bool]) -> None:
-        kept = {name: list(filter(wanted, events)) for name, events in self.streams.items()}
-        self.streams = {name: events for name, events in kept.items() if events}
-
-
 def events_of(entries: Iterable[Entry]) -> list[Event]:
-    """The events of one stream's entries."""
-    (gathered := EventsByStream()).take(entries)
-    return [event for events in gathered.streams.values() for event in events]
+    """Turns entries into what a fold sees. Of their data, only what is read later is kept."""
+    events = []
+    for entry in entries:
+        header = entry.header
+        event = Event(
+            header.seq,
+            header.stream,
+            header.version,
+            header.type,
+            header.actor,
+            entry.role,
+            header.key,
+            header.occurred_at,
+            entry.data,
+            header.recorded_at,
+        )
+        if event.raw and event.type not in _KEPT_TYPES:
+            if condense := _CONDENSERS.get(event.type):
+                condense(event)
+            elif not mentions(event.raw, b"imported_from"):
+                event.raw = b"{}"
+        events.append(event)
+    return events
 
 
 def audit_stream(name: str, events: list[Event], trust: TrustFacts) -> StreamAudit:
+    """Folds one stream with every workflow that reads any of its events."""
     audit = StreamAudit(name)
     admitted = admit(events, trust, audit.problems)
     erased = [] if admitted is events else erased_among(events, trust)
@@ -130,7 +127,7 @@ def audit_stream(name: str, events: list[Event], trust: TrustFacts) -> StreamAud
     if name == RULES_STREAM or RulesAdopted.TYPE in types:
         audit.problems += void_adoptions(events, trust.adoptions)
     if name == RULES_STREAM:
-        audit.facts.append(Adopted(stream=name, queries=trust.adoptions.queries))
+        audit.facts.append(Adopted(stream=name))
     # A problem of a whole run is judged where the run began, which no later entry can move.
     trust.adoptions.raise_severities(audit.problems, events[0].seq if events else 0)
     if audit.problems or audit.facts or trust.adoptions.queries:
@@ -147,6 +144,7 @@ def _fold(workflow: Workflow[Any], stream: Stream, adoptions: Adoptions) -> Fold
 
 
 def erased_among(events: list[Event], trust: TrustFacts) -> list[tuple[Event, int]]:
+    """Returns the header of each redacted event, with the seq of its redaction."""
     return [
         (msgspec.structs.replace(event, raw=None, note=None, imported_from=None), redaction.seq)
         for event in events
@@ -155,7 +153,10 @@ def erased_among(events: list[Event], trust: TrustFacts) -> list[tuple[Event, in
 
 
 def _withhold_guesses(workflow: Workflow[Any], stream: Stream, folded: Folded[Any]) -> None:
-    """Erasing an entry accuses nobody else. Whoever acts after the redaction can see the gap."""
+    """Drops the problems that an erased entry could explain, so that erasing accuses nobody.
+
+    Whoever acts after the redaction can see the gap, and is judged again.
+    """
     # An imported event may belong anywhere in its stream's order.
     gaps = [
         (0 if event.role == "importer" else event.seq, redacted_at)

@@ -5,25 +5,23 @@ signs a `Remainder`: what the whole stream shows beyond that. So a remainder can
 audit, and can take nothing from it.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterator
 from typing import Any, Final
 
 import msgspec
 from msgspec.structs import replace
 
-from ledger.format.entry import Entry
-from ledger.format.trust import TRUST_TYPES, Trust
+from ledger.format.trust import TRUST_TYPES
 from ledger.vocabulary.common import SkillCall
 from ledger.vocabulary.rules import RULES_STREAM
 from loop_ledger.projections import cycle, loop, self_review
-from loop_ledger.projections.audit.admission import READ_TYPES, TrustFacts, admit, trust_facts
-from loop_ledger.projections.audit.briefs import decode_brief, encode_brief
+from loop_ledger.projections.audit.admission import READ_TYPES, TrustFacts, admit
 from loop_ledger.projections.audit.rulebook import WORKFLOWS
 from loop_ledger.projections.audit.streams import (
     StreamAudit,
     audit_stream,
     audited_with,
-    events_of,
+    brief_type,
 )
 from loop_ledger.projections.audit.waivers import read_waivers
 from loop_ledger.projections.loop.facts import LoopFact
@@ -40,15 +38,18 @@ QUERIED: Final = ""  # In place of a stream: the remainder that holds what the S
 _OPTIONAL: Final = (cycle.WORKFLOW.types | self_review.WORKFLOW.types) - loop.WORKFLOW.types
 _NEVER_WITHHELD: Final = (READ_TYPES - _OPTIONAL) | TRUST_TYPES
 _SHOWN_UNLESS_IMPORTED: Final = _OPTIONAL - {SkillCall.TYPE}
-_MAY_BE_SHOWN: Final = _NEVER_WITHHELD | _SHOWN_UNLESS_IMPORTED
 
 
-def is_shown(entry: Entry) -> bool:
-    kind = entry.header.type
-    return kind in _NEVER_WITHHELD or (kind in _SHOWN_UNLESS_IMPORTED and entry.role != "importer")
+def is_shown(event_type: str, role: str) -> bool:
+    """Says whether every view must show the data of such an entry."""
+    if event_type in _SHOWN_UNLESS_IMPORTED:
+        return role != "importer"
+    return event_type in _NEVER_WITHHELD
 
 
 class Remainder(msgspec.Struct, omit_defaults=True):
+    """A signed line of a view: what a whole stream shows beyond its shown part."""
+
     stream: str
     head: str  # The hash of the stream's last entry, which commits to all before it.
     brief: msgspec.Raw
@@ -57,83 +58,54 @@ class Remainder(msgspec.Struct, omit_defaults=True):
 
 
 def trial_of_latest(adoptions: Adoptions) -> Trial:
-    """`--rules` with the file that was adopted last. That judges the earlier entries too."""
+    """Returns what `--rules` does with the file adopted last: it judges earlier entries too."""
     return Trial(replace(adoptions.held[-1], seq=0), adds=True)
 
 
-class Tally(msgspec.Struct, gc=False):
-    """What the headers of one stream tell."""
-
-    first_seq: int
-    head: str = ""
-    first_agent: str | None = None
-    withheld: int = 0
-    withheld_types: set[str] = set()
-    shown: list[Entry] = []
+def withholds(events: list[Event]) -> bool:
+    """Says whether the data of any of these events is withheld, which leaves it empty."""
+    return any(event.raw == b"" for event in events)
 
 
-class Shown:
-    """Gathers the entries of a view, in which withheld data is empty."""
-
-    def __init__(self) -> None:
-        self.streams: dict[str, Tally] = {}
-        self.last_recorded: list[str] = []  # Of the last two entries.
-        self.hidden: Entry | None = None  # The first that is withheld, though a view must show it.
-
-    def take(self, entries: list[Entry]) -> None:
-        streams = self.streams
-        for entry in entries:
-            header = entry.header
-            if (tally := streams.get(header.stream)) is None:
-                tally = streams.setdefault(audited_with(header.stream), Tally(header.seq))
-            tally.head = entry.hash
-            if entry.role == "agent" and tally.first_agent is None:
-                tally.first_agent = header.actor
-            if entry.data == b"":
-                tally.withheld += 1
-                tally.withheld_types.add(header.type)
-                if header.type in _MAY_BE_SHOWN and is_shown(entry):
-                    self.hidden = self.hidden or entry
-            else:
-                tally.shown.append(entry)
-        self.last_recorded = [*self.last_recorded, *(e.header.recorded_at for e in entries[-2:])]
-        del self.last_recorded[:-2]
-
-    @property
-    def withheld_types(self) -> set[str]:
-        return {kind for tally in self.streams.values() for kind in tally.withheld_types}
-
-    def trust_facts(self, trust: Trust) -> TrustFacts:
-        def events_in(name: str) -> list[Event]:
-            return [event for event in self._events(audited_with(name)) if event.stream == name]
-
-        return trust_facts(trust, events_in)
-
-    def _events(self, name: str) -> list[Event]:
-        return events_of(self.streams[name].shown) if name in self.streams else []
-
-    def audit(self, name: str, trust: TrustFacts) -> StreamAudit:
-        """What the shown data tells. A workflow that lacks some of its own is not run."""
-        tally, events = self.streams[name], self._events(name)
-        if not tally.withheld:
-            return audit_stream(name, events, trust)
-        lacking = [w.types for w in WORKFLOWS if not w.types.isdisjoint(tally.withheld_types)]
-        events = [event for event in events if not any(event.type in types for types in lacking)]
-        if not events and name != RULES_STREAM:
-            return StreamAudit(name)
-        audit = audit_stream(name, [*_owner_of(name, tally), *events], trust)
-        audit.waivers = read_waivers(admit(events, trust, []), trust.is_suspect)
-        return audit
+def _as_pushed(events: list[Event]) -> list[Event]:
+    """Returns the events as the reader of a view will get them."""
+    return [e if is_shown(e.type, e.role) else replace(e, raw=b"", note=None) for e in events]
 
 
-def _owner_of(stream: str, tally: Tally) -> Iterable[Event]:
-    """A stream belongs to the first agent that wrote there, whose event may be withheld."""
-    if tally.first_agent is not None:
-        yield Event(0, stream, 0, "withheld", tally.first_agent, "agent", "", "", b"{}")
+def audit_shown(name: str, events: list[Event], trust: TrustFacts) -> StreamAudit:
+    """Folds the shown part of a stream. A workflow that lacks some of its own data is not run."""
+    withheld_types = {event.type for event in events if event.raw == b""}
+    lacking = withheld_types.union(*(w.types for w in WORKFLOWS if w.types & withheld_types))
+    shown = [event for event in events if event.type not in lacking]
+    if not shown and name != RULES_STREAM:
+        return StreamAudit(name)
+    # A stream belongs to the first agent that wrote there, whose event may be withheld.
+    agents = [event.actor for event in events if event.role == "agent"]
+    owner = [Event(0, name, 0, "withheld", actor, "agent", "", "", b"{}") for actor in agents[:1]]
+    audit = audit_stream(name, owner + shown, trust)
+    audit.waivers = read_waivers(admit(shown, trust, []), trust.is_suspect)
+    return audit
 
 
-def remainder_of(whole: StreamAudit, shown: StreamAudit, head: str) -> Remainder:
-    """A problem's message may quote a reply or a command, so it stays behind."""
+def remainders_of(
+    whole: StreamAudit, events: list[Event], trust: TrustFacts, head: str
+) -> Iterator[Remainder]:
+    """Yields what a push signs of a stream: its remainder, and any under `trial_of_latest`."""
+    stream = whole.stream
+    pushed = _as_pushed(events)
+    plain = _remainder_of(whole, audit_shown(stream, pushed, trust), head)
+    yield plain
+    adoptions = trust.adoptions
+    if adoptions.held and events[0].seq < adoptions.held[-1].seq:
+        trust = replace(trust, adoptions=adoptions.trying(trial_of_latest(adoptions)))
+        whole = audit_stream(stream, events, trust)
+        tried = _remainder_of(whole, audit_shown(stream, pushed, trust), head)
+        if tried != plain:
+            yield replace(tried, tried=True)
+
+
+def _remainder_of(whole: StreamAudit, shown: StreamAudit, head: str) -> Remainder:
+    """Returns what `whole` adds. A message may quote a reply or a command, so it stays behind."""
     known = {(problem.rule, problem.seq, problem.message) for problem in shown.problems}
     rest = StreamAudit(
         whole.stream,
@@ -153,12 +125,15 @@ def remainder_of(whole: StreamAudit, shown: StreamAudit, head: str) -> Remainder
         if workflow.name in whole.states.keys() - shown.states.keys()
         and workflow.lists(whole.states[workflow.name])
     }
-    return Remainder(whole.stream, head, msgspec.Raw(encode_brief(rest)), listed)
+    return Remainder(whole.stream, head, msgspec.Raw(msgspec.json.encode(rest)), listed)
 
 
 def completed(shown: StreamAudit, remainder: Remainder, adoptions: Adoptions) -> StreamAudit:
-    """Raises ValueError if it speaks of another stream, or for a loop. Its waivers never count."""
-    rest = decode_brief(bytes(remainder.brief))
+    """Adds a remainder, without its waivers, to the audit of the shown part.
+
+    Raises ValueError if it speaks of another stream, or for a loop.
+    """
+    rest = msgspec.json.decode(remainder.brief, type=brief_type())
     streams = {item.stream for items in (rest.problems, rest.facts) for item in items}
     if {audited_with(stream) for stream in streams} - {shown.stream}:
         raise ValueError("it speaks of another stream")
@@ -173,14 +148,14 @@ def completed(shown: StreamAudit, remainder: Remainder, adoptions: Adoptions) ->
 
 
 def _explained(problem: Problem, adoptions: Adoptions) -> Problem:
-    """What the deed was is withheld. What a team's rule says of it is in the rules file."""
+    """Gives a withheld problem a message, with what a team's rule says in the rules file."""
     files = (adoptions.at(problem.seq or 0), *(each.rules for each, _ in adoptions.terms()))
     said = (rule.message for file in files for rule in file.rules if rule.id == problem.rule)
     return replace(problem, message=next((f"{_UNTOLD}. {text}" for text in said), _UNTOLD))
 
 
 def queried_remainder(found: list[Problem | Unjudged], head: str, *, tried: bool) -> Remainder:
-    """An SQL rule's message is the adopted file's. That of a failure may quote any value."""
+    """Packs what the SQL rules gave. The message of a failure may quote any value, so it stays."""
     problems = [item for item in found if type(item) is Problem]
     rest = StreamAudit(
         QUERIED,
@@ -189,9 +164,9 @@ def queried_remainder(found: list[Problem | Unjudged], head: str, *, tried: bool
         ],
         unjudged=[item for item in found if type(item) is Unjudged],
     )
-    return Remainder(QUERIED, head, msgspec.Raw(encode_brief(rest)), tried=tried)
+    return Remainder(QUERIED, head, msgspec.Raw(msgspec.json.encode(rest)), tried=tried)
 
 
 def queried_in(remainder: Remainder) -> list[Problem | Unjudged]:
-    rest = decode_brief(bytes(remainder.brief))
+    rest = msgspec.json.decode(remainder.brief, type=brief_type())
     return [*rest.problems, *rest.unjudged]

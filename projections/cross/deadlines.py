@@ -17,5 +17,6 @@ def present(clock: str, last_recorded: list[str]) -> str:
     return min(clock, before if last > later(before, DAY) else last)
 
 
-def holds(problem: Problem, now: str) -> bool:
-    return problem.due is None or problem.due < now
+def standing(problems: list[Problem], now: str) -> list[Problem]:
+    """Leaves out the deadlines that have not passed."""
+    return [problem for problem in problems if problem.due is None or problem.due < now]

@@ -12,7 +12,7 @@ from loop_ledger.projections.loop.policy import identity_in
 from loop_ledger.projections.model import subjects
 from loop_ledger.projections.model.event import Event
 from loop_ledger.projections.model.facts import Fact
-from loop_ledger.projections.model.moments import OPEN_ENTRIES, Moment, moment_of
+from loop_ledger.projections.model.moments import Moment, moment_of
 from loop_ledger.projections.model.problems import VIOLATION, WARNING, Problem, Rule, Unjudged
 from loop_ledger.projections.session.facts import SessionFact
 
@@ -37,9 +37,6 @@ class SignedByHumans(Fact, kw_only=True):
 
     def asks(self) -> set[str]:
         return {subjects.of_hour_steps(entry.moment.at) for entry in self.entries}
-
-    def witnessed_since(self) -> int:
-        return self.entries[0].moment.seq - OPEN_ENTRIES
 
 
 def signed_by_humans(stream: str, events: list[Event]) -> list[Fact]:

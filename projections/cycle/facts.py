@@ -7,7 +7,7 @@ import msgspec
 from loop_ledger.projections.cycle.state import Cycle, RoleVerdict, Run
 from loop_ledger.projections.model import subjects
 from loop_ledger.projections.model.facts import Fact
-from loop_ledger.projections.model.moments import OPEN_ENTRIES, Moment, moment_of, shifted
+from loop_ledger.projections.model.moments import Moment, moment_of, shifted
 
 _DAY = 86_400
 _MAX_DAYS = 31
@@ -35,12 +35,6 @@ class MergedCycle(Fact, kw_only=True):
             yield subjects.of_day_edits(day)
             if day[:10] <= first[:10]:
                 break
-
-    def witnessed_since(self) -> int:
-        moments = [approval.given for approval in self.approvals]
-        if any(moment.late for moment in moments):
-            return 0
-        return min(moment.seq for moment in moments) - OPEN_ENTRIES
 
 
 def facts_of(run: Run) -> list[Fact]:

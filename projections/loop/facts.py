@@ -16,7 +16,7 @@ from loop_ledger.projections.loop.policy import identity_in
 from loop_ledger.projections.loop.state import AWAITING_REVIEW, FINAL, MERGED, NONE, Loop
 from loop_ledger.projections.model import subjects
 from loop_ledger.projections.model.facts import Fact
-from loop_ledger.projections.model.moments import OPEN_ENTRIES, Moment, moment_of
+from loop_ledger.projections.model.moments import Moment, moment_of
 
 ALL_LOOPS: Final = "loops"
 UNFINISHED_LOOPS: Final = "loops/unfinished"
@@ -143,14 +143,6 @@ class LoopRecord(Fact, kw_only=True):
         if self._names_commands():
             yield from {subjects.of_commit(step.head) for step in self.steps if step.head}
             yield from {subjects.of_content(step.content) for step in self.steps if step.content}
-
-    def witnessed_since(self) -> int:
-        # A check's run may be of any age. The call behind a verdict began shortly before it.
-        if self._names_commands():
-            return 0
-        first = min(step.moment.seq for step in self.steps)
-        is_only_asked = all(step.type == review.Requested.TYPE for step in self.steps)
-        return first if is_only_asked else first - OPEN_ENTRIES
 
     def _names_commands(self) -> bool:
         return any(step.commands for step in self.steps)

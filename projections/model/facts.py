@@ -32,10 +32,6 @@ class Fact(msgspec.Struct, tag=True, kw_only=True, omit_defaults=True, gc=False)
         """Further names under which a command may look its stream up. No rule reads them."""
         return ()
 
-    def witnessed_since(self) -> int | None:
-        """Of a judged fact: witnesses that ended before this seq cannot matter. None: none can."""
-        return None
-
 
 class CrossRule(msgspec.Struct, frozen=True):
     """Judges one fact against the witnesses that it asks for, which come sorted by stream."""

@@ -42,8 +42,6 @@ class Query(msgspec.Struct, frozen=True):
 class Adopted(Fact, kw_only=True):
     """The fact of the rules stream. While the rules are in doubt, so is every pull request."""
 
-    queries: list[Query] = []
-
     def subjects(self) -> Iterable[str]:
         return [subjects.TEAM_RULES]
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from functools import partial
+from contextlib import closing
 
 import msgspec
 
@@ -18,10 +18,9 @@ from ledger.files import spool
 from ledger.files.location import require_folder
 from ledger.format.entry import entry_hash
 from ledger.format.trust import Trust
-from ledger.store.layout import MEND_INDEX, PAGE_SIZE
-from ledger.verify.skimming import Skim, SkimmingWalk, skim
-from ledger.verify.whole import WORTH_A_FORK, Collect, Verified, verify_chain
-from loop_ledger.queries.audit.helped import helped
+from ledger.store.layout import MEND_INDEX
+from ledger.verify.whole import Collect, Verified, verify_chain
+from loop_ledger.queries.audit.connections import Connections
 from loop_ledger.queries.inputs import open_export, read_checkpoint
 from loop_ledger.queries.progress import Progress, silent
 
@@ -35,9 +34,7 @@ class Checks(msgspec.Struct):
     stream: str | None = None  # The one stream that the caller is asking about.
     every_signature: bool = False
     accept_restore: bool = False
-    policy: str | Policy | None = (
-        None  # Whose cosignatures the checkpoint needs. A string is a file.
-    )
+    policy: str | Policy | None = None  # Whose cosignatures it needs. A string is a file's name.
     max_age: str | None = None  # Of those cosignatures, such as "1h".
     folder: str | None = None  # Of the ledger. By default, the one that the command finds.
     may_fork: bool = True  # False inside another's program.
@@ -45,6 +42,8 @@ class Checks(msgspec.Struct):
 
 
 class Integrity(msgspec.Struct):
+    """A verification, and what it was compared with."""
+
     verified: Verified
     checks: Checks
     checkpoint_size: int | None = None
@@ -60,9 +59,9 @@ class Integrity(msgspec.Struct):
     def not_checked(self) -> list[str]:
         notes = []
         if self.checks.root is None and self.checks.checkpoint is None:
+            where = " on another machine" if self.remembered_size else ""
             notes.append(
-                "The root key is not pinned (--root), so a ledger made afresh would pass"
-                + (" on another machine." if self.remembered_size else ".")
+                f"The root key is not pinned (--root), so a ledger made afresh would pass{where}."
             )
         if self.index_lags:
             notes.append(f"The writers' indexes are damaged, so do not write. {MEND_INDEX}")
@@ -92,8 +91,9 @@ class Integrity(msgspec.Struct):
         return notes
 
     def summary(self, not_judged: Sequence[str] = ()) -> dict[str, object]:
-        """The object `integrity` of the JSON output."""
-        verified, error = self.verified, self.verified.error
+        """Returns the object `integrity` of the JSON output."""
+        verified = self.verified
+        error = verified.error
         return {
             "ok": error is None,
             "events": verified.size if verified.entries_held is None else verified.entries_held,
@@ -109,8 +109,15 @@ class Integrity(msgspec.Struct):
         }
 
 
+def partial_export_note(stream: str) -> str:
+    return (
+        f"this export holds only the stream {stream}, and may lack its newest entries. For the "
+        "whole history, ask for a whole export."
+    )
+
+
 def verify(checks: Checks, collect: Collect | None = None, *, with_data: bool = True) -> Integrity:
-    """Broken integrity is a result here, in `verified.error`, and is not raised.
+    """Verifies from the first entry. Broken integrity is a result here, in `verified.error`.
 
     Without `with_data`, only the headers that `collect` gets can be relied on. Every byte is
     checked all the same. A checkpoint older than `max_age` raises RefusedError.
@@ -126,16 +133,15 @@ def verify(checks: Checks, collect: Collect | None = None, *, with_data: bool = 
     if policy is None and max_age is not None:
         raise InputError("--max-age goes by the time that witnesses give. Add --policy FILE.")
     if checks.file is None:
-        integrity = _verify_ledger(
-            checks, checkpoint, collect, with_data=bool(collect) and with_data
-        )
+        with_data = with_data and collect is not None
+        integrity = _verify_ledger(checks, checkpoint, collect, with_data=with_data)
     else:
         integrity = _verify_export(checks.file, checks, checkpoint, collect)
     if policy is not None and checkpoint is not None and integrity.verified.error is None:
         try:
             integrity.witnessed_at = require_witnessed(checkpoint, policy, max_age)
         except BrokenChainError as error:
-            integrity.verified.error, integrity.verified.position = error, None
+            integrity.verified.fail(error)
     return integrity
 
 
@@ -144,7 +150,8 @@ def _verify_export(
 ) -> Integrity:
     with open_export(file) as export, checks.progress("Verifying", None) as advance:
         if is_extract(export):
-            verified = (extract := Extract(export)).verify(collect)
+            extract = Extract(export)
+            verified = extract.verify(collect)
             if checkpoint and checks.stream != extract.stream and not verified.error:
                 # Or anyone could hand over a part, where a checkpoint is meant to demand it all.
                 raise InputError(
@@ -163,7 +170,7 @@ def _verify_export(
 
 def _refuse_stowaways(export: ExportFile, verified: Verified) -> None:
     if not verified.error and (error := export.stowaway_error(verified.trust)):
-        verified.error, verified.position = error, None
+        verified.fail(error)
 
 
 def verify_intact(collect: Collect | None = None, checks: Checks | None = None) -> Verified:
@@ -174,7 +181,7 @@ def verify_intact(collect: Collect | None = None, checks: Checks | None = None) 
 
 
 def require_remembered_head(chain: Chain) -> None:
-    """For a reader that resumes. It is never believed against what this user has verified."""
+    """Raises if the ledger is not the one that this user last verified. For readers that resume."""
     if (known := anchors.HeadMemory(chain.folder).recall()) is None:
         return
     stored = chain.reader.stored
@@ -186,29 +193,22 @@ def require_remembered_head(chain: Chain) -> None:
 def _verify_ledger(
     checks: Checks, checkpoint: Checkpoint | None, collect: Collect | None, *, with_data: bool
 ) -> Integrity:
-    memory = anchors.HeadMemory(folder := checks.folder or require_folder())
+    folder = checks.folder or require_folder()
+    memory = anchors.HeadMemory(folder)
     known = None if checks.accept_restore else memory.recall()
     index_lags = is_standby = False
     try:
-        with Chain(folder) as chain:
-            size = chain.reader.stored.size()
-        may_fork = checks.may_fork and size > WORTH_A_FORK
-        skims = may_fork and not with_data and not checks.every_signature
-        with (
-            helped(folder, skim, Skim | None, may_fork=skims) as (chain, helpers),
-            checks.progress("Verifying", size) as advance,
-        ):
-            skimmed = helpers.map(range(0, size - PAGE_SIZE, PAGE_SIZE))
-            verified = verify_chain(
-                stored := chain.reader.stored,
-                collect=collect,
+        with closing(Connections(folder, may_fork=checks.may_fork)) as connections:
+            verified = connections.verify(
+                collect,
+                checks.progress,
+                with_data=with_data,
                 every_signature=checks.every_signature,
-                progress=advance,
-                may_fork=may_fork,
-                walker=partial(SkimmingWalk, stored, skims=skimmed) if skims else None,
             )
+            chain = connections.chain()
             is_standby = chain.store.is_standby()
             if collect is None and verified.error is None:  # A replay is of the chain alone.
+                stored = chain.reader.stored
                 index_lags = stored.has_lagging_index(verified.versions, verified.newest_seqs)
     except BrokenChainError as error:  # The store would not even open.
         verified = Verified(size=0, head=None, trust=Trust(), error=error)
@@ -234,7 +234,8 @@ def _anchored(
     own: Checkpoint | None = None,
 ) -> Integrity:
     """Compare a chain with the outside. `own` is the checkpoint inside a stream's export."""
-    verified, root = integrity.verified, integrity.checks.root
+    verified = integrity.verified
+    root = integrity.checks.root
     try:
         if root is not None and verified.size:
             anchors.check_root(verified, root)
@@ -250,5 +251,5 @@ def _anchored(
             anchors.check_known_head(verified, known)
             integrity.remembered_size = known.size
     except BrokenChainError as error:
-        verified.error, verified.position = error, None
+        verified.fail(error)
     return integrity

@@ -13,7 +13,7 @@ from ledger.errors import InputError
 from ledger.format.attachments import attachments_in
 from ledger.format.entry import Entry, Header
 from ledger.verify.chain import Position
-from ledger.verify.rereading import reread
+from ledger.verify.entry_checks import reread
 from ledger.verify.whole import verify_chain
 from loop_ledger.queries.progress import Progress
 
@@ -75,7 +75,7 @@ def _verify_onward(
         seqs = found[at : min(at + _PAGE, end)].tolist()
         yield [
             # Data may have been redacted since the verification. The reader would know of that.
-            reread(record, seq, verified)
+            reread(record, seq, verified.trust, verified.hash_at(seq))
             if record[2] or seq in verified.trust.redactions
             else chain.reader.entries([seq])[0]
             for seq, record in zip(seqs, stored.records(seqs), strict=True)

@@ -81,7 +81,7 @@ def check_merge(
             f"{history.integrity.checks.file} holds only the stream {verified.only_stream}, which "
             "could hide another loop. Export the whole ledger: `ledger export` without --stream."
         )
-    judgement = history.replay.judgement
+    judgement = history.judgement
     numbered = (loop for loop in judgement.check_merge(pr, head, None).loops if loop.pr == pr)
     recorded = [Recorded(loop.repo, loop.heads, loop.location) for loop in numbered if loop.repo]
     check.repo = repo = naming.among(recorded)

@@ -9,9 +9,11 @@ from typing import Any
 import jinja2
 import msgspec
 from markupsafe import Markup, escape
+from msgspec.structs import replace
 
 from ledger.format.entry import Entry
 from ledger.text import counted, printable, shorten
+from loop_ledger.projections.audit.replay import EMPTY, FAIL, PASS
 from loop_ledger.projections.cycle.summary import verdict_word
 from loop_ledger.projections.loop.guidance import next_of
 from loop_ledger.projections.model.problems import Problem
@@ -38,29 +40,14 @@ class Cards(msgspec.Struct):
         return self.total - len(self.shown)
 
 
-def render_page(audit: Audit) -> str:
+def render_page(audits: list[Audit], verdict: str) -> str:
+    """Renders the audit of one ledger, or those of a team's ledgers one after another."""
     environment = _environment()
-    problems = audit.result.problems
-    listed, evidence = _problems_that_fit(audit, _macros(environment, "problems").entry)
-    by_stream: dict[str, list[Problem]] = {}
-    for problem in problems:
-        by_stream.setdefault(problem.stream, []).append(problem)
-    cited = {problem.stream for problem in listed}
-    sections = [
-        _cards(environment, section, audit, by_stream, cited, set(evidence))
-        for section in contents.SECTIONS
-    ]
-    style, script = _read("page.css"), _read("page.js")
-    rules = Counter((contents.rank_of(p), contents.standing_of(p), p.rule) for p in problems)
+    style = _read("page.css")
+    script = _read("page.js")
     return environment.get_template("page.html.j2").render(
-        audit=audit,
-        verified=audit.result.verified,
-        counts=Counter(map(contents.standing_of, problems)),
-        rules=sorted(rules.items(), key=lambda item: (item[0][0], -item[1], item[0])),
-        problems=sorted(listed, key=lambda p: (contents.rank_of(p), p.stream, p.seq or 0)),
-        evidence=evidence,
-        sections=[cards for cards in sections if cards.total],
-        card_of={name: cards.section.noun for cards in sections for name in cards.shown},
+        verdict=verdict,
+        ledgers=[_render_ledger(audit, len(audits)) for audit in audits],
         style=Markup(style),
         script=Markup(script),
         style_hash=_policy_hash(style),
@@ -68,13 +55,44 @@ def render_page(audit: Audit) -> str:
     )
 
 
-def _problems_that_fit(audit: Audit, render: Any) -> tuple[list[Problem], dict[int, Markup]]:
-    """A problem is listed only together with its evidence."""
+def _render_ledger(audit: Audit, ledgers: int) -> Any:
+    """Returns the template's exports, its `top` and its `body`. The ledgers share the room."""
+    environment = _environment()
+    # Seqs and streams repeat between a team's ledgers, and so would the ids made from them.
+    environment.globals["prefix"] = f"{audit.name}/" if audit.name and ledgers > 1 else ""
+    problems = audit.result.problems
+    listed, evidence = _problems_that_fit(environment, audit, contents.PROBLEM_BYTES // ledgers)
+    by_stream: dict[str, list[Problem]] = {}
+    for problem in problems:
+        by_stream.setdefault(problem.stream, []).append(problem)
+    cited = {problem.stream for problem in listed}
+    sections = [
+        _cards(environment, section, audit, by_stream, cited, set(evidence))
+        for section in (replace(s, most_bytes=s.most_bytes // ledgers) for s in contents.SECTIONS)
+    ]
+    rules = Counter((contents.rank_of(p), contents.standing_of(p), p.rule) for p in problems)
+    values = {
+        "audit": audit,
+        "verified": audit.history.verified,
+        "counts": Counter(map(contents.standing_of, problems)),
+        "rules": sorted(rules.items(), key=lambda item: (item[0][0], -item[1], item[0])),
+        "problems": sorted(listed, key=lambda p: (contents.rank_of(p), p.stream, p.seq or 0)),
+        "evidence": evidence,
+        "sections": [cards for cards in sections if cards.total],
+        "card_of": {name: cards.section.noun for cards in sections for name in cards.shown},
+    }
+    return environment.get_template("ledger.html.j2").make_module(values)
+
+
+def _problems_that_fit(
+    environment: jinja2.Environment, audit: Audit, room: int
+) -> tuple[list[Problem], dict[int, Markup]]:
+    """Chooses the problems to list, and renders their evidence. None is listed without that."""
+    render = _macros(environment, "problems").entry
     candidates = contents.problems_by_priority(audit.result.problems)[: contents.MOST_PROBLEMS]
     entries = audit.read_entries({s for p in candidates for s in _cited(p)})
     listed: list[Problem] = []
     evidence: dict[int, Markup] = {}
-    room = contents.PROBLEM_BYTES
     for problem in candidates:
         seqs = _cited(problem) & entries.keys()
         cards = {seq: render(entries[seq]) for seq in seqs - evidence.keys()}
@@ -101,16 +119,21 @@ def _cards(
     cited: set[str],
     evidence: set[int],
 ) -> Cards:
-    render = _macros(environment, section.workflow).card
-    audits = contents.streams_by_priority(section, audit.result, problems, cited)
-    still_open = sum(contents.is_open(section, each) for each in audits)
-    cards, room = Cards(section, len(audits), still_open, {}), section.most_bytes
-    for stream in audits[: section.most_cards]:
-        own = sorted(problems.get(stream.stream, ()), key=contents.rank_of)
-        card = render(stream.states[section.workflow], own, evidence)
-        if (size := len(card.encode())) <= room:
-            room -= size
-            cards.shown[stream.stream] = card
+    accounts = audit.result.accounts[section.workflow]
+    cards = Cards(section, len(accounts), sum(map(section.has_open, accounts)), {})
+    room = section.most_bytes
+    chosen = contents.accounts_by_priority(section, accounts, problems, cited)
+    for account in chosen[: contents.MOST_CARDS]:
+        own = sorted(problems.get(account.stream, ()), key=contents.rank_of)
+        if account.is_withheld:
+            card = _macros(environment, "parts").withheld(section.noun, account.stream, own)
+        else:
+            [(folded, _)] = audit.history.fold([account.stream])
+            state = folded.states[section.workflow]
+            card = _macros(environment, section.workflow).card(state, own, evidence)
+        if len(card.encode()) <= room:
+            room -= len(card.encode())
+            cards.shown[account.stream] = card
     return cards
 
 
@@ -130,6 +153,7 @@ def _environment() -> jinja2.Environment:
         next_of=next_of,
         verdict_word=verdict_word,
         MOST_EVIDENCE=_MOST_EVIDENCE,
+        TONES={PASS: "good", FAIL: "violation", EMPTY: "warning"},
         PASS_MARK=PASS_MARK,
         PERSONAS=PERSONAS,
     )

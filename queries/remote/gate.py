@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from loop_ledger.projections.audit.judgement import Judgement
 from loop_ledger.projections.audit.replay import count_unjudged
 from loop_ledger.projections.cross import requirements
 from loop_ledger.projections.cross.merge_gate import NO_APPROVAL
@@ -24,15 +25,14 @@ from loop_ledger.queries.audit.merge_check import (
 )
 from loop_ledger.queries.git.checkout import Checkout
 from loop_ledger.queries.git.commits import content_of
-from loop_ledger.queries.remote.member import MemberHistory
-from loop_ledger.queries.remote.team import Team, about
-from loop_ledger.queries.remote.trials import cannot_try
+from loop_ledger.queries.remote.team import MemberLedger, Team, about
+from loop_ledger.queries.remote.view import cannot_try
 
 
-def ask_member(member: MemberHistory, pr: int, head: str, repo: str | None) -> MemberAnswer:
-    judgement = member.replay.judgement
-    answer = judgement.check_merge(pr, head, repo)
-    return MemberAnswer(member.member.name, answer, judgement.problems_around)
+def ask_member(
+    name: str, judgement: Judgement, pr: int, head: str, repo: str | None
+) -> MemberAnswer:
+    return MemberAnswer(name, judgement.check_merge(pr, head, repo), judgement.problems_around)
 
 
 def check_team(
@@ -40,20 +40,23 @@ def check_team(
     pr: int,
     head: str,
     repo: str | None,
-    git: Checkout,
+    git: Checkout | None,
     require: Sequence[str],
     base: str | None = None,
 ) -> dict[str, object]:
     """Return what `review check --remote --json` prints."""
     require_keepable(require)
-    checks = {each: check_merge(each, pr, head, repo, git) for each in team.members}
+    checks = {each: check_merge(each.history, pr, head, repo, git) for each in team.members}
     first = max(checks.values(), key=lambda check: bool(check.streams))
-    answers = {each: ask_member(each, pr, check.head, check.repo) for each, check in checks.items()}
+    answers = {
+        each: ask_member(each.name, each.history.judgement, pr, check.head, check.repo)
+        for each, check in checks.items()
+    }
     members = list(answers.values())
 
     notes = team.limits()
     for each, member in answers.items():
-        judgement = each.replay.judgement
+        judgement = each.history.judgement
         # A ledger that has no part in the pull request need not have adopted the rules file.
         if each.is_untried and takes_part(member, members, judgement.facts(OnBranch)):
             raise cannot_try(member.name, "Adopt that file there and push again")
@@ -75,12 +78,14 @@ def check_team(
         approving = [
             record
             for each, member in answers.items()
-            for record in approving_records(each.replay.judgement, member.answer)
+            for record in approving_records(each.history.judgement, member.answer)
         ]
         if approving:
             outcomes.append((BASE_NOT_REVIEWED, judge_base(approving, first.head, target)))
     if require and not team.errors:
-        outcomes += [(requirements.UNMET, each) for each in _required(checks, first.head, require)]
+        outcomes += [
+            (requirements.UNMET, each) for each in _required(checks, first.head, require, git)
+        ]
     for rule, outcome in outcomes:
         if not outcome.is_met:
             objections.append((rule, outcome.message))
@@ -106,11 +111,11 @@ def check_team(
 
 
 def _required(
-    checks: dict[MemberHistory, MergeCheck], head: str, require: Sequence[str]
+    checks: dict[MemberLedger, MergeCheck], head: str, require: Sequence[str], git: Checkout | None
 ) -> list[requirements.Outcome]:
-    named = (content_on_record(each.replay.judgement, check) for each, check in checks.items())
-    content = content_of(head) or next(filter(None, named), None)
-    sessions = {each.member.name: each.replay.judgement.facts(SessionFact) for each in checks}
+    named = (content_on_record(each.history.judgement, check) for each, check in checks.items())
+    content = (content_of(head) if git else None) or next(filter(None, named), None)
+    sessions = {each.name: each.history.judgement.facts(SessionFact) for each in checks}
     return [
         requirements.judge_in_team(requirement, head, content, sessions)
         for requirement in dict.fromkeys(require)

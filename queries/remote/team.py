@@ -1,100 +1,141 @@
 """Fetches the ledgers that a team file lists. It needs no ledger, key or repository."""
 
-import gc
 import os
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections import Counter
 from typing import Any
 
 import msgspec
 
-from ledger.errors import InputError, LedgerError
+from ledger.errors import BrokenChainError, InputError, LedgerError, RefusedError, UnsupportedError
 from ledger.evidence.cosignatures import parse_age
 from ledger.evidence.policy import read_policy
 from ledger.text import counted, shorten
 from loop_ledger.projections.audit import rulebook
-from loop_ledger.projections.audit.replay import summarize
-from loop_ledger.projections.audit.streams import audited_with
+from loop_ledger.projections.audit.period import Period
+from loop_ledger.projections.audit.replay import EMPTY, FAIL, PASS, summarize
 from loop_ledger.projections.loop.facts import LoopFact
 from loop_ledger.projections.loop.policy import same_repo
 from loop_ledger.projections.session.fold import TYPES as SESSION_TYPES
 from loop_ledger.projections.team.adoptions import Trial
+from loop_ledger.queries.audit.history import History
 from loop_ledger.queries.audit.integrity import Checks
-from loop_ledger.queries.git.transport import Carrier, find_remote
-from loop_ledger.queries.remote.member import MemberHistory
-from loop_ledger.queries.remote.roster import read_roster
+from loop_ledger.queries.audit.sources import withheld_error
+from loop_ledger.queries.git.transport import Carrier, CommitFiles, find_remote
+from loop_ledger.queries.remote.roster import Member, read_roster
+from loop_ledger.queries.remote.view import UnreadableSource, ViewSource, cannot_try, read_view
+
+_UNWITNESSED = "There are no witnesses (--policy), so a ref that was put back may pass."
+
+
+class MemberLedger(msgspec.Struct, eq=False):
+    """One ledger of a team. If its view could not be read, its history is empty and says why."""
+
+    name: str
+    history: History
+    pushed_at: str | None = None
+    withheld: Counter[str] = msgspec.field(default_factory=Counter)  # Entries, by type.
+    is_untried: bool = False  # It withholds what the rules file that is tried would judge.
+
+    @property
+    def is_unwitnessed(self) -> bool:
+        return self.pushed_at is not None and self.history.integrity.witnessed_at is None
+
+    def limits(self) -> list[str]:
+        """Returns what a reader of this view takes on trust."""
+        return self.withheld_notes() + ([_UNWITNESSED] if self.is_unwitnessed else [])
+
+    def withheld_notes(self) -> list[str]:
+        if not self.withheld:
+            return []
+        entries = counted(self.withheld.total(), "entry", "entries")
+        return [
+            f"{self.name} withholds the data of {entries} ({_kinds(set(self.withheld))}). "
+            "What the rules found there is that machine's signed word."
+        ]
+
+    def seen_text(self) -> str:
+        return f"Saw {describe_seen(self.seen())}"
+
+    def seen(self) -> dict[str, Any]:
+        """Returns its item in the JSON list `ledgers`: up to where, and when, it was seen."""
+        integrity = self.history.integrity
+        return {
+            "ledger": self.name,
+            "ok": integrity.verified.error is None,
+            "root_key": integrity.checks.root,
+            "events": integrity.verified.size,
+            "head": integrity.verified.head,
+            "pushed_at": self.pushed_at,
+            "witnessed_at": integrity.witnessed_at,
+            "withheld": self.withheld.total(),
+            "rulebook": rulebook.name_of(self.history.trust.adoptions),
+            "error": integrity.summary()["error"],
+        }
 
 
 class Team:
-    """Streams and seqs repeat between its ledgers, and the seqs of two give no order."""
+    """The ledgers of a team. Streams and seqs repeat between them, and the seqs give no order."""
 
-    def __init__(self, members: list[MemberHistory]) -> None:
+    def __init__(self, members: list[MemberLedger]) -> None:
         self.members = members
 
     @property
     def errors(self) -> list[tuple[str, LedgerError]]:
-        return [(each.member.name, e) for each in self.members if (e := each.verified.error)]
+        return [(each.name, e) for each in self.members if (e := each.history.verified.error)]
 
     @property
     def exit_code(self) -> int:
         return max((error.exit_code for _, error in self.errors), default=0)
 
-    def require_intact(self) -> None:
+    def require_intact(self) -> "Team":
         for name, error in self.errors:
             if error.exit_code == self.exit_code:
                 raise type(error)(about(name, error), code=error.code)
+        return self
+
+    def by_name(self) -> dict[str | None, History]:
+        return {each.name: each.history for each in self.members}
+
+    def close(self) -> None:
+        """Does nothing: the views were fetched whole, and hold no connection."""
 
     def require_sessions(self, purpose: str) -> None:
-        if names := [m.member.name for m in self.members if m.withheld_types & SESSION_TYPES]:
-            raise InputError(
-                f"{purpose} needs data that the ledger of {', '.join(names)} withholds. Run it on "
-                "that machine, or push from there with --with-sessions.",
-                code="withheld",
-            )
+        if names := [each.name for each in self.members if each.withheld.keys() & SESSION_TYPES]:
+            raise withheld_error(purpose, ", ".join(names))
+
+    def require_tried(self) -> None:
+        for each in self.members:
+            if each.is_untried and each.history.streams_in_scope():
+                raise cannot_try(each.name, "Leave it out to judge by what was adopted")
 
     def passes(self, *, strict: bool = False) -> bool:
-        return all(each.replay.passes(strict=strict) for each in self.members)
+        return all(each.history.replay.passes(strict=strict) for each in self.members)
+
+    def verdict(self, *, strict: bool = False) -> str:
+        verdicts = {each.history.replay.verdict(strict=strict) for each in self.members}
+        return next(word for word in (FAIL, PASS, EMPTY) if word in verdicts)
 
     def withheld_notes(self) -> list[str]:
-        return [
-            f"{each.member.name} withholds the data of {counted(each.withheld, 'entry', 'entries')}"
-            f" ({_kinds(each.withheld_types)}). "
-            "What the rules found there is that machine's signed word."
-            for each in self.members
-            if each.withheld
-        ]
+        return [note for each in self.members for note in each.withheld_notes()]
 
     def limits(self) -> list[str]:
         notes = self.withheld_notes()
-        if any(each.manifest and not each.integrity.witnessed_at for each in self.members):
-            notes.append("There are no witnesses (--policy), so a ref that was put back may pass.")
+        if any(each.is_unwitnessed for each in self.members):
+            notes.append(_UNWITNESSED)
         return notes
 
     def not_checked(self) -> list[str]:
-        notes = [f"{m.member.name}: {note}" for m in self.members for note in m.not_checked()]
+        notes = self.limits()
+        for each in self.members:
+            notes += [f"{each.name}: {note}" for note in each.history.replay.not_checked]
         if merges := self._merges_beside_other_ledgers():
             what = "Merges that cannot be held against their PR's loops in another ledger"
             notes.append(f"{what}, as the order is not known: {merges:,}.")
-        return self.limits() + notes
+        return notes
 
     def seen(self) -> list[dict[str, Any]]:
-        """The list `ledgers` of the JSON output: up to where, and when, each was seen."""
-        return [
-            {
-                "ledger": each.member.name,
-                "ok": (error := each.verified.error) is None,
-                "root_key": each.member.root,
-                "events": each.verified.size,
-                "head": each.verified.head,
-                "pushed_at": each.manifest and each.manifest.signed_at,
-                "witnessed_at": each.integrity.witnessed_at,
-                "withheld": each.withheld,
-                "rulebook": rulebook.name_of(each.replay.judgement.adoptions),
-                "error": error and {"code": error.code, "seq": error.seq, "message": error.message},
-            }
-            for each in self.members
-        ]
+        return [each.seen() for each in self.members]
 
     def integrity(self, not_checked: list[str]) -> dict[str, object]:
         seen = self.seen()
@@ -106,14 +147,13 @@ class Team:
         }
 
     def summary(self, *, strict: bool = False) -> dict[str, object]:
-        """What `replay --json` prints. Each item names its ledger."""
+        """Returns what `replay --json` prints. Each item names its ledger."""
         lists: dict[str, list[object]] = {workflow.name: [] for workflow in rulebook.WORKFLOWS}
         lists["problems"] = []
         for each in self.members:
-            own: dict[str, Any] = summarize(each.replay)
+            own: dict[str, Any] = summarize(each.history.replay)
             for name, items in lists.items():
-                found = (*own[name], *each.listed_in_briefs(name))
-                items += ({**item, "ledger": each.member.name} for item in found)
+                items += ({**item, "ledger": each.name} for item in own[name])
         return {
             "ok": self.passes(strict=strict),
             "integrity": self.integrity(self.not_checked()),
@@ -122,10 +162,11 @@ class Team:
         }
 
     def _merges_beside_other_ledgers(self) -> int:
-        by_pr: dict[int, list[tuple[MemberHistory, LoopFact]]] = {}
+        by_pr: dict[int, list[tuple[MemberLedger, LoopFact]]] = {}
         for each in self.members:
-            for fact in (fact for audit in each.replay.audits for fact in audit.facts):
-                if type(fact) is LoopFact and fact.pr is not None:
+            streams = each.history.streams_in_scope()
+            for fact in each.history.judgement.facts(LoopFact):
+                if fact.pr is not None and fact.stream in streams:
                     by_pr.setdefault(fact.pr, []).append((each, fact))
         return sum(
             any(there is not here and same_repo(other.repo, loop.repo) for there, other in loops)
@@ -133,6 +174,14 @@ class Team:
             for here, loop in loops
             if loop.merge
         )
+
+
+def describe_seen(seen: dict[str, Any]) -> str:
+    text = f"the ledger of {seen['ledger']} up to entry {seen['events']:,}"
+    text += f", pushed at {seen['pushed_at'][:19]}Z"
+    if when := seen["witnessed_at"]:
+        text += f", witnessed at {when[:19]}Z"
+    return text + "."
 
 
 def _kinds(types: set[str]) -> str:
@@ -145,11 +194,15 @@ def about(name: str, error: LedgerError) -> str:
     return f"the ledger of {name}: {error.message}. Run `ledger push` on that machine."
 
 
-@contextmanager
-def open_team(
-    remote: str | None, team_file: str | None, checks: Checks, trial: Trial | None = None
-) -> Iterator[Team]:
-    """An absent or broken ledger is a result here, in `errors`. An unreachable remote raises."""
+def read_team(
+    remote: str | None,
+    team_file: str | None,
+    checks: Checks,
+    trial: Trial | None = None,
+    *,
+    since: int | str | None = None,
+) -> Team:
+    """Fetches and reads every listed ledger. One that is absent or broken is among `errors`."""
     if remote is None or team_file is None:
         raise InputError("--remote and --team go together: only the ledgers that FILE lists count.")
     if (checks.file, checks.root, checks.checkpoint) != (None, None, None):
@@ -170,18 +223,34 @@ def open_team(
         carrier = Carrier(os.path.join(folder, "views.git"), find_remote(remote))
         present = list(carrier.tips([member.ref for member in roster]))
         commits = carrier.fetch(present, "--depth=1") if present else {}
-        gc.disable()  # This makes millions of objects and no cycles.
-        try:
-            team = Team(
-                [MemberHistory(m, carrier, commits.get(m.ref), checks, trial) for m in roster]
+        team = Team([_read(m, carrier, commits.get(m.ref), checks, trial, since) for m in roster])
+    has_stream = any(each.history.streams_in_scope() for each in team.members)
+    if checks.stream is not None and not (has_stream or team.errors):
+        raise InputError(
+            f"no ledger has a stream {checks.stream!r}. The table `streams` lists them."
+        )
+    return team
+
+
+def _read(
+    member: Member,
+    carrier: Carrier,
+    commit: str | None,
+    checks: Checks,
+    trial: Trial | None,
+    since: int | str | None,
+) -> MemberLedger:
+    checks = msgspec.structs.replace(checks, root=member.root)
+    try:
+        if commit is None:
+            raise BrokenChainError(
+                f"{carrier.remote.label} has no {member.ref}. Run `ledger push` on that machine, "
+                "or take its line out of the team file.",
+                code="absent",
             )
-        finally:
-            gc.enable()
-        if checks.stream is not None and not team.errors:
-            _require_stream(team, checks.stream)
-        yield team
-
-
-def _require_stream(team: Team, stream: str) -> None:
-    if not any(a.stream == audited_with(stream) for m in team.members for a in m.replay.audits):
-        raise InputError(f"no ledger has a stream {stream!r}. The table `streams` lists them.")
+        view = ViewSource(CommitFiles(carrier, commit), checks)
+        history = read_view(view, trial, Period(since), carrier.remote.address)
+    except (BrokenChainError, UnsupportedError, RefusedError) as error:
+        return MemberLedger(member.name, History(UnreadableSource(error, checks)))
+    pushed_at = view.manifest.signed_at
+    return MemberLedger(member.name, history, pushed_at, view.withheld, view.is_untried)

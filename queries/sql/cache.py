@@ -1,213 +1,206 @@
-"""The cache: one DuckDB file that is never changed in place.
+"""Keeps a history's results in one DuckDB file, which is never changed in place.
 
-A newer one is made aside, under a lock, and renamed over it, so readers need no lock and a crash
-leaves the old one. A few new entries are not worth that: each query takes them into memory.
+A newer file is made aside and renamed over it, so queries need no lock and a crash leaves the old
+one. A few new entries are not worth that: each query takes them into memory. DuckDB only receives
+results. It verifies and judges nothing, and nothing is read back from it.
 """
 
 import os
 import shutil
 import tempfile
-import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from itertools import islice
+from typing import TYPE_CHECKING, Final, Protocol, TypeVar
 
 import duckdb
+import msgspec
 
-from ledger.chain import Chain
-from ledger.errors import BrokenChainError, StoreUnavailableError
-from ledger.store.layout import StoredChain
-from ledger.store.lock import FileLock
-from ledger.verify.whole import Collect, Verified
-from loop_ledger.queries.sql.bookmark import Bookmark, read_bookmark
+from ledger.format.entry import Entry
+from ledger.format.trust import TRUST_STREAM, Trust
+from ledger.store.layout import PAGE_SIZE, StoredChain
+from loop_ledger.projections.model.problems import Problem
+from loop_ledger.queries.basis import Basis
+from loop_ledger.queries.sql import schema
 from loop_ledger.queries.sql.database import WORKING_MEMORY, Database
+from loop_ledger.queries.sql.table import NAMES, as_array, encode_rows
 
 if TYPE_CHECKING:
-    from loop_ledger.projections.team.adoptions import Trial
+    from loop_ledger.projections.audit.admission import TrustFacts
+    from loop_ledger.projections.audit.streams import Folds
 
-CACHE_FOLDER = "cache"
-CACHE_FILE = "tables.duckdb"
-_LOCK_FILE = "lock"
-_LOCK_WAIT = 900.0  # Longer than the first build of a very large ledger.
-_LONGEST_TAIL = 2000
-_CANNOT_WRITE = (duckdb.OperationalError, duckdb.FatalException)
-
-Advance = Callable[[int], None] | None
+CACHE_FOLDER: Final = "cache"
+CACHE_FILE: Final = "tables.duckdb"
+_LABEL_FILE: Final = "tables.json"
+_LONGEST_TAIL: Final = 2000
+_Result = TypeVar("_Result")
 
 
-def open_cached(chain: Chain, *, fresh: bool = False, progress: Advance = None) -> Database:
-    """Tables that hold every entry which the store had when this was called."""
-    cache = _Cache(os.path.join(chain.folder, CACHE_FOLDER), chain.reader.stored, progress)
-    database = cache.open(fresh=fresh)
-    database.create_views()
-    return database
+class Results(Protocol):
+    """What the tables need of a `History`."""
+
+    basis: Basis
+    trust: "TrustFacts"
+
+    @property
+    def keys(self) -> Trust: ...
+    def extends(self, earlier: Basis) -> bool: ...
+    def seqs_of(self, stream: str) -> Sequence[int]: ...
+    def seqs_after(self, seq: int) -> Sequence[int]: ...
+    def streams_after(self, seq: int) -> list[str]: ...
+    def entries(self, seqs: Iterable[int]) -> Iterator[Entry]: ...
+    def built_in_problems(self) -> list[Problem]: ...
+    def fold_in_workers(
+        self, streams: Iterable[str], render: Callable[["Folds"], _Result]
+    ) -> Iterator[_Result]: ...
 
 
-def open_temporary(verify: Callable[[Collect], Verified], trial: "Trial | None" = None) -> Database:
-    """Tables for what `verify` collects, such as an export. Nothing stays on disk."""
-    with tempfile.TemporaryDirectory(prefix="ledger-") as folder:
-        build_in(folder, verify, trial)
-        return open_built(folder)  # The open file outlives its name, even in a killed query.
+class _Label(msgspec.Struct):
+    """Says what the file beside it holds."""
+
+    basis: Basis
+    has_sql_rules: bool
+    stamp: list[int | str]
 
 
-def build_in(
-    folder: str, verify: Callable[[Collect], Verified], trial: "Trial | None" = None
-) -> None:
-    from loop_ledger.queries.sql.catch_up import fill
-
-    try:
-        with Database(os.path.join(folder, CACHE_FILE)) as database:
-            database.spill_into(folder, WORKING_MEMORY)
-            database.create_tables()
-            fill(database, verify, trial)
-            database.checkpoint()
-    except _CANNOT_WRITE as error:
-        message = f"cannot make the tables ({error}). Free some space, or set TMPDIR."
-        raise StoreUnavailableError(message) from None
+def _stamp_of(path: str) -> list[int | str]:
+    """Returns what changes when a file is replaced, cut short or written by another program."""
+    found = os.stat(path)
+    return [duckdb.__version__, found.st_ino, found.st_size, found.st_mtime_ns]
 
 
-def open_built(folder: str) -> Database:
-    database = Database(os.path.join(folder, CACHE_FILE), read_only=True)
-    database.create_views()
-    return database
-
-
-def discard(folder: str) -> None:
-    """Remove the whole cache of a ledger folder, once any build of it has ended."""
-    if not os.path.isdir(cache := os.path.join(folder, CACHE_FOLDER)):
-        return
-    with _locked(cache):
-        _clear(cache, keep={_LOCK_FILE})
-        with suppress(OSError):  # A query may have begun again, from the store as it is now.
-            os.unlink(os.path.join(cache, _LOCK_FILE))
-            os.rmdir(cache)
-
-
-def longest_tail(size: int) -> int:
-    """How many entries past a cache of `size` are cheaper to redo than to store."""
-    return min(_LONGEST_TAIL, size // 500)
-
-
-def most_refolded(size: int) -> int:
-    """Likewise, how many earlier events the streams of those entries may have."""
-    return size // 20
-
-
-class _Cache:
-    def __init__(self, folder: str, stored: StoredChain, progress: Advance) -> None:
-        self._folder, self._stored, self._progress = folder, stored, progress
-        self._path = os.path.join(folder, CACHE_FILE)
-        self._size = stored.size()
-
-    def open(self, *, fresh: bool) -> Database:
-        if not fresh and (database := self._with_tail(only_if_cheap=True)):
-            return database
-        try:
-            with _locked(self._folder):
-                # Whoever held the lock before us has probably done the work.
-                if not fresh and (database := self._with_tail(only_if_cheap=True)):
-                    return database
-                _clear(self._folder, keep={_LOCK_FILE} if fresh else {_LOCK_FILE, CACHE_FILE})
-                return self._replace()
-        except (OSError, StoreUnavailableError, *_CANNOT_WRITE):
-            # A read-only folder, a full disk, or a cache that was deleted under our hands.
-            database = None if fresh else self._with_tail(only_if_cheap=False)
-            return database or self._in_memory()
-
-    def _usable(self) -> tuple[Database, Bookmark] | None:
-        try:
-            stamp = os.stat(self._path).st_mtime
-            database = Database(self._path, read_only=True)
-        except (OSError, duckdb.Error):
-            return None
-        with suppress(duckdb.Error, BrokenChainError):
-            bookmark = read_bookmark(database)
-            if bookmark and bookmark.stamp == stamp and bookmark.is_prefix_of(self._stored):
-                return database, bookmark
-        database.close()
-        return None
-
-    def _with_tail(self, *, only_if_cheap: bool) -> Database | None:
-        if (usable := self._usable()) is None:
-            return None
-        database, bookmark = usable
-        if bookmark.size >= self._size:
-            return database
-        from loop_ledger.queries.sql.catch_up import TailTooCostlyError, catch_up
-
-        try:
-            if not only_if_cheap or self._size - bookmark.size <= longest_tail(bookmark.size):
-                database.open_tail()
-                most = most_refolded(bookmark.size) if only_if_cheap else None
-                catch_up(database, self._stored, bookmark, most_refolded=most)
+def open_if_current(folder: str, stored: StoredChain) -> Database | None:
+    """Opens a ledger's tables if they lack nothing. That needs neither the lock nor the rules."""
+    if opened := _open_file(os.path.join(folder, CACHE_FOLDER)):
+        database, label = opened
+        is_whole = label.basis.size == stored.size() and not label.has_sql_rules
+        if is_whole and label.basis.is_start_of(stored):
+            with suppress(duckdb.Error):
+                database.create_views()
                 return database
-        except (TailTooCostlyError, duckdb.Error):
-            pass
-        except BaseException:
-            database.close()
-            raise
         database.close()
-        return None
+    return None
 
-    def _replace(self) -> Database:
-        if usable := self._usable():
-            usable[0].close()
-            with suppress(duckdb.Error):  # Damage deep in the file shows only when it is read.
-                return self._build(usable[1])
-        _clear(self._folder, keep={_LOCK_FILE})
-        return self._build(Bookmark())
 
-    def _build(self, start: Bookmark) -> Database:
-        try:
-            return self._build_within(start, WORKING_MEMORY)
-        except _CANNOT_WRITE:
-            # The limit grows with the entries that are loaded, but not with those that are read
-            # back. Running out takes several forms, by the step that meets it.
-            return self._build_within(start, None)
-
-    def _build_within(self, start: Bookmark, memory_limit: int | None) -> Database:
-        from loop_ledger.queries.sql.catch_up import catch_up
-
-        with tempfile.TemporaryDirectory(dir=self._folder, ignore_cleanup_errors=True) as work:
-            path = os.path.join(work, CACHE_FILE)
-            if start.size:
-                shutil.copyfile(self._path, path)
-            with Database(path) as database:
-                database.spill_into(work, memory_limit)
-                if not start.size:
-                    database.create_tables()
-                done = catch_up(database, self._stored, start, progress=self._progress)
-                stamp = done.bookmark.stamp = int(time.time()) // 2 * 2 - 2  # FAT counts in twos.
-                done.bookmark.save(database)
-                if done.erased_text:  # Only live rows reach a new file.
-                    database.attach(path := os.path.join(work, "clean.duckdb"), "clean")
-                    database.connection.execute("COPY FROM DATABASE stored TO clean")
-                database.checkpoint("clean" if done.erased_text else "stored")
-            os.utime(path, (stamp, stamp))
-            os.replace(path, self._path)
-        return Database(self._path, read_only=True)
-
-    def _in_memory(self) -> Database:
-        from loop_ledger.queries.sql.catch_up import catch_up
-
+def open_tables(results: Results, folder: str | None, *, rebuild: bool) -> Database:
+    """Opens tables that hold these results. One process at a time may use `folder` for that."""
+    database = None
+    if folder is not None:
+        if rebuild:
+            discard_tables(folder)
+        database = _open_saved(results, os.path.join(folder, CACHE_FOLDER))
+    if database is None:  # The folder is read-only, or the disk is full.
         database = Database()
-        try:
-            database.create_tables()
-            catch_up(database, self._stored, Bookmark(), progress=self._progress)
-        except BaseException:
-            database.close()
-            raise
+        database.create_tables()
+        _fill(database, results, 0)
+    database.create_views()
+    return database
+
+
+def discard_tables(folder: str) -> None:
+    shutil.rmtree(os.path.join(folder, CACHE_FOLDER), ignore_errors=True)
+
+
+def is_short_tail(saved: int, new: int, refolded: int) -> bool:
+    """Says whether redoing the new entries in each query is cheaper than rewriting the file."""
+    return new <= min(_LONGEST_TAIL, saved // 500) and refolded <= saved // 20
+
+
+def _open_saved(results: Results, cache: str) -> Database | None:
+    if opened := _open_file(cache):
+        database, label = opened
+        saved = label.basis.size
+        if results.extends(label.basis):
+            with suppress(duckdb.Error):  # Damage deep in the file shows only when it is read.
+                return _catch_up(database, results, cache, saved)
+        database.close()
+    shutil.rmtree(cache, ignore_errors=True)  # After a redaction, it holds what was erased.
+    with suppress(OSError, duckdb.OperationalError, duckdb.FatalException):
+        return _rewrite(results, cache, 0)
+    return None
+
+
+def _catch_up(database: Database, results: Results, cache: str, saved: int) -> Database:
+    new = results.basis.size - saved
+    if new == 0:
         return database
+    refolded = sum(len(results.seqs_of(stream)) for stream in results.streams_after(saved))
+    if not is_short_tail(saved, new, refolded):
+        with suppress(OSError):
+            newer = _rewrite(results, cache, saved)
+            database.close()
+            return newer
+    database.open_tail()
+    _fill(database, results, saved)
+    return database
 
 
-def _locked(folder: str) -> FileLock:
-    os.makedirs(folder, exist_ok=True)
-    return FileLock(os.path.join(folder, _LOCK_FILE), _LOCK_WAIT)
+def _open_file(cache: str) -> tuple[Database, _Label] | None:
+    path = os.path.join(cache, CACHE_FILE)
+    with suppress(OSError, ValueError, duckdb.Error):
+        with open(os.path.join(cache, _LABEL_FILE), "rb") as file:
+            label = msgspec.json.decode(file.read(), type=_Label)
+        if label.stamp == _stamp_of(path):
+            database = Database(path, read_only=True)
+            if label.stamp == _stamp_of(path):  # It may have been replaced just now.
+                return database, label
+            database.close()
+    return None
 
 
-def _clear(folder: str, keep: set[str]) -> None:
-    """With the lock held, whatever else is here was left by a build that was killed."""
-    with suppress(FileNotFoundError), os.scandir(folder) as found:
-        for item in found:
-            if item.name not in keep:
-                (shutil.rmtree if item.is_dir(follow_symlinks=False) else os.unlink)(item.path)
+def _rewrite(results: Results, cache: str, saved: int) -> Database:
+    """Makes a new file, from the one that holds the first `saved` entries, and opens it."""
+    os.makedirs(cache, mode=0o700, exist_ok=True)
+    for name in set(os.listdir(cache)) - {CACHE_FILE, _LABEL_FILE}:  # Left by a killed build.
+        shutil.rmtree(os.path.join(cache, name), ignore_errors=True)
+    path = os.path.join(cache, CACHE_FILE)
+    try:
+        _build(results, path, saved, WORKING_MEMORY)
+    except duckdb.OutOfMemoryException:  # The limit grows with new rows, but not with old ones.
+        _build(results, path, saved, None)
+    label = _Label(results.basis, bool(results.trust.adoptions.queries), _stamp_of(path))
+    with open(os.path.join(cache, _LABEL_FILE), "wb") as file:
+        file.write(msgspec.json.encode(label))
+    return Database(path, read_only=True)
+
+
+def _build(results: Results, path: str, saved: int, memory_limit: int | None) -> None:
+    with tempfile.TemporaryDirectory(dir=os.path.dirname(path), ignore_cleanup_errors=True) as work:
+        draft = os.path.join(work, CACHE_FILE)
+        if saved:
+            shutil.copyfile(path, draft)
+        with Database(draft) as database:
+            database.spill_into(work, memory_limit)
+            if not saved:
+                database.create_tables()
+            _fill(database, results, saved)
+            database.checkpoint()
+        os.replace(draft, path)
+
+
+def _fill(database: Database, results: Results, saved: int) -> None:
+    """Adds the entries after the first `saved`, and replaces the rows of their streams."""
+    from loop_ledger.projections.audit.waivers import TRUST_WAIVERS
+    from loop_ledger.queries.sql.loading import EventPipe, RowLoader
+    from loop_ledger.queries.sql.rows import rows_of
+
+    streams = results.streams_after(saved)
+    if saved and not database.read_only:
+        replaced = [*streams, TRUST_WAIVERS] if TRUST_STREAM in streams else streams
+        for table in schema.DERIVED:
+            delete = f"DELETE FROM stored.{table.TABLE} WHERE stream IN {NAMES}"
+            database.connection.execute(delete, [as_array(replaced)])
+    batches = results.fold_in_workers(
+        streams,
+        lambda folds: encode_rows(row for fold in folds for row in rows_of(*fold, results.keys)),
+    )
+    entries = results.entries(results.seqs_after(saved))
+    pages = iter(lambda: list(islice(entries, PAGE_SIZE)), [])
+    with RowLoader(database) as loader, EventPipe(database) as pipe:
+        for batch in batches:
+            loader.add(batch)
+            for page in islice(pages, 2):  # So DuckDB compresses while the workers fold.
+                pipe.add(page)
+        for page in pages:
+            pipe.add(page)
+    database.write_problems(database.destination(schema.Problem), results.built_in_problems())

@@ -11,8 +11,8 @@ import msgspec
 from ledger.errors import InputError
 from ledger.files.location import find_folder, project_of
 from loop_ledger.queries.sql import reports as built_in
+from loop_ledger.queries.sql.arguments import read_sql
 from loop_ledger.queries.sql.confinement import Answer, Column
-from loop_ledger.queries.sql.inputs import read_sql
 
 # In the working tree and not in the ledger's folder, since a team will commit these.
 TEAM_FOLDER = "ledger-reports"

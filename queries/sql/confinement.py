@@ -6,22 +6,25 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import duckdb
 import msgspec
 
 from ledger.errors import InputError
 from ledger.text import shorten
+from loop_ledger.queries.sql.arguments import Limits
 from loop_ledger.queries.sql.database import Database
-from loop_ledger.queries.sql.limits import Limits
 
 _BATCH_ROWS = 10_000
 _POLL_SECONDS = 0.05
 _GRACE_SECONDS = 1.0
 _LONGEST_MESSAGE = 1000
 _UNREADABLE = r"(IO Error: )?(Corrupt database file|Could not read .* from file)"
+_DAMAGE = (duckdb.SerializationException, duckdb.InternalException, duckdb.FatalException)
 _Result = TypeVar("_Result")
+_Opened = TypeVar("_Opened", Database, duckdb.DuckDBPyConnection)
+_abandoned: list[object] = []  # Kept, since freeing one would close it.
 
 Batch = list[tuple[Any, ...]]
 
@@ -36,6 +39,12 @@ class Answer(msgspec.Struct):
 
     columns: list[Column]
     batches: Iterator[Batch]
+
+
+class OpenTables(Protocol):
+    """Opens tables for one use. With `rebuild`, it believes no file that it made before."""
+
+    def __call__(self, *, rebuild: bool) -> Database: ...
 
 
 class DamagedCacheError(InputError):
@@ -62,12 +71,11 @@ def check_query(database: Database, sql: str, parameters: Mapping[str, object]) 
     if len(statements) > 1:
         raise InputError(f"this is {len(statements)} statements. Give exactly one query.")
     if statements[0].type != duckdb.StatementType.SELECT:
-        pivot = " A PIVOT must list its values, as in ON type IN ('a', 'b')."
-        raise InputError(
-            "only a query can be run, since the tables are read-only. "
-            "Start with SELECT, WITH, FROM or DESCRIBE." + pivot * ("pivot" in sql.lower()),
-            code="not-a-query",
-        )
+        message = "only a query can be run, since the tables are read-only. "
+        message += "Start with SELECT, WITH, FROM or DESCRIBE."
+        if "pivot" in sql.lower():
+            message += " A PIVOT must list its values, as in ON type IN ('a', 'b')."
+        raise InputError(message, code="not-a-query")
     wanted = {name.lower() for name in statements[0].named_parameters}
     given = {name.lower() for name in parameters}
     if missing := sorted(wanted - given):
@@ -79,26 +87,29 @@ def check_query(database: Database, sql: str, parameters: Mapping[str, object]) 
 def run_query(
     database: Database, sql: str, parameters: Mapping[str, object], limits: Limits
 ) -> Answer:
-    """This locks the database down for good, so it serves one query."""
+    """Runs a query. That locks the database down for good, so it serves no other."""
     check_query(database, sql, parameters)
     return _confined(database.connection, sql, parameters, limits, "SET lock_configuration = true")
 
 
 @contextmanager
 def trying_query(database: Database, sql: str, limits: Limits) -> Iterator[Answer]:
-    """For a query that `check_query` has passed. Others may follow it, without files or network."""
-    connection = database.connection.cursor()
-    try:
+    """Runs a query that `check_query` has passed. Others may follow, without files or network."""
+    with closing_if_idle(database.connection.cursor()) as connection:
         yield _confined(connection, sql, {}, limits, "")
+
+
+@contextmanager
+def closing_if_idle(opened: _Opened) -> Iterator[_Opened]:
+    """Closes it at the end, unless that means waiting for a query that ignores interruption."""
+    try:
+        yield opened
     except StillRunningError:
-        _running.append(connection)
+        _abandoned.append(opened)
         raise
     finally:
-        if connection not in _running:
-            connection.close()
-
-
-_running: list[duckdb.DuckDBPyConnection] = []  # To close one would be to wait for it.
+        if opened not in _abandoned:
+            opened.close()
 
 
 def _confined(
@@ -120,7 +131,8 @@ def _confined(
     def batches(batch: Batch) -> Iterator[Batch]:
         yield batch
         while len(batch) == _BATCH_ROWS:
-            yield (batch := watch.run(lambda: connection.fetchmany(_BATCH_ROWS)))
+            batch = watch.run(lambda: connection.fetchmany(_BATCH_ROWS))
+            yield batch
 
     columns = [Column(name, str(kind)) for name, kind, *_ in connection.description]
     return Answer(columns, batches(first))
@@ -130,7 +142,8 @@ class _Watch:
     """Works on another thread and watches it: DuckDB's own limits miss some of its functions."""
 
     def __init__(self, connection: duckdb.DuckDBPyConnection, limits: Limits) -> None:
-        self._connection, self._limits = connection, limits
+        self._connection = connection
+        self._limits = limits
         self._deadline = time.monotonic() + limits.seconds
         # DuckDB keeps to the limit where it can; the margin is for the rows as Python holds them.
         self._most_resident = _resident_bytes() + limits.bytes * 3 // 2 + (64 << 20)
@@ -183,13 +196,13 @@ def noticing_damage() -> Iterator[None]:
 
 def _damage(error: Exception) -> DamagedCacheError | None:
     # A failed checksum has no class of its own.
-    if isinstance(error, duckdb.SerializationException) or re.match(_UNREADABLE, str(error)):
+    if isinstance(error, _DAMAGE) or re.match(_UNREADABLE, str(error)):
         return DamagedCacheError(f"{_one_line(error)} Run it again with --fresh.")
     return None
 
 
 def _resident_bytes() -> int:
-    """0 where the system does not say, which leaves only DuckDB's own limit."""
+    """Returns 0 where the system does not say, which leaves only DuckDB's own limit."""
     try:
         with open("/proc/self/statm", "rb") as file:
             return int(file.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
@@ -198,18 +211,21 @@ def _resident_bytes() -> int:
 
 
 def _mistake(error: Exception) -> InputError:
-    is_name = isinstance(error, duckdb.BinderException | duckdb.CatalogException)
-    hint = " `ledger sql --schema` lists the tables and columns." * is_name
-    return InputError(_one_line(error) + hint, code="bad-sql")
+    message = _one_line(error)
+    if isinstance(error, duckdb.BinderException | duckdb.CatalogException):
+        message += " `ledger sql --schema` lists the tables and columns."
+    return InputError(message, code="bad-sql")
 
 
 def _one_line(error: Exception) -> str:
-    """DuckDB's message, with the place that its caret points at in words."""
+    """Returns DuckDB's message, with the place that its caret points at in words."""
     message, *place = re.split(r"\n+(LINE \d+: .*)\n( *)\^", str(error))
     sentences = [line.strip() for line in message.splitlines() if line.strip()]
     text = " ".join(s if s.endswith((".", "?", "!", ":")) else s + "." for s in sentences)
     text = shorten(text, _LONGEST_MESSAGE)  # It may quote a whole value.
     if place:
-        number, near = place[0].split()[1].rstrip(":"), place[0][len(place[1]) :][:40]
+        line, indent = place[:2]
+        number = line.split()[1].rstrip(":")
+        near = line[len(indent) :][:40]
         text += f" (Line {number}, at: {near.strip() or 'its end'})"
     return text

@@ -6,13 +6,14 @@ memory   the views that users see, which join the two
 """
 
 import os
+from collections.abc import Iterator
 from typing import Self
 
 import duckdb
 
-from loop_ledger.projections.cross import deadlines
+from loop_ledger.projections.model.problems import Problem
 from loop_ledger.queries.sql import schema
-from loop_ledger.queries.sql.table import Row, definition_of, literal, stored_form
+from loop_ledger.queries.sql.table import Row, Time, as_select, columns_sql, encode_rows, literal
 
 # DuckDB holds a whole group while it compresses it, so this, its smallest, bounds the memory.
 ROW_GROUP_SIZE = 2048
@@ -24,6 +25,7 @@ _BUFFERS = 64 << 20  # What it needs besides, to read and to compress.
 
 class Database:
     def __init__(self, path: str = ":memory:", *, read_only: bool = False) -> None:
+        self.path = path
         self.read_only = read_only
         self._in_tail: set[type[Row]] = set()
         self._memory_limit: int | None = None
@@ -52,9 +54,9 @@ class Database:
         options = f"TYPE duckdb, {mode}, ROW_GROUP_SIZE {ROW_GROUP_SIZE}"
         self.connection.execute(f"ATTACH {literal(path)} AS {name} ({options})")
 
-    def checkpoint(self, name: str = "stored") -> None:
-        """Until this returns, the file lacks what was written."""
-        self.connection.execute(f"CHECKPOINT {name}")
+    def checkpoint(self) -> None:
+        """Writes to the file all that was inserted."""
+        self.connection.execute("CHECKPOINT stored")
 
     def spill_into(self, folder: str, memory_limit: int | None) -> None:
         self.connection.execute("SET temp_directory = ?", [os.path.join(folder, "spill")])
@@ -70,60 +72,46 @@ class Database:
         self._memory_limit = limit
         self.connection.execute(f"SET memory_limit = '{limit}B'")
 
-    def create_tables(self) -> None:
-        for table in schema.STORED:
-            self.connection.execute(definition_of(table, "stored"))
-        self.connection.execute("CREATE TABLE stored.bookmark AS SELECT NULL::BLOB AS content")
+    def create_tables(self, catalog: str = "stored") -> None:
+        tables = (f"CREATE TABLE {catalog}.{t.TABLE} ({columns_sql(t)})" for t in schema.TABLES)
+        self.connection.execute("; ".join(tables))
 
     def open_tail(self) -> None:
         self.attach(":memory:", "tail")
-        self.connection.execute("; ".join(definition_of(t, "tail") for t in schema.STORED))
+        self.create_tables("tail")
 
     def destination(self, table: type[Row]) -> str:
-        """The SQL table that takes new rows."""
+        """Names the SQL table that takes new rows."""
         if not self.read_only:
             return f"stored.{table.TABLE}"
         self._in_tail.add(table)
         return f"tail.{table.TABLE}"
 
-    def content(self, table: type[Row]) -> str:
-        """All the rows of a table as they stand now, as SQL for a FROM clause."""
-        rows = f"FROM stored.{table.TABLE}"
-        if table is not schema.Event and schema.Stream in self._in_tail:
-            rows += " ANTI JOIN tail.streams USING (stream)"
-        if table in self._in_tail:
-            rows += f" UNION ALL FROM tail.{table.TABLE}"
-        return f"({rows})"
+    def write_problems(self, table: str, problems: list[Problem]) -> None:
+        """Makes a table of problems anew. Any entry can change those of any stream."""
+        self.connection.execute(f"CREATE OR REPLACE TABLE {table} ({columns_sql(schema.Problem)})")
+        for kind, columns in encode_rows(_problem_rows(problems)).items():
+            select, parameters = as_select(kind, [columns])
+            self.connection.execute(f"INSERT INTO {table} {select}", parameters)
+
+    def show_problems(self, problems: list[Problem]) -> None:
+        """Has `problems` show these instead, for as long as this object lasts."""
+        self.connection.execute("DROP VIEW problems")
+        self.write_problems("memory.problems", problems)
 
     def create_views(self) -> None:
-        self.connection.execute("; ".join(self._view(t, self.content(t)) for t in schema.TABLES))
+        views = (f"CREATE VIEW {table.TABLE} AS {self._rows_of(table)}" for table in schema.TABLES)
+        self.connection.execute("; ".join(views))
 
-    def show_more_problems(self, select: str, parameters: list[str]) -> None:
-        """Add rows to the view `problems` alone. They last as long as this object."""
-        stored = self.content(schema.Problem)
-        self.attach(":memory:", "more")
-        self.connection.execute(definition_of(schema.Problem, "more"))
-        self.connection.execute(f"INSERT INTO more.problems {select}", parameters)
-        self.connection.execute(
-            self._view(schema.Problem, f"({stored} UNION ALL FROM more.problems)")
-        )
-
-    def _view(self, table: type[Row], content: str) -> str:
-        columns = ", ".join(f'"{name}"' for name in schema.public_columns(table))
-        if table is schema.Problem:
-            content += f" WHERE due IS NULL OR due < {literal(self._present())}"
-        return f"CREATE OR REPLACE VIEW {table.TABLE} AS SELECT {columns} FROM {content}"
-
-    def _present(self) -> str:
-        streams = (
-            f"SELECT coalesce(max(clock), ''), max(last_seq) FROM {self.content(schema.Stream)}"
-        )
-        [(clock, size)] = self.connection.execute(streams).fetchall()
-        if not clock:
-            return ""
-        times = f"SELECT {stored_form('recorded_at')} FROM {self.content(schema.Event)}"
-        last = self.connection.execute(f"{times} WHERE seq >= {size - 1} ORDER BY seq").fetchall()
-        return deadlines.present(clock, [time for (time,) in last])
+    def _rows_of(self, table: type[Row]) -> str:
+        """Returns SQL for all the rows of a table, as they stand now."""
+        stored = f"FROM stored.{table.TABLE}"
+        if table in schema.DERIVED and schema.Stream in self._in_tail:
+            stored += " ANTI JOIN tail.streams USING (stream)"
+        if table not in self._in_tail:
+            return stored
+        tail = f"FROM tail.{table.TABLE}"
+        return tail if table is schema.Problem else f"{stored} UNION ALL {tail}"
 
     def close(self) -> None:
         self.connection.close()
@@ -133,3 +121,18 @@ class Database:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def _problem_rows(problems: list[Problem]) -> Iterator[Row]:
+    for problem in problems:
+        yield schema.Problem(
+            problem.seq,
+            problem.stream,
+            Time(problem.at or ""),
+            problem.rule,
+            problem.severity,
+            problem.message,
+            problem.waived_by is not None,
+            problem.waived_by,
+            list(problem.evidence),
+        )

@@ -2,8 +2,7 @@
 
 from typing import Final
 
-from loop_ledger.queries.sql import session_schema
-from loop_ledger.queries.sql.table import Json, Row, Time, columns_of
+from loop_ledger.queries.sql.table import Json, Row, Time
 
 
 class Event(Row):
@@ -204,7 +203,7 @@ class Cycle(Row):
     recorded_decision: str | None
 
 
-class Finding(Row):
+class CycleFinding(Row):
     """One finding in one cycle, up to and including the cycle that resolved it."""
 
     TABLE = "findings"
@@ -283,6 +282,110 @@ class SelfReview(Row):
     passes: bool
 
 
+class Session(Row):
+    """One session of an agent host, from its hooks, its transcript or both."""
+
+    TABLE = "sessions"
+
+    seq: int
+    stream: str
+    last_seq: int
+    started_at: Time
+    updated_at: Time
+    host: str | None
+    person: str | None
+    repo: str | None
+    model: str | None
+    branch: str | None
+    hooked: bool
+    imported: bool
+    first_prompt: str | None
+    prompts: int
+    tool_calls: int
+    input_tokens: int | None
+    cache_read_tokens: int | None
+    cache_write_tokens: int | None
+    output_tokens: int | None
+
+
+class ToolCall(Row):
+    """One call of a tool."""
+
+    TABLE = "tool_calls"
+
+    seq: int
+    stream: str
+    occurred_at: Time
+    result_seq: int | None
+    ended_at: Time | None
+    agent_id: str | None
+    tool: str | None
+    kind: str
+    command: str | None
+    paths: list[str]
+    outcome: str
+    exit_code: int | None
+    repo: str | None
+    branch: str | None
+    hooked: bool
+
+
+class FileChange(Row):
+    """One file that one call changed."""
+
+    TABLE = "file_changes"
+
+    seq: int
+    stream: str
+    occurred_at: Time
+    path: str
+    by_git: bool
+
+
+class Check(Row):
+    """One run of the tests, the linter, the type checker or the build."""
+
+    TABLE = "checks"
+
+    seq: int
+    stream: str
+    occurred_at: Time
+    kind: str
+    command: str
+    result: str
+
+
+class Claim(Row):
+    """One claim in a reply that a check passes, and what the record makes of it."""
+
+    TABLE = "claims"
+
+    seq: int
+    stream: str
+    occurred_at: Time
+    agent_id: str | None
+    interim: bool
+    kind: str
+    text: str
+    finding: str
+    evidence_seq: int | None
+    message: str
+
+
+class Commit(Row):
+    """One commit that a call made."""
+
+    TABLE = "commits"
+
+    seq: int
+    stream: str
+    occurred_at: Time
+    repo: str | None
+    branch: str | None
+    sha: str
+    subject: str | None
+
+
 class Problem(Row):
     """One broken rule, as replay reports it."""
 
@@ -297,7 +400,6 @@ class Problem(Row):
     waived: bool
     waived_by: int | None
     evidence: list[int]
-    due: str | None
 
 
 class Key(Row):
@@ -328,18 +430,9 @@ class Stream(Row):
     started_at: Time
     updated_at: Time
     events: int
-    clock: str | None
 
 
-class Brief(Row):
-    """What a stream tells the rules over several streams. It is no table for users."""
-
-    TABLE = "briefs"
-    stream: str
-    subjects: list[str]
-    content: str
-
-
+OF_SESSIONS: Final = (Session, ToolCall, FileChange, Check, Claim, Commit)
 TABLES: Final[tuple[type[Row], ...]] = (
     Event,
     Stream,
@@ -353,20 +446,13 @@ TABLES: Final[tuple[type[Row], ...]] = (
     Nit,
     Run,
     Cycle,
-    Finding,
+    CycleFinding,
     ReviewerScore,
     Gate,
     SelfReview,
-    *session_schema.TABLES,
+    *OF_SESSIONS,
     Problem,
     Key,
 )
 # A stream's rows in these are replaced whenever it is folded again.
-DERIVED: Final[tuple[type[Row], ...]] = (*TABLES[1:], Brief)
-STORED: Final[tuple[type[Row], ...]] = (Event, *DERIVED)
-_INTERNAL: Final = {Problem.TABLE: "due", Stream.TABLE: "clock"}
-
-
-def public_columns(table: type[Row]) -> dict[str, str]:
-    hidden = _INTERNAL.get(table.TABLE)
-    return {name: kind for name, kind in columns_of(table).items() if name != hidden}
+DERIVED: Final = tuple(table for table in TABLES if table not in (Event, Problem))

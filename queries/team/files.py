@@ -43,7 +43,7 @@ def read_rules(path: str) -> Adoption:
         _check_severities(tried.rules)
         run_examples(tried.rules)
         if queries := Adoptions((tried,)).queries:
-            from loop_ledger.queries.sql.team_queries import check_queries
+            from loop_ledger.queries.sql.team_rules import check_queries
 
             check_queries(queries)
     except BadRulesError as error:

@@ -4,8 +4,8 @@ from collections import Counter
 
 import msgspec
 
-from loop_ledger.projections.model.problems import VIOLATION
-from loop_ledger.queries.audit.history import History
+from loop_ledger.projections.model.problems import VIOLATION, Problem
+from loop_ledger.projections.team.adoptions import Adoptions
 
 
 class Listed(msgspec.Struct):
@@ -16,8 +16,7 @@ class Listed(msgspec.Struct):
     message: str | None  # None for a built-in rule that is raised.
 
 
-def rules_in_force(history: History) -> list[Listed]:
-    adoptions, problems = history.replay.judgement.adoptions, history.replay.problems
+def rules_in_force(adoptions: Adoptions, problems: list[Problem]) -> list[Listed]:
     messages = {rule.id: rule.message for rule in adoptions.latest.rules}
     counted = [p for p in problems if p.rule in messages or p.severity == VIOLATION]
     fired = Counter(problem.rule for problem in counted)

@@ -11,7 +11,7 @@ from ledger.write.drafts import Draft, make_draft
 from loop_ledger import queries
 from loop_ledger.queries.answers import Question, open_tables, query_rows
 from loop_ledger.queries.sql import cache, schema
-from loop_ledger.queries.sql.scope import Scope
+from loop_ledger.queries.sql.arguments import Scope
 from tests.projections.session import scripts
 
 MARKUP = '</script><img src=x onerror="document.title=1"> **b** [a](http://a.invalid) `c` | \\'
@@ -42,8 +42,7 @@ def all_tables(export=None, *, fresh=False):
 
 def keep_tails_in_memory(monkeypatch):
     """As a large ledger does."""
-    monkeypatch.setattr(cache, "longest_tail", lambda size: 60)
-    monkeypatch.setattr(cache, "most_refolded", lambda size: 10**6)
+    monkeypatch.setattr(cache, "is_short_tail", lambda saved, new, refolded: new <= 60)
 
 
 def append(project, drafts):
@@ -95,6 +94,11 @@ def redact(project, seq, *, erase=True):
         if erase:
             header, signature, _ = chain.reader.stored.records([seq])[0]
             chain.store.erase({(ENTRIES, seq): pack((header, signature, b""))})
+
+
+def states_of(history, workflow):
+    folds = history.fold(account.stream for account in history.accounts(workflow))
+    return [audit.states[workflow] for audit, _ in folds]
 
 
 def write_export(project, path):

@@ -7,11 +7,11 @@ import pytest
 
 from loop_ledger.commands.masking.settings import Settings
 from loop_ledger.commands.record.hooks.recorder import draft_of
-from loop_ledger.queries.audit.history import History
+from loop_ledger.queries.audit.history import read_history
 from loop_ledger.queries.audit.integrity import Checks
 from tests.commands.record.hooks.test_conversations import replayed
 from tests.commands.sources.transcripts.homes import CAPTURES, HOSTS, added, copy_capture
-from tests.queries.support import append
+from tests.queries.support import append, states_of
 
 
 def record_capture(project, host, source, content="masked"):
@@ -25,9 +25,9 @@ def record_capture(project, host, source, content="masked"):
 
 
 def the_session():
-    result = History(Checks()).replay
-    [session] = [audit.states["sessions"] for audit in result.audits if "sessions" in audit.states]
-    return result, session
+    history = read_history(Checks())
+    [session] = states_of(history, "sessions")
+    return history.replay, session
 
 
 @pytest.mark.parametrize("source", ["hooks", "transcript", "both"])

@@ -108,7 +108,7 @@ def page(source):
 
 def python(source):
     history = source.history()
-    judged = msgspec.to_builtins(history.replay())
+    judged = without(msgspec.to_builtins(history.replay()), "ledger")
     checks = [history.check_merge(pr=pr, head=HEAD, repo=REPO) for pr in PULL_REQUESTS]
     return {
         "replay": {part: judged[part] for part in ("ok", "problems", "loops", "runs", "gates")},
@@ -119,7 +119,7 @@ def python(source):
 
 READERS = [replay, sql, session, review_status, review_check, page, python]
 # The others read every byte, and so are the judges of these.
-RESUMING_READERS = [sql, session, review_status, page]
+RESUMING_READERS = [sql, session, review_status]
 
 
 def by_table(rows):
@@ -252,14 +252,6 @@ def stranger(empty):
     return empty
 
 
-NOT_YET = pytest.mark.xfail(strict=True, reason="not on the one pipeline yet")
-
-
-def not_yet(request, *readers):
-    if request.getfixturevalue("reader") in readers:
-        request.applymarker(NOT_YET)
-
-
 # The readers agree with each other.
 
 
@@ -283,9 +275,7 @@ def test_sql_agrees_with_replay(recorded):
     assert {loop["stream"]: loop["state"] for loop in tables["loops"]} == states
 
 
-def test_sql_has_every_problem_however_the_query_names_the_table(recorded, request):
-    if ("team.no-carol", chapters.loop(chapters.SUSPECT)) in recorded.meant:
-        request.applymarker(NOT_YET)
+def test_sql_has_every_problem_however_the_query_names_the_table(recorded):
     forget(recorded.project)
     rows = Source(recorded.project).run("sql", "--json", "FROM query_table('prob' || 'lems')").json
     assert essence(rows) == essence(recorded.answer(replay)["problems"])
@@ -301,7 +291,6 @@ def test_session_agrees_with_replay(recorded):
         assert all(problem in essence(judged["problems"]) for problem in shown)
 
 
-@NOT_YET
 def test_the_list_of_sessions_counts_the_problems_that_each_one_shows(recorded):
     told = recorded.answer(session)
     counted = {listed["id"]: listed["problems"] for listed in told["listed"]}
@@ -356,13 +345,7 @@ def test_from_saved_state(recorded, reader):
     ids=name_of,
 )
 @pytest.mark.parametrize("reader", RESUMING_READERS, ids=name_of)
-def test_from_damaged_saved_state(recorded, reader, damage, request):
-    if damage is flip_a_bit_in_each_verdict:
-        not_yet(request, review_status)
-    if damage is cut_in_half:
-        not_yet(request, sql)
-        if ("team.no-carol", chapters.loop(chapters.SUSPECT)) in recorded.meant:
-            not_yet(request, review_status)
+def test_from_damaged_saved_state(recorded, reader, damage):
     expected = recorded.answer(reader)
     forget(recorded.project)
     reader(Source(recorded.project))
@@ -374,7 +357,7 @@ def test_from_damaged_saved_state(recorded, reader, damage, request):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("reader", [replay, review_check, python], ids=name_of)
+@pytest.mark.parametrize("reader", [replay, review_check, page, python], ids=name_of)
 def test_those_that_read_every_byte_believe_no_saved_state(recorded, reader):
     expected = recorded.answer(reader)
     for resuming in RESUMING_READERS:
@@ -388,17 +371,15 @@ def test_those_that_read_every_byte_believe_no_saved_state(recorded, reader):
 
 
 @pytest.mark.parametrize("reader", READERS, ids=name_of)
-def test_from_an_export(recorded, stranger, reader, request):
-    not_yet(request, session, review_status)
+def test_from_an_export(recorded, stranger, reader):
     assert reader(recorded.export(stranger)) == recorded.answer(reader)
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("reader", READERS, ids=name_of)
-def test_from_a_view_with_sessions(recorded, stranger, reader, request):
-    not_yet(request, session, review_status, page, python)
+def test_from_a_view_with_sessions(recorded, stranger, reader):
     answer = reader(recorded.view(stranger, with_sessions=True))
-    assert without(answer, "ledger") == recorded.answer(reader)
+    assert without(answer, "ledger") == without(recorded.answer(reader), "ledger")
 
 
 def verdicts(answer):
@@ -407,18 +388,27 @@ def verdicts(answer):
 
 
 @pytest.mark.parametrize("reader", [each for each in READERS if each is not session], ids=name_of)
-def test_from_a_view_that_withholds_sessions(recorded, stranger, reader, request):
-    not_yet(request, review_status, page, python)
+def test_from_a_view_that_withholds_sessions(recorded, stranger, reader):
     answer = reader(recorded.view(stranger, with_sessions=False))
     assert verdicts(answer) == verdicts(recorded.answer(reader))
 
 
-@NOT_YET
 def test_session_says_that_a_view_withholds_what_it_would_tell(recorded, stranger):
     view = recorded.view(stranger, with_sessions=False)
     reading = ("--remote", view.remote, "--team", view.team)
     refusal = stranger.run("session", "boastful", "--json", *reading, code=2)
     assert refusal.json["error"]["code"] == "withheld"
+
+
+def test_session_lists_what_the_briefs_of_a_view_tell(recorded, stranger):
+    def told(listed):
+        return sorted(
+            [each[k] for k in ("id", "host", "tool_calls", "problems")] for each in listed
+        )
+
+    listed = recorded.view(stranger, with_sessions=False).run("session", "--json").json
+    assert told(listed) == told(recorded.answer(session)["listed"])
+    assert {each["first_prompt"] for each in listed} == {None}
 
 
 @pytest.mark.slow

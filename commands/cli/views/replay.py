@@ -2,7 +2,7 @@
 
 from ledger.text import counted, shorten
 from loop_ledger.commands.cli.views.integrity import integrity_lines, not_checked_lines
-from loop_ledger.projections.audit.replay import Replay
+from loop_ledger.projections.audit.replay import EMPTY, Replay
 from loop_ledger.projections.audit.rulebook import WORKFLOWS, name_of
 from loop_ledger.projections.model.problems import VIOLATION, WARNING, Problem
 from loop_ledger.queries.audit.history import History
@@ -10,28 +10,35 @@ from loop_ledger.queries.audit.history import History
 _MOST_PROBLEMS = 50
 
 
-def replay_lines(history: History, *, strict: bool, until: int | str | None) -> list[str]:
-    result, stream = history.replay, history.integrity.checks.stream
+def replay_lines(history: History, *, strict: bool) -> list[str]:
+    result = history.replay
+    stream = history.integrity.checks.stream
+    until = history.period.until
     lines = integrity_lines(history.integrity)
-    if result.verified.error is not None:
-        size = result.verified.size
-        if size and result.verified.error.seq == size + 1:
+    if error := history.verified.error:
+        size = history.verified.size
+        if size and error.seq == size + 1:
             lines.append(f"  What follows covers only the intact part: entries 1 to {size:,}.")
         elif size:
             lines.append("  What follows is this copy's account, and cannot be relied on.")
-    lines.append(f"  rules     {name_of(result.judgement.adoptions)}")
+    lines.append(f"  rules     {name_of(result.adoptions)}")
     scope = [f"the stream {stream}" if stream else "", "" if until is None else f"until {until}"]
     if any(scope):
         lines.append(f"  replayed  {', '.join(filter(None, scope))}")
     lines += workflow_lines(result) + problem_lines(result.problems)
-    return [*lines, *not_checked_lines(history.not_checked()), "", _verdict(result, strict=strict)]
+    faults = ["the chain does not verify"] if error else []
+    verdict = verdict_line(result.verdict(strict=strict), result.problems, faults)
+    if any(problem.waived_by is None for problem in result.problems):
+        verdict += " `ledger show SEQ` prints an entry."
+    return [*lines, *not_checked_lines(history.not_checked()), "", verdict]
 
 
 def workflow_lines(result: Replay) -> list[str]:
     lines = []
     troubled = {problem.stream for problem in result.problems if problem.waived_by is None}
     for workflow in WORKFLOWS:
-        if not (accounts := result.accounts_of(workflow)):
+        accounts = [each for each in result.accounts[workflow.name] if not each.is_withheld]
+        if not accounts:
             continue
         lines += ["", f"{workflow.title} ({len(accounts):,})"]
         shown = accounts
@@ -62,19 +69,19 @@ def problem_lines(problems: list[Problem]) -> list[str]:
     return lines
 
 
-def _verdict(result: Replay, *, strict: bool) -> str:
-    standing = [problem.severity for problem in result.problems if problem.waived_by is None]
+def verdict_line(verdict: str, problems: list[Problem], faults: list[str]) -> str:
+    if verdict == EMPTY:
+        return f"{EMPTY}: nothing is recorded, so nothing was judged."
+    standing = [problem.severity for problem in problems if problem.waived_by is None]
     parts = [counted(standing.count(severity), severity) for severity in (VIOLATION, WARNING)]
-    if waived := len(result.problems) - len(standing):
+    if waived := len(problems) - len(standing):
         parts.append(f"{waived:,} waived")
-    if result.verified.error is not None:
-        parts.insert(0, "the chain does not verify")
-    hint = " `ledger show SEQ` prints an entry." if standing else ""
-    return f"{'PASS' if result.passes(strict=strict) else 'FAIL'}: {', '.join(parts)}.{hint}"
+    return f"{verdict}: {', '.join([*faults, *parts])}."
 
 
 def waiver_line(problems: list[Problem], seqs: list[int]) -> str:
-    first, streams = problems[0], {problem.stream for problem in problems}
+    first = problems[0]
+    streams = {problem.stream for problem in problems}
     what = first.rule if len(problems) == 1 else f"{first.rule} {len(problems):,} times"
     where = first.stream if len(streams) == 1 else counted(len(streams), "stream")
     if not seqs:

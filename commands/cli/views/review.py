@@ -83,7 +83,7 @@ def _loop_lines(statuses: list[LoopStatus]) -> list[str]:
     lines: list[str] = []
     for status in statuses:
         title, *rounds = status.account
-        lines += ["", title]
+        lines += ["", f"{title} (in the ledger of {status.ledger})" if status.ledger else title]
         if status.loop.head:
             lines.append(f"  branch {status.loop.branch}, head {status.loop.head}")
         lines += rounds

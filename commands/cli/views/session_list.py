@@ -18,13 +18,14 @@ def lines(listed: list[Listed], width: int) -> list[str]:
         ]
     shown = listed[-_MOST:]
     table = lined_up([_HEADINGS, *map(_row, shown)], width, right=(3, 4, 5))
-    calls = sum(len(each.session.calls) for each in listed)
+    calls = sum(each.overview.tool_calls for each in listed)
     total = f"{counted(len(listed), 'session')}, {counted(calls, 'call')}"
     if troubled := [each for each in listed if _standing(each)]:
         total += f", {counted(sum(map(_standing, troubled)), 'problem')}"
     if len(shown) < len(listed):
         total += f". These are the newest {_MOST}; --json lists all"
-    example = (troubled or [each for each in listed if each.session.calls] or listed)[-1].short_id
+    busy = [each for each in listed if each.overview.tool_calls]
+    example = (troubled or busy or listed)[-1].short_id
     return [*table, "", f"{total}.", f"To read one: ledger session {example}"]
 
 
@@ -33,14 +34,14 @@ def _standing(listed: Listed) -> int:
 
 
 def _row(listed: Listed) -> tuple[str, ...]:
-    session = listed.session
-    texts = (prompt.text for prompt in session.prompts if prompt.text)
+    overview = listed.overview
+    prompt = "(withheld)" if listed.account.is_withheld else one_line(overview.first_prompt or "")
     return (
         listed.short_id,
-        f"{session.last_at[:10]} {session.last_at[11:16]}",
-        session.host or "",
-        f"{len(session.calls):,}",
-        f"{len(session.files):,}",
+        f"{overview.last_at[:10]} {overview.last_at[11:16]}",
+        overview.host or "",
+        f"{overview.tool_calls:,}",
+        "?" if overview.files is None else f"{overview.files:,}",
         f"{_standing(listed):,}" if _standing(listed) else "-",
-        one_line(next(texts, "")),
+        prompt if listed.ledger is None else f"{listed.ledger}: {prompt}",
     )

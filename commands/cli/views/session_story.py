@@ -14,7 +14,7 @@ from loop_ledger.projections.session.story import (
     subject_of,
     turns_of,
 )
-from loop_ledger.queries.sessions import Told, id_of
+from loop_ledger.queries.sessions import Told
 
 _MOST_LINES = 6  # Of a prompt or a reply. Two are its last, where it comes to the point.
 _WIDEST_TOOL = 18
@@ -23,7 +23,7 @@ _WIDEST_TOOL = 18
 def lines(told: Told, width: int) -> list[str]:
     session = told.session
     parts = [
-        _heading(session),
+        _heading(told),
         *_turns(session, width),
         _section("Files changed", _files(session, width)),
         _section("Checks", _checks(session, width)),
@@ -40,7 +40,8 @@ def _section(title: str, body: list[str]) -> list[str]:
     return [title, *body] if body else []
 
 
-def _heading(session: Session) -> list[str]:
+def _heading(told: Told) -> list[str]:
+    session = told.session
     start, end = (f"{time[:10]} {time[11:16]}" for time in (session.started_at, session.last_at))
     sources = [
         name
@@ -61,8 +62,9 @@ def _heading(session: Session) -> list[str]:
         and f"{tokens.input_tokens:,} in, {tokens.output_tokens:,} out, "
         f"{tokens.cache_read_tokens:,} read from the cache, {tokens.cache_write_tokens:,} written",
         "from": " and ".join(sources),
+        "ledger": told.listed.ledger,
     }
-    return [f"Session {id_of(session)}", *(f"  {k:<7} {v}" for k, v in facts.items() if v)]
+    return [f"Session {told.listed.id}", *(f"  {k:<7} {v}" for k, v in facts.items() if v)]
 
 
 def _turns(session: Session, width: int) -> Iterator[list[str]]:
@@ -142,7 +144,7 @@ def _claims(session: Session, width: int) -> Iterator[str]:
 
 
 def _problems(told: Told, width: int) -> Iterator[str]:
-    for problem in told.problems:
+    for problem in told.listed.problems:
         place = f"#{problem.seq}" if problem.seq else ""
         if problem.stream != told.session.stream:
             place += f" in {problem.stream}"

@@ -5,7 +5,6 @@ from collections import defaultdict
 
 import msgspec
 
-from ledger.chain import Chain
 from ledger.errors import InputError
 from ledger.vocabulary.base import HUMANS
 from loop_ledger.commands.sources.oacp.workspace import find_project
@@ -14,16 +13,19 @@ from loop_ledger.commands.workflows.review.advice import HUMAN, Advice, Adviser
 from loop_ledger.projections.audit.replay import summarize_problem
 from loop_ledger.projections.audit.streams import StreamAudit
 from loop_ledger.projections.cross.merge_gate import Objection
+from loop_ledger.projections.cross.team_gate import team_objections
+from loop_ledger.projections.loop import summary as loop_summary
 from loop_ledger.projections.loop.facts import ALL_LOOPS, UNFINISHED_LOOPS, pull_subject
 from loop_ledger.projections.loop.guidance import Next, next_of
 from loop_ledger.projections.loop.policy import identity_in, same_repo
 from loop_ledger.projections.loop.state import APPROVED, Loop
-from loop_ledger.projections.loop.summary import history, summarize
 from loop_ledger.projections.model.problems import Problem
+from loop_ledger.queries.audit.history import History
 from loop_ledger.queries.audit.resumed import ResumedHistory
 from loop_ledger.queries.audit.stream import Loaded
 from loop_ledger.queries.git.checkout import Checkout
 from loop_ledger.queries.git.pulls import Naming, recorded_of
+from loop_ledger.queries.origins import Histories, Origin
 
 _TEXTS = {
     "requested": "diff_summary",
@@ -52,10 +54,11 @@ class LoopStatus(msgspec.Struct):
     owed: list[Advice]  # The first is what is owed. Any other is an alternative.
     reopening: list[Advice]
     said: list[Remark] | None = None  # Since the last verdict. Only a listing has it.
+    ledger: str | None = None  # Its name in a team.
 
     @property
     def account(self) -> list[str]:
-        return history(self.loop)
+        return loop_summary.history(self.loop)
 
     @property
     def upcoming(self) -> Next:
@@ -66,7 +69,7 @@ class LoopStatus(msgspec.Struct):
         return [advice.command for advice in (*self.owed[1:], *self.reopening)]
 
     def summary(self) -> dict[str, object]:
-        fields = summarize(self.loop) | {
+        fields = loop_summary.summarize(self.loop) | {
             "branch": self.loop.branch,
             "next_command": self.owed[0].command if self.owed else None,
             "other_commands": self.other_commands,
@@ -84,6 +87,8 @@ class LoopStatus(msgspec.Struct):
         }
         if self.said is not None:
             fields["said"] = msgspec.to_builtins(self.said)
+        if self.ledger is not None:
+            fields["ledger"] = self.ledger
         return fields
 
 
@@ -96,33 +101,38 @@ class StatusResult(msgspec.Struct):
         return {"loops": loops, "intake_command": self.intake_command}
 
 
-def status(given: arguments.Status, party: str | None = None) -> StatusResult:
+def status(
+    given: arguments.Status, party: str | None = None, origin: Origin | None = None
+) -> StatusResult:
     """Say where each loop stands. With `party`, keep only the loops where it owes a step."""
     workspace = find_project(given.oacp_dir, given.project)
     project = workspace.name if workspace and given.oacp_dir else given.project
-    with Chain() as chain:
-        history = ResumedHistory(chain)
-        if given.pr is None:
-            found = load_loops(history, ALL_LOOPS if given.all else UNFINISHED_LOOPS)
-        else:
-            found = load_loops(history, pull_subject(given.pr))
-            found = [loaded for loaded in found if loop_of(loaded.audit).pr == given.pr]
-        shown = [
-            loaded
-            for loaded in _in_repository(found, given)
-            if project in (None, loop_of(loaded.audit).project)
-        ]
-        loops = list_loops(history, shown, given.oacp_dir)
-        if party is not None:
-            signers = _signs_as(chain, party)
-            loops = [loop for loop in loops if loop.owed and loop.owed[0].signer in signers]
+
+    def ask(histories: Histories) -> list[LoopStatus]:
+        loops = []
+        for ledger, history in histories.items():
+            shown = [
+                loaded
+                for loaded in _loops_asked_for(history, given)
+                if project in (None, loop_of(loaded.audit).project)
+            ]
+            for one in list_loops(history, shown, given.oacp_dir):
+                one.ledger = ledger
+                _add_objections_from_elsewhere(one, histories)
+                loops.append(one)
+        if party is None:
+            return loops
+        signers = _signs_as(histories, party)
+        return [loop for loop in loops if loop.owed and loop.owed[0].signer in signers]
+
+    loops = (origin or Origin()).ask(ask)
     where = f" --oacp-dir {shlex.quote(given.oacp_dir)}" if given.oacp_dir else ""
     intake = f"ledger review intake{where} --as {shlex.quote(party or 'NAME')}"
     return StatusResult(loops, intake if workspace else None)
 
 
 def list_loops(
-    history: ResumedHistory, loops: list[Loaded], oacp_dir: str | None
+    history: History | ResumedHistory, loops: list[Loaded], oacp_dir: str | None
 ) -> list[LoopStatus]:
     """Judge each loop, and add what was said since its last verdict, for whoever acts next."""
     statuses = judge_loops(history, [loaded.audit for loaded in loops], oacp_dir)
@@ -132,11 +142,11 @@ def list_loops(
 
 
 def judge_loops(
-    history: ResumedHistory, audits: list[StreamAudit], oacp_dir: str | None
+    history: History | ResumedHistory, audits: list[StreamAudit], oacp_dir: str | None
 ) -> list[LoopStatus]:
     """Judge each loop as replay and the merge gate do."""
     judgement = history.judge(audits)
-    trust = history.chain.reader.known_trust
+    trust = history.keys
     names = {grant.name for grant in trust.grants.values()}
     adviser = Adviser(oacp_dir, frozenset(names - {grant.name for grant in trust.active.values()}))
     statuses = []
@@ -172,8 +182,34 @@ def _in_repository(loops: list[Loaded], given: arguments.Status) -> list[Loaded]
     ]
 
 
-def _signs_as(chain: Chain, party: str) -> set[str]:
-    keys = chain.reader.trust().keys_of(party)
+def _loops_asked_for(history: History, given: arguments.Status) -> list[Loaded]:
+    if given.pr is None:
+        found = load_loops(history, ALL_LOOPS if given.all else UNFINISHED_LOOPS)
+    else:
+        found = load_loops(history, pull_subject(given.pr))
+        found = [loaded for loaded in found if loop_of(loaded.audit).pr == given.pr]
+    return _in_repository(found, given)
+
+
+def _add_objections_from_elsewhere(one: LoopStatus, histories: Histories) -> None:
+    """An approval in one ledger of a team does not stand if another ledger objects."""
+    loop = one.loop
+    if len(histories) == 1 or one.objections or loop.state != APPROVED or loop.pr is None:
+        return
+    from loop_ledger.queries.remote.gate import ask_member
+
+    head = loop.approved_head or ""
+    answers = [
+        ask_member(name or "", history.judgement, loop.pr, head, loop.repo)
+        for name, history in histories.items()
+    ]
+    one.objections = team_objections(answers, head)
+    if one.objections:
+        one.owed = []
+
+
+def _signs_as(histories: Histories, party: str) -> set[str]:
+    keys = [key for history in histories.values() for key in history.keys.keys_of(party)]
     if not keys:
         raise InputError(
             f"no key is granted to {party!r}. See `ledger key list`.", code="unknown-actor"
@@ -197,7 +233,7 @@ def loop_of(audit: StreamAudit) -> Loop:
     return loop or Loop(audit.stream, *identity_in(audit.stream))
 
 
-def load_loops(history: ResumedHistory, name: str) -> list[Loaded]:
+def load_loops(history: History | ResumedHistory, name: str) -> list[Loaded]:
     """Load the loops under a subject or list, oldest first."""
     found = map(history.load, history.streams_under(name))
     return sorted(found, key=lambda loaded: loaded.events[0].seq)

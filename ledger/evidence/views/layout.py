@@ -8,6 +8,7 @@ import msgspec
 
 from ledger.evidence.views.manifest import bad_view
 from ledger.format.entry import MAX_ATTACHMENT_SIZE, SALT_SIZE, SIGNATURE_SIZE, Record
+from ledger.verify.entry_checks import WITHHELD
 
 MANIFEST: Final = "manifest"
 ENTRIES: Final = "entries/"
@@ -27,14 +28,6 @@ _LARGEST: Final = {
 }
 _NULL: Final = msgspec.Raw(b"null")
 _ABSENT: Final = msgspec.Raw()
-
-
-class _Withheld(bytes):
-    __slots__ = ()
-
-
-# The body of a record whose data is withheld. It is told from an erased one by identity.
-WITHHELD: Final[bytes] = _Withheld()
 
 
 class Files(Protocol):

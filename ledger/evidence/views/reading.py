@@ -10,7 +10,6 @@ from ledger.evidence.views.layout import (
     BRIEFS,
     ENTRIES,
     MANIFEST,
-    WITHHELD,
     Files,
     names_under,
     records_in,
@@ -18,6 +17,7 @@ from ledger.evidence.views.layout import (
 from ledger.evidence.views.manifest import Manifest, bad_view, digest_of, open_manifest
 from ledger.format.attachments import altered_blob
 from ledger.format.entry import Entry, Record
+from ledger.verify.entry_checks import WITHHELD
 from ledger.verify.fast import Digested, FastWalk, digest_page, screened_headers
 from ledger.verify.whole import Collect, Verified, verify_chain
 

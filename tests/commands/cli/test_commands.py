@@ -8,7 +8,7 @@ from loop_ledger.commands.admin.parquet import export_parquet
 from loop_ledger.commands.cli import run
 from loop_ledger.queries.answers import Question, query_rows
 from loop_ledger.queries.sql import schema
-from loop_ledger.queries.sql.inputs import read_sql
+from loop_ledger.queries.sql.arguments import read_sql
 from tests.queries.support import all_tables, record_mix, write_export
 
 QUERY = "-- Größe\nSELECT actor\nFROM events WHERE seq = $seq;\n"

@@ -12,7 +12,7 @@ from ledger import Ledger
 from ledger.errors import LedgerError
 from ledger.write import writer
 from loop_ledger.commands.admin import adopting
-from loop_ledger.queries.audit.history import History
+from loop_ledger.queries.audit.history import read_history
 from loop_ledger.queries.audit.integrity import Checks
 from tests.projections.session.scripts import shell
 from tests.projections.team.scripts import rule
@@ -43,7 +43,7 @@ def adopt(text, actor="hana"):
 
 
 def replayed_problems(**options):
-    found = History(Checks(), **options).replay.problems
+    found = read_history(Checks(), **options).replay.problems
     return sorted((p.rule, p.severity, p.seq, p.waived_by) for p in found)
 
 

@@ -8,7 +8,8 @@ import time
 
 import pytest
 
-from loop_ledger.commands.admin import push, push_view
+from loop_ledger.commands.admin import push
+from loop_ledger.queries.audit import sources
 from tests.commands.sharing.laptops import LOOP, git, hook
 from tests.support import LEDGER, ROOT
 
@@ -113,8 +114,8 @@ def test_it_sends_only_what_is_new_and_folds_only_what_grew(site, dana, monkeypa
     dana.run("push")
     dana.say("new")
     shutil.rmtree(dana.folder / "outbox")
-    folded, fold = [], push_view.audit_stream
-    monkeypatch.setattr(push_view, "audit_stream", lambda *a: folded.append(a[0]) or fold(*a))
+    folded, fold = [], sources.audit_stream
+    monkeypatch.setattr(sources, "audit_stream", lambda *a: folded.append(a[0]) or fold(*a))
     assert push.push(None, with_sessions=False, policy=None).new == 1
     assert folded == ["session/s"]
     changed = git(site.remote, "diff-tree", "-r", "--name-only", dana.ref + "~", dana.ref).split()

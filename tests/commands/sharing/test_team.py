@@ -125,7 +125,7 @@ def test_options_that_do_not_fit_are_refused(site, dana):
     for words in (("--root", KEY), ("--until", 3), ("--max-age", "1h"), ("--stream", "none")):
         site.read("replay", *words, code=2)
     site.read("replay", "--every-signature", code=2)
-    site.read("report", "--html", "page.html", code=2)
+    site.read("report", "--html", "page.html", "--until", 3, code=2)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

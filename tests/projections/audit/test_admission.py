@@ -2,8 +2,6 @@
 
 import pytest
 
-from loop_ledger.projections.audit.replay import replay
-from loop_ledger.projections.audit.streams import EventsByStream
 from tests.forge import Forge
 
 REVIEW = {"persona": "impl-architect", "round": 1, "score": 0.9, "severity": "MINOR"}
@@ -16,14 +14,11 @@ def team():
 
 
 def replayed(forge):
-    history = EventsByStream()
-    verified = forge.verify(collect=history.take)
-    verified.require_intact()
-    return replay(history, verified)
+    return forge.history().replay
 
 
 def found(forge):
-    return [(p.rule, p.severity, p.seq) for p in replayed(forge).problems if "gate." not in p.rule]
+    return [(p.rule, p.severity, p.seq) for p in forge.history().problems if "gate." not in p.rule]
 
 
 def waive(forge, by="hana", stream="s", rule="trust.role-not-allowed", seq=6):
@@ -40,7 +35,7 @@ def test_a_type_that_the_role_may_not_write_is_ignored():
     data = {"run_id": "IMPL-1", "ok": False}
     forge = team().add("alice", "gate.chain", "gate/IMPL-1", data)
     assert found(forge) == [("trust.role-not-allowed", "violation", 6)]
-    assert replayed(forge).audits[-1].states == {}
+    assert forge.history().accounts("gates") == []
     assert found(team().add("importer", "gate.chain", "gate/IMPL-1", data)) == []
 
 
@@ -54,7 +49,7 @@ def test_redacted_data_is_ignored_even_where_it_survives(erased):
     forge = team().add("alice", "gate.review", "gate/IMPL-1", REVIEW, erased=erased)
     forge.add("alice", erased=erased).add("alice").redact(6).redact(7)
     assert found(forge) == [("trust.redacted", "violation", 6), ("trust.redacted", "warning", 7)]
-    assert not any(audit.states for audit in replayed(forge).audits)
+    assert not any(replayed(forge).accounts.values())
 
 
 def test_a_suspect_key_is_flagged_from_since_onward():
@@ -105,7 +100,7 @@ def test_a_key_that_a_suspect_key_granted_is_suspect_until_a_human_accepts_the_g
     forge.add("early").add("mal").revoke("boss", since=8)
     assert [seq for _, _, seq in found(forge)] == [8, 9, 11]
     waive(forge, "mal", "ledger/waivers", "trust.suspect-key", 8)
-    assert [p.seq for p in replayed(forge).problems if p.fails] == [8, 9, 13, 11]
+    assert [p.seq for p in forge.history().problems if p.fails] == [8, 9, 13, 11]
     assert replayed(waive(forge, "hana", "ledger/waivers", "trust.suspect-key", 8)).passes()
 
 
@@ -115,4 +110,4 @@ def test_a_range_waiver_covers_its_rule_in_its_stream_and_nothing_later():
         forge.add("alice", stream=stream, data=ORIGIN)
     data = {"rule": "trust.role-not-allowed", "seq": 7, "through": 99, "reason": "seen"}
     forge.add("hana", "problem.waived", "s", data).add("alice", data=ORIGIN)
-    assert sorted(p.seq for p in replayed(forge).problems if p.fails) == [6, 8, 11]
+    assert sorted(p.seq for p in forge.history().problems if p.fails) == [6, 8, 11]

@@ -3,10 +3,11 @@
 import json
 from itertools import count
 
+import msgspec
+
 from loop_ledger.projections.audit.admission import TrustFacts
-from loop_ledger.projections.audit.briefs import decode_brief, encode_brief
 from loop_ledger.projections.audit.judgement import Judgement
-from loop_ledger.projections.audit.streams import audit_stream
+from loop_ledger.projections.audit.streams import audit_stream, brief_of, brief_type
 from loop_ledger.projections.model.event import Event
 from tests.support import ROLES
 
@@ -112,7 +113,13 @@ def judged(*parts):
     audits = [audit_stream(name, events, TrustFacts()) for name, events in streams.items()]
     for audit in audits:
         audit.problems = []  # Those of one stream have their own tests.
-    return Judgement([decode_brief(encode_brief(audit)) for audit in audits], "")
+    return Judgement(
+        [
+            msgspec.json.decode(msgspec.json.encode(brief_of(audit)), type=brief_type())
+            for audit in audits
+        ],
+        "",
+    )
 
 
 def raised(*parts, stream=LOOP):

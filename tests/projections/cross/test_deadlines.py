@@ -1,7 +1,5 @@
 import pytest
 
-from loop_ledger.projections.audit.replay import replay
-from loop_ledger.projections.audit.streams import EventsByStream
 from tests.forge import Forge
 from tests.projections.loop.histories import lgtm, request, step
 
@@ -17,8 +15,7 @@ def replayed(*entries, until=None):
     for pr, (actor, event_type, data), recorded_at, *claimed in entries:
         times = {"recorded_at": recorded_at, "occurred_at": (claimed or [recorded_at])[0]}
         forge.add(actor, event_type, f"loop/p/acme/shop/{pr}", data, **times)
-    gathered = EventsByStream()
-    return replay(gathered, forge.verify(collect=gathered.take), until=until)
+    return forge.history(until=until)
 
 
 WAITING = (7, request(), START)
@@ -44,5 +41,5 @@ def test_a_deadline_passes_only_by_a_time_that_can_be_believed(later, is_overdue
 
 def test_until_a_time_keeps_the_request_of_a_verdict_whatever_its_clock():
     result = replayed((7, request(), NEXT_YEAR), (7, lgtm(), SOON), (7, NOTE, LATE), until=SOON)
-    loop = result.audits[-1].states["loops"]
+    loop = result.load("loop/p/acme/shop/7").audit.states["loops"]
     assert ([taken.kind for taken in loop.timeline], result.problems) == (["requested", "lgtm"], [])

@@ -1,8 +1,8 @@
 # ruff: noqa: E501
 
+import msgspec
 import pytest
 
-from loop_ledger.projections.audit.briefs import encode_brief
 from loop_ledger.projections.audit.streams import StreamAudit
 from loop_ledger.projections.cross import branches, claimed_checks, separation
 from loop_ledger.projections.session.facts import SessionFact
@@ -179,4 +179,4 @@ def test_facts_hold_no_text_of_a_session():
     ]
     [fact] = judged(story).facts(SessionFact)
     assert fact.runs and fact.steps and fact.stagings and fact.commits
-    assert b"hush" not in encode_brief(StreamAudit("session/a", facts=[fact]))
+    assert b"hush" not in msgspec.json.encode(StreamAudit("session/a", facts=[fact]))

@@ -7,8 +7,8 @@ import pytest
 
 from ledger.errors import InputError
 from loop_ledger.projections.team.globs import parse_glob
-from loop_ledger.queries.sql import team_queries
-from loop_ledger.queries.sql.limits import Limits
+from loop_ledger.queries.sql import team_rules
+from loop_ledger.queries.sql.arguments import Limits
 from loop_ledger.queries.team.files import read_rules, starter_text
 from tests.projections.team.scripts import rule
 
@@ -106,7 +106,7 @@ def test_a_faulty_file_is_refused(text, cause):
 
 
 def test_a_query_that_runs_on_is_stopped(monkeypatch):
-    monkeypatch.setattr(team_queries, "LIMITS", Limits(seconds=0.2))
+    monkeypatch.setattr(team_rules, "LIMITS", Limits(seconds=0.2))
     endless = "WITH RECURSIVE n(seq) AS (SELECT 1 UNION SELECT seq + 1 FROM n) "
     message = refusal(rule("slow", sql=endless + "SELECT 's' AS stream, max(seq) AS seq FROM n"))
     assert "rule slow: its query was stopped" in message

@@ -9,9 +9,7 @@ from ledger.store.sqlite import SQLiteStore
 from ledger.write.drafts import Draft
 from loop_ledger.commands.workflows.review import arguments
 from loop_ledger.commands.workflows.review.status import status
-from loop_ledger.projections.model.moments import OPEN_ENTRIES
-from loop_ledger.queries.audit import changes, resumed
-from loop_ledger.queries.audit.saved import SAVED_FILE
+from loop_ledger.queries.audit.store import STORE_FILE
 from tests.projections.loop.histories import STREAM, feedback, lgtm, request, step
 from tests.queries.support import append, redact, rows
 
@@ -40,7 +38,7 @@ def held(project):
 
 @pytest.mark.parametrize("content", [None, b"", b"not a database" * 100])
 def test_saved_state_can_be_deleted_or_damaged(held, content):
-    (path := held.folder / SAVED_FILE).unlink()
+    (path := held.folder / STORE_FILE).unlink()
     if content is not None:
         path.write_bytes(content)
     assert standing() == standing() == HELD
@@ -48,15 +46,12 @@ def test_saved_state_can_be_deleted_or_damaged(held, content):
 
 def test_a_reader_who_cannot_write_gets_the_same_answer(held):
     emit(held, "anything", step("hana", "closed", resolution="abandoned"))
-    (held.folder / SAVED_FILE).chmod(0o444)
+    (held.folder / STORE_FILE).chmod(0o444)
     shown = held.run("review", "status", "--json", unprivileged=True).json
     assert [loop["objections"] for loop in shown["loops"]] == [[]]
 
 
-@pytest.mark.parametrize("many", [0, 300])
-def test_a_long_tail_is_found_through_the_index(any_store, monkeypatch, many):
-    monkeypatch.setattr(changes, "_SHORT_TAIL", 0)
-    monkeypatch.setattr(resumed, "_MANY_STREAMS", many)
+def test_a_loop_is_found_under_any_name_in_either_store(any_store):
     emit(any_store, STREAM, request(), lgtm())
     assert standing() == [("approved", [])]
     emit(any_store, "anything", ("alice", "x", {}), request(), feedback(), ("alice", "x", {}))
@@ -69,11 +64,11 @@ def test_a_redaction_drops_the_saved_state(held):
         "anything",
         step("bob", "lgtm", quality_gate_result="pass", merge_ready=True, to="SECRET"),
     )
-    assert b"SECRET" in (standing() and (held.folder / SAVED_FILE).read_bytes())
+    assert b"SECRET" in (standing() and (held.folder / STORE_FILE).read_bytes())
     redact(held, seq)  # As on another machine.
-    assert b"SECRET" not in (standing() and (held.folder / SAVED_FILE).read_bytes())
+    assert b"SECRET" not in (standing() and (held.folder / STORE_FILE).read_bytes())
     held.run("redact", seq, "--reason", "private")
-    assert not (held.folder / SAVED_FILE).exists()
+    assert not (held.folder / STORE_FILE).exists()
 
 
 def test_a_step_reads_no_more_on_a_longer_ledger(project, monkeypatch):
@@ -96,13 +91,12 @@ def test_a_step_reads_no_more_on_a_longer_ledger(project, monkeypatch):
     def record_prompts(session, count):
         append(project, [Draft("session.prompt", session, "runtime", b'{"host":"codex"}')] * count)
 
-    record_prompts("session/long-ago", 2100)
-    record_prompts("session/just-before", OPEN_ENTRIES)
+    record_prompts("session/long-ago", 600)
     emit(project, STREAM, request(), lgtm())
-    assert OPEN_ENTRIES < rows_read() < OPEN_ENTRIES + 100  # Who approved may be in that session.
+    assert rows_read() > 600
     assert rows_read() < 50
-    record_prompts("session/afterwards", 2100)
-    assert rows_read() > 2100  # So may a push, which is why a session is read once.
+    record_prompts("session/afterwards", 100)
+    assert 100 < rows_read() < 250  # Once to verify them, and once to fold them.
     assert rows_read() < 50
 
 

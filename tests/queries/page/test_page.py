@@ -13,9 +13,9 @@ import pytest
 from ledger.chain import Chain
 from ledger.write.drafts import make_draft
 from loop_ledger.commands.cli.page import write_page
-from loop_ledger.queries.audit.history import History
+from loop_ledger.queries.audit.history import read_history
 from loop_ledger.queries.audit.integrity import Checks
-from loop_ledger.queries.sql.scope import Scope
+from loop_ledger.queries.sql.arguments import Scope
 from tests.projections.session import scripts
 from tests.queries.support import (
     MARKUP,
@@ -25,6 +25,7 @@ from tests.queries.support import (
     record_session,
     record_steps,
     redact,
+    states_of,
     write_export,
 )
 from tests.support import needs
@@ -89,28 +90,29 @@ def troubled(text, number=1):
 def test_the_page_gives_the_whole_audit(project):
     record_mix(project, 600)
     append(project, troubled("plain"))
-    result = History(Checks()).replay
+    history = read_history(Checks())
+    result = history.replay
     project.run("report", "--html", "audit.html", env={"TZ": "Asia/Tokyo"})
     page = Page((project.path / "audit.html").read_text())
     assert page_of(project).source == page.source
     assert not (project.folder / "cache").exists()
     top = Page(page.source.partition("<main>")[0]).text
-    for fact in ("FAIL", result.verified.head, result.verified.trust.root_key, "is not pinned"):
+    for fact in ("FAIL", history.verified.head, history.verified.trust.root_key, "is not pinned"):
         assert fact in top
     assert page.count("problem") == len(result.problems)
     for problem in result.problems:
         assert problem.message in page.text
         assert problem.seq is None or f"#entry-{problem.seq}" in page.values("href")
     page.assert_links_lead_somewhere()
-    states = [(name, state) for audit in result.audits for name, state in audit.states.items()]
-    charted = sum(name == "runs" and bool(state.cycles) for name, state in states)
+    charted = sum(bool(run.cycles) for run in states_of(history, "runs"))
     assert page.count("chart") == page.count("grid") == charted > 0
-    assert page.count("timeline") == sum(name == "loops" for name, _ in states) > 0
-    assert page.count("gate") == sum(name == "gates" for name, _ in states) > 0
+    assert page.count("timeline") == len(result.accounts["loops"]) > 0
+    assert page.count("gate") == len(result.accounts["gates"]) > 0
     assert "left-out" not in page.values("id")
 
 
 def test_a_clean_ledger_passes_and_a_pinned_root_is_checked(project):
+    project.emit("team.note", "s", "alice")
     with Chain() as chain:
         root = chain.reader.trust().root_key
     text = page_of(project, root=root).text
@@ -209,7 +211,7 @@ def test_a_large_ledger_stays_under_5_mb_and_says_what_it_left_out(project):
     assert 2_000_000 < len(page.source.encode()) < 5_000_000
     omitted = re.search(r"this page omits (.*?)\.", page.text)[1]
     counts = {noun: int(n.replace(",", "")) for n, noun in re.findall(r"([\d,]+) (\w+)s", omitted)}
-    problems = History(Checks()).replay.problems
+    problems = read_history(Checks()).replay.problems
     totals = {"problem": len(problems), "loop": 320, "run": 320, "gate": 320}
     assert {noun: number + page.count(noun) for noun, number in counts.items()} == totals
     assert all(problem.rule in page.text for problem in problems)

@@ -7,6 +7,7 @@ import subprocess
 import tempfile
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 
 import duckdb
 import pytest
@@ -16,7 +17,9 @@ from ledger.chain import Chain
 from ledger.store.lock import FileLock
 from loop_ledger.commands.admin import parquet
 from loop_ledger.commands.admin.parquet import export_parquet
-from loop_ledger.queries.sql import bookmark, cache
+from loop_ledger.queries.audit.history import History, discard_saved, resume
+from loop_ledger.queries.audit.integrity import Checks
+from loop_ledger.queries.sql import cache
 from tests.queries.support import all_tables, column, record_mix, redact, rows, write_export
 
 SKILLS = "SELECT skill FROM skill_calls ORDER BY seq"
@@ -41,6 +44,12 @@ def edit_with_duckdb(file):
         connection.execute("UPDATE skill_calls SET skill = 'forged'")
 
 
+def cut_short(file):
+    stat = file.stat()
+    os.truncate(file, stat.st_size // 2)
+    os.utime(file, ns=(stat.st_atime_ns, stat.st_mtime_ns))
+
+
 def rot(file):
     """Damage the table's own blocks, and keep the time of the file."""
     stat, content = file.stat(), file.read_bytes()
@@ -55,7 +64,8 @@ def rot(file):
         lambda file: shutil.rmtree(file.parent),
         lambda file: file.write_bytes(b""),
         lambda file: file.write_bytes(b"not a database" * 1000),
-        lambda file: os.truncate(file, file.stat().st_size // 2),
+        cut_short,
+        lambda file: file.with_suffix(".json").write_bytes(b"{"),
         lambda file: (file.unlink(), file.mkdir()),
         edit_with_duckdb,
         rot,
@@ -99,7 +109,8 @@ def test_a_cache_built_by_other_code_is_rebuilt(project, monkeypatch):
     first = cache_file(project).read_bytes()
     rows(SKILLS)
     assert cache_file(project).read_bytes() == first
-    monkeypatch.setattr(bookmark, "code_fingerprint", lambda: "a later release")
+    for module in ("basis", "audit.history"):
+        monkeypatch.setattr(f"loop_ledger.queries.{module}.code_digest", lambda: "a later release")
     rows(SKILLS)
     assert cache_file(project).read_bytes() != first
 
@@ -128,7 +139,7 @@ def test_a_bad_new_entry_is_refused_and_not_cached(project, part):
         rows(SKILLS)
     assert caught.value.seq == seq
     assert cache_file(project).read_bytes() == before
-    assert sorted(os.listdir(project.folder / "cache")) == ["lock", cache.CACHE_FILE]
+    assert sorted(os.listdir(project.folder / "cache")) == [cache.CACHE_FILE, "tables.json"]
 
 
 def test_fresh_finds_a_change_behind_the_cached_head(project):
@@ -156,11 +167,11 @@ def test_a_redaction_made_elsewhere_leaves_no_text_in_the_cache(project, erase):
 
 
 def test_discard_waits_for_a_build_and_removes_everything(project):
-    cache.discard(str(project.folder))
+    discard_saved(str(project.folder))
     rows(SKILLS)
     (project.folder / "cache" / "killed-build").mkdir()
-    discarding = threading.Thread(target=cache.discard, args=[str(project.folder)])
-    with FileLock(project.folder / "cache" / "lock", 5):
+    discarding = threading.Thread(target=discard_saved, args=[str(project.folder)])
+    with FileLock(project.folder / "resume.lock", 5):
         discarding.start()
         discarding.join(0.2)
         assert cache_file(project).exists()
@@ -171,16 +182,16 @@ def test_discard_waits_for_a_build_and_removes_everything(project):
 def test_a_build_clears_what_a_killed_one_left(project):
     (project.folder / "cache" / "tmp1234").mkdir(parents=True)
     rows(SKILLS)
-    assert sorted(os.listdir(project.folder / "cache")) == ["lock", cache.CACHE_FILE]
+    assert sorted(os.listdir(project.folder / "cache")) == [cache.CACHE_FILE, "tables.json"]
 
 
 def test_a_cache_deleted_during_its_build_still_gives_the_answer(project):
     call(project, "lint")
 
-    def delete(_done):
-        shutil.rmtree(project.folder / "cache", ignore_errors=True)
+    def deleting(_label, _total):
+        return nullcontext(lambda _: shutil.rmtree(project.folder / "cache", ignore_errors=True))
 
-    with Chain() as chain, cache.open_cached(chain, progress=delete) as database:
+    with Chain() as chain, resume(chain, History.tables, Checks(progress=deleting)) as database:
         assert database.connection.execute(SKILLS).fetchall() == [("lint",)]
 
 
@@ -211,12 +222,13 @@ def test_a_full_disk_costs_only_the_cache(project, tmp_path):
 
     call(project, "lint")
     assert "lint" in project.run("sql", SKILLS, preexec_fn=limit_files).out
-    assert os.listdir(project.folder / "cache") == ["lock"]
+    assert os.listdir(project.folder / "cache") == []
     export = write_export(project, tmp_path / "export.jsonl")
-    assert (
-        "TMPDIR"
-        in project.run("sql", SKILLS, "--export", export, code=4, preexec_fn=limit_files).err
-    )
+    assert "lint" in project.run("sql", SKILLS, "--export", export, preexec_fn=limit_files).out
+    project.emit("note", "s", "alice", {"text": "x" * 100_000})
+    export = write_export(project, tmp_path / "larger.jsonl")
+    refusal = project.run("sql", SKILLS, "--export", export, code=4, preexec_fn=limit_files)
+    assert "TMPDIR" in refusal.err
 
 
 def emit_bulky(project, count):
@@ -226,12 +238,14 @@ def emit_bulky(project, count):
 
 def test_bulky_data_is_cached_at_the_first_attempt(project, monkeypatch):
     monkeypatch.setattr(cache, "WORKING_MEMORY", 8 << 20)
-    monkeypatch.setattr(cache, "_CANNOT_WRITE", ())  # No second attempt, and no fallback.
+    attempts, build = [], cache._build
+    monkeypatch.setattr(cache, "_build", lambda *given: attempts.append(given[-1]) or build(*given))
     seqs = emit_bulky(project, 12)
     assert column("SELECT seq FROM events WHERE strlen(data) > 1e6 ORDER BY seq") == seqs
+    assert attempts == [cache.WORKING_MEMORY] and cache_file(project).exists()
 
 
-def test_bulky_data_that_is_read_back_may_outgrow_the_working_memory(project, monkeypatch):
+def test_bulky_data_that_is_saved_may_outgrow_the_working_memory(project, monkeypatch):
     emit_bulky(project, 12)
     rows(SKILLS)
     monkeypatch.setattr(cache, "WORKING_MEMORY", 8 << 20)

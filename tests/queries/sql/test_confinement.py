@@ -6,9 +6,9 @@ import socket
 import pytest
 
 from ledger import InputError
+from loop_ledger.queries.sql.arguments import Limits
 from loop_ledger.queries.sql.confinement import run_query
 from loop_ledger.queries.sql.database import Database
-from loop_ledger.queries.sql.limits import Limits
 from tests.queries.support import column, rows
 
 

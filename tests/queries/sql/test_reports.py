@@ -7,11 +7,11 @@ import pytest
 from ledger.chain import Chain
 from loop_ledger.commands.admin.key_management import revoke_key
 from loop_ledger.projections.cycle.effectiveness import effectiveness
-from loop_ledger.queries.audit.history import History
+from loop_ledger.queries.audit.history import read_history
 from loop_ledger.queries.audit.integrity import Checks
 from loop_ledger.queries.sql.catalog import all_reports
 from tests.projections.cycle.runs import standing
-from tests.queries.support import record_mix, record_session, report
+from tests.queries.support import record_mix, record_session, report, states_of
 
 HEAD = "a" * 40
 
@@ -124,7 +124,7 @@ def test_findings_and_convergence(project):
 @pytest.mark.parametrize(("seed", "events"), [(1, 400), (2, 1500)])
 def test_reviewers_agree_with_the_projection(project, seed, events):
     record_mix(project, events, seed)
-    runs = [a.states["runs"] for a in History(Checks()).replay.audits if "runs" in a.states]
+    runs = states_of(read_history(Checks()), "runs")
     scores = {}
     for run in sorted((run for run in runs if run.completed), key=lambda run: run.completed.seq):
         for role, score in effectiveness(run).items():
@@ -142,7 +142,7 @@ def test_self_reviews_problems_and_summary(project):
     assert picked(report("self-reviews"), "stream outcome architect security failing") == [
         ("gate/IMPL-1", "open", 0.9, 0.7, "impl-security")
     ]
-    replayed = History(Checks()).replay.problems
+    replayed = read_history(Checks()).replay.problems
     assert None in [problem.seq for problem in replayed]
     problems = report("problems", since=1)
     assert sorted(row["rule"] for row in problems) == sorted(problem.rule for problem in replayed)

@@ -5,10 +5,11 @@ import re
 import pytest
 
 from loop_ledger.projections.audit.replay import summarize
-from loop_ledger.queries.audit.history import History
+from loop_ledger.queries.audit.history import read_history
 from loop_ledger.queries.audit.integrity import Checks
 from loop_ledger.queries.sql import schema
-from loop_ledger.queries.sql.duplicate_keys import last_keys_only
+from loop_ledger.queries.sql.loading import last_keys_only
+from loop_ledger.queries.sql.table import columns_of
 from tests.queries.support import (
     all_tables,
     column,
@@ -21,7 +22,7 @@ from tests.support import ROOT, SHARED, needs_shared
 
 
 def assert_same_as_replay():
-    replayed = summarize(History(Checks()).replay)
+    replayed = summarize(read_history(Checks()).replay)
     cycles = [
         cycle | {"stream": run["stream"], "convergence_score": None} | (cycle["convergence"] or {})
         for run in replayed["runs"]
@@ -163,6 +164,4 @@ def test_the_manual_lists_exactly_the_columns():
         name: re.findall(r"`(\w+)`", " ".join(re.findall(r"^\| (`.*?) \|", text, re.M)))
         for name, text in re.findall(r"^### `(\w+)`\n(.*?)(?=^#|\Z)", manual, re.M | re.S)
     }
-    assert documented == {
-        table.TABLE: list(schema.public_columns(table)) for table in schema.TABLES
-    }
+    assert documented == {table.TABLE: list(columns_of(table)) for table in schema.TABLES}

@@ -12,7 +12,7 @@ from loop_ledger.commands.workflows.review import arguments
 from loop_ledger.commands.workflows.review.catalog import STEPS, take
 from loop_ledger.commands.workflows.review.status import status
 from loop_ledger.queries.audit import merge_check
-from loop_ledger.queries.audit.history import History
+from loop_ledger.queries.audit.history import read_history
 from loop_ledger.queries.audit.integrity import Checks
 from loop_ledger.queries.git.checkout import Checkout
 
@@ -43,7 +43,7 @@ def git(*words):
 
 
 def replayed():
-    return History(Checks()).summary()
+    return read_history(Checks()).summary()
 
 
 def rules():
@@ -103,7 +103,7 @@ class Team:
         return caught.value
 
     def check(self, head=None, pr=7, repo=None, base=None):
-        history = History(Checks())
+        history = read_history(Checks())
         answer = merge_check.check_merge(
             history, pr, head or self.head, repo, Checkout(), base=base
         )

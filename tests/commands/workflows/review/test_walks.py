@@ -4,7 +4,7 @@ import pytest
 
 from ledger import Ledger
 from ledger.errors import InputError, RefusedError
-from loop_ledger.queries.audit.history import History
+from loop_ledger.queries.audit.history import read_history
 from loop_ledger.queries.audit.integrity import Checks
 from loop_ledger.queries.audit.merge_check import check_merge
 from tests.commands.workflows.review.team import replayed
@@ -18,7 +18,7 @@ def seeds(usual):
 
 
 def passing(walk):
-    history = History(Checks())
+    history = read_history(Checks())
     return {head for head in walk.heads if check_merge(history, walk.pr, head, REPO).ok}
 
 

@@ -1,58 +1,49 @@
-"""Runs a team's SQL rules. Each row that one gives is a problem."""
+"""Runs a team's SQL rules. Each row that one gives is a problem.
 
+A rule must give the same rows for the same chain, on any machine and any day.
+"""
+
+import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from itertools import chain, islice
 from typing import Any, Final
 
-from ledger.chain import Chain
+import msgspec
+
 from ledger.errors import InputError
 from ledger.text import shorten
 from ledger.vocabulary.rules import RULES_STREAM
-from loop_ledger.projections.audit.streams import audited_with
-from loop_ledger.projections.audit.waivers import apply_waivers
 from loop_ledger.projections.model.problems import Problem, Unjudged
 from loop_ledger.projections.team.adoptions import NOT_RUN, QUERY_FAILED
-from loop_ledger.projections.team.facts import Adopted, Query
+from loop_ledger.projections.team.facts import Query
 from loop_ledger.projections.team.rules import BadRulesError, fault_in
 from loop_ledger.queries.sql import schema
-from loop_ledger.queries.sql.cache import open_cached
+from loop_ledger.queries.sql.arguments import Limits
 from loop_ledger.queries.sql.confinement import (
     DamagedCacheError,
+    OpenTables,
     StillRunningError,
     check_query,
+    closing_if_idle,
     noticing_damage,
     trying_query,
 )
 from loop_ledger.queries.sql.database import Database
-from loop_ledger.queries.sql.limits import Limits
-from loop_ledger.queries.sql.loading import as_select
-from loop_ledger.queries.sql.refolding import NAMES, SEQS, as_array, briefs_of
-from loop_ledger.queries.sql.rows.common import problem_rows
-from loop_ledger.queries.sql.steadiness import unsteady_part
-from loop_ledger.queries.sql.table import stored_form
+from loop_ledger.queries.sql.table import NAMES, SEQS, as_array, stored_form
 
 LIMITS: Final = Limits(seconds=10)
 _MOST_ROWS = 100_000
-
-_abandoned: list[Database] = []
-
-
-@contextmanager
-def closing_if_idle(database: Database) -> Iterator[Database]:
-    """To close it under a query that ignores interruption would be to wait for that query."""
-    try:
-        yield database
-    except StillRunningError:
-        _abandoned.append(database)
-        raise
-    finally:
-        if database not in _abandoned:
-            database.close()
+_CLOCK_WORDS = re.compile(r"current_(date|time|timestamp)|localtime(stamp)?")
+_UNSTEADY = re.compile(
+    r"now|today|ago|transaction_timestamp|localtime(stamp)?|(get_)?current_\w+|txid_current|pg_\w+"
+    r"|random|setseed|uuid(v[47])?|gen_random_uuid|reservoir_\w+|approx_\w+|nextval|currval|setval"
+    r"|version|getvariable|getenv|stats|vector_type|sleep_ms|write_log"
+)
+_TABLE_FUNCTIONS = ("range", "generate_series", "unnest", "json_each", "json_tree")
 
 
 def check_queries(queries: Sequence[Query]) -> None:
-    """Run each on empty tables. Raises BadRulesError."""
+    """Runs each rule on empty tables. Raises BadRulesError."""
     with closing_if_idle(Database()) as database:
         database.create_tables()
         database.create_views()
@@ -60,17 +51,17 @@ def check_queries(queries: Sequence[Query]) -> None:
             _rows(database, query)
 
 
-def run_on_cache(chain: Chain, queries: Sequence[Query]) -> list[Problem | Unjudged]:
+def run_queries(open_tables: OpenTables, queries: Sequence[Query]) -> list[Problem | Unjudged]:
+    """Runs each rule. One that fails is a problem itself, or raises if it is only tried."""
     try:
-        with closing_if_idle(open_cached(chain)) as database, noticing_damage():
-            return run_queries(database, queries)
+        with closing_if_idle(open_tables(rebuild=False)) as database, noticing_damage():
+            return _run_all(database, queries)
     except DamagedCacheError:
-        with closing_if_idle(open_cached(chain, fresh=True)) as database:
-            return run_queries(database, queries)
+        with closing_if_idle(open_tables(rebuild=True)) as database:
+            return _run_all(database, queries)
 
 
-def run_queries(database: Database, queries: Sequence[Query]) -> list[Problem | Unjudged]:
-    """A query that fails is a problem itself. If it is only being tried, this raises instead."""
+def _run_all(database: Database, queries: Sequence[Query]) -> list[Problem | Unjudged]:
     found: dict[tuple[str, str, int | None], Problem] = {}
     failed: list[Problem | Unjudged] = []
     for query in queries:
@@ -89,21 +80,6 @@ def run_queries(database: Database, queries: Sequence[Query]) -> list[Problem | 
     return [*found.values(), *failed]
 
 
-def add_to_problems(database: Database) -> None:
-    """Have the table `problems` show those of the adopted SQL rules too."""
-    facts = (fact for brief in briefs_of(database, {RULES_STREAM}) for fact in brief.facts)
-    if not (queries := [q for fact in facts if type(fact) is Adopted for q in fact.queries]):
-        return
-    by_stream: dict[str, list[Problem]] = {}
-    for problem in run_queries(database, queries):
-        if type(problem) is Problem:
-            by_stream.setdefault(audited_with(problem.stream), []).append(problem)
-    for brief in briefs_of(database, set(by_stream)):
-        apply_waivers(by_stream[brief.stream], brief.waivers)
-    if rows := list(problem_rows([*chain.from_iterable(by_stream.values())])):
-        database.show_more_problems(*as_select(rows))
-
-
 def _problems(database: Database, query: Query) -> list[Problem]:
     rows = _rows(database, query)
     times = _times(database, [seq for _, seq in rows if seq is not None])
@@ -112,9 +88,11 @@ def _problems(database: Database, query: Query) -> list[Problem]:
     starts = {name: rest for name, *rest in database.connection.execute(select, [whole]).fetchall()}
     problems = []
     for stream, seq in rows:
-        first, at = (
-            starts.get(stream, (0, None)) if seq is None else (seq, times.get((stream, seq)))
-        )
+        if seq is None:
+            first, at = starts.get(stream, (0, None))
+        else:
+            first = seq
+            at = times.get((stream, seq))
         if at is None:
             cause = f"its query gives stream {shorten(stream)!r} and seq {seq}, which is no entry."
             raise fault_in(query.rule, f"{cause} Take both from one row.")
@@ -124,8 +102,7 @@ def _problems(database: Database, query: Query) -> list[Problem]:
 
 
 def _times(database: Database, seqs: list[int]) -> dict[tuple[str, int], str]:
-    time, events = stored_form("occurred_at"), schema.Event.TABLE
-    select = f"SELECT stream, seq, {time} FROM {events} WHERE seq IN {SEQS}"
+    select = f"SELECT stream, seq, {stored_form('occurred_at')} FROM events WHERE seq IN {SEQS}"
     rows = database.connection.execute(select, [as_array(seqs)]).fetchall()
     return {(stream, seq): at for stream, seq, at in rows}
 
@@ -141,15 +118,15 @@ def _rows(database: Database, query: Query) -> list[tuple[str, int | None]]:
             cause = f"its query was stopped at {LIMITS.seconds:g} seconds or {LIMITS.memory}. "
             cause += "Narrow it."
         fault = fault_in(query.rule, cause)
-        raise (
-            StillRunningError(fault.message) if type(error) is StillRunningError else fault
-        ) from None
+        if type(error) is StillRunningError:
+            raise StillRunningError(fault.message) from None
+        raise fault from None
     return sorted(set(rows), key=lambda row: (row[0], row[1] or 0))
 
 
 def _answered(database: Database, sql: str) -> list[tuple[Any, Any]]:
     check_query(database, sql, {})
-    if part := unsteady_part(database, sql):
+    if part := _unsteady_part(database, sql):
         raise InputError(
             f"its query uses {part}. A rule may read only the ledger: no clock, no chance."
         )
@@ -157,7 +134,8 @@ def _answered(database: Database, sql: str) -> list[tuple[Any, Any]]:
         names = [column.name.lower() for column in answer.columns]
         if "stream" not in names or "seq" not in names:
             raise InputError("its query must give the columns `stream` and `seq`.")
-        stream, seq = names.index("stream"), names.index("seq")
+        stream = names.index("stream")
+        seq = names.index("seq")
         found = islice(chain.from_iterable(answer.batches), _MOST_ROWS + 1)
         rows = [(row[stream], row[seq]) for row in found]
     if len(rows) > _MOST_ROWS:
@@ -165,3 +143,44 @@ def _answered(database: Database, sql: str) -> list[tuple[Any, Any]]:
     if not all(type(name) is str and type(seq) in (int, type(None)) for name, seq in rows):
         raise InputError("in each row of its query, `stream` must be text and `seq` a number.")
     return rows
+
+
+def _unsteady_part(database: Database, sql: str) -> str | None:
+    """Names what in a query could make its answer vary, by DuckDB's own parse of it."""
+    statement = "SELECT json_serialize_sql(?::VARCHAR, skip_null := true, skip_empty := true)"
+    [(text,)] = database.connection.execute(statement, [sql]).fetchall()
+    tree = msgspec.json.decode(text)
+    if tree["error"]:
+        return "a statement that is no plain SELECT"
+    return next(_unsteady_in(tree, {table.TABLE for table in schema.TABLES}), None)
+
+
+def _unsteady_in(node: Any, tables: set[str]) -> Iterator[str]:
+    if isinstance(node, dict):
+        named = node.get("cte_map", {}).get("map", ())
+        tables = tables | {item["key"].lower() for item in named}
+        yield from _unsteady_itself(node, tables)
+        node = list(node.values())
+    for child in node if isinstance(node, list) else ():
+        yield from _unsteady_in(child, tables)
+
+
+def _unsteady_itself(node: dict[str, Any], tables: set[str]) -> Iterator[str]:
+    function = node.get("function_name", "").lower()
+    kind = node.get("type")
+    is_age_now = function == "age" and len(node.get("arguments", ())) < 2
+    if _UNSTEADY.fullmatch(function) or is_age_now:
+        yield f"{function}()"
+    elif kind == "COLUMN_REF" and _CLOCK_WORDS.fullmatch(word := node["column_names"][-1].lower()):
+        yield word
+    elif "sample" in node:
+        yield "a sample"
+    elif kind == "SHOW_REF":
+        yield "DESCRIBE, SHOW or SUMMARIZE"
+    elif kind == "TABLE_FUNCTION":
+        if (name := node["function"].get("function_name", "").lower()) not in _TABLE_FUNCTIONS:
+            yield f"{name}()"
+    elif kind == "BASE_TABLE":
+        name = ".".join(node["qualified_name"]["path"]).lower()
+        if name not in tables:
+            yield f"{name}, which is not a table that `ledger sql --schema` lists"

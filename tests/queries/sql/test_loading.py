@@ -7,7 +7,7 @@ import msgspec
 import pytest
 
 from ledger.chain import Chain
-from loop_ledger.queries.sql import piping
+from loop_ledger.queries.sql import loading
 from loop_ledger.queries.sql.database import Database
 from tests.queries.support import record_unchecked
 
@@ -41,7 +41,7 @@ def database():
 
 
 def piped(database, *pages):
-    with piping.EventPipe(database) as pipe:
+    with loading.EventPipe(database) as pipe:
         for page in pages:
             pipe.add(page)
     select = "SELECT stream, id, encode(data) FROM stored.events ORDER BY seq"
@@ -68,11 +68,11 @@ def test_data_longer_than_a_writer_allows_arrives_too(project, database):
 def test_a_failed_insert_is_raised_and_leaves_no_thread(
     project, database, monkeypatch, most_waiting
 ):
-    monkeypatch.setattr(piping, "_MOST_WAITING", most_waiting)
+    monkeypatch.setattr(loading, "_MOST_WAITING", most_waiting)
     project.emit("note", "s", "alice", {"text": "x" * 500_000})
     page, threads = entries_of(project, "s"), set(threading.enumerate())
     database.connection.execute("DROP TABLE stored.events")
-    with pytest.raises(duckdb.CatalogException), piping.EventPipe(database) as pipe:
+    with pytest.raises(duckdb.CatalogException), loading.EventPipe(database) as pipe:
         for _ in range(3):
             pipe.add(page)
     assert set(threading.enumerate()) <= threads
