@@ -51,7 +51,10 @@ _COLOUR = r"(?:\x1b|\\{1,8}u001[bB])(?:\[[\d;:]{0,40}[mK]|\(B)"
 
 
 def mask(text: str, patterns: Iterable[str] = (), *, is_from_store: bool = False) -> str:
-    """`patterns` are a team's own. `is_from_store` says that a secret store printed `text`."""
+    """Replace each secret in a text with MASK.
+
+    `patterns` are a team's own. `is_from_store` says that a secret store printed `text`.
+    """
     return _hide(text, _find(text, patterns, is_from_store))
 
 
@@ -81,7 +84,7 @@ class Masker:
         return _hide(text, spans)
 
     def file(self, content: bytes) -> bytes:
-        """Every byte outside a secret stays, whether or not it is UTF-8."""
+        """Mask a file. Every byte outside a secret stays, whether or not it is UTF-8."""
         return self.text(content.decode(errors="surrogateescape")).encode(errors="surrogateescape")
 
     def struct(self, struct: _Struct) -> _Struct:
@@ -91,7 +94,7 @@ class Masker:
         return struct if len(self.found) == known else msgspec.convert(masked, type(struct))
 
     def data(self, value: Any, name: object = None) -> Any:
-        """Only texts change, so the value keeps its shape. `name` is what it stands under."""
+        """Mask the texts in a JSON value, which keeps its shape. `name` is the value's field."""
         if isinstance(value, str):
             if value and isinstance(name, str) and holds_a_secret(name, value):
                 return self._whole(value)

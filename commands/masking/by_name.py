@@ -125,7 +125,7 @@ def named_secrets(text: Text) -> list[Span]:
 
 
 def holds_a_secret(name: str, value: object) -> bool:
-    """For a key, header or flag and its value, where they come apart, as in a JSON object."""
+    """Whether a value is a secret by its key, header or flag, as in a JSON object."""
     kind = _kind_of(name[-80:])
     if name.lower() not in ("pass", "auth", "secrets", "passwords") and kind in (None, "doubtful"):
         return bool(kind and isinstance(value, str) and compiled(_LONG_VALUE).fullmatch(value))
@@ -190,15 +190,14 @@ def _assigned(text: Text, start: int, end: int, at: int, kind: _Kind) -> Span | 
     if span and is_in_sentence and _is_searched_for(text, start, span):
         return None
     if kind == "password":
-        return (
-            value_at(text, at, REST_OF_LINE) if span and is_spaced and not is_in_sentence else span
-        )
+        may_be_several_words = span and is_spaced and not is_in_sentence
+        return value_at(text, at, REST_OF_LINE) if may_be_several_words else span
     ordinary = r"\d{1,5}|[A-Za-z][a-z]{0,11}[.:]?" if is_in_sentence else r"\d{1,5}"
     return None if span and compiled(ordinary).fullmatch(whole, *span) else span
 
 
 def _is_searched_for(text: Text, name_at: int, value: Span) -> bool:
-    """As in `grep password: src`, where the next word is a folder."""
+    """Whether the name is a search word, as in `grep password: src`, and the value a folder."""
     is_plain = compiled(r"[\w./*-]{1,60}").fullmatch(text.whole, *value)
     search = compiled(r"\b(?:e?grep|rg|ag)(?: -\S+)* \Z")
     return bool(is_plain and search.search(text.whole, max(name_at - 60, 0), name_at))
@@ -218,7 +217,7 @@ def _long_value(text: Text, at: int) -> Span | None:
 
 
 def _block(text: Text, at: int) -> Span | None:
-    """The lines of a block in YAML: all that are indented as far as its first."""
+    """Find the end of a block in YAML: all the lines that are indented as far as its first."""
     before = text.line_before(at)
     indent = len(before) - len(before.rstrip(" "))
     further = rf"(?:\r?\n {{{indent}}}[^\r\n]*+)*+" if indent else ""

@@ -163,7 +163,7 @@ def reads_a_secret_store(command: str) -> bool:
 
 
 def stored_values(output: str) -> Iterator[Span]:
-    """What a store prints has no telling name. Sentences, as of a later command, stay."""
+    """Find the values that a secret store printed. Sentences, as of a later command, stay."""
     for line in compiled(_STORED_VALUE).finditer(output):
         is_about = line["name"] and compiled(_ABOUT_A_SECRET).fullmatch(line["name"])
         if not is_about and not is_harmless(line["secret"]):

@@ -146,7 +146,7 @@ def shaped_secrets(text: Text) -> list[Span]:
 
 
 def is_in_key_after(line: str, was_in_key: bool) -> bool:
-    """For a text that comes as a list of lines, as a patch does: whether a private key goes on."""
+    """Whether a private key goes on after this line, in a text that comes as a list of lines."""
     edges = compiled(_KEY_EDGE).findall(line) if "KEY" in line else ()
     return edges[-1] == "BEGIN" if edges else was_in_key
 
@@ -179,12 +179,15 @@ def _may_be_random(word: str) -> bool:
 
 
 def _is_random(body: str | None) -> bool:
-    """A whole shape has no body, and needs no further sign."""
+    """Whether what follows a token's prefix looks random. A whole shape has no such body."""
     return not body or bool(compiled(_RANDOM).search(body, 0, 200))
 
 
 def _private_keys(whole: str) -> Iterator[Span]:
-    """A whole key goes. Beside a lone edge, which a search may name, only what looks like one."""
+    """Find private keys.
+
+    Beside a lone BEGIN or END, which a search may name, only lines that look like a key count.
+    """
     edges = list(compiled(_KEY_EDGE).finditer(whole))
     for before, after in zip([None, *edges], [*edges, None], strict=True):
         start = before.end() if before else 0

@@ -1,4 +1,4 @@
-"""The file `settings.toml` in a ledger folder."""
+"""Reads `settings.toml` in a ledger's folder, which says what is masked, cut or left out."""
 
 import os
 import re
@@ -39,7 +39,7 @@ def read_settings(folder: str) -> Settings:
 
 
 def settings_or_safest(folder: str | None) -> Settings:
-    """A file that cannot be read may have asked for digests only, so that is what it gets."""
+    """Read the settings. A file that cannot be read may have asked for digests, so it gets that."""
     try:
         return read_settings(folder) if folder else Settings()
     except InputError:

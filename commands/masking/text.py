@@ -39,7 +39,10 @@ _HARMLESS = rf"{_REFERENCE}|{_KEYWORD}|{_PATH}|\W{{1,3}}"
 
 
 class Text:
-    """`lowered` and `outline` have one byte for each character, so positions carry over."""
+    """A text with two copies that are quick to search.
+
+    `lowered` and `outline` have one byte for each character, so positions carry over.
+    """
 
     __slots__ = ("lowered", "outline", "whole")
 
@@ -56,7 +59,7 @@ class Text:
         return max(start, earliest), end if end >= 0 else min(at + _MAX_NAME, len(self.whole))
 
     def line_before(self, at: int) -> str:
-        """A line that ends in a backslash goes on, as in a shell."""
+        """Return the line up to here. One that ends in a backslash goes on, as in a shell."""
         before = self.whole[max(0, at - _MAX_LOOK_BACK) : at]
         return before.replace("\\\n", " ").rpartition("\n")[2]
 
@@ -87,7 +90,7 @@ def is_quoted(text: Text, at: int) -> bool:
 
 
 def value_at(text: Text, at: int, bare: str = WORD) -> Span | None:
-    """The string or word that starts here, without its quotes, unless it is harmless."""
+    """Find the string or word that starts here, without its quotes, unless it is harmless."""
     span = _quoted(text, at) if is_quoted(text, at) else _bare(text, at, bare)
     if span is None:
         return None
@@ -129,7 +132,7 @@ def _quoted(text: Text, at: int) -> Span | None:
 
 
 def _closes_a_string(text: Text, quote: str, after: int) -> bool:
-    """As in `grep "password:" config`, where what follows the quote is the rest of the command."""
+    """Whether this quote ends a string that began earlier, as in `grep "password:" config`."""
     following = text.whole[after : after + 1]
     if following.isspace():
         return True

@@ -1,4 +1,4 @@
-"""JSON as JavaScript reads and writes it, which the gate's output and chain hashes depend on."""
+"""Reads and writes JSON as JavaScript does, for the self-review gate and its chains' hashes."""
 
 import json
 import math

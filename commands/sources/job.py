@@ -1,5 +1,6 @@
-"""What every importer is given, and what it reports."""
+"""Runs importers against one ledger, writes their events in batches, and reports on them."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from hashlib import sha256
 from pathlib import Path
@@ -9,7 +10,7 @@ import msgspec
 from ledger.chain import Chain
 from ledger.format.entry import Entry
 from ledger.store.layout import id_index
-from ledger.text import counted
+from ledger.text import counted, storable
 from ledger.write.drafts import Draft
 from loop_ledger.commands.terminal.progress import progress
 
@@ -60,13 +61,13 @@ class ImportJob:
         self.report.places[importer.unit] = len(places)
 
     def recorded(self, stream: str) -> list[Entry]:
-        """What `stream` holds already. Redacted entries are there, with their ids and no data."""
+        """Return the entries of `stream`. Redacted ones are there, with their ids and no data."""
         if any(draft.stream == stream for draft in self._pending):
             self.flush()
         return self.chain.reader.stream(stream)
 
     def unrecorded(self, ids: Iterable[str]) -> list[str]:
-        """Those that no importer has used in any stream. A redacted entry keeps its id."""
+        """Return the ids that no importer has used in any stream. A redacted entry keeps its id."""
         ids = [id for id in ids if id not in self._pending_ids]
         grants = self.chain.reader.known_trust.grants.values()
         names = {grant.name for grant in grants if grant.role == "importer"}
@@ -95,6 +96,21 @@ class ImportJob:
 
 
 def position_id(*position: object) -> str:
-    """An event id from a place in the source. Never from content: see docs/imports.md."""
+    """Make an event id from a place in the source.
+
+    An id made from content would let a redacted entry come back once its source changed.
+    """
     text = "\0".join(map(str, position)).encode(errors="surrogatepass")
     return "import-" + sha256(text).hexdigest()[:32]
+
+
+def storable_json(value: object) -> object:
+    """Replace what data cannot hold: lone surrogates, NaN and infinity."""
+    match value:
+        case dict():
+            return {storable(key): storable_json(item) for key, item in value.items()}
+        case list():
+            return [storable_json(item) for item in value]
+        case str():
+            return storable(value)
+    return None if isinstance(value, float) and not math.isfinite(value) else value

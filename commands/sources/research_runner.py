@@ -26,7 +26,7 @@ from ledger.vocabulary.gate import GateChain, GateExhausted, GateOther, GateRevi
 from ledger.write.drafts import Draft, make_draft
 from loop_ledger.commands.masking import Masker, ledger_masker
 from loop_ledger.commands.sources import javascript
-from loop_ledger.commands.sources.job import Importer, ImportJob, position_id
+from loop_ledger.commands.sources.job import Importer, ImportJob, position_id, storable_json
 from loop_ledger.projections.self_review.policy import RUN_PREFIX, gate_stream
 from loop_ledger.projections.self_review.state import GateFields
 
@@ -111,7 +111,7 @@ class _ChainFile:
         return [entry for entry in self.recorded if entry.header.type == event_type]
 
     def change(self) -> tuple[str, str] | None:
-        """How the file departs from what was imported. Growing is no departure."""
+        """Say how the file differs from what was imported. Growing is no change."""
         if (self.checked.reason or "").startswith("read-failed"):
             return None
         for entry in self.earlier(GateChain.TYPE):
@@ -163,7 +163,7 @@ class _ChainFile:
         }
 
     def record(self, event_type: str, fields: dict[str, object], *, force: bool) -> list[Draft]:
-        """A statement about the whole file, unless the last one of its type said the same."""
+        """Draft an event about the whole file, unless the last one of its type said the same."""
         data = fields | {"imported_from": self.source}
         earlier = self.earlier(event_type)
         if earlier and not force:
@@ -212,7 +212,10 @@ def _read_keys(folder: Path, run_id: str) -> dict[str, bytes]:
 
 
 def check_chain(content: bytes, keys: dict[str, bytes]) -> CheckedChain:
-    """`keys` maps each epoch, as JavaScript prints its number, to its public key."""
+    """Check a chain's hashes, links and signatures.
+
+    `keys` maps each epoch, as JavaScript prints its number, to its public key.
+    """
     lines: list[dict[str, Any]] = []
     texts = content.decode(errors="replace").split("\n")
     for number, text in enumerate((t for t in texts if t.strip(javascript.WHITESPACE)), 1):
@@ -228,7 +231,7 @@ def check_chain(content: bytes, keys: dict[str, bytes]) -> CheckedChain:
 
 
 def epoch_of(line: dict[str, Any]) -> str | None:
-    """The epoch that signed a sound line, or None for a workflow's line."""
+    """Return the epoch that signed a sound line, or None for a workflow's line."""
     return javascript.number(line["signer_epoch"]) if "signer_epoch" in line else None
 
 
@@ -241,7 +244,8 @@ def parse_pem(pem: bytes) -> bytes | None:
 
 
 def _line_fault(line: Any, number: int, previous: str | None) -> str | None:
-    if not isinstance(line, dict) or type(id := line.get("event_id")) is not float or id != number:
+    event_id = line.get("event_id") if isinstance(line, dict) else None
+    if type(event_id) is not float or event_id != number:
         return "event-id-mismatch"
     if line.get("prev_event_hash", "absent") != previous:
         return "prev-hash-mismatch"
@@ -307,7 +311,7 @@ def line_draft(
         ours |= {"event_kind": kind}
 
     def draft(fields: dict[str, Any]) -> Draft:
-        data = javascript.stringify(_storable(masker.data(fields) | ours)).encode()
+        data = javascript.stringify(storable_json(masker.data(fields) | ours)).encode()
         return make_draft(
             event_type, stream=stream, actor=actor, data=data, id=id, at=time_of(line)
         )
@@ -345,14 +349,6 @@ def _brief(value: object) -> object:
     if isinstance(value, dict | list):
         return f"({type(value).__name__})"
     return value[:_LONGEST_KEPT] if isinstance(value, str) else value
-
-
-def _storable(value: object) -> object:
-    if isinstance(value, dict):
-        return {storable(key): _storable(item) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_storable(item) for item in value]
-    return storable(value) if isinstance(value, str) else value
 
 
 IMPORTER = Importer(

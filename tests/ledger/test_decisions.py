@@ -13,7 +13,6 @@ from ledger.format.trust import TRUST_TYPES
 from ledger.vocabulary import all_payloads
 from ledger.write.decisions import DECISIONS
 from ledger.write.drafts import make_draft
-from loop_ledger.queries import caller
 from tests.commands.record.server.support import serving
 
 WAIVER = {"rule": "loop.self-approved", "reason": "Fine"}
@@ -22,9 +21,7 @@ IN_SESSION = {"CLAUDE_CODE_SESSION_ID": "s"}
 
 
 @pytest.fixture(autouse=True)
-def no_host_or_terminal(monkeypatch):
-    for name in (*caller._SESSION_VARIABLES, caller._GEMINI_VARIABLE):
-        monkeypatch.delenv(name, raising=False)
+def no_terminal(monkeypatch):
     monkeypatch.setattr(os, "isatty", lambda _: False)
 
 

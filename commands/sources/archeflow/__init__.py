@@ -1,1 +1,1 @@
-"""ArcheFlow's `.archeflow/` folder: its reviews, logs and working files, and their import."""
+"""Reads the reviews, logs and working files in ArcheFlow's `.archeflow/` folder."""

@@ -1,4 +1,4 @@
-"""Where things are in an `.archeflow/` folder. Symbolic links are never followed."""
+"""Finds and reads the files of an `.archeflow/` folder. Symbolic links are never followed."""
 
 import io
 import os
@@ -36,7 +36,7 @@ def is_run_id(text: str) -> bool:
 
 
 class RunFolder:
-    """The places of one run."""
+    """The paths of one run's files."""
 
     def __init__(self, root: Path, run_id: str) -> None:
         self.root = root
@@ -61,7 +61,7 @@ class RunFolder:
         return storable(path.relative_to(self.root).as_posix())
 
     def project_path(self, path: Path) -> str:
-        """A path as ArcheFlow's own events spell it."""
+        """Spell a path as ArcheFlow's own events do."""
         return f"{FOLDER_NAME}/{self.name_of(path)}"
 
     def refuse_links(self, path: Path) -> None:
@@ -70,7 +70,7 @@ class RunFolder:
                 raise BadFileError(part, "is a symbolic link, which is not followed")
 
     def read(self, path: Path) -> bytes | None:
-        """A file's bytes, or None if there is no such file."""
+        """Return a file's bytes, or None if there is no such file."""
         try:
             self.refuse_links(path)
             if not stat.S_ISREG(path.lstat().st_mode):
@@ -95,7 +95,7 @@ class RunFolder:
             raise BadFileError(folder, f"cannot be listed ({error.strerror})") from None
 
     def files(self, folder: Path) -> list[Path]:
-        """The ordinary files of a folder, without hidden ones."""
+        """List the ordinary files of a folder, without hidden ones."""
         visible = (path for path in self.entries(folder) if not path.name.startswith("."))
         return [path for path in visible if stat.S_ISREG(path.lstat().st_mode)]
 
@@ -104,7 +104,7 @@ class RunFolder:
 
 
 def find_run(run_id: str, start: Path, project: Path) -> RunFolder | None:
-    """The nearest folder with the run: from `start` up, in the main checkout, in `project`."""
+    """Find the nearest folder with the run: from `start` up, in the main checkout, in `project`."""
     for root in (*_roots_above(start), project / FOLDER_NAME):
         run = RunFolder(root, run_id)
         if os.path.lexists(run.log) or os.path.lexists(run.artifacts):
@@ -127,7 +127,7 @@ def as_utf8(path: Path, content: bytes) -> bytes:
 
 
 def as_text(content: bytes) -> str:
-    """What is not UTF-8 is taken for the Windows code page that most such files have."""
+    """Decode UTF-8, or else the Windows code page that most other files have."""
     try:
         return content.decode()
     except UnicodeDecodeError:

@@ -19,6 +19,7 @@ from ledger.vocabulary import cycle as words
 from ledger.vocabulary.base import Payload
 from ledger.vocabulary.cycle import ClaimedConvergence
 from loop_ledger.commands.sources.archeflow.folder import BadFileError, RunFolder, as_text, as_utf8
+from loop_ledger.commands.sources.job import storable_json
 from loop_ledger.projections.cycle.policy import INFO, RANK, UNKNOWN_FILE, WARNING, split_location
 
 Fields = dict[str, Any]
@@ -45,17 +46,18 @@ _WORDS = re.compile(r"(?i)(?:no[nt][ -])?[a-z]+").findall  # `non-critical` is n
 
 
 def parse_json(text: str) -> object:
-    """Raises ValueError. What data cannot hold is replaced: lone surrogates, NaN and infinity."""
+    """Parse JSON, or raise ValueError. Lone surrogates, NaN and infinity are replaced."""
     try:
         with suppress(msgspec.DecodeError):
             return msgspec.json.decode(text)
-        return _storable(json.loads(text))
+        return storable_json(json.loads(text))
     except RecursionError:
         raise ValueError("it is nested too deeply") from None
 
 
 def data_of(line: Fields) -> Fields:
-    return data if isinstance(data := line.get("data"), dict) else {}
+    data = line.get("data")
+    return data if isinstance(data, dict) else {}
 
 
 def role_of(line: Fields) -> str | None:
@@ -71,7 +73,7 @@ def decision_of(data: Fields) -> object:
 
 
 def event_of(line: Fields) -> tuple[type[Payload], Fields]:
-    """A log line as an event. Values that had to be changed are kept under `original`."""
+    """Turn a log line into an event. Values that had to change are kept under `original`."""
     given = data_of(line)
     shape = SHAPE_OF_KIND.get(line["type"], words.OtherLine)
     if shape is words.BreakCalled and given.get("wiggum_break") is False:
@@ -88,7 +90,7 @@ def event_of(line: Fields) -> tuple[type[Payload], Fields]:
 
 
 def fitted(shape: type[msgspec.Struct], data: Fields) -> Fields:
-    """`data` without the values that `shape` would refuse. Quoted numbers become numbers."""
+    """Drop the values that `shape` would refuse from `data`. Quoted numbers become numbers."""
     with suppress(msgspec.ValidationError):
         msgspec.convert(data, shape)
         return data
@@ -107,9 +109,10 @@ def fitted(shape: type[msgspec.Struct], data: Fields) -> Fields:
 
 
 def listed_finding(entry: Fields) -> Fields:
-    """An entry of a findings file."""
+    """Read one entry of a findings file."""
     fields = entry | {"severity": _severity(entry.get("severity"))}
-    if isinstance(source := entry.get("source"), str):
+    source = entry.get("source")
+    if isinstance(source, str):
         fields["source"] = [name.strip() for name in source.replace("+", ",").split(",")]
     fields = fitted(words.Consolidated, fields)
     if "id" not in fields:
@@ -119,6 +122,7 @@ def listed_finding(entry: Fields) -> Fields:
 
 
 def _respelled(shape: type[Payload], line: Fields, data: Fields) -> Fields:
+    """Return the fields that this kind of line may spell in other ways, in our spelling."""
     match shape:
         case words.RunStarted:
             config = data.get("config")
@@ -144,8 +148,8 @@ def _respelled(shape: type[Payload], line: Fields, data: Fields) -> Fields:
                 "verdict": verdict if verdict and isinstance(verdict, str) else "none",
                 "findings": [_reported(finding) for finding in findings],
             }
-        case words.FixApplied if isinstance(source := data.get("source"), str):
-            return {"source": source.lower()}
+        case words.FixApplied if isinstance(data.get("source"), str):
+            return {"source": data["source"].lower()}
         case words.CycleBoundary:
             claim = data.get("convergence")
             claim = fitted(words.ClaimedConvergence, claim) if isinstance(claim, dict) else None
@@ -158,18 +162,20 @@ def _respelled(shape: type[Payload], line: Fields, data: Fields) -> Fields:
 def _reported(finding: object) -> Fields:
     fields = finding if isinstance(finding, dict) else _from_text(str(finding))
     fields = fields | {"severity": _severity(fields.get("severity"))}
-    if not fields.get("location") and isinstance(file := fields.get("file"), str):
-        fields["location"] = f"{file}:{line}" if (line := fields.get("line")) else file
+    file = fields.get("file")
+    line = fields.get("line")
+    if not fields.get("location") and isinstance(file, str):
+        fields["location"] = f"{file}:{line}" if line else file
     return fitted(words.Reported, fields)
 
 
 def _from_text(text: str) -> Fields:
-    """A finding that was logged as `CRITICAL: title`."""
+    """Read a finding that was logged as `CRITICAL: title`."""
     return {"severity": "".join(_WORDS(text)[:1]), "description": text}
 
 
 def _severity(written: object) -> str:
-    """The first word that is a severity, so `High (critical)` is CRITICAL."""
+    """Take the first word that is a severity, so that `High (critical)` is CRITICAL."""
     named = (WARNING if word == "BUG" else word for word in _WORDS(str(written).upper()))
     return next((word for word in named if word in RANK), INFO)
 
@@ -178,17 +184,6 @@ def _unquoted(value: object) -> object:
     with suppress(msgspec.DecodeError, RecursionError):
         return msgspec.json.decode(value, type=int | float) if isinstance(value, str) else value
     return None
-
-
-def _storable(value: object) -> object:
-    match value:
-        case dict():
-            return {storable(key): _storable(item) for key, item in value.items()}
-        case list():
-            return [_storable(item) for item in value]
-        case str():
-            return storable(value)
-    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def budget_in(path: Path, content: bytes) -> float | None:
@@ -213,15 +208,17 @@ def findings_in(path: Path, content: bytes) -> list[Fields]:
 
 
 def convergence_in(path: Path, content: bytes) -> Fields:
-    if not isinstance(fields := _json_in(path, content), dict):
+    fields = _json_in(path, content)
+    if not isinstance(fields, dict):
         raise BadFileError(path, "is not a JSON object")
     return fitted(ClaimedConvergence, fields)
 
 
 def archive_listing(folder: RunFolder, cycle: int) -> Fields | None:
-    """The data of an `archive.stored`, if the cycle's archive holds anything."""
+    """Return the data of an `archive.stored`, if the cycle's archive holds anything."""
     files = []
-    for path in folder.files(archive := folder.archive(cycle)):
+    archive = folder.archive(cycle)
+    for path in folder.files(archive):
         try:
             with path.open("rb") as file:
                 digest = file_digest(file, "sha256").hexdigest()

@@ -52,6 +52,8 @@ class SourceFile(msgspec.Struct):
 
 
 class RunDrafter:
+    """Drafts the importer's events about one run's files, each only if the stream lacks it."""
+
     def __init__(self, folder: RunFolder, entries: list[Entry], importer: str) -> None:
         self.folder = folder
         self._importer = importer
@@ -80,12 +82,12 @@ class RunDrafter:
         return self.draft(shape, data, origin, self._line_id(line), line.at)
 
     def history(self, slot: tuple[object, ...]) -> list[Fields | None]:
-        """What was said so far about one file, oldest first. None is a redacted statement."""
-        said: list[Fields | None] = []
-        while (id := self._slot_id(slot, len(said))) in self._known or id in self._drafted:
+        """Return the data of the events about one file, oldest first. None is a redacted one."""
+        earlier: list[Fields | None] = []
+        while (id := self._slot_id(slot, len(earlier))) in self._known or id in self._drafted:
             data = self._known[id].data if id in self._known else self._drafted[id]
-            said.append(None if data is None else jsondata.decode(data))
-        return said
+            earlier.append(None if data is None else jsondata.decode(data))
+        return earlier
 
     def of_file(
         self,
@@ -97,16 +99,16 @@ class RunDrafter:
         attach: bool = False,
         despite_redaction: bool = False,
     ) -> list[Draft]:
-        """Nothing, if the last statement about this file says the same or was redacted."""
+        """Draft an event about a file, unless the last one says the same or was redacted."""
         slot = (shape.TYPE, fields.get("cycle"), fields.get("role"))
-        said = self.history(slot)
+        earlier = self.history(slot)
         origin = self.origin(source, fields.get("role"))
-        id = self._slot_id(slot, len(said))
-        if said and said[-1] is None and not despite_redaction:
+        id = self._slot_id(slot, len(earlier))
+        if earlier and earlier[-1] is None and not despite_redaction:
             return []
         try:
             draft = self.draft(shape, fields, origin, id, at)
-            if said and said[-1] and _agree(self._masker.data(said[-1]), draft.data):
+            if earlier and earlier[-1] and _agree(self._masker.data(earlier[-1]), draft.data):
                 return []
             if attach and self._may_attach:
                 draft = self.draft(shape, fields, origin, id, at, [self._attachment(source)])
@@ -118,7 +120,10 @@ class RunDrafter:
     def of_review(
         self, review: Review, cycle: int, at: str | None, *, gated: bool, with_findings: bool
     ) -> list[Draft]:
-        """`gated` says that the caller is about to rewrite the file as the gate has it."""
+        """Draft the event about a review file.
+
+        `gated` says that the caller is about to rewrite the file as the evidence gate has it.
+        """
         findings = review.findings if with_findings else []
         ungated = 0 if gated else len(review.downgrades)
         stated = ReviewFile(
@@ -128,9 +133,12 @@ class RunDrafter:
         return self.of_file(ReviewFile, msgspec.to_builtins(stated), source, at, attach=True)
 
     def reading_of(self, review: Review, cycle: int) -> Fields | None:
-        """What is on record of these very bytes. A better reader must not rejudge an old cycle."""
-        said = self.history((ReviewFile.TYPE, cycle, review.role))
-        if not said or (last := said[-1]) is None:
+        """Return the recorded reading of these very bytes, if there is one.
+
+        A better reader must not judge an old cycle anew.
+        """
+        earlier = self.history((ReviewFile.TYPE, cycle, review.role))
+        if not earlier or (last := earlier[-1]) is None:
             return None
         digest = sha256(review.content).hexdigest()
         is_as_gated = last.get("digest") == digest and not last.get("ungated")
@@ -180,7 +188,7 @@ class RunDrafter:
 
 
 def _agree(before: Fields, data: bytes) -> bool:
-    """A file that was moved to an archive, or saved with other line ends, says nothing new."""
+    """Whether two events say the same, though the file moved or its line ends changed."""
     blank = {"imported_from": None, "_attachments": None}
     return before | blank == jsondata.decode(data) | blank
 
@@ -216,7 +224,10 @@ class SharedFiles:
 
 
 class RunImport:
-    """Reads, and writes nothing. A bad file lands in `faults`, and the rest goes on."""
+    """Reads a run's folder, and leaves in `drafts` the events that its stream lacks.
+
+    It writes nothing. A bad file lands in `faults`, and the rest goes on.
+    """
 
     def __init__(
         self, folder: RunFolder, shared: SharedFiles, loaded: Loaded, importer: str
@@ -231,9 +242,8 @@ class RunImport:
         self.unwritten: list[Entry] = []  # Events of `ledger act` that the log lacks.
         self._shared = shared
         self._own = OwnLines(loaded)
-        self.readings = [
-            said for said in self.drafter.history((words.LogFile.TYPE, None, None)) if said
-        ]
+        readings = self.drafter.history((words.LogFile.TYPE, None, None))
+        self.readings = [reading for reading in readings if reading]
         with self._noting():
             if (content := folder.read(folder.log)) is not None:
                 self.log = Log(folder.log, content)
@@ -303,10 +313,10 @@ class RunImport:
         return self.drafter.of_file(words.BudgetSet, fields, source, at, despite_redaction=True)
 
     def _change_in(self, log: Log) -> tuple[str, str] | None:
-        """Growing is no change."""
-        for said in self.readings[-1:]:
+        """Say how the log differs from its last reading. Growing is no change."""
+        for reading in self.readings[-1:]:
             with suppress(msgspec.ValidationError):
-                before = msgspec.convert(said, words.LogFile)
+                before = msgspec.convert(reading, words.LogFile)
                 if log.settled < before.lines:
                     return "cut-short", f"it had {before.lines} lines, and now has {log.settled}"
                 if log.digest(before.lines) != before.digest:
@@ -328,20 +338,24 @@ class RunImport:
                 self.drafts += self.drafter.of_file(words.IndexFile, fields, source, line.at)
 
     def _take_cycle(self, cycle: int, boundary: LogLine, log: Log) -> None:
-        """The files of a cycle that has ended. Until then they are drafts, and are left alone."""
+        """Draft the events for the files of a cycle that has ended. Until then they may change."""
         folder = self.folder
-        say = self.drafter.of_file
         at = boundary.at
         with self._noting():
-            if (content := folder.read(path := folder.findings(cycle))) is not None:
+            path = folder.findings(cycle)
+            if (content := folder.read(path)) is not None:
                 fields = {"cycle": cycle, "findings": formats.findings_in(path, content)}
-                self.drafts += say(words.FindingsListed, fields, SourceFile(path, content), at)
+                self.drafts += self.drafter.of_file(
+                    words.FindingsListed, fields, SourceFile(path, content), at
+                )
         with self._noting():
             for path in (folder.convergence(cycle), folder.archive(cycle) / "convergence.json"):
                 if (content := folder.read(path)) is not None:
                     claim = formats.convergence_in(path, content)
                     fields = {"cycle": cycle, "convergence": claim}
-                    self.drafts += say(words.ConvergenceFile, fields, SourceFile(path, content), at)
+                    self.drafts += self.drafter.of_file(
+                        words.ConvergenceFile, fields, SourceFile(path, content), at
+                    )
                     break
         verdicts = (line for line in self.open_lines if line.fields["type"] == "review.verdict")
         logged = {role_of(line.fields) for line in verdicts}
@@ -352,7 +366,7 @@ class RunImport:
                     self._take_review(path, cycle, at, logged, seen)
 
     def _reviews_of(self, cycle: int, boundary: LogLine, log: Log) -> list[Path]:
-        """Its archive's; else those at the top, unless they may be the next cycle's."""
+        """List a cycle's archived reviews, else those at the top that cannot be the next one's."""
         if archived := self.folder.reviews(self.folder.archive(cycle)):
             return archived
         goes_on = decision_of(data_of(boundary.fields)) == "cycle_back"
@@ -391,7 +405,7 @@ class RunImport:
 
 
 def find_places(path: Path) -> list[Path]:
-    """The folder itself, or one log within it."""
+    """Find the `.archeflow/` folder at `path`, or the one log that `path` is."""
     if path.is_file():
         return [path] if path.parent.name == "events" and _looks_like_log(path) else []
     if (inner := path / FOLDER_NAME).is_dir() and not inner.is_symlink():

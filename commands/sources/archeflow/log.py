@@ -39,7 +39,10 @@ class LogLine(msgspec.Struct):
 
 
 class Log:
-    """`required` names the text field without which an object is no line of this file."""
+    """A parsed JSON Lines file: a run's log, or the index of runs.
+
+    `required` names the text field without which an object is no line of this file.
+    """
 
     def __init__(self, path: Path, content: bytes, required: str = "type") -> None:
         self.content = content
@@ -59,7 +62,7 @@ class Log:
 
     @property
     def settled(self) -> int:
-        """The lines up to the last good one. What follows may still be being written."""
+        """Count the lines up to the last good one. What follows may still be being written."""
         return self.lines[-1].number if self.lines else 0
 
     def digest(self, count: int) -> str:
@@ -69,7 +72,9 @@ class Log:
         skipped = [str(number) for number in self.bad if number < self.settled]
         faults = []
         if skipped:
-            shown = ", ".join(skipped[:10]) + " and more" * (len(skipped) > 10)
+            shown = ", ".join(skipped[:10])
+            if len(skipped) > 10:
+                shown += " and more"
             faults.append(f"has lines that are not events, which were skipped: {shown}")
         if torn := [number for number in self.bad if number > self.settled]:
             faults.append(f"is torn or unreadable from line {torn[0]} on, which was skipped")
@@ -98,6 +103,7 @@ class OwnLines:
                 self._waiting.setdefault((_ts(entry), _KIND_OF_TYPE[header.type]), []).append(entry)
 
     def claim(self, line: LogLine) -> bool:
+        """Whether `ledger act` wrote this line. Each event is matched with one line only."""
         waiting = self._waiting.get((str(line.fields.get("ts")), line.fields["type"]), [])
         for place, entry in enumerate(waiting):
             # A redacted event has only its time and type left, and must not come back.
@@ -176,7 +182,7 @@ def _lock_path(folder: RunFolder) -> Path:
 
 @contextmanager
 def _locked(path: Path) -> Iterator[None]:
-    """ArcheFlow locks with the `flock` program, and with a folder on systems that lack it."""
+    """Hold ArcheFlow's lock: that of the `flock` program, or a folder on systems that lack it."""
     if shutil.which("flock"):
         with FileLock(path, _LOCK_WAIT):
             yield

@@ -43,11 +43,11 @@ class Review(msgspec.Struct):
 
     @property
     def digest(self) -> str:
-        """The same before and after the gate rewrites the file."""
+        """The file's digest, which is the same before and after the gate rewrites it."""
         return sha256(self.gated).hexdigest()
 
     def has_digest(self, recorded: object) -> bool:
-        """Another version's gate may have left the file as it is, where ours would not."""
+        """Whether this is the recorded file. Another version's gate may not have rewritten it."""
         return recorded in (self.digest, sha256(self.content).hexdigest())
 
 
@@ -96,7 +96,10 @@ def _reason_against(finding: Finding, lines: list[str]) -> str | None:
 
 
 def _mark_down(pieces: list[str], finding: Finding, why: str) -> None:
-    """Our own severity words are replaced. Another scale's, or a section's, stay beside a tag."""
+    """Rewrite a finding's severity to INFO in the file's lines.
+
+    Our own severity words are replaced. Another scale's, or a section's, stay beside a tag.
+    """
     span, *repeats = finding.spans
     marks = span.own_marks
     stands_alone = not (repeats or span.scope.is_recap)

@@ -11,7 +11,7 @@ _MOST_NOTICES = 20
 
 
 def find_homes(path: Path) -> list[Path]:
-    """A home is one place, since a loop may cross from one of its projects to another."""
+    """Find the OACP home at `path`. It is one place, since a loop may cross its projects."""
     from loop_ledger.commands.sources.oacp.workspace import projects_at
 
     return [path] if path.is_dir() and projects_at(path) else []

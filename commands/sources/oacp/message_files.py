@@ -32,7 +32,7 @@ EXPIRED = "expired"
 
 
 def slot_id(project: Project, recipient: str, name: str, what: str = "message") -> str:
-    """The event id for a file's place. Commands use it too, so an import knows their messages."""
+    """Make the event id for a file's place. Commands use it too, so an import knows their files."""
     return position_id(FORMAT, project.name, recipient, name, what)
 
 
@@ -53,7 +53,7 @@ class Pins:
 
 
 class MessageFile:
-    """The copy that decides a message's status. Nothing is parsed until somebody asks."""
+    """One message, by the copy that decides its status. Nothing is parsed until it is needed."""
 
     def __init__(
         self,
@@ -90,7 +90,7 @@ class MessageFile:
 
     @property
     def time(self) -> str:
-        """When it says it was sent. Never the time of the import, which would move the clock."""
+        """When the message says that it was sent. The time of the import would move the clock."""
         if self.envelope.time:
             return self.envelope.time
         named = _NAME_TIME(self.copy.name)
@@ -132,7 +132,7 @@ class MessageFile:
 
 
 def message_files(project: Project, pins: Pins, agent: str | None = None) -> list[MessageFile]:
-    """Every message of a project, or only those to and from `agent`, in order of file name."""
+    """List a project's messages, or only those to and from `agent`, in order of file name."""
     agents = project.agents()
     sent: dict[str, list[MessageCopy]] = {}
     received: dict[tuple[str, str], list[MessageCopy]] = {}
@@ -164,7 +164,11 @@ def message_files(project: Project, pins: Pins, agent: str | None = None) -> lis
 
 
 def why_expired(file: MessageFile, others: Iterable[MessageFile], *, was_held: bool) -> str | None:
-    """`was_held` is for one that was found expired before, which archiving does not undo."""
+    """Say why an approval has lapsed: nobody acted on it before its `expires_at`.
+
+    Only approvals lapse. Feedback and escalations count however late they are read. `was_held` says
+    that it was found expired before, which archiving does not undo.
+    """
     if file.content.kind != "review_lgtm" or not (given := file.envelope.text("expires_at")):
         return None
     try:

@@ -106,7 +106,8 @@ class Envelope:
         self.sender = self.text("from", 64)
         self.parent_id = self.text("parent_message_id")
         self.conversation_id = self.text("conversation_id")
-        listed = to if isinstance(to := fields.get("to"), list) else [to]
+        to = fields.get("to")
+        listed = to if isinstance(to, list) else [to]
         self.recipients = [name for name in listed[:10] if type(name) is str and is_name(name)]
         self.time = _stored_time(self.text("created_at_utc") or "")
         self.fault = self._find_fault()
@@ -144,7 +145,7 @@ def _stored_time(text: str) -> str | None:
 
 
 def render(fields: dict[str, str | None], body: str) -> bytes:
-    """One key a line, in the order given, as `oacp` also finds parents by reading lines."""
+    """Write an envelope with one key a line, since `oacp` finds parents by reading lines."""
     lines = [f"{key}: {_scalar(key, value)}\n" for key, value in fields.items() if value]
     indented = "".join(f"  {line}\n" for line in body.rstrip("\n").split("\n"))
     return ("".join(lines) + "body: |\n" + indented).encode()
@@ -169,7 +170,8 @@ class MessageContent:
             self._parse_body()
         named = envelope.text("related_pr") or _scalar_text(self.body.get("pr")) or ""
         self.pr = int(named) if _DIGITS(named) else None
-        self.repo = repo if type(repo := self.body.get("repo")) is str and repo else None
+        repo = self.body.get("repo")
+        self.repo = repo if type(repo) is str and repo else None
 
     def _parse_body(self) -> None:
         raw = self.envelope.fields.get("body")
@@ -189,6 +191,7 @@ class MessageContent:
 
 
 def translate(content: MessageContent) -> Message:
+    """Turn a message into the event that it stands for."""
     envelope = content.envelope
     message: Message
     if fault := envelope.fault:
@@ -256,7 +259,9 @@ def _review_message(content: MessageContent) -> Message:
 
 
 def _nits(given: object) -> list[review.Nit]:
-    listed = given if isinstance(given, list) else [None] * bool(given)
+    if not given:
+        return []
+    listed = given if isinstance(given, list) else [None]
     texts = (
         {key: _scalar_text(value) for key, value in nit.items()} if isinstance(nit, dict) else {}
         for nit in listed
@@ -265,14 +270,15 @@ def _nits(given: object) -> list[review.Nit]:
 
 
 def _telemetry(content: MessageContent) -> review.Telemetry | None:
-    """Each figure from the body, or else from the envelope, where all are strings."""
+    """Take each figure from the body, or else from the envelope, where all are strings."""
     given: dict[str, object] = {}
     for name in TELEMETRY:
         if (text := content.envelope.text(name)) is not None:
             with suppress(plain_yaml.YamlError):
                 given[name] = text if name == "model" else plain_yaml.load(text)
     given |= {name: content.body[name] for name in TELEMETRY if name in content.body}
-    if isinstance(nested := content.body.get("telemetry"), dict):
+    nested = content.body.get("telemetry")
+    if isinstance(nested, dict):
         given |= {name: value for name, value in nested.items() if value is not None}
     telemetry = fit(review.Telemetry, given, TELEMETRY, {})[0]
     return telemetry if any(v is not None for v in msgspec.structs.astuple(telemetry)) else None
@@ -283,7 +289,7 @@ def _scalar_text(value: object) -> str | None:
 
 
 def packet_path(project: Project, named: str) -> str | None:
-    """Where a packet is, if its name keeps it inside the project."""
+    """Return the path of a packet, if its name keeps it inside the project."""
     parts = named.split("/")
     root = str(project.path)
     if not parts[0] or ".." in parts or "\0" in named or len(named) > 1000:

@@ -47,7 +47,7 @@ _KINDS = {shape: kind for kind, (shape, _, _) in BODIES.items()}
 def compose(
     project: Project, loop: Loop, message: review.Message, sender: str, time: str
 ) -> list[tuple[str, bytes]]:
-    """The signed file's name and bytes, then those of its packet. Nothing is written."""
+    """Return the name and bytes of the signed file, then of its packet. Nothing is written."""
     recipient = str(message.to)
     created_at = time[:19] + "Z"
     packet = []
@@ -113,7 +113,7 @@ def _not_pinned(project: Project, truster: str, signer: str, why: str | None) ->
 
 
 def _wording(loop: Loop, message: review.Message) -> tuple[str, str, str]:
-    """The type, subject and body."""
+    """Return the message's OACP type, subject and body."""
     pr = loop.pr
     number = getattr(message, "round", None)
     match message:
@@ -132,7 +132,9 @@ def _wording(loop: Loop, message: review.Message) -> tuple[str, str, str]:
             body = f"Author pause: {loop.head} is about to be replaced.\nReason: {message.reason}"
             return "notification", f"Author pause: PR #{pr}", _prose(body)
         case review.Escalated() | review.TimedOut():
-            reason = "timeout; " * isinstance(message, review.TimedOut) + message.reason
+            reason = message.reason
+            if isinstance(message, review.TimedOut):
+                reason = f"timeout; {reason}"
             return "notification", f"Review escalation: PR #{pr}", _prose(f"Reason: {reason}")
         case review.Merged():
             body = plain_yaml.dump({"merge_sha": message.merge_sha or message.head})
@@ -141,7 +143,7 @@ def _wording(loop: Loop, message: review.Message) -> tuple[str, str, str]:
 
 
 def _prose(text: str) -> str:
-    """Text that a block scalar holds as it is."""
+    """Reduce a text to what a block scalar holds as it is."""
     lines = textwrap.dedent(text.expandtabs()).strip().splitlines()
     return "\n".join(map(printable, lines))
 
@@ -169,13 +171,11 @@ def deliver_newest(chain: Chain, project: Project, entries: list[Entry], sender:
     Each step does this before it records, so no older message can be left unsent.
     """
     for entry in reversed(entries):
-        fields = fields_of(entry) if entry.header.actor == sender else None
-        if (
-            not fields
-            or not fields.attachments
-            or type(to := fields.to) is not str
-            or not is_name(to)
-        ):
+        if entry.header.actor != sender:
+            continue
+        fields = fields_of(entry)
+        to = fields.to
+        if not fields.attachments or type(to) is not str or not is_name(to):
             continue
         name = fields.attachments[0].name
         if entry.header.id != slot_id(project, to, name) or os.path.basename(name) != name:
@@ -211,6 +211,7 @@ def _deliver(
         written.append(inbox)
     with suppress(FileNotFoundError):  # A quick peer may have archived it.
         require_accepted(project, read_bounded(inbox), sender, recipient)
-    if write_new(outbox := project.folder(sender, OUTBOX, name), message):
+    outbox = project.folder(sender, OUTBOX, name)
+    if write_new(outbox, message):
         written.append(outbox)
     return [str(path) for path in written]

@@ -32,9 +32,10 @@ class UnboundedError(YamlError):
 
 
 def load(text: str | bytes, *, typed: bool = True) -> Any:
-    """Dicts, lists and scalars. Unless `typed`, every scalar is a string. Tags are not obeyed.
+    """Read YAML into dicts, lists and scalars, which are all strings unless `typed`.
 
-    PyYAML's own loaders recurse without limit, so this builds values from its parser's events.
+    Tags are not obeyed. PyYAML's own loaders recurse without limit, so this builds the values from
+    its parser's events.
     """
     try:
         return _build(_Loader(text), typed, allowance=8 * len(text) + 10_000)
@@ -105,13 +106,14 @@ def _mapping(items: list[Any]) -> dict[Any, Any]:
         keys = sorted(map(str, items[::2]))
         twice = next((a for a, b in pairwise(keys) if a == b), "?")
         raise YamlError(f"the key `{shorten(twice)}` appears twice")
-    if isinstance(inherited := mapping.pop("<<", None), dict):
+    inherited = mapping.pop("<<", None)
+    if isinstance(inherited, dict):
         return inherited | mapping
     return mapping
 
 
 def dump(mapping: dict[str, Any]) -> str:
-    """YAML without folded lines that is known to read back as `mapping`."""
+    """Write YAML without folded lines, and check that it reads back as `mapping`."""
     for allow_unicode in (True, False):
         text = yaml.safe_dump(mapping, sort_keys=False, allow_unicode=allow_unicode, width=1 << 30)
         # A block scalar, which will hold this text, would turn other line breaks into LF.
@@ -121,14 +123,17 @@ def dump(mapping: dict[str, Any]) -> str:
 
 
 def quoted(text: str) -> str:
-    """`text` as one double-quoted line of ASCII."""
+    """Write `text` as one double-quoted line of ASCII."""
     return yaml.safe_dump(text, default_style='"', width=1 << 30).rstrip("\n")
 
 
 def fit(
     shape: type[_Shape], given: object, names: Iterable[str], defaults: Mapping[str, object]
 ) -> tuple[_Shape, list[str]]:
-    """Read `names` from `given`. Also returns those of `defaults` that were missing or mistyped."""
+    """Fill a struct with those of `names` that fit, from a mapping that somebody else wrote.
+
+    Also returns those of `defaults` that were missing or mistyped.
+    """
     mapping = given if isinstance(given, dict) else {}
     fields = {name: value for name in names if (value := mapping.get(name)) is not None}
     if (fitted := _converted(shape, {**defaults, **fields})) is None:

@@ -1,4 +1,4 @@
-"""What a ledger already holds of one OACP project, and which stream a message belongs in."""
+"""Reads what a ledger holds of one OACP project, and finds the stream that a message belongs in."""
 
 from collections.abc import Iterable
 from math import inf
@@ -6,6 +6,7 @@ from math import inf
 import msgspec
 
 from ledger.chain import Chain
+from ledger.format.attachments import Attachment
 from ledger.format.entry import Entry
 from ledger.vocabulary.base import ImportedFrom
 from ledger.vocabulary.common import ArchiveStored, MessageSent
@@ -23,12 +24,6 @@ from loop_ledger.projections.loop.policy import (
 AGAIN = "/again"  # Ends the id of an entry that was refiled.
 
 
-class _Attached(msgspec.Struct):
-    name: str
-    sha256: str
-    size: int
-
-
 class _Origin(ImportedFrom):
     kid: str | None = None
 
@@ -43,11 +38,11 @@ class RecordedFields(msgspec.Struct):
     sha256: str | None = None
     seq: int | None = None
     imported_from: _Origin | None = None
-    attachments: list[_Attached] = msgspec.field(default_factory=list, name="_attachments")
+    attachments: list[Attachment] = msgspec.field(default_factory=list, name="_attachments")
 
     @property
     def digest(self) -> str | None:
-        """Of the message file. A command attaches that first."""
+        """The digest of the message file, which a command attaches first."""
         if self.imported_from:
             return self.imported_from.sha256
         return self.attachments[0].sha256 if self.attachments else None
@@ -69,6 +64,8 @@ class _Opened(msgspec.Struct):
 
 
 class RecordedMessages:
+    """A project's entries, by the file that each is about, and the loops that they open."""
+
     def __init__(self, chain: Chain, project: Project, streams: Iterable[str]) -> None:
         self._project = project.name
         self._reader = chain.reader
@@ -112,7 +109,7 @@ class RecordedMessages:
         self.newest[stream] = max(time, self.newest.get(stream, time))
 
     def entry(self, file: MessageFile, what: str = "message") -> Entry | None:
-        """The record in one of a file's slots. An agent's counts only if it is true to the file."""
+        """Find the entry in one of a file's slots. An agent's counts only if it fits the file."""
         for entry in self._by_id.get(file.id_of(what), ()) if self._by_id else ():
             if entry.role == "importer" or (what == "message" and _records_sending(entry, file)):
                 return entry
@@ -125,7 +122,7 @@ class RecordedMessages:
         return False
 
     def series(self, file: MessageFile, what: str) -> list[Entry]:
-        """The records of a kind that one file may earn again as it changes."""
+        """List the entries of a kind that one file may earn again as it changes."""
         entries: list[Entry] = []
         while entry := self.entry(file, f"{what}/{len(entries)}"):
             entries.append(entry)
@@ -150,7 +147,7 @@ class RecordedMessages:
         return self._stream_among(self._loops.get(pr) or self._claimed.get(pr, {}), file)
 
     def better_stream(self, file: MessageFile) -> str | None:
-        """Where a file belongs, if it was put elsewhere because its request had not come yet."""
+        """Find where a file belongs, if it was put elsewhere before its request had come."""
         accepted = self.entry(file)
         entry = accepted or self.entry(file, "held/0")
         if entry is None or entry.role != "importer" or entry.data is None:
@@ -178,7 +175,7 @@ class RecordedMessages:
         return conversation is not None and any(conversation in o.conversations for o in loops)
 
     def attachments(self, entry: Entry) -> list[tuple[str, bytes]]:
-        """Those that were not erased."""
+        """Read those of an entry's attachments that were not erased."""
         listed = fields_of(entry).attachments
         found = [(item.name, self._reader.attachment(entry, item.sha256)) for item in listed]
         return [(name, content) for name, content in found if content is not None]
@@ -206,7 +203,10 @@ class RecordedMessages:
 
 
 def _records_sending(entry: Entry, file: MessageFile) -> bool:
-    """Anyone can sign an event under a slot's id, and so try to keep that file from an import."""
+    """Whether an agent's entry records that it sent this file.
+
+    Anyone can sign an event under a slot's id, and so try to keep that file from an import.
+    """
     header = entry.header
     fields = fields_of(entry)
     content = file.content

@@ -75,7 +75,7 @@ def sign(prefix: bytes, keys: Sequence[SigningKey]) -> bytes:
 
 
 def split(content: bytes) -> tuple[bytes, str | None]:
-    """The signed prefix, and the trailer's value if there is one."""
+    """Split a file into the signed prefix, and the trailer's value if there is one."""
     start = content.rfind(b"\n", 0, -1) + 1
     trailer = _TRAILER(content, start)
     return (content[:start], trailer[1].decode()) if trailer else (content, None)
@@ -157,7 +157,7 @@ _Signatures = msgspec.json.Decoder(_Trailer)
 
 @lru_cache(maxsize=256)
 def _signer(protected: str, policy: tuple[str, str] | None) -> tuple[str, str]:
-    """The key id and agent in a header that has exactly the profile's members."""
+    """Read the key id and the agent from a header that has exactly the profile's members."""
     if not _PROTECTED(protected):
         raise ValueError("not base64url")
     header: Any = jsondata.parse_strictly(urlsafe_b64decode(protected + "=="))
@@ -232,7 +232,7 @@ class _KeyFile(msgspec.Struct):
 
 
 def read_pins(project: Project, agent: str) -> tuple[dict[str, Pin], str | None]:
-    """An agent's pins by key id. A file with any defect pins nobody; the defect comes second."""
+    """Return an agent's pins by key id, and any defect. A file with a defect pins nobody."""
     try:
         content = read_bounded(project.folder(agent, "trust/allowed_signers.yaml"))
         stubs = _own_stubs(project, agent) if b"auth:" in content else {}
@@ -278,7 +278,10 @@ def _own_stubs(project: Project, agent: str) -> dict[str, Pin]:
 
 
 def signing_keys(project: Project, agent: str) -> list[SigningKey]:
-    """Newest first. During a rotation a message is signed with each, so either pin accepts it."""
+    """Read an agent's private keys, newest first.
+
+    During a rotation a message is signed with each, so that either pin accepts it.
+    """
     only = _configured_kid(project, agent)
     paths = [
         path

@@ -102,7 +102,7 @@ class Survey:
         self._survey()
 
     def records(self) -> list[PendingEvent]:
-        """In the order of replay, so that `--until SEQ` shows a loop as it once stood."""
+        """List the new events in replay's order, so that `--until` shows a loop as it stood."""
         ordered = []
         for records in self.messages.values():
             pairs = [(record.at, _as_message(record.payload)) for record in records]
@@ -226,8 +226,8 @@ class Survey:
             envelope.kind,
             file.recipient,
         )
-        keeps = [(copy.label, copy.content)] * (0 < len(copy.content) <= MAX_SIZE)
-        self._remark_once(file, stream, payload, "held", keeps)
+        attachments = [(copy.label, copy.content)] if 0 < len(copy.content) <= MAX_SIZE else []
+        self._remark_once(file, stream, payload, "held", attachments)
         self._remark_on_copies(file, stream)
 
     def _remark_on_copies(self, file: MessageFile, stream: str) -> None:
@@ -288,7 +288,11 @@ def _as_message(payload: Payload) -> review.Message:
 
 
 def refile(file: MessageFile, stream: str, recorded: RecordedMessages) -> Iterator[PendingEvent]:
-    """Each copy comes before its marker, so an import that is killed between them loses nothing."""
+    """Record a file's entries again in `stream`, with a marker that voids each first record.
+
+    Only a request says what repository a file is about, and an entry cannot leave its stream. Each
+    copy comes before its marker, so an import that is killed between them loses nothing.
+    """
     slots = [recorded.entry(file, what) for what in ("mismatch", "archive", "feedback", "message")]
     for entry in [*recorded.series(file, "held"), *filter(None, slots)]:
         header = entry.header
@@ -315,7 +319,10 @@ def _copy(file: MessageFile, entry: Entry, stream: str, recorded: RecordedMessag
 def drafts_of(
     chain: Chain, records: list[PendingEvent], streams: Iterable[str], importer: str
 ) -> Iterator[Draft]:
-    """Every record as a draft. A fold sees one stream, so each side is told about the other."""
+    """Draft the events, and link the streams of a loop that went on in another project.
+
+    A fold sees one stream, so each side is told about the other.
+    """
     by_stream: dict[str, list[PendingEvent]] = {stream: [] for stream in streams}
     for record in records:
         by_stream.setdefault(record.stream, []).append(record)
@@ -342,6 +349,7 @@ def _is_replacement(record: PendingEvent) -> bool:
 
 
 def _continue(record: PendingEvent, loop: Loop) -> bool:
+    """Mark the request as going on from `loop`, if it may replace one of that loop's."""
     request = record.payload
     assert isinstance(request, Requested)
     target = loop.request_named(request.supersedes_message_id)

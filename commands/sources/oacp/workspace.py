@@ -97,18 +97,16 @@ class Project:
 
 
 def read_bounded(path: str | Path) -> bytes:
-    """One byte past the size limit at most, and only from a regular file: a pipe would hang."""
-    file = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
-    try:
-        if not stat.S_ISREG((status := os.fstat(file)).st_mode):
+    """Read a regular file, up to one byte past the size limit. A pipe would hang."""
+    with open(path, "rb", opener=_open_without_waiting) as file:
+        status = os.fstat(file.fileno())
+        if not stat.S_ISREG(status.st_mode):
             raise OSError(0, "not a regular file")
-        size = min(status.st_size, MAX_SIZE + 1)
-        content = os.read(file, size)
-        while len(content) < size and (more := os.read(file, size - len(content))):
-            content += more
-        return content
-    finally:
-        os.close(file)
+        return file.read(min(status.st_size, MAX_SIZE + 1))
+
+
+def _open_without_waiting(path: str, flags: int) -> int:
+    return os.open(path, flags | os.O_NONBLOCK)
 
 
 def write_new(path: Path, content: bytes, mode: int = 0o666) -> bool:
@@ -127,7 +125,7 @@ def write_new(path: Path, content: bytes, mode: int = 0o666) -> bool:
 
 
 def projects_at(path: Path) -> list[Project]:
-    """The projects of a home, or the one that `path` is."""
+    """List the projects of a home, or the one that `path` is."""
     places = [path, *sorted(path.glob("projects/*"))]
     places += sorted(path.glob("*")) if path.name == "projects" else []
     return [Project(place) for place in places if _is_project(place)]
@@ -138,7 +136,7 @@ def _is_project(path: Path) -> bool:
 
 
 def find_project(oacp_dir: str | None, name: str | None) -> Project | None:
-    """The project that `--oacp-dir` or a `.oacp` marker leads to. None means the ledger alone."""
+    """Find the project that `--oacp-dir` or a `.oacp` marker leads to, if there is one."""
     marked = _marked_project()
     if oacp_dir is not None:
         place = Path(oacp_dir).expanduser().resolve()
@@ -177,6 +175,7 @@ def _marked_project() -> Path | None:
 
 
 def retained(reason: str) -> RefusedError:
+    """Make the error that refuses to archive a file."""
     return RefusedError(storable(f"RETAINED: {reason}"), code="retained")
 
 

@@ -11,8 +11,9 @@ from loop_ledger.commands.admin.secrets import SecretScan
 from loop_ledger.commands.sources.detection import import_path
 from loop_ledger.commands.workflows.self_review import call_gate
 from loop_ledger.projections.audit.admission import TrustFacts
-from tests.commands.sources.archeflow.workspace import Workspace, table
+from tests.commands.sources.archeflow.workspace import Workspace, snapshot, table
 from tests.commands.sources.test_research_runner import Upstream
+from tests.commands.workflows.review.team import Team, git
 from tests.support import ROOT, SHARED, needs_shared
 
 TOKEN = "gh" + "p_Zq7Xw2Kp9Lm4Vb8Nc3Rt6Yh1Gd5Fs0Ja7Ue2"
@@ -45,6 +46,25 @@ def test_a_reason(project):
     seq = project.emit("team.note", "notes", "alice").seq
     project.run("redact", seq, "--reason", f"It held {TOKEN} and ACME-7")
     assert_masked(recorded()[0])
+
+
+@pytest.mark.slow
+def test_the_review_steps_and_the_messages_that_they_send(project, tmp_path):
+    home = Home(tmp_path / "oacp")
+    team = Team(project)
+    team.always = {"oacp_dir": str(home.path)}
+    git("commit", "--allow-empty", "--message", f"Drop {TOKEN}")
+    team.push()
+    team.do("request")
+    (project.path / "review.md").write_text(table("REJECTED", ROW))
+    texts = {"ran": [f"GITHUB_TOKEN={TOKEN} make"], "finding": [f"P0: cart.py:1: It holds {TOKEN}"]}
+    team.do("feedback", findings="review.md", **texts)
+    size = len(project.log())
+    team.do("feedback", findings="review.md", **texts)
+    assert len(project.log()) == size
+    data, attachments = recorded()
+    assert data.count("[masked]") >= 5
+    assert_masked(data, b"".join(attachments), b"".join(snapshot(home.project).values()))
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])

@@ -44,6 +44,7 @@ def test_the_command_imports_and_replays_the_fixtures(project):
     assert [(run["status"], len(run["cycles"])) for run in early["runs"]] == [(None, 1)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("removed", [None, "findings-cycle-*", "check-*", "convergence-*"])
 def test_the_derived_values_hold_whichever_files_are_missing(project, removed):
     shutil.copytree(SOURCE, ".archeflow")
@@ -98,6 +99,7 @@ def lines_by_cycle(run_id):
     return cycles
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("verdicts_logged", [True, False])
 @pytest.mark.parametrize("run_id", RUNS)
 def test_act_reproduces_each_cycle(project, run_id, verdicts_logged):
@@ -134,6 +136,7 @@ def test_act_reproduces_each_cycle(project, run_id, verdicts_logged):
     assert (space.rules, space.import_().added) == ([], 0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("run_id", RUNS)
 def test_a_run_imported_as_it_goes_replays_like_one_imported_at_the_end(project, run_id):
     space, top = Workspace(run_id).budget(10), SOURCE / "artifacts" / run_id

@@ -272,6 +272,7 @@ STYLE = st.tuples(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=200)
 @given(
     st.lists(st.tuples(WRITTEN, STYLE), min_size=1, max_size=4, unique_by=lambda f: f[0][1:3]),
@@ -307,6 +308,7 @@ SCRAPS = st.sampled_from(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=600)
 @given(st.lists(SCRAPS, max_size=25), st.lists(SCRAPS, max_size=25))
 def test_in_any_text_a_critical_is_read_downgraded_or_reported(before, after):

@@ -134,6 +134,7 @@ def test_the_protocols_conformance_cases(home):
     assert found == [case["expected"]["message_auth"]["status"] for case in cases] != []
 
 
+@pytest.mark.slow
 @given(st.text(), st.text(min_size=1).filter(str.strip))
 @settings(max_examples=60)
 def test_any_text_survives_the_envelope(text, subject):
