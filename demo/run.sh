@@ -4,8 +4,8 @@ set -euo pipefail
 scenes=$(cd "$(dirname "$0")" && pwd)
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
+unset "${!LEDGER_@}" "${!GIT_@}" RUN_ID OKR_ID INTENT_THREAD_UUID PHASE REPO_PATH OACP_HOME
 export LEDGER_KEYS="$scratch/keys" LEDGER_DIR="$scratch/project/.ledger"
-unset LEDGER_AS RUN_ID OKR_ID INTENT_THREAD_UUID PHASE REPO_PATH OACP_HOME
 export GIT_CONFIG_GLOBAL="$scratch/gitconfig" GIT_CONFIG_SYSTEM=/dev/null
 git config --global user.name Alice
 git config --global user.email alice@example.com
