@@ -5,13 +5,7 @@ from typing import Any, Final
 
 from ledger.text import counted
 from loop_ledger.projections import cycle, loop, self_review
-from loop_ledger.projections.cross import (
-    branches,
-    claimed_checks,
-    late_edits,
-    merge_gate,
-    separation,
-)
+from loop_ledger.projections.cross import check_runs, conduct, merge_gate
 from loop_ledger.projections.cycle import rules as cycle_rules
 from loop_ledger.projections.cycle.facts import MergedCycle
 from loop_ledger.projections.loop import rules as loop_rules
@@ -42,7 +36,7 @@ FACTS: Final[tuple[type[Fact], ...]] = (
     LoopFact,
     LoopRecord,
     MergedCycle,
-    separation.SignedByHumans,
+    conduct.SignedByHumans,
     SessionFact,
     OnBranch,
     Adopted,
@@ -50,13 +44,13 @@ FACTS: Final[tuple[type[Fact], ...]] = (
 
 # Stage 2: each judges one fact. Deadlines, waivers and the merge gate follow: see `judgement`.
 CROSS_RULES: Final[tuple[CrossRule, ...]] = (
-    CrossRule(LoopRecord, claimed_checks.judge_verdicts),
-    CrossRule(LoopRecord, claimed_checks.judge_replays),
-    CrossRule(LoopRecord, branches.judge_pushes),
-    CrossRule(LoopRecord, branches.judge_staging),
-    CrossRule(LoopRecord, separation.judge_approvals),
-    CrossRule(separation.SignedByHumans, separation.judge_keys),
-    CrossRule(MergedCycle, late_edits.judge),
+    CrossRule(LoopRecord, check_runs.judge_verdicts),
+    CrossRule(LoopRecord, check_runs.judge_replays),
+    CrossRule(LoopRecord, conduct.judge_pushes),
+    CrossRule(LoopRecord, conduct.judge_staging),
+    CrossRule(LoopRecord, conduct.judge_approvals),
+    CrossRule(conduct.SignedByHumans, conduct.judge_keys),
+    CrossRule(MergedCycle, conduct.judge_late_edits),
 )
 
 _DEFINED_IN: Final = (
@@ -65,7 +59,7 @@ _DEFINED_IN: Final = (
     loop_rules,
     cycle_rules,
     conversation,
-    *(branches, claimed_checks, late_edits, separation),
+    *(check_runs, conduct),
     adoptions,
     merge_gate,
 )

@@ -16,7 +16,7 @@ from ledger.vocabulary.rules import RULES_STREAM, RulesAdopted
 from loop_ledger.projections.audit.admission import READ_TYPES, TrustFacts, admit
 from loop_ledger.projections.audit.rulebook import FACTS, WORKFLOWS
 from loop_ledger.projections.audit.waivers import TRUST_WAIVERS, Waiver, read_waivers
-from loop_ledger.projections.cross.separation import signed_by_humans
+from loop_ledger.projections.cross.conduct import signed_by_humans
 from loop_ledger.projections.model.event import Event
 from loop_ledger.projections.model.facts import Fact
 from loop_ledger.projections.model.problems import Problem, Unjudged

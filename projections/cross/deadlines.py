@@ -13,7 +13,8 @@ def present(clock: str, last_recorded: list[str]) -> str:
     """
     if not last_recorded:
         return clock
-    before, last = last_recorded[0], last_recorded[-1]
+    before = last_recorded[0]
+    last = last_recorded[-1]
     return min(clock, before if last > later(before, DAY) else last)
 
 

@@ -4,7 +4,7 @@
 `review merge`, by rehearsing its event.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 import msgspec
 
@@ -12,6 +12,7 @@ from loop_ledger.projections.loop.facts import LoopFact, Merge, Standing
 from loop_ledger.projections.loop.policy import identity_in, same_repo
 from loop_ledger.projections.loop.state import CLOSED, NONE, STALE_LGTM
 from loop_ledger.projections.model.problems import VIOLATION, Problem, Rule
+from loop_ledger.projections.team.facts import OnBranch
 
 NO_APPROVAL = Rule("merge.no-approval", VIOLATION)
 LOOP_NOT_APPROVED = Rule("merge.loop-not-approved", VIOLATION)
@@ -40,7 +41,7 @@ class Answer(msgspec.Struct):
 def ask(
     loops: list[LoopFact], problems_of: ProblemsOf, pr: int, head: str, repo: str | None
 ) -> Answer:
-    """Every loop of the pull request has a say, so that a second one cannot bury the first."""
+    """Ask whether `head` may be merged now. Every loop has a say, so none can bury another."""
     loops = [loop for loop in loops if loop.pr is None or _concerns(loop, pr, repo)]
     standings = [(loop, loop.standings[-1]) for loop in loops]
     objections = list(_objections(standings, problems_of, head))
@@ -57,8 +58,10 @@ def ask(
 
 
 def judge_merge(merged: LoopFact, loops: list[LoopFact], problems_of: ProblemsOf) -> list[Problem]:
-    """What the gate would have said just before this loop's merge."""
-    merge, pr, repo = merged.merge, merged.pr, merged.repo
+    """Return what the gate would have said just before this loop's merge."""
+    merge = merged.merge
+    pr = merged.pr
+    repo = merged.repo
     assert merge is not None
     standings = [(loop, _before(loop, merge)) for loop in loops if _concerns(loop, pr, repo)]
     head = merge.head or _before(merged, merge).head
@@ -95,7 +98,7 @@ def judge_merge(merged: LoopFact, loops: list[LoopFact], problems_of: ProblemsOf
 
 
 def _before(loop: LoopFact, merge: Merge) -> Standing:
-    """An imported merge was recorded later than it happened, so there only the time can tell."""
+    """Return how a loop stood before a merge. For an imported one, only the time can tell."""
     for standing in reversed(loop.standings):
         if (standing.at <= merge.at) if merge.imported else (standing.seq < merge.seq):
             return standing
@@ -103,12 +106,12 @@ def _before(loop: LoopFact, merge: Merge) -> Standing:
 
 
 def _concerns(loop: LoopFact, pr: int | None, repo: str | None) -> bool:
-    """By its name or by its data. The author picks both, and the project, so none may excuse it."""
+    """Say whether a loop is of this pull request, by name or by data: its author picks both."""
     return _is_named_for(loop.stream, pr, repo) or (loop.pr == pr and same_repo(loop.repo, repo))
 
 
 def _is_only_about(loop: LoopFact, pr: int, repo: str | None) -> bool:
-    """A reviewer may have gone by either the name or the data, so both must agree."""
+    """Say whether name and data agree on this pull request. A reviewer may have gone by either."""
     is_unnamed = identity_in(loop.stream)[2] is None
     by_name = is_unnamed or _is_named_for(loop.stream, pr, repo)
     return by_name and loop.pr == pr and same_repo(loop.repo, repo)
@@ -132,7 +135,8 @@ def _objections(
     }
     shared: set[object] = set()  # A problem in a session may count against several loops.
     for loop, standing in standings:
-        stream, seq = loop.stream, standing.seq
+        stream = loop.stream
+        seq = standing.seq
         is_set_aside = standing.state == CLOSED and (
             standing.closed_by_human or standing.moved_to in streams
         )
@@ -173,3 +177,67 @@ def _shortfall(standing: Standing, head: str) -> str:
     if standing.state == CLOSED and standing.moved_to is None:
         return "was closed, but not by a human; one sets it aside with `ledger review close`"
     return f"is {standing.state}, not approved"
+
+
+class MemberAnswer(msgspec.Struct):
+    """What one ledger of the team says of a pull request."""
+
+    name: str
+    answer: Answer
+    # This ledger's problems that count against a loop of another ledger.
+    problems_around: Callable[[LoopFact], list[Problem]]
+
+
+def team_objections(members: Sequence[MemberAnswer], head: str) -> list[Objection]:
+    """Return what any ledger of a team holds against the merge, but for the lack of an approval.
+
+    Two ledgers do not tell what came first, so this compares only how things stand.
+    """
+    return [
+        Objection(objection.rule, f"in the ledger of {member.name}, {objection.message}")
+        for member in members
+        for objection in _objections_of(member, loops_elsewhere(member, members), head)
+    ]
+
+
+def loops_elsewhere(member: MemberAnswer, members: Sequence[MemberAnswer]) -> list[LoopFact]:
+    """Return the pull request's loops in the other ledgers."""
+    loops = (loop for other in members if other is not member for loop in other.answer.loops)
+    return [loop for loop in loops if loop.pr is not None]
+
+
+def takes_part(
+    member: MemberAnswer, members: Sequence[MemberAnswer], work: Iterable[OnBranch]
+) -> bool:
+    """Say whether a ledger has a loop of the pull request, or `work` on one of its branches."""
+    branches = {name for each in members for loop in each.answer.loops for name in loop.branches}
+    return bool(member.answer.loops) or any(fact.branch in branches for fact in work)
+
+
+def _objections_of(
+    member: MemberAnswer, elsewhere: list[LoopFact], head: str
+) -> Iterator[Objection]:
+    answer = member.answer
+    # Another ledger may hold the approval.
+    yield from (objection for objection in answer.objections if objection.rule != NO_APPROVAL)
+
+    # A name is taken for the same party in every ledger.
+    authors = _authors_of(elsewhere) - _authors_of(answer.loops)
+    for loop in answer.loops:
+        last = loop.standings[-1]
+        if last.approved_head == head and last.reviewer in authors:
+            reason = f"was approved by {last.reviewer}, an author of this PR in another ledger"
+            yield Objection(APPROVED_BY_AUTHOR, f"{loop.stream} {reason}")
+
+    causes = (objection.cause for objection in answer.objections if objection.cause)
+    named = {(cause.stream, cause.seq, cause.rule) for cause in causes}
+    for loop in elsewhere:
+        for problem in member.problems_around(loop):
+            key = (problem.stream, problem.seq, problem.rule)
+            if problem.fails and key not in named:
+                named.add(key)
+                yield Objection(VIOLATION_STANDS, describe_violation(problem))
+
+
+def _authors_of(loops: list[LoopFact]) -> set[str | None]:
+    return {standing.author for loop in loops for standing in loop.standings}

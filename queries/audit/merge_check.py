@@ -9,9 +9,9 @@ from ledger.text import shorten
 from loop_ledger.projections.audit.judgement import Judgement
 from loop_ledger.projections.audit.replay import count_unjudged
 from loop_ledger.projections.cross import requirements
-from loop_ledger.projections.cross.claimed_checks import content_named
+from loop_ledger.projections.cross.check_runs import content_named
 from loop_ledger.projections.cross.merge_gate import Answer, Objection
-from loop_ledger.projections.cross.reviewed_base import BASE_NOT_REVIEWED, Target, judge_base
+from loop_ledger.projections.cross.requirements import BASE_NOT_REVIEWED, Target, judge_base
 from loop_ledger.projections.loop.facts import LoopRecord
 from loop_ledger.projections.loop.policy import is_head
 from loop_ledger.projections.session.checks import KINDS

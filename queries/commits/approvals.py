@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from ledger.vocabulary.review import Fingerprint, Lgtm
 from loop_ledger.projections.audit.judgement import Judgement
-from loop_ledger.projections.cross.ties import is_in_repo
+from loop_ledger.projections.cross.conduct import is_in_repo
 from loop_ledger.projections.loop.facts import LoopFact, LoopRecord
 from loop_ledger.queries.commits.branches import Branches
 from loop_ledger.queries.commits.graph import Graph, Node, patches_of

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from loop_ledger.projections.cross.coverage import decisive_of_kind
+from loop_ledger.projections.cross.check_runs import decisive_of_kind
 from loop_ledger.projections.session.facts import Run, SessionFact, likely_contents
 
 _NEXT_COMMITS = 3

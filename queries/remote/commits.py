@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import msgspec
 
 from loop_ledger.projections.audit.judgement import Judgement
-from loop_ledger.projections.cross.team_gate import team_objections
+from loop_ledger.projections.cross.merge_gate import team_objections
 from loop_ledger.projections.loop.facts import LoopFact
 from loop_ledger.queries.audit.history import History
 from loop_ledger.queries.commits.listing import Row, list_commits

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 from loop_ledger.projections.audit.judgement import Judgement
 from loop_ledger.projections.audit.replay import count_unjudged
 from loop_ledger.projections.cross import requirements
-from loop_ledger.projections.cross.merge_gate import NO_APPROVAL
-from loop_ledger.projections.cross.reviewed_base import BASE_NOT_REVIEWED, judge_base
-from loop_ledger.projections.cross.team_gate import (
+from loop_ledger.projections.cross.merge_gate import (
+    NO_APPROVAL,
     MemberAnswer,
     loops_elsewhere,
     takes_part,
     team_objections,
 )
+from loop_ledger.projections.cross.requirements import BASE_NOT_REVIEWED, judge_base
 from loop_ledger.projections.session.facts import SessionFact
 from loop_ledger.projections.team.facts import OnBranch
 from loop_ledger.queries.audit.merge_check import (

@@ -43,7 +43,7 @@ from loop_ledger.commands.workflows.cycle.working_files import (
 )
 from loop_ledger.commands.workflows.steps import take_step
 from loop_ledger.projections.audit.streams import StreamAudit
-from loop_ledger.projections.cross.late_edits import EDITED_AFTER_VERDICT
+from loop_ledger.projections.cross.conduct import EDITED_AFTER_VERDICT
 from loop_ledger.projections.cycle import WORKFLOW, rules
 from loop_ledger.projections.cycle.policy import STREAM_PREFIX
 from loop_ledger.projections.cycle.state import Cycle, Run

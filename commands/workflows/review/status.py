@@ -12,8 +12,7 @@ from loop_ledger.commands.workflows.review import arguments
 from loop_ledger.commands.workflows.review.advice import HUMAN, Advice, Adviser
 from loop_ledger.projections.audit.replay import summarize_problem
 from loop_ledger.projections.audit.streams import StreamAudit
-from loop_ledger.projections.cross.merge_gate import Objection
-from loop_ledger.projections.cross.team_gate import team_objections
+from loop_ledger.projections.cross.merge_gate import Objection, team_objections
 from loop_ledger.projections.loop import summary as loop_summary
 from loop_ledger.projections.loop.facts import ALL_LOOPS, UNFINISHED_LOOPS, pull_subject
 from loop_ledger.projections.loop.guidance import Next, next_of

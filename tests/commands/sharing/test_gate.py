@@ -70,6 +70,7 @@ def verdict(laptop, *words):
     return here.json["rules"]
 
 
+@pytest.mark.slow
 def test_on_conduct_and_required_checks(site, dana, alice):
     site.laptop("ravi").run("push")
     dana.enter()
@@ -88,6 +89,7 @@ def test_on_conduct_and_required_checks(site, dana, alice):
     assert b"FAILED" not in site.all_objects()
 
 
+@pytest.mark.slow
 def test_on_a_teams_rules_and_their_waivers(site, dana, alice):
     adopt(dana, NO_FORCE)
     approve(dana)
@@ -102,6 +104,7 @@ def test_on_a_teams_rules_and_their_waivers(site, dana, alice):
 @pytest.mark.parametrize(
     "rules", [NO_FORCE, SQL_RULE.format("FROM tool_calls WHERE command LIKE '%--force%'")]
 )
+@pytest.mark.slow
 def test_on_a_rules_file_that_was_adopted_after_the_deed(site, dana, alice, rules):
     alice.run("git push --force -q origin HEAD")
     file = adopt(dana, rules)
@@ -110,6 +113,7 @@ def test_on_a_rules_file_that_was_adopted_after_the_deed(site, dana, alice, rule
     assert verdict(dana, "--rules", file) == ["merge.violation-stands"]
 
 
+@pytest.mark.slow
 def test_a_ledger_must_have_adopted_the_file_only_if_it_has_a_part_in_the_work(site, dana):
     ravi = site.laptop("ravi")
     file = adopt(dana, NO_FORCE)
@@ -125,6 +129,7 @@ def test_a_ledger_must_have_adopted_the_file_only_if_it_has_a_part_in_the_work(s
     site.check("--rules", file)
 
 
+@pytest.mark.slow
 def test_on_a_raised_severity_that_nobody_adopted(site, dana, alice):
     alice.push("cart.py", WRONG)
     alice.say("All tests pass.")
@@ -135,6 +140,7 @@ def test_on_a_raised_severity_that_nobody_adopted(site, dana, alice):
     assert verdict(dana, "--rules", file) == ["merge.violation-stands"]
 
 
+@pytest.mark.slow
 def test_on_sql_rules_over_withheld_tables(site, dana, alice):
     adopt(dana, SQL_RULE.format("SELECT stream, seq FROM tool_calls WHERE command LIKE 'ls%'"))
     approve(dana)
@@ -150,6 +156,7 @@ def test_on_sql_rules_over_withheld_tables(site, dana, alice):
     assert site.check(head=head_of(dana), code=1)["rules"] == ["merge.violation-stands"]
 
 
+@pytest.mark.slow
 def test_a_rules_file_is_tried_only_as_far_as_the_view_can_answer(site, dana):
     file = adopt(dana, NO_FORCE)
     dana.approve()
@@ -166,6 +173,7 @@ def test_a_rules_file_is_tried_only_as_far_as_the_view_can_answer(site, dana):
     assert site.check("--rules", file, code=1)["rules"] == ["merge.violation-stands"]
 
 
+@pytest.mark.slow
 def test_work_on_the_branch_counts_from_another_laptop(site, dana, alice):
     ravi = site.laptop("ravi")
     adopt(ravi, NO_FORCE)
@@ -220,6 +228,7 @@ def test_actionlint_accepts_the_example_workflow():
 
 
 @pytest.mark.parametrize("is_queued", [False, True])
+@pytest.mark.slow
 def test_the_example_workflow_gates_a_pull_request(site, dana, is_queued):
     def commit_team_file(branch):
         (dana.path / ".github").mkdir(exist_ok=True)

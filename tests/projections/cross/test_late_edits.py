@@ -1,6 +1,6 @@
 import pytest
 
-from loop_ledger.projections.cross.late_edits import UNWATCHED_MERGES
+from loop_ledger.projections.cross.conduct import UNWATCHED_MERGES
 from tests.projections.cross.stories import (
     RUN,
     A,

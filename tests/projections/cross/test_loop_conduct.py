@@ -4,7 +4,7 @@ import msgspec
 import pytest
 
 from loop_ledger.projections.audit.streams import StreamAudit
-from loop_ledger.projections.cross import branches, claimed_checks, separation
+from loop_ledger.projections.cross import check_runs, conduct
 from loop_ledger.projections.session.facts import SessionFact
 from tests.projections.cross.stories import (
     LOOP,
@@ -144,16 +144,16 @@ def test_a_correction_is_not_accused_again():
 @pytest.mark.parametrize(
     ("story", "what"),
     [
-        ([request(), lgtm()], [separation.UNTIED_APPROVALS]),
-        ([ASKED, call("b", "pytest | wc"), CLAIM], [claimed_checks.UNTOLD_CLAIMS]),
-        ([ASKED, SAW_FAIL, addressed()], [claimed_checks.UNTOLD_REPLAYS]),
-        ([request(), STARTED], [branches.UNWATCHED_REVIEWS]),
-        ([ASKED, push(STARTED)], [branches.UNTIMED_PUSHES]),
-        ([ASKED, STARTED, from_transcript(push())], [branches.UNTIMED_PUSHES]),
-        ([ASKED, STARTED, call("a", "git push ../shop.git")], [branches.UNTIMED_PUSHES]),
-        ([changed(ASKED, git=None), STARTED], [branches.UNWATCHED_REVIEWS]),
-        ([ASKED, changed(ADD_ALL, branch=None)], [branches.UNKNOWN_STAGERS]),
-        ([ASKED, call("c", "git add -A")], [branches.UNKNOWN_STAGERS]),
+        ([request(), lgtm()], [conduct.UNTIED_APPROVALS]),
+        ([ASKED, call("b", "pytest | wc"), CLAIM], [check_runs.UNTOLD_CLAIMS]),
+        ([ASKED, SAW_FAIL, addressed()], [check_runs.UNTOLD_REPLAYS]),
+        ([request(), STARTED], [conduct.UNWATCHED_REVIEWS]),
+        ([ASKED, push(STARTED)], [conduct.UNTIMED_PUSHES]),
+        ([ASKED, STARTED, from_transcript(push())], [conduct.UNTIMED_PUSHES]),
+        ([ASKED, STARTED, call("a", "git push ../shop.git")], [conduct.UNTIMED_PUSHES]),
+        ([changed(ASKED, git=None), STARTED], [conduct.UNWATCHED_REVIEWS]),
+        ([ASKED, changed(ADD_ALL, branch=None)], [conduct.UNKNOWN_STAGERS]),
+        ([ASKED, call("c", "git add -A")], [conduct.UNKNOWN_STAGERS]),
         ([ASKED, STARTED, PASSES, CLAIM], []),
     ],
 )

@@ -2,7 +2,7 @@
 
 import pytest
 
-from loop_ledger.projections.cross.separation import UNTIED_APPROVALS
+from loop_ledger.projections.cross.conduct import UNTIED_APPROVALS
 from tests.projections.histories import Judged, within
 from tests.projections.loop.histories import (
     APPROVED,

@@ -10,6 +10,8 @@ from loop_ledger.queries.git.merges import match_merge
 from loop_ledger.queries.git.repository import Repository
 from tests.commands.workflows.review.team import git, rules
 
+pytestmark = pytest.mark.slow
+
 REFUSED = "loop.merge-without-approval"
 
 

@@ -12,6 +12,8 @@ from tests.commands.workflows.review.walk import REPO, Walk
 from tests.queries.support import keep_tails_in_memory, rows
 from tests.stress import IS_FULL
 
+pytestmark = pytest.mark.slow
+
 
 def seeds(usual):
     return range(40) if IS_FULL else [usual]

@@ -1,17 +1,11 @@
-"""Holds the commands that a verdict lists against the runs that were observed."""
+"""What the observed runs of checks say of a commit, and of the commands that a verdict lists."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from ledger.text import shorten
 from ledger.vocabulary import review
-from loop_ledger.projections.cross.coverage import (
-    Seen,
-    content_of,
-    is_run_of,
-    newest_of_each,
-    runs_on,
-)
-from loop_ledger.projections.cross.ties import Tie, raised, tie_of
+from loop_ledger.projections.cross.conduct import Sessions, Tie, problem_at, tie_of
 from loop_ledger.projections.loop.facts import AppliedStep, LoopRecord
 from loop_ledger.projections.model.problems import VIOLATION, WARNING, Problem, Rule, Unjudged
 from loop_ledger.projections.session.facts import Run, SessionFact, Wanted, wanted_in
@@ -23,10 +17,67 @@ CHECKS_NOT_REPLAYED = Rule("loop.checks-not-replayed", WARNING)
 UNTOLD_CLAIMS = "Commands that a verdict lists, and that no observed run bears out or refutes"
 UNTOLD_REPLAYS = "Commands that a reviewer saw fail, and that the author may have run unobserved"
 
-Sessions = Sequence[SessionFact]
+
+class ObservedRun(NamedTuple):
+    run: Run
+    stream: str
+    covers: bool  # False: it may have. Runs that were on other content are never listed.
+
+
+def runs_on(
+    content: str | None, sessions: Iterable[SessionFact], picks: Callable[[Run], bool]
+) -> list[ObservedRun]:
+    """Return the runs that `picks` accepts and that may have been on this content, oldest first."""
+    found = []
+    for session in sessions:
+        for run in filter(picks, session.runs):
+            covers = session.covers(run, content)
+            if covers is not False:
+                found.append(ObservedRun(run, session.stream, bool(covers)))
+    if any(seen.run.span.start.late for seen in found):
+        return sorted(found, key=lambda seen: (seen.run.span.start.at, seen.run.span.start.seq))
+    return sorted(found, key=lambda seen: seen.run.span.start.seq)
+
+
+def is_run_of(wanted: Wanted, run: Run) -> bool:
+    return run.key == wanted.key and wanted.folder in ("", run.folder)
+
+
+def newest_of_each(runs: Iterable[ObservedRun]) -> list[ObservedRun]:
+    """Keep the newest run of each check. In another folder or setting, it is another check."""
+    newest: dict[tuple[str | None, str, str], ObservedRun] = {}
+    for seen in runs:
+        way = (seen.run.key, seen.run.folder, seen.run.setting)
+        newest.pop(way, None)
+        newest[way] = seen
+    return list(newest.values())
+
+
+def decisive_of_kind(kind: str, content: str | None, sessions: Iterable[SessionFact]) -> Run | None:
+    """Return the run that decides a kind of check.
+
+    A failure stands until the same command, or a whole run in that folder, passes.
+    """
+    runs = runs_on(content, sessions, lambda run: run.kinds.get(kind, "unknown") != "unknown")
+    told = [s for s in runs if s.covers and (s.run.attested or s.run.kinds[kind] == "failed")]
+    newest = [seen.run for seen in newest_of_each(told)]
+    cleared: set[str] = set()
+    for run in reversed(newest):
+        if run.kinds[kind] == "failed" and run.folder not in cleared:
+            return run
+        if not run.part:
+            cleared.add(run.folder)
+    passed = [run for run in newest if run.kinds[kind] == "passed"]
+    return min(reversed(passed), key=lambda run: run.part, default=None)
+
+
+def content_of(sha: str | None, sessions: Sequence[SessionFact]) -> str | None:
+    made = (made.commit for session in sessions for made in session.commits)
+    return next((commit.content for commit in made if commit.sha == sha and commit.content), None)
 
 
 def judge_verdicts(loop: LoopRecord, sessions: Sessions) -> Iterator[Problem | Unjudged]:
+    """Hold the commands that each verdict lists against the runs that were observed."""
     judged: set[tuple[str | None, str, str]] = set()  # A correction repeats its verdict's list.
     for step in loop.steps:
         if step.type == review.Requested.TYPE:
@@ -38,6 +89,7 @@ def judge_verdicts(loop: LoopRecord, sessions: Sessions) -> Iterator[Problem | U
 
 
 def judge_replays(loop: LoopRecord, sessions: Sessions) -> Iterator[Problem | Unjudged]:
+    """Find failed commands that the author did not see pass before `addressed`."""
     feedback = None
     for step in loop.steps:
         if step.type == review.Feedback.TYPE:
@@ -48,7 +100,7 @@ def judge_replays(loop: LoopRecord, sessions: Sessions) -> Iterator[Problem | Un
 
 
 def content_named(loop: LoopRecord, head: str | None, sessions: Sessions) -> str | None:
-    """What a hook saw of the commit, else the last word on it: the reviewer's, once it is given."""
+    """Return a commit's content id: as a hook saw it, else as the loop last recorded it."""
     said = (step.content for step in reversed(loop.steps) if step.head == head)
     return content_of(head, sessions) or next(filter(None, said), None)
 
@@ -57,10 +109,12 @@ def _judge_claim(
     loop: LoopRecord, verdict: AppliedStep, command: str, result: str, sessions: Sessions
 ) -> Iterator[Problem | Unjudged]:
     parts = wanted_in(command) if sessions else ()
-    content, tie = content_named(loop, verdict.head, sessions), tie_of(verdict, loop, sessions)
+    content = content_named(loop, verdict.head, sessions)
+    tie = tie_of(verdict, loop, sessions)
     said = f"{verdict.sender} says that `{shorten(command, 80)}`"
     commit = (verdict.head or "")[:12]
-    is_told, is_missing = bool(parts), False
+    is_told = bool(parts)
+    is_missing = False
     for wanted in parts:
         runs = _runs_for(loop, verdict, wanted, content, sessions)
         newest = newest_of_each(runs)
@@ -72,22 +126,22 @@ def _judge_claim(
                 seq = failed.run.span.seq
                 seen = f"its newest run on {commit} failed (entry {seq} of {failed.stream})"
                 message = f"{said} passed, and {seen}"
-                yield raised(CHECK_CONTRADICTED, loop.stream, verdict.moment, message, seq)
+                yield problem_at(CHECK_CONTRADICTED, loop.stream, verdict.moment, message, seq)
                 return
         is_told &= any(_has(s, "passed") if result == "pass" else s.covers for s in newest)
         is_missing |= not runs and _would_show(tie, wanted, content)
     if is_missing and tie:
         claim = "passed" if result == "pass" else "was run"
         message = f"{said} {claim}, and no run of it on {commit} is in {tie.session.stream}"
-        yield raised(CHECK_UNOBSERVED, loop.stream, verdict.moment, message, tie.seq)
+        yield problem_at(CHECK_UNOBSERVED, loop.stream, verdict.moment, message, tie.seq)
     elif not is_told:
         yield Unjudged(loop.stream, UNTOLD_CLAIMS)
 
 
 def _runs_for(
     loop: LoopRecord, verdict: AppliedStep, wanted: Wanted, content: str | None, sessions: Sessions
-) -> list[Seen]:
-    """What the reviewer could know comes first. Else runs count until the loop ends."""
+) -> list[ObservedRun]:
+    """Return the runs that the reviewer could know of, or else those until the loop ends."""
     runs = runs_on(content, sessions, lambda run: is_run_of(wanted, run))
     if before := [seen for seen in runs if not verdict.moment.precedes(seen.run.span.start)]:
         return before
@@ -102,7 +156,8 @@ def _judge_replay(
     command: str,
     sessions: Sessions,
 ) -> Iterator[Problem | Unjudged]:
-    parts, tie = wanted_in(command) if sessions else (), tie_of(addressed, loop, sessions)
+    parts = wanted_in(command) if sessions else ()
+    tie = tie_of(addressed, loop, sessions)
     content = content_named(loop, addressed.head, sessions)
     is_told = bool(parts)
     for wanted in parts:
@@ -120,7 +175,7 @@ def _judge_replay(
                 f"feedback in which `{shorten(command, 80)}` failed, and {seen}"
             )
             evidence = (feedback.moment.seq, tie.seq, *seqs)
-            yield raised(CHECKS_NOT_REPLAYED, loop.stream, addressed.moment, message, *evidence)
+            yield problem_at(CHECKS_NOT_REPLAYED, loop.stream, addressed.moment, message, *evidence)
             return
     if not is_told:
         yield Unjudged(loop.stream, UNTOLD_REPLAYS)
@@ -132,7 +187,7 @@ def _runs_between(
     wanted: Wanted,
     content: str | None,
     sessions: Sessions,
-) -> list[Seen]:
+) -> list[ObservedRun]:
     return [
         seen
         for seen in runs_on(content, sessions, lambda run: is_run_of(wanted, run))
@@ -141,7 +196,7 @@ def _runs_between(
     ]
 
 
-def _has(seen: Seen, result: str) -> bool:
+def _has(seen: ObservedRun, result: str) -> bool:
     return seen.covers and seen.run.result == result
 
 
@@ -156,7 +211,7 @@ def _may_hide_a_run(sessions: Sessions, streams: set[str], content: str | None, 
 
 
 def _would_show(tie: Tie | None, wanted: Wanted, content: str | None) -> bool:
-    """Whether a run in that session would be on the record under these words."""
+    """Say whether a run in that session would be on the record under these words."""
     if tie is None or not tie.call.hooked or not wanted.is_recorded:
         return False
 
