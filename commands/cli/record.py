@@ -128,6 +128,6 @@ def mcp(actor: options.As = None) -> None:
             "MCP support is not installed. "
             "Install ledger again with its extra, as in `pip install '.[mcp]'`."
         )
-    from loop_ledger.commands.mcp.server import serve
+    from loop_ledger.commands.mcp import serve
 
     serve(name)

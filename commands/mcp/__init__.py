@@ -1,1 +1,0 @@
-"""`ledger mcp`: the commands that agents use, as MCP tools."""
