@@ -15,7 +15,8 @@ def measure(folder: Path) -> Iterator[Result]:
     if not (transcripts := os.environ.get("BENCH_TRANSCRIPTS")):
         write_home(folder / "audited", scaled(100) * 1e6)
         transcripts = str(folder / "audited/.claude/projects")
-    scratch, peer = Scratch(folder / "auditing"), str(Path(LEDGER).with_name("proof-of-done"))
+    scratch = Scratch(folder / "auditing")
+    peer = str(Path(LEDGER).with_name("proof-of-done"))
     scratch.env["HOME"] = str(scratch.path)
     importing = scratch.ledger("import", transcripts)
     took = interleaved(

@@ -73,7 +73,8 @@ def _batches(folder: Path, events: int) -> Iterator[Result]:
             | ({"id": f"call-{n}"} if with_ids else {})
             for n in range(events)
         )
-        (file := ledger.path / "batch").write_bytes(msgspec.json.Encoder().encode_lines(lines))
+        file = ledger.path / "batch"
+        file.write_bytes(msgspec.json.Encoder().encode_lines(lines))
         return events / ledger.ledger("emit", "--batch", "--as", "alice", stdin=file)
 
     rates = interleaved(

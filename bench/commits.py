@@ -29,7 +29,8 @@ def measure(folder: Path) -> Iterator[Result]:
     )
     detail = f"`replay` of the same ledger takes {seconds['replay']:.1f} s; median of {_ROUNDS}"
     yield Result(f"`ledger commits` on {COMMITS:,} commits (s)", seconds["large"], detail)
-    ratio, detail = seconds["large"] / seconds["small"], f"{seconds['small']:.2f} s for a tenth"
+    ratio = seconds["large"] / seconds["small"]
+    detail = f"{seconds['small']:.2f} s for a tenth"
     yield Result("Its time for ten times the commits", ratio, detail, at_most=12)
 
 
@@ -49,7 +50,8 @@ def _history(path: Path, count: int) -> Scratch:
     for actor, lines_of in (("runtime", _calls), ("alice", _request), ("bob", _approval)):
         lines = (line for number, commit in enumerate(made, 1) for line in lines_of(number, commit))
         rows = (dict(zip(("type", "stream", "data"), line, strict=True)) for line in lines)
-        (batch := path / "batch.jsonl").write_bytes(msgspec.json.Encoder().encode_lines(rows))
+        batch = path / "batch.jsonl"
+        batch.write_bytes(msgspec.json.Encoder().encode_lines(rows))
         scratch.ledger("emit", "--batch", "--as", actor, stdin=batch)
     words = [LEDGER, "commits", "main", "--json"]
     listed = json.loads(subprocess.check_output(words, cwd=path, env=scratch.env))[:-1]
@@ -59,7 +61,8 @@ def _history(path: Path, count: int) -> Scratch:
 
 
 def _commit(number: int) -> str:
-    text, file = f"VALUE = {number}\n", f"src/part{number % 30}/file{number % 900}.py"
+    text = f"VALUE = {number}\n"
+    file = f"src/part{number % 30}/file{number % 900}.py"
     who = f"committer A <a@example.com> {1_700_000_000 + number} +0000"
     return (
         f"commit refs/heads/main\n{who}\ndata 6\nChange\nM 644 inline {file}\ndata <<E\n{text}E\n"

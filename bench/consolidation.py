@@ -68,7 +68,8 @@ def _consolidating(first: Reviews, second: Reviews) -> float:
 
 
 def _acting(scratch: Scratch, run_id: str) -> float:
-    (artifacts := scratch.path / ".archeflow" / "artifacts" / run_id).mkdir(parents=True)
+    artifacts = scratch.path / ".archeflow" / "artifacts" / run_id
+    artifacts.mkdir(parents=True)
     for cycle in (1, 2):
         for name, content in _reviews(cycle, 100).items():
             (artifacts / name).write_bytes(content)

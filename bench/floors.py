@@ -24,7 +24,8 @@ def signing_rate(count: int = 50_000) -> float:
 
 
 def checking_rate(count: int = 20_000) -> float:
-    public, signature = _KEY.public_key(), _KEY.sign(MESSAGE)
+    public = _KEY.public_key()
+    signature = _KEY.sign(MESSAGE)
     return count / seconds_of(lambda: [public.verify(signature, MESSAGE) for _ in range(count)])
 
 

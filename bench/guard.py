@@ -23,10 +23,12 @@ _PRINTED = "tests/test_auth.py::test_token PASSED\n" * 50 + "50 passed in 0.31s\
 def measure(folder: Path) -> Iterator[Result]:
     scratch = Scratch(folder / "guard")
     starter = subprocess.check_output([LEDGER, "rules", "starter"])
-    (rules := folder / "starter.toml").write_bytes(starter)
+    rules = folder / "starter.toml"
+    rules.write_bytes(starter)
     scratch.ledger("rules", "adopt", str(rules), "--as", "owner")
     make_repository(scratch)
-    plain, guarded = _Session(scratch, "plain"), _Session(scratch, "guarded", "--guard")
+    plain = _Session(scratch, "plain")
+    guarded = _Session(scratch, "guarded", "--guard")
     with server(scratch):
         guarded.check_that_it_guards()
         yield from _compare("served", max(30, scaled(200)), plain, guarded, at_most=1.5)
@@ -50,7 +52,8 @@ def _compare(
     )
     moments = {"before": "before a call", "after": "after it", "stop": "at a stop with a claim"}
     for moment, words in moments.items():
-        own, floor = times[f"guarded_{moment}"], times[f"plain_{moment}"]
+        own = times[f"guarded_{moment}"]
+        floor = times[f"plain_{moment}"]
         detail = f"{own * 1000:.1f} ms against {floor * 1000:.1f} ms"
         yield Result(
             f"{way} guarded hook / plain hook, {words}", own / floor, detail, None, at_most
@@ -59,8 +62,11 @@ def _compare(
 
 class _Session:
     def __init__(self, scratch: Scratch, name: str, *flags: str) -> None:
-        self._scratch, self._name, self._flags = scratch, name, flags
-        self._numbers, self._call = count(), {}
+        self._scratch = scratch
+        self._name = name
+        self._flags = flags
+        self._numbers = count()
+        self._call = {}
         drafts = []
         for number in range(CALLS):
             self._call = self._earlier_call(number)
@@ -114,6 +120,7 @@ class _Session:
         return json.dumps(named | self._call | fields).encode()
 
     def _hook(self, payload: bytes) -> tuple[float, bytes]:
-        words, started = [LEDGER, "hook", "claude-code", *self._flags], time.perf_counter()
+        words = [LEDGER, "hook", "claude-code", *self._flags]
+        started = time.perf_counter()
         answer = subprocess.check_output(words, input=payload, env=self._scratch.env)
         return time.perf_counter() - started, answer

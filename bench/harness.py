@@ -29,9 +29,11 @@ class Result:
 
     def __str__(self) -> str:
         if self.at_least is not None:
-            target, met = f"at least {self.at_least:g}", self.value >= self.at_least
+            target = f"at least {self.at_least:g}"
+            met = self.value >= self.at_least
         elif self.at_most is not None:
-            target, met = f"at most {self.at_most:g}", self.value <= self.at_most
+            target = f"at most {self.at_most:g}"
+            met = self.value <= self.at_most
         else:
             return f"| {self.name} | {self.value:.2f} | | {self.detail} |"
         target += "" if met else ": MISSED"

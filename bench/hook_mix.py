@@ -15,7 +15,8 @@ from ledger.write.drafts import Draft
 
 Step = tuple[str, dict[str, object]]
 
-TOP, EVENTS_A_SESSION = "/home/dev/shop", 400
+TOP = "/home/dev/shop"
+EVENTS_A_SESSION = 400
 _READS = ("cat {}", "grep -rn 'def total' {} | head -40", "git diff {}", "sed -n 1,120p {}")
 _CHECKS = ("python -m pytest -q {} 2>&1 | tail -40", "pytest -q", "ruff check . && mypy")
 
@@ -37,9 +38,11 @@ class _Session:
     """Claude Code at work: it reads, edits, runs checks, commits and reports."""
 
     def __init__(self, dice: random.Random, number: int) -> None:
-        self._dice, self.branch = dice, f"fix-{number}"
+        self._dice = dice
+        self.branch = f"fix-{number}"
         self._calls = count()
-        self.head, self._content = self._mark(), self._mark()
+        self.head = self._mark()
+        self._content = self._mark()
 
     def _mark(self) -> str:
         return self._dice.randbytes(20).hex()
@@ -75,11 +78,13 @@ class _Session:
         yield "session.tool.finished", call | {"output": output, "outcome": "ok"}
 
     def _edit(self, path: str) -> Iterator[Step]:
-        text, full = _text(self._dice), f"{TOP}/{path}"
+        text = _text(self._dice)
+        full = f"{TOP}/{path}"
         given = {"file_path": full, "old_string": text[::2], "new_string": text[: len(text) // 2]}
         call = self._call("Edit", "edit", given, paths=[full])
         yield "session.tool.requested", call | {"git": self._git()}
-        before, self._content = {"content": self._content}, self._mark()
+        before = {"content": self._content}
+        self._content = self._mark()
         git = self._git(before=before, changed=[path])
         output = {"filePath": full, "originalFile": _text(self._dice)[:8000]}
         yield "session.tool.finished", call | {"output": output, "outcome": "ok", "git": git}
@@ -103,7 +108,8 @@ class _Session:
 
 def hook_drafts(seed: int = 1) -> Iterator[Draft]:
     """An endless history. Every fifth session ends in a pull request that is reviewed."""
-    dice, encode = random.Random(seed), msgspec.json.encode
+    dice = random.Random(seed)
+    encode = msgspec.json.encode
     for number in count(1):
         session = _Session(dice, number)
         common = {"host": "claude-code", "cwd": TOP, "person": "dev@example.com"}
@@ -131,7 +137,8 @@ def _reviewed(pr: int, session: _Session) -> Iterator[Draft]:
 @cache
 def hook_ledger(folder: Path, events: int) -> Scratch:
     """Built once for each size."""
-    scratch, drafts = Scratch(folder / f"hooks-{events}"), islice(hook_drafts(), events)
+    scratch = Scratch(folder / f"hooks-{events}")
+    drafts = islice(hook_drafts(), events)
     with Chain(str(scratch.folder)) as chain:
         while chunk := list(islice(drafts, 1000)):
             chain.append(chunk)

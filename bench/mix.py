@@ -51,12 +51,14 @@ def extend(scratch: Scratch, events: int) -> None:
 
 def mixed_drafts(seed: int = 1) -> Iterator[Draft]:
     """An endless history, signed by `AGENTS` and the runtime."""
-    dice, numbers = random.Random(seed), count(1)
+    dice = random.Random(seed)
+    numbers = count(1)
     kinds: list[Callable[[random.Random, int], Story]] = [_loop, _loop, _run, _gate, _session]
     active = [dice.choice(kinds)(dice, next(numbers)) for _ in range(_AT_ONCE)]
     moment = datetime(2026, 1, 5, 9, tzinfo=UTC)
     while True:
-        stream, steps = active[slot := dice.randrange(_AT_ONCE)]
+        slot = dice.randrange(_AT_ONCE)
+        stream, steps = active[slot]
         if (step := next(steps, None)) is None:
             active[slot] = dice.choice(kinds)(dice, next(numbers))
             continue
@@ -118,13 +120,16 @@ def _gate(dice: random.Random, number: int) -> Story:
 def _loop(dice: random.Random, pr: int) -> Story:
     def steps() -> Iterator[Step]:
         author, reviewer = dice.sample(AGENTS[:2], 2)
-        head, rounds, parent = _hex(dice, 40), dice.choice((1, 2, 2, 3)), None
+        head = _hex(dice, 40)
+        rounds = dice.choice((1, 2, 2, 3))
+        parent = None
 
         def envelope(to: str, round_: int) -> dict[str, object]:
             nonlocal parent
             fields = {"to": to, "round": round_, "conversation_id": f"conv-{pr}"}
             fields |= {"parent_message_id": parent} if parent else {}
-            return fields | {"message_id": (parent := f"msg-{_hex(dice, 8)}")}
+            parent = f"msg-{_hex(dice, 8)}"
+            return fields | {"message_id": parent}
 
         for round_ in range(1, rounds + 1):
             request = {"pr": pr, "repo": "acme/shop", "branch": f"fix-{pr}", "max_rounds": 3}
@@ -133,18 +138,20 @@ def _loop(dice: random.Random, pr: int) -> Story:
             yield author, "review.requested", envelope(reviewer, round_) | request
             if dice.random() < _RARE / 2:
                 return
-            verdict, feedback_id = envelope(author, round_), parent
+            verdict = envelope(author, round_)
+            feedback_id = parent
             verdict["validated_head"] = head
             cost = {"model": dice.choice(_MODELS), "est_cost_usd": round(dice.uniform(0.1, 0.9), 2)}
             verdict["telemetry"] = cost
             if round_ == rounds:
                 break
             yield reviewer, "review.feedback", verdict | {"blocking_count": rounds - round_}
-            fixed = {"commit_sha": (head := _hex(dice, 40)), "changes_summary": _sentence(dice)}
+            head = _hex(dice, 40)
+            fixed = {"commit_sha": head, "changes_summary": _sentence(dice)}
             yield author, "review.addressed", envelope(reviewer, round_) | fixed
             parent = feedback_id
         nit = {"nit_id": "N-1", "tier": "P3", "summary": _sentence(dice), "owner": author}
-        nits = [nit | {"next_action": "file it"}] * (dice.random() < 0.2)
+        nits = [nit | {"next_action": "file it"}] if dice.random() < 0.2 else []
         if dice.random() > _RARE:
             passed = {"quality_gate_result": "pass", "merge_ready": True, "nits": nits}
             yield reviewer, "review.lgtm", verdict | passed
@@ -169,7 +176,8 @@ def _run(dice: random.Random, number: int) -> Story:
     def steps() -> Iterator[Step]:
         start = {"task": f"Fix: {_sentence(dice)}", "workflow": "standard", "max_cycles": 3}
         yield "alice", "cycle.run.started", start | {"budget_usd": 10}
-        cycles, files = dice.choice((1, 2, 2, 3)), dice.sample(_FILES, 6)
+        cycles = dice.choice((1, 2, 2, 3))
+        files = dice.sample(_FILES, 6)
         found = [finding(dice.choice(AGENTS[2:]), file, "WARNING") for file in files[: cycles + 1]]
         for cycle in range(1, cycles + 1):
             is_last = cycle == cycles

@@ -19,8 +19,10 @@ _DUMPER = getattr(yaml, "CSafeDumper", yaml.SafeDumper)
 
 class Home:
     def __init__(self, path: Path, agents: tuple[str, ...] = ("alice", "bob", "carol")) -> None:
-        self.path, self.sent = path, 0
-        self._domain, self._instance = str(uuid.uuid4()), str(uuid.uuid4())
+        self.path = path
+        self.sent = 0
+        self._domain = str(uuid.uuid4())
+        self._instance = str(uuid.uuid4())
         self.keys = {agent: self.make_key(agent) for agent in agents}
         self.project = self.add_project("harbor")
 
@@ -91,9 +93,11 @@ class Home:
         text = body if isinstance(body, str) else yaml.dump(body, Dumper=_DUMPER)
         content = render(fields | envelope, text)
         content = sign(content, [self.keys[sender]]) if signed else content
-        name, agents = f"{at:%Y%m%d%H%M%S}_{sender}_{kind}_0000.yaml", project or self.project
+        name = f"{at:%Y%m%d%H%M%S}_{sender}_{kind}_0000.yaml"
+        agents = project or self.project
         (agents / "agents" / sender / "outbox" / name).write_bytes(content)
-        (copy := agents / "agents" / to / box / name).write_bytes(content)
+        copy = agents / "agents" / to / box / name
+        copy.write_bytes(content)
         return copy
 
     def packet(self, pr: int, number: int, head: str, blocking: int) -> str:
@@ -137,7 +141,8 @@ def lgtm_body(head: str, **changes: object) -> dict:
 
 def two_round_loop(home: Home, pr: int, **options: object) -> list[Path]:
     """Five messages, from the request to the LGTM for the head `b` * 40."""
-    first, second = "a" * 40, "b" * 40
+    first = "a" * 40
+    second = "b" * 40
 
     def send(sender: str, kind: str, body: dict, back: int | None) -> Path:
         parent = back and f"msg-{home.sent + 1 - back}"

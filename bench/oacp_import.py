@@ -10,7 +10,8 @@ from bench.oacp_home import Home, two_round_loop
 def measure(folder: Path) -> Iterator[Result]:
     full = scaled(2000)
     seconds = {loops: _import(folder / f"oacp-{loops}", loops) for loops in (full // 4 or 1, full)}
-    (few, quick), (many, slow) = min(seconds.items()), max(seconds.items())
+    (few, quick) = min(seconds.items())
+    (many, slow) = max(seconds.items())
     detail = "signed and archived, each with its outbox copy; two in five have a packet"
     yield Result(f"OACP import of {5 * many:,} messages, seconds", slow, detail, at_most=15)
     yield Result(

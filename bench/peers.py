@@ -42,7 +42,8 @@ class Signet:
             return events / (time.perf_counter() - started)
 
     def verify(self) -> None:
-        chain, signatures = self.agent.audit_verify_chain(), self.agent.audit_verify_signatures()
+        chain = self.agent.audit_verify_chain()
+        signatures = self.agent.audit_verify_signatures()
         if not chain.valid or signatures.valid != chain.total_records:
             raise SystemExit("signet-auth refuses its own log")
 
@@ -62,7 +63,9 @@ def _synced_rate(ledger: Ledger, events: int) -> float:
 
 def _on_a_grown_log(folder: Path) -> Iterator[Result]:
     """In process. signet-auth appends more slowly as its log grows, which bounds the size."""
-    signet, events, deadline = Signet(folder / "signet"), 1, time.monotonic() + scaled(60)
+    signet = Signet(folder / "signet")
+    events = 1
+    deadline = time.monotonic() + scaled(60)
     while time.monotonic() < deadline:
         signet.agent.sign("lint", skill_call(events))
         events += 1
@@ -101,7 +104,8 @@ def _against_signet(work: str, rates: dict[str, float], target: float) -> Result
 
 
 def _whole_processes(folder: Path) -> Iterator[Result]:
-    direct, served = Scratch(folder / "direct"), Scratch(folder / "served")
+    direct = Scratch(folder / "direct")
+    served = Scratch(folder / "served")
     signet = Signet(folder / "signet-process")
     program = SIGNET_PROCESS.format(
         folder=str(signet.folder), data=skill_call(1), log=str(signet.log)

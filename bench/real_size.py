@@ -18,7 +18,8 @@ _PULLS = count(1)
 def measure(folder: Path) -> Iterator[Result]:
     empty = Scratch(folder / "hooks-none")
     for size, rounds, most_for_replay in ((40_000, 5, 150), (100_000, 1, None), (400_000, 1, 300)):
-        ledger, at = hook_ledger(folder, scaled(size)), f"{scaled(size):,} events"
+        ledger = hook_ledger(folder, scaled(size))
+        at = f"{scaled(size):,} events"
         yield from _times(ledger, empty, rounds, at)
         yield from _memory(ledger, most_for_replay, at)
         yield from _steps(ledger, empty, at)
@@ -89,7 +90,8 @@ def _steps(large: Scratch, small: Scratch, at: str) -> Iterator[Result]:
         },
     )
     for step in steps:
-        slow, quick = took[f"{step} large"], took[f"{step} small"]
+        slow = took[f"{step} large"]
+        quick = took[f"{step} small"]
         detail = f"{slow * 1000:.0f} ms against {quick * 1000:.0f} ms"
         yield Result(f"`review {step}`, {at} / none", slow / quick, detail, at_most=1.25)
     yield Result("The first loop, with no saved state, in seconds", first, at)

@@ -17,8 +17,10 @@ WORK = {
 
 
 def measure(folder: Path) -> Iterator[Result]:
-    few, many = scaled(100_000), scaled(1_000_000)
-    small, large = mixed_ledger(folder, few), mixed_ledger(folder, many)
+    few = scaled(100_000)
+    many = scaled(1_000_000)
+    small = mixed_ledger(folder, few)
+    large = mixed_ledger(folder, many)
     took = {}
     for name, words in WORK.items():
         times = interleaved(
@@ -30,7 +32,8 @@ def measure(folder: Path) -> Iterator[Result]:
         detail = f"{times['large']:.1f} s against {times['small']:.2f} s"
         yield Result(f"{name}, per event, large / small", ratio, detail, at_most=1.2)
         took[name] = times["large"]
-    replay, verify = took["`replay`"], took["`verify`"]
+    replay = took["`replay`"]
+    verify = took["`verify`"]
     detail = f"{replay:.1f} s against {verify:.1f} s"
     yield Result(f"`replay` / `verify`, {many:,} small events", replay / verify, detail, at_most=2)
     for name in ("verify", "checkpoint", "replay"):

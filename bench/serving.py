@@ -41,7 +41,9 @@ def server(scratch: Scratch) -> Iterator[None]:
 
 
 def _whole_processes(scratch: Scratch) -> Iterator[Result]:
-    payload, calls, rounds = scratch.path / "payload.json", count(), max(30, scaled(200))
+    payload = scratch.path / "payload.json"
+    calls = count()
+    rounds = max(30, scaled(200))
 
     def hook(event: str, number: int) -> float:
         call = {
@@ -92,7 +94,9 @@ def make_repository(scratch: Scratch) -> None:
 
 
 def _rate(scratch: Scratch) -> Result:
-    each, before, rounds = max(100, scaled(500)), _size(scratch), 5
+    each = max(100, scaled(500))
+    before = _size(scratch)
+    rounds = 5
     recorder = SQLiteApplicationRecorder(
         SQLiteDatastore(str(scratch.path / "bare.db"), originator_id_type="text")
     )
@@ -100,7 +104,8 @@ def _rate(scratch: Scratch) -> Result:
     with recorder.datastore.transaction(commit=False) as cursor:
         cursor.execute("PRAGMA synchronous")
         assert cursor.fetchone()[0] == 2, "the bare recorder must sync each insert"
-    versions, inserts = count(1), each * 4
+    versions = count(1)
+    inserts = each * 4
 
     def insert_singly() -> None:
         for _ in range(inserts):
@@ -139,7 +144,8 @@ def _load(folder: str, each: int) -> None:
         while left:
             for key, _ in selector.select():
                 connection = key.fileobj
-                assert wire.unpack(reply := connection.recv(4096))[0] == b"0", reply
+                reply = connection.recv(4096)
+                assert wire.unpack(reply)[0] == b"0", reply
                 left[connection] -= 1
                 if left[connection]:
                     send(connection)

@@ -28,7 +28,9 @@ def measure(folder: Path) -> Iterator[Result]:
         ledger = Scratch(folder / "shared", "--db", server.new_database())
         for number in range(WRITERS):
             ledger.ledger("key", "add", f"writer{number}", "--role", "agent")
-        (recorder := _recorder(bare := server.new_database())).create_table()
+        bare = server.new_database()
+        recorder = _recorder(bare)
+        recorder.create_table()
         recorder.datastore.close()
         rates = interleaved(
             5, bare=lambda: _rate(_inserter, bare), ours=lambda: _rate(_emitter, str(ledger.folder))
@@ -46,12 +48,15 @@ def _recorder(url: str) -> PostgresApplicationRecorder:
 
 
 def _inserter(url: str, _number: int) -> Callable[[int], object]:
-    recorder, name, state = _recorder(url), uuid4().hex, bytes(800)
+    recorder = _recorder(url)
+    name = uuid4().hex
+    state = bytes(800)
     return lambda n: recorder.insert_events([StoredEvent(name, n, "event", state)])
 
 
 def _emitter(folder: str, number: int) -> Callable[[int], object]:
-    ledger, name = Ledger.open(folder), f"writer{number}"
+    ledger = Ledger.open(folder)
+    name = f"writer{number}"
     return lambda n: ledger.emit("skill.call", stream=name, data=skill_call(n), actor=name)
 
 
@@ -69,7 +74,8 @@ def _work(prepare, place, number, start, results) -> None:
 
 def _rate(prepare: Callable[[str, int], Callable[[int], object]], place: str) -> float:
     context = multiprocessing.get_context("fork")
-    start, results = context.Barrier(WRITERS, timeout=60), context.Queue()
+    start = context.Barrier(WRITERS, timeout=60)
+    results = context.Queue()
     workers = [
         context.Process(target=_work, args=(prepare, place, number, start, results))
         for number in range(WRITERS)

@@ -17,19 +17,25 @@ from ledger.write.drafts import Draft
 
 
 def measure(folder: Path) -> Iterator[Result]:
-    events, laptop, remote = scaled(100_000), Scratch(folder / "sharing"), folder / "sharing.git"
+    events = scaled(100_000)
+    laptop = Scratch(folder / "sharing")
+    remote = folder / "sharing.git"
     subprocess.run(["git", "init", "-q", "--bare", remote], check=True)
     # So that the remote grows by what it was sent, and a base for each delta.
     subprocess.run(["git", "-C", remote, "config", "receive.unpackLimit", "1"], check=True)
-    _append(laptop, islice(drafts := hook_drafts(), events))
-    first, before = laptop.ledger("push", str(remote)), _bytes_in(remote)
+    drafts = hook_drafts()
+    _append(laptop, islice(drafts, events))
+    first = laptop.ledger("push", str(remote))
+    before = _bytes_in(remote)
     _append(laptop, islice(drafts, 100))
-    again, sent = laptop.ledger("push", str(remote)), _bytes_in(remote) - before
+    again = laptop.ledger("push", str(remote))
+    sent = _bytes_in(remote) - before
     detail = f"{again:.1f} s; the first {events:,} took {before / 1e6:.1f} MB and {first:.1f} s"
     yield Result("A push of 100 hook events, MB", sent / 1e6, detail, at_most=1)
 
     line = subprocess.check_output([LEDGER, "push", remote], env=laptop.env).splitlines()[-1]
-    (team := folder / "team.toml").write_bytes(b"[ledgers]\n" + line)
+    team = folder / "team.toml"
+    team.write_bytes(b"[ledgers]\n" + line)
     question = ("review", "check", "--remote", str(remote), "--team", str(team), *_approved())
     runs = {"check": partial(laptop.ledger, *question), "verify": partial(laptop.ledger, "verify")}
     for clock, timed in (("time", lambda run: run()), ("CPU time", _cpu)):

@@ -22,13 +22,16 @@ _CALLS_PER_SESSION = 150
 
 def measure(folder: Path) -> Iterator[Result]:
     megabytes = scaled(500)
-    home, tenth = folder / "transcripts", folder / "transcripts-tenth"
+    home = folder / "transcripts"
+    tenth = folder / "transcripts-tenth"
     tokens = write_home(home, megabytes * 1e6)
     write_home(tenth, megabytes * 1e5)
-    imported, emitted = Scratch(folder / "imported"), Scratch(folder / "emitted")
+    imported = Scratch(folder / "imported")
+    emitted = Scratch(folder / "emitted")
     peak: list[float] = []
     seconds = _cpu(lambda: peak.append(imported.peak_megabytes("import", str(home))))
-    events, counted = _write_batch(imported, batch := folder / "batch.jsonl")
+    batch = folder / "batch.jsonl"
+    events, counted = _write_batch(imported, batch)
     if counted != tokens:  # A quick import of the wrong thing must not pass.
         raise SystemExit(f"the import counted {counted} output tokens, not {tokens}")
     floor = _cpu(lambda: emitted.ledger("emit", "--batch", "--as", "importer", stdin=batch))
@@ -75,7 +78,9 @@ def write_home(home: Path, size: float) -> int:
     """Claude Code's transcripts, with Python's own source as their text. Returns output tokens."""
     sources = sorted(Path(sysconfig.get_paths()["stdlib"]).glob("*.py"))
     corpus = "".join(path.read_text(errors="replace") for path in sources)
-    chance, written, tokens = random.Random(15), 0, 0
+    chance = random.Random(15)
+    written = 0
+    tokens = 0
     while written < size:
         session = _Session(chance, corpus)
         path = home / ".claude/projects/-home-dev-shop" / f"{session.id}.jsonl"
@@ -89,7 +94,8 @@ def write_home(home: Path, size: float) -> int:
 
 class _Session:
     def __init__(self, chance: random.Random, corpus: str) -> None:
-        self._chance, self._corpus = chance, corpus
+        self._chance = chance
+        self._corpus = corpus
         self._at = datetime(2026, 1, 1, tzinfo=UTC) + timedelta(days=chance.uniform(0, 300))
         self.id = self._new_id()
         self.output_tokens = 0
@@ -111,13 +117,15 @@ class _Session:
             yield self._record("user", {"content": [result]}) | {"toolUseResult": output}
 
     def _call(self) -> tuple[str, object, object, str]:
-        text, path = self._text(200, 30_000), "/home/dev/shop/cart.py"
+        text = self._text(200, 30_000)
+        path = "/home/dev/shop/cart.py"
         tool = self._chance.choice(("Bash", "Read", "Edit"))
         if tool == "Bash":
             return tool, {"command": "pytest -q"}, {"stdout": text, "stderr": ""}, text
         if tool == "Read":
             return tool, {"file_path": path}, {"file": {"filePath": path, "content": text}}, text
-        old, new = self._text(50, 1500), self._text(50, 1500)
+        old = self._text(50, 1500)
+        new = self._text(50, 1500)
         patch = [{"lines": (old + new).splitlines()}]
         output = {
             "oldString": old,

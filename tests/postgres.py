@@ -43,7 +43,8 @@ class Server:
         self.port = free_port()
         self._settings = "" if durable else "fsync = off\n"
         self._user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root.
-        self._numbers, self._databases = count(), []
+        self._numbers = count()
+        self._databases = []
 
     def __enter__(self):
         if self._user:

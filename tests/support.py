@@ -95,7 +95,8 @@ class Project:
 
     def run(self, *words, stdin=b"", code=0, env=None, cwd=None, unprivileged=False, **options):
         """Run `ledger`, and check its exit code unless `code` is None."""
-        words, cwd = [str(word) for word in words], cwd or self.path
+        words = [str(word) for word in words]
+        cwd = cwd or self.path
         stdin = stdin.encode() if isinstance(stdin, str) else stdin
         env = {name: str(value) for name, value in (env or {}).items()}
         sets_up_python = any(name.startswith(("PYTHON", "LC_", "LANG", "TZ")) for name in env)
@@ -107,10 +108,10 @@ class Project:
             done = subprocess.run(
                 command, input=stdin, capture_output=True, cwd=cwd, env=env, timeout=120, **options
             )
-            exit_code, out, err = done.returncode, done.stdout, done.stderr
+            result = Result(done.returncode, done.stdout, done.stderr.decode())
         else:
             exit_code, out, err = run_forked(words, stdin, cwd, env, timeout=120)
-        result = Result(exit_code, out, err.decode())
+            result = Result(exit_code, out, err.decode())
         assert "Traceback" not in result.err and "internal error" not in result.err, result.err
         assert code is None or result.code == code, f"exit {result.code}\n{result.out}{result.err}"
         return result

@@ -27,18 +27,22 @@ def is_consistent(old_size, old_root, size, root, path):
         return not path and (old_size == 0 or old_root == root)
     if old_size & (old_size - 1) == 0:
         path = [old_root, *path]
-    first, second = old_size - 1, size - 1
+    first = old_size - 1
+    second = size - 1
     while first & 1:
-        first, second = first >> 1, second >> 1
+        first = first >> 1
+        second = second >> 1
     old = new = path[0]
     for node in path[1:]:
         if first & 1 or first == second:
             old, new = (sha256(b"\1" + node + part).digest() for part in (old, new))
             while first and not first & 1:
-                first, second = first >> 1, second >> 1
+                first = first >> 1
+                second = second >> 1
         else:
             new = sha256(b"\1" + new + node).digest()
-        first, second = first >> 1, second >> 1
+        first = first >> 1
+        second = second >> 1
     return (old, new, second) == (old_root, root, 0)
 
 
@@ -46,13 +50,18 @@ class Witness:
     """`logs` are the verifier keys that it knows. `answer`, if set, is all that it ever says."""
 
     def __init__(self, name, *logs):
-        self.name, self.logs = name, list(logs)
-        self.seen, self.requests = {}, 0
-        self.answer, self.clock, self.fork_status = None, time.time, 422
+        self.name = name
+        self.logs = list(logs)
+        self.seen = {}
+        self.requests = 0
+        self.answer = None
+        self.clock = time.time
+        self.fork_status = 422
         self.key = witness_key(name, private_key(name).public_key().public_bytes_raw())
 
     def cosignature(self, note):
-        now, text = int(self.clock()), note[: note.rindex("\n\n") + 1]
+        now = int(self.clock())
+        text = note[: note.rindex("\n\n") + 1]
         signature = self.sign(now, text)
         signed = bytes.fromhex(self.key.split("+")[1]) + now.to_bytes(8) + signature
         return f"\N{EM DASH} {self.name} {b64(signed)}\n"
