@@ -14,7 +14,6 @@ import msgspec
 from ledger.chain import Chain
 from ledger.errors import BrokenChainError, LedgerError, read_only
 from ledger.evidence.anchors import HeadMemory
-from ledger.files import spool
 from ledger.files.location import (
     FOLDER_NAME,
     find_folder,
@@ -39,6 +38,7 @@ from loop_ledger.commands.sources.transcripts import project_transcripts
 from loop_ledger.commands.terminal import console
 from loop_ledger.projections.model.problems import VIOLATION
 from loop_ledger.projections.team.rules import Rules
+from loop_ledger.queries import unrecorded
 from loop_ledger.queries.audit.integrity import Checks, verify
 from loop_ledger.queries.audit.stream import read_trust
 
@@ -251,7 +251,7 @@ def _server(folder: str) -> Iterator[_Verdict]:
 
 
 def _unrecorded(folder: str) -> Iterator[_Verdict]:
-    waiting = len(spool.waiting_for(folder)) if folder else 0
+    waiting = len(unrecorded.waiting_for(folder)) if folder else 0
     if waiting:
         mend = "Mend any fault above, then run `ledger hook flush`."
         yield "fault", f"{counted(waiting, 'hook event')} could not be recorded yet. {mend}"
@@ -260,7 +260,7 @@ def _unrecorded(folder: str) -> Iterator[_Verdict]:
     for place, count in waiting_elsewhere(folder).items():
         events = f"{counted(count, 'event')} from {place}"
         mend = "Run `ledger init` and `ledger hook flush` there, or delete"
-        yield "note", f"{events} found no ledger. {mend} {spool.in_home(place)}/*.json."
+        yield "note", f"{events} found no ledger. {mend} {unrecorded.in_home(place)}/*.json."
 
 
 def _guard(folder: str) -> Iterator[_Verdict]:

@@ -13,7 +13,6 @@ from ledger.chain import Chain, folder_for_writing
 from ledger.errors import BrokenChainError, InputError, RefusedError
 from ledger.evidence.anchors import HeadMemory, KnownHead, check_known_head
 from ledger.evidence.extracts import is_extract
-from ledger.files import spool
 from ledger.files.atomic import sync_folder, write_whole
 from ledger.files.location import (
     DATABASE_FILE,
@@ -39,6 +38,7 @@ from ledger.write.creation import (
 )
 from loop_ledger.commands.masking.settings import SETTINGS_FILE
 from loop_ledger.commands.terminal.progress import progress
+from loop_ledger.queries import unrecorded
 from loop_ledger.queries.audit.integrity import Checks, verify, verify_intact
 from loop_ledger.queries.inputs import open_seekable
 
@@ -234,7 +234,7 @@ def recover(*, target: str | None, url: str | None, lock_owner_key: bool) -> Rec
         raise RefusedError(f"{url or successor} already holds a ledger. Choose another place.")
     _copy_settings(folder, successor)
     with suppress(FileNotFoundError):
-        shutil.copytree(spool.in_ledger(folder), spool.in_ledger(successor))
+        shutil.copytree(unrecorded.in_ledger(folder), unrecorded.in_ledger(successor))
     damaged = folder
     if target is None:
         damaged = _replace_folder(folder, successor)

@@ -14,12 +14,12 @@ from ledger.evidence.cosignatures import parse_age, require_witnessed
 from ledger.evidence.exports import ExportFile
 from ledger.evidence.extracts import Extract, is_extract
 from ledger.evidence.policy import Policy, read_policy
-from ledger.files import spool
 from ledger.files.location import require_folder
 from ledger.format.entry import entry_hash
 from ledger.format.trust import Trust
 from ledger.store.layout import MEND_INDEX
 from ledger.verify.whole import Collect, Verified, verify_chain
+from loop_ledger.queries import unrecorded
 from loop_ledger.queries.audit.connections import Connections
 from loop_ledger.queries.inputs import open_export, read_checkpoint
 from loop_ledger.queries.progress import Progress, silent
@@ -220,7 +220,8 @@ def _verify_ledger(
             code="standby-behind",
         )
     integrity.index_lags = index_lags
-    integrity.has_unrecorded = spool.has_unrecorded(folder) and bool(spool.waiting_for(folder))
+    if unrecorded.has_unrecorded(folder):
+        integrity.has_unrecorded = bool(unrecorded.waiting_for(folder))
     if verified.error is None:
         memory.remember(verified, even_if_shorter=checks.accept_restore)
     return integrity

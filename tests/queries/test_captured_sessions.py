@@ -9,8 +9,8 @@ from loop_ledger.commands.masking.settings import Settings
 from loop_ledger.commands.record.hooks.recorder import draft_of
 from loop_ledger.queries.audit.history import read_history
 from loop_ledger.queries.audit.integrity import Checks
-from tests.commands.record.hooks.test_conversations import replayed
-from tests.commands.sources.transcripts.homes import CAPTURES, HOSTS, added, copy_capture
+from tests.commands.record.hooks.test_conversation import replayed
+from tests.commands.record.hosts.homes import CAPTURES, HOSTS, added, copy_capture
 from tests.queries.support import append, states_of
 
 

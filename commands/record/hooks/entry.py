@@ -4,10 +4,10 @@ import json
 import os
 import signal
 
-from ledger.files import spool as unrecorded
 from ledger.files.location import find_folder
 from loop_ledger.commands.record import client, wire
 from loop_ledger.commands.record.hooks import GIT_SECONDS, GUARD_SECONDS, PATIENCE
+from loop_ledger.queries import unrecorded
 
 MAX_PAYLOAD = 64 << 20
 _INPUT_SECONDS = 1.0

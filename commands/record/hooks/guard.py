@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from ledger.errors import LedgerError
-from ledger.files import spool as unrecorded
 from ledger.text import storable
 from ledger.vocabulary import session
 from loop_ledger.commands.masking.settings import Settings
@@ -23,6 +22,7 @@ from loop_ledger.commands.record.hooks.questions import ProposedCall, Question, 
 from loop_ledger.commands.record.hosts import host_or_generic
 from loop_ledger.commands.record.hosts.messages import HookMessage
 from loop_ledger.commands.record.observations import Observation, time_of
+from loop_ledger.queries import unrecorded
 
 if TYPE_CHECKING:
     from loop_ledger.commands.record.hooks.rulings import LiveSessions

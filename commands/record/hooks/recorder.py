@@ -8,7 +8,6 @@ import msgspec
 
 from ledger.chain import Chain, folder_for_writing
 from ledger.errors import InputError, LedgerError, RefusedError
-from ledger.files import spool as unrecorded
 from ledger.vocabulary.common import SkillCall
 from ledger.vocabulary.session import STREAM_PREFIX
 from ledger.write.drafts import Draft, make_draft
@@ -19,6 +18,7 @@ from loop_ledger.commands.record.hooks import PATIENCE, spool
 from loop_ledger.commands.record.hooks.cleaning import without_content
 from loop_ledger.commands.record.observations import Observation, decode_observation
 from loop_ledger.commands.terminal import console
+from loop_ledger.queries import unrecorded
 
 _CATCH_UP_SECONDS = 0.5
 _MOVE_SECONDS = 0.2

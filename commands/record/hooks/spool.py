@@ -7,13 +7,13 @@ from urllib.parse import quote, unquote
 
 import msgspec
 
-from ledger.files import spool as unrecorded
 from ledger.files.atomic import write_whole
 from ledger.files.location import holds_ledger, in_main_checkout
 from ledger.store.moving import clear_former_place
 from ledger.vocabulary.session import STREAM_PREFIX, Unreadable
 from loop_ledger.commands.record.client import new_token
 from loop_ledger.commands.record.observations import Observation, time_of
+from loop_ledger.queries import unrecorded
 
 _ABANDONED_SECONDS = 3600  # A half-written file this old is from a hook that was killed.
 

@@ -5,7 +5,6 @@ from functools import partial
 
 import msgspec
 
-from ledger.files import spool as unrecorded
 from ledger.vocabulary.session import SessionEnded
 from loop_ledger.commands.masking.settings import settings_or_safest
 from loop_ledger.commands.record import client, launcher
@@ -17,6 +16,7 @@ from loop_ledger.commands.record.hooks.questions import Question, Ruling
 from loop_ledger.commands.record.hooks.recorder import Recorder, current_folder, record_or_keep
 from loop_ledger.commands.record.hosts import host_or_generic
 from loop_ledger.commands.terminal import console
+from loop_ledger.queries import unrecorded
 
 
 def handle(

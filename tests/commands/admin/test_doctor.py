@@ -15,8 +15,8 @@ from ledger.store.lock import FileLock
 from loop_ledger.commands.admin import doctor
 from loop_ledger.commands.record.hooks import installation
 from loop_ledger.commands.record.hosts import host_named
+from tests.commands.record.hosts.homes import copy_capture
 from tests.commands.record.server.support import serving
-from tests.commands.sources.transcripts.homes import copy_capture
 from tests.support import LEDGER
 
 CLAUDE = host_named("claude-code")

@@ -15,9 +15,9 @@ import pytest
 
 from ledger import Ledger
 from ledger.chain import Chain
-from ledger.files import spool
 from loop_ledger.commands.admin import doctor
 from loop_ledger.commands.masking.settings import read_settings
+from loop_ledger.queries import unrecorded
 from tests.commands.record.server.support import serving
 from tests.ledger.files.test_location import git
 from tests.support import LEDGER
@@ -163,9 +163,9 @@ def test_hooks_and_a_server_that_run_meanwhile_lose_nothing(old, is_served, monk
 def test_an_event_left_at_the_old_place_is_recorded(old):
     former = old.folder
     old.run("hook", "claude-code", stdin=prompt("x"), env={"LEDGER_KEYS": old.path.parent / "none"})
-    [waiting] = map(Path, spool.waiting_for(str(old.folder)))
+    [waiting] = map(Path, unrecorded.waiting_for(str(old.folder)))
     os.renames(waiting, former / "unrecorded" / waiting.name)
-    assert old.folder == old.path / ".git/ledger" and spool.has_unrecorded(str(old.folder))
+    assert old.folder == old.path / ".git/ledger" and unrecorded.has_unrecorded(str(old.folder))
     old.run("hook", "flush")
     assert len(old.log("--stream", "session/s")) == 1 and not former.exists()
 

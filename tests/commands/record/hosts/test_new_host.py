@@ -14,7 +14,7 @@ from loop_ledger.commands.record.hooks.unserved import handle
 from loop_ledger.commands.sources import transcripts
 from loop_ledger.commands.sources.detection import import_sessions
 from tests.commands.record.hooks.guard.support import adopt
-from tests.commands.sources.transcripts.homes import recorded, write
+from tests.commands.record.hosts.homes import recorded, write
 from tests.support import ROOT
 
 MODULE = """

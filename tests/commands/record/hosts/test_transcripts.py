@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from loop_ledger.commands.sources.detection import import_path, import_sessions
-from tests.commands.sources.transcripts.homes import AT, added, recorded, results, tokens, write
+from tests.commands.record.hosts.homes import AT, added, recorded, results, tokens, write
 
 pytestmark = pytest.mark.usefixtures("project")
 

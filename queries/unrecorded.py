@@ -1,4 +1,4 @@
-"""Where events wait until they can be recorded. Imports only `os`: every hook asks.
+"""Finds the hook events that wait to be recorded. Imports only `os`: every hook asks.
 
 They wait in the ledger folder if that is ours to write in. Otherwise they wait in the user's own
 folder, under a copy of the path where they arose, so that one look shows if a ledger has any.

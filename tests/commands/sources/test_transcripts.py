@@ -7,7 +7,7 @@ import pytest
 
 from loop_ledger.commands.record.hosts import records
 from loop_ledger.commands.sources.detection import import_path, import_sessions
-from tests.commands.sources.transcripts.homes import (
+from tests.commands.record.hosts.homes import (
     CAPTURES,
     HOSTS,
     added,
