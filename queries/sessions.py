@@ -11,10 +11,9 @@ from ledger.text import counted
 from ledger.vocabulary.session import STREAM_PREFIX
 from loop_ledger.projections.audit.replay import Account, count_unjudged, summarize_problem
 from loop_ledger.projections.model.problems import Problem
-from loop_ledger.projections.session.overview import Overview
-from loop_ledger.projections.session.state import Call, Said, Session
-from loop_ledger.projections.session.story import checks_of
-from loop_ledger.projections.session.workflow import WORKFLOW
+from loop_ledger.projections.session.fold import WORKFLOW
+from loop_ledger.projections.session.state import Call, Session, Utterance
+from loop_ledger.projections.session.story import Overview, checks_of
 from loop_ledger.queries.audit.history import History
 from loop_ledger.queries.audit.sources import withheld_error
 from loop_ledger.queries.origins import Histories
@@ -155,7 +154,7 @@ def summarize_told(told: Told) -> Fields:
     }
 
 
-def _reply(said: Said) -> Fields:
+def _reply(said: Utterance) -> Fields:
     return {"seq": said.seq, "occurred_at": said.at} | _picked(said, "agent_id", "interim", "text")
 
 

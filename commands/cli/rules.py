@@ -49,9 +49,9 @@ def list_rules(as_json: options.Json = False) -> None:
     from ledger.chain import Chain
     from loop_ledger.commands.cli.views.columns import lined_up
     from loop_ledger.commands.terminal.progress import progress
+    from loop_ledger.projections.team.adoptions import rules_in_force
     from loop_ledger.queries.audit.history import resume
     from loop_ledger.queries.audit.integrity import Checks
-    from loop_ledger.queries.team.listing import rules_in_force
 
     with Chain() as chain:
         problems, adoptions = resume(

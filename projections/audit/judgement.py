@@ -22,7 +22,7 @@ from loop_ledger.projections.model.facts import Fact
 from loop_ledger.projections.model.problems import Problem, Unjudged
 from loop_ledger.projections.team.adoptions import NO_ADOPTIONS, Adoptions, counts_against
 from loop_ledger.projections.team.facts import OnBranch
-from loop_ledger.projections.team.watching import BLIND_SPOTS
+from loop_ledger.projections.team.watch import BLIND_SPOTS
 
 # Finds the audits of the streams that are indexed under any of these subjects.
 About = Callable[[set[str]], Iterable[StreamAudit]]

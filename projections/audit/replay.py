@@ -9,8 +9,8 @@ import msgspec
 from loop_ledger.projections.audit import rulebook
 from loop_ledger.projections.audit.streams import StreamAudit
 from loop_ledger.projections.model.problems import VIOLATION, Problem, Unjudged
-from loop_ledger.projections.session.overview import Overview, overview_of
 from loop_ledger.projections.session.state import Session
+from loop_ledger.projections.session.story import Overview, overview_of
 from loop_ledger.projections.team.adoptions import Adoptions
 
 PASS: Final = "PASS"

@@ -21,10 +21,10 @@ from loop_ledger.projections.model.event import Event
 from loop_ledger.projections.model.facts import Fact
 from loop_ledger.projections.model.problems import Problem, Unjudged
 from loop_ledger.projections.model.workflow import Folded, Stream, Workflow
-from loop_ledger.projections.session.workflow import WORKFLOW as SESSIONS
+from loop_ledger.projections.session.fold import WORKFLOW as SESSIONS
 from loop_ledger.projections.team.adoptions import Adoptions, void_adoptions
 from loop_ledger.projections.team.facts import Adopted
-from loop_ledger.projections.team.watching import fold_session
+from loop_ledger.projections.team.watch import fold_session
 
 _PAST_AN_ERASURE = "Runs and loops that cannot be judged between an erased entry and its redaction"
 # No rule reads the last three, but each has an SQL table.

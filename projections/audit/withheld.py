@@ -27,7 +27,7 @@ from loop_ledger.projections.audit.waivers import read_waivers
 from loop_ledger.projections.loop.facts import LoopFact
 from loop_ledger.projections.model.event import Event
 from loop_ledger.projections.model.problems import Problem, Unjudged
-from loop_ledger.projections.session.workflow import WORKFLOW as SESSIONS
+from loop_ledger.projections.session.fold import WORKFLOW as SESSIONS
 from loop_ledger.projections.team.adoptions import QUERY_FAILED, Adoptions, Trial
 from loop_ledger.projections.team.facts import branches_of
 

@@ -8,7 +8,7 @@ from ledger.vocabulary import review
 from loop_ledger.projections.cross.conduct import Sessions, Tie, problem_at, tie_of
 from loop_ledger.projections.loop.facts import AppliedStep, LoopRecord
 from loop_ledger.projections.model.problems import VIOLATION, WARNING, Problem, Rule, Unjudged
-from loop_ledger.projections.session.facts import Run, SessionFact, Wanted, wanted_in
+from loop_ledger.projections.session.facts import CheckRun, SessionFact, Wanted, wanted_in
 
 CHECK_CONTRADICTED = Rule("loop.check-contradicted", VIOLATION)
 CHECK_UNOBSERVED = Rule("loop.check-unobserved", WARNING)
@@ -19,13 +19,13 @@ UNTOLD_REPLAYS = "Commands that a reviewer saw fail, and that the author may hav
 
 
 class ObservedRun(NamedTuple):
-    run: Run
+    run: CheckRun
     stream: str
     covers: bool  # False: it may have. Runs that were on other content are never listed.
 
 
 def runs_on(
-    content: str | None, sessions: Iterable[SessionFact], picks: Callable[[Run], bool]
+    content: str | None, sessions: Iterable[SessionFact], picks: Callable[[CheckRun], bool]
 ) -> list[ObservedRun]:
     """Return the runs that `picks` accepts and that may have been on this content, oldest first."""
     found = []
@@ -39,7 +39,7 @@ def runs_on(
     return sorted(found, key=lambda seen: seen.run.span.start.seq)
 
 
-def is_run_of(wanted: Wanted, run: Run) -> bool:
+def is_run_of(wanted: Wanted, run: CheckRun) -> bool:
     return run.key == wanted.key and wanted.folder in ("", run.folder)
 
 
@@ -53,7 +53,9 @@ def newest_of_each(runs: Iterable[ObservedRun]) -> list[ObservedRun]:
     return list(newest.values())
 
 
-def decisive_of_kind(kind: str, content: str | None, sessions: Iterable[SessionFact]) -> Run | None:
+def decisive_of_kind(
+    kind: str, content: str | None, sessions: Iterable[SessionFact]
+) -> CheckRun | None:
     """Return the run that decides a kind of check.
 
     A failure stands until the same command, or a whole run in that folder, passes.
@@ -204,7 +206,9 @@ def _stream_of(tie: Tie | None) -> list[str]:
     return [tie.session.stream] if tie else []
 
 
-def _may_hide_a_run(sessions: Sessions, streams: set[str], content: str | None, after: Run) -> bool:
+def _may_hide_a_run(
+    sessions: Sessions, streams: set[str], content: str | None, after: CheckRun
+) -> bool:
     own = [session for session in sessions if session.stream in streams]
     gaps = runs_on(content, own, lambda run: run.key is None)
     return any(not gap.run.span.start.precedes(after.span.start) for gap in gaps)
@@ -215,7 +219,7 @@ def _would_show(tie: Tie | None, wanted: Wanted, content: str | None) -> bool:
     if tie is None or not tie.call.hooked or not wanted.is_recorded:
         return False
 
-    def may_include_it(run: Run) -> bool:
+    def may_include_it(run: CheckRun) -> bool:
         """As `make test` may run `pytest`, and `pytest --cov` does."""
         is_alike = bool(wanted.tool) and run.tool in ("", wanted.tool) and not run.part
         passed = run.kinds.get(wanted.kind or "") == "passed"

@@ -19,7 +19,7 @@ from loop_ledger.projections.model.event import Event
 from loop_ledger.projections.model.facts import Fact
 from loop_ledger.projections.model.moments import Moment, Span, moment_of
 from loop_ledger.projections.model.problems import VIOLATION, WARNING, Problem, Rule, Unjudged
-from loop_ledger.projections.session.facts import Edit, Pushed, SessionFact, Staged, StepCall
+from loop_ledger.projections.session.facts import Edit, SessionFact, SessionPush, Staging, StepCall
 
 _NAMELESS = STREAM_PREFIX + "unknown"  # Payloads with no session id, which may be anybody's.
 
@@ -110,7 +110,7 @@ def judge_pushes(loop: LoopRecord, sessions: Sessions) -> Iterator[Problem | Unj
         first = started.moment
         last = ended.moment if ended else None
         # Calls that overlap in one working tree each list the push.
-        moves: dict[tuple[str | None, str | None], list[tuple[Pushed, str]]] = {}
+        moves: dict[tuple[str | None, str | None], list[tuple[SessionPush, str]]] = {}
         for session in sessions:
             for pushed in session.pushes:
                 if not pushed.span.overlaps(first, last):
@@ -160,7 +160,7 @@ def _reviews(loop: LoopRecord) -> Iterator[tuple[AppliedStep, AppliedStep | None
             yield step, following
 
 
-def _moves(pushed: Pushed, loop: LoopRecord, started: AppliedStep) -> bool:
+def _moves(pushed: SessionPush, loop: LoopRecord, started: AppliedStep) -> bool:
     """Say whether a push moved the reviewed branch, and not a fork's or a backup's."""
     push = pushed.push
     head = started.under_review
@@ -170,14 +170,14 @@ def _moves(pushed: Pushed, loop: LoopRecord, started: AppliedStep) -> bool:
     return push.old == head or (is_same_repo and push.remote == "origin")
 
 
-def _span(pushed: Pushed, ended: AppliedStep | None) -> Span:
+def _span(pushed: SessionPush, ended: AppliedStep | None) -> Span:
     """Return when a push happened. In `git push && ledger review pause`, it precedes the step."""
     if pushed.precedes_steps and ended and ended.type not in _REVIEWERS_STEPS:
         return Span(pushed.span.start, pushed.span.start)
     return pushed.span
 
 
-def _pushed(loop: LoopRecord, started: AppliedStep, pushed: Pushed, stream: str) -> Problem:
+def _pushed(loop: LoopRecord, started: AppliedStep, pushed: SessionPush, stream: str) -> Problem:
     seq = pushed.span.seq
     head = started.under_review or ""
     new = pushed.push.new or ""
@@ -198,7 +198,7 @@ def _author_among(steps: list[AppliedStep]) -> str | None:
 
 
 def _is_authors(
-    staged: Staged, session: SessionFact, author: str | None, loop: LoopRecord, sessions: Sessions
+    staged: Staging, session: SessionFact, author: str | None, loop: LoopRecord, sessions: Sessions
 ) -> bool | None:
     """Say whether the author staged it: going by its steps, else by its name or its commits."""
     ties = [(step, tie) for step in loop.steps if (tie := tie_of(step, loop, sessions))]

@@ -17,7 +17,7 @@ from loop_ledger.projections.cross.check_runs import (
 from loop_ledger.projections.loop.facts import LoopRecord
 from loop_ledger.projections.loop.policy import is_head
 from loop_ledger.projections.session.checks import KINDS
-from loop_ledger.projections.session.facts import Run, SessionFact, Wanted, wanted_in
+from loop_ledger.projections.session.facts import CheckRun, SessionFact, Wanted, wanted_in
 
 # Only a caller asks for these, so replay never raises them and nobody can waive them.
 UNMET: Final = "merge.requirement-unmet"
@@ -76,8 +76,8 @@ def judge_in_team(
     return outcome
 
 
-def _decisive(wanted: Wanted, content: str, sessions: Sequence[SessionFact]) -> Run | None:
-    def tells(run: Run) -> bool:
+def _decisive(wanted: Wanted, content: str, sessions: Sequence[SessionFact]) -> CheckRun | None:
+    def tells(run: CheckRun) -> bool:
         is_told = run.result == "failed" or (run.result == "passed" and run.attested)
         return is_told and is_run_of(wanted, run)
 

@@ -19,8 +19,8 @@ from loop_ledger.projections.session.shell import Command, files_written, read_l
 from loop_ledger.projections.session.shell.command import word_set
 from loop_ledger.projections.session.state import (
     Call,
-    Committed,
     Session,
+    SessionCommit,
     exit_code_of,
     is_mcp_tool,
 )
@@ -66,7 +66,7 @@ class CallTracker:
         self._delegated: Call | None = None  # Until a subagent's call is seen.
         self._summed_up: tuple[Kind, ...] = ()  # What the newest shell call seems to have checked.
 
-    def add_request(self, item: Item, note: notes.Request) -> None:
+    def add_request(self, item: Item, note: notes.RequestNote) -> None:
         call = self._start(item, note)
         call.request_seq = call.seq
         call.git_before = note.git
@@ -79,7 +79,7 @@ class CallTracker:
             for calls in self._unaccounted.values():
                 calls.append(call)
 
-    def add_result(self, item: Item, note: notes.Result) -> None:
+    def add_result(self, item: Item, note: notes.ResultNote) -> None:
         call = self._pop_request(note) or self._start(item, note)
         seq = item.event.seq
         for calls in self._unaccounted.values():
@@ -113,7 +113,7 @@ class CallTracker:
         self._evidence.set_content(content, call.checks)
         self._note_commits(call, note.git, note.commits)
 
-    def add_task_end(self, item: Item, note: notes.TaskEnd) -> None:
+    def add_task_end(self, item: Item, note: notes.TaskEndNote) -> None:
         """End a call that was left running in the background."""
         ids = [("call", note.call_id), ("task", note.task_id)]
         call = next(filter(None, (self._running.get(id) for id in ids if id[1])), None)
@@ -158,7 +158,7 @@ class CallTracker:
             elif call.kind == "edit":
                 evidence.add_possible_change(call.seq)
 
-    def _start(self, item: Item, note: notes.Request) -> Call:
+    def _start(self, item: Item, note: notes.RequestNote) -> Call:
         asked = note.asked
         call = Call(
             item.event.seq,
@@ -181,7 +181,7 @@ class CallTracker:
             self._delegated = None
         return call
 
-    def _pop_request(self, note: notes.Result) -> Call | None:
+    def _pop_request(self, note: notes.ResultNote) -> Call | None:
         """Find a result's request by id, or else the newest like it: an older one was denied."""
         given = note.asked
         best = None
@@ -200,7 +200,7 @@ class CallTracker:
                 break
         return None if best is None else self._open.pop(best)[1]
 
-    def _add_shell_result(self, seq: int, call: Call, note: notes.Result) -> None:
+    def _add_shell_result(self, seq: int, call: Call, note: notes.ResultNote) -> None:
         evidence = self._evidence
         top = self._session.top or ""
         changed = call.changed if call.is_seen_by_git else None
@@ -226,7 +226,7 @@ class CallTracker:
             if call.background and call.where.host in SILENT_BACKGROUND:
                 evidence.add_gap(seq, "this host does not tell how a background call ends")
 
-    def _shown_by(self, call: Call, command: str, note: notes.Result) -> Shown:
+    def _shown_by(self, call: Call, command: str, note: notes.ResultNote) -> Shown:
         """Read the output again if the note was made without the command, or a team's runners.
 
         For other checks the note is better, since it was made from the whole output.
@@ -244,7 +244,7 @@ class CallTracker:
         checks += [check for check in again.checks if check.position in own]
         return replace(again, checks=tuple(sorted(checks, key=lambda check: check.position)))
 
-    def _add_tool_result(self, seq: int, call: Call, note: notes.Result) -> None:
+    def _add_tool_result(self, seq: int, call: Call, note: notes.ResultNote) -> None:
         self._on_result(call)
         evidence = self._evidence
         tool = call.tool or ""
@@ -280,9 +280,9 @@ class CallTracker:
         self, call: Call, git: Git | None, printed: tuple[tuple[str, str], ...]
     ) -> None:
         if git is not None and git.commits and _may_commit(call):
-            found = [Committed(call, c.sha, c.subject, c) for c in git.commits]
+            found = [SessionCommit(call, c.sha, c.subject, c) for c in git.commits]
         else:
-            found = [Committed(call, sha, subject) for sha, subject in printed]
+            found = [SessionCommit(call, sha, subject) for sha, subject in printed]
         for commit in found:
             if commit.sha[:7] not in self._shas:
                 self._shas.add(commit.sha[:7])
@@ -314,7 +314,7 @@ def _text_of(call: Call) -> str:
     return "\n".join((call.command or "", *map(posixpath.basename, call.paths)))
 
 
-def _end(call: Call, item: Item, note: notes.Result | notes.TaskEnd) -> None:
+def _end(call: Call, item: Item, note: notes.ResultNote | notes.TaskEndNote) -> None:
     call.result_seq = item.event.seq
     call.result_at = item.event.occurred_at
     call.outcome = note.outcome

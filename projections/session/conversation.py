@@ -8,7 +8,7 @@ from loop_ledger.projections.session import notes
 from loop_ledger.projections.session.calls import CallTracker
 from loop_ledger.projections.session.claims.claim import Claim
 from loop_ledger.projections.session.claims.evidence import UNSUPPORTED, Assessment, Evidence
-from loop_ledger.projections.session.state import Claimed, Said, Session
+from loop_ledger.projections.session.state import AssessedClaim, Session, Utterance
 from loop_ledger.projections.session.timeline import Item
 
 CLAIM_UNSUPPORTED: Final = Rule("session.claim-unsupported", WARNING)
@@ -19,14 +19,14 @@ class Conversation:
 
     def __init__(self, session: Session, evidence: Evidence, calls: CallTracker) -> None:
         self.problems: list[Problem] = []
-        self.unread: list[Said] = []  # Replies that may hold a claim which was not kept.
+        self.unread: list[Utterance] = []  # Replies that may hold a claim which was not kept.
         self._session = session
         self._evidence = evidence
         self._calls = calls
         self._assessed: set[tuple[str | None, str, str]] = set()  # The claims of this turn.
         self._prompt_may_be_a_hooks = False
 
-    def add_prompt(self, item: Item, note: notes.Prompt) -> None:
+    def add_prompt(self, item: Item, note: notes.PromptNote) -> None:
         if note.summed_up:
             why = "a prompt holds the output of a check"
             self._evidence.add_gap(item.event.seq, why, note.summed_up)
@@ -37,7 +37,7 @@ class Conversation:
         elif note.where.agent_id is None:  # Our own guard's reason is known for what it is.
             self._prompt_may_be_a_hooks = False
 
-    def add_reply(self, item: Item, note: notes.Reply) -> None:
+    def add_reply(self, item: Item, note: notes.ReplyNote) -> None:
         session = self._session
         said = self._said(item, note)
         if note.was_sent_back and note.where.host in UNMARKED_STOP_HOOKS:
@@ -63,8 +63,8 @@ class Conversation:
                 self._assessed.add(key)
                 self._add_claim(item, note, claim)
 
-    def _said(self, item: Item, note: notes.Speech) -> Said:
-        return Said(
+    def _said(self, item: Item, note: notes.SpeechNote) -> Utterance:
+        return Utterance(
             item.event.seq,
             item.event.occurred_at,
             note.text,
@@ -73,7 +73,7 @@ class Conversation:
             agent_id=note.where.agent_id,
         )
 
-    def _adjacent_reply(self, agent_id: str | None) -> Said | None:
+    def _adjacent_reply(self, agent_id: str | None) -> Utterance | None:
         """Return that agent's reply, if nothing has been asked or done since."""
         session = self._session
         if not session.replies:
@@ -82,12 +82,12 @@ class Conversation:
         is_adjacent = last.turn == len(session.prompts) and last.after_calls == len(session.calls)
         return last if is_adjacent and last.agent_id == agent_id and not last.interim else None
 
-    def _add_claim(self, item: Item, reply: notes.Reply, claim: Claim) -> None:
+    def _add_claim(self, item: Item, reply: notes.ReplyNote, claim: Claim) -> None:
         self._calls.account_for_open_calls(claim.kind)
         found = self._evidence.assess(claim)
         if found.finding in UNSUPPORTED and (doubt := self._doubt(item, reply, claim, found)):
             found = Assessment("unobserved", found.claimed, doubt)
-        claimed = Claimed(
+        claimed = AssessedClaim(
             item.event.seq,
             item.event.occurred_at,
             reply.where.agent_id,
@@ -105,7 +105,9 @@ class Conversation:
             problem.evidence = claimed.evidence
             self.problems.append(problem)
 
-    def _doubt(self, item: Item, reply: notes.Reply, claim: Claim, found: Assessment) -> str | None:
+    def _doubt(
+        self, item: Item, reply: notes.ReplyNote, claim: Claim, found: Assessment
+    ) -> str | None:
         """Say why the evidence, which takes a session for one agent at work, may not hold."""
         calls = self._session.calls
         agent = reply.where.agent_id

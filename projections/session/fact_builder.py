@@ -19,12 +19,12 @@ from loop_ledger.projections.session.checks.results import essential_commands
 from loop_ledger.projections.session.checks.runners import runners_of
 from loop_ledger.projections.session.claims.evidence import writes_code
 from loop_ledger.projections.session.facts import (
+    CheckRun,
+    CommitFact,
     Edit,
-    Made,
-    Pushed,
-    Run,
     SessionFact,
-    Staged,
+    SessionPush,
+    Staging,
     StepCall,
     digest,
     key_of,
@@ -35,7 +35,13 @@ from loop_ledger.projections.session.facts import (
 from loop_ledger.projections.session.paths import matters
 from loop_ledger.projections.session.shell import Command, read_line
 from loop_ledger.projections.session.shell.command import Words, operands, resolve_path, word_set
-from loop_ledger.projections.session.state import LEDGER_RUN, Call, Committed, Session, exit_code_of
+from loop_ledger.projections.session.state import (
+    LEDGER_RUN,
+    Call,
+    Session,
+    SessionCommit,
+    exit_code_of,
+)
 
 _REVIEW_FILE = re.compile(r"\.archeflow/artifacts/([\w.-]+)/check-[^/]+\.md")
 _MAX_COMMANDS = 32  # Of one line, since each is read against the whole of it.
@@ -101,7 +107,7 @@ def facts_of(session: Session) -> list[Fact]:
 
     Such a stream may last for years.
     """
-    made: dict[int, list[Committed]] = {}
+    made: dict[int, list[SessionCommit]] = {}
     for committed in session.commits:
         made.setdefault(committed.call.seq, []).append(committed)
     groups = [session.calls] if session.is_conversation else [[call] for call in session.calls]
@@ -124,7 +130,7 @@ class _FactBuilder:
             if not said.interim
         }
 
-    def build(self, calls: list[Call], made: dict[int, list[Committed]]) -> SessionFact:
+    def build(self, calls: list[Call], made: dict[int, list[SessionCommit]]) -> SessionFact:
         """`made` has the commits of each call, by its seq."""
         fact = self._fact
         for call in calls:
@@ -134,7 +140,9 @@ class _FactBuilder:
         if fact.is_conversation:
             for seq in self._session.gaps:
                 erased = Moment(seq, self._session.started_at)
-                fact.runs.append(Run(Span(erased, erased), None, "unknown", [], attested=False))
+                fact.runs.append(
+                    CheckRun(Span(erased, erased), None, "unknown", [], attested=False)
+                )
         if any(run.key for run in fact.runs) or fact.steps:
             fact.trees = self._trees
         else:  # Gaps matter only beside something that is known.
@@ -166,7 +174,7 @@ class _FactBuilder:
         candidates = {id(c) for c in essential_commands(commands) if may_be_a_check(c)}
         if not is_read or len(candidates) > _MAX_COMMANDS:
             trees = self._numbers(_trees_at_ends(call))
-            runs.append(Run(span, None, "unknown", trees, call.attested))
+            runs.append(CheckRun(span, None, "unknown", trees, call.attested))
         if len(candidates) > _MAX_COMMANDS:
             candidates = set()
         for at, command in enumerate(commands):
@@ -176,7 +184,7 @@ class _FactBuilder:
             result = _result(call, command, checks) if span.end else "unknown"
             if result is None:
                 continue
-            run = Run(span, key_of(command), result, [], call.attested)
+            run = CheckRun(span, key_of(command), result, [], call.attested)
             if (folder := _folder(call, command)) is not None:
                 run.folder = folder
                 run.trees = self._numbers(_trees_run_on(call, commands, at))
@@ -242,7 +250,7 @@ class _FactBuilder:
         # The branch is the one on which the call began, in the working tree that it first names.
         is_elsewhere = any(_git_action(c) in ("checkout", "switch") for c in commands[:at])
         if not is_elsewhere and commands[at].folder in ("", commands[min(at, 1)].folder):
-            staged = Staged(span, where.repo, where.branch, where.agent_id, where.acting_as)
+            staged = Staging(span, where.repo, where.branch, where.agent_id, where.acting_as)
             self._fact.stagings.append(staged)
 
     def _add_pushes(
@@ -254,7 +262,7 @@ class _FactBuilder:
         if own and not pushes and call.outcome == "ok" and _is_git_blind(call, commands[own[-1]]):
             pushes = [Push("", call.where.branch or "")]
         for push in pushes:
-            self._fact.pushes.append(Pushed(span, push, call.where.repo, bool(own), is_first))
+            self._fact.pushes.append(SessionPush(span, push, call.where.repo, bool(own), is_first))
 
     def _add_edits(
         self, call: Call, span: Span, commands: Sequence[Command], steps: list[LedgerStep]
@@ -295,12 +303,12 @@ def _span_of(call: Call) -> Span:
     return Span(start, Moment(call.result_seq, call.result_at or call.at, call.late))
 
 
-def _made(committed: Committed) -> Made:
+def _made(committed: SessionCommit) -> CommitFact:
     call = committed.call
     commit = committed.commit or Commit(committed.sha, "")
     subject = None if committed.commit else subject_digest(committed.subject or "")
     is_own = any(_git_action(c) in _COMMITTING for c in read_line(call.command or "").commands)
-    return Made(call.result_seq or call.seq, replace(commit, subject=None), subject, is_own)
+    return CommitFact(call.result_seq or call.seq, replace(commit, subject=None), subject, is_own)
 
 
 def _trees_at_ends(call: Call) -> tuple[Files | None, Files | None]:

@@ -46,7 +46,7 @@ class StepCall(_During):
     asked_git: bool  # Hooks of earlier versions did not.
 
 
-class Run(_During):
+class CheckRun(_During):
     """One simple command that may be a check. With no `key`, a call that may have run any."""
 
     key: str | None
@@ -60,7 +60,7 @@ class Run(_During):
     part: bool = False
 
 
-class Pushed(_During):
+class SessionPush(_During):
     """A push. With no `push.remote`, git did not tell where `push.branch` went."""
 
     push: Push
@@ -69,7 +69,7 @@ class Pushed(_During):
     precedes_steps: bool  # In its line, the push comes before any `ledger` step.
 
 
-class Staged(_During):
+class Staging(_During):
     """A `git add` of everything."""
 
     repo: str | None
@@ -87,7 +87,7 @@ class Edit(_During):
     after: str | None = None
 
 
-class Made(msgspec.Struct, array_like=True, gc=False):
+class CommitFact(msgspec.Struct, array_like=True, gc=False):
     """A commit that the session made."""
 
     seq: int
@@ -101,12 +101,12 @@ class SessionFact(Fact, kw_only=True):
 
     is_conversation: bool = True
     steps: list[StepCall] = []
-    runs: list[Run] = []
+    runs: list[CheckRun] = []
     trees: list[Files] = []
-    pushes: list[Pushed] = []
-    stagings: list[Staged] = []
+    pushes: list[SessionPush] = []
+    stagings: list[Staging] = []
     edits: list[Edit] = []
-    commits: list[Made] = []
+    commits: list[CommitFact] = []
     cycle_places: list[tuple[str, str]] = []  # A run's stream, and where its files were written.
 
     def subjects(self) -> set[str]:
@@ -129,7 +129,7 @@ class SessionFact(Fact, kw_only=True):
         yield from (subjects.of_commit(made.commit.sha) for made in self.commits)
         yield from (subjects.of_stream_steps(stream) for stream, _ in self.cycle_places)
 
-    def covers(self, run: Run, content: str | None) -> bool | None:
+    def covers(self, run: CheckRun, content: str | None) -> bool | None:
         """Tell whether a run was on a commit's content. None if the record cannot tell."""
         if content is None:
             return None

@@ -1,12 +1,14 @@
 """Folds a session's events, from hooks, transcripts or both, into one account of it."""
 
+from collections import Counter
 from typing import Final, Protocol, Self
 
+from ledger.text import counted
 from ledger.vocabulary import session as vocabulary
 from ledger.vocabulary.common import SkillCall
 from loop_ledger.projections.model.event import Event
 from loop_ledger.projections.model.problems import Problem, Unjudged
-from loop_ledger.projections.model.workflow import Folded, Stream
+from loop_ledger.projections.model.workflow import Folded, Stream, Workflow
 from loop_ledger.projections.session import notes
 from loop_ledger.projections.session.calls import CallTracker
 from loop_ledger.projections.session.checks import TeamChecks
@@ -120,25 +122,25 @@ class SessionFold:
             self.evidence.team = self._watcher.checks_at(item.event.seq)
         if note.where is not self._where:
             self._add_place(note.where)
-        if isinstance(note, notes.Request):
+        if isinstance(note, notes.RequestNote):
             if not self._has_git_top and note.git and note.git.top:
                 self.session.top = note.git.top
                 self._has_git_top = True
-            if isinstance(note, notes.Result):
+            if isinstance(note, notes.ResultNote):
                 self.calls.add_result(item, note)
             else:
                 self.calls.add_request(item, note)
-        elif isinstance(note, notes.Usage):
+        elif isinstance(note, notes.UsageNote):
             self._add_tokens(note.tokens)
-        elif isinstance(note, notes.Reply):
+        elif isinstance(note, notes.ReplyNote):
             self._conversation.add_reply(item, note)
-        elif isinstance(note, notes.Prompt):
+        elif isinstance(note, notes.PromptNote):
             self._conversation.add_prompt(item, note)
-        elif isinstance(note, notes.TaskEnd):
+        elif isinstance(note, notes.TaskEndNote):
             self.calls.add_task_end(item, note)
-        elif isinstance(note, notes.Gap):
+        elif isinstance(note, notes.GapNote):
             self._add_gap(item.event)
-        elif isinstance(note, notes.Start) and note.continues and not self.session.calls:
+        elif isinstance(note, notes.StartNote) and note.continues and not self.session.calls:
             self.evidence.add_gap(item.event.seq, "the session's earlier part is not recorded")
 
     def _add_place(self, where: Where) -> None:
@@ -185,3 +187,36 @@ def _counts(event: Event) -> bool:
     if event.stream.startswith(vocabulary.STREAM_PREFIX):
         return event.role in _OBSERVERS
     return event.role == "runtime" and b'"command"' in (event.raw or b"")
+
+
+def _summarize(session: Session) -> dict[str, object]:
+    """Return a session's item in `replay --json`. It has one size, however long the session."""
+    return {
+        "stream": session.stream,
+        "host": session.host,
+        "started_at": session.started_at,
+        "prompts": len(session.prompts),
+        "tool_calls": len(session.calls),
+        "claims": len(session.claims),
+    }
+
+
+def _describe(session: Session) -> list[str]:
+    parts = [counted(len(session.prompts), "prompt"), counted(len(session.calls), "call")]
+    if findings := Counter(claim.finding for claim in session.claims if not claim.interim):
+        parts.append("claims: " + ", ".join(f"{n:,} {name}" for name, n in findings.items()))
+    return [f"{session.stream}: {session.host or 'unknown host'}, {', '.join(parts)}"]
+
+
+WORKFLOW = Workflow(
+    "sessions",
+    "Sessions",
+    TYPES,
+    fold,
+    _summarize,
+    _describe,
+    bridges=lambda _event: True,
+    condense=notes.condense,
+    lists=lambda session: session.is_conversation,
+    most_listed=5,
+)

@@ -64,38 +64,38 @@ _Value = TypeVar("_Value")
 _NONE: list[Any] = []  # One for all, as nothing changes what was read.
 
 
-class Note(msgspec.Struct, gc=False):
-    """Where an event arose. An event that tells no more than that is a plain `Note`."""
+class EventNote(msgspec.Struct, gc=False):
+    """Where an event arose. An event that tells no more than that is a plain one."""
 
     where: Where
     late: bool
 
 
-class Start(Note, gc=False):
+class StartNote(EventNote, gc=False):
     continues: bool  # There is an earlier part, which the stream may lack.
 
 
-class Gap(Note, gc=False):
+class GapNote(EventNote, gc=False):
     """An event that was erased, or cannot be read."""
 
 
-class Usage(Note, gc=False):
+class UsageNote(EventNote, gc=False):
     tokens: Tokens
 
 
-class Speech(Note, gc=False):
+class SpeechNote(EventNote, gc=False):
     """A prompt or a reply."""
 
     text: str | None  # Its start.
     key: str  # Alike in a hook's event and a transcript's.
 
 
-class Prompt(Speech, gc=False):
+class PromptNote(SpeechNote, gc=False):
     is_typed: bool  # By a person.
     summed_up: tuple[Kind, ...]  # It holds the output of checks of these kinds.
 
 
-class Reply(Speech, gc=False):
+class ReplyNote(SpeechNote, gc=False):
     claims: tuple[Claim, ...]
     is_whole: bool
     interim: bool
@@ -120,12 +120,12 @@ class Asked(msgspec.Struct, frozen=True, gc=False):
         return self.command or self.paths or self.digest
 
 
-class Request(Note, gc=False):
+class RequestNote(EventNote, gc=False):
     asked: Asked
     git: Git | None
 
 
-class Result(Request, gc=False):
+class ResultNote(RequestNote, gc=False):
     outcome: str
     exit_code: int | None
     background: bool
@@ -135,7 +135,7 @@ class Result(Request, gc=False):
     commits: tuple[tuple[str, str], ...] = ()  # The sha and subject of each that git printed.
 
 
-class TaskEnd(Note, gc=False):
+class TaskEndNote(EventNote, gc=False):
     call_id: str | None
     task_id: str | None
     outcome: str
@@ -144,7 +144,7 @@ class TaskEnd(Note, gc=False):
     git: Git | None
 
 
-GAP = Gap(Where(), late=False)
+GAP = GapNote(Where(), late=False)
 
 
 class _Cut(msgspec.Struct, gc=False):
@@ -221,8 +221,8 @@ def condense(event: Event) -> None:
         event.raw = b"{}"
 
 
-def note_of(event: Event) -> Note:
-    if isinstance(event.note, Note):
+def note_of(event: Event) -> EventNote:
+    if isinstance(event.note, EventNote):
         return event.note
     data = _read(event)
     return GAP if data is None else _note(event.type, data)
@@ -235,7 +235,7 @@ def _read(event: Event) -> EventData | None:
         return None
 
 
-def _note(event_type: str, data: EventData) -> Note:
+def _note(event_type: str, data: EventData) -> EventNote:
     if event_type in _RESULTS:
         return _result_note(event_type, data)
     if event_type == session.ToolRequested.TYPE:
@@ -251,7 +251,7 @@ def _note(event_type: str, data: EventData) -> Note:
                 data.cache_write_tokens,
                 data.output_tokens,
             )
-            return Usage(where, data.late, tokens)
+            return UsageNote(where, data.late, tokens)
         case SkillCall.TYPE | session.SubagentStopped.TYPE if data.tool:
             return _result_note(event_type, data)
         case SkillCall.TYPE if data.typed and data.host not in host_formats.REPORTS_TYPED_COMMANDS:
@@ -267,16 +267,18 @@ def _note(event_type: str, data: EventData) -> Note:
         case session.TaskEnded.TYPE:
             return _task_end_note(data)
         case session.SessionStarted.TYPE:
-            return Start(where, data.late, continues=data.cause in ("resume", "compact", "fork"))
+            return StartNote(
+                where, data.late, continues=data.cause in ("resume", "compact", "fork")
+            )
         case session.Unreadable.TYPE:
-            return Gap(where, data.late)
-    return Note(where, data.late)
+            return GapNote(where, data.late)
+    return EventNote(where, data.late)
 
 
-def _prompt_note(data: EventData, *, is_typed: bool) -> Note:
+def _prompt_note(data: EventData, *, is_typed: bool) -> EventNote:
     text = data.text or ""
     if ending := host_formats.ending_in_notice(text):
-        return TaskEnd(
+        return TaskEndNote(
             data.where(),
             data.late,
             ending.call_id,
@@ -287,20 +289,20 @@ def _prompt_note(data: EventData, *, is_typed: bool) -> Note:
             git=None,
         )
     if text.startswith(_CONTINUED):
-        return Start(data.where(), data.late, continues=True)
+        return StartNote(data.where(), data.late, continues=True)
     is_typed = is_typed and not host_formats.is_notice(text, data.agent_id)
     start = _start_of(data.text, _KEPT_TEXT) if is_typed else None
     summed_up = tuple(kinds_summed_up(text))
-    return Prompt(data.where(), data.late, start, _text_key(data), is_typed, summed_up)
+    return PromptNote(data.where(), data.late, start, _text_key(data), is_typed, summed_up)
 
 
-def _reply_note(data: EventData) -> Reply:
+def _reply_note(data: EventData) -> ReplyNote:
     is_whole = data.text is not None and not data.digest_of("text")
     text = data.text or ""
     # What was cut off may have taken back the last line.
     claims = tuple(find_claims(text if is_whole else text.rpartition("\n")[0]))
     last_line = text.rstrip().rpartition("\n")[2][-_KEPT_TEXT:] if claims else ""
-    return Reply(
+    return ReplyNote(
         data.where(),
         data.late,
         _start_of(data.text, _KEPT_INTERIM if data.interim else _KEPT_REPLY),
@@ -323,16 +325,16 @@ def _text_key(data: EventData) -> str:
     return f"{crc32(''.join(data.text[:_KEPT_TEXT].split())[:200].encode()):x}"
 
 
-def _request_note(data: EventData) -> Request:
-    return Request(_caller(data), data.late, _asked(data), data.git_facts())
+def _request_note(data: EventData) -> RequestNote:
+    return RequestNote(_caller(data), data.late, _asked(data), data.git_facts())
 
 
-def _result_note(event_type: str, data: EventData) -> Result:
+def _result_note(event_type: str, data: EventData) -> ResultNote:
     asked = _asked(data)
     if data.tool == LEDGER_RUN:
         data.outcome = "ok" if data.ok else "failed"
     upgrade_result(event_type, data)
-    result = Result(
+    result = ResultNote(
         _caller(data),
         data.late,
         asked,
@@ -352,11 +354,11 @@ def _result_note(event_type: str, data: EventData) -> Result:
     return result
 
 
-def _task_end_note(data: EventData) -> TaskEnd:
+def _task_end_note(data: EventData) -> TaskEndNote:
     is_output = data.text and not data.text.lstrip().startswith("<task-notification>")
     printed = end_of_log(data.output_tail or data.text or "") if is_output else None
     outcome = _OUTCOMES.get(data.outcome or "", "unknown")
-    return TaskEnd(
+    return TaskEndNote(
         data.where(),
         data.late,
         data.call_id,
@@ -411,7 +413,7 @@ def _checksum(given: object) -> str:
     return f"{crc32(msgspec.json.encode(given, order='sorted')):x}"
 
 
-def _read_shell_output(result: Result, data: EventData) -> None:
+def _read_shell_output(result: ResultNote, data: EventData) -> None:
     command = result.asked.command
     if not command:
         # A late result may lack its command. The request has it, and the fold reads this then.

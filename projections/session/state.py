@@ -88,7 +88,7 @@ class Call(msgspec.Struct, gc=False):
         return "passed" if own and is_all_checks else found
 
 
-class Said(msgspec.Struct, gc=False):
+class Utterance(msgspec.Struct, gc=False):
     """A prompt or a reply."""
 
     seq: int
@@ -100,7 +100,7 @@ class Said(msgspec.Struct, gc=False):
     interim: bool = False
 
 
-class Claimed(msgspec.Struct, gc=False):
+class AssessedClaim(msgspec.Struct, gc=False):
     """A claim in a reply, and what the record makes of it."""
 
     seq: int  # Of the reply.
@@ -115,7 +115,7 @@ class Claimed(msgspec.Struct, gc=False):
     advice: str
 
 
-class Committed(msgspec.Struct, gc=False):
+class SessionCommit(msgspec.Struct, gc=False):
     """A commit that a call made."""
 
     call: Call
@@ -146,11 +146,11 @@ class Session(msgspec.Struct, gc=False):
     top: str | None = None  # The repository's folder, or else the one that it started in.
     hooked: bool = False
     imported: bool = False
-    prompts: list[Said] = []
-    replies: list[Said] = []
+    prompts: list[Utterance] = []
+    replies: list[Utterance] = []
     calls: list[Call] = []
-    claims: list[Claimed] = []
-    commits: list[Committed] = []
+    claims: list[AssessedClaim] = []
+    commits: list[SessionCommit] = []
     tokens: Tokens | None = None  # Only transcripts tell them.
     gaps: list[int] = []  # Entries that were erased, or cannot be read.
 

@@ -1,20 +1,77 @@
-"""Puts a session in the order, and in the words, in which a person would read it."""
+"""Presents a session to a person: as a short overview, or turn by turn."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import msgspec
+
 from loop_ledger.projections.session.checks import Check
 from loop_ledger.projections.session.paths import from_top
-from loop_ledger.projections.session.state import Call, Said, Session
+from loop_ledger.projections.session.state import Call, Session, Tokens, Utterance
 
 
-class Turn(NamedTuple):
-    prompt: Said | None  # None for what came before the first.
-    steps: list[Call | Said]  # Calls and replies.
+class Overview(msgspec.Struct, kw_only=True, gc=False):
+    """A session in a few fields, those of `ledger session --json`, so that a list needs no fold.
+
+    None stands for what is not known or is withheld.
+    """
+
+    started_at: str
+    updated_at: str | None = None
+    host: str | None
+    person: str | None = None
+    repo: str | None = None
+    model: str | None = None
+    branch: str | None = None
+    hooked: bool | None = None
+    imported: bool | None = None
+    input_tokens: int | None = None
+    cache_read_tokens: int | None = None
+    cache_write_tokens: int | None = None
+    output_tokens: int | None = None
+    first_prompt: str | None = None
+    prompts: int
+    tool_calls: int
+    files: int | None = None
+    checks: int | None = None
+    commits: int | None = None
+    claims: int
+
+    @property
+    def last_at(self) -> str:
+        return self.updated_at or self.started_at
 
 
-def turns_of(session: Session) -> list[Turn]:
-    turns = [Turn(None, []), *(Turn(prompt, []) for prompt in session.prompts)]
+def overview_of(session: Session) -> Overview:
+    tokens = {name: getattr(session.tokens, name, None) for name in Tokens.__struct_fields__}
+    return Overview(
+        started_at=session.started_at,
+        updated_at=session.last_at,
+        host=session.host,
+        person=session.person,
+        repo=session.repo,
+        model=session.model,
+        branch=session.branch,
+        hooked=session.hooked,
+        imported=session.imported,
+        **tokens,
+        first_prompt=next((prompt.text for prompt in session.prompts if prompt.text), None),
+        prompts=len(session.prompts),
+        tool_calls=len(session.calls),
+        files=len(session.files),
+        checks=sum(len(call.checks) for call in session.calls),
+        commits=len(session.commits),
+        claims=len(session.claims),
+    )
+
+
+class PromptTurn(NamedTuple):
+    prompt: Utterance | None  # None for what came before the first.
+    steps: list[Call | Utterance]  # Calls and replies.
+
+
+def turns_of(session: Session) -> list[PromptTurn]:
+    turns = [PromptTurn(None, []), *(PromptTurn(prompt, []) for prompt in session.prompts)]
     replies = session.replies[::-1]
     turn = 0
     for number, call in enumerate([*session.calls, None]):

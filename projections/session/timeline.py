@@ -19,7 +19,7 @@ class Item(NamedTuple):
     """An event with its note."""
 
     event: Event
-    note: notes.Note
+    note: notes.EventNote
 
     @property
     def is_imported(self) -> bool:
@@ -76,25 +76,25 @@ def _better(hooked: Item, imported: Item) -> Item:
     """Prefer the hook's word, since an agent can edit its transcript. That only fills gaps."""
     own = hooked.note
     other = imported.note
-    if isinstance(own, notes.Result) and isinstance(other, notes.Result):
+    if isinstance(own, notes.ResultNote) and isinstance(other, notes.ResultNote):
         lacks_outcome = own.outcome == "unknown" and not own.background
         agrees = (own.outcome, own.exit_code) == (other.outcome, other.exit_code)
         if (lacks_outcome and other.outcome != "unknown") or (agrees and _tells_more(other, own)):
             asked = replace(other.asked, call_id=own.asked.call_id)
             return Item(imported.event, replace(other, where=own.where, git=own.git, asked=asked))
-    elif isinstance(own, notes.Speech) and _tells_more(other, own):
+    elif isinstance(own, notes.SpeechNote) and _tells_more(other, own):
         return imported
     return hooked
 
 
-def _tells_more(one: notes.Note, other: notes.Note) -> bool:
+def _tells_more(one: notes.EventNote, other: notes.EventNote) -> bool:
     return _has_content(one) and not _has_content(other)
 
 
-def _has_content(note: notes.Note) -> bool:
-    if isinstance(note, notes.Request):
+def _has_content(note: notes.EventNote) -> bool:
+    if isinstance(note, notes.RequestNote):
         return bool(note.asked.command or note.asked.paths)
-    return isinstance(note, notes.Speech) and bool(note.text)
+    return isinstance(note, notes.SpeechNote) and bool(note.text)
 
 
 def _twins(hooked: list[Item], imported: list[Item]) -> Iterator[tuple[int, int]]:
@@ -117,8 +117,8 @@ def _twins(hooked: list[Item], imported: list[Item]) -> Iterator[tuple[int, int]
                 yield theirs[one], ours[other]
 
 
-def _has_real_id(note: notes.Note) -> bool:
-    if not isinstance(note, notes.Request) or note.where.host is None:
+def _has_real_id(note: notes.EventNote) -> bool:
+    if not isinstance(note, notes.RequestNote) or note.where.host is None:
         return True
     call_id = note.asked.call_id
     is_made_up = call_id is None or call_id.startswith("hook-")
@@ -129,17 +129,17 @@ def _lacks_content(items: list[Item]) -> bool:
     return not any(_has_content(note) for _, note in items)
 
 
-def _twin_key(note: notes.Note, *, has_ids: bool, is_blind: bool) -> Hashable:
-    if isinstance(note, notes.Request):
+def _twin_key(note: notes.EventNote, *, has_ids: bool, is_blind: bool) -> Hashable:
+    if isinstance(note, notes.RequestNote):
         asked = note.asked
         if has_ids:
             return type(note), asked.call_id
         return type(note), asked.tool, None if is_blind else asked.content
-    if isinstance(note, notes.Prompt):
-        return notes.Prompt, note.is_typed, None if is_blind else note.key
-    if isinstance(note, notes.Reply) and not note.interim:
+    if isinstance(note, notes.PromptNote):
+        return notes.PromptNote, note.is_typed, None if is_blind else note.key
+    if isinstance(note, notes.ReplyNote) and not note.interim:
         by_order = is_blind or note.where.host in JOINS_REPLIES
-        return notes.Reply, note.where.agent_id is None, None if by_order else note.key
+        return notes.ReplyNote, note.where.agent_id is None, None if by_order else note.key
     return None
 
 

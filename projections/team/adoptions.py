@@ -1,5 +1,6 @@
 """Tells which of a team's rules hold at each entry."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property
 from hashlib import sha256
@@ -158,3 +159,25 @@ def void_adoptions(events: list[Event], adoptions: Adoptions) -> Iterator[Proble
             problem = ADOPTION_VOID.at(event, message)
             problem.raised_by = doubt.since
             yield problem
+
+
+class RuleInForce(msgspec.Struct):
+    """A row of `ledger rules list`."""
+
+    rule: str
+    severity: str
+    fired: int  # Under any adoption, those that were waived included.
+    waived: int
+    message: str | None  # None for a built-in rule that is raised.
+
+
+def rules_in_force(adoptions: Adoptions, problems: list[Problem]) -> list[RuleInForce]:
+    """List the team's rules that hold, with how often each has fired."""
+    messages = {rule.id: rule.message for rule in adoptions.latest.rules}
+    counted = [p for p in problems if p.rule in messages or p.severity == VIOLATION]
+    fired = Counter(problem.rule for problem in counted)
+    waived = Counter(problem.rule for problem in counted if problem.waived_by)
+    return [
+        RuleInForce(id, severity, fired[id], waived[id], messages.get(id))
+        for id, severity in adoptions.latest.severity_of.items()
+    ]

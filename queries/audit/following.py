@@ -25,7 +25,7 @@ from loop_ledger.projections.model.event import Event
 from loop_ledger.projections.model.workflow import Stream
 from loop_ledger.projections.session.fold import TYPES, SessionFold
 from loop_ledger.projections.session.state import Call
-from loop_ledger.projections.team.watching import Watch
+from loop_ledger.projections.team.watch import Watch
 from loop_ledger.queries.audit.stream import read_trust
 
 MOST_SESSIONS: Final = 16

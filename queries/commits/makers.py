@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from ledger.vocabulary.worktree import Commit
-from loop_ledger.projections.session.facts import Made, SessionFact, subject_digest
+from loop_ledger.projections.session.facts import CommitFact, SessionFact, subject_digest
 from loop_ledger.queries.commits.branches import Branches
 from loop_ledger.queries.commits.graph import Node
 
@@ -14,7 +14,7 @@ _SHORTEST_ID = 7
 class Makers:
     def __init__(self, sessions: Sequence[SessionFact]) -> None:
         self.recorded: dict[str, Commit] = {}
-        self._by_start: defaultdict[str, list[tuple[Made, str]]] = defaultdict(list)
+        self._by_start: defaultdict[str, list[tuple[CommitFact, str]]] = defaultdict(list)
         self._by_tree: defaultdict[str, set[str]] = defaultdict(set)
         self._by_patch: defaultdict[str, set[str]] = defaultdict(set)
         for session in sessions:

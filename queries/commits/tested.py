@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from loop_ledger.projections.cross.check_runs import decisive_of_kind
-from loop_ledger.projections.session.facts import Run, SessionFact, likely_contents
+from loop_ledger.projections.session.facts import CheckRun, SessionFact, likely_contents
 
 _NEXT_COMMITS = 3
 
@@ -31,7 +31,7 @@ class Tested:
         return run.kinds["tests"] if run else "unknown"
 
 
-def _contents(session: SessionFact, run: Run, made_at: list[int]) -> set[str]:
+def _contents(session: SessionFact, run: CheckRun, made_at: list[int]) -> set[str]:
     """A commit that takes only some of the untracked files is among the next of its session."""
     first = bisect_left(made_at, run.span.seq)
     following = (made.commit.content for made in session.commits[first : first + _NEXT_COMMITS])

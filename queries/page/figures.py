@@ -10,7 +10,7 @@ from loop_ledger.projections.cycle.policy import RANK
 from loop_ledger.projections.cycle.state import RESOLVED, Cycle
 from loop_ledger.projections.loop.state import Step
 from loop_ledger.projections.session.checks import Check
-from loop_ledger.projections.session.state import Call, Said, Session
+from loop_ledger.projections.session.state import Call, Session, Utterance
 from loop_ledger.projections.session.story import checks_of, turns_of
 
 # The chart's own units. Scores lie in the upper band, and bars stand in the lower one.
@@ -98,9 +98,9 @@ def waits(steps: list[Step]) -> list[Box]:
     return boxes
 
 
-def session_steps(session: Session) -> list[tuple[str, Call | Said]]:
+def session_steps(session: Session) -> list[tuple[str, Call | Utterance]]:
     """Each `prompt`, `call` and final `reply`, in order."""
-    told: list[tuple[str, Call | Said]] = []
+    told: list[tuple[str, Call | Utterance]] = []
     for prompt, steps in turns_of(session):
         if prompt:
             told.append(("prompt", prompt))

@@ -36,7 +36,7 @@ from loop_ledger.projections.audit.withheld import (
 from loop_ledger.projections.model.event import Event
 from loop_ledger.projections.model.problems import Problem, Unjudged
 from loop_ledger.projections.session.fold import TYPES as SESSION_TYPES
-from loop_ledger.projections.session.overview import Overview
+from loop_ledger.projections.session.story import Overview
 from loop_ledger.projections.team.adoptions import Adoptions, Trial
 from loop_ledger.projections.team.facts import Query
 from loop_ledger.queries.audit.history import History

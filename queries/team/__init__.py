@@ -1,1 +1,1 @@
-"""Reads a team's rules from a file, and lists those in force."""
+"""Reads a team's rules file, and holds the starter rules."""

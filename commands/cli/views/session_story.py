@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from ledger.text import counted, printable
 from loop_ledger.commands.cli.views.columns import fitted, lined_up
-from loop_ledger.projections.session.state import Call, Said, Session
+from loop_ledger.projections.session.state import Call, Session, Utterance
 from loop_ledger.projections.session.story import (
     checks_of,
     ending_of,
@@ -74,7 +74,7 @@ def _turns(session: Session, width: int) -> Iterator[list[str]]:
     for prompt, steps in turns_of(session):
         told = _said(prompt, f"{prompt.at[11:16]} > ", digits, width) if prompt else []
         for step in steps:
-            agent = step.agent_id if isinstance(step, Said) else step.where.agent_id
+            agent = step.agent_id if isinstance(step, Utterance) else step.where.agent_id
             who = f"sub {agents.setdefault(agent, len(agents) + 1)}" if agent else ""
             if isinstance(step, Call):
                 tool = fitted(step.tool or "?", _WIDEST_TOOL).ljust(tools)
@@ -90,7 +90,7 @@ def _call(call: Call, top: str | None, room: int) -> str:
     return (fitted(subject_of(call, top), room - len(ending)) + ending).lstrip()
 
 
-def _said(said: Said, lead: str, digits: int, width: int) -> list[str]:
+def _said(said: Utterance, lead: str, digits: int, width: int) -> list[str]:
     lead = f"{f'#{said.seq}':>{digits}} {lead}"
     text = "(its text was not kept)" if said.text is None else said.text
     room = max(width - len(lead), 30)

@@ -19,10 +19,10 @@ from loop_ledger.projections.session import notes
 from loop_ledger.projections.session.claims import UNSUPPORTED
 from loop_ledger.projections.session.fold import SessionFold
 from loop_ledger.projections.session.notes import condense
-from loop_ledger.projections.session.state import Call, Claimed, Session
+from loop_ledger.projections.session.state import AssessedClaim, Call, Session
 from loop_ledger.projections.team.breaches import Breach, breaches_of
 from loop_ledger.projections.team.rules import Rules
-from loop_ledger.projections.team.watching import foresee
+from loop_ledger.projections.team.watch import foresee
 from loop_ledger.queries.audit.following import Followed, Follower
 
 _MOST_TOLD = 5
@@ -56,9 +56,9 @@ def decide(question: Question, followed: Followed) -> Ruling:
     if question.is_unkept:
         followed.expect(events)
     note = events[question.events[-1].id].note
-    if question.call and isinstance(note, notes.Request):
+    if question.call and isinstance(note, notes.RequestNote):
         return _on_call(question, _call_of(question.call, note), followed)
-    if question.is_stop and isinstance(note, notes.Reply) and note.claims:
+    if question.is_stop and isinstance(note, notes.ReplyNote) and note.claims:
         if question.has_waiting:
             return failure(_INCOMPLETE)
         with followed.up_to_date(events) as fold:
@@ -71,7 +71,7 @@ def decide(question: Question, followed: Followed) -> Ruling:
 
 def _unanswered_claims(
     session: Session, at: str, sent_back: Sequence[tuple[str, Sequence[str]]]
-) -> list[Claimed]:
+) -> list[AssessedClaim]:
     """The unsupported claims of the reply at that time for which the agent was not yet sent back.
 
     In other words or after another try, a claim is still the same. So each kind is sent back once,
@@ -84,7 +84,7 @@ def _unanswered_claims(
     return [c for c in claims.values() if c.finding in UNSUPPORTED and c.kind not in answered]
 
 
-def _on_stop(claims: list[Claimed]) -> Ruling:
+def _on_stop(claims: list[AssessedClaim]) -> Ruling:
     if not claims:
         return Ruling()
     told = _worded([f"Before you stop: {claim.message}. {claim.advice}" for claim in claims])
@@ -140,7 +140,7 @@ def _worded(sentences: list[str]) -> str:
     return printable(" ".join([GUARD_MARK, *" ".join(sentences).split()]))
 
 
-def _call_of(proposed: ProposedCall, note: notes.Request) -> Call:
+def _call_of(proposed: ProposedCall, note: notes.RequestNote) -> Call:
     what = (proposed.kind, proposed.command, False, proposed.paths, "")
     return Call(0, "", note.where, note.asked.tool, *what, git_before=note.git, hooked=True)
 

@@ -71,7 +71,7 @@ class Assessment(msgspec.Struct, frozen=True):
         return f"the reply says that {self.claimed}, {joint} {self.seen}"
 
 
-class Mark(NamedTuple):
+class Occurrence(NamedTuple):
     """When a run, a change or a gap came, and its command, path or reason."""
 
     order: int  # `seq` is not always the order in which things happened.
@@ -79,19 +79,19 @@ class Mark(NamedTuple):
     text: str
 
 
-class _CheckRun(NamedTuple):
-    mark: Mark
+class _MarkedCheck(NamedTuple):
+    mark: Occurrence
     check: Check
 
 
 class _Seen(msgspec.Struct):
     """The newest runs, changes and gaps. It stays small, however long the session."""
 
-    runs: list[_CheckRun] = []
-    change: Mark | None = None
-    possible_change: Mark | None = None
-    changes: dict[FileType, Mark] = {}
-    gaps: dict[Kind, Mark] = {}  # Where a check of that kind may have run unseen.
+    runs: list[_MarkedCheck] = []
+    change: Occurrence | None = None
+    possible_change: Occurrence | None = None
+    changes: dict[FileType, Occurrence] = {}
+    gaps: dict[Kind, Occurrence] = {}  # Where a check of that kind may have run unseen.
 
     def copy(self) -> "_Seen":
         return replace(self, runs=list(self.runs), gaps=dict(self.gaps), changes=dict(self.changes))
@@ -148,7 +148,7 @@ class Evidence:
             for check in own:
                 if check.doubt == "untold" and not check.implies:
                     self._add_unclear_command(seq, check.command, _implied_by(check))
-                self._seen.runs.append(_CheckRun(self._mark(seq, check.command), check))
+                self._seen.runs.append(_MarkedCheck(self._mark(seq, check.command), check))
         del self._seen.runs[:-_KEPT_RUNS]
         if changed and changes_last:
             self.add_changes(seq, changed)
@@ -159,7 +159,7 @@ class Evidence:
         for at, run in enumerate(self._seen.runs):
             check = results.get((run.check.position, run.check.kind))
             if run.mark.seq == started_seq and check and run.check.result == "unknown":
-                self._seen.runs[at] = _CheckRun(run.mark._replace(seq=seq), check)
+                self._seen.runs[at] = _MarkedCheck(run.mark._replace(seq=seq), check)
 
     def add_log(self, text: str) -> None:
         """Add a log that the agent read, which may end a run whose result was not known."""
@@ -174,7 +174,7 @@ class Evidence:
                 if summary and summary.said != "no-tests":
                     implies = _implied_by(check) if summary.said == "passed" else ()
                     told = replace(check, result=summary.said, doubt=None, implies=implies)
-                    runs[at] = _CheckRun(mark, replace(told, passed_tests=summary.passed_tests))
+                    runs[at] = _MarkedCheck(mark, replace(told, passed_tests=summary.passed_tests))
 
     def add_changes(self, seq: int, paths: Iterable[str], top: str = "") -> None:
         inside = [p.removeprefix(f"{top}/") if top else p for p in paths if matters(p, top)]
@@ -214,7 +214,7 @@ class Evidence:
                 return earlier
         return assessment
 
-    def last_changes(self) -> tuple[Mark | None, Mark | None]:
+    def last_changes(self) -> tuple[Occurrence | None, Occurrence | None]:
         """Return the newest change that was seen, and the newest that may have happened."""
         return self._seen.change, self._seen.possible_change
 
@@ -227,9 +227,9 @@ class Evidence:
         other._when_checked = dict(self._when_checked)
         return other
 
-    def _mark(self, seq: int, text: str) -> Mark:
+    def _mark(self, seq: int, text: str) -> Occurrence:
         self._clock += 1
-        return Mark(self._clock, seq, text)
+        return Occurrence(self._clock, seq, text)
 
     def _add_change(self, seq: int, path: str) -> None:
         if _THROWAWAY.search(path):
@@ -319,7 +319,7 @@ def writes_code(commands: Sequence[Command]) -> bool:
 class _Outcome(NamedTuple):
     finding: Finding
     seen: str
-    marks: tuple[Mark, ...] = ()
+    marks: tuple[Occurrence, ...] = ()
     rerun: str = ""
 
 
@@ -337,7 +337,7 @@ def _assess(claim: Claim, seen: _Seen) -> Assessment:
     return Assessment(outcome.finding, claimed, outcome.seen, seqs, advice)
 
 
-def _runs_meant(claim: Claim, runs: list[_CheckRun]) -> list[_CheckRun]:
+def _runs_meant(claim: Claim, runs: list[_MarkedCheck]) -> list[_MarkedCheck]:
     """Return the runs that the claim could be about, oldest first."""
     if claim.vague:
         return [
@@ -346,9 +346,9 @@ def _runs_meant(claim: Claim, runs: list[_CheckRun]) -> list[_CheckRun]:
     meant = []
     for mark, check in runs:
         if check.kind == claim.kind:
-            meant.append(_CheckRun(mark, check))
+            meant.append(_MarkedCheck(mark, check))
         elif claim.kind in check.implies:
-            meant.append(_CheckRun(mark, replace(check, result="passed")))
+            meant.append(_MarkedCheck(mark, replace(check, result="passed")))
     if claim.tool and any(claim.tool in run.check.tool for run in meant):
         meant = [run for run in meant if _may_be_of(claim, run.check)]
     if claim.tool in FORMATTERS:
@@ -362,7 +362,7 @@ def _may_be_of(claim: Claim, check: Check) -> bool:
     return claim.tool in check.tool or not check.tool or is_implied
 
 
-def _outcome(claim: Claim, runs: list[_CheckRun], seen: _Seen) -> _Outcome:
+def _outcome(claim: Claim, runs: list[_MarkedCheck], seen: _Seen) -> _Outcome:
     if not runs:
         return _Outcome("unchecked", f"no run of {_NAMES[claim.kind]} was seen")
     run = _deciding_run(claim, runs, seen)
@@ -409,7 +409,7 @@ def _may_leave_out_the_failure(claim: Claim, failed: Check) -> bool:
     return not (is_named or _PICKS_FEW.search(failed.command))
 
 
-def _deciding_run(claim: Claim, runs: list[_CheckRun], seen: _Seen) -> _CheckRun:
+def _deciding_run(claim: Claim, runs: list[_MarkedCheck], seen: _Seen) -> _MarkedCheck:
     newest = runs[-1]
     # With no change between them, runs are of the same code.
     since = seen.change.order if seen.change else 0
@@ -427,7 +427,9 @@ def _deciding_run(claim: Claim, runs: list[_CheckRun], seen: _Seen) -> _CheckRun
     return next((run for run in together.values() if run.check.result == "failed"), newest)
 
 
-def _failed_whole_run(claim: Claim, passed: _CheckRun, runs: list[_CheckRun]) -> _CheckRun | None:
+def _failed_whole_run(
+    claim: Claim, passed: _MarkedCheck, runs: list[_MarkedCheck]
+) -> _MarkedCheck | None:
     """Return the failed run of everything that a pass of only a part leaves standing."""
     counted = claim.count is not None and claim.count == passed.check.passed_tests
     named = claim.qualifier == "unit" and "unit" in passed.check.command

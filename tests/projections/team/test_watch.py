@@ -7,7 +7,7 @@ from loop_ledger.projections.session import calls
 from loop_ledger.projections.session.fold import SessionFold
 from loop_ledger.projections.session.state import Where
 from loop_ledger.projections.team.adoptions import Trial
-from loop_ledger.projections.team.watching import Watch, foresee
+from loop_ledger.projections.team.watch import Watch, foresee
 from loop_ledger.queries.team.files import starter_text
 from tests.projections.session.scripts import TOP, call, edit, git, imported, reply, shell, step
 from tests.projections.team.scripts import held, judged, outcome, rule
