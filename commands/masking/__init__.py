@@ -159,7 +159,8 @@ def _find_in_plain(text: str, patterns: Iterable[str], is_from_store: bool) -> l
     ]
     if is_from_store:
         spans += stored_values(text)
-    if len(text) >= _SHORTEST_WITH_A_SECRET:
+    is_digest = not text.lstrip("0123456789abcdef")  # Most of the long words in recorded data.
+    if len(text) >= _SHORTEST_WITH_A_SECRET and not is_digest:
         spans += _known_secrets(text)
     # What is masked already is no secret, even if a cut has taken the end of the mask.
     return [(start, end) for start, end in spans if not MASK.startswith(text[start:end])]
