@@ -10,7 +10,7 @@ import msgspec
 from ledger.vocabulary.cycle import Reported
 from loop_ledger.commands.masking import ledger_masker
 from loop_ledger.commands.sources.archeflow.folder import BadFileError, as_text, as_utf8
-from loop_ledger.commands.sources.reviews.findings import Finding
+from loop_ledger.commands.sources.reviews.findings import ParsedFinding
 from loop_ledger.commands.sources.reviews.reader import LINE_END, UNREAD, read_markdown
 from loop_ledger.commands.sources.reviews.verdicts import Reasons
 from loop_ledger.projections.cycle.policy import CRITICAL, INFO, category_of, downgrade_reason
@@ -88,14 +88,14 @@ def read_review(path: Path, content: bytes, *, is_decided: bool = False) -> Revi
     return review
 
 
-def _reason_against(finding: Finding, lines: list[str]) -> str | None:
+def _reason_against(finding: ParsedFinding, lines: list[str]) -> str | None:
     if finding.has_place:
         return None
     text = "\n".join(line for span in finding.spans for line in lines[span.node.start : span.end])
     return downgrade_reason(finding.grade.severity, text)
 
 
-def _mark_down(pieces: list[str], finding: Finding, why: str) -> None:
+def _mark_down(pieces: list[str], finding: ParsedFinding, why: str) -> None:
     """Rewrite a finding's severity to INFO in the file's lines.
 
     Our own severity words are replaced. Another scale's, or a section's, stay beside a tag.

@@ -27,7 +27,7 @@ _REFERENCES = re.compile(
 ).findall
 
 
-class Finding(msgspec.Struct):
+class ParsedFinding(msgspec.Struct):
     """A finding as its review gives it."""
 
     grade: Grade
@@ -46,7 +46,7 @@ class Finding(msgspec.Struct):
         return 1 + (span.mark.line if span.mark and span.own_marks else span.node.start)
 
 
-def finding_of(span: Span, outline: Outline) -> Finding:
+def finding_of(span: Span, outline: Outline) -> ParsedFinding:
     """Take a finding's fields from its span."""
     numbers = range(span.node.start, span.end)
     prose = [outline.lines[n] for n in numbers if n not in outline.fenced]
@@ -67,7 +67,7 @@ def finding_of(span: Span, outline: Outline) -> Finding:
         description = description.replace("\\|", "|")
         fix = fix.replace("\\|", "|")
     is_filed = places.file_in([span.value("file")]) or places.line_in("\n".join(prose))
-    return Finding(
+    return ParsedFinding(
         span.mark.grade if span.mark else UNRATED,
         description,
         location,
@@ -170,7 +170,7 @@ def _cleaned(text: str) -> str:
 class _Gist:
     """What two findings are compared by."""
 
-    def __init__(self, finding: Finding, outline: Outline) -> None:
+    def __init__(self, finding: ParsedFinding, outline: Outline) -> None:
         self.finding = finding
         span = finding.spans[0]
         self.stems = _stems("\n".join(outline.lines[span.node.start : span.end]))
@@ -214,7 +214,7 @@ class _Gist:
         return shared if shared >= (0.5 if self.is_row or self.is_recap else 0.75) else 0
 
 
-def without_repeats(findings: list[Finding], outline: Outline) -> list[Finding]:
+def without_repeats(findings: list[ParsedFinding], outline: Outline) -> list[ParsedFinding]:
     """Join each row or item of a summary to the finding that it sums up."""
     gists = [_Gist(finding, outline) for finding in findings]
     for gist in _restating(gists):
@@ -280,7 +280,7 @@ def _is_whole(gist: _Gist) -> bool:
     return bool(gist.file or (span.node.is_true_heading and span.labels))
 
 
-def _join(detail: Finding, summary: Finding, *, rates: bool) -> None:
+def _join(detail: ParsedFinding, summary: ParsedFinding, *, rates: bool) -> None:
     is_graver = summary.grade.severity == CRITICAL and summary.spans[0].node.kind == ROW
     is_graver = is_graver and detail.grade.severity != CRITICAL
     if rates and (detail.spans[0].mark is None or is_graver):

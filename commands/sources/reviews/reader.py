@@ -8,7 +8,7 @@ import msgspec
 
 from ledger.text import counted, shorten
 from loop_ledger.commands.sources.reviews import places, wording
-from loop_ledger.commands.sources.reviews.findings import Finding, finding_of, without_repeats
+from loop_ledger.commands.sources.reviews.findings import ParsedFinding, finding_of, without_repeats
 from loop_ledger.commands.sources.reviews.outline import ROW, Outline
 from loop_ledger.commands.sources.reviews.scale import grade_of, pattern
 from loop_ledger.commands.sources.reviews.search import (
@@ -63,7 +63,7 @@ _MATTERS = re.compile("(?i:critical|warning|verdict)|APPROVED|REJECTED").search
 
 class Reading(msgspec.Struct):
     lines: list[str]  # As they were read. The findings' spans point into these.
-    findings: list[Finding]  # The open ones.
+    findings: list[ParsedFinding]  # The open ones.
     verdict: str | None  # APPROVED, REJECTED, or None, which does not approve either.
     states_verdict: bool
     withholds_approval: bool  # False also for a review that gives no verdict, and raises no doubt.
@@ -134,7 +134,7 @@ def read_markdown(text: str, role: str = "reviewer", reasons: Reasons = Reasons.
 class _Doubts:
     """Looks for what a reviewer meant and the reader missed: above all, a CRITICAL."""
 
-    def __init__(self, outline: Outline, search: Search, findings: list[Finding]) -> None:
+    def __init__(self, outline: Outline, search: Search, findings: list[ParsedFinding]) -> None:
         self._outline = outline
         self._findings = findings
         self._counts = list(stated_counts(outline.root))

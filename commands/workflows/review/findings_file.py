@@ -98,7 +98,8 @@ class Report(msgspec.Struct):
         if severity:
             severity = _tier_of(severity) or severity
             given["severity"] = severity
-        if isinstance(blocking := given.get("blocking"), str):
+        blocking = given.get("blocking")
+        if isinstance(blocking, str):
             given["blocking"] = plain_yaml.load(blocking)
         defaults = {"id": free, "blocking": severity in _BLOCKING, "status": "open"}
         self.findings.append(msgspec.convert(defaults | given, Finding, strict=False))
