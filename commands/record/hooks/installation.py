@@ -22,7 +22,6 @@ from ledger.files.location import (
     folder_to_create,
     git_folders,
 )
-from ledger.store.moving import reason_to_stay
 from loop_ledger.commands.record.hooks.spool import is_own_ledger
 from loop_ledger.commands.record.hosts import HOST_NAMES, all_hosts, host_named
 from loop_ledger.commands.record.hosts.config_files import (
@@ -225,6 +224,8 @@ def is_sandbox_open(host: Host, project: str, folder: str) -> bool:
 
 def _lasting_place(folder: str) -> str:
     """The ledger's folder, or where it will move to at its first write."""
+    from ledger.store.moving import reason_to_stay
+
     top, name = os.path.split(folder)
     target = folder_in_git(top) if name == FOLDER_NAME else None
     return folder if target is None or reason_to_stay(folder, target) else target

@@ -8,8 +8,7 @@ from urllib.parse import quote, unquote
 import msgspec
 
 from ledger.files.atomic import write_whole
-from ledger.files.location import holds_ledger, in_main_checkout
-from ledger.store.moving import clear_former_place
+from ledger.files.location import holds_ledger, in_main_checkout, moved_from
 from ledger.vocabulary.session import STREAM_PREFIX, Unreadable
 from loop_ledger.commands.record.client import new_token
 from loop_ledger.commands.record.observations import Observation, time_of
@@ -76,7 +75,11 @@ def tidy(folder: str) -> None:
             while parent.startswith(unrecorded.in_home() + os.sep):
                 os.rmdir(parent)
                 parent = os.path.dirname(parent)
-    clear_former_place(folder)
+    former = moved_from(folder)
+    if former and os.path.isdir(former):
+        from ledger.store.moving import clear_former_place  # It is slow to import.
+
+        clear_former_place(folder)
 
 
 def is_own_ledger(folder: str) -> bool:
