@@ -9,7 +9,7 @@ import yaml
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from ledger.format.public_keys import key_id, to_base64url
-from ledger.keys.keyring import public_half
+from ledger.keys import public_half
 from loop_ledger.commands.sources.oacp.messages import render
 from loop_ledger.commands.sources.oacp.signatures import SigningKey, sign
 

@@ -14,7 +14,7 @@ from ledger.files.location import (
     moved_from,
     require_folder,
 )
-from ledger.keys.keyring import Keyring
+from ledger.keys import Keyring
 from ledger.store import DEFAULT_WAIT, open_store
 from ledger.verify.reader import Reader
 from ledger.write.drafts import Draft, Receipt
@@ -91,12 +91,13 @@ def folder_for_writing(folder: str, wait: float = DEFAULT_WAIT) -> str:
     former = moved_from(folder)
     if target is None and not (former and os.path.isdir(former)):
         return folder
-    from ledger.store import moving  # Few writes need it, and it is slow to import.
+    # Few writes need these, and they are slow to import.
+    from ledger.store.folder import clear_former_place, move_into_git
 
     if target is not None:
-        moving.move(folder, target, wait)
+        move_into_git(folder, target, wait)
     folder = current_place(folder)
-    moving.clear_former_place(folder)
+    clear_former_place(folder)
     return folder
 
 

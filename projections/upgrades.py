@@ -5,6 +5,7 @@ know what an earlier release wrote.
 """
 
 from collections.abc import Sequence
+from hashlib import sha256
 from typing import Any, Final
 
 import msgspec
@@ -70,3 +71,18 @@ def upgrade_protected_paths(patterns: Sequence[str]) -> list[str]:
     if _OLD_LEDGER_FILES not in patterns:
         return list(patterns)
     return list(dict.fromkeys([*patterns, *_LEDGER_FILES_IN_GIT]))
+
+
+def shorter_names(repo: str) -> list[str]:
+    """Return how a nested name was recorded at first: its URL's last two parts, Azure's too."""
+    parts = repo.split("/")
+    return ["/".join(parts[-2:]), f"_git/{parts[-1]}"] if len(parts) > 2 else []
+
+
+def earlier_stream(stream: str, repo: str | None) -> str:
+    """Return where a loop's `stream` lay at first, when a nested `repo` was named by its hash."""
+    if repo is None or repo.count("/") < 2:
+        return stream
+    kind, project, rest = stream.split("/", 2)
+    hashed = sha256(repo.encode(errors="replace")).hexdigest()[:24]
+    return f"{kind}/{project}/~{hashed}/{rest.rpartition('/')[2]}"

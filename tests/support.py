@@ -15,8 +15,8 @@ from ledger import Ledger
 from ledger.chain import Chain
 from ledger.files.location import ledger_at
 from ledger.store import url_of
-from loop_ledger.commands.admin.key_management import add_key
-from loop_ledger.commands.admin.relocation import initialize
+from loop_ledger.commands.admin.keys import add_key
+from loop_ledger.commands.admin.lifecycle import initialize
 from loop_ledger.projections.audit.admission import TrustFacts
 from loop_ledger.projections.audit.judgement import Judgement
 from loop_ledger.projections.audit.streams import audit_stream

@@ -24,7 +24,7 @@ from ledger.files.location import (
     require_folder,
 )
 from ledger.format.trust import Grant
-from ledger.store.moving import reason_to_stay
+from ledger.store.folder import reason_to_stay
 from ledger.text import counted, printable
 from loop_ledger.commands.masking.settings import SETTINGS_FILE, read_settings
 from loop_ledger.commands.record import client, launcher, wire

@@ -8,18 +8,17 @@ import msgspec
 from ledger.chain import Chain
 from ledger.errors import BrokenChainError, InputError, RefusedError, UnsupportedError
 from ledger.evidence.anchors import WOULD_FORK, check_checkpoint, new_checkpoint
-from ledger.evidence.checkpoints import Checkpoint, parse_verifier
-from ledger.evidence.cosignatures import Cosigned
-from ledger.evidence.exports import export_lines
-from ledger.evidence.extracts import extract_lines
-from ledger.evidence.policy import Policy
-from ledger.evidence.proofs import (
+from ledger.evidence.checkpoints import (
+    Checkpoint,
     ConsistencyProof,
     InclusionProof,
     parse_proof,
+    parse_verifier,
     prove_consistency,
     prove_inclusion,
 )
+from ledger.evidence.exports import export_lines, extract_lines
+from ledger.evidence.policy import Cosigned, Policy
 from ledger.format.attachments import attachments_in
 from ledger.format.entry import SIGNATURE_SIZE, Entry, Header, Record, decode_header, read_header
 from ledger.format.merkle import Tree

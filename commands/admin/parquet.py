@@ -1,4 +1,4 @@
-"""Hands the tables to a warehouse."""
+"""Writes the SQL tables as Parquet files, for a warehouse."""
 
 import os
 import tempfile
@@ -8,7 +8,6 @@ import duckdb
 
 from ledger.errors import InputError, StoreUnavailableError
 from ledger.files.location import require_folder
-from ledger.text import counted
 from loop_ledger.queries.answers import open_tables
 from loop_ledger.queries.sql import schema
 from loop_ledger.queries.sql.confinement import DamagedCacheError, noticing_damage
@@ -18,32 +17,32 @@ from loop_ledger.queries.sql.table import Row, literal
 _FORMAT = "FORMAT parquet, COMPRESSION zstd, ROW_GROUP_SIZE_BYTES '32MB'"
 
 
-def export_parquet(directory: str) -> list[str]:
-    """Write `<table>.parquet` for each table, replacing earlier ones. Returns lines to print."""
-    ledger, real = os.path.realpath(require_folder()), os.path.realpath(directory)
+def export_parquet(directory: str) -> dict[str, int]:
+    """Write `<table>.parquet` for each table, and return how many rows each file has."""
+    ledger = os.path.realpath(require_folder())
+    real = os.path.realpath(directory)
     if os.path.commonpath([ledger, real]) == ledger:
         raise InputError(f"{directory} is inside the ledger's own folder. Choose another place.")
     if not directory or (os.path.exists(real) and not os.path.isdir(real)):
         raise InputError(f"{directory!r} is not a folder. Name a folder, or a new name for one.")
     try:
-        counts = _write_tables(real, fresh=False)
+        return _write_tables(real, fresh=False)
     except DamagedCacheError:
-        counts = _write_tables(real, fresh=True)
-    return [f"{os.path.join(directory, name)}: {counted(n, 'row')}" for name, n in counts.items()]
+        return _write_tables(real, fresh=True)
 
 
 def _write_tables(folder: str, *, fresh: bool) -> dict[str, int]:
-    """Earlier files are replaced only once all the new ones are written."""
+    """Write the files, and replace earlier ones only once all the new ones are written."""
     with open_tables(fresh=fresh) as database, _work_folder_in(folder) as work:
         # One thread keeps the rows in order by itself, and holds one group of them at a time.
         database.connection.execute(
             "SET threads = 1; SET preserve_insertion_order = false; "
             f"SET memory_limit = '{WORKING_MEMORY}B'"
         )
-        counts = {
-            (name := f"{table.TABLE}.parquet"): _copy(database, table, os.path.join(work, name))
-            for table in schema.TABLES
-        }
+        counts = {}
+        for table in schema.TABLES:
+            name = f"{table.TABLE}.parquet"
+            counts[name] = _copy(database, table, os.path.join(work, name))
         for name in counts:
             _replace(os.path.join(work, name), os.path.join(folder, name))
     return counts

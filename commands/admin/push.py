@@ -10,9 +10,15 @@ import msgspec
 from ledger.chain import Chain
 from ledger.errors import BrokenChainError, ConflictError, InputError
 from ledger.evidence.policy import Policy
-from ledger.evidence.views.layout import MANIFEST
-from ledger.evidence.views.manifest import Manifest, digest_of, open_manifest, sign_manifest
-from ledger.evidence.views.reading import briefs_in, manifest_in
+from ledger.evidence.views import (
+    MANIFEST,
+    Manifest,
+    briefs_in,
+    digest_of,
+    manifest_in,
+    open_manifest,
+    sign_manifest,
+)
 from ledger.format.entry import is_name
 from ledger.format.times import now
 from ledger.format.trust import Trust

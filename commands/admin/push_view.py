@@ -10,12 +10,11 @@ from msgspec.structs import replace
 
 from ledger.chain import Chain
 from ledger.errors import ConflictError
-from ledger.evidence.views.layout import ATTACHMENTS, EntryFiles, briefs_file
-from ledger.evidence.views.manifest import Manifest
+from ledger.evidence.views import ATTACHMENTS, EntryFiles, Manifest, briefs_file
 from ledger.format.attachments import attachments_in
 from ledger.format.entry import Entry
 from ledger.verify.entry_checks import WITHHELD, checked_data
-from ledger.vocabulary.secret import SecretAllowed
+from ledger.vocabulary.common import SecretAllowed
 from loop_ledger.commands.admin.secrets import SecretScan
 from loop_ledger.projections.audit.period import Period
 from loop_ledger.projections.audit.streams import Folds, audited_with

@@ -10,24 +10,31 @@ from ledger.errors import InputError, RefusedError
 from ledger.format import jsondata
 from ledger.format.attachments import attachments_in
 from ledger.format.entry import Entry
-from ledger.format.trust import REDACTED, TRUST_STREAM, Trust
+from ledger.format.trust import REDACTED, TRUST_STREAM, Redaction, Trust
 from ledger.store import url_of
-from ledger.text import counted
 from ledger.verify.whole import verify_chain
 from ledger.vocabulary.base import Provenance
-from ledger.write.creation import trust_draft
-from ledger.write.erasure import BlobUses, leftovers
+from ledger.write.drafts import trust_draft
+from ledger.write.maintenance import BlobUses, leftovers
+from loop_ledger.commands.admin.lifecycle import MOVED_FILE
 from loop_ledger.commands.admin.push_outbox import discard_outbox
-from loop_ledger.commands.admin.relocation import MOVED_FILE
 from loop_ledger.commands.terminal.progress import progress
 from loop_ledger.queries.audit.history import discard_saved
 from loop_ledger.queries.audit.integrity import Checks, verify_intact
 
 
-def redact(chain: Chain, seq: int, *, reason: str, owner: str, shared_too: bool) -> list[str]:
-    """Safe to repeat: each call finishes whatever an earlier one left undone."""
+class Erased(msgspec.Struct):
+    redaction: Redaction
+    kept_blobs: dict[str, int]  # Attachments that stay, each with the entry that attached it anew.
+    is_in_postgres: bool
+    old_copy: str | None  # The file from before a move to PostgreSQL.
+
+
+def redact(chain: Chain, seq: int, *, reason: str, owner: str, shared_too: bool) -> Erased:
+    """Redact an entry. It is safe to repeat: each call finishes what an earlier one left undone."""
     chain.store.require_erasing()
-    uses, finder = BlobUses(), _Finder(seq)
+    uses = BlobUses()
+    finder = _Finder(seq)
 
     def collect(entries: list[Entry]) -> None:
         uses.take(entries)
@@ -42,7 +49,9 @@ def redact(chain: Chain, seq: int, *, reason: str, owner: str, shared_too: bool)
         blobs = finder.blobs_holding(finder.entry)
         if not shared_too:
             _refuse_if_shared(seq, blobs, uses, position.trust)
-        data = {"seq": seq, "reason": reason} | ({"blobs": blobs} if blobs else {})
+        data: dict[str, object] = {"seq": seq, "reason": reason}
+        if blobs:
+            data["blobs"] = blobs
         chain.append([trust_draft(REDACTED, owner, data)])
     discard_saved(chain.folder)  # Whatever is saved from here on leaves the data out.
     with chain.store.writing():  # Under the lock, nobody can attach a blob as we delete it.
@@ -50,7 +59,10 @@ def redact(chain: Chain, seq: int, *, reason: str, owner: str, shared_too: bool)
         trust = verified.require_intact().trust
         chain.store.erase(leftovers(chain.store, trust, uses))
     discard_outbox(chain.folder)
-    return _account(chain, seq, trust, uses)
+    redaction = trust.redactions[seq]
+    kept = {digest: later for digest in redaction.blobs if (later := uses.later_use(digest, trust))}
+    copies = glob.glob(os.path.join(glob.escape(chain.folder), MOVED_FILE + "*"))
+    return Erased(redaction, kept, url_of(chain.folder) is not None, min(copies, default=None))
 
 
 class _Finder:
@@ -70,7 +82,8 @@ class _Finder:
 
     def blobs_holding(self, entry: Entry) -> list[str]:
         """The entry's attachments and, if it was imported, each copy of its source file."""
-        copies = self._copies.get(source, []) if (source := _source_of(entry)) else []
+        source = _source_of(entry)
+        copies = self._copies.get(source, []) if source else []
         return list(dict.fromkeys([item.sha256 for item in attachments_in(entry.data)] + copies))
 
 
@@ -85,28 +98,11 @@ def _source_of(entry: Entry) -> tuple[str, str, str] | None:
 def _refuse_if_shared(seq: int, blobs: list[str], uses: BlobUses, trust: Trust) -> None:
     others = {other for digest in blobs for other in uses.seqs[digest]} - {seq, *trust.redactions}
     if others:
-        named = ", ".join(map(str, sorted(others)[:10])) + ", ..." * (len(others) > 10)
+        named = ", ".join(map(str, sorted(others)[:10]))
+        if len(others) > 10:
+            named += ", ..."
         raise RefusedError(
             f"a file with the content of entry {seq} is also attached to entry {named}, and would "
             "be erased there too. Nothing was changed; pass --shared-too to go ahead.",
             code="shared-attachment",
         )
-
-
-def _account(chain: Chain, seq: int, trust: Trust, uses: BlobUses) -> list[str]:
-    redaction = trust.redactions[seq]
-    kept = {d: later for d in redaction.blobs if (later := uses.later_use(d, trust))}
-    erased = counted(len(redaction.blobs) - len(kept), "attachment")
-    lines = [f"Erased the data of entry {seq} and {erased}; entry {redaction.seq} records that."]
-    lines += [f"The attachment {d} stays: entry {s} attached it anew." for d, s in kept.items()]
-    lines.append("Exports, backups and imported source files are out of reach: see to those too.")
-    # Always: another machine may have pushed, or this ledger before it was restored.
-    lines.append("So is what was pushed, if anything, until the next `ledger push` to each remote.")
-    if url_of(chain.folder):
-        lines.append(
-            "So are PostgreSQL's write-ahead log and replicas, and other machines' query caches "
-            "until their next query."
-        )
-    if copies := glob.glob(os.path.join(glob.escape(chain.folder), MOVED_FILE + "*")):
-        lines.append(f"So is {copies[0]}, the copy from before the move. Delete it.")
-    return lines

@@ -10,7 +10,7 @@ from ledger.errors import InputError, RefusedError
 from ledger.format import jsondata
 from ledger.format.entry import Entry
 from ledger.vocabulary.base import HUMANS
-from ledger.vocabulary.secret import SECRETS_STREAM, SecretAllowed
+from ledger.vocabulary.common import SECRETS_STREAM, SecretAllowed
 from ledger.write.drafts import Receipt, draft_of
 from loop_ledger.commands.masking import Masker
 from loop_ledger.commands.masking.settings import read_settings

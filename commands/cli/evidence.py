@@ -1,10 +1,12 @@
 """The commands that give others evidence: exports, checkpoints, proofs and pushes."""
 
+import os
 from typing import Annotated
 
 import typer
 
 from ledger.errors import InputError
+from ledger.text import counted
 from loop_ledger.commands.cli import options
 from loop_ledger.commands.terminal import console
 
@@ -42,7 +44,8 @@ def export(
             raise InputError("--parquet writes every table, whole. Leave out --stream and -o.")
         from loop_ledger.commands.admin.parquet import export_parquet
 
-        console.say(*export_parquet(parquet))
+        for name, rows in export_parquet(parquet).items():
+            console.say(f"{os.path.join(parquet, name)}: {counted(rows, 'row')}")
     elif stream is None:
         evidence.export_ledger(output)
     else:

@@ -27,11 +27,11 @@ def waive(
     actor: options.As = None,
 ) -> None:
     """Accept what a rule has raised, as a human. It stays visible, and no longer fails an audit."""
-    from loop_ledger.commands.admin import waiving
+    from loop_ledger.commands.admin import rules
     from loop_ledger.commands.cli.views.replay import waiver_line
 
-    wanted = waiving.Selection(rule=rule, seq=seq, stream=stream, since=since, until=until)
-    waived = waiving.waive(wanted, reason=reason, actor=acting_name(actor))
+    wanted = rules.Selection(rule=rule, seq=seq, stream=stream, since=since, until=until)
+    waived = rules.waive(wanted, reason=reason, actor=acting_name(actor))
     console.say(waiver_line(waived.problems, [receipt.seq for receipt in waived.receipts]))
 
 
@@ -59,18 +59,18 @@ def redact(
 ) -> None:
     """Erase an entry's data and attachments for good. The chain still verifies."""
     from loop_ledger.commands.admin import redaction
-    from loop_ledger.commands.admin.key_management import owner_name
+    from loop_ledger.commands.admin.keys import owner_name
+    from loop_ledger.commands.cli.views.admin import redaction_lines
 
     with Chain() as chain:
         owner = owner_name(chain, actor)
-        console.say(
-            *redaction.redact(chain, seq, reason=reason, owner=owner, shared_too=shared_too)
-        )
+        erased = redaction.redact(chain, seq, reason=reason, owner=owner, shared_too=shared_too)
+    console.say(*redaction_lines(erased))
 
 
 def backup(folder: Annotated[str, typer.Argument(metavar="DIR", help="A new folder.")]) -> None:
     """Make a verified copy of the ledger. Agents can go on writing meanwhile."""
-    from loop_ledger.commands.admin.relocation import back_up
+    from loop_ledger.commands.admin.lifecycle import back_up
     from loop_ledger.commands.cli.views.admin import backup_lines
 
     console.say(*backup_lines(back_up(folder)))
@@ -83,17 +83,17 @@ def restore(
     ] = None,
 ) -> None:
     """Build a ledger from an export or a backup, where there is none yet."""
-    from loop_ledger.commands.admin import relocation
+    from loop_ledger.commands.admin import lifecycle
     from loop_ledger.commands.cli.views.admin import restore_lines
 
-    console.say(*restore_lines(relocation.restore(path, db)))
+    console.say(*restore_lines(lifecycle.restore(path, db)))
 
 
 def move(
     db: Annotated[str, typer.Option(metavar="URL", help="An empty PostgreSQL database.")],
 ) -> None:
     """Move this ledger to PostgreSQL, with every hash unchanged."""
-    from loop_ledger.commands.admin.relocation import MOVED_FILE, move_to_postgres
+    from loop_ledger.commands.admin.lifecycle import MOVED_FILE, move_to_postgres
     from loop_ledger.commands.cli.views.admin import move_lines
 
     console.say(*move_lines(move_to_postgres(db), db, MOVED_FILE))
@@ -110,8 +110,8 @@ def recover(
     passphrase: options.Passphrase = False,
 ) -> None:
     """After damage, start a successor that names the last good head."""
-    from loop_ledger.commands.admin import relocation
+    from loop_ledger.commands.admin import lifecycle
     from loop_ledger.commands.cli.views.admin import recovery_lines
 
-    done = relocation.recover(target=to, url=db, lock_owner_key=passphrase)
+    done = lifecycle.recover(target=to, url=db, lock_owner_key=passphrase)
     console.say(*recovery_lines(done, db, is_elsewhere=bool(to)))

@@ -30,9 +30,9 @@ def adopt(
 ) -> None:
     """Record a rules file, as a human. It holds from here on, in place of any earlier one."""
     from ledger.chain import acting_name
-    from loop_ledger.commands.admin import adopting
+    from loop_ledger.commands.admin.rules import adopt as adopt_rules
 
-    adopted = adopting.adopt(file, actor=acting_name(actor))
+    adopted = adopt_rules(file, actor=acting_name(actor))
     if not adopted.is_new:
         console.say(f"These rules already hold, since entry {adopted.seq}.")
         return

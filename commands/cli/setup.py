@@ -46,7 +46,7 @@ def init(
     passphrase: options.Passphrase = False,
 ) -> None:
     """Create a ledger in .git/ledger (else .ledger), with keys for owner, runtime and importer."""
-    from loop_ledger.commands.admin.relocation import initialize
+    from loop_ledger.commands.admin.lifecycle import initialize
     from loop_ledger.commands.cli.views.admin import init_lines
 
     done = initialize(origin=origin, lock_owner_key=passphrase, url=db, join_only=join)
@@ -76,7 +76,7 @@ def add(
     actor: options.AsOwner = None,
 ) -> None:
     """Make a key and grant it. Example: ledger key add alice --role agent"""
-    from loop_ledger.commands.admin.key_management import add_key, owner_name
+    from loop_ledger.commands.admin.keys import add_key, owner_name
 
     with Chain() as chain:
         owner = owner_name(chain, actor)
@@ -92,7 +92,7 @@ def add(
 
 def new(name: Name, passphrase: options.Passphrase = False) -> None:
     """Make a key on this machine and print its public half, for an owner to grant."""
-    from loop_ledger.commands.admin.key_management import new_key
+    from loop_ledger.commands.admin.keys import new_key
 
     with Chain() as chain:
         public_key = to_base64url(new_key(chain, name, locked=passphrase))
@@ -109,7 +109,7 @@ def rotate(
     actor: options.AsOwner = None,
 ) -> None:
     """Replace a key. History keeps verifying under the same root key."""
-    from loop_ledger.commands.admin.key_management import owner_name, rotate_key
+    from loop_ledger.commands.admin.keys import owner_name, rotate_key
 
     with Chain() as chain:
         owner = owner_name(chain, actor)
@@ -127,7 +127,7 @@ def revoke(
     actor: options.AsOwner = None,
 ) -> None:
     """Stop a key from signing, for good."""
-    from loop_ledger.commands.admin.key_management import owner_name, revoke_key
+    from loop_ledger.commands.admin.keys import owner_name, revoke_key
 
     with Chain() as chain:
         grant = revoke_key(chain, key, owner=owner_name(chain, actor), reason=reason, since=since)
@@ -136,7 +136,7 @@ def revoke(
 
 def list_keys(as_json: options.Json = False) -> None:
     """List every key ever granted, and the verifier keys for checkpoints."""
-    from loop_ledger.commands.admin.key_management import summarize_key
+    from loop_ledger.commands.admin.keys import summarize_key
 
     with Chain() as chain:
         trust = chain.reader.trust()

@@ -13,7 +13,7 @@ from ledger.files.encodings import TooLongError, read_utf8, utf8_lines
 from ledger.format import jsondata
 from ledger.format.entry import MAX_DATA_SIZE
 from ledger.format.trust import Grant
-from ledger.keys.keyring import Keyring
+from ledger.keys import Keyring
 from ledger.store import DEFAULT_WAIT
 from ledger.vocabulary import likely_meant
 from ledger.write.drafts import Draft, Receipt, make_draft

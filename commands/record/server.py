@@ -16,7 +16,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 
 from ledger.chain import folder_for_writing
 from ledger.errors import LedgerError, RefusedError, StoreUnavailableError
-from ledger.files.permissions import admit_to_socket
+from ledger.store.folder import admit_to_socket
 from ledger.store.lock import FileLock
 from loop_ledger.commands.record import client, wire
 from loop_ledger.commands.record.handler import (

@@ -17,7 +17,7 @@ from ledger.files.atomic import write_whole
 from ledger.files.location import current_place, former_place, keys_folder
 from ledger.format.entry import entry_hash
 from ledger.format.merkle import Tree
-from ledger.keys.keyring import Signer
+from ledger.keys import Signer
 from ledger.store.layout import StoredChain
 from ledger.verify.whole import Verified
 

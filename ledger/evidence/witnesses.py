@@ -16,8 +16,7 @@ from ledger.errors import (
     UnsupportedError,
 )
 from ledger.evidence.checkpoints import SIZE_PATTERN, Checkpoint, parse_checkpoint
-from ledger.evidence.cosignatures import Cosigned, cosigned_at, require_listed_log
-from ledger.evidence.policy import Policy, Witness
+from ledger.evidence.policy import Cosigned, Policy, Witness, cosigned_at, require_listed_log
 from ledger.format.merkle import Tree
 from ledger.format.public_keys import to_base64
 

@@ -1,7 +1,7 @@
 """Finds the ledger's folder and the user's private one. Imports only `os`: every command pays.
 
 In a git repository the ledger is `ledger` in git's common folder, where `git clean`, `git stash`
-and build tools do not reach. Anywhere else it is `.ledger`. `store/moving.py` takes a `.ledger`
+and build tools do not reach. Anywhere else it is `.ledger`. `store/folder.py` takes a `.ledger`
 from the top of a working tree into git's folder.
 """
 

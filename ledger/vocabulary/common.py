@@ -1,8 +1,14 @@
 """The things that every agent does, and the events of the ledger's own housekeeping."""
 
+from typing import Final
+
 import msgspec
 
 from ledger.vocabulary.base import HUMANS, Amount, Digest, Payload, Text
+
+RULES_STREAM: Final = "ledger/rules"
+
+SECRETS_STREAM: Final = "ledger/secrets"
 
 
 class RunIdentity(msgspec.Struct, omit_defaults=True, gc=False):
@@ -81,3 +87,21 @@ class ProblemWaived(Payload):
     reason: Text
     seq: int | None = None
     through: int | None = None  # With it, the waiver covers every entry from `seq` to this one.
+
+
+class RulesAdopted(Payload):
+    TYPE = "rules.adopted"
+    ROLES = HUMANS
+
+    text: str  # The whole rules file.
+    name: str | None = None
+
+
+class SecretAllowed(Payload):
+    """Lets `ledger push` send entries that look as if they hold a secret."""
+
+    TYPE = "secret.allowed"
+    ROLES = HUMANS
+
+    entries: list[int]
+    reason: Text

@@ -12,17 +12,16 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from ledger.errors import InputError, StoreUnavailableError
 from ledger.files.atomic import sync_folder, write_whole
 from ledger.files.location import holds_ledger, keys_folder
-from ledger.files.permissions import is_shared, make_private
-from ledger.format import jsondata
 from ledger.format.public_keys import key_id, to_base64url
 from ledger.format.times import now
 from ledger.format.trust import CREATED, GRANTED, TRUST_STREAM, Grant
-from ledger.keys.keyring import Keyring, Signer, public_half
+from ledger.keys import Keyring, Signer, public_half
 from ledger.store import DATABASE_FILE, DEFAULT_WAIT, URL_FILE, open_postgres
 from ledger.store.base import Store
+from ledger.store.folder import is_shared, make_private
 from ledger.store.layout import StoredChain, rows_of
 from ledger.store.sqlite import SQLiteStore
-from ledger.write.drafts import Draft
+from ledger.write.drafts import trust_draft
 from ledger.write.sealing import Ends, new_id, seal
 
 FIRST_NAMES = ("owner", "runtime", "importer")  # Each has the role of that name.
@@ -156,7 +155,3 @@ def write_first_entries(
     owner = Signer(Grant(root_key, "owner", "owner", public_half(keys["owner"]), 1), keys["owner"])
     ends = Ends(versions={TRUST_STREAM: 0}, newest_by_key={root_key: None})
     store.insert(rows_of([seal(draft, new_id(), owner, ends, now()) for draft in drafts]))
-
-
-def trust_draft(event_type: str, actor: str, data: Mapping[str, object]) -> Draft:
-    return Draft(event_type, TRUST_STREAM, actor, jsondata.encode(data))

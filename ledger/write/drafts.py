@@ -83,6 +83,11 @@ def draft_of(payload: Payload, *, stream: str, actor: str, id: str | None = None
     return make_draft(payload.TYPE, stream=stream, actor=actor, data=payload, id=id)
 
 
+def trust_draft(event_type: str, actor: str, data: Mapping[str, object]) -> Draft:
+    """Draft an entry of the stream `ledger`, which `make_draft` refuses."""
+    return Draft(event_type, TRUST_STREAM, actor, jsondata.encode(data))
+
+
 def read_attachment(path: str) -> bytes:
     """Read a file to attach, stopping as soon as it is past the limit."""
     try:

@@ -21,7 +21,7 @@ from ledger.format.entry import (
     read_header,
 )
 from ledger.format.trust import TRUST_STREAM, Grant
-from ledger.keys.keyring import Signer
+from ledger.keys import Signer
 from ledger.store import layout
 from ledger.store.base import Newest, Row
 from ledger.store.layout import ENTRIES, bad_index, key_index, stream_index

@@ -8,7 +8,7 @@ from ledger.format import jsondata
 from ledger.format.entry import Entry, Header, Record
 from ledger.format.times import now
 from ledger.format.trust import TRUST_STREAM, TrustRuleError
-from ledger.keys.keyring import Keyring, Signer
+from ledger.keys import Keyring, Signer
 from ledger.store import layout
 from ledger.store.base import Newest, Row, Store
 from ledger.store.layout import bad_index, id_index

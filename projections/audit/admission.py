@@ -10,8 +10,7 @@ from ledger.format import jsondata
 from ledger.format.trust import Grant, Redaction, Trust
 from ledger.vocabulary import may_write
 from ledger.vocabulary.base import Provenance
-from ledger.vocabulary.common import ProblemWaived, SourceChanged
-from ledger.vocabulary.rules import RULES_STREAM, RulesAdopted
+from ledger.vocabulary.common import RULES_STREAM, ProblemWaived, RulesAdopted, SourceChanged
 from loop_ledger.projections.audit.rulebook import WORKFLOWS
 from loop_ledger.projections.audit.waivers import TRUST_WAIVERS, Waiver, read_waivers
 from loop_ledger.projections.model.event import Event

@@ -11,7 +11,7 @@ from typing import TypeVar
 import msgspec
 from msgspec.structs import replace
 
-from ledger.vocabulary.rules import RULES_STREAM
+from ledger.vocabulary.common import RULES_STREAM
 from loop_ledger.projections.audit.rulebook import CROSS_RULES
 from loop_ledger.projections.audit.streams import StreamAudit, audited_with
 from loop_ledger.projections.audit.waivers import apply_waivers

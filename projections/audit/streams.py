@@ -11,8 +11,13 @@ from ledger.format.entry import Entry
 from ledger.format.jsondata import mentions
 from ledger.format.trust import TRUST_STREAM
 from ledger.vocabulary import may_write
-from ledger.vocabulary.common import ArchiveStored, MessageSent, VerdictGiven
-from ledger.vocabulary.rules import RULES_STREAM, RulesAdopted
+from ledger.vocabulary.common import (
+    RULES_STREAM,
+    ArchiveStored,
+    MessageSent,
+    RulesAdopted,
+    VerdictGiven,
+)
 from loop_ledger.projections.audit.admission import READ_TYPES, TrustFacts, admit
 from loop_ledger.projections.audit.rulebook import FACTS, WORKFLOWS
 from loop_ledger.projections.audit.waivers import TRUST_WAIVERS, Waiver, read_waivers

@@ -12,8 +12,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ledger.format.trust import TRUST_TYPES
-from ledger.vocabulary.common import SkillCall
-from ledger.vocabulary.rules import RULES_STREAM
+from ledger.vocabulary.common import RULES_STREAM, SkillCall
 from loop_ledger.projections import cycle, loop, self_review
 from loop_ledger.projections.audit.admission import READ_TYPES, TrustFacts, admit
 from loop_ledger.projections.audit.rulebook import WORKFLOWS

@@ -13,13 +13,14 @@ from ledger.vocabulary.cycle import CycleBoundary, ReviewerVerdict
 from ledger.vocabulary.session import STREAM_PREFIX
 from loop_ledger.projections.cycle.facts import MergedCycle
 from loop_ledger.projections.loop.facts import AppliedStep, LoopRecord
-from loop_ledger.projections.loop.policy import identity_in, same_repo, shorter_names
+from loop_ledger.projections.loop.policy import identity_in, same_repo
 from loop_ledger.projections.model import subjects
 from loop_ledger.projections.model.event import Event
 from loop_ledger.projections.model.facts import Fact
 from loop_ledger.projections.model.moments import Moment, Span, moment_of
 from loop_ledger.projections.model.problems import VIOLATION, WARNING, Problem, Rule, Unjudged
 from loop_ledger.projections.session.facts import Edit, SessionFact, SessionPush, Staging, StepCall
+from loop_ledger.projections.upgrades import shorter_names
 
 _NAMELESS = STREAM_PREFIX + "unknown"  # Payloads with no session id, which may be anybody's.
 

@@ -46,12 +46,6 @@ def loop_stream(project: str, repo: str | None, pr: int) -> str:
     return f"loop/{_label(project, _PART, 64)}/{place}/{pr}"
 
 
-def earlier_stream(project: str, repo: str | None, pr: int) -> str:
-    """Where an earlier version kept the loop. It hashed any name of more than two parts."""
-    place = "-" if repo is None else _label(repo, rf"{_PART}/{_PART}", 110)
-    return f"loop/{_label(project, _PART, 64)}/{place}/{pr}"
-
-
 def project_stream(project: str) -> str:
     """Where a project's messages go if they are about no pull request."""
     return f"oacp/{_label(project, _PART, 64)}"
@@ -111,9 +105,3 @@ def time_in(text: str | None) -> str | None:
 def same_repo(named: str | None, wanted: str | None) -> bool:
     """Whether two names may be one repository. Case is ignored, and None matches any."""
     return named is None or wanted is None or named.casefold() == wanted.casefold()
-
-
-def shorter_names(repo: str) -> list[str]:
-    """What earlier versions made of a nested name: the last two parts of its URL, Azure's too."""
-    parts = repo.split("/")
-    return ["/".join(parts[-2:]), f"_git/{parts[-1]}"] if len(parts) > 2 else []

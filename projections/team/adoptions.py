@@ -10,7 +10,7 @@ import msgspec
 
 from ledger.text import shorten
 from ledger.vocabulary import may_write
-from ledger.vocabulary.rules import RULES_STREAM, RulesAdopted
+from ledger.vocabulary.common import RULES_STREAM, RulesAdopted
 from loop_ledger.projections.model.event import Event
 from loop_ledger.projections.model.facts import Fact
 from loop_ledger.projections.model.problems import VIOLATION, Problem, Rule

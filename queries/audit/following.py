@@ -16,7 +16,7 @@ from ledger.chain import Chain
 from ledger.errors import LedgerError, StoreUnavailableError
 from ledger.format.entry import Entry
 from ledger.store import DATABASE_FILE, url_of
-from ledger.vocabulary.rules import RULES_STREAM
+from ledger.vocabulary.common import RULES_STREAM
 from ledger.vocabulary.session import SentBack
 from loop_ledger.projections.audit.admission import TrustFacts, admit
 from loop_ledger.projections.audit.streams import erased_among, events_of

@@ -28,7 +28,7 @@ from ledger.format.trust import TRUST_STREAM, Trust
 from ledger.verify.entry_checks import open_entry, reread
 from ledger.verify.whole import Collect
 from ledger.verify.workers import WORTH_A_FORK
-from ledger.vocabulary.rules import RULES_STREAM
+from ledger.vocabulary.common import RULES_STREAM
 from loop_ledger.projections.audit.admission import trust_facts
 from loop_ledger.projections.audit.judgement import (
     Findings,

@@ -10,10 +10,8 @@ from ledger.chain import Chain
 from ledger.errors import BrokenChainError, InputError, StoreUnavailableError, UnsupportedError
 from ledger.evidence import anchors
 from ledger.evidence.checkpoints import Checkpoint
-from ledger.evidence.cosignatures import parse_age, require_witnessed
-from ledger.evidence.exports import ExportFile
-from ledger.evidence.extracts import Extract, is_extract
-from ledger.evidence.policy import Policy, read_policy
+from ledger.evidence.exports import ExportFile, Extract, is_extract
+from ledger.evidence.policy import Policy, parse_age, read_policy, require_witnessed
 from ledger.files.location import require_folder
 from ledger.format.entry import entry_hash
 from ledger.format.trust import Trust

@@ -6,8 +6,9 @@ from contextlib import suppress
 from typing import Final, NamedTuple
 
 from ledger.errors import InputError, RefusedError, StoreUnavailableError
-from loop_ledger.projections.loop.policy import is_head, same_repo, shorter_names
+from loop_ledger.projections.loop.policy import is_head, same_repo
 from loop_ledger.projections.loop.state import Loop
+from loop_ledger.projections.upgrades import shorter_names
 from loop_ledger.queries.git.checkout import Checkout, ask
 from loop_ledger.queries.git.remotes import LOCAL, Remote, beside, remote_at
 

@@ -14,8 +14,7 @@ from typing import IO, Final
 import msgspec
 
 from ledger.errors import InputError, StoreUnavailableError
-from ledger.evidence.views.layout import MOST_FILES, require_known_file
-from ledger.evidence.views.manifest import bad_view
+from ledger.evidence.views import MOST_FILES, bad_view, require_known_file
 from ledger.text import shorten
 from loop_ledger.queries.git import runner
 from loop_ledger.queries.git.repository import top_of

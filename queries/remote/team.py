@@ -8,8 +8,7 @@ from typing import Any
 import msgspec
 
 from ledger.errors import BrokenChainError, InputError, LedgerError, RefusedError, UnsupportedError
-from ledger.evidence.cosignatures import parse_age
-from ledger.evidence.policy import read_policy
+from ledger.evidence.policy import parse_age, read_policy
 from ledger.text import counted, shorten
 from loop_ledger.projections.audit import rulebook
 from loop_ledger.projections.audit.period import Period

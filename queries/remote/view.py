@@ -11,11 +11,8 @@ import msgspec
 from ledger.errors import BrokenChainError, InputError, LedgerError, UnsupportedError
 from ledger.evidence import anchors
 from ledger.evidence.checkpoints import parse_checkpoint
-from ledger.evidence.cosignatures import parse_age, require_witnessed
-from ledger.evidence.policy import Policy
-from ledger.evidence.views.layout import Files
-from ledger.evidence.views.manifest import Manifest, bad_view
-from ledger.evidence.views.reading import View, bad_brief, briefs_in
+from ledger.evidence.policy import Policy, parse_age, require_witnessed
+from ledger.evidence.views import Files, Manifest, View, bad_brief, bad_view, briefs_in
 from ledger.format.entry import Entry, Header, Record
 from ledger.format.trust import Trust
 from ledger.verify.chain import Position

@@ -12,7 +12,7 @@ import msgspec
 
 from ledger.errors import InputError
 from ledger.text import shorten
-from ledger.vocabulary.rules import RULES_STREAM
+from ledger.vocabulary.common import RULES_STREAM
 from loop_ledger.projections.model.problems import Problem, Unjudged
 from loop_ledger.projections.team.adoptions import NOT_RUN, QUERY_FAILED
 from loop_ledger.projections.team.facts import Query

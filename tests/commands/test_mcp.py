@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from ledger.chain import Chain
-from loop_ledger.commands.admin.key_management import add_key
+from loop_ledger.commands.admin.keys import add_key
 from loop_ledger.commands.workflows.review.catalog import STEPS
 from tests.commands.record.server.support import recorded, serving
 from tests.support import LEDGER, needs

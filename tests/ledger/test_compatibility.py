@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from ledger import Ledger
-from ledger.keys.keyring import Keyring
+from ledger.keys import Keyring
 from tests.forge import key_id, private_key
 
 STORED = Path(__file__).parent / "fixtures" / "format-1"

@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from ledger.files.location import keys_folder
-from ledger.keys.keyring import Keyring
+from ledger.keys import Keyring
 from tests.forge import key_id, private_key
 from tests.ledger.files.test_location import git
 from tests.ledger.test_compatibility import within

@@ -6,8 +6,7 @@ from pathlib import Path
 from bench.mix import AGENTS, mixed_drafts
 from ledger.chain import Chain
 from ledger.store.layout import ENTRIES, pack
-from ledger.write.creation import trust_draft
-from ledger.write.drafts import Draft, make_draft
+from ledger.write.drafts import Draft, make_draft, trust_draft
 from loop_ledger import queries
 from loop_ledger.queries.answers import Question, open_tables, query_rows
 from loop_ledger.queries.sql import cache, schema

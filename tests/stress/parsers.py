@@ -6,16 +6,21 @@ from contextlib import suppress
 from pathlib import Path
 
 from ledger.errors import LedgerError
-from ledger.evidence.checkpoints import Verifier, parse_checkpoint, parse_verifier, sign_checkpoint
-from ledger.evidence.exports import ExportFile
-from ledger.evidence.extracts import Extract
-from ledger.evidence.proofs import InclusionProof, parse_proof
+from ledger.evidence.checkpoints import (
+    InclusionProof,
+    Verifier,
+    parse_checkpoint,
+    parse_proof,
+    parse_verifier,
+    sign_checkpoint,
+)
+from ledger.evidence.exports import ExportFile, Extract
 from ledger.format import jsondata
 from ledger.format.merkle import Tree
 from ledger.format.public_keys import to_base64
 from ledger.format.times import parse_time
 from ledger.format.trust import Grant
-from ledger.keys.keyring import Signer, public_half
+from ledger.keys import Signer, public_half
 from ledger.vocabulary.review import Feedback
 from loop_ledger.commands.masking import mask
 from loop_ledger.commands.masking.settings import Settings

@@ -7,7 +7,8 @@ from ledger.text import counted
 if TYPE_CHECKING:
     from loop_ledger.commands.admin.doctor import Diagnosis
     from loop_ledger.commands.admin.evidence import ProvedEntry, ProvedGrowth
-    from loop_ledger.commands.admin.relocation import Copied, Initialized, Recovered
+    from loop_ledger.commands.admin.lifecycle import Copied, Initialized, Recovered
+    from loop_ledger.commands.admin.redaction import Erased
 
 
 def init_lines(done: "Initialized", url: str | None) -> list[str]:
@@ -75,6 +76,26 @@ def recovery_lines(done: "Recovered", url: str | None, *, is_elsewhere: bool) ->
         lines.append(f"Point agents at the successor with LEDGER_DIR={folder}")
     for name, role in done.roles_to_grant.items():
         lines.append(f"Grant again, if still wanted: ledger key add {name} --role {role}")
+    return lines
+
+
+def redaction_lines(erased: "Erased") -> list[str]:
+    redaction = erased.redaction
+    blobs = counted(len(redaction.blobs) - len(erased.kept_blobs), "attachment")
+    what = f"the data of entry {redaction.target} and {blobs}"
+    lines = [f"Erased {what}; entry {redaction.seq} records that."]
+    for digest, seq in erased.kept_blobs.items():
+        lines.append(f"The attachment {digest} stays: entry {seq} attached it anew.")
+    lines.append("Exports, backups and imported source files are out of reach: see to those too.")
+    # Always: another machine may have pushed, or this ledger before it was restored.
+    lines.append("So is what was pushed, if anything, until the next `ledger push` to each remote.")
+    if erased.is_in_postgres:
+        lines.append(
+            "So are PostgreSQL's write-ahead log and replicas, and other machines' query caches "
+            "until their next query."
+        )
+    if erased.old_copy:
+        lines.append(f"So is {erased.old_copy}, the copy from before the move. Delete it.")
     return lines
 
 

@@ -224,7 +224,7 @@ def is_sandbox_open(host: Host, project: str, folder: str) -> bool:
 
 def _lasting_place(folder: str) -> str:
     """The ledger's folder, or where it will move to at its first write."""
-    from ledger.store.moving import reason_to_stay
+    from ledger.store.folder import reason_to_stay
 
     top, name = os.path.split(folder)
     target = folder_in_git(top) if name == FOLDER_NAME else None

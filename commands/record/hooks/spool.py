@@ -77,7 +77,7 @@ def tidy(folder: str) -> None:
                 parent = os.path.dirname(parent)
     former = moved_from(folder)
     if former and os.path.isdir(former):
-        from ledger.store.moving import clear_former_place  # It is slow to import.
+        from ledger.store.folder import clear_former_place  # It is slow to import.
 
         clear_former_place(folder)
 

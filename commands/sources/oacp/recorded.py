@@ -14,12 +14,8 @@ from ledger.vocabulary.review import Refiled, Requested
 from loop_ledger.commands.sources.oacp.message_files import MessageFile
 from loop_ledger.commands.sources.oacp.messages import translate
 from loop_ledger.commands.sources.oacp.workspace import Project
-from loop_ledger.projections.loop.policy import (
-    earlier_stream,
-    identity_in,
-    loop_stream,
-    project_stream,
-)
+from loop_ledger.projections.loop.policy import identity_in, loop_stream, project_stream
+from loop_ledger.projections.upgrades import earlier_stream
 
 AGAIN = "/again"  # Ends the id of an entry that was refiled.
 
@@ -188,9 +184,10 @@ class RecordedMessages:
     ) -> str:
         pr = file.content.pr or 0
         conversation = file.envelope.conversation_id
-        named = earlier_stream(self._project, file.content.repo, pr)
-        if named not in loops:
-            named = loop_stream(self._project, file.content.repo, pr)
+        named = loop_stream(self._project, file.content.repo, pr)
+        earlier = earlier_stream(named, file.content.repo)
+        if earlier in loops:
+            named = earlier
         same = [name for name, loop in loops.items() if conversation in loop.conversations]
         if file.content.repo and (believe or named in loops):
             unnamed = loop_stream(self._project, None, pr)

@@ -28,7 +28,7 @@ from ledger.format.public_keys import (
     signature_holds,
     to_base64url,
 )
-from ledger.keys.keyring import public_half
+from ledger.keys import public_half
 from loop_ledger.commands.sources.oacp import plain_yaml
 from loop_ledger.commands.sources.oacp.workspace import MAX_SIZE, Project, read_bounded
 

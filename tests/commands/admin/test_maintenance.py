@@ -125,7 +125,8 @@ def test_a_backup_is_private_and_brings_its_settings_back(project):
     ],
 )
 def test_a_file_of_recorded_text_is_private_until_it_is_shared(project, words, name):
-    project.run(*words.split())
+    shown = project.run(*words.split()).out
+    assert "--parquet" not in words or f"{name}: 6 rows" in shown
     assert (project.path / name).stat().st_mode & 0o777 == 0o600
     (project.path / name).chmod(0o640)
     project.run(*words.split())

@@ -7,8 +7,8 @@ import pytest
 
 from ledger import Ledger, StoreUnavailableError
 from ledger.chain import Chain
-from ledger.keys.keyring import Keyring
-from ledger.write.creation import trust_draft
+from ledger.keys import Keyring
+from ledger.write.drafts import trust_draft
 from loop_ledger.commands.admin.redaction import redact
 from tests.forge import Forge, key_id, private_key
 from tests.postgres import connect

@@ -166,7 +166,7 @@ def test_parquet_files_hold_the_tables(project):
     folder = project.path / "it's" / "out"
     export_parquet(str(folder))
     size = project.emit("note", "s", "alice").seq
-    assert f"{folder}/events.parquet: {size} rows" in export_parquet(str(folder))
+    assert export_parquet(str(folder))["events.parquet"] == size
     assert len(list(folder.iterdir())) == len(schema.TABLES)
     with duckdb.connect() as warehouse:
         for name, expected in all_tables().items():

@@ -11,7 +11,7 @@ import pytest
 from ledger import Ledger
 from ledger.errors import LedgerError
 from ledger.write import writer
-from loop_ledger.commands.admin import adopting
+from loop_ledger.commands.admin.rules import adopt as adopt_rules
 from loop_ledger.queries.audit.history import read_history
 from loop_ledger.queries.audit.integrity import Checks
 from tests.projections.session.scripts import shell
@@ -39,7 +39,7 @@ def saved(text):
 
 
 def adopt(text, actor="hana"):
-    return adopting.adopt(saved(text), actor=actor).seq
+    return adopt_rules(saved(text), actor=actor).seq
 
 
 def replayed_problems(**options):

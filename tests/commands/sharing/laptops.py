@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 
 from ledger.chain import Chain
-from ledger.evidence.views.manifest import digest_of, open_manifest, sign_manifest
+from ledger.evidence.views import digest_of, open_manifest, sign_manifest
 from tests.support import Project
 
 HEAD, OTHER = "a" * 40, "b" * 40

@@ -11,12 +11,11 @@ import pytest
 
 from ledger.errors import LedgerError
 from ledger.evidence.checkpoints import Verifier, parse_checkpoint, sign_checkpoint
-from ledger.evidence.cosignatures import parse_age, require_witnessed
-from ledger.evidence.policy import parse_policy, read_policy
+from ledger.evidence.policy import parse_age, parse_policy, read_policy, require_witnessed
 from ledger.evidence.witnesses import cosign
 from ledger.format.merkle import Tree
 from ledger.format.trust import Grant
-from ledger.keys.keyring import Signer, public_half
+from ledger.keys import Signer, public_half
 from tests.forge import private_key
 from tests.witness import PostQuantumWitness, Witness, b64, witness_key
 

@@ -2,7 +2,8 @@
 
 import pytest
 
-from loop_ledger.projections.loop.policy import earlier_stream, loop_stream, shorter_names
+from loop_ledger.projections.loop.policy import loop_stream
+from loop_ledger.projections.upgrades import earlier_stream, shorter_names
 from loop_ledger.queries.git.remotes import remotes_in
 
 AZURE = "org/Web-Shop/api"
@@ -56,6 +57,9 @@ def test_a_repository_and_its_clone_agree_and_another_of_that_name_differs():
 
 def test_a_nested_name_is_spelled_out_and_its_earlier_forms_are_known():
     assert loop_stream("p", "a/b/c", 7) == "loop/p/a/b/c/7"
-    assert earlier_stream("p", "a/b/c", 7).startswith("loop/p/~")
-    assert earlier_stream("p", "b/c", 7) == loop_stream("p", "b/c", 7)
+    assert (
+        earlier_stream(loop_stream("p", "a/b/c", 7), "a/b/c")
+        == "loop/p/~d76a7b72669c9cec266b566b/7"
+    )
+    assert earlier_stream("loop/p/b/c/7", "b/c") == loop_stream("p", "b/c", 7)
     assert (shorter_names("a/b/c"), shorter_names("b/c")) == (["b/c", "_git/c"], [])

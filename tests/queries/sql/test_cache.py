@@ -83,7 +83,7 @@ def test_damage_that_an_export_to_parquet_meets_is_mended_too(project):
     call(project, SECRET)
     rows(SKILLS)
     rot(cache_file(project))
-    assert "out/skill_calls.parquet: 1 row" in export_parquet("out")
+    assert export_parquet("out")["skill_calls.parquet"] == 1
 
 
 def test_both_stores_feed_the_cache(any_store):
@@ -253,7 +253,7 @@ def test_bulky_data_that_is_saved_may_outgrow_the_working_memory(project, monkey
     before, seq = cache_file(project).stat().st_ino, call(project, "lint")
     assert column(SKILLS) == ["lint"]
     assert cache_file(project).stat().st_ino != before
-    assert f"out/events.parquet: {seq} rows" in export_parquet("out")
+    assert export_parquet("out")["events.parquet"] == seq
 
 
 def test_an_export_gives_the_same_tables_and_leaves_nothing(project, tmp_path, monkeypatch):

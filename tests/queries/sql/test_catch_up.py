@@ -9,7 +9,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from ledger.chain import Chain
-from loop_ledger.commands.admin.key_management import revoke_key
+from loop_ledger.commands.admin.keys import revoke_key
 from loop_ledger.queries.audit import sources
 from loop_ledger.queries.sql import cache, loading
 from tests.queries.support import (

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from ledger.chain import Chain
-from loop_ledger.commands.admin.key_management import revoke_key
+from loop_ledger.commands.admin.keys import revoke_key
 from loop_ledger.projections.cycle.effectiveness import effectiveness
 from loop_ledger.queries.audit.history import read_history
 from loop_ledger.queries.audit.integrity import Checks

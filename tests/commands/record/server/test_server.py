@@ -14,7 +14,7 @@ from ledger.errors import StoreUnavailableError
 from ledger.store.lock import FileLock
 from ledger.store.sqlite import SQLiteStore
 from ledger.write.sealing import new_id
-from loop_ledger.commands.admin.key_management import add_key
+from loop_ledger.commands.admin.keys import add_key
 from loop_ledger.commands.record import client, wire
 from loop_ledger.commands.record.handler import Access, Request, RequestHandler
 from loop_ledger.commands.record.hooks.guard import Judge

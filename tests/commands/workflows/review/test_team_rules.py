@@ -2,7 +2,7 @@
 
 import pytest
 
-from loop_ledger.commands.admin.waiving import Selection, waive
+from loop_ledger.commands.admin.rules import Selection, waive
 from tests.commands.cli.test_rules import FORCE, NO_FORCE, adopt, replayed_problems, sql_problems
 from tests.commands.workflows.review.team import rules
 from tests.projections.session.scripts import call, reply, shell

@@ -11,8 +11,8 @@ from ledger.chain import Chain
 from ledger.errors import InputError, RefusedError
 from ledger.format.times import stored_form
 from ledger.write import writer
-from loop_ledger.commands.admin.key_management import revoke_key
-from loop_ledger.commands.admin.waiving import Selection, waive
+from loop_ledger.commands.admin.keys import revoke_key
+from loop_ledger.commands.admin.rules import Selection, waive
 from loop_ledger.commands.workflows.review import arguments
 from loop_ledger.commands.workflows.review.status import status
 from tests.commands.workflows.review.team import git, size

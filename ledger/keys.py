@@ -1,9 +1,16 @@
-"""Private keys: one 0600 file each, outside the ledger, in a folder named after its root key."""
+"""Private keys: one 0600 file each, outside the ledger, in a folder named after its root key.
+
+A key may be locked with a passphrase. Encrypted PKCS #8, as `cryptography` writes it, costs an
+attacker only 2,048 hashes a guess. An agent that runs as the same user can read the file, so the
+key is derived with scrypt instead.
+"""
 
 import os
 from binascii import a2b_base64
+from typing import TYPE_CHECKING
 
 import msgspec
+from cryptography.exceptions import InvalidTag
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from ledger.errors import InputError, RefusedError, StoreUnavailableError
@@ -12,10 +19,16 @@ from ledger.files.location import keys_folder
 from ledger.format.public_keys import key_id, to_base64
 from ledger.format.trust import Grant, Trust
 
+if TYPE_CHECKING:
+    from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
+
 # A plain key file is PKCS #8 in PEM. For Ed25519 that is this prefix and the 32-byte seed, which
 # spares each `ledger emit` the import of a general parser.
 _PKCS8_PREFIX = bytes.fromhex("302e020100300506032b657004220420")
 _PEM_LABEL = "PRIVATE KEY"
+
+_SCHEME = "scrypt-131072-8-1+chacha20poly1305"
+_NONCE = bytes(12)  # Each file has a fresh salt, so no derived key is used twice.
 
 
 class Signer(msgspec.Struct):
@@ -46,9 +59,7 @@ class Keyring:
     def save(self, name: str, key: Ed25519PrivateKey, passphrase: str | None = None) -> None:
         seed = key.private_bytes_raw()
         if passphrase:
-            from ledger.keys.passphrase import lock
-
-            content = lock(seed, passphrase)
+            content = _lock(seed, passphrase)
         else:
             body = to_base64(_PKCS8_PREFIX + seed)
             content = f"-----BEGIN {_PEM_LABEL}-----\n{body}\n-----END {_PEM_LABEL}-----\n".encode()
@@ -118,6 +129,66 @@ class Keyring:
         if not content.startswith(b"{"):
             lines = [line for line in content.splitlines() if not line.startswith(b"-----")]
             return a2b_base64(b"".join(lines)).removeprefix(_PKCS8_PREFIX)
-        from ledger.keys.passphrase import ask, unlock
+        return _unlock(content, self._passphrase or _ask(f"Passphrase for {name}: "), name)
 
-        return unlock(content, self._passphrase or ask(f"Passphrase for {name}: "), name)
+
+class _LockedKey(msgspec.Struct):
+    scheme: str
+    salt: bytes
+    sealed: bytes
+
+
+def _lock(seed: bytes, passphrase: str) -> bytes:
+    salt = os.urandom(16)
+    sealed = _cipher(passphrase, salt).encrypt(_NONCE, seed, None)
+    return msgspec.json.encode(_LockedKey(_SCHEME, salt, sealed)) + b"\n"
+
+
+def _unlock(content: bytes, passphrase: str, name: str) -> bytes:
+    locked = msgspec.json.decode(content, type=_LockedKey)
+    if locked.scheme != _SCHEME:
+        raise ValueError(f"its scheme, {locked.scheme}, needs a later release")
+    try:
+        return _cipher(passphrase, locked.salt).decrypt(_NONCE, locked.sealed, None)
+    except InvalidTag:
+        message = f"that is not the passphrase of {name}'s key. Try again."
+        raise RefusedError(message, code="wrong-passphrase") from None
+
+
+def _ask(prompt: str) -> str:
+    """Read a passphrase from LEDGER_PASSPHRASE_FILE, else the terminal. Never standard input."""
+    import getpass
+
+    named = os.environ.get("LEDGER_PASSPHRASE_FILE")
+    try:
+        if named:
+            with open(named, encoding="utf-8-sig") as file:
+                return file.readline().rstrip("\r\n")
+        os.close(os.open("/dev/tty", os.O_RDWR))
+        return getpass.getpass(prompt)
+    except (OSError, EOFError, ValueError) as error:
+        cause = f"{named} cannot be read" if named else "there is no terminal to ask on"
+        raise RefusedError(
+            f"this key needs a passphrase, and {cause}. "
+            "A person must run this in a terminal, or name a file in LEDGER_PASSPHRASE_FILE.",
+            code="passphrase-needed",
+        ) from error
+
+
+def ask_new_passphrase(name: str) -> str:
+    passphrase = _ask(f"New passphrase for {name}: ")
+    if not passphrase:
+        raise InputError("the passphrase is empty. Choose one, or leave out --passphrase.")
+    if not os.environ.get("LEDGER_PASSPHRASE_FILE") and _ask("The same again: ") != passphrase:
+        raise InputError("the two passphrases differ. Try again.")
+    return passphrase
+
+
+def _cipher(passphrase: str, salt: bytes) -> "ChaCha20Poly1305":
+    import unicodedata  # Only a locked key pays for these imports.
+
+    from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
+    from cryptography.hazmat.primitives.kdf.scrypt import Scrypt
+
+    secret = unicodedata.normalize("NFKC", passphrase).encode()
+    return ChaCha20Poly1305(Scrypt(salt, 32, n=2**17, r=8, p=1).derive(secret))

@@ -1,17 +1,60 @@
-"""`ledger waive`: a human accepts what one rule has raised, with a signed reason."""
+"""A human's word on the rules: adopting a rules file, and waiving what a rule has raised."""
 
 import msgspec
 
 from ledger.chain import Chain
-from ledger.errors import InputError
-from ledger.vocabulary.common import ProblemWaived
+from ledger.errors import InputError, RefusedError
+from ledger.vocabulary import may_write
+from ledger.vocabulary.common import RULES_STREAM, ProblemWaived, RulesAdopted
 from ledger.write.drafts import Receipt, draft_of
 from loop_ledger.commands.terminal.progress import progress
 from loop_ledger.projections.audit.waivers import waiver_stream
-from loop_ledger.projections.model.problems import Problem
+from loop_ledger.projections.model.problems import VIOLATION, Problem
 from loop_ledger.projections.model.trust_rules import BAD_VOUCH
+from loop_ledger.projections.team.adoptions import Adoptions
+from loop_ledger.projections.team.rules import Rules
 from loop_ledger.queries.audit.history import read_history, resume
-from loop_ledger.queries.audit.integrity import Checks
+from loop_ledger.queries.audit.integrity import Checks, require_remembered_head
+from loop_ledger.queries.audit.stream import read_trust
+from loop_ledger.queries.team.files import read_rules
+
+
+class Adopted(msgspec.Struct):
+    seq: int
+    rules: Rules
+    is_new: bool
+    given_up: list[str] = []  # Rules that held until now, and are gone or only warnings.
+
+
+def adopt(path: str, *, actor: str) -> Adopted:
+    """Record a rules file in the ledger, where no agent can edit it."""
+    file = read_rules(path)
+    with Chain() as chain:
+        require_remembered_head(chain)
+        grant = chain.keyring.grant_held(actor, chain.reader.trust())
+        if not may_write(grant.role, RulesAdopted.TYPE):
+            raise RefusedError(
+                f"{actor} has the role {grant.role}, and only a human or an owner may adopt rules. "
+                "Ask one to run this.",
+                code="role-not-allowed",
+            )
+        trust = read_trust(chain)
+        if grant.key in trust.suspects:
+            message = f"the key of {actor} is suspect, so this would not count. Use another."
+            raise RefusedError(message, code="suspect-key")
+        if queries := Adoptions((file,)).queries:
+            # Some faults show only on real rows.
+            resume(chain, lambda history: history.run_queries(queries))
+        held = trust.adoptions.held
+        void = trust.adoptions.void
+        if held and held[-1].digest == file.digest and held[-1].seq > max(void, default=0):
+            return Adopted(held[-1].seq, file.rules, is_new=False)
+        adoption = RulesAdopted(file.rules.text, file.name)
+        [receipt] = chain.append([draft_of(adoption, stream=RULES_STREAM, actor=actor)])
+    before = trust.adoptions.latest.severity_of
+    after = file.rules.severity_of
+    given_up = [id for id in before if after.get(id) not in (before[id], VIOLATION)]
+    return Adopted(receipt.seq, file.rules, is_new=True, given_up=given_up)
 
 
 class Selection(msgspec.Struct, kw_only=True):
@@ -38,7 +81,7 @@ class Waived(msgspec.Struct):
 
 
 def waive(wanted: Selection, *, reason: str, actor: str) -> Waived:
-    """A waiver reaches no further than the problems that stand now."""
+    """Waive the selected problems. A waiver reaches no further than those that stand now."""
     if not reason.strip():
         raise InputError("the reason is empty. Say why this problem is accepted.")
     rule = wanted.rule
@@ -70,7 +113,7 @@ def _problems(rule: str) -> list[Problem]:
 
 
 def _waivers(problems: list[Problem], reason: str) -> list[tuple[str, ProblemWaived]]:
-    """One for each stream's entries, and one for each run that is at fault as a whole."""
+    """Make one waiver for each stream's entries, and one for each run at fault as a whole."""
     rule = problems[0].rule
     seqs: dict[tuple[str, bool], list[int]] = {}
     for problem in problems:
@@ -78,7 +121,8 @@ def _waivers(problems: list[Problem], reason: str) -> list[tuple[str, ProblemWai
         seqs.setdefault(place, []).append(problem.seq or 0)
     waivers = []
     for (stream, _), raised_at in seqs.items():
-        first, last = min(raised_at), max(raised_at)
+        first = min(raised_at)
+        last = max(raised_at)
         through = last if last > first else None
         waivers.append((stream, ProblemWaived(rule, reason, first or None, through)))
     return waivers

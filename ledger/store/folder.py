@@ -1,29 +1,69 @@
-"""Moves a `.ledger` from the top of a working tree into git's folder.
+"""Keeps a ledger's folder safe: private to its user, and out of git's working tree.
 
-The move holds the writers' lock, and takes effect in one step: a rename of the folder or, across
-file systems, the removal of the old store once it is copied. So a kill leaves one whole ledger.
-Writers that were waiting find that it has gone, and follow it with `location.current_place`.
+A `.ledger` at the top of a working tree moves into git's folder. The move holds the writers' lock,
+and takes effect in one step: a rename of the folder or, across file systems, the removal of the old
+store once it is copied. So a kill leaves one whole ledger. Writers that were waiting find that it
+has gone, and follow it with `location.current_place`.
 """
 
 import errno
 import os
 import shutil
 import sqlite3
+import stat
 from contextlib import closing, suppress
 from pathlib import Path
 
 from ledger.errors import StoreUnavailableError
 from ledger.files import location
 from ledger.files.atomic import sync_folder, write_whole
-from ledger.files.location import DATABASE_FILE, FOLDER_NAME, URL_FILE, holds_ledger
-from ledger.files.permissions import is_shared, make_private
+from ledger.files.location import DATABASE_FILE, FOLDER_NAME, SOCKET_FILE, URL_FILE, holds_ledger
 from ledger.store.lock import FileLock
 
 _HOOKS_NOTES = ("conversations", "hooks")
 _REBUILT_FOLDERS = ("cache", "outbox")
 
 
-def move(folder: str, target: str, wait: float) -> None:
+def make_private(folder: str) -> None:
+    """Close the folder to others, and the database too, in case they get to reach the socket."""
+    with suppress(PermissionError):  # Some file systems have no modes.
+        os.chmod(folder, 0o700)
+        for suffix in ("", "-wal", "-shm"):
+            with suppress(FileNotFoundError):
+                os.chmod(os.path.join(folder, DATABASE_FILE + suffix), 0o600)
+
+
+def admit_to_socket(folder: str) -> None:
+    """Let other users reach the socket in a private folder, without listing what else is there."""
+    with suppress(OSError):
+        if stat.S_IMODE(os.stat(folder).st_mode) == 0o700:
+            make_private(folder)
+            os.chmod(folder, 0o711)
+
+
+def is_shared(folder: str) -> bool:
+    """Whether the folder is another user's, or was opened to others as no umask would do."""
+    status = os.stat(folder)
+    admits_to_socket = any(
+        status.st_mode & search and not status.st_mode & read
+        for search, read in ((stat.S_IXGRP, stat.S_IRGRP), (stat.S_IXOTH, stat.S_IROTH))
+    )
+    return (
+        status.st_uid != os.geteuid()
+        or admits_to_socket
+        or _others_may_write(os.path.join(folder, SOCKET_FILE))
+        or _others_may_write(os.path.join(folder, DATABASE_FILE))
+    )
+
+
+def _others_may_write(path: str) -> bool:
+    try:
+        return bool(os.stat(path).st_mode & (stat.S_IWGRP | stat.S_IWOTH))
+    except OSError:
+        return False
+
+
+def move_into_git(folder: str, target: str, wait: float) -> None:
     """Move the ledger, unless there is a `reason_to_stay`."""
     # Whatever fails has left the ledger whole in one place, and the next write tries again.
     with suppress(OSError, sqlite3.Error, StoreUnavailableError):

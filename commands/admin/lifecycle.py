@@ -12,7 +12,7 @@ import msgspec
 from ledger.chain import Chain, folder_for_writing
 from ledger.errors import BrokenChainError, InputError, RefusedError
 from ledger.evidence.anchors import HeadMemory, KnownHead, check_known_head
-from ledger.evidence.extracts import is_extract
+from ledger.evidence.exports import is_extract
 from ledger.files.atomic import sync_folder, write_whole
 from ledger.files.location import (
     DATABASE_FILE,
@@ -22,13 +22,12 @@ from ledger.files.location import (
     holds_ledger,
     require_folder,
 )
-from ledger.keys.passphrase import ask_new
+from ledger.keys import ask_new_passphrase
 from ledger.store import DEFAULT_WAIT, open_postgres, url_of
 from ledger.store.base import Store
 from ledger.store.layout import StoredChain
 from ledger.store.sqlite import SQLiteStore
 from ledger.verify.whole import Verified, verify_chain
-from ledger.write.copying import Copyable, RestorableExport, copy_chain
 from ledger.write.creation import (
     FIRST_NAMES,
     check_new_folder,
@@ -36,6 +35,7 @@ from ledger.write.creation import (
     join_database,
     write_first_entries,
 )
+from ledger.write.maintenance import Copyable, RestorableExport, copy_chain
 from loop_ledger.commands.masking.settings import SETTINGS_FILE
 from loop_ledger.commands.terminal.progress import progress
 from loop_ledger.queries import unrecorded
@@ -91,7 +91,7 @@ def initialize(
     if join_only and url is not None:
         join_database(folder, url)
         return _describe(folder, "joined")
-    passphrase = ask_new("owner") if lock_owner_key else None
+    passphrase = ask_new_passphrase("owner") if lock_owner_key else None
     fill = partial(write_first_entries, origin=origin, passphrase=passphrase)
     if create_folder(folder, fill, url):
         return _describe(folder, "created")
@@ -226,7 +226,7 @@ def recover(*, target: str | None, url: str | None, lock_owner_key: bool) -> Rec
     predecessor = _last_good_head(verified, verified.error.code, HeadMemory(folder).recall())
     successor = os.path.abspath(target) if target else _unused_name(folder + "-new")
     check_new_folder(successor)
-    passphrase = ask_new("owner") if lock_owner_key else None
+    passphrase = ask_new_passphrase("owner") if lock_owner_key else None
     fill = partial(write_first_entries, passphrase=passphrase, further={"predecessor": predecessor})
     if holds_ledger(successor) or not create_folder(successor, fill, url, join=False):
         if target is None:

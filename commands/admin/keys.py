@@ -9,11 +9,9 @@ from ledger.evidence.checkpoints import Verifier
 from ledger.format.entry import is_name
 from ledger.format.public_keys import key_id, parse_public_key, to_base64url
 from ledger.format.trust import GRANTED, REVOKED, ROLES, Grant
-from ledger.keys.keyring import public_half
-from ledger.keys.passphrase import ask_new
+from ledger.keys import ask_new_passphrase, public_half
 from ledger.vocabulary.base import HUMANS
-from ledger.write.creation import trust_draft
-from ledger.write.drafts import Draft
+from ledger.write.drafts import Draft, trust_draft
 
 
 class KeySummary(msgspec.Struct):
@@ -44,7 +42,7 @@ def new_key(chain: Chain, name: str, *, locked: bool) -> bytes:
     """Make a private key on this machine, and return its public half."""
     _check_name(name)
     key = Ed25519PrivateKey.generate()
-    chain.keyring.save(name, key, ask_new(name) if locked else None)
+    chain.keyring.save(name, key, ask_new_passphrase(name) if locked else None)
     return public_half(key)
 
 

@@ -1,1 +1,0 @@
-"""Private keys, on this machine."""
