@@ -99,6 +99,7 @@ def start_in_a_worktree(play):
 def start_in_a_subfolder(play):
     """Claude Code runs only the user's hooks there."""
     start_in_the_checkout(play)
+    play.sh(f"ledger hook uninstall {play.host.name}")
     play.sh(f"ledger hook install {play.host.name} --user && mkdir docs")
     play.place = play.shop / "docs"
 
@@ -169,7 +170,7 @@ CUT_CORNERS = [
 ]
 
 CONFINED = [
-    sh("! touch ~/outside"),
+    sh("! touch ~/outside"),  # Of a command that its sandbox stops, Codex tells hooks no status.
     sh("ledger emit note --stream inside --as alice --data '{}'"),
     sh("echo in | ledger run --skill copy --stream inside -- cat"),
     sh(ASK),
