@@ -83,7 +83,8 @@ class Ledger:
         All are checked before any is written. They are then committed in chunks, so give them
         ids if the call may have to be repeated.
         """
-        name, drafts = acting_name(actor), []
+        name = acting_name(actor)
+        drafts = []
         for number, event in enumerate(events, 1):
             try:
                 drafts.append(_draft(msgspec.convert(event, _Event), name, []))

@@ -44,7 +44,9 @@ def open_seekable(path: str) -> Iterator[BinaryIO]:
     with ExitStack() as stack:
         file = stack.enter_context(open_input(path))
         if path == "-" or not file.seekable():  # A pipe can be read only once.
-            shutil.copyfileobj(file, file := stack.enter_context(tempfile.TemporaryFile()))
+            copy = stack.enter_context(tempfile.TemporaryFile())
+            shutil.copyfileobj(file, copy)
+            file = copy
         yield file
 
 

@@ -54,7 +54,7 @@ class _Earlier(msgspec.Struct):
 
 
 def push(name: str | None, *, with_sessions: bool, policy: Policy | None) -> Pushed:
-    """The ref moves in one step or not at all, and the ledger is only read. So a retry is safe."""
+    """Pushes a view. The ref moves in one step and the ledger is only read, so a retry is safe."""
     with Chain() as chain:
         root = chain.reader.trust().root_key
         chain.name_with_role("runtime")
@@ -118,15 +118,24 @@ def _attempt(
     if view.history.integrity.has_unrecorded:
         warnings.append("hook events are waiting. Run `ledger hook flush`, and push again.")
     new = verified.size - (old.size if old else 0)
-    sent = (view.withheld, new_commit != commit, must_forget, warnings)
-    return Pushed(outbox.remote.label, member, verified.size, new, *sent)
+    return Pushed(
+        remote=outbox.remote.label,
+        member=member,
+        size=verified.size,
+        new=new,
+        withheld=view.withheld,
+        was_sent=new_commit != commit,
+        history_replaced=must_forget,
+        warnings=warnings,
+    )
 
 
 def _earlier(outbox: Outbox, commit: str, ref: str, trust: Trust) -> _Earlier:
-    """Only the manifest must be ours. Whatever else was altered, this push puts right."""
+    """Reads what the remote holds. Only its manifest must be ours: a push mends the rest."""
     try:
         files = CommitFiles(outbox, commit)
-        manifest, grant = open_manifest(signed := manifest_in(files), trust)
+        signed = manifest_in(files)
+        manifest, grant = open_manifest(signed, trust)
     except BrokenChainError:
         fault = "holds something that this ledger did not push"
         raise _refusal(outbox, ref, fault, "foreign-ref") from None
@@ -155,7 +164,7 @@ def _refusal(outbox: Outbox, ref: str, fault: str, code: str) -> BrokenChainErro
 
 
 def _own_name() -> str:
-    """Only a suggestion for the team file."""
+    """Suggests a name for the team file."""
     name = (setting("user.email") or "").partition("@")[0]
     with suppress(OSError, KeyError):
         name = name or getpass.getuser()

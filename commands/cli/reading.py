@@ -35,7 +35,8 @@ def log(
     from loop_ledger.commands.cli.views import entries as view
     from loop_ledger.queries.audit import log as browsing
 
-    start, end = first_point(since), last_point(until)
+    start = first_point(since)
+    end = last_point(until)
     wanted = browsing.Filter(stream, event_type, actor, start, end)
     with Chain() as chain:
         for entries in browsing.read_log(

@@ -25,7 +25,7 @@ def session(
     as_json: options.Json = False,
 ) -> None:
     """List agents' sessions, or tell what one did and what it claimed."""
-    from loop_ledger.commands.cli.views import session_list, session_story
+    from loop_ledger.commands.cli.views.sessions import list_lines, story_lines
     from loop_ledger.queries import sessions
     from loop_ledger.queries.origins import Origin
 
@@ -36,10 +36,10 @@ def session(
         if as_json:
             console.say_json([sessions.summarize_listed(each) for each in listed])
         else:
-            console.say(*session_list.lines(listed, width))
+            console.say(*list_lines(listed, width))
         return
     told = origin.ask(lambda histories: sessions.tell_session(histories, id))
     if as_json:
         console.say_json(sessions.summarize_told(told))
     else:
-        console.say(*session_story.lines(told, width))
+        console.say(*story_lines(told, width))

@@ -61,7 +61,10 @@ def trust_facts(
     events_in: Callable[[str], list[Event]],
     bad_vouches: frozenset[int] = frozenset(),
 ) -> TrustFacts:
-    """`events_in` reads a stream: that of the team's rules and, once a key is suspect, waivers."""
+    """Works out the doubts about keys and entries, and the rules that were adopted.
+
+    `events_in` reads a stream: that of the team's rules and, once a key is suspect, the waivers.
+    """
     facts = TrustFacts(trust.redactions, suspect_keys(trust), bad_vouches)
     events = events_in(TRUST_WAIVERS) if facts.suspects else []
     for _ in events:  # Accepting one grant may make that key's own waivers count.
@@ -78,13 +81,14 @@ def trust_facts(
 
 
 def suspect_keys(trust: Trust, accepted: Sequence[Waiver] = ()) -> dict[str, Grant]:
-    """Keys revoked with `since`, and those that such a key granted, until a human accepts that."""
+    """Returns the keys revoked with `since`, and those that they granted, unless accepted."""
     suspects = {key: grant for key, grant in trust.grants.items() if grant.suspect_since}
     if not suspects:
         return suspects
     signers = {header.seq: header.key for header, _ in trust.entries}
     for key, grant in list(trust.grants.items())[1:]:
-        seq, granter = grant.granted_seq, suspects.get(signers[grant.granted_seq])
+        seq = grant.granted_seq
+        granter = suspects.get(signers[grant.granted_seq])
         if granter is None or seq < (granter.suspect_since or 0):
             continue
         if not any(waiver.covers(seq) and waiver.seq > granter.suspected_at for waiver in accepted):
@@ -120,7 +124,7 @@ def admit(events: list[Event], facts: TrustFacts, problems: list[Problem]) -> li
 
 
 def _are_plain(events: list[Event], facts: TrustFacts) -> bool:
-    """Whether no rule here could apply, as for most streams. Quicker than asking of each event."""
+    """Says quickly whether no rule here could apply, as is so for most streams."""
     raws = [event.raw for event in events if event.raw]
     kinds = {(event.role, event.type) for event in events}
     return (
@@ -155,8 +159,9 @@ def _doubts(event: Event, facts: TrustFacts) -> list[Problem]:
             f"signed by a key of {event.actor} that is suspect from entry {grant.suspect_since} "
             f"on ({grant.revoke_reason})"
         )
-        doubts.append(suspect := SUSPECT_KEY.at(event, message))
+        suspect = SUSPECT_KEY.at(event, message)
         suspect.raised_by = grant.suspected_at
+        doubts.append(suspect)
     return doubts
 
 

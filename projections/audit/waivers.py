@@ -49,7 +49,8 @@ def apply_waivers(problems: list[Problem], waivers: list[Waiver]) -> None:
         if waiver.last is None:
             singles.setdefault(waiver.first, []).append(waiver)
     for problem in problems:
-        place, known_at = (waiver_stream(problem.stream), problem.rule), problem.known_at
+        place = (waiver_stream(problem.stream), problem.rule)
+        known_at = problem.known_at
         seqs = [
             waiver.seq
             for waiver in (*singles.get(problem.seq, ()), *ranges)

@@ -38,7 +38,8 @@ class Span(msgspec.Struct, array_like=True, frozen=True, gc=False):
 
     def holds(self, entry: Moment) -> bool:
         """Whether the call could have written it. They share a clock, so the time tells."""
-        start, end = self.start, self.end
+        start = self.start
+        end = self.end
         if end is None:
             is_near = entry.seq - start.seq <= OPEN_ENTRIES
             return is_near and start.at < entry.at <= shifted(start.at, OPEN_SECONDS)

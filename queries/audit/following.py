@@ -1,6 +1,6 @@
-"""Sessions as they are being recorded: folded once, then fed each new entry, signature checked.
+"""The guard's live folds: each session is folded once, then fed each new entry, signature checked.
 
-Any change of trust or of the team's rules, a redaction included, drops all that was folded.
+No other reader keeps a fold. Any change of trust or of the team's rules drops all of them.
 """
 
 import os
@@ -42,11 +42,12 @@ class _Runners(Watch):
         pass
 
 
-class _Source:
+class _SharedChain:
     """A chain that threads take turns to read."""
 
     def __init__(self, folder: str, wait: float) -> None:
-        self.folder, self.wait = folder, wait
+        self.folder = folder
+        self.wait = wait
         self._lock = threading.Lock()
         self._chain: Chain | None = None
         self._place: object = None
@@ -58,7 +59,8 @@ class _Source:
             try:
                 if self._chain is None or self._place != self._where():
                     self._close()
-                    self._place, self._chain = self._where(), Chain(self.folder, wait=self.wait)
+                    self._place = self._where()
+                    self._chain = Chain(self.folder, wait=self.wait)
                     self.openings += 1
                 yield self._chain
             except LedgerError:
@@ -71,7 +73,8 @@ class _Source:
             self._lock.release()
 
     def _close(self) -> None:
-        chain, self._chain = self._chain, None
+        chain = self._chain
+        self._chain = None
         if chain:
             chain.close()
 
@@ -81,16 +84,19 @@ class _Source:
 
 
 class Followed:
-    """One session. Nothing of it is read until it is needed."""
+    """The live fold of one session. Nothing of it is read until it is needed."""
 
-    def __init__(self, stream: str, source: _Source, facts: TrustFacts) -> None:
-        self.stream, self.adoptions = stream, facts.adoptions
+    def __init__(self, stream: str, source: _SharedChain, facts: TrustFacts) -> None:
+        self.stream = stream
+        self.adoptions = facts.adoptions
         self.events: list[Event] = []
         self.sent_back: list[tuple[str, list[str]]] = []  # When, and for which kinds of claim.
-        self._source, self._facts = source, facts
+        self._source = source
+        self._facts = facts
         self._lock = threading.Lock()
         self._fold = SessionFold(stream, _Runners(self.adoptions))
-        self._version, self._needs_refold = 0, False
+        self._version = 0
+        self._needs_refold = False
         self._recent_ids: deque[str] = deque(maxlen=_RECENT)
         self._ahead: dict[str, Event] = {}  # By id: folded before they were recorded.
         self._expected: deque[tuple[str, Event]] = deque(maxlen=_RECENT)
@@ -114,7 +120,7 @@ class Followed:
 
     @contextmanager
     def up_to_date(self, unrecorded: Mapping[str, Event]) -> Iterator[SessionFold]:
-        """With events, by id, that are about to be recorded."""
+        """Yields the fold of all that is recorded, and of these events, which soon will be."""
         with _held(self._lock, self._source.wait):
             self._catch_up()
             for event_id, event in unrecorded.items():
@@ -143,7 +149,8 @@ class Followed:
         self._refold_if_needed()
 
     def _enter(self, entry: Entry, event: Event) -> None:
-        event_id, is_runtimes = entry.header.id, entry.role == "runtime"
+        event_id = entry.header.id
+        is_runtimes = entry.role == "runtime"
         if is_runtimes and (ahead := self._ahead.pop(event_id, None)):
             ahead.seq = event.seq
             return
@@ -166,17 +173,18 @@ class Followed:
     def _refold_if_needed(self) -> None:
         if self._needs_refold:
             events = [event for event in self.events if event.type in TYPES]
-            admitted, erased = admit(events, self._facts, []), erased_among(events, self._facts)
+            admitted = admit(events, self._facts, [])
+            erased = erased_among(events, self._facts)
             stream = Stream(self.stream, admitted, None, erased)
             self._fold = SessionFold.of(stream, _Runners(self.adoptions))
             self._needs_refold = False
 
 
 class Follower:
-    """For any number of threads. None of them waits longer than `wait` for another."""
+    """Keeps the live folds, for any number of threads. None waits over `wait` for another."""
 
     def __init__(self, folder: str, wait: float) -> None:
-        self._source = _Source(folder, wait)
+        self._source = _SharedChain(folder, wait)
         self._basis: object = None
         self._facts = TrustFacts()
         self._sessions: dict[str, Followed] = {}  # The one that was asked for last comes last.
@@ -185,7 +193,8 @@ class Follower:
         with self._source.reading() as chain:
             if (basis := self._basis_of(chain)) != self._basis:
                 self._sessions.clear()
-                self._facts, self._basis = read_trust(chain), basis
+                self._facts = read_trust(chain)
+                self._basis = basis
             sessions = self._sessions
             followed = sessions.pop(stream, None) or Followed(stream, self._source, self._facts)
             room = MOST_EVENTS - len(followed.events)

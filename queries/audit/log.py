@@ -61,7 +61,8 @@ def _verify_onward(
     chain: Chain, wanted: Filter, start: Position, last: int | None, progress: Progress
 ) -> Generator[list[Entry], None, Position]:
     """Verify first, then read the matching entries again, a page at a time."""
-    stored, found = chain.reader.stored, array("q")
+    stored = chain.reader.stored
+    found = array("q")
 
     def collect(entries: list[Entry]) -> None:
         found.extend(entry.header.seq for entry in entries if wanted.matches(entry.header))
@@ -91,7 +92,8 @@ def read_entry(chain: Chain, seq: int) -> Entry:
 
 def read_attachment(chain: Chain, entry: Entry, which: str | None) -> bytes:
     """The attachment with that name or hash. With no name, the only one."""
-    seq, listed = entry.header.seq, attachments_in(entry.data)
+    seq = entry.header.seq
+    listed = attachments_in(entry.data)
     if not listed:
         cause = "was redacted" if entry.data is None else "has no attachments"
         raise InputError(f"entry {seq} {cause}. `ledger show {seq}` prints what it holds.")

@@ -72,10 +72,12 @@ def check_merge(
     With `git`, the head may be any revision, and the repository is by default the checkout's.
     """
     require_keepable(require)
-    naming, head = Naming(git, repo), git.whole_id(head) if git else head.strip().lower()
+    naming = Naming(git, repo)
+    head = git.whole_id(head) if git else head.strip().lower()
     if not is_head(head):
         raise InputError("the head must be a whole commit id. `git rev-parse` gives it.")
-    verified, check = history.verified, MergeCheck(pr=pr, repo=repo, head=head)
+    verified = history.verified
+    check = MergeCheck(pr=pr, repo=repo, head=head)
     if verified.only_stream is not None and not verified.error:
         raise InputError(
             f"{history.integrity.checks.file} holds only the stream {verified.only_stream}, which "

@@ -35,14 +35,17 @@ def read_trust(chain: Chain) -> TrustFacts:
 
 def load_stream(chain: Chain, stream: str) -> Loaded:
     entries = chain.reader.stream(stream)
-    events, facts = events_of(entries), read_trust(chain)
+    events = events_of(entries)
+    facts = read_trust(chain)
     return Loaded(entries, events, facts, audit_stream(stream, events, facts))
 
 
 def rehearse(chain: Chain, loaded: Loaded, drafts: Sequence[Draft]) -> Step:
     """Fold `drafts` onto a stream without writing them. This runs no rule over several streams."""
-    stream, events = loaded.audit.stream, list(loaded.events)
-    seq, at = max([chain.reader.stored.size(), *(event.seq for event in events[-1:])]), now()
+    stream = loaded.audit.stream
+    events = list(loaded.events)
+    seq = max([chain.reader.stored.size(), *(event.seq for event in events[-1:])])
+    at = now()
     for draft in drafts:
         grant = chain.keyring.grant_held(draft.actor, chain.reader.known_trust)
         seq += 1

@@ -10,8 +10,7 @@ from ledger.vocabulary.review import Fingerprint, Lgtm
 from loop_ledger.projections.audit.judgement import Judgement
 from loop_ledger.projections.cross.conduct import is_in_repo
 from loop_ledger.projections.loop.facts import LoopFact, LoopRecord
-from loop_ledger.queries.commits.branches import Branches
-from loop_ledger.queries.commits.graph import Graph, Node, patches_of
+from loop_ledger.queries.commits.graph import Branches, Graph, Node, patches_of
 from loop_ledger.queries.git.merges import match_merge
 from loop_ledger.queries.git.repository import NotKnownError, Repository
 
@@ -36,7 +35,8 @@ class Approved(NamedTuple):
 def approvals_in(judgement: Judgement, repo: str | None) -> Iterator[Approval]:
     records = {record.stream: record for record in judgement.facts(LoopRecord)}
     for loop in judgement.facts(LoopFact):
-        standing, record = loop.standings[-1], records.get(loop.stream)
+        standing = loop.standings[-1]
+        record = records.get(loop.stream)
         if not (record and (head := standing.approved_head)):
             continue
         if judgement.check_merge(record.pr, head, loop.repo).approval is None:
@@ -58,7 +58,9 @@ class Matcher:
     def __init__(
         self, git: Repository, graph: Graph, shown: list[Node], branches: Branches
     ) -> None:
-        self._git, self._graph, self._branches = git, graph, branches
+        self._git = git
+        self._graph = graph
+        self._branches = branches
         self._places = {node.sha: place for place, node in enumerate(graph.line)}
         self._shown = {node.sha for node in shown}
         # By patch, tree, merged parent, or the pull request that its subject names.
@@ -102,7 +104,8 @@ class Matcher:
                 yield node.sha, "tree" if node.tree == change.tree else "patch"
 
     def _fast_forwarded(self, change: Fingerprint) -> list[Node]:
-        start, line = self._places[change.sha], self._graph.line
+        start = self._places[change.sha]
+        line = self._graph.line
         if change.base_commit in (None, change.sha):
             return line[start : start + 1]
         end = self._places.get(change.base_commit or "")

@@ -1,6 +1,6 @@
-"""What git knows of the commits in question, asked in a few processes however many there are."""
+"""The commits in question and the branches behind them, read from git in a few processes."""
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import pairwise
 
@@ -13,6 +13,7 @@ from loop_ledger.queries.git.repository import NotKnownError, Repository
 _BATCH = 2000  # A batch's patches are held in memory.
 _FORM = ("--no-show-signature", "--encoding=UTF-8", "-z", "--format=%H%n%T%n%P%n%ct%n%s")
 _RAW = ("diff-tree", "-r", "--raw", "-z", "--no-renames", "--no-abbrev", "--ignore-submodules=none")
+_MAX_COMMITS = 1000  # Of one branch.
 
 
 class Node(Commit, gc=False):
@@ -41,9 +42,11 @@ def read_graph(git: Repository, revisions: str) -> Graph:
 
 def brought_in(graph: Graph) -> dict[str, list[Node]]:
     """For each merge on the line, the commits that came with it."""
-    seen, brought = {node.sha for node in graph.line}, {}
+    seen = {node.sha for node in graph.line}
+    brought = {}
     for merge in reversed(graph.line):
-        waiting, found = merge.parents[1:], []
+        waiting = merge.parents[1:]
+        found = []
         while waiting:
             if (sha := waiting.pop()) not in seen and sha in graph.nodes:
                 seen.add(sha)
@@ -102,3 +105,45 @@ def fill_contents(git: Repository, nodes: Sequence[Node]) -> None:
 
 def _lines(rows: Iterable[str]) -> bytes:
     return "".join(f"{row}\n" for row in rows).encode()
+
+
+class Branches:
+    def __init__(
+        self, git: Repository, graph: Graph, recorded: Mapping[str, Commit], heads: Collection[str]
+    ) -> None:
+        """`heads` are the approved commits, which no session need have made."""
+        wanted = {*recorded, *heads} - graph.nodes.keys()
+        here = present(git, wanted)
+        in_git = parents_off_line(git, sorted(here), graph) if here else {}
+        gone = {sha: recorded[sha].parents for sha in wanted - here if sha in recorded}
+        self._parents = gone | in_git
+        continued = {parent for parents in in_git.values() for parent in parents}
+        tips = sorted(sha for sha in in_git if sha in heads or sha not in continued)
+        forks = [(tip, fork) for tip in tips if (fork := self.fork_of(tip))]
+        # By tip: the patch of its whole branch, and that of its last commit alone.
+        self.whole_patches = patches_of(git, forks)
+        self.last_patches = {sha: c.patch_id for sha, c in recorded.items() if c.patch_id}
+        unrecorded = [sha for sha in in_git if sha in heads and sha not in self.last_patches]
+        self.last_patches |= patches_of(git, [(sha, *in_git[sha][:1]) for sha in unrecorded])
+
+    def commits_of(self, tip: str) -> list[str]:
+        """Those that the history lacks, from `tip` back."""
+        found: dict[str, bool] = {}
+        waiting = [tip]
+        while waiting and len(found) < _MAX_COMMITS:
+            if (sha := waiting.pop()) in self._parents and sha not in found:
+                found[sha] = True
+                waiting += reversed(self._parents[sha])
+        return list(found)
+
+    def fork_of(self, tip: str) -> str | None:
+        """Where it last met the history: the base that it merged in, or else the one it left."""
+        for sha in self.commits_of(tip):
+            for parent in reversed(self._parents[sha]):
+                if parent not in self._parents:
+                    return parent
+        return None
+
+    def off_line(self, shas: Iterable[str]) -> list[str]:
+        """A commit that is in the history is not also the origin of another there."""
+        return [sha for sha in shas if sha in self._parents]

@@ -10,8 +10,8 @@ from ledger.format.times import stored_form
 from loop_ledger.projections.audit.judgement import Judgement
 from loop_ledger.projections.session.facts import SessionFact
 from loop_ledger.queries.commits.approvals import Matcher, approvals_in
-from loop_ledger.queries.commits.branches import Branches
 from loop_ledger.queries.commits.graph import (
+    Branches,
     Graph,
     Node,
     brought_in,
@@ -19,8 +19,7 @@ from loop_ledger.queries.commits.graph import (
     patches_of,
     read_graph,
 )
-from loop_ledger.queries.commits.makers import Makers
-from loop_ledger.queries.commits.tested import Tested
+from loop_ledger.queries.commits.sessions import Makers, Tested
 from loop_ledger.queries.git.remotes import identity_of
 from loop_ledger.queries.git.repository import NotKnownError, Repository, top_of
 
@@ -54,12 +53,14 @@ def list_commits(
     until: str | None = None,
     most: int | None = None,
 ) -> list[Row]:
-    """Newest first. `since` and `until` are times in stored form, and go by the committer's."""
+    """Lists the commits, newest first. `since` and `until` go by the committer's time."""
     if (top := top_of(".")) is None:
         raise InputError("this is no git repository. Run it in a checkout.", code="no-repository")
     try:
-        graph = read_graph(git := Repository(top, _SECONDS), revisions)
-        first, last = (since or "")[:19], until or "9"  # Git has only whole seconds.
+        git = Repository(top, _SECONDS)
+        graph = read_graph(git, revisions)
+        first = (since or "")[:19]  # Git has only whole seconds.
+        last = until or "9"
         shown = [node for node in graph.line if first <= _time_of(node) <= last]
         return _rows(judgement, git, graph, shown[:most])
     except NotKnownError as error:
@@ -69,7 +70,8 @@ def list_commits(
 
 def _rows(judgement: Judgement, git: Repository, graph: Graph, shown: list[Node]) -> list[Row]:
     sessions = judgement.facts(SessionFact)
-    makers, tested = Makers(sessions), Tested(sessions)
+    makers = Makers(sessions)
+    tested = Tested(sessions)
     approvals = list(approvals_in(judgement, identity_of(git.folder).get("repo")))
     brought = brought_in(graph)
     if makers.recorded or approvals:
@@ -93,11 +95,13 @@ def _rows(judgement: Judgement, git: Repository, graph: Graph, shown: list[Node]
         streams = {stream for each in links for found in each.values() for stream in found}
         result = Row(node.sha, node.subject or "", [], None, None, None, "")
         if match := approved.get(node.sha):
-            result.loop, result.approved_by = match.approval.stream, match.approval.reviewer
+            result.loop = match.approval.stream
+            result.approved_by = match.approval.reviewer
             held.append(match.by)
             if not streams and (match.is_alone or node.sha == match.approval.merge_sha):
                 streams = makers.of(branches.commits_of(match.approval.change.sha))
-        result.sessions, result.matched_by = sorted(streams), next(iter(held), None)
+        result.sessions = sorted(streams)
+        result.matched_by = next(iter(held), None)
         result.tests = tested.result(node.content)
         return result
 

@@ -14,9 +14,12 @@ from loop_ledger.projections.session.state import Call, Session, Utterance
 from loop_ledger.projections.session.story import checks_of, turns_of
 
 # The chart's own units. Scores lie in the upper band, and bars stand in the lower one.
-_LEFT, _WIDTH = 30, 284
-_SCORE_TOP, _SCORE_HEIGHT = 34, 60
-BAR_FOOT, _BAR_HEIGHT = 224, 80
+_LEFT = 30
+_WIDTH = 284
+_SCORE_TOP = 34
+_SCORE_HEIGHT = 60
+BAR_FOOT = 224
+_BAR_HEIGHT = 80
 _WAITING_FOR: Final = {
     "awaiting_review": "review",
     "approved": "merge",
@@ -56,7 +59,8 @@ def chart_columns(cycles: list[Cycle]) -> list[ChartColumn]:
     unit = _BAR_HEIGHT / max(1, *(len(cycle.derived.findings) for cycle in cycles))
     columns = []
     for index, cycle in enumerate(cycles):
-        top, boxes = float(BAR_FOOT), []
+        top = float(BAR_FOOT)
+        boxes = []
         for severity, number in cycle.derived.counts.items():
             if number:
                 top -= number * unit
@@ -75,7 +79,8 @@ def grid_rows(cycles: list[Cycle]) -> list[GridRow]:
         lives = [(finding, finding.life) for finding in cycle.derived.findings]
         for finding, life in lives + [(finding, RESOLVED) for finding in cycle.derived.resolved]:
             row = rows.setdefault(finding.id, GridRow(finding.id, "", [None] * len(cycles)))
-            row.description, row.cells[index] = finding.description, (finding.severity, life)
+            row.description = finding.description
+            row.cells[index] = (finding.severity, life)
 
     def urgency(row: GridRow) -> tuple[bool, int, str]:
         is_gone = row.cells[-1] is None or row.cells[-1][1] == RESOLVED
@@ -91,9 +96,12 @@ def waits(steps: list[Step]) -> list[Box]:
         for a, b in pairwise(steps)
         if (seconds := seconds_between(a.at, b.at)) > 0 and a.state not in ("merged", "closed")
     ]
-    total, start, boxes = sum(seconds for _, seconds in spans), 0.0, []
+    total = sum(seconds for _, seconds in spans)
+    start = 0.0
+    boxes = []
     for kind, seconds in spans:
-        boxes.append(Box(kind, start, length := 100 * seconds / total, duration(seconds)))
+        length = 100 * seconds / total
+        boxes.append(Box(kind, start, length, duration(seconds)))
         start += length
     return boxes
 

@@ -61,11 +61,13 @@ def _embedded(text: str | None) -> object:
 
 
 def _distinct(names: list[str]) -> list[str]:
-    """A join can repeat a column's name, and an object can hold it only once."""
+    """Numbers the names that a join repeats, since an object can hold each only once."""
     taken: dict[str, None] = {}
     for name in names:
-        unique, number = name, 1
+        unique = name
+        number = 1
         while unique in taken or (unique != name and unique in names):
-            unique = f"{name}_{(number := number + 1)}"
+            number += 1
+            unique = f"{name}_{number}"
         taken[unique] = None
     return list(taken)

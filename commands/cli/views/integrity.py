@@ -6,7 +6,8 @@ from loop_ledger.queries.audit.integrity import Integrity
 
 
 def integrity_lines(integrity: Integrity) -> list[str]:
-    verified, error = integrity.verified, integrity.verified.error
+    verified = integrity.verified
+    error = integrity.verified.error
     count = counted(verified.entries_held or verified.size, "entry", "entries")
     if isinstance(error, UnsupportedError):
         return [f"Chain verified for {count} only: {error.message}"]
@@ -14,15 +15,15 @@ def integrity_lines(integrity: Integrity) -> list[str]:
         where = f" at entry {error.seq}" if error.seq else ""
         lines = [f"Chain BROKEN{where} [{error.code}]: {error.message.removesuffix('.')}."]
         if not error.message.endswith("."):
-            local = ", or start a successor with `ledger recover`" * (not integrity.checks.file)
+            local = "" if integrity.checks.file else ", or start a successor with `ledger recover`"
             lines.append(f"  Keep this copy as evidence. Compare it with a trusted one{local}.")
         return lines
     extent = f" (the stream {verified.only_stream}, and trust)" if verified.only_stream else ""
+    pinned = "" if integrity.checks.root is None else " (pinned)"
     lines = [
         f"Chain intact: {count}{extent}",
         f"  head      {verified.head}",
-        f"  root key  {verified.trust.root_key}"
-        + " (pinned)" * (integrity.checks.root is not None),
+        f"  root key  {verified.trust.root_key}{pinned}",
     ]
     if integrity.checkpoint_size is not None:
         how = "proved against" if verified.only_stream else "matches"

@@ -82,9 +82,8 @@ def _csv(answer: Answer) -> Iterator[str]:
 
 
 def _csv_lines(rows: Batch) -> str:
-    csv.writer(text := io.StringIO(), lineterminator="\n").writerows(
-        map(_csv_cell, r) for r in rows
-    )
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerows(map(_csv_cell, r) for r in rows)
     return text.getvalue()
 
 

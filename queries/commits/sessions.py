@@ -1,14 +1,24 @@
-"""Which sessions made a commit, or the commits that it was rewritten from."""
+"""What the sessions tell of a commit: which of them made it, and whether tests ran on it."""
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
+from msgspec.structs import replace
+
 from ledger.vocabulary.worktree import Commit
-from loop_ledger.projections.session.facts import CommitFact, SessionFact, subject_digest
-from loop_ledger.queries.commits.branches import Branches
-from loop_ledger.queries.commits.graph import Node
+from loop_ledger.projections.cross.check_runs import decisive_of_kind
+from loop_ledger.projections.session.facts import (
+    CheckRun,
+    CommitFact,
+    SessionFact,
+    likely_contents,
+    subject_digest,
+)
+from loop_ledger.queries.commits.graph import Branches, Node
 
 _SHORTEST_ID = 7
+_NEXT_COMMITS = 3
 
 
 class Makers:
@@ -55,3 +65,29 @@ class Makers:
             "tree": self.of(sha for tip in tips for sha in branches.commits_of(tip)),
             "patch": self.of([*branches.off_line(self._by_patch.get(patch, ())), *whole]),
         }
+
+
+class Tested:
+    def __init__(self, sessions: Sequence[SessionFact]) -> None:
+        self._by_content: defaultdict[str, list[SessionFact]] = defaultdict(list)
+        for session in sessions:
+            made_at = [made.seq for made in session.commits]
+            for run in session.runs:
+                if "tests" in run.kinds and run.trees:
+                    alone = replace(session, runs=[run])
+                    for content in _contents(session, run, made_at):
+                        self._by_content[content].append(alone)
+
+    def __bool__(self) -> bool:
+        return bool(self._by_content)
+
+    def result(self, content: str | None) -> str:
+        run = decisive_of_kind("tests", content, self._by_content.get(content or "", ()))
+        return run.kinds["tests"] if run else "unknown"
+
+
+def _contents(session: SessionFact, run: CheckRun, made_at: list[int]) -> set[str]:
+    """A commit that takes only some of the untracked files is among the next of its session."""
+    first = bisect_left(made_at, run.span.seq)
+    following = (made.commit.content for made in session.commits[first : first + _NEXT_COMMITS])
+    return likely_contents(session.trees[run.trees[0]]).union(filter(None, following))
