@@ -41,6 +41,7 @@ class Replay(msgspec.Struct, frozen=True, kw_only=True):
 
     ok: bool
     problems: list[Problem]
+    remarks: list[Problem]
     gates: list[dict[str, Any]]
     loops: list[dict[str, Any]]
     runs: list[dict[str, Any]]

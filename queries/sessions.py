@@ -10,7 +10,7 @@ from ledger.format import jsondata
 from ledger.text import counted
 from ledger.vocabulary.session import STREAM_PREFIX
 from loop_ledger.projections.audit.replay import Account, count_unjudged, summarize_problem
-from loop_ledger.projections.model.problems import Problem
+from loop_ledger.projections.model.problems import Problem, remarks_among, without_remarks
 from loop_ledger.projections.session.fold import WORKFLOW
 from loop_ledger.projections.session.state import Call, Session, Utterance
 from loop_ledger.projections.session.story import Overview, checks_of
@@ -29,6 +29,7 @@ class Listed(msgspec.Struct):
     account: Account
     overview: Overview
     problems: list[Problem]  # Its own, and those elsewhere whose evidence lies in it.
+    remarks: list[Problem]
     short_id: str = ""  # No other session's id starts with it, unless it is the whole id.
 
     @property
@@ -46,10 +47,13 @@ def list_sessions(histories: Histories) -> list[Listed]:
     """Lists the sessions, oldest first, by when each was last at work. None is folded for that."""
     listed = []
     for ledger, history in histories.items():
-        problems = _problems_by_stream(history)
+        raised = _problems_by_stream(history)
         for account in history.accounts(WORKFLOW.name):
             assert account.overview is not None
-            listed.append(Listed(ledger, account, account.overview, problems[account.stream]))
+            own = raised[account.stream]
+            listed.append(
+                Listed(ledger, account, account.overview, without_remarks(own), remarks_among(own))
+            )
     short = _short_ids({each.id for each in listed})
     for each in listed:
         each.short_id = short[each.id]
@@ -74,8 +78,8 @@ def tell_session(histories: Histories, wanted: str) -> Told:
 
 
 def _problems_by_stream(history: History) -> defaultdict[str, list[Problem]]:
-    """Puts each problem under its own stream, and under those of its evidence."""
-    problems = history.problems
+    """Puts each problem and remark under its own stream, and under those of its evidence."""
+    problems = history.raised
     elsewhere = {
         seq
         for problem in problems
@@ -121,6 +125,7 @@ def summarize_listed(listed: Listed) -> Fields:
     """Returns an item of the list. Where the table `sessions` has a column, this has its name."""
     fields = {"id": listed.id, "stream": listed.account.stream, **asdict(listed.overview)}
     fields["problems"] = len(listed.problems)
+    fields["remarks"] = len(listed.remarks)
     if listed.ledger is not None:
         fields["ledger"] = listed.ledger
     return fields
@@ -150,6 +155,7 @@ def summarize_told(told: Told) -> Fields:
             for claim in session.claims
         ],
         "problems": list(map(summarize_problem, told.listed.problems)),
+        "remarks": list(map(summarize_problem, told.listed.remarks)),
         "not_checked": told.not_checked,
     }
 

@@ -9,7 +9,7 @@ from ledger.vocabulary.common import RULES_STREAM, ProblemWaived, RulesAdopted
 from ledger.write.drafts import Receipt, draft_of
 from loop_ledger.commands.terminal.progress import progress
 from loop_ledger.projections.audit.waivers import waiver_stream
-from loop_ledger.projections.model.problems import VIOLATION, Problem
+from loop_ledger.projections.model.problems import Problem, gravest
 from loop_ledger.projections.model.trust_rules import BAD_VOUCH
 from loop_ledger.projections.team.adoptions import Adoptions
 from loop_ledger.projections.team.rules import Rules
@@ -53,7 +53,9 @@ def adopt(path: str, *, actor: str) -> Adopted:
         [receipt] = chain.append([draft_of(adoption, stream=RULES_STREAM, actor=actor)])
     before = trust.adoptions.latest.severity_of
     after = file.rules.severity_of
-    given_up = [id for id in before if after.get(id) not in (before[id], VIOLATION)]
+    given_up = [
+        id for id in before if id not in after or gravest(before[id], after[id]) != after[id]
+    ]
     return Adopted(receipt.seq, file.rules, is_new=True, given_up=given_up)
 
 

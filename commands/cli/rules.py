@@ -56,7 +56,7 @@ def list_rules(as_json: options.Json = False) -> None:
     with Chain() as chain:
         problems, adoptions = resume(
             chain,
-            lambda history: (history.problems, history.trust.adoptions),
+            lambda history: (history.raised, history.trust.adoptions),
             Checks(progress=progress),
         )
     listed = rules_in_force(adoptions, problems)

@@ -19,7 +19,7 @@ from loop_ledger.projections.cross import deadlines, merge_gate
 from loop_ledger.projections.loop.facts import LoopFact, Merge, pull_subject
 from loop_ledger.projections.loop.policy import same_repo
 from loop_ledger.projections.model.facts import Fact
-from loop_ledger.projections.model.problems import Problem, Unjudged
+from loop_ledger.projections.model.problems import Problem, Unjudged, without_remarks
 from loop_ledger.projections.team.adoptions import NO_ADOPTIONS, Adoptions, counts_against
 from loop_ledger.projections.team.facts import OnBranch
 from loop_ledger.projections.team.watch import BLIND_SPOTS
@@ -31,7 +31,7 @@ _Fact = TypeVar("_Fact", bound=Fact)
 
 
 class Findings(msgspec.Struct, array_like=True):
-    """What a judgement says of one stream. Deadlines are among the problems, due or not."""
+    """What a judgement says of one stream. Its problems include remarks, and deadlines not due."""
 
     problems: list[Problem]
     unjudged: list[Unjudged]
@@ -69,6 +69,10 @@ class Judgement:
         return Findings(self._problems_before(stream, None), self.unjudged_in(stream))
 
     def problems_of(self, stream: str) -> list[Problem]:
+        return without_remarks(self.raised_in(stream))
+
+    def raised_in(self, stream: str) -> list[Problem]:
+        """Returns a stream's problems and remarks."""
         return deadlines.standing(self._problems_before(stream, None), self._now)
 
     def unjudged_in(self, stream: str) -> list[Unjudged]:

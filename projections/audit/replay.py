@@ -42,6 +42,7 @@ class Replay(msgspec.Struct, kw_only=True):
     adoptions: Adoptions
     accounts: dict[str, list[Account]]  # By workflow name.
     problems: list[Problem]
+    remarks: list[Problem]
     earlier_violations: int = 0  # From before the period. They still stand.
     not_checked: list[str]
 
@@ -88,6 +89,7 @@ def summarize(
         for name, accounts in result.accounts.items()
     }
     summary["problems"] = [summarize_problem(problem) for problem in result.problems]
+    summary["remarks"] = [summarize_problem(remark) for remark in result.remarks]
     summary["rulebook"] = rulebook.describe(result.adoptions)
     return summary
 

@@ -15,7 +15,7 @@ from ledger.format.trust import TRUST_TYPES
 from ledger.vocabulary.common import RULES_STREAM, SkillCall
 from loop_ledger.projections import cycle, loop, self_review
 from loop_ledger.projections.audit.admission import READ_TYPES, TrustFacts, admit
-from loop_ledger.projections.audit.rulebook import WORKFLOWS
+from loop_ledger.projections.audit.rulebook import RULES, WORKFLOWS
 from loop_ledger.projections.audit.streams import (
     StreamAudit,
     audit_stream,
@@ -147,10 +147,13 @@ def completed(shown: StreamAudit, remainder: Remainder, adoptions: Adoptions) ->
 
 
 def _explained(problem: Problem, adoptions: Adoptions) -> Problem:
-    """Gives a withheld problem a message, with what a team's rule says in the rules file."""
+    """Gives a withheld problem a message, from what its rule says and the files that it names."""
     files = (adoptions.at(problem.seq or 0), *(each.rules for each, _ in adoptions.terms()))
     said = (rule.message for file in files for rule in file.rules if rule.id == problem.rule)
-    return replace(problem, message=next((f"{_UNTOLD}. {text}" for text in said), _UNTOLD))
+    gist = RULES[problem.rule].gist if problem.rule in RULES else next(said, "")
+    if gist and problem.paths:
+        gist = f"{gist.removesuffix('.')}: {', '.join(problem.paths)}"
+    return replace(problem, message=f"{gist.removesuffix('.')} ({_UNTOLD})" if gist else _UNTOLD)
 
 
 def queried_remainder(found: list[Problem | Unjudged], head: str, *, tried: bool) -> Remainder:

@@ -1,5 +1,6 @@
 """Rules, and the problems that they raise."""
 
+from collections.abc import Iterable
 from typing import Final
 
 import msgspec
@@ -8,9 +9,17 @@ from loop_ledger.projections.model.event import Event
 
 VIOLATION: Final = "violation"
 WARNING: Final = "warning"
+REMARK: Final = "remark"  # True, and worth a look, but nobody's fault. It fails nothing.
+SEVERITIES: Final = (REMARK, WARNING, VIOLATION)  # From the lightest.
+
+
+def gravest(*severities: str) -> str:
+    return max(severities, key=SEVERITIES.index)
 
 
 class Problem(msgspec.Struct, gc=False):
+    """What a rule raised. With the severity `remark`, it is shown apart from the problems."""
+
     rule: str
     severity: str
     stream: str
@@ -22,6 +31,7 @@ class Problem(msgspec.Struct, gc=False):
     raised_by: int = 0  # A later entry that made this a problem, such as a revocation.
     evidence: tuple[int, ...] = ()  # Other entries that prove it, in any stream.
     at: str | None = None  # The `occurred_at` of its entry.
+    paths: tuple[str, ...] = ()  # The files that it is about. They are pushed, as no message is.
 
     @property
     def known_at(self) -> int:
@@ -36,6 +46,9 @@ class Problem(msgspec.Struct, gc=False):
 class Rule(msgspec.Struct, frozen=True):
     id: str
     severity: str
+    gist: str = (
+        ""  # What happened, with no detail: the message where a view withholds the real one.
+    )
 
     def at(self, event: Event, message: str, *, due: str | None = None) -> Problem:
         """`message` says what happened, and what was expected instead."""
@@ -45,6 +58,14 @@ class Rule(msgspec.Struct, frozen=True):
 
     def in_stream(self, stream: str, message: str) -> Problem:
         return Problem(self.id, self.severity, stream, None, message)
+
+
+def without_remarks(raised: Iterable[Problem]) -> list[Problem]:
+    return [problem for problem in raised if problem.severity != REMARK]
+
+
+def remarks_among(raised: Iterable[Problem]) -> list[Problem]:
+    return [problem for problem in raised if problem.severity == REMARK]
 
 
 class Unjudged(msgspec.Struct, gc=False):

@@ -13,7 +13,7 @@ from ledger.vocabulary import may_write
 from ledger.vocabulary.common import RULES_STREAM, RulesAdopted
 from loop_ledger.projections.model.event import Event
 from loop_ledger.projections.model.facts import Fact
-from loop_ledger.projections.model.problems import VIOLATION, Problem, Rule
+from loop_ledger.projections.model.problems import REMARK, VIOLATION, Problem, Rule, gravest
 from loop_ledger.projections.team.facts import OnBranch, Query
 from loop_ledger.projections.team.rules import PREFIX, BadRulesError, Rules, parse_rules
 
@@ -103,12 +103,16 @@ class Adoptions(msgspec.Struct, dict=True):
         """Apply `[severity]` to problems. One that names no entry is judged at `first_seq`."""
         if self.held or self.added:
             for problem in problems:
-                if self.raises(problem.rule, problem.known_at or first_seq):
-                    problem.severity = VIOLATION
+                raised_to = self._raised_to(problem.rule, problem.known_at or first_seq)
+                problem.severity = gravest(problem.severity, raised_to)
 
     def raises(self, rule: str, seq: int) -> bool:
+        """Say whether a built-in rule is made a violation at that entry."""
+        return self._raised_to(rule, seq) == VIOLATION
+
+    def _raised_to(self, rule: str, seq: int) -> str:
         holding = (self.at(seq), self.added.rules if self.added else NO_RULES)
-        return any(rules.severities.get(rule) == VIOLATION for rules in holding)
+        return gravest(*(rules.severities.get(rule, REMARK) for rules in holding))
 
 
 NO_ADOPTIONS: Final = Adoptions()
@@ -174,10 +178,11 @@ class RuleInForce(msgspec.Struct):
 def rules_in_force(adoptions: Adoptions, problems: list[Problem]) -> list[RuleInForce]:
     """List the team's rules that hold, with how often each has fired."""
     messages = {rule.id: rule.message for rule in adoptions.latest.rules}
-    counted = [p for p in problems if p.rule in messages or p.severity == VIOLATION]
+    in_force = adoptions.latest.severity_of
+    counted = [p for p in problems if p.rule in messages or p.severity == in_force.get(p.rule)]
     fired = Counter(problem.rule for problem in counted)
     waived = Counter(problem.rule for problem in counted if problem.waived_by)
     return [
         RuleInForce(id, severity, fired[id], waived[id], messages.get(id))
-        for id, severity in adoptions.latest.severity_of.items()
+        for id, severity in in_force.items()
     ]

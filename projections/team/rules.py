@@ -10,7 +10,7 @@ import msgspec
 
 from ledger.errors import InputError
 from ledger.text import shorten
-from loop_ledger.projections.model.problems import VIOLATION, WARNING
+from loop_ledger.projections.model.problems import REMARK, SEVERITIES
 from loop_ledger.projections.session.checks import KINDS, TeamChecks
 from loop_ledger.projections.session.shell import Pattern, parse_pattern
 from loop_ledger.projections.team.globs import Glob, parse_glob
@@ -56,7 +56,7 @@ class Rules(msgspec.Struct, frozen=True, eq=False):
     @property
     def severity_of(self) -> dict[str, str]:
         """The severity of each rule by its id: the team's own, then the built-in ones it raises."""
-        raised = {id: to for id, to in self.severities.items() if to == VIOLATION}
+        raised = {id: to for id, to in self.severities.items() if to != REMARK}
         return {rule.id: rule.severity for rule in self.rules} | raised
 
 
@@ -68,7 +68,7 @@ class _RuleTable(msgspec.Struct):
     """A `[[rule]]` as it is written."""
 
     id: str
-    severity: Literal["violation", "warning"]
+    severity: Literal["violation", "warning", "remark"]
     message: str
     never_run: _Texts = []
     never_change: _Texts = []
@@ -137,8 +137,8 @@ def _parse_rule(number: int, table: dict[str, Any]) -> TeamRule:
     try:
         if unknown := _unknown_key(table, _RuleTable.__struct_encode_fields__):
             raise ValueError(unknown)
-        if table.get("severity") not in (VIOLATION, WARNING):
-            raise ValueError('give it severity = "violation" or "warning".')
+        if table.get("severity") not in SEVERITIES:
+            raise ValueError('give it severity = "violation", "warning" or "remark".')
         return _checked_rule(msgspec.convert(table, _RuleTable))
     except msgspec.ValidationError as error:
         cause = str(error).replace("$.", "").replace("Object missing required field", "it needs")
@@ -230,7 +230,8 @@ def _parse_severities(table: object) -> dict[str, str]:
         # Without quotes, TOML takes the dot in a rule's id for a table.
         inner = {f"{key}.{k}": v for k, v in value.items()} if type(value) is dict else {key: value}
         for rule_id, severity in inner.items():
-            if severity not in (VIOLATION, WARNING):
-                raise BadRulesError(f'[severity]: {shorten(rule_id)} can only become "violation".')
+            if severity not in SEVERITIES:
+                choice = 'can only become "violation" or "warning"'
+                raise BadRulesError(f"[severity]: {shorten(rule_id)} {choice}.")
             severities[rule_id] = severity
     return severities

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import Final
 
-from loop_ledger.projections.model.problems import VIOLATION, Problem, Unjudged
+from loop_ledger.projections.model.problems import VIOLATION, Problem, Unjudged, gravest
 from loop_ledger.projections.model.workflow import Folded, Stream
 from loop_ledger.projections.session.checks import TeamChecks
 from loop_ledger.projections.session.fold import SessionFold, fold
@@ -96,8 +96,8 @@ def _apply_added_file(folded: Folded[Session], stream: Stream, added: Adoption) 
     for problem in watch.problems:
         if (same := known.get((problem.rule, problem.seq))) is None:
             folded.problems.append(problem)
-        elif problem.severity == VIOLATION:
-            same.severity = VIOLATION
+        else:
+            same.severity = gravest(same.severity, problem.severity)
     counted = {item.what for item in folded.unjudged}
     folded.unjudged += [item for item in watch.unjudged(second) if item.what not in counted]
 

@@ -56,7 +56,7 @@ from loop_ledger.projections.audit.waivers import TRUST_WAIVERS
 from loop_ledger.projections.cross import deadlines
 from loop_ledger.projections.loop.facts import pull_subject
 from loop_ledger.projections.model.event import Event
-from loop_ledger.projections.model.problems import Problem, Unjudged
+from loop_ledger.projections.model.problems import Problem, Unjudged, remarks_among, without_remarks
 from loop_ledger.projections.team.adoptions import NOT_RUN, Trial
 from loop_ledger.projections.team.facts import Query
 from loop_ledger.queries.audit.connections import share_work
@@ -308,7 +308,7 @@ class History:
         return Judgement(briefs, self._now(), self.trust.adoptions, self.queried)
 
     def built_in_problems(self) -> list[Problem]:
-        """Returns the problems that stand, but for those of SQL rules."""
+        """Returns the problems and remarks that stand, but for those of SQL rules."""
         findings = self._in_order(self.settle().findings.items())
         return deadlines.standing([p for _, found in findings for p in found.problems], self._now())
 
@@ -327,8 +327,13 @@ class History:
         }
 
     @property
-    def problems(self) -> list[Problem]:
+    def raised(self) -> list[Problem]:
+        """The problems and the remarks."""
         return [problem for found in self.findings.values() for problem in found.problems]
+
+    @property
+    def problems(self) -> list[Problem]:
+        return without_remarks(self.raised)
 
     def accounts(self, workflow: str) -> list[Account]:
         accounts = (account for _, account in self.settle().accounts[workflow].items())
@@ -377,7 +382,7 @@ class History:
 
     def tables(self, *, rebuild: bool = False) -> "Database":
         """Opens the SQL tables, for one use."""
-        problems = self.problems if self.trust.adoptions.queries else None
+        problems = self.raised if self.trust.adoptions.queries else None
         database = self.built_in_tables(rebuild=rebuild)
         if problems is not None:
             database.show_problems(problems)
@@ -425,7 +430,8 @@ class History:
                 workflow: [each for each in self.accounts(workflow) if each.stream in active]
                 for workflow in self._store.accounts
             },
-            problems=problems,
+            problems=without_remarks(problems),
+            remarks=remarks_among(problems),
             earlier_violations=earlier,
             not_checked=notes + count_unjudged(chain.from_iterable(unjudged)),
         )

@@ -1,6 +1,7 @@
 """The tables of a team's ledgers, each with the further column `ledger`."""
 
 from collections.abc import Callable
+from functools import partial
 
 import msgspec
 
@@ -10,7 +11,7 @@ from loop_ledger.queries.remote.team import Team
 from loop_ledger.queries.remote.view import partial_tables_in
 from loop_ledger.queries.sql import schema
 from loop_ledger.queries.sql.database import Database
-from loop_ledger.queries.sql.table import literal
+from loop_ledger.queries.sql.table import Row, literal
 
 _OF_SESSIONS = {table.TABLE for table in (schema.SkillCall, *schema.OF_SESSIONS)}
 
@@ -19,11 +20,11 @@ def put_to_team(
     question: Question, team: Team, warn: Callable[[str], None], *, is_report: bool = False
 ) -> Question:
     """Returns the question, with the tables of the team in place of the local ledger's."""
-    partial = partial_tables_in(question.sql)
-    if partial and set(partial) <= _OF_SESSIONS:
+    incomplete = partial_tables_in(question.sql)
+    if incomplete and set(incomplete) <= _OF_SESSIONS:
         team.require_sessions("this report" if is_report else "this query")
-    for note in team.withheld_notes() if partial else ():
-        warn(f"{note} Only the table `problems` has rows from that data.")
+    for note in team.withheld_notes() if incomplete else ():
+        warn(f"{note} Only `problems` and `remarks` have rows from that data.")
     sql = _for_each_ledger(question.sql, team) if is_report else question.sql
     return msgspec.structs.replace(question, sql=sql, tables=lambda rebuild: _joined_tables(team))
 
@@ -35,17 +36,21 @@ def _joined_tables(team: Team) -> Database:
             if own.path == joined.path:
                 raise StoreUnavailableError("cannot write the tables. Free space, or set TMPDIR.")
             joined.attach(own.path, f"ledger_{number}", read_only=True)
-        joined.write_problems(f"stored.problems_{number}", each.history.problems)
+        joined.write_problems(each.history.raised, partial(_table_of, number))
     for table in schema.TABLES:
-        own_table = f"ledger_{{}}.{table.TABLE}"
-        if table is schema.Problem:
-            own_table = "stored.problems_{}"
         parts = (
-            f"SELECT *, {literal(each.name)} AS ledger FROM {own_table.format(number)}"
+            f"SELECT *, {literal(each.name)} AS ledger FROM {_table_of(number, table)}"
             for number, each in enumerate(team.members)
         )
         joined.connection.execute(f"CREATE VIEW {table.TABLE} AS {' UNION ALL '.join(parts)}")
     return joined
+
+
+def _table_of(member: int, table: type[Row]) -> str:
+    """Names one ledger's table. Its own file lacks the problems of SQL rules."""
+    if table in schema.JUDGED:
+        return f"stored.{table.TABLE}_{member}"
+    return f"ledger_{member}.{table.TABLE}"
 
 
 def _for_each_ledger(query: str, team: Team) -> str:

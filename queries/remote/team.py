@@ -149,6 +149,7 @@ class Team:
         """Returns what `replay --json` prints. Each item names its ledger."""
         lists: dict[str, list[object]] = {workflow.name: [] for workflow in rulebook.WORKFLOWS}
         lists["problems"] = []
+        lists["remarks"] = []
         for each in self.members:
             own: dict[str, Any] = summarize(each.history.replay)
             for name, items in lists.items():

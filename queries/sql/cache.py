@@ -203,4 +203,4 @@ def _fill(database: Database, results: Results, saved: int) -> None:
                 pipe.add(page)
         for page in pages:
             pipe.add(page)
-    database.write_problems(database.destination(schema.Problem), results.built_in_problems())
+    database.write_problems(results.built_in_problems(), database.destination)

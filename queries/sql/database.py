@@ -6,12 +6,12 @@ memory   the views that users see, which join the two
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Self
 
 import duckdb
 
-from loop_ledger.projections.model.problems import Problem
+from loop_ledger.projections.model.problems import REMARK, Problem
 from loop_ledger.queries.sql import schema
 from loop_ledger.queries.sql.table import Row, Time, as_select, columns_sql, encode_rows, literal
 
@@ -87,17 +87,20 @@ class Database:
         self._in_tail.add(table)
         return f"tail.{table.TABLE}"
 
-    def write_problems(self, table: str, problems: list[Problem]) -> None:
-        """Makes a table of problems anew. Any entry can change those of any stream."""
-        self.connection.execute(f"CREATE OR REPLACE TABLE {table} ({columns_sql(schema.Problem)})")
-        for kind, columns in encode_rows(_problem_rows(problems)).items():
-            select, parameters = as_select(kind, [columns])
-            self.connection.execute(f"INSERT INTO {table} {select}", parameters)
+    def write_problems(self, raised: list[Problem], name_of: Callable[[type[Row]], str]) -> None:
+        """Makes the tables of problems and remarks anew, under the names that it is given."""
+        rows = encode_rows(_problem_rows(raised))
+        for table in schema.JUDGED:
+            name = name_of(table)
+            self.connection.execute(f"CREATE OR REPLACE TABLE {name} ({columns_sql(table)})")
+            if table in rows:
+                select, parameters = as_select(table, [rows[table]])
+                self.connection.execute(f"INSERT INTO {name} {select}", parameters)
 
-    def show_problems(self, problems: list[Problem]) -> None:
-        """Has `problems` show these instead, for as long as this object lasts."""
-        self.connection.execute("DROP VIEW problems")
-        self.write_problems("memory.problems", problems)
+    def show_problems(self, raised: list[Problem]) -> None:
+        """Shows these problems and remarks instead, for as long as this object lasts."""
+        self.connection.execute("DROP VIEW problems; DROP VIEW remarks")
+        self.write_problems(raised, lambda table: f"memory.{table.TABLE}")
 
     def create_views(self) -> None:
         views = (f"CREATE VIEW {table.TABLE} AS {self._rows_of(table)}" for table in schema.TABLES)
@@ -111,7 +114,7 @@ class Database:
         if table not in self._in_tail:
             return stored
         tail = f"FROM tail.{table.TABLE}"
-        return tail if table is schema.Problem else f"{stored} UNION ALL {tail}"
+        return tail if table in schema.JUDGED else f"{stored} UNION ALL {tail}"
 
     def close(self) -> None:
         self.connection.close()
@@ -125,7 +128,8 @@ class Database:
 
 def _problem_rows(problems: list[Problem]) -> Iterator[Row]:
     for problem in problems:
-        yield schema.Problem(
+        table = schema.Remark if problem.severity == REMARK else schema.Problem
+        yield table(
             problem.seq,
             problem.stream,
             Time(problem.at or ""),

@@ -402,6 +402,12 @@ class Problem(Row):
     evidence: list[int]
 
 
+class Remark(Problem):
+    """One thing that is true and worth a look, but nobody's fault."""
+
+    TABLE = "remarks"
+
+
 class Key(Row):
     """One key that was ever granted."""
 
@@ -432,6 +438,8 @@ class Stream(Row):
     events: int
 
 
+# Any new entry can change the rows of any stream in these, so they are always written whole.
+JUDGED: Final = (Problem, Remark)
 OF_SESSIONS: Final = (Session, ToolCall, FileChange, Check, Claim, Commit)
 TABLES: Final[tuple[type[Row], ...]] = (
     Event,
@@ -451,8 +459,8 @@ TABLES: Final[tuple[type[Row], ...]] = (
     Gate,
     SelfReview,
     *OF_SESSIONS,
-    Problem,
+    *JUDGED,
     Key,
 )
 # A stream's rows in these are replaced whenever it is folded again.
-DERIVED: Final = tuple(table for table in TABLES if table not in (Event, Problem))
+DERIVED: Final = tuple(table for table in TABLES if table not in (Event, *JUDGED))

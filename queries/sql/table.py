@@ -1,6 +1,7 @@
 """A table is a struct: its fields are the columns, and its docstring says what a row is."""
 
 from collections.abc import Iterable
+from inspect import get_annotations
 from typing import Any, ClassVar, Final, NewType, get_args
 
 import msgspec
@@ -32,7 +33,8 @@ class Row(msgspec.Struct, gc=False):
 
 def columns_of(table: type[Row]) -> dict[str, str]:
     """Returns each column's SQL type, by name."""
-    return {name: _sql_type(hint) for name, hint in table.__annotations__.items()}
+    hints = {k: v for base in table.__mro__[::-1] for k, v in get_annotations(base).items()}
+    return {name: _sql_type(hints[name]) for name in table.__struct_fields__}
 
 
 def _sql_type(hint: Any) -> str:

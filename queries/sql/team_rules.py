@@ -13,7 +13,7 @@ import msgspec
 from ledger.errors import InputError
 from ledger.text import shorten
 from ledger.vocabulary.common import RULES_STREAM
-from loop_ledger.projections.model.problems import Problem, Unjudged
+from loop_ledger.projections.model.problems import Problem, Unjudged, gravest
 from loop_ledger.projections.team.adoptions import NOT_RUN, QUERY_FAILED
 from loop_ledger.projections.team.facts import Query
 from loop_ledger.projections.team.rules import BadRulesError, fault_in
@@ -68,8 +68,7 @@ def _run_all(database: Database, queries: Sequence[Query]) -> list[Problem | Unj
         try:
             for problem in _problems(database, query):
                 same = found.setdefault((problem.rule, problem.stream, problem.seq), problem)
-                if problem.fails:
-                    same.severity = problem.severity
+                same.severity = gravest(same.severity, problem.severity)
         except BadRulesError as error:
             if not query.adopted_at:
                 raise

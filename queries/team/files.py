@@ -6,7 +6,7 @@ from os.path import basename
 from ledger.files.encodings import read_utf8
 from ledger.text import shorten, storable
 from loop_ledger.projections.audit.rulebook import RULES
-from loop_ledger.projections.model.problems import VIOLATION
+from loop_ledger.projections.model.problems import gravest
 from loop_ledger.projections.team.adoptions import Adoption, Adoptions, Trial
 from loop_ledger.projections.team.breaches import run_examples
 from loop_ledger.projections.team.rules import (
@@ -56,8 +56,9 @@ def _check_severities(rules: Rules) -> None:
         if rule_id not in RULES:
             hint = did_you_mean(rule_id, RULES) or "`ledger replay --json` lists them."
             raise BadRulesError(f"[severity]: {shorten(rule_id)} is not a built-in rule. {hint}")
-        if RULES[rule_id].severity == VIOLATION != severity:
+        built_in = RULES[rule_id].severity
+        if gravest(built_in, severity) != severity:
             raise BadRulesError(
-                f"[severity]: {rule_id} is a violation, and cannot be lowered. "
+                f"[severity]: {rule_id} is a {built_in}, and cannot be lowered. "
                 "A human can accept a case of it with `ledger waive`."
             )

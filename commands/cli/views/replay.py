@@ -4,7 +4,7 @@ from ledger.text import counted, shorten
 from loop_ledger.commands.cli.views.integrity import integrity_lines, not_checked_lines
 from loop_ledger.projections.audit.replay import EMPTY, Replay
 from loop_ledger.projections.audit.rulebook import WORKFLOWS, name_of
-from loop_ledger.projections.model.problems import VIOLATION, WARNING, Problem
+from loop_ledger.projections.model.problems import VIOLATION, WARNING, Problem, without_remarks
 from loop_ledger.queries.audit.history import History
 
 _MOST_PROBLEMS = 50
@@ -27,9 +27,11 @@ def replay_lines(history: History, *, strict: bool) -> list[str]:
         lines.append(f"  replayed  {', '.join(filter(None, scope))}")
     lines += workflow_lines(result) + problem_lines(result.problems)
     faults = ["the chain does not verify"] if error else []
-    verdict = verdict_line(result.verdict(strict=strict), result.problems, faults)
+    verdict = verdict_line(result.verdict(strict=strict), result.problems + result.remarks, faults)
     if any(problem.waived_by is None for problem in result.problems):
         verdict += " `ledger show SEQ` prints an entry."
+    if result.remarks:
+        verdict += " `ledger session ID` shows remarks."
     return [*lines, *not_checked_lines(history.not_checked()), "", verdict]
 
 
@@ -69,13 +71,16 @@ def problem_lines(problems: list[Problem]) -> list[str]:
     return lines
 
 
-def verdict_line(verdict: str, problems: list[Problem], faults: list[str]) -> str:
+def verdict_line(verdict: str, raised: list[Problem], faults: list[str]) -> str:
     if verdict == EMPTY:
         return f"{EMPTY}: nothing is recorded, so nothing was judged."
+    problems = without_remarks(raised)
     standing = [problem.severity for problem in problems if problem.waived_by is None]
     parts = [counted(standing.count(severity), severity) for severity in (VIOLATION, WARNING)]
     if waived := len(problems) - len(standing):
         parts.append(f"{waived:,} waived")
+    if remarks := len(raised) - len(problems):
+        parts.append(counted(remarks, "remark"))
     return f"{verdict}: {', '.join([*faults, *parts])}."
 
 

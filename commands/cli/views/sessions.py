@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from ledger.text import counted, printable
 from loop_ledger.commands.cli.views.columns import fitted, lined_up
+from loop_ledger.projections.model.problems import Problem
 from loop_ledger.projections.session.state import Call, Session, Utterance
 from loop_ledger.projections.session.story import (
     checks_of,
@@ -69,7 +70,9 @@ def story_lines(told: Told, width: int) -> list[str]:
         _section("Checks", _checks(session, width)),
         _section("Commits", _commits(session, width)),
         _section("Claims", list(_claims(session, width))),
-        _section("Problems", list(_problems(told, width))) or ["No problems."],
+        _section("Problems", list(_problems(told.listed.problems, session, width)))
+        or ["No problems."],
+        _section("Remarks", list(_problems(told.listed.remarks, session, width))),
         _section("Not checked", [f"  {note}" for note in told.not_checked]),
         ["Times are in UTC. `ledger show SEQ` prints an entry #SEQ in full."],
     ]
@@ -183,10 +186,10 @@ def _claims(session: Session, width: int) -> Iterator[str]:
             yield from _indented(claim.message, width)
 
 
-def _problems(told: Told, width: int) -> Iterator[str]:
-    for problem in told.listed.problems:
+def _problems(problems: list[Problem], session: Session, width: int) -> Iterator[str]:
+    for problem in problems:
         place = f"#{problem.seq}" if problem.seq else ""
-        if problem.stream != told.session.stream:
+        if problem.stream != session.stream:
             place += f" in {problem.stream}"
         waived = f" (waived by #{problem.waived_by})" if problem.waived_by else ""
         yield f"  {place}  {problem.severity} {problem.rule}{waived}"

@@ -56,7 +56,8 @@ def replay_lines(team: Team, *, strict: bool) -> list[str]:
                 body.append(f"{workflow.title} whose data is withheld: {count:,}")
         body += workflow_lines(result) + problem_lines(result.problems)
         lines += [f"Intact: {describe_seen(seen)}", *(line and f"  {line}" for line in body), ""]
-    problems = [problem for each in team.members for problem in each.history.replay.problems]
+    results = [each.history.replay for each in team.members]
+    problems = [problem for result in results for problem in result.problems + result.remarks]
     faults = [f"{counted(len(team.errors), 'ledger')} not read"] if team.errors else []
     verdict = verdict_line(team.verdict(strict=strict), problems, faults)
     return [*lines[:-1], *not_checked_lines(team.not_checked()), "", verdict]

@@ -68,7 +68,8 @@ def assert_same_as_replay():
 def test_state_and_problems_are_those_of_replay(project):
     record_mix(project, 1500)
     record_session(project)
-    assert all(all_tables().values()), "the history should fill every table"
+    empty = {name for name, found in all_tables().items() if not found}
+    assert empty <= {"remarks"}, "the history should fill every table"  # test_remarks fills that.
     assert_same_as_replay()
     for table in schema.TABLES[1:]:
         strays = f"FROM {table.TABLE} ANTI JOIN events USING (seq, stream) WHERE seq IS NOT NULL"
