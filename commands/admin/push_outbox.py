@@ -103,6 +103,7 @@ def open_outbox(folder: str, remote: Remote) -> Iterator[Outbox]:
         outbox = Outbox(path, remote)
         if os.path.exists(path) and not outbox.is_sound():
             shutil.rmtree(path, ignore_errors=True)
+        os.makedirs(path, 0o700, exist_ok=True)
         yield outbox
         os.unlink(os.path.join(path, _BUSY))
 

@@ -25,12 +25,13 @@ _REBUILT_FOLDERS = ("cache", "outbox")
 
 
 def make_private(folder: str) -> None:
-    """Close the folder to others, and the database too, in case they get to reach the socket."""
+    """Close the folder to others, and its recorded text too, in case they may reach the socket."""
+    inner = [*Path(folder).glob("*.db*"), *(Path(folder, name) for name in _REBUILT_FOLDERS)]
     with suppress(PermissionError):  # Some file systems have no modes.
         os.chmod(folder, 0o700)
-        for suffix in ("", "-wal", "-shm"):
+        for path in inner:
             with suppress(FileNotFoundError):
-                os.chmod(os.path.join(folder, DATABASE_FILE + suffix), 0o600)
+                path.chmod(0o700 if path.is_dir() else 0o600)
 
 
 def admit_to_socket(folder: str) -> None:

@@ -270,3 +270,14 @@ def test_a_folder_that_names_a_database_moves_too(empty, postgres, either_way):
     git("init", cwd=empty.path)
     assert (note(), note()) == (5, 6)
     assert os.listdir(empty.path) == [".git"] and (empty.folder / "database-url").exists()
+
+
+def test_serving_others_opens_the_way_to_the_socket_and_no_recorded_text(project):
+    (project.folder / "cache").mkdir(0o755)
+    (project.folder / "resume.db").touch(0o644)
+    with serving(project, "--allow", "65534=alice"):
+        assert project.folder.stat().st_mode & 0o777 == 0o711
+        for name in ("ledger.db", "ledger.db-wal", "resume.db", "cache"):
+            assert (project.folder / name).stat().st_mode & 0o077 == 0
+        git("init", cwd=project.path)
+        assert note() == 7 and project.folder == project.path / ".ledger"
