@@ -35,10 +35,6 @@ class Store(ABC):
         """The highest version, with its state, of each originator that has one."""
 
     @abstractmethod
-    def originators(self, prefix: str) -> list[str]:
-        """Those that start with `prefix`, which is ASCII."""
-
-    @abstractmethod
     def select(self, originator: str, after: int, limit: int) -> list[tuple[int, bytes]]:
         """Versions above `after` in order: at most `limit`, and fewer if they are large."""
 

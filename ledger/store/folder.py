@@ -104,6 +104,8 @@ def clear_former_place(folder: str) -> None:
             shutil.rmtree(os.path.join(former, name), ignore_errors=True)
         if os.path.exists(os.path.join(former, location.COPYING_FILE)):
             _remove_copied(former, folder)
+        for lock in Path(former).glob("*.lock"):  # A writer that came too late makes one anew.
+            lock.unlink(missing_ok=True)
         os.rmdir(former)
 
 

@@ -121,12 +121,6 @@ class StoredChain:
     def size(self) -> int:
         return self._store.newest([ENTRIES]).get(ENTRIES, (0, b""))[0]
 
-    def stream_ends(self) -> dict[str, int]:
-        """Where the index places the last entry of each stream."""
-        prefix = stream_index("")
-        rows = self._store.newest(self._store.originators(prefix))
-        return {name.removeprefix(prefix): seqs_in(state)[-1] for name, (_, state) in rows.items()}
-
     def has_lagging_index(self, versions: Mapping[str, int], keys: Mapping[str, int]) -> bool:
         """Whether an index ends before these versions and seqs. A writer would then mislink."""
         due = {stream_index(stream): version for stream, version in versions.items()}

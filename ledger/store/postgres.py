@@ -327,10 +327,6 @@ class PostgresStore(Store):
         rows = self._run(_NEWEST.format(names="%s::text[]"), list(originators))
         return {name: (version, state) for name, version, state in rows}
 
-    def originators(self, prefix: str) -> list[str]:
-        statement = f"SELECT DISTINCT originator_id FROM {TABLE} WHERE originator_id ^@ %s"
-        return [name for (name,) in self._run(statement, prefix)]
-
     def select(self, originator: str, after: int, limit: int) -> list[tuple[int, bytes]]:
         return self._run(_SELECT, originator, after, limit)
 

@@ -243,10 +243,6 @@ class SQLiteStore(Store):
         rows = self._run(_NEWEST, msgspec.json.encode(list(originators)).decode())
         return {name: (version, state) for name, version, state in rows}
 
-    def originators(self, prefix: str) -> list[str]:
-        statement = "SELECT DISTINCT originator_id FROM stored_events WHERE originator_id GLOB ?"
-        return [name for (name,) in self._run(statement, prefix + "*")]
-
     def select(self, originator: str, after: int, limit: int) -> list[tuple[int, bytes]]:
         statement = _SELECT + "AND originator_version > ? ORDER BY originator_version LIMIT ?"
 

@@ -101,6 +101,7 @@ def test_a_locked_key_needs_its_passphrase(project, secret):
     project.run(*NOTE, "lead", env=secret)
 
 
+@pytest.mark.slow
 def test_the_passphrase_is_typed_at_the_terminal(empty, secret):
     empty.run("init", "--passphrase", env=secret)
     child, terminal = pty.fork()

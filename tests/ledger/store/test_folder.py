@@ -165,6 +165,7 @@ def test_an_event_left_at_the_old_place_is_recorded(old):
     old.run("hook", "claude-code", stdin=prompt("x"), env={"LEDGER_KEYS": old.path.parent / "none"})
     [waiting] = map(Path, unrecorded.waiting_for(str(old.folder)))
     os.renames(waiting, former / "unrecorded" / waiting.name)
+    (former / "write.lock").touch()
     assert old.folder == old.path / ".git/ledger" and unrecorded.has_unrecorded(str(old.folder))
     old.run("hook", "flush")
     assert len(old.log("--stream", "session/s")) == 1 and not former.exists()
