@@ -5,6 +5,7 @@ from typing import Annotated
 import msgspec
 
 from ledger.vocabulary.base import HUMANS, Amount, Payload, Text
+from ledger.vocabulary.judged import Judged
 
 _IMPORTER = frozenset({"importer"})
 
@@ -97,6 +98,11 @@ class Reported(msgspec.Struct, omit_defaults=True, gc=False):
     evidence: str | None = None
     fix: str | None = None
     fix_required: bool | None = None
+    title: str | None = None  # Stands for `description`,
+    file: str | None = None  # and these two for `location`.
+    line: Whole | None = None
+    body: str | None = None  # The reviewer's whole explanation.
+    id: str | None = None  # Of the earlier finding that this one repeats.
 
 
 class ReviewerVerdict(Costed):
@@ -105,6 +111,7 @@ class ReviewerVerdict(Costed):
     verdict: Text
     role: Text | None = None
     findings: list[Reported] = []
+    judged: Judged | None = None
 
 
 class FindingDowngraded(Costed):
@@ -174,6 +181,8 @@ class CycleBoundary(Costed):
     warning: float | None = None
     info: float | None = None
     convergence: float | ClaimedConvergence | None = None
+    judged: Judged | None = None
+    act_version: Ordinal = 1  # From 2, the verdicts' `title`, `file`, `line` and `body` count.
 
 
 class RunContinued(Payload):

@@ -32,13 +32,15 @@ class Finding(_Part):
     severity: str
     blocking: bool
     status: str
-    recommendation: str
+    recommendation: str  # In one line or a few: what is wrong, or what to do.
     file: str | None = None
     line: Count | None = None
     area: str | None = None
     repro: str | None = None
     expected: str | None = None
     evidence: str | None = None
+    title: str | None = None  # By default, the first line of `recommendation`.
+    body: str | None = None  # The reviewer's whole explanation.
 
 
 class CommandRun(_Part):
@@ -155,6 +157,7 @@ class Judgement(AboutCommit, kw_only=True):
     round: Count | None = None
     validated_head: str | None = None
     findings: list[Finding] | None = None
+    lasting_ids: bool = False  # Whether each finding has the id that it has in the whole loop.
     commands_run: list[CommandRun] | None = None
     findings_packet: str | None = None
     packet: Packet | None = None
