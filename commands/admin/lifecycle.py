@@ -42,6 +42,7 @@ from loop_ledger.queries import unrecorded
 from loop_ledger.queries.audit.integrity import Checks, verify, verify_intact
 from loop_ledger.queries.inputs import open_seekable
 
+BROKEN_SUFFIX = "-broken"
 MOVED_FILE = DATABASE_FILE + ".moved"
 
 Outcome = Literal["created", "joined", "existed"]
@@ -256,7 +257,7 @@ def _replace_folder(folder: str, successor: str) -> str:
     """Give `successor` the name of `folder`, and return that one's new name."""
     with suppress(FileNotFoundError):
         shutil.copy2(os.path.join(folder, MOVED_FROM_FILE), successor)
-    aside = _unused_name(folder + "-broken")
+    aside = _unused_name(folder + BROKEN_SUFFIX)
     os.rename(folder, aside)
     os.rename(successor, folder)
     sync_folder(os.path.dirname(folder))

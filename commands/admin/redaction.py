@@ -16,7 +16,7 @@ from ledger.verify.whole import verify_chain
 from ledger.vocabulary.base import Provenance
 from ledger.write.drafts import trust_draft
 from ledger.write.maintenance import BlobUses, leftovers
-from loop_ledger.commands.admin.lifecycle import MOVED_FILE
+from loop_ledger.commands.admin.lifecycle import BROKEN_SUFFIX, MOVED_FILE
 from loop_ledger.commands.admin.push_outbox import discard_outbox
 from loop_ledger.commands.terminal.progress import progress
 from loop_ledger.queries.audit.history import discard_saved
@@ -27,7 +27,7 @@ class Erased(msgspec.Struct):
     redaction: Redaction
     kept_blobs: dict[str, int]  # Attachments that stay, each with the entry that attached it anew.
     is_in_postgres: bool
-    old_copy: str | None  # The file from before a move to PostgreSQL.
+    old_copies: list[str]  # From before a move to PostgreSQL, or before a recovery.
 
 
 def redact(chain: Chain, seq: int, *, reason: str, owner: str, shared_too: bool) -> Erased:
@@ -62,7 +62,8 @@ def redact(chain: Chain, seq: int, *, reason: str, owner: str, shared_too: bool)
     redaction = trust.redactions[seq]
     kept = {digest: later for digest in redaction.blobs if (later := uses.later_use(digest, trust))}
     copies = glob.glob(os.path.join(glob.escape(chain.folder), MOVED_FILE + "*"))
-    return Erased(redaction, kept, url_of(chain.folder) is not None, min(copies, default=None))
+    copies += glob.glob(glob.escape(chain.folder) + BROKEN_SUFFIX + "-*")
+    return Erased(redaction, kept, url_of(chain.folder) is not None, sorted(copies))
 
 
 class _Finder:

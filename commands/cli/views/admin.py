@@ -94,8 +94,8 @@ def redaction_lines(erased: "Erased") -> list[str]:
             "So are PostgreSQL's write-ahead log and replicas, and other machines' query caches "
             "until their next query."
         )
-    if erased.old_copy:
-        lines.append(f"So is {erased.old_copy}, the copy from before the move. Delete it.")
+    for copy in erased.old_copies:
+        lines.append(f"So is {copy}, an earlier copy of the ledger. Delete it if it has that data.")
     return lines
 
 

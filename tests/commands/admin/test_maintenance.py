@@ -108,6 +108,15 @@ def test_recover_names_the_last_good_head_and_changes_no_byte(project, words, ke
     assert "succeeds a damaged one" in project.run("replay", env=env).out
 
 
+def test_a_redaction_names_the_damaged_ledger_that_was_set_aside(project):
+    project.edit_entry(
+        project.emit("team.note", "s", "alice", {"ok": False}).seq, b"false", b"true"
+    )
+    project.run("recover")
+    seq = project.emit("team.note", "s", "owner").seq
+    assert ".ledger-broken-1" in project.run("redact", seq, "--reason", "private").out
+
+
 def test_a_backup_is_private_and_brings_its_settings_back(project):
     (project.folder / "settings.toml").write_text('[hooks]\ncontent = "digests"\n')
     project.run("backup", "copy")
