@@ -47,7 +47,7 @@ def adopt(path: str, *, actor: str) -> Adopted:
             resume(chain, lambda history: history.run_queries(queries))
         held = trust.adoptions.held
         void = trust.adoptions.void
-        if held and held[-1].digest == file.digest and held[-1].seq > max(void, default=0):
+        if held and held[-1].rules.is_same_as(file.rules) and held[-1].seq > max(void, default=0):
             return Adopted(held[-1].seq, file.rules, is_new=False)
         adoption = RulesAdopted(file.rules.text, file.name)
         [receipt] = chain.append([draft_of(adoption, stream=RULES_STREAM, actor=actor)])

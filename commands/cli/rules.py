@@ -37,6 +37,8 @@ def adopt(
         console.say(f"These rules already hold, since entry {adopted.seq}.")
         return
     count = counted(len(adopted.rules.severity_of), "rule")
+    if declared := adopted.rules.declared:
+        count += f" and {counted(len(declared), 'check')}"
     console.say(f"Adopted {count}, as entry {adopted.seq}. What is recorded from now on is judged.")
     if adopted.given_up:
         console.say(f"Dropped, or now only a warning: {', '.join(adopted.given_up)}.")
@@ -75,5 +77,7 @@ def list_rules(as_json: options.Json = False) -> None:
         rows.append((item.severity, f"{item.fired:,}", f"{item.waived:,}", about))
     columns = max(get_terminal_size((200, 0)).columns, width + 50)
     console.say(adoptions.held[-1].title, "", *lined_up(rows, columns, right=(1, 2)))
+    if declared := adoptions.latest.declared:
+        console.say("", *(f"Check {each.name} ({each.kind}): {each.run}" for each in declared))
     if runners := [f"{run.text} ({kind})" for kind, run in adoptions.latest.checks]:
         console.say("", f"Also counted as checks: {', '.join(runners)}")

@@ -1,5 +1,6 @@
 """Defines a team's rules, and parses a rules file. Whatever could fail in silence is refused."""
 
+import posixpath
 import re
 from collections.abc import Callable, Collection, Iterable
 from difflib import get_close_matches
@@ -12,16 +13,19 @@ from ledger.errors import InputError
 from ledger.text import shorten
 from loop_ledger.projections.model.problems import REMARK, SEVERITIES
 from loop_ledger.projections.session.checks import KINDS, TeamChecks
+from loop_ledger.projections.session.declared import DeclaredCheck
 from loop_ledger.projections.session.shell import Pattern, parse_pattern
 from loop_ledger.projections.team.globs import Glob, parse_glob
 from loop_ledger.projections.upgrades import upgrade_protected_paths
 
 PREFIX: Final = "team."
+TABLES: Final = ("rule", "severity", "check", "checks", "ledgers")  # The last is the team's.
 
 # With linear matching, these bound what a call can cost.
 MAX_BYTES: Final = 256 << 10
 _MOST_PATTERNS = 2_000
 _LONGEST_PATTERN = 300
+_LONGEST_RUN = 2_000
 
 _ID = re.compile(r"[a-z0-9][a-z0-9_.-]{0,63}", re.I)
 _Texts = str | list[str]
@@ -51,7 +55,19 @@ class Rules(msgspec.Struct, frozen=True, eq=False):
     text: str = ""
     rules: tuple[TeamRule, ...] = ()
     severities: dict[str, str] = {}  # Of built-in rules. Only a raise has any effect.
-    checks: TeamChecks = ()
+    checks: TeamChecks = ()  # The table `[checks]`: further runners.
+    declared: tuple[DeclaredCheck, ...] = ()  # Each `[[check]]`.
+
+    def judges_like(self, other: "Rules") -> bool:
+        """Tell whether two files raise the same problems, whatever their layout and comments."""
+        return (
+            set(self.rules) == set(other.rules)
+            and self.severities == other.severities
+            and set(self.checks) == set(other.checks)
+        )
+
+    def is_same_as(self, other: "Rules") -> bool:
+        return self.judges_like(other) and set(self.declared) == set(other.declared)
 
     @property
     def severity_of(self) -> dict[str, str]:
@@ -83,6 +99,16 @@ class _RuleTable(msgspec.Struct):
     passes: _Texts = []
 
 
+class _CheckTable(msgspec.Struct):
+    """A `[[check]]` as it is written."""
+
+    name: str
+    kind: str
+    run: str
+    dir: str = ""
+    paths: _Texts | None = None
+
+
 def fault_in(rule_id: str, cause: str) -> BadRulesError:
     return BadRulesError(f"rule {rule_id.removeprefix(PREFIX)}: {cause}")
 
@@ -96,15 +122,13 @@ def parse_rules(text: str) -> Rules:
         document = msgspec.toml.decode(text)
     except (msgspec.DecodeError, ValueError, RecursionError) as error:
         raise BadRulesError(f"it is not valid TOML: {shorten(str(error), 200)}.") from None
-    if unknown := _unknown_key(document, ("rule", "severity", "checks")):
+    if unknown := _unknown_key(document, TABLES):
         raise BadRulesError(unknown)
-    tables = document.get("rule", [])
-    if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
-        raise BadRulesError("start each rule with [[rule]], in double brackets.")
     rules: dict[str, TeamRule] = {}
     checks = _parse_checks(document.get("checks", {}))
-    patterns = len(checks)
-    for number, table in enumerate(tables, 1):
+    declared = _parse_declared(_tables(document, "check"))
+    patterns = len(checks) + sum(len(check.paths) for check in declared)
+    for number, table in enumerate(_tables(document, "rule"), 1):
         rule = _parse_rule(number, table)
         if rules.setdefault(rule.id, rule) is not rule:
             raise fault_in(rule.id, "two rules have this id. Rename one.")
@@ -113,9 +137,15 @@ def parse_rules(text: str) -> Rules:
         if patterns > _MOST_PATTERNS:
             cause = f"with it the file has over {_MOST_PATTERNS:,} patterns. Use wildcards."
             raise fault_in(rule.id, cause)
-    return Rules(
-        text, tuple(rules.values()), _parse_severities(document.get("severity", {})), checks
-    )
+    severities = _parse_severities(document.get("severity", {}))
+    return Rules(text, tuple(rules.values()), severities, checks, declared)
+
+
+def _tables(document: dict[str, Any], key: str) -> list[dict[str, Any]]:
+    tables = document.get(key, [])
+    if not isinstance(tables, list) or not all(isinstance(table, dict) for table in tables):
+        raise BadRulesError(f"start each {key} with [[{key}]], in double brackets.")
+    return tables
 
 
 def did_you_mean(word: str, known: Iterable[str]) -> str | None:
@@ -141,10 +171,13 @@ def _parse_rule(number: int, table: dict[str, Any]) -> TeamRule:
             raise ValueError('give it severity = "violation", "warning" or "remark".')
         return _checked_rule(msgspec.convert(table, _RuleTable))
     except msgspec.ValidationError as error:
-        cause = str(error).replace("$.", "").replace("Object missing required field", "it needs")
-        raise fault_in(name, f"{cause}.") from None
+        raise fault_in(name, _in_plain_words(error)) from None
     except ValueError as error:
         raise fault_in(name, str(error)) from None
+
+
+def _in_plain_words(error: msgspec.ValidationError) -> str:
+    return str(error).replace("$.", "").replace("Object missing required field", "it needs") + "."
 
 
 def _checked_rule(rule: _RuleTable) -> TeamRule:
@@ -207,7 +240,53 @@ def _parse_each(parse: Callable[[str], _Parsed], texts: _Texts) -> tuple[_Parsed
     return tuple(parsed)
 
 
+def _parse_declared(tables: list[dict[str, Any]]) -> tuple[DeclaredCheck, ...]:
+    declared: dict[str, DeclaredCheck] = {}
+    patterns = 0
+    for number, table in enumerate(tables, 1):
+        name = table.get("name")
+        name = shorten(name) if name and isinstance(name, str) else f"number {number}"
+        try:
+            if unknown := _unknown_key(table, _CheckTable.__struct_fields__):
+                raise ValueError(unknown)
+            check = _checked_declaration(msgspec.convert(table, _CheckTable))
+            if declared.setdefault(check.name, check) is not check:
+                raise ValueError("two checks have this name. Rename one.")
+            patterns += 1 + len(check.paths)
+            if patterns > _MOST_PATTERNS:
+                raise ValueError(f"with it there are over {_MOST_PATTERNS:,} paths. Use wildcards.")
+        except msgspec.ValidationError as error:
+            raise BadRulesError(f"check {name}: {_in_plain_words(error)}") from None
+        except ValueError as error:
+            raise BadRulesError(f"check {name}: {error}") from None
+    return tuple(declared.values())
+
+
+def _checked_declaration(check: _CheckTable) -> DeclaredCheck:
+    if not _ID.fullmatch(check.name):
+        raise ValueError("a name has up to 64 letters, digits and dashes, as in api-tests.")
+    kind = next((kind for kind in KINDS if kind == check.kind), None)
+    if kind is None:
+        raise ValueError(f"`{shorten(check.kind)}` is not a kind. They are {', '.join(KINDS)}.")
+    if check.name in KINDS and check.name != kind:
+        raise ValueError(f"its name is that of another kind than its own, {kind}. Rename it.")
+    run = check.run.strip()
+    if not run or "\0" in run:
+        raise ValueError('give it a command, as in run = "pytest --junitxml={report}".')
+    if len(run) > _LONGEST_RUN:
+        raise ValueError(f"`run` has over {_LONGEST_RUN:,} characters. Put it in a script.")
+    folder = posixpath.normpath(check.dir)
+    if folder.partition("/")[0] in ("", "..", "~") or not set(folder).isdisjoint("\\\0"):
+        raise ValueError('`dir` is a folder from the top of the repository, as in "packages/api".')
+    if check.paths == []:
+        raise ValueError("`paths` is empty, so no change would call for it. Leave `paths` out.")
+    paths = _parse_each(parse_glob, [] if check.paths is None else check.paths)
+    return DeclaredCheck(check.name, kind, run, "" if folder == "." else folder, paths)
+
+
 def _parse_checks(table: object) -> TeamChecks:
+    if isinstance(table, list):
+        raise BadRulesError("start each check with [[check]], and not [[checks]].")
     try:
         written = msgspec.convert(table, dict[str, _Texts])
         if unknown := _unknown_key(written, KINDS):

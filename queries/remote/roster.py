@@ -9,6 +9,8 @@ import msgspec
 from ledger.errors import InputError
 from ledger.files.encodings import read_utf8
 from ledger.format.entry import is_name
+from ledger.text import shorten
+from loop_ledger.projections.team.rules import TABLES
 from loop_ledger.queries.git.transport import is_ref
 from loop_ledger.queries.inputs import open_input
 
@@ -33,7 +35,9 @@ class _Placed(msgspec.Struct, forbid_unknown_fields=True):
     ref: str
 
 
-class _File(msgspec.Struct, forbid_unknown_fields=True):
+class _File(msgspec.Struct):
+    """It may be the rules file too."""
+
     ledgers: dict[str, object]
 
 
@@ -56,7 +60,10 @@ def read_roster(path: str) -> list[Member]:
 
 def parse_roster(text: str) -> list[Member]:
     members: list[Member] = []
-    for name, value in msgspec.convert(tomllib.loads(text), _File).ledgers.items():
+    document = tomllib.loads(text)
+    for key in document.keys() - set(TABLES):  # Such as a ledger's line above `[ledgers]`.
+        raise ValueError(f"`{shorten(key)}` is not a known key")
+    for name, value in msgspec.convert(document, _File).ledgers.items():
         member = _member(name, value)
         for earlier in members:
             if member.root == earlier.root or member.ref == earlier.ref:

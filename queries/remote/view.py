@@ -217,11 +217,12 @@ def _needs_withheld(trial: Trial, adopted: Adoptions, withheld_types: set[str]) 
 
 def _is_briefed(trial: Trial, adopted: Adoptions) -> bool:
     """Says whether the briefs answer for a file. A push tries the one that was adopted last."""
+    rules = trial.file.rules
     if trial.adds:
-        return any(each.digest == trial.file.digest for each in adopted.held[-1:])
+        return any(each.rules.judges_like(rules) for each in adopted.held[-1:])
     # To judge by it alone comes to the same, unless its runners would now vouch for older claims.
-    is_the_only = {each.digest for each in adopted.held} == {trial.file.digest}
-    return is_the_only and not trial.file.rules.checks
+    is_the_only = {each.rules.judges_like(rules) for each in adopted.held} == {True}
+    return is_the_only and not rules.checks
 
 
 def cannot_try(name: str, remedy: str) -> InputError:
