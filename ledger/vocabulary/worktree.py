@@ -51,6 +51,9 @@ class Git(msgspec.Struct, omit_defaults=True, gc=False):
     before: Files | None = None  # At the call's start, if they were others then.
     changed: list[str] | None = None  # From the top. None if the start was not seen.
     more_changed: int = 0
+    # The files that the call wrote, and git did not bring, each with its blob id. A deleted file
+    # has a minus sign and the id that it had. Content that is not new, or was not read, has "".
+    written: dict[str, str] | None = None
     commits: list[Commit] = []  # Oldest first.
     pushed: list[Push] = []
     unknown: str | None = None  # Why some or all of this is missing.

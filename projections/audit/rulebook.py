@@ -17,6 +17,7 @@ from loop_ledger.projections.model.workflow import Workflow
 from loop_ledger.projections.self_review import rules as self_review_rules
 from loop_ledger.projections.session import conversation
 from loop_ledger.projections.session import fold as session
+from loop_ledger.projections.session.authorship import Authorship
 from loop_ledger.projections.session.facts import SessionFact
 from loop_ledger.projections.team import adoptions
 from loop_ledger.projections.team.facts import Adopted, OnBranch
@@ -38,6 +39,7 @@ FACTS: Final[tuple[type[Fact], ...]] = (
     MergedCycle,
     conduct.SignedByHumans,
     SessionFact,
+    Authorship,
     OnBranch,
     Adopted,
 )

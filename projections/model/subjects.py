@@ -2,6 +2,8 @@
 
 from typing import Final
 
+from ledger.vocabulary.worktree import Commit
+
 TEAM_RULES: Final = "rules/adopted"
 
 
@@ -23,6 +25,16 @@ def of_branch(branch: str) -> str:
 
 def of_commit(sha: str) -> str:
     return f"commit/{sha}"
+
+
+def of_links(commit: Commit) -> list[str]:
+    """Name a commit by the start of its id, its tree and its patch, which its copies may share."""
+    ids = (commit.sha, commit.tree, commit.patch_id)
+    return [f"made/{id[:7]}" for id in ids if id]
+
+
+def of_version(mark: str) -> str:
+    return f"wrote/{mark}"
 
 
 def of_content(content: str) -> str:

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from ledger.vocabulary.worktree import Git
 from loop_ledger.projections.host_formats import SILENT_BACKGROUND
 from loop_ledger.projections.session import notes
+from loop_ledger.projections.session.authorship import written_by
 from loop_ledger.projections.session.checks import KINDS, Kind, find_checks
 from loop_ledger.projections.session.checks.outputs import Shown, read_output
 from loop_ledger.projections.session.claims import Evidence
@@ -100,6 +101,7 @@ class CallTracker:
         if call.outcome == "denied":
             return
         call.changed = _files_changed(call, self._session.top)
+        call.written = written_by(call, may_commit=_may_commit(call))
         if any(path[:1] not in "/~" for path in call.changed):
             self.has_changed_project = True
         if call.kind == "shell":

@@ -112,6 +112,10 @@ class SessionFact(Fact, kw_only=True):
     def subjects(self) -> set[str]:
         return set(self._subjects())
 
+    def lists(self) -> Iterator[str]:
+        for made in self.commits:
+            yield from subjects.of_links(made.commit)
+
     def _subjects(self) -> Iterator[str]:
         for step in self.steps:
             start = step.span.start

@@ -10,6 +10,7 @@ from loop_ledger.projections.model.event import Event
 from loop_ledger.projections.model.problems import Problem, Unjudged
 from loop_ledger.projections.model.workflow import Folded, Stream, Workflow
 from loop_ledger.projections.session import notes
+from loop_ledger.projections.session.authorship import authorship_of
 from loop_ledger.projections.session.calls import CallTracker
 from loop_ledger.projections.session.checks import TeamChecks
 from loop_ledger.projections.session.claims import Evidence
@@ -177,7 +178,8 @@ def fold(stream: Stream, watcher: Watcher | None = None) -> Folded[Session] | No
     session = folded.session
     if not session.is_conversation and not session.calls:
         return None
-    return Folded(session, folded.problems, facts=facts_of(session), unjudged=folded.unjudged())
+    facts = facts_of(session) + authorship_of(session)
+    return Folded(session, folded.problems, facts=facts, unjudged=folded.unjudged())
 
 
 def _counts(event: Event) -> bool:

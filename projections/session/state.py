@@ -52,6 +52,8 @@ class Call(msgspec.Struct, gc=False):
     late: bool = False  # Its seqs do not say when it happened.
     checks: tuple[Check, ...] = ()
     changed: tuple[str, ...] = ()  # From the repository's top, unless they lie outside it.
+    # Without what git brought. Each has its content id as in `Git.written`, if that is known.
+    written: dict[str, str] = {}
     tail: str | None = None  # The end of what it printed, if it may have run something.
 
     @property
@@ -156,7 +158,7 @@ class Session(msgspec.Struct, gc=False):
 
     @property
     def files(self) -> list[str]:
-        return list(dict.fromkeys(path for call in self.calls for path in call.changed))
+        return list(dict.fromkeys(path for call in self.calls for path in call.written))
 
 
 def is_mcp_tool(tool: str | None) -> bool:

@@ -21,8 +21,6 @@ from loop_ledger.projections.session.shell.command import (
 )
 from loop_ledger.projections.session.state import Call
 
-# They bring in or put away work that is not the call's own.
-_MOVES_FILES = word_set("checkout switch pull merge rebase stash reset cherry-pick bisect worktree")
 _CREATES = word_set("Write write_file create")
 _APPENDS = re.compile(r">> *(\S+)")
 _KNOWN_FOLDER = re.compile(
@@ -82,11 +80,7 @@ class Effects:
         """The files that it changed. Git misses ignored and outside files, so names count too."""
         call = self.call
         named = call.paths if call.kind == "edit" else files_written(*self._placed).paths
-        is_moved = any(
-            command.program == "git" and not _MOVES_FILES.isdisjoint(command.arguments[:1])
-            for command in self.commands
-        )
-        return [*self._effective(named), *(() if is_moved else call.changed)]
+        return [*self._effective(named), *call.written]
 
     @cached_property
     def removed(self) -> list[str]:

@@ -36,8 +36,8 @@ class Repository:
         self._environment = runner.plain_environment()
         self._environment |= {"GIT_NO_LAZY_FETCH": "1", **(environment or {})}
 
-    def submodule(self, path: bytes) -> "Repository":
-        """Open a submodule, under the same time limit."""
+    def at(self, path: str | bytes) -> "Repository":
+        """Open a submodule or another working tree, under the same time limit."""
         inner = Repository(os.path.join(self.folder, os.fsdecode(path)), self._seconds)
         inner._deadline = self._deadline
         return inner

@@ -1,4 +1,4 @@
-"""Takes snapshots of a working tree, and tells what happened between two of them.
+"""Takes snapshots of a working tree. `activity.py` tells what happened between two of them.
 
 A snapshot holds the head, the refs, and the content of each file that differs from the head.
 """
@@ -11,26 +11,24 @@ from contextlib import suppress
 
 import msgspec
 
-from ledger.vocabulary.worktree import MAX_UNTRACKED, Files, Git, Push, mark_of, spelled
-from loop_ledger.queries.git.commits import blob_or_none, content_mark, describe, differences
+from ledger.files.location import git_folders
+from ledger.vocabulary.worktree import MAX_UNTRACKED, Files, mark_of, spelled
+from loop_ledger.queries.git.commits import blob_or_none, content_mark
 from loop_ledger.queries.git.repository import NotKnownError, Repository, read_small_file
 
-MAX_CHANGED = 500
-MAX_COMMITS = 50
 _STATUS = (
     *("status", "--porcelain=v2", "-z", "--branch", "--no-ahead-behind", "--no-renames"),
     *("--untracked-files=all", "--ignore-submodules=dirty"),  # Those are asked apart.
 )
-_REFS = ("for-each-ref", "--format=%(objectname) %(refname)", "refs/heads", "refs/remotes")
+_REFS = (
+    *("for-each-ref", "--format=%(objectname) %(refname)"),
+    *("refs/heads", "refs/remotes", "refs/stash"),
+)
 _MAX_FILES = 20_000
 _AT_ONCE = 1000  # Paths in one command, and untracked files that are read.
 _MAX_UNTRACKED_BYTES = 32 << 20
 _SETTLED_NS = 2_000_000_000  # A younger file may change again without its times showing it.
 UNREAD = b"unread "  # Before a file's stamp, where that stands for its blob id.
-_REMOTES = "refs/remotes/"
-_REFLOG = ("log", "--walk-reflogs", "--no-show-signature", "--format=%gD %H %gs")
-# Reflog messages of a head that moved to a commit which was there already.
-_ONLY_MOVED = r"checkout:|reset:|clone:|initial pull|Branch:|[^:]*\((?:start|finish|abort)\):"
 
 # Blob ids by path and stamp, so that the server reads a file once.
 _blobs: dict[tuple[bytes, bytes], bytes] = {}
@@ -44,6 +42,7 @@ class Snapshot(msgspec.Struct):
     committed: dict[bytes, bytes | None]  # For each file that may differ, its blob id in the head,
     present: dict[bytes, bytes | None]  # and now. None: it is not there.
     refs: bytes  # As `for-each-ref` lists them.
+    stashes: list[str] = []  # The commits in the stash's log. `refs` has only the newest.
 
 
 def take(git: Repository) -> Snapshot:
@@ -75,7 +74,16 @@ def take(git: Repository) -> Snapshot:
         committed=dict.fromkeys(untracked) | committed,
         present={**tracked, **untracked},
         refs=refs,
+        stashes=_stashes(git.folder),
     )
+
+
+def _stashes(top: str) -> list[str]:
+    with suppress(OSError):
+        if folders := git_folders(top):
+            log = read_small_file(os.path.join(folders[1], "logs", "refs", "stash"))
+            return re.findall(r"(?m)^\w+ (\w+) ", log.decode(errors="replace"))
+    return []
 
 
 def stamp_of(top: str, path: bytes) -> bytes | None:
@@ -108,7 +116,7 @@ def _tracked(
     for path in submodules:
         if not _is_checked_out(git.folder, path):
             continue
-        inside = git.submodule(path)
+        inside = git.at(path)
         inner = take(inside)
         head = inner.head.encode() if inner.head else None
         if int(inner.files.content, 16) != content_mark(inside, inner.head):
@@ -184,105 +192,3 @@ def _stamp(status: os.stat_result) -> bytes:
 
 def _full_path(top: str, path: bytes) -> bytes:
     return os.path.join(os.fsencode(top), path)
-
-
-def state_of(now: Snapshot) -> Git:
-    return Git(top=now.top, head=now.head, files=now.files)
-
-
-def since(git: Repository, before: Snapshot, now: Snapshot, *, may_delete: bool) -> Git:
-    """Tell which files changed, and which commits were made and pushed, between two snapshots.
-
-    Git keeps no trace of why a remote's branch went. With `may_delete`, a push is assumed.
-    """
-    seen = state_of(now)
-    seen.before = None if before.files == now.files else before.files
-    try:
-        changed = _changed(git, before, now)
-        seen.changed = [path.decode(errors="replace") for path in changed[:MAX_CHANGED]]
-        seen.more_changed = len(changed) - len(seen.changed)
-        if (before.head, before.refs) != (now.head, now.refs):
-            old = _refs_in(before)
-            new = _refs_in(now)
-            seen.pushed = _pushed(git, old, new, may_delete=may_delete)
-            if made := _made(git, old, new):
-                seen.commits = describe(git, made[-MAX_COMMITS:])
-            if len(made) > MAX_COMMITS:
-                seen.unknown = f"only the last {MAX_COMMITS} commits are listed"
-    except NotKnownError as error:
-        seen.unknown = str(error)
-    return seen
-
-
-def _changed(git: Repository, before: Snapshot, now: Snapshot) -> list[bytes]:
-    moved = differences(git, before.head, now.head)
-    changed = []
-    for path in moved.keys() | before.present.keys() | now.present.keys():
-        in_both = now.committed.get(path, before.committed.get(path))
-        old, new = moved.get(path, (in_both, in_both))
-        old = before.present.get(path, old)
-        new = now.present.get(path, new)
-        if old and old.startswith(UNREAD):
-            old = old.removeprefix(UNREAD)
-            new = stamp_of(now.top, path)
-        if old != new:
-            changed.append(path)
-    return sorted(changed)
-
-
-def _refs_in(snapshot: Snapshot) -> dict[str, str]:
-    rows = (row.partition(" ") for row in snapshot.refs.decode(errors="replace").split("\n"))
-    refs = {name: sha for sha, _, name in rows if name and not name.endswith("/HEAD")}
-    return refs | ({"HEAD": snapshot.head} if snapshot.head else {})
-
-
-def _reflog(git: Repository, *words: str) -> dict[str, list[tuple[str, str]]]:
-    """Return for each ref its commits, each with the reason for moving there, newest first."""
-    entries: dict[str, list[tuple[str, str]]] = {}
-    for row in git.ask(*_REFLOG, *words, "--").decode(errors="replace").split("\n")[:-1]:
-        selector, sha, reason = row.split(" ", 2)
-        entries.setdefault(selector.partition("@{")[0], []).append((sha, reason))
-    return entries
-
-
-def _pushed(
-    git: Repository, old: dict[str, str], new: dict[str, str], *, may_delete: bool
-) -> list[Push]:
-    def push(ref: str, start: str | None, end: str | None) -> Push:
-        remote, _, branch = ref.removeprefix(_REMOTES).partition("/")
-        return Push(remote, branch, start, end)
-
-    moved = [ref for ref in new if ref.startswith(_REMOTES) and new[ref] != old.get(ref)]
-    pushes = []
-    reflogs = _reflog(git, *moved) if moved else {}
-    for ref, entries in reflogs.items():
-        shas = [sha for sha, _ in entries]
-        fresh = entries[: shas.index(old[ref])] if old.get(ref) in shas else entries
-        start = old.get(ref)
-        for sha, reason in reversed(fresh):
-            if reason == "update by push":
-                pushes.append(push(ref, start, sha))
-            start = sha
-    if may_delete:
-        gone = sorted(ref for ref in old.keys() - new.keys() if ref.startswith(_REMOTES))
-        pushes += [push(ref, old[ref], None) for ref in gone]
-    return pushes[:MAX_CHANGED]
-
-
-def _made(git: Repository, old: dict[str, str], new: dict[str, str]) -> list[str]:
-    """List the new commits that, by this working tree's reflog, were made here and not fetched."""
-    tips = [sha for ref, sha in new.items() if sha != old.get(ref)]
-    if not tips or "HEAD" not in new:
-        return []
-    lines = "".join(f"{line}\n" for line in (*tips, *(f"^{sha}" for sha in old.values())))
-    listing = git.ask("rev-list", "--reverse", "--topo-order", "--stdin", given=lines.encode())
-    if not (unseen := listing.decode().split()):
-        return []
-    if not (entries := _reflog(git, f"--max-count={4 * MAX_COMMITS}", "HEAD").get("HEAD")):
-        raise NotKnownError("there is no reflog to tell which commits were made here")
-    own = {
-        sha
-        for sha, reason in entries
-        if not re.match(_ONLY_MOVED, reason) and not reason.lower().endswith(": fast-forward")
-    }
-    return [sha for sha in unseen if sha in own]

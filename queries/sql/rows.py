@@ -321,7 +321,7 @@ def _session_rows(session: Session, events: list[Event]) -> Iterator[Row]:
         )
     for call in session.calls:
         yield _call_row(call, stream)
-        for path in call.changed:
+        for path in call.written:
             yield schema.FileChange(*_end_of(call, stream), path, call.is_seen_by_git)
         for check in call.checks:
             yield schema.Check(*_end_of(call, stream), check.kind, check.command, check.result)

@@ -149,7 +149,7 @@ def _said(said: Utterance, lead: str, digits: int, width: int) -> list[str]:
 
 
 def _files(session: Session, width: int) -> list[str]:
-    times = Counter(path for call in session.calls for path in call.changed)
+    times = Counter(path for call in session.calls for path in call.written)
     return [
         f"  {fitted(path, width - 2)}" + (f"  ({number} times)" if number > 1 else "")
         for path, number in times.items()

@@ -241,7 +241,8 @@ class _Observer:
 
     def _git_activity(self, top: str, call: RememberedCall) -> Fields:
         """What happened during a call, less what the calls inside it have reported."""
-        _, git = git_activity.look(top, call.before, self._message.data.get("command"))
+        data = self._message.data
+        _, git = git_activity.look(top, call.before, data.get("command"), data.get("cwd"))
         git = git_activity.without(git, call.reported)
         marks = git_activity.marks_in(git)
         for other in self._memory.calls:

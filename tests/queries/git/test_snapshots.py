@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from ledger.vocabulary.worktree import Push, covers
-from loop_ledger.queries.git import snapshots
+from loop_ledger.queries.git import activity, snapshots
 from loop_ledger.queries.git.commits import content_of, describe
 from loop_ledger.queries.git.merges import fingerprint
 from loop_ledger.queries.git.remotes import identity_of
@@ -22,7 +22,7 @@ def during(script):
     before = snapshots.take(Repository(os.getcwd(), 60))
     sh(script)
     git = Repository(os.getcwd(), 60)
-    return snapshots.since(git, before, snapshots.take(git), may_delete="push" in script)
+    return activity.since(git, before, snapshots.take(git), script)
 
 
 @pytest.fixture(autouse=True)
