@@ -12,6 +12,8 @@ from pathlib import Path
 LEDGER = str(Path(sys.executable).parent / "ledger")
 # BENCH_SCALE=0.1 gives a quick look. The targets are set for the full size.
 SCALE = float(os.environ.get("BENCH_SCALE", "1"))
+# BENCH_ROUNDS=1 times each contender once, in place of the median of several rounds.
+ROUNDS = int(os.environ.get("BENCH_ROUNDS", "0"))
 Codes = tuple[int, ...]  # The exit codes that count as success.
 
 
@@ -86,7 +88,7 @@ class Scratch:
 def interleaved(rounds: int, **contenders: Callable[[], float]) -> dict[str, float]:
     """The median of what each contender returns. They take turns, so drift hits all alike."""
     samples: dict[str, list[float]] = {name: [] for name in contenders}
-    for _ in range(rounds):
+    for _ in range(ROUNDS or rounds):
         for name, contender in contenders.items():
             samples[name].append(contender())
     return {name: statistics.median(values) for name, values in samples.items()}

@@ -5,12 +5,12 @@ import statistics
 from collections.abc import Iterator
 from pathlib import Path
 
-from bench.harness import Result, Scratch, interleaved, scaled
+from bench.harness import ROUNDS, Result, Scratch, interleaved, scaled
 from bench.mix import extend, mixed_ledger
 from loop_ledger.queries.sql.catalog import all_reports
 
 _FLOOR = "import duckdb; duckdb.connect()"
-_WARM_ROUNDS = 5
+_WARM_ROUNDS = ROUNDS or 5
 
 
 def measure(folder: Path) -> Iterator[Result]:

@@ -15,7 +15,7 @@ from eventsourcing.persistence import StoredEvent
 from eventsourcing.sqlite import SQLiteApplicationRecorder, SQLiteDatastore
 
 from bench.floors import skill_call
-from bench.harness import LEDGER, Result, Scratch, interleaved, scaled, seconds_of
+from bench.harness import LEDGER, ROUNDS, Result, Scratch, interleaved, scaled, seconds_of
 from ledger.chain import Chain
 from loop_ledger.commands.record import client, wire
 
@@ -43,7 +43,7 @@ def server(scratch: Scratch) -> Iterator[None]:
 def _whole_processes(scratch: Scratch) -> Iterator[Result]:
     payload = scratch.path / "payload.json"
     calls = count()
-    rounds = max(30, scaled(200))
+    rounds = ROUNDS or max(30, scaled(200))
 
     def hook(event: str, number: int) -> float:
         call = {

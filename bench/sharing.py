@@ -11,13 +11,13 @@ from pathlib import Path
 import msgspec
 
 from bench.harness import LEDGER, Result, Scratch, interleaved, scaled
-from bench.hook_mix import hook_drafts
+from bench.hook_mix import EVENTS_A_SESSION, hook_drafts
 from ledger.chain import Chain
 from ledger.write.drafts import Draft
 
 
 def measure(folder: Path) -> Iterator[Result]:
-    events = scaled(100_000)
+    events = max(scaled(100_000), 6 * EVENTS_A_SESSION)  # The first loop follows five sessions.
     laptop = Scratch(folder / "sharing")
     remote = folder / "sharing.git"
     subprocess.run(["git", "init", "-q", "--bare", remote], check=True)
