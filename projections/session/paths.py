@@ -19,7 +19,17 @@ _ASIDE = re.compile(
     r"|(^|/)\.(?!(cargo|config|mvn|storybook)/)[^/]+/"  # The settings and notes of other tools.
 )
 _DRIVE = re.compile(r"^([A-Za-z]):/")
-_TEST = re.compile(r"(^|/)(tests?|__tests__|e2e)/|(^|/)test_[^/]*$|[._](test|spec)\.\w+$")
+_TEST = re.compile(
+    r"(^|/)(tests?|specs?|__tests__|__snapshots__|testdata|e2e)(/|$)|(^|/)(test_[^/]*|tests?\.\w+)$"
+    r"|[._](tests?|spec)\.\w+$|[a-z]Tests?(\.\w+$|/)"
+)
+_CHECK_SETTINGS = re.compile(
+    r"(^|/)(conftest\.py|(pytest|tox|mypy)\.ini|setup\.cfg|noxfile\.py|(pyproject|ledger)\.toml"
+    r"|\.?(ruff|clippy|nextest|bunfig)\.toml|(package|biome|pyrightconfig|tsconfig[^/]*)\.json"
+    r"|(jest|vitest|playwright|cypress|eslint)\.(config|setup)\.\w+|phpunit\.xml[^/]*"
+    r"|\.(coveragerc|flake8|pylintrc|rspec|mocharc|eslint|golangci|rubocop)[^/]*"
+    r"|Makefile|[Jj]ustfile)$"
+)
 _LANGUAGES = {
     "python": ("py pyi", "ruff flake8 pylint mypy pyright basedpyright ty pyrefly"),
     "javascript": ("js jsx mjs cjs ts tsx mts vue svelte", "tsc tsgo vue-tsc eslint biome oxlint"),
@@ -54,7 +64,16 @@ class FileType(NamedTuple):
 
 
 def file_type(path: str) -> FileType:
-    return FileType(_OF_SUFFIX.get(path.rpartition(".")[2]), bool(_TEST.search(path)))
+    return FileType(_OF_SUFFIX.get(path.rpartition(".")[2]), is_test(path))
+
+
+def is_test(path: str) -> bool:
+    return bool(_TEST.search(path))
+
+
+def is_test_or_setting(path: str) -> bool:
+    """Tell whether a file says what a check demands: it is a test, or holds a runner's settings."""
+    return is_test(path) or bool(_CHECK_SETTINGS.search(path))
 
 
 def from_top(path: str, cwd: str, top: str | None) -> str:

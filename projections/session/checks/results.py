@@ -31,6 +31,8 @@ from loop_ledger.projections.session.shell import Command, read_line
 from loop_ledger.projections.session.shell.command import Words, word_set
 
 CheckResult = Literal["passed", "failed", "unknown"]
+# "known": by its own exit status. "seen": by output that can only mean trouble. Otherwise "guessed".
+Grade = Literal["known", "seen", "guessed"]
 # Why a result is unknown. With "untold", the agent may have seen a status that the record lacks.
 Doubt = Literal["hidden", "no-tests", "unfinished", "not-started", "untold"]
 
@@ -85,6 +87,12 @@ class Check(msgspec.Struct, frozen=True):
     implies: tuple[Kind, ...] = ()  # Other kinds that it showed to hold, whatever its result.
     passed_tests: int | None = None  # By its summary.
     position: int = 0  # Among the line's commands.
+    grade: Grade = "guessed"
+    name: str = ""  # Of the declared check that it is.
+    folder: str = ""  # From the project's top.
+    tests: int | None = None  # How many ran. Skipped ones did not.
+    failed_ids: tuple[str, ...] = ()
+    skipped_ids: tuple[str, ...] = ()
 
 
 class _Ending(NamedTuple):
@@ -293,7 +301,12 @@ def _check(
     if runner.kind == "tests" and _BY_PACKAGE.search(output) and not _NOT_COMPILED.search(output):
         implies = ("types", "build")
     written = shlex.join(command.layers[0])
-    return Check(runner.kind, written, result, doubt, runner.tool, runner.part, implies, count, at)
+    grade: Grade = "seen" if result == "failed" or doubt == "no-tests" else "guessed"
+    if code is not None and result == ("failed" if code else "passed"):
+        grade = "known"
+    return Check(
+        runner.kind, written, result, doubt, runner.tool, runner.part, implies, count, at, grade
+    )
 
 
 def _own_code(at: int, ending: _Ending) -> int | None:
