@@ -31,7 +31,7 @@ from loop_ledger.projections.session.shell import Command, read_line
 from loop_ledger.projections.session.shell.command import Words, word_set
 
 CheckResult = Literal["passed", "failed", "unknown"]
-# "known": by its own exit status. "seen": by output that can only mean trouble. Otherwise "guessed".
+# "known": by its own exit status. "seen": by output that can only mean trouble.
 Grade = Literal["known", "seen", "guessed"]
 # Why a result is unknown. With "untold", the agent may have seen a status that the record lacks.
 Doubt = Literal["hidden", "no-tests", "unfinished", "not-started", "untold"]
