@@ -1,6 +1,7 @@
 """Scratch ledgers, interleaved timing, and results against their targets."""
 
 import os
+import shutil
 import statistics
 import subprocess
 import sys
@@ -56,6 +57,9 @@ class Scratch:
 
     def ledger(self, *words: str, stdin: Path | None = None, codes: Codes = (0,)) -> float:
         return self.process(LEDGER, *words, stdin=stdin, codes=codes)
+
+    def forget_saved_state(self) -> None:
+        shutil.rmtree(self.folder / "cache", ignore_errors=True)
 
     def peak_megabytes(self, *words: str) -> float:
         """A child's peak starts from its parent's size, so a small process must be the parent."""

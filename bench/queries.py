@@ -1,6 +1,5 @@
 """The query cache: a cold build against replay, and warm reports against bare DuckDB."""
 
-import shutil
 import statistics
 from collections.abc import Iterator
 from pathlib import Path
@@ -22,7 +21,7 @@ def measure(folder: Path) -> Iterator[Result]:
 
 def _cold(scratch: Scratch, events: int, rounds: int) -> Result:
     def build() -> float:
-        shutil.rmtree(scratch.folder / "cache", ignore_errors=True)
+        scratch.forget_saved_state()
         return scratch.ledger("sql", "SELECT count(*) FROM events")
 
     took = interleaved(rounds, build=build, replay=lambda: scratch.ledger("replay", codes=(0, 1)))

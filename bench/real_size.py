@@ -32,7 +32,7 @@ def _times(ledger: Scratch, empty: Scratch, rounds: int, at: str) -> Iterator[Re
         return ledger.ledger(*words) - empty.ledger(*words)
 
     def cold_build() -> float:
-        shutil.rmtree(ledger.folder / "cache", ignore_errors=True)
+        ledger.forget_saved_state()
         return ledger.ledger(*COUNT)
 
     took = interleaved(
@@ -52,7 +52,7 @@ def _times(ledger: Scratch, empty: Scratch, rounds: int, at: str) -> Iterator[Re
 
 
 def _memory(ledger: Scratch, most_for_replay: int | None, at: str) -> Iterator[Result]:
-    shutil.rmtree(ledger.folder / "cache")
+    ledger.forget_saved_state()
     for label, words, most in (
         ("`replay`", ("replay",), most_for_replay),
         ("Cold SQL build", COUNT, 700),
@@ -79,6 +79,7 @@ def _steps(large: Scratch, small: Scratch, at: str) -> Iterator[Result]:
 
     for ledger in (large, small):
         _check_out(ledger)
+    large.forget_saved_state()
     first = sum(take(large, step) for step in steps)
     sides = {"large": large, "small": small}
     took = interleaved(

@@ -1,6 +1,5 @@
 """From 100,000 to 1,000,000 events: time per event, and peak memory."""
 
-import shutil
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -46,5 +45,5 @@ def measure(folder: Path) -> Iterator[Result]:
 
 
 def _cold_seconds(ledger: Scratch, words: tuple[str, ...]) -> float:
-    shutil.rmtree(ledger.folder / "cache", ignore_errors=True)
+    ledger.forget_saved_state()
     return ledger.ledger(*words, codes=(0, 1))

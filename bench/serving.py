@@ -96,7 +96,7 @@ def make_repository(scratch: Scratch) -> None:
 def _rate(scratch: Scratch) -> Result:
     each = max(100, scaled(500))
     before = _size(scratch)
-    rounds = 5
+    rounds = ROUNDS or 5
     recorder = SQLiteApplicationRecorder(
         SQLiteDatastore(str(scratch.path / "bare.db"), originator_id_type="text")
     )

@@ -14,6 +14,7 @@ def measure(folder: Path) -> Iterator[Result]:
     events = max(scaled(50_000), EVENTS_A_SESSION)
     large = hook_ledger(folder, events)
     small = hook_ledger(folder, EVENTS_A_SESSION)
+    large.forget_saved_state()
     first = large.ledger("session")
     small.ledger("session")
     for label, words in (("session", ["session"]), ("session ID", ["session", _FIRST_SESSION])):
