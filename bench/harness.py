@@ -60,6 +60,8 @@ class Scratch:
 
     def forget_saved_state(self) -> None:
         shutil.rmtree(self.folder / "cache", ignore_errors=True)
+        for file in self.folder.glob("resume.db*"):
+            file.unlink()
 
     def peak_megabytes(self, *words: str) -> float:
         """A child's peak starts from its parent's size, so a small process must be the parent."""
