@@ -35,7 +35,7 @@ SUBAGENT_TOOL: Final = "invoke_agent"  # Gemini's. Its call stands for a subagen
 POLL_TOOLS: Final = ("TaskOutput", "BashOutput", "read_bash", "write_bash", "write_stdin")
 SHELL_TOOLS: Final = frozenset(
     {"Bash", "bash", "Shell", "shell", "run_shell_command", "exec_command", "shell_command"}
-    | {"local_shell", "container.exec", "PowerShell", "powershell"}
+    | {"local_shell", "container.exec", "PowerShell", "powershell", "Monitor"}
 )
 _READ_TOOLS: Final = frozenset(
     {"Read", "NotebookRead", "Grep", "Glob", "LS", "view", "view_image", "grep", "rg", "glob"}
@@ -47,6 +47,7 @@ _EDIT_TOOLS: Final = frozenset(
     | {"create", "edit", "str_replace", "insert", "str_replace_editor"}
 )
 _PATH_KEYS: Final = ("file_path", "absolute_path", "notebook_path", "path", "dir_path", "paths")
+_FOLDER_KEYS: Final = ("workdir", "dir_path", "directory", "cwd")
 _PATCHED: Final = r"(?m)^\*\*\* (?:(?:Add|Update|Delete) File|Move to): ([^\r\n]+)"
 _NOTICE_TAGS: Final = ("<task-notification>", "<system_notification>", "<subagent_notification>")
 
@@ -58,6 +59,11 @@ _DENIED: Final = (
     r"|This (?:Bash )?command (?:requires approval|contains multiple operations)"
     r"|Tool execution (?:blocked|denied|for .* denied)|Denied by |denied\Z|rejected\Z"
     r"|(?:Command|Tool call) blocked by PreToolUse hook|(?:exec command|patch) rejected)"
+)
+_NOT_STARTED: Final = (
+    r"<tool_use_error>|(?:Error: )?(?:Sibling tool call errored|Cancelled: |InputValidationError)"
+    r"|\[Request interrupted by user for tool use\]|\[Operation Cancelled\]|cancelled\Z"
+    r"|failed to parse function arguments"
 )
 _GEMINI_END: Final = (
     r"(?:\nExit Code: (?P<code>-?\d{1,10}|\(none\)))?(?:\nSignal: (?P<signal>[^\n]+))?"
@@ -101,9 +107,11 @@ class TaskEnding(msgspec.Struct, gc=False):
 def read_call(tool: str | None, given: object) -> ToolCall:
     """Say what kind of call this is, and which command or paths it names."""
     arguments = given if isinstance(given, dict) else {}
+    if tool == "Monitor" and "command" not in arguments:  # It watches a socket.
+        return ToolCall("other")
     if tool in SHELL_TOOLS:
         command = arguments.get("command", arguments.get("cmd", given))
-        return ToolCall("shell", _command_line(command))
+        return ToolCall("shell", command_line(command))
     if tool == "apply_patch":
         texts = [text for text in (given, *arguments.values()) if isinstance(text, str)]
         paths = [path.strip() for text in texts for path in re.findall(_PATCHED, text)]
@@ -115,11 +123,16 @@ def read_call(tool: str | None, given: object) -> ToolCall:
     return ToolCall("other")
 
 
-def _command_line(given: object) -> str | None:
+def command_line(given: object) -> str | None:
     if isinstance(given, list) and all(isinstance(word, str) for word in given):
         is_wrapped = len(given) == 3 and given[0].endswith("sh") and given[1] in ("-c", "-lc")
         return str(given[2]) if is_wrapped else shlex.join(given)
     return given if isinstance(given, str) else None
+
+
+def folder_named(given: object) -> str:
+    """Return the folder in which a call's arguments say to run its command, or ""."""
+    return first_text(given, *_FOLDER_KEYS) if isinstance(given, dict) else ""
 
 
 def _paths_in(arguments: dict[str, object]) -> list[str]:
@@ -146,6 +159,11 @@ def read_result(
 def is_denial(error: str) -> bool:
     """Whether a host's text for a failure says that the call was not allowed to run."""
     return re.match(_DENIED, error) is not None
+
+
+def never_started(error: str | None) -> bool:
+    """Whether a host's text for a failure says that it gave a call up before running it."""
+    return re.match(_NOT_STARTED, error or "") is not None
 
 
 def failure_in(output: object) -> str | None:
@@ -196,6 +214,8 @@ def _read_shell(host: str, tool: str | None, output: object, error: str | None) 
         return exited(output["metadata"].get("exit_code"), first_text(output, "output"))
     if "llmContent" in output:
         return _read_gemini_shell(first_text(output, "llmContent"), output.get("returnDisplay"))
+    if task := first_text(output, "taskId"):  # Claude Code's Monitor.
+        return ToolResult("unknown", background=True, task_id=task)
     if "stdout" in output and not error:
         return _read_claude_shell(output)
     return read_copilot_shell(copilot_text(output))

@@ -28,7 +28,9 @@ from loop_ledger.projections.session.checks.outputs import (
 )
 from loop_ledger.projections.session.checks.summaries import kinds_summed_up
 from loop_ledger.projections.session.claims import Claim, find_claims
+from loop_ledger.projections.session.relayed import SEARCH_TOOLS, UNREAD, relayed_line
 from loop_ledger.projections.session.shell import read_line
+from loop_ledger.projections.session.shell.pushes import branches_landed_on
 from loop_ledger.projections.session.state import (
     LEDGER_RUN,
     Tokens,
@@ -114,6 +116,8 @@ class Asked(msgspec.Struct, frozen=True, gc=False):
     paths: tuple[str, ...]
     about: str
     digest: str  # Of an input that has no command or path, or that was not kept.
+    relayed: str | None = None  # The command line that a tool other than a shell was given.
+    allowed_by: int | None = None  # The human's entry by which the guard let it pass.
 
     @property
     def content(self) -> object:
@@ -133,6 +137,8 @@ class ResultNote(RequestNote, gc=False):
     shown: Shown = NOTHING_SHOWN
     tail: str | None = None
     commits: tuple[tuple[str, str], ...] = ()  # The sha and subject of each that git printed.
+    landed: tuple[str, ...] = ()  # The remote's branches that git reported a push to.
+    never_started: bool = False  # The host gave it up, as when a call beside it failed.
 
 
 class TaskEndNote(EventNote, gc=False):
@@ -177,6 +183,7 @@ class EventData(CallData):
     skill: str | None = None
     typed: bool = False
     call_id: str | None = None
+    allowed_by: int | None = None
     git: msgspec.Raw = ABSENT
     output_tail: str | None = None
     input_tokens: session.Count = 0
@@ -346,6 +353,7 @@ def _result_note(event_type: str, data: EventData) -> ResultNote:
     )
     if result.outcome == "denied":
         return result
+    result.never_started = host_formats.never_started(data.reason)
     is_log = asked.kind == "read" and any(map(may_be_log, asked.paths))
     if asked.kind == "shell":
         _read_shell_output(result, data)
@@ -387,7 +395,12 @@ def _asked(data: EventData) -> Asked:
         given = decoded(data.input)
         about = _about(data.tool, given) or data.skill or ""
         digest = (data.digest_of("input") or "")[:16] if given is None else _checksum(given)
+    relayed = None
+    if kind == "other" or data.tool in SEARCH_TOOLS:
+        relayed = relayed_line(data.tool, decoded(data.input))
     is_cut = kind == "shell" and any(cut.field.startswith(_COMMAND_FIELDS) for cut in data.cut)
+    if kind == "other" and relayed and any(cut.field.startswith("input") for cut in data.cut):
+        relayed = UNREAD
     asked = Asked(
         data.call_id or None,
         _shared(data.tool),
@@ -397,6 +410,8 @@ def _asked(data: EventData) -> Asked:
         _shared(paths),
         about,
         digest,
+        relayed,
+        data.allowed_by,
     )
     return _shared(asked)
 
@@ -422,7 +437,7 @@ def _read_shell_output(result: ResultNote, data: EventData) -> None:
         return
     commands = read_line(command).commands
     is_active = any(map(may_run_something, commands))
-    printed = _printed(data) if is_active or may_be_log(command) else ""
+    printed = _printed(data) if is_active or may_be_log(command) or "push" in command else ""
     was_stopped = result.outcome == "failed" and result.exit_code is None and _was_stopped(data)
     code = None if was_stopped else exit_code_of(result.outcome, result.exit_code)
     finished = not (result.background or was_stopped)
@@ -431,6 +446,8 @@ def _read_shell_output(result: ResultNote, data: EventData) -> None:
         result.tail = printed.rstrip()[-_KEPT_TAIL:]
         if any(c.words[:2] in (("git", "commit"), ("git", "cherry-pick")) for c in commands):
             result.commits = tuple(_COMMITTED.findall(printed))
+    if printed and " -> " in printed:
+        result.landed = branches_landed_on(printed, commands)
 
 
 def _was_stopped(data: EventData) -> bool:
