@@ -37,6 +37,7 @@ class _Observed(Payload):
     acting_as: str | None = None  # The agent that LEDGER_AS names.
     repo: str | None = None
     branch: str | None = None
+    ignores_case: bool = False  # Git's `core.ignorecase`.
     late: bool = False  # It waited to be recorded, so its `seq` does not say when it happened.
     details: dict[str, Any] = {}  # The payload's other fields.
     cut: list[Cut] = []
@@ -100,6 +101,8 @@ class _ToolCall(_Observed):
 class ToolRequested(_ToolCall):
     TYPE = "session.tool.requested"
 
+    allowed_by: int | None = None  # The `call.allowed` by which the guard let it pass.
+
 
 class ToolFinished(_ToolCall):
     TYPE = "session.tool.finished"
@@ -118,6 +121,7 @@ class ToolFailed(ToolFinished):
 
     reason: str | None = None
     denied_by: list[str] = []  # The rules for which the guard denied it.
+    call_digest: Digest | None = None  # With them: what a human's `call.allowed` names it by.
 
 
 class TaskEnded(_Observed):

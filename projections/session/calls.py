@@ -95,6 +95,8 @@ class CallTracker:
         call.background = note.background
         call.git = note.git
         call.tail = note.tail
+        call.landed = note.landed
+        call.never_started = note.never_started
         if call.outcome == "unknown":
             self._running["call", note.asked.call_id] = call
             self._running["task", note.task_id] = call
@@ -174,6 +176,8 @@ class CallTracker:
             asked.about,
             hooked=not item.is_imported,
             late=item.is_out_of_order,
+            relayed=asked.relayed,
+            allowed_by=asked.allowed_by,
         )
         self._session.calls.append(call)
         self.mentions.add(call)

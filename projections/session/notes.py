@@ -173,6 +173,7 @@ class EventData(CallData):
     repo: str | None = None
     branch: str | None = None
     model: str | None = None
+    ignores_case: bool = False
     late: bool = False
     imported_from: ImportedFrom | msgspec.UnsetType = msgspec.UNSET
     details: _Details | None = None
@@ -201,6 +202,7 @@ class EventData(CallData):
             self.repo,
             self.branch,
             self.model,
+            self.ignores_case,
         )
 
     def git_facts(self) -> Git | None:

@@ -24,6 +24,7 @@ class Where(msgspec.Struct, frozen=True, gc=False):
     repo: str | None = None
     branch: str | None = None
     model: str | None = None
+    ignores_case: bool = False  # The working tree's file system does.
 
 
 class Call(msgspec.Struct, gc=False):
@@ -55,6 +56,10 @@ class Call(msgspec.Struct, gc=False):
     # Without what git brought. Each has its content id as in `Git.written`, if that is known.
     written: dict[str, str] = {}
     tail: str | None = None  # The end of what it printed, if it may have run something.
+    relayed: str | None = None  # The command line that a tool other than a shell was given.
+    landed: tuple[str, ...] = ()  # The remote's branches that git reported a push to.
+    never_started: bool = False  # The host gave it up, as when a call beside it failed.
+    allowed_by: int | None = None  # The human's entry by which the guard let it pass.
 
     @property
     def line(self) -> Line | None:
