@@ -97,6 +97,18 @@ class RulesAdopted(Payload):
     name: str | None = None
 
 
+class CallAllowed(Payload):
+    """Lets the guard pass, once, a call that it denied. It stands in the stream of the rules."""
+
+    TYPE = "call.allowed"
+    ROLES = HUMANS
+
+    entry: int  # The denial.
+    call_digest: Digest
+    rules: list[str]
+    reason: Text
+
+
 class SecretAllowed(Payload):
     """Lets `ledger push` send entries that look as if they hold a secret."""
 

@@ -17,6 +17,7 @@ DECISIONS: Final = {
     "review.closed": "closing a loop",
     "cycle.continued": "going on after an escalation",
     "rules.adopted": "adopting rules",
+    "call.allowed": "allowing a denied call",
     "secret.allowed": "letting a secret go",
     REDACTED: "a redaction",
     GRANTED: "a new key for a human",

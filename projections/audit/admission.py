@@ -10,7 +10,13 @@ from ledger.format import jsondata
 from ledger.format.trust import Grant, Redaction, Trust
 from ledger.vocabulary import may_write
 from ledger.vocabulary.base import Provenance
-from ledger.vocabulary.common import RULES_STREAM, ProblemWaived, RulesAdopted, SourceChanged
+from ledger.vocabulary.common import (
+    RULES_STREAM,
+    CallAllowed,
+    ProblemWaived,
+    RulesAdopted,
+    SourceChanged,
+)
 from loop_ledger.projections.audit.rulebook import WORKFLOWS
 from loop_ledger.projections.audit.waivers import TRUST_WAIVERS, Waiver, read_waivers
 from loop_ledger.projections.model.event import Event
@@ -26,9 +32,9 @@ from loop_ledger.projections.model.workflow import malformed
 from loop_ledger.projections.team.adoptions import NO_ADOPTIONS, Adoptions, Doubt, read_adoptions
 
 # Not a session's: to erase a secret from one is routine, and its fold counts the gap.
-READ_TYPES = frozenset({SourceChanged.TYPE, ProblemWaived.TYPE, RulesAdopted.TYPE}).union(
-    *(workflow.types for workflow in WORKFLOWS if workflow.condense is None)
-)
+READ_TYPES = frozenset(
+    {SourceChanged.TYPE, ProblemWaived.TYPE, RulesAdopted.TYPE, CallAllowed.TYPE}
+).union(*(workflow.types for workflow in WORKFLOWS if workflow.condense is None))
 
 
 class TrustFacts(msgspec.Struct):

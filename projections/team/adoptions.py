@@ -10,7 +10,7 @@ import msgspec
 
 from ledger.text import shorten
 from ledger.vocabulary import may_write
-from ledger.vocabulary.common import RULES_STREAM, RulesAdopted
+from ledger.vocabulary.common import RULES_STREAM, CallAllowed, RulesAdopted
 from loop_ledger.projections.model.event import Event
 from loop_ledger.projections.model.facts import Fact
 from loop_ledger.projections.model.problems import REMARK, VIOLATION, Problem, Rule, gravest
@@ -58,12 +58,21 @@ class Doubt(NamedTuple):
     since: int = 0  # The later entry that cast it.
 
 
+class Allowance(NamedTuple):
+    """A human's leave for one call that the guard denied."""
+
+    actor: str
+    call_digest: str
+    rules: list[str]
+
+
 class Adoptions(msgspec.Struct, dict=True):
     """All the rules files that judge a history."""
 
     held: tuple[Adoption, ...] = ()  # Oldest first. Each holds until the next.
     void: dict[int, Doubt] = {}  # Why a human's adoption does not count, by its seq.
     added: Adoption | None = None  # It holds beside them, on all of history.
+    allowances: dict[int, Allowance] = {}  # By seq.
 
     def at(self, seq: int) -> Rules:
         return next((each.rules for each in reversed(self.held) if each.seq < seq), NO_RULES)
@@ -97,14 +106,15 @@ class Adoptions(msgspec.Struct, dict=True):
     @property
     def basis(self) -> object:
         """All that a saved judgement rests on, in a form that JSON can hold."""
-        return [(adoption.seq, adoption.digest) for adoption, _ in self.terms()], self.void
+        terms = [(adoption.seq, adoption.digest) for adoption, _ in self.terms()]
+        return terms, self.void, list(self.allowances)
 
     def trying(self, trial: Trial | None) -> "Adoptions":
         if trial is None:
             return self
         if trial.adds:
-            return Adoptions(self.held, self.void, trial.file)
-        return Adoptions((trial.file,), self.void)
+            return Adoptions(self.held, self.void, trial.file, self.allowances)
+        return Adoptions((trial.file,), self.void, None, self.allowances)
 
     def raise_severities(self, problems: Iterable[Problem], first_seq: int = 0) -> None:
         """Apply `[severity]` to problems. One that names no entry is judged at `first_seq`."""
@@ -125,7 +135,7 @@ class Adoptions(msgspec.Struct, dict=True):
 NO_ADOPTIONS: Final = Adoptions()
 
 
-def read_adoptions(events: Iterable[Event], doubt: Callable[[Event], Doubt | None]) -> Adoptions:
+def read_adoptions(events: list[Event], doubt: Callable[[Event], Doubt | None]) -> Adoptions:
     """Read the events of the rules stream. `doubt` says why one cannot be believed."""
     held = []
     void = {}
@@ -141,7 +151,15 @@ def read_adoptions(events: Iterable[Event], doubt: Callable[[Event], Doubt | Non
                 void[event.seq] = Doubt(error.message.rstrip(".?"))
                 continue
             held.append(Adoption(event.seq, rules, adopted.name, event.actor, event.occurred_at))
-    return Adoptions(tuple(held), void)
+    allowances = {
+        event.seq: Allowance(event.actor, allowed.call_digest, allowed.rules)
+        for event in events
+        if event.type == CallAllowed.TYPE
+        and may_write(event.role, event.type)
+        and not doubt(event)
+        and (allowed := event.read(CallAllowed))
+    }
+    return Adoptions(tuple(held), void, allowances=allowances)
 
 
 def counts_against(fact: Fact, problem: Problem, adoptions: Adoptions) -> bool:

@@ -45,6 +45,7 @@ class TeamRule(msgspec.Struct, frozen=True, kw_only=True):
     except_commands: tuple[Pattern, ...] = ()
     except_paths: tuple[Glob, ...] = ()
     except_own: bool = False
+    except_stashed: bool = False
     fires_on: tuple[str, ...] = ()
     passes: tuple[str, ...] = ()
 
@@ -95,6 +96,7 @@ class _RuleTable(msgspec.Struct):
     exceptions: _Texts = msgspec.field(default=[], name="except")
     except_by: _Texts = []
     except_own: bool = False
+    except_stashed: bool = False
     fires_on: _Texts = []
     passes: _Texts = []
 
@@ -196,8 +198,10 @@ def _checked_rule(rule: _RuleTable) -> TeamRule:
         raise ValueError("a query takes no `except` or examples. Try it with `ledger sql`.")
     if rule.except_by and not rule.never_read:
         raise ValueError("`except_by` names commands that may read, so it needs `never_read`.")
-    if rule.except_own and not rule.never_run:
-        raise ValueError("`except_own` lets an `rm` pass, so it needs `never_run`.")
+    if (rule.except_own or rule.except_stashed) and not rule.never_run:
+        raise ValueError(
+            "`except_own` or `except_stashed` lets a command pass, so it needs `never_run`."
+        )
     return TeamRule(
         id=PREFIX + rule.id.removeprefix(PREFIX),
         severity=rule.severity,
@@ -211,6 +215,7 @@ def _checked_rule(rule: _RuleTable) -> TeamRule:
         except_commands=_parse_each(parse_pattern, rule.except_by if on_paths else rule.exceptions),
         except_paths=_parse_each(parse_glob, rule.exceptions) if on_paths else (),
         except_own=rule.except_own,
+        except_stashed=rule.except_stashed,
         fires_on=_listed(rule.fires_on),
         passes=_listed(rule.passes),
     )

@@ -21,6 +21,7 @@ _HOSTED = re.compile(
     r"(?P<path>(?:.*/)?(?P<short>[^/]+/[^/]+?))(?:\.git)?/?"
 )
 _AS_GH_PREFERS = ("upstream", "github", "origin")
+_TRUE = ("true", "yes", "on", "1", "")
 _SECONDS = 0.5
 _FRESH_SECONDS = 10  # A setting may also come from a file that is not watched here.
 
@@ -116,9 +117,9 @@ def identity_of(top: str) -> dict[str, str | None]:
         return known
     own, common = folders
     with suppress(NotKnownError, OSError):
-        changed_at = os.stat(os.path.join(common, "config")).st_mtime_ns
-        cache_key = (changed_at, time.time() // _FRESH_SECONDS)
-        known["person"], known["repo"] = _person_and_repo(top, common, cache_key)
+        settings = settings_of(top)
+        known["person"] = settings.get("user.email") or None
+        known["repo"] = remotes_in(settings, common)[0].repo
         head = os.fsdecode(read_small_file(os.path.join(own, "HEAD"))).rstrip("\r\n")
         branch = head.partition("ref: refs/heads/")[2]
         if branch == ".invalid":  # The refs are in a reftable.
@@ -128,8 +129,22 @@ def identity_of(top: str) -> dict[str, str | None]:
     return known
 
 
+def ignores_case(top: str) -> bool:
+    """Tell whether git found that a working tree's file system ignores the case of names."""
+    with suppress(NotKnownError, OSError):
+        return settings_of(top).get("core.ignorecase", "no").lower() in _TRUE
+    return False
+
+
+def settings_of(top: str) -> Mapping[str, str]:
+    """Return git's settings in a working tree. Raises NotKnownError or OSError."""
+    if (folders := git_folders(top)) is None:
+        raise NotKnownError("it is no working tree")
+    changed_at = os.stat(os.path.join(folders[1], "config")).st_mtime_ns
+    return _settings(top, (changed_at, time.time() // _FRESH_SECONDS))
+
+
 @lru_cache(maxsize=64)
-def _person_and_repo(top: str, common: str, _cache_key: object) -> tuple[str | None, str]:
-    listing = Repository(top, _SECONDS).ask("config", "--list", "-z").decode(errors="replace")
-    settings = settings_in(listing)
-    return settings.get("user.email") or None, remotes_in(settings, common)[0].repo
+def _settings(top: str, _cache_key: object) -> Mapping[str, str]:
+    listing = Repository(top, _SECONDS).ask("config", "--list", "-z")
+    return settings_in(listing.decode(errors="replace"))

@@ -33,7 +33,7 @@ from loop_ledger.commands.record.observations import (
     stream_named,
 )
 from loop_ledger.projections.host_formats import is_guards
-from loop_ledger.queries.git.remotes import identity_of
+from loop_ledger.queries.git.remotes import identity_of, ignores_case
 
 _MAX_CALLS = 200
 _MAX_SNAPSHOTS = 32
@@ -154,6 +154,7 @@ class _Observer:
         self._top: str | None = None  # The working tree that git is asked about.
         data = message.data
         if message.may_open_paths:
+            host.locate_call(message)
             edited = data.get("paths") if data.get("kind") == "edit" else None
             self._top = git_activity.working_tree(data["cwd"], data.get("command"), edited or [])
         else:
@@ -163,7 +164,7 @@ class _Observer:
         own = self._own_events()
         events = [*self._host.late_events(self._message, self._memory), *own]
         if self._top and events:
-            identity = identity_of(self._top)
+            identity = identity_of(self._top) | {"ignores_case": ignores_case(self._top) or None}
             for event in events:
                 event.data |= identity
         return events

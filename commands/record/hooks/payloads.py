@@ -10,7 +10,7 @@ import msgspec
 from ledger.vocabulary import session
 from ledger.vocabulary.base import Payload
 from ledger.vocabulary.common import SkillCall
-from loop_ledger.commands.record.hosts.host import Host, KindAndData, argument
+from loop_ledger.commands.record.hosts.host import Host, KindAndData, argument, folder_of
 from loop_ledger.commands.record.hosts.messages import Fields, HookMessage
 from loop_ledger.projections.host_formats import ToolResult, failure_in
 
@@ -85,12 +85,12 @@ def _parse_object(payload: _Payload, call: HookCall, host: Host) -> HookMessage:
 
 def _parse_event(kind: type[Payload], payload: _Payload, data: Fields, host: Host) -> KindAndData:
     if kind is session.ToolRequested:
-        data |= _parse_call(payload, host)
+        data |= _parse_call(payload, data["cwd"], host)
         if host.is_subagent_tool(data["tool"]):
             agent_type = argument(data["input"], "agent_name")
             return session.SubagentStarted, data | {"agent_type": agent_type}
     elif kind in _RESULTS:
-        return _parse_result(kind, payload, data | _parse_call(payload, host), host)
+        return _parse_result(kind, payload, data | _parse_call(payload, data["cwd"], host), host)
     elif kind in (session.SessionStarted, session.SessionEnded):
         data["cause"] = payload.text("source", "reason")
     elif kind in (session.Reply, session.SubagentStopped):
@@ -106,14 +106,15 @@ def _parse_event(kind: type[Payload], payload: _Payload, data: Fields, host: Hos
     return kind, data
 
 
-def _parse_call(payload: _Payload, host: Host) -> Fields:
+def _parse_call(payload: _Payload, cwd: str | None, host: Host) -> Fields:
     tool = payload.text("tool_name", "toolName")
     given = payload.take("tool_input", "toolArgs")
     if isinstance(given, str) and given.startswith("{"):  # It may come as JSON text.
         with suppress(ValueError, RecursionError):
             given = json.loads(given)
     call = {"tool": tool, "call_id": payload.text("tool_use_id"), "input": given}
-    return call | host.read_call(tool, given)
+    call |= host.read_call(tool, given)
+    return call | {"cwd": folder_of(given, cwd) if call["kind"] == "shell" else cwd}
 
 
 def _parse_result(kind: type[Payload], payload: _Payload, data: Fields, host: Host) -> KindAndData:

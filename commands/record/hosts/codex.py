@@ -5,7 +5,6 @@ import re
 from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, Final
-from urllib.parse import unquote
 
 import msgspec
 
@@ -19,6 +18,7 @@ from loop_ledger.commands.record.hosts.host import (
     Host,
     InstalledHook,
     ending_fields,
+    folder_of,
     polled_ending,
 )
 from loop_ledger.commands.record.hosts.messages import (
@@ -49,11 +49,13 @@ from loop_ledger.projections.host_formats import (
     ToolResult,
     exited,
     first_text,
+    folder_named,
     is_denial,
     read_codex_shell,
 )
 
 _LAST_HOOK_SECONDS: Final = 3  # The most that it allows the hook at a session's end.
+_SCRIPTED: Final = "exec-"  # The id of a call that JavaScript made.
 _TURN_ENDS: Final = (session.Reply, session.SubagentStopped, session.SessionEnded)
 
 _SANDBOX: Final = "sandbox_workspace_write"
@@ -73,6 +75,8 @@ _ENDED: Final = {"exec_command_end": "CommandExecution", "patch_apply_end": "Fil
 _CONTEXT: Final = ("<environment_context>", "<user_instructions>", "# AGENTS.md instructions")
 _TAGGED: Final = r"(?s)<([a-z]+_[a-z_]+|skill)[ >].*</\1>\s*"
 _CWD: Final = r"<cwd>([^<]+)</cwd>|Current working directory: ([^\n]+)"
+_RUNS: Final = r"\btools\.(exec_command|shell)"
+_SCRIPT_DENIED: Final = r"(?s)\AScript failed.*(blocked by PreToolUse hook|rejected by user)"
 _NOT_RUN: Final = ("failed in sandbox", "error: ", "execution error", "failed to parse", "aborted")
 
 
@@ -151,6 +155,19 @@ class Codex(Host):
         if tool != "write_stdin" or not isinstance(output, str):
             return None
         return polled_ending(given, read_codex_shell(output), "session_id")
+
+    def locate_call(self, message: HookMessage) -> None:
+        """Not every version gives a `workdir` as the payload's `cwd`. The transcript has it."""
+        data = message.data
+        call_id = data.get("call_id")
+        if data.get("kind") != "shell" or not call_id or call_id.startswith(_SCRIPTED):
+            return
+        for record in last_records_with(message.transcript, call_id, is_recent=True):
+            if given := unpacked(object_in(record, "payload").get("arguments")):
+                name = os.path.basename(os.path.normpath(folder_named(given)))
+                if name != os.path.basename(data["cwd"] or ""):
+                    data["cwd"] = folder_of(given, data["cwd"])
+                return
 
     def complete_result(self, message: HookMessage) -> None:
         """The payload has no exit code, but the transcript mostly has by then."""
@@ -423,7 +440,7 @@ class CodexReader(TranscriptReader):
         given = unpacked(item.get("arguments", item.get("input", item.get("action"))))
         arguments = given if isinstance(given, dict) else {}
         words = arguments.get("command")
-        cwd = _folder_in(arguments, self.context["cwd"])
+        cwd = folder_of(arguments, self.context["cwd"])
         if tool == "exec" and item["type"] == "custom_tool_call":
             self.continue_turn()
             self._scripts[call_id] = item
@@ -440,6 +457,8 @@ class CodexReader(TranscriptReader):
             self.add_request(call_id, "exec", script.get("input"))
         output, error = _output_in(item)
         known = ToolResult("unknown") if script and not error else None
+        if script and re.search(_SCRIPT_DENIED, str(output)):
+            known = ToolResult("denied")
         if self.add_result(call_id, output, error, known).background:
             self._running.add(call_id)
 
@@ -456,16 +475,22 @@ class CodexReader(TranscriptReader):
         if call_id in self.open_calls:
             self._ended.add(call_id)
         else:
-            self._ended.update(self._scripts)
-            self._scripts.clear()
+            self._drop_scripts_told_by(kind)
             ended_at = self.at
             if started_ms:
                 self.at = datetime.fromtimestamp(started_ms / 1000, UTC).isoformat()
             self.add_request(
-                call_id, *_call_in(kind, item), cwd=_folder_in(item, self.context["cwd"])
+                call_id, *_call_in(kind, item), cwd=folder_of(item, self.context["cwd"])
             )
             self.at = ended_at
         self.add_result(call_id, item.get("result", printed), known=result)
+
+    def _drop_scripts_told_by(self, kind: str) -> None:
+        """Some versions record the patches of a script, and not its commands."""
+        for call_id, script in list(self._scripts.items()):
+            if kind == "CommandExecution" or not re.search(_RUNS, content_in(script, "input")):
+                self._ended.add(call_id)
+                del self._scripts[call_id]
 
 
 def _is_meta(record: Record) -> bool:
@@ -513,15 +538,6 @@ def _output_in(item: Record) -> tuple[object, str | None]:
         output = {"exit_code": output["metadata"]["exit_code"], "output": output.get("output")}
     never_ran = is_denial(text) or text.startswith(_NOT_RUN)
     return output, text if never_ran else None
-
-
-def _folder_in(fields: Record, cwd: str | None) -> str | None:
-    folder = text_in(fields, "workdir") or text_in(fields, "cwd") or ""
-    if folder.startswith("file://"):
-        return unquote(folder.removeprefix("file://"))
-    if folder and cwd and not folder.startswith("/") and ":" not in folder:
-        return f"{cwd}/{folder}"
-    return folder or cwd
 
 
 HOST = Codex()

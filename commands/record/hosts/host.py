@@ -205,6 +205,9 @@ class Host:
 
     # Finding what a payload leaves out
 
+    def locate_call(self, message: HookMessage) -> None:
+        """Correct a call's `cwd`, if only the host's own files say where it runs."""
+
     def complete_result(self, message: HookMessage) -> None:
         """Add to a call's result what only the host's own files say."""
 
@@ -225,6 +228,18 @@ def argument(given: object, *names: str) -> str | None:
     if not isinstance(given, dict):
         return None
     return host_formats.first_text(given, *names) or None
+
+
+def folder_of(given: object, cwd: str | None) -> str | None:
+    """The folder that a shell call runs in: the one that its arguments name, or else `cwd`."""
+    folder = host_formats.folder_named(given)
+    if folder.startswith("file://"):
+        from urllib.parse import unquote
+
+        return unquote(folder.removeprefix("file://"))
+    if folder and cwd and ":" not in folder:  # Or it starts at a drive.
+        return os.path.normpath(os.path.join(cwd, folder))
+    return folder or cwd
 
 
 def polled_ending(given: object, result: ToolResult, *id_names: str) -> TaskEnding | None:

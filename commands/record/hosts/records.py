@@ -37,7 +37,7 @@ def records_in(path: Path) -> Iterator[tuple[int, Record | Fault]]:
                 yield number, "damaged" if is_ended else "torn"
 
 
-def last_records_with(path: str | None, word: str) -> Iterator[Record]:
+def last_records_with(path: str | None, word: str, *, is_recent: bool = False) -> Iterator[Record]:
     """Yield the records near a file's end that hold `word`, newest first."""
     if not path:
         return
@@ -48,7 +48,7 @@ def last_records_with(path: str | None, word: str) -> Iterator[Record]:
         for line in reversed(end[: len(end) - done].split(b"\n")):
             if wanted in line and (record := _parse(line)):
                 yield record
-        if len(end) < size:
+        if len(end) < size or is_recent:
             return
         # This look began inside a line, which the next one reads whole.
         done = len(end.partition(b"\n")[2])

@@ -10,7 +10,7 @@ import msgspec
 
 from ledger.vocabulary import session
 from ledger.vocabulary.base import Payload
-from loop_ledger.commands.record.hosts.host import Host, argument, ending_fields
+from loop_ledger.commands.record.hosts.host import Host, argument, ending_fields, folder_of
 from loop_ledger.commands.record.hosts.messages import Fields
 from loop_ledger.commands.record.hosts.records import Record
 from loop_ledger.commands.record.observations import stream_named
@@ -167,7 +167,10 @@ class TranscriptReader(ABC):
     def add_request(self, call_id: str, tool: str | None, given: object, **more: object) -> None:
         self.continue_turn()
         call: Fields = {"tool": tool, "call_id": call_id, "input": given}
-        call |= self.host.read_call(tool, given) | more
+        call |= self.host.read_call(tool, given)
+        if call["kind"] == "shell":
+            call["cwd"] = folder_of(given, self.context["cwd"])
+        call |= more
         self.open_calls[call_id] = call
         key = f"request {self.key} {call_id}"
         if self.host.is_subagent_tool(tool):
