@@ -46,9 +46,9 @@ def _run(words: list[str]) -> int:
             if given := parse_arguments(rest):
                 return emit(given)
         case ["skill", name] if not name.startswith("-"):
-            from loop_ledger.commands.workflows.self_review import answer_on_standard_streams
-
-            return answer_on_standard_streams(name)
+            return _ask_gate(name, None)
+        case ["skill", name, "--as", asker] if not name.startswith("-"):
+            return _ask_gate(name, asker)
         case ["run", "--skill", skill, "--", *program] if program:
             return _run_skill(skill, None, program)
         case ["run", "--skill", skill, "--stream", stream, "--", *program] if program:
@@ -56,6 +56,12 @@ def _run(words: list[str]) -> int:
     from loop_ledger.commands.cli import run
 
     return run(words)
+
+
+def _ask_gate(skill: str, asker: str | None) -> int:
+    from loop_ledger.commands.workflows.self_review import answer_on_standard_streams
+
+    return answer_on_standard_streams(skill, asker)
 
 
 def _run_skill(skill: str, stream: str | None, command: list[str]) -> int:

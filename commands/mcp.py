@@ -112,9 +112,10 @@ def _act(given: ActInput, actor: str) -> Result:
     return result.summary() | _notes(result.notices)
 
 
-def _gate(given: GateInput, _: str) -> Result:
+def _gate(given: GateInput, actor: str) -> Result:
     request = {"okrId": given.okr_id, "runId": given.run_id, "tier": given.tier}
-    answer = call_gate(given.skill, jsondata.encode(request | {"round": given.round}), os.environ)
+    asked = jsondata.encode(request | {"round": given.round})
+    answer = call_gate(given.skill, asked, os.environ, actor)
     return jsondata.decode(answer.line) | _notes([answer.warning] if answer.warning else [])
 
 

@@ -6,15 +6,26 @@ know what an earlier release wrote.
 
 from collections.abc import Sequence
 from hashlib import sha256
-from typing import Any, Final
+from typing import Any, Final, TypeVar
 
 import msgspec
 
+from ledger.vocabulary.base import Payload
+from ledger.vocabulary.cycle import Reported
 from ledger.vocabulary.session import ToolFailed
 from loop_ledger.projections.host_formats import read_call, read_result
+from loop_ledger.projections.model.event import Event
 
 ABSENT: Final = msgspec.Raw(b"null")
 OUTCOMES: Final = ("ok", "failed", "denied", "unknown")
+
+_Data = TypeVar("_Data", bound=Payload)
+# By event type: the fields of a finding that were extra ones once, and so may hold anything.
+_LATER_FIELDS: Final = {
+    "cycle.verdict": ("title", "file", "line", "body", "id"),
+    "review.feedback": ("title", "body"),
+    "review.lgtm": ("title", "body"),
+}
 
 _OLD_LEDGER_FILES: Final = "**/.ledger/**"
 _LEDGER_FILES_IN_GIT: Final = ("**/.git/ledger/**", "**/.git/modules/**/ledger/**")
@@ -86,3 +97,21 @@ def earlier_stream(stream: str, repo: str | None) -> str:
     kind, project, rest = stream.split("/", 2)
     hashed = sha256(repo.encode(errors="replace")).hexdigest()[:24]
     return f"{kind}/{project}/~{hashed}/{rest.rpartition('/')[2]}"
+
+
+def read_older_verdict(event: Event, shape: type[_Data]) -> _Data | None:
+    """Read a verdict that does not fit `shape`, if only the later fields are at fault."""
+    if (later := _LATER_FIELDS.get(event.type)) is None:
+        return None
+    fields = event.fields()
+    try:
+        findings = msgspec.convert(fields.get("findings"), list[dict[str, Any]])
+        kept = [{name: each[name] for name in each if name not in later} for each in findings]
+        return msgspec.convert(fields | {"findings": kept}, shape)
+    except msgspec.ValidationError:
+        return None
+
+
+def drop_later_fields(finding: Reported) -> None:
+    """Leave a finding as the first `ledger act` saw it, and as ArcheFlow does."""
+    finding.title = finding.file = finding.line = finding.body = finding.id = None

@@ -24,6 +24,10 @@ def act(
         bool,
         typer.Option("--continue", help="After an escalation, for a human: go round again."),
     ] = False,
+    commit: Annotated[
+        str | None,
+        typer.Option(metavar="REV", help="What was reviewed. Default: this working tree."),
+    ] = None,
     dry_run: options.DryRun = False,
     as_json: options.Json = False,
 ) -> None:
@@ -36,7 +40,7 @@ def act(
 
     with Chain() as chain:
         signer = actor or os.environ.get("LEDGER_AS") or chain.name_with_role("runtime")
-        result = decide_cycle(chain, run, actor=signer, dry_run=dry_run, go_on=go_on)
+        result = decide_cycle(chain, run, actor=signer, dry_run=dry_run, go_on=go_on, commit=commit)
     for notice in result.notices:
         console.warn(notice)
     if as_json:
@@ -52,6 +56,9 @@ def skill(
             metavar="NAME", help="self-review-impl-architect or self-review-impl-security."
         ),
     ],
+    asker: Annotated[
+        str | None, typer.Option("--as", metavar="NAME", help="Who asks. Default: LEDGER_AS.")
+    ] = None,
 ) -> int:
     """Ask the self-review gate whether a round may start, and record its answer.
 
@@ -59,4 +66,4 @@ def skill(
     """
     from loop_ledger.commands.workflows.self_review import answer_on_standard_streams
 
-    return answer_on_standard_streams(name)
+    return answer_on_standard_streams(name, asker)

@@ -22,12 +22,12 @@ from ledger.format.public_keys import key_id, signature_holds
 from ledger.format.times import parse_time
 from ledger.text import storable
 from ledger.vocabulary.common import SkillCall, SourceChanged
-from ledger.vocabulary.gate import GateChain, GateExhausted, GateOther, GateReview
+from ledger.vocabulary.gate import RUN_PREFIX, GateChain, GateExhausted, GateOther, GateReview
 from ledger.write.drafts import Draft, make_draft
 from loop_ledger.commands.masking import Masker, ledger_masker
 from loop_ledger.commands.sources import javascript
 from loop_ledger.commands.sources.job import Importer, ImportJob, position_id, storable_json
-from loop_ledger.projections.self_review.policy import RUN_PREFIX, gate_stream
+from loop_ledger.projections.self_review.policy import gate_stream
 from loop_ledger.projections.self_review.state import GateFields
 
 FORMAT = "research-runner"

@@ -22,6 +22,10 @@ class Payload(msgspec.Struct, omit_defaults=True, gc=False):
     ROLES: ClassVar[frozenset[str]] = ANYONE
     MISTAKEN_FOR: ClassVar[tuple[str, ...]] = ()  # Names that earn a "did you mean" hint.
 
+    def fault_in(self, stream: str) -> str | None:
+        """Say why a value of the right type can mean nothing in this stream."""
+        return None
+
 
 class ImportedFrom(msgspec.Struct, omit_defaults=True, gc=False):
     """The field `imported_from`, by which an importer speaks for someone else."""

@@ -1,7 +1,39 @@
 """Events of the self-review gate. The gate's own answer is a `skill.call`."""
 
+from typing import Final
+
 from ledger.vocabulary.base import Payload, Text
 from ledger.vocabulary.common import RunIdentity
+
+STREAM_PREFIX: Final = "gate/"
+RUN_PREFIX: Final = "IMPL-"  # Other runs are planning runs, with other personas and marks.
+PERSONAS: Final = ("impl-architect", "impl-security")
+SEVERITIES: Final = ("PASS", "MINOR", "MAJOR", "BLOCKING")
+
+
+def as_number(value: object) -> float | None:
+    """Accept only a JSON number. Python would take `true` for one."""
+    return value if type(value) is int or type(value) is float else None
+
+
+def as_round(value: object) -> int | None:
+    """Accept only a whole number from 1 up, however it is spelled."""
+    if type(value) is float and value.is_integer():
+        value = int(value)
+    return value if type(value) is int and value >= 1 else None
+
+
+def review_fault(persona: object, round: object, score: object, severity: object) -> str | None:
+    """Say why these values are no review of an implementation run."""
+    if persona not in PERSONAS:
+        return f"`persona` is {persona!r}; expected {' or '.join(PERSONAS)}"
+    if as_round(round) is None:
+        return f"`round` is {round!r}; expected a whole number from 1"
+    if (number := as_number(score)) is None or not 0 <= number <= 1:
+        return f"`score` is {score!r}; expected a number from 0 to 1"
+    if severity not in SEVERITIES:
+        return f"`severity` is {severity!r}; expected one of {', '.join(SEVERITIES)}"
+    return None
 
 
 class GateReview(Payload):
@@ -9,12 +41,17 @@ class GateReview(Payload):
     MISTAKEN_FOR = ("self_review",)
 
     persona: Text
-    round: float  # Replay judges whether it is whole: some writers spell 2 as 2.0.
+    round: float  # Some writers spell 2 as 2.0.
     score: float
     severity: Text
     summary: str | None = None
     team: list[str] = []
     identity: RunIdentity | None = None
+
+    def fault_in(self, stream: str) -> str | None:
+        if not stream.rpartition("/")[2].startswith(RUN_PREFIX):
+            return None
+        return review_fault(self.persona, self.round, self.score, self.severity)
 
 
 class GateExhausted(Payload):

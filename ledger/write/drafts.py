@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from hashlib import sha256
+from typing import TypeVar
 
 import msgspec
 
@@ -17,6 +18,7 @@ from ledger.vocabulary import payload_of
 from ledger.vocabulary.base import Payload, Provenance
 
 IMPORTED_FROM = b"imported_from"
+_Shape = TypeVar("_Shape", bound=msgspec.Struct)
 
 
 class Draft(msgspec.Struct, gc=False):
@@ -70,8 +72,9 @@ def make_draft(
         raise InputError("only the ledger sets `_attachments`. Remove it, and use --attach.")
     imported = jsondata.mentions(stored, IMPORTED_FROM) and _has_provenance(stored)
     # An import records its source as it was, faults included.
-    if not imported and (payload := payload_of(event_type)):
-        _check_fields(stored, payload, event_type)
+    payload = None if imported else payload_of(event_type)
+    if payload and (fault := _check_fields(stored, payload, event_type).fault_in(stream)):
+        raise InputError(f"bad data for {event_type}: {fault}.", code="bad-field")
     occurred_at = None if at is None else parse_time(at)
     draft = Draft(event_type, stream, actor, stored, id, occurred_at, imported=imported)
     if attachments:
@@ -112,9 +115,9 @@ def _has_provenance(data: bytes) -> bool:
     return True
 
 
-def _check_fields(data: bytes, shape: type[msgspec.Struct], what: str) -> None:
+def _check_fields(data: bytes, shape: type[_Shape], what: str) -> _Shape:
     try:
-        msgspec.json.decode(data, type=shape)
+        return msgspec.json.decode(data, type=shape)
     except msgspec.ValidationError as error:
         fields = msgspec.structs.fields(shape)
         names = ", ".join(f.encode_name + ("" if f.required else "?") for f in fields)

@@ -11,6 +11,7 @@ from loop_ledger.projections.cycle.facts import MergedCycle
 from loop_ledger.projections.loop import rules as loop_rules
 from loop_ledger.projections.loop.facts import LoopFact, LoopRecord
 from loop_ledger.projections.model import trust_rules, workflow
+from loop_ledger.projections.model.decided import RunFact
 from loop_ledger.projections.model.facts import CrossRule, Fact
 from loop_ledger.projections.model.problems import Rule
 from loop_ledger.projections.model.workflow import Workflow
@@ -37,6 +38,7 @@ FACTS: Final[tuple[type[Fact], ...]] = (
     LoopFact,
     LoopRecord,
     MergedCycle,
+    RunFact,
     conduct.SignedByHumans,
     SessionFact,
     Authorship,

@@ -1,31 +1,46 @@
 """Merges the reviewers' findings, and gives each the id that it had in earlier cycles."""
 
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable
 from itertools import chain, count
 
 import msgspec
 
-from ledger.vocabulary.cycle import Consolidated
+from ledger.vocabulary.cycle import Consolidated, Reported
 from loop_ledger.projections.cycle import policy
 from loop_ledger.projections.cycle.policy import RANK
 from loop_ledger.projections.cycle.state import RoleVerdict, Run, TrackedFinding
+from loop_ledger.projections.model.findings import NEAR, Mention, WordIndex, recognise
 
 _ID = re.compile(r"(.+?):([^:]+?)(?::[0-9]+)?", re.DOTALL).fullmatch
 _WORDS = re.compile(r"[a-z0-9]{3,}").findall
 _UNNUMBERED = 10**18  # Sorts an id of someone else's making after all of ours.
 
 
-def consolidate(run: Run, verdicts: Iterable[RoleVerdict]) -> list[TrackedFinding]:
-    """Work out the findings of the cycle that follows `run.cycles`."""
+def consolidate(
+    run: Run, verdicts: Iterable[RoleVerdict], *, as_archeflow: bool = True
+) -> list[TrackedFinding]:
+    """Work out the findings of the cycle that follows `run.cycles`.
+
+    ArcheFlow passes the id of a finding that is gone to any other of its file and category.
+    `ledger act` does not, and it signs its ids, so replay need not work those out.
+    """
     by_file_and_category: defaultdict[tuple[str, str], list[TrackedFinding]] = defaultdict(list)
+    earlier = {id: old for seen in run.seen.values() for id, (old, _) in seen.items()}
     for verdict in sorted(verdicts, key=lambda verdict: policy.role_order(verdict.role)):
-        for given in verdict.findings:
+        others = [*earlier.values(), *chain(*by_file_and_category.values())]
+        repeated = {} if as_archeflow else _repeated(verdict.findings, others, earlier)
+        for position, given in enumerate(verdict.findings):
             file, line = policy.split_location(given.location)
             category = policy.category_of(given.category, verdict.role)
+            id = ""
+            if other := repeated.get(position):
+                file = other.file
+                category = other.category
+                id = other.id if other.id == given.id else ""
             finding = TrackedFinding(
-                id="",
+                id=id,
                 file=file,
                 line=line,
                 category=category,
@@ -39,9 +54,55 @@ def consolidate(run: Run, verdicts: Iterable[RoleVerdict]) -> list[TrackedFindin
     used_ids: set[str] = set()
     for key, reported in by_file_and_category.items():
         merged = _merge_similar(reported) if len(reported) > 1 else reported
-        _assign_ids(merged, run.seen.get(key, {}).values(), len(run.cycles), used_ids)
+        base = ":".join(key)
+        seen = run.seen.get(key, {}).values()
+        old = sorted(seen, key=lambda pair: (_number_in(pair[0].id, base), pair[0].id))
+        _keep_ids(merged, old, used_ids)
+        gone = [finding for finding, cycle in old if cycle == len(run.cycles)]
+        numbered = chain([base], (f"{base}:{number}" for number in count(2)))
+        for finding in (finding for finding in merged if not finding.id):
+            if as_archeflow:
+                spare = chain((each.id for each in gone), numbered)
+            else:
+                reworded = (each.id for each in gone if _is_reworded(run, each, finding))
+                spare = chain(reworded, (id for id in numbered if id not in earlier))
+            finding.id = next(id for id in spare if id not in used_ids)
+            used_ids.add(finding.id)
         findings += merged
     return sorted(findings, key=_gravest_first)
+
+
+def _repeated(
+    given: list[Reported], others: list[TrackedFinding], earlier: dict[str, TrackedFinding]
+) -> dict[int, TrackedFinding]:
+    """Map the place of a reported finding to another whose file and category it takes.
+
+    That is the one whose id it names or, if it states no category, one that it repeats.
+    """
+    repeated = {}
+    uncategorized = {}
+    for position, finding in enumerate(given):
+        file, line = policy.split_location(finding.location)
+        named = earlier.get(finding.id or "")
+        if named and file in (named.file, policy.UNKNOWN_FILE):
+            repeated[position] = named
+        elif not finding.category:
+            uncategorized[position] = Mention(file, line, finding.description)
+    if uncategorized and others:
+        positions = list(uncategorized)
+        mentions = [Mention(other.file, other.line, other.description) for other in others]
+        for new, old in recognise(mentions, list(uncategorized.values())).items():
+            repeated[positions[new]] = others[old]
+    return repeated
+
+
+def _is_reworded(run: Run, gone: TrackedFinding, finding: TrackedFinding) -> bool:
+    """Whether a finding in other words stands where one of the last cycle stood."""
+    if gone.line is None or finding.line is None:
+        return run.is_archeflows
+    words = [Mention(None, None, each.description).words for each in (gone, finding)]
+    is_related = run.is_archeflows or gone.line == finding.line or bool(words[0] & words[1])
+    return is_related and abs(gone.line - finding.line) <= NEAR
 
 
 def as_listed(listed: list[Consolidated]) -> list[TrackedFinding]:
@@ -82,32 +143,27 @@ def _gravest_first(finding: TrackedFinding) -> tuple[int, str]:
 
 
 class _SimilarityIndex:
-    """Finds similar findings by their words, without comparing every pair.
+    """Finds the findings that ArcheFlow calls similar.
 
     Two are similar if the Jaccard index of their words is at least 1/2, or 1/4 on the same line.
     """
 
     def __init__(self) -> None:
-        self._lines_and_sizes: list[tuple[int | None, int]] = []
-        self._places_of_word: defaultdict[str, list[int]] = defaultdict(list)
+        self._lines: list[int | None] = []
+        self._words = WordIndex()
 
     def add(self, finding: TrackedFinding) -> None:
-        words = _words_of(finding)
-        for word in words:
-            self._places_of_word[word].append(len(self._lines_and_sizes))
-        self._lines_and_sizes.append((finding.line, len(words)))
+        self._words.add(_words_of(finding))
+        self._lines.append(finding.line)
 
     def similar(self, finding: TrackedFinding) -> dict[int, float]:
         """Map the place at which each similar finding was added to its Jaccard index."""
-        words = _words_of(finding)
-        shared_words = Counter(chain.from_iterable(self._places_of_word[word] for word in words))
-        found = {}
-        for place, shared in shared_words.items():
-            line, size = self._lines_and_sizes[place]
-            index = shared / (len(words) + size - shared)
-            if index >= 0.5 or (index >= 0.25 and line is not None and line == finding.line):
-                found[place] = index
-        return found
+        line = finding.line
+        return {
+            place: index
+            for place, index in self._words.overlaps(_words_of(finding)).items()
+            if index >= 0.5 or (index >= 0.25 and line is not None and line == self._lines[place])
+        }
 
 
 def _words_of(finding: TrackedFinding) -> set[str]:
@@ -120,12 +176,15 @@ def _merge_similar(reported: list[TrackedFinding]) -> list[TrackedFinding]:
     merged: list[TrackedFinding] = []
     index = _SimilarityIndex()
     for finding in reported:
-        places = index.similar(finding)
+        places = [place for place in index.similar(finding) if _may_join(merged[place], finding)]
+        if finding.id:
+            places = [place for place, each in enumerate(merged) if each.id == finding.id] or places
         if not places:
             merged.append(finding)
             index.add(finding)
             continue
         first = merged[min(places)]
+        first.id = first.id or finding.id
         if RANK[finding.severity] < RANK[first.severity]:
             first.severity = finding.severity
             first.line = finding.line
@@ -137,41 +196,29 @@ def _merge_similar(reported: list[TrackedFinding]) -> list[TrackedFinding]:
     return merged
 
 
-def _assign_ids(
-    findings: list[TrackedFinding],
-    seen: Iterable[tuple[TrackedFinding, int]],
-    last_cycle: int,
-    used_ids: set[str],
-) -> None:
-    """Give ids to the findings of one file and category. `seen` pairs old ones with their cycle.
+def _may_join(first: TrackedFinding, finding: TrackedFinding) -> bool:
+    return not (first.id and finding.id) or first.id == finding.id
 
-    Each takes the id of the most similar old finding. The rest take the ids that the last cycle
-    had and, after those, new ones.
-    """
-    base = f"{findings[0].file}:{findings[0].category}"
-    earlier = sorted(seen, key=lambda pair: (_number_in(pair[0].id, base), pair[0].id))
-    if earlier:
-        index = _SimilarityIndex()
-        for old, _ in earlier:
-            index.add(old)
-        matches = []
-        for position, finding in enumerate(findings):
-            for place, similarity in index.similar(finding).items():
-                old, cycle = earlier[place]
-                matches.append((-similarity, -cycle, place, position, old.id))
-        for *_, position, id in sorted(matches):
-            if not findings[position].id and id not in used_ids:
-                findings[position].id = id
-                used_ids.add(id)
-    spare_ids = chain(
-        (old.id for old, cycle in earlier if cycle == last_cycle),
-        (base,),
-        (f"{base}:{number}" for number in count(2)),
-    )
-    for finding in findings:
-        if not finding.id:
-            finding.id = next(id for id in spare_ids if id not in used_ids)
-            used_ids.add(finding.id)
+
+def _keep_ids(
+    findings: list[TrackedFinding], earlier: list[tuple[TrackedFinding, int]], used_ids: set[str]
+) -> None:
+    """Give each finding the id of the most similar earlier one, which comes with its cycle."""
+    used_ids.update(finding.id for finding in findings if finding.id)
+    if not earlier:
+        return
+    index = _SimilarityIndex()
+    for old, _ in earlier:
+        index.add(old)
+    matches = []
+    for position, finding in enumerate(findings):
+        for place, similarity in index.similar(finding).items():
+            old, cycle = earlier[place]
+            matches.append((-similarity, -cycle, place, position, old.id))
+    for *_, position, id in sorted(matches):
+        if not findings[position].id and id not in used_ids:
+            findings[position].id = id
+            used_ids.add(id)
 
 
 def _number_in(id: str, base: str) -> int:

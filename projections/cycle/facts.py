@@ -1,11 +1,13 @@
-"""When a merged cycle's approvals were given, for the rule that looks for edits after them."""
+"""What a run tells the receipt, and the rule that looks for edits after an approval."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 import msgspec
 
+from loop_ledger.projections.cycle.findings import endings
 from loop_ledger.projections.cycle.state import Cycle, RoleVerdict, Run
-from loop_ledger.projections.model import subjects
+from loop_ledger.projections.model import decided, subjects
 from loop_ledger.projections.model.facts import Fact
 from loop_ledger.projections.model.moments import Moment, moment_of, shifted
 
@@ -53,7 +55,46 @@ def facts_of(run: Run) -> list[Fact]:
                 approvals=approvals,
             )
             facts.append(fact)
+    if run.cycles and (judged := run.cycles[-1].recorded.judged):
+        last = run.cycles[-1]
+        state = state_of(run)
+        standing = decided.RunFact(
+            stream=run.stream,
+            kind=decided.CYCLE,
+            state=state,
+            seq=last.event.seq,
+            round=last.number,
+            judged=[judged],
+            approved_by=approvers(last) if state == decided.PASSED else [],
+            findings=dict(Counter(disposition for disposition, _ in endings(run).values())),
+        )
+        facts.append(standing)
     return facts
+
+
+def state_of(run: Run) -> str:
+    """Say how a run stands. A merge passes only if the rules give it, and nobody objected since."""
+    if not run.cycles:
+        return decided.OPEN
+    last = run.cycles[-1]
+    decisions = {last.recorded_decision or last.derived.decision, last.derived.decision}
+    if last.derived.exit_condition == "max_cycles":
+        return decided.EXHAUSTED
+    has_ended_unmerged = run.status in ("stopped", "wiggum_break", "failed")
+    is_waiting = "escalate" in decisions and not run.has_continued(last.number)
+    if "stop" in decisions or has_ended_unmerged or is_waiting:
+        return decided.STOPPED
+    if decisions != {"merge"}:
+        return decided.OPEN
+    is_disputed = any(verdict.objects for verdict in run.open.verdicts.values())
+    return decided.STOPPED if is_disputed else decided.PASSED
+
+
+def approvers(cycle: Cycle) -> list[str]:
+    """Name who signed each approval or, for a review file, the role that it names."""
+    verdicts = cycle.record.verdicts.values()
+    names = (v.role if v.event.imported_from else v.event.actor for v in verdicts if v.approves)
+    return list(dict.fromkeys(names))
 
 
 def _given_at(verdict: RoleVerdict, cycle: Cycle) -> Moment:

@@ -7,6 +7,7 @@ from typing import Any
 from ledger.vocabulary import cycle as words
 from ledger.vocabulary.base import HUMANS, Payload
 from ledger.vocabulary.common import ArchiveStored
+from loop_ledger.projections import upgrades
 from loop_ledger.projections.cycle import policy, rules
 from loop_ledger.projections.cycle.consolidation import as_listed, consolidate
 from loop_ledger.projections.cycle.decision import advance, derive
@@ -35,6 +36,10 @@ def fold(stream: Stream) -> Folded[Run] | None:
     # An import may meet a cycle's files after its boundary, so all is read before any is judged.
     reader = _RunReader(stream, run)
     problems = reader.problems
+    # A cycle is read as it was when it was decided.
+    older = {n for n, (_, ended) in enumerate(reader.boundaries, 1) if ended.act_version < 2}
+    for number, verdict in run.verdicts:
+        _settle(verdict, is_older=number in older)
     for number, (event, recorded) in enumerate(reader.boundaries, 1):
         record = _with_all_verdicts(reader.records[number])
         if record.listed is None:
@@ -63,6 +68,20 @@ def _with_all_verdicts(record: CycleRecord) -> CycleRecord:
     return record
 
 
+def _settle(verdict: RoleVerdict, *, is_older: bool) -> None:
+    """Bring a verdict's findings to one spelling, and apply any downgrade."""
+    for position, finding in enumerate(verdict.findings):
+        if is_older:
+            upgrades.drop_later_fields(finding)
+        finding.description = finding.description or finding.title or ""
+        if finding.file and not finding.location:
+            line = "" if finding.line is None else f":{finding.line}"
+            finding.location = finding.file + line
+        if verdict.gated and policy.reason_against(finding):
+            verdict.downgraded[position] = finding.severity
+            finding.severity = policy.INFO
+
+
 def verdict_of(
     event: Event, role: str, word: str | None, findings: list[words.Reported]
 ) -> RoleVerdict:
@@ -89,7 +108,6 @@ class _RunReader:
         self._participants = Participants(stream)
         self._has_started = False
         self._has_imported_budget = False
-        self._holder_of_role: dict[str, str] = {}
         self._model_of_role: dict[str | None, str | None] = {}
         self._shadows: Counter[tuple[str | None, str | None, int]] = Counter()
         self._alarms: dict[str, str] = {}
@@ -101,7 +119,7 @@ class _RunReader:
 
     def _read(self, event: Event) -> None:
         shape, handle = _READERS[event.type]
-        data = event.read(shape)
+        data = event.read(shape) or upgrades.read_older_verdict(event, shape)
         if shape is _CycleArchive and getattr(data, "cycle", None) is None:
             return  # Any agent may archive other things here.
         # Until a run names its team, a reviewer's rejection must not be lost as an outsider's.
@@ -138,16 +156,17 @@ class _RunReader:
             return  # The terms of a run cannot be changed by starting it again.
         self._has_started = True
         run = self.run
+        run.is_archeflows = event.imported_from is not None
         run.task = data.task
         run.budget_usd = run.budget_usd or data.budget_usd or None
         if not self.boundaries:  # Later, these would change what was already decided.
             run.workflow = data.workflow and data.workflow.lower()
             usual_limit = policy.LIMIT_OF.get(run.workflow or "", run.max_cycles)
             run.max_cycles = data.max_cycles or usual_limit
-        self._holder_of_role = {role.lower(): name for role, name in data.reviewers.items()}
+        run.reviewers = {role.lower(): name for role, name in data.reviewers.items()}
         if event.role == "agent":  # It may not replace a reviewer whose verdict it has seen.
             for _, verdict in run.verdicts:
-                self._holder_of_role.pop(verdict.role, None)
+                run.reviewers.pop(verdict.role, None)
         team = data.team or policy.REVIEWERS
         self._participants.invite(event, [*team, *data.reviewers.values()])
 
@@ -202,14 +221,15 @@ class _RunReader:
             self._alarms["post-merge-marker"] = "the post-merge test result reads FAILED"
 
     def verdict_given(self, event: Event, data: words.ReviewerVerdict) -> None:
-        assigned = (role for role, name in self._holder_of_role.items() if name == event.sender)
+        assigned = (role for role, name in self.run.reviewers.items() if name == event.sender)
         role = (data.role or next(assigned, event.sender)).lower()
         if event.role == "agent" and not self._holds(event.actor, role):
-            holder = self._holder_of_role.get(role, f"an agent named {role}")
+            holder = self.run.reviewers.get(role, f"an agent named {role}")
             message = f"{event.actor} gave the verdict of {role}, which only {holder} may give"
             self.problems.append(rules.ROLE_NOT_HELD.at(event, f"{message}; it is ignored"))
             return
         verdict = verdict_of(event, role, data.verdict, data.findings)
+        verdict.judged = data.judged
         self.run.verdicts.append((self.open_cycle, verdict))
         verdicts = self.records[self.open_cycle].verdicts
         # Anyone can write a log line, so it never overrules what a reviewer signed.
@@ -218,18 +238,17 @@ class _RunReader:
             verdicts[role] = verdict
 
     def _holds(self, name: str, role: str) -> bool:
-        if role in self._holder_of_role:
-            return name == self._holder_of_role[role]
+        if role in self.run.reviewers:
+            return name == self.run.reviewers[role]
         return name.lower() == role
 
     def finding_downgraded(self, event: Event, data: words.FindingDowngraded) -> None:
-        """Put a signed verdict through the evidence gate. An imported one has been through it."""
-        verdict = self.records[self.open_cycle].verdicts.get((data.role or "").lower())
-        if verdict and not (event.imported_from or verdict.event.imported_from or verdict.gated):
+        """Mark a signed verdict for the evidence gate. An imported one has been through it."""
+        record = self.records[self.open_cycle]
+        record.downgrades.append(event)
+        verdict = record.verdicts.get((data.role or "").lower())
+        if verdict and not (event.imported_from or verdict.event.imported_from):
             verdict.gated = True
-            for finding in verdict.findings:
-                if policy.reason_against(finding):
-                    finding.severity = policy.INFO
 
     def findings_listed(self, event: Event, data: words.FindingsListed) -> None:
         number = data.cycle if event.imported_from and data.cycle else self.open_cycle

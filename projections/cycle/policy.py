@@ -112,5 +112,7 @@ def downgrade_reason(severity: str, text: str) -> str | None:
 
 def reason_against(finding: Reported) -> str | None:
     """Apply the evidence gate to a finding that was recorded as fields, and not as text."""
-    parts = (finding.location, finding.description, finding.evidence, finding.fix)
+    if finding.file or finding.line is not None:
+        return None
+    parts = (finding.location, finding.description, finding.body, finding.evidence, finding.fix)
     return downgrade_reason(finding.severity, "\n".join(filter(None, parts)))

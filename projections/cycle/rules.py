@@ -93,7 +93,7 @@ def _why_undecided(run: Run, claim: Event) -> str | None:
     objectors = [
         role
         for role, verdict in run.open.verdicts.items()
-        if verdict.event.seq < claim.seq and (not verdict.approves or _criticals(verdict.findings))
+        if verdict.event.seq < claim.seq and verdict.objects
     ]
     if objectors:
         return f"{listing(objectors)} objected in cycle {len(run.cycles) + 1}, which never ended"

@@ -13,7 +13,8 @@ from ledger.vocabulary.cycle import (
     Reported,
     ReviewFile,
 )
-from loop_ledger.projections.cycle.policy import DECISIONS, DEFAULT_LIMIT, RANK
+from ledger.vocabulary.judged import Judged
+from loop_ledger.projections.cycle.policy import CRITICAL, DECISIONS, DEFAULT_LIMIT, RANK
 from loop_ledger.projections.model.event import Event
 
 NEW: Final = "new"
@@ -44,7 +45,13 @@ class RoleVerdict(msgspec.Struct, gc=False):
     role: str
     approves: bool
     findings: list[Reported]  # With upper-case severities.
-    gated: bool = False  # Whether a downgrade has been applied to `findings`.
+    gated: bool = False  # Whether the evidence gate applies to `findings`.
+    downgraded: dict[int, str] = {}  # The severities that it lowered, by place in `findings`.
+    judged: Judged | None = None
+
+    @property
+    def objects(self) -> bool:
+        return not self.approves or any(f.severity == CRITICAL for f in self.findings)
 
 
 class Convergence(msgspec.Struct, gc=False):
@@ -95,6 +102,7 @@ class CycleRecord(msgspec.Struct, gc=False):
 
     verdicts: dict[str, RoleVerdict] = {}  # By role: the one that counts.
     reviews: dict[str, tuple[Event, ReviewFile]] = {}  # By role.
+    downgrades: list[Event] = []
     listed: list[Consolidated] | None = None  # The findings file.
     convergence: ClaimedConvergence | None = None  # The convergence file.
     break_event: Event | None = None
@@ -150,7 +158,9 @@ class Run(msgspec.Struct):
     last: Event
     task: str | None = None
     workflow: str | None = None  # As it began.
+    reviewers: dict[str, str] = {}  # The name that signs for each assigned role.
     max_cycles: int = DEFAULT_LIMIT  # As it stands after the last cycle.
+    is_archeflows: bool = False  # Whether ArcheFlow started it.
     escalated: bool = False  # From fast to standard.
     unchanged_at: int | None = None  # The first cycle whose ids were those of the one before.
     status: str | None = None

@@ -4,6 +4,7 @@ A `LoopFact` is for the merge gate: how the loop stood after each entry. A `Loop
 conduct rules: what its parties said that they did, to be held against their sessions.
 """
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from sys import intern
 from typing import Any, Final
@@ -70,6 +71,8 @@ class LoopFact(Fact, kw_only=True):
     # These tell which repository it is of, where its name does not.
     location: str | None = None
     heads: tuple[str, ...] = ()
+    findings: dict[str, int] = {}  # Their counts by disposition.
+    approved_round: int | None = None  # Set only while approved, or once merged from there.
 
     def subjects(self) -> Iterable[str]:
         if self.pr is None:  # With no gap, it holds only messages that name no pull request.
@@ -204,6 +207,7 @@ class FactRecorder:
 
     def facts(self, first_seq: int, gaps: list[tuple[int, int]]) -> list[Fact]:
         loop = self._loop
+        verdict = loop.last_verdict
         fact = LoopFact(
             stream=loop.stream,
             seq=first_seq,
@@ -217,6 +221,8 @@ class FactRecorder:
             branches=sorted(self._branches),
             location=loop.location,
             heads=tuple(sorted({step.head for step in loop.timeline if step.head})),
+            findings=dict(Counter(each.disposition for each in loop.findings.values())),
+            approved_round=verdict.round if verdict and loop.approved_head else None,
         )
         steps = self._steps
         if gaps:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from ledger.vocabulary import review
 from ledger.vocabulary.base import Payload
 from ledger.vocabulary.common import ArchiveStored
-from loop_ledger.projections.loop import admission, rules, transitions
+from loop_ledger.projections.loop import admission, findings, rules, transitions
 from loop_ledger.projections.loop.facts import FactRecorder
 from loop_ledger.projections.loop.inputs import (
     SHAPES,
@@ -115,11 +115,13 @@ def _take_step(
         step.round, step.head = _take_request(loop, item, senders, problems)
     elif isinstance(data, review.Judgement):
         step.round, step.head = _take_verdict(loop, item, problems)
+        findings.take_verdict(loop, data, step)
     elif type(data) is review.Addressed and loop.last_verdict:
         step.round = data.round
         step.head = data.commit_sha
         problems += rules.judge_addressed(loop, item, loop.last_verdict)
         transitions.apply_addressed(loop, item, loop.last_verdict)
+        findings.take_addressed(loop, data)
     else:
         step.round = loop.live[-1].round if loop.live else loop.rounds_used or None
         step.head = getattr(data, "head", None)
@@ -127,6 +129,8 @@ def _take_step(
             problems += rules.judge_merge(loop, item)
         elif type(data) is review.HeadSeen:
             problems += rules.judge_head(loop, item)
+        elif type(data) is review.Question:
+            findings.take_question(loop, data, item.sender)
         transitions.apply_other(loop, item)
     step.state = loop.state
     loop.timeline.append(step)

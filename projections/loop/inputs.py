@@ -16,6 +16,7 @@ from ledger.vocabulary.common import ArchiveStored
 from ledger.vocabulary.review import Message
 from loop_ledger.projections.loop.state import HeldMessage
 from loop_ledger.projections.model.event import Event
+from loop_ledger.projections.upgrades import read_older_verdict
 
 Data = TypeVar("Data", bound=Payload, covariant=True)
 
@@ -80,7 +81,7 @@ def read_inputs(events: list[Event]) -> Inputs:
         elif event.type == ArchiveStored.TYPE:
             if archived := event.read(ArchiveFields):
                 inputs.archived.append((event, archived))
-        elif (data := event.read(SHAPES[event.type])) is None:
+        elif (data := _read(event)) is None:
             inputs.unreadable.append(event)
         elif type(data) is review.Held:
             inputs.held.append((event, data))
@@ -97,6 +98,11 @@ def read_inputs(events: list[Event]) -> Inputs:
             inputs.ordered.append(item)
     inputs.ordered = _with_imports_sorted(inputs.ordered)
     return inputs
+
+
+def _read(event: Event) -> Payload | None:
+    shape = SHAPES[event.type]
+    return event.read(shape) or read_older_verdict(event, shape)
 
 
 def held_messages(inputs: Inputs) -> list[HeldMessage]:

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from typing import Final
 
 import msgspec
+from msgspec.structs import replace
 
 from ledger.vocabulary.review import Finding, Telemetry
-from loop_ledger.projections.loop.policy import DEFAULT_CAP, RESOLVED
+from loop_ledger.projections.loop.policy import DEFAULT_CAP
+from loop_ledger.projections.model.findings import OPEN
 
 NONE: Final = "none"
 AWAITING_REVIEW: Final = "awaiting_review"
@@ -94,6 +96,21 @@ class Request(msgspec.Struct, gc=False):
     verdict: Verdict | None = None
 
 
+class LoopFinding(msgspec.Struct, gc=False):
+    """One finding, under the id that it has for life."""
+
+    id: str
+    reports: list[tuple[Step, Finding]]  # Each verdict that names it, and what that says.
+    tree: str | None = None  # In which it was last reported.
+    is_claimed_fixed: bool | None = None  # By the author since then. None: they have not replied.
+    disposition: str = OPEN
+    closed: Step | None = None  # The verdict that settled it. A dispute alone does not.
+
+    @property
+    def latest(self) -> Finding:
+        return self.reports[-1][1]
+
+
 class TrackedNit(msgspec.Struct, gc=False):
     seq: int  # Of the LGTM that captured it.
     at: str
@@ -150,6 +167,7 @@ class Loop(msgspec.Struct, gc=False):
     requests: list[Request] = []  # All of them, those before a restart too.
     live: list[Request] = []  # Those that await a verdict.
     last_verdict: Verdict | None = None
+    findings: dict[str, LoopFinding] = {}
     nits: dict[str, TrackedNit] = {}
     sanction: Sanction | None = None
     stop: int | None = None  # An escalation or erasure that only a human's own key can lift.
@@ -175,12 +193,27 @@ class Loop(msgspec.Struct, gc=False):
         ]
 
     @property
-    def open_findings(self) -> list[Finding]:
-        """The open findings of the last feedback. Only the next verdict settles them."""
+    def pending_findings(self) -> dict[str, LoopFinding]:
+        """The findings that await the author or the next verdict, by the id that the author uses.
+
+        That is the id which the reviewer last gave. Where an OACP packet has since given it to
+        another finding, the older one is told apart by its round, as in `F-001@1`.
+        """
         verdict = self.last_verdict
         if verdict is None or verdict.approves:
-            return []
-        return [finding for finding in verdict.findings if finding.status not in RESOLVED]
+            return {}
+        unsettled = [tracked for tracked in self.findings.values() if tracked.closed is None]
+        newest_first = sorted(unsettled, key=lambda tracked: -tracked.reports[-1][0].seq)
+        pending: dict[str, LoopFinding] = {}
+        for tracked in newest_first:
+            step, finding = tracked.reports[-1]
+            pending[f"{finding.id}@{step.round}" if finding.id in pending else finding.id] = tracked
+        return pending
+
+    @property
+    def open_findings(self) -> list[Finding]:
+        """The pending findings, as they were last worded."""
+        return [replace(each.latest, id=id) for id, each in self.pending_findings.items()]
 
     @property
     def halted(self) -> bool:

@@ -3,6 +3,7 @@
 import msgspec
 
 from ledger.text import counted, shorten
+from loop_ledger.projections.loop.findings import lives, title_of
 from loop_ledger.projections.loop.guidance import next_of
 from loop_ledger.projections.loop.state import Loop, Request, Step
 
@@ -29,6 +30,7 @@ def summarize(loop: Loop) -> dict[str, object]:
         "unauthenticated": loop.unauthenticated,
         "rounds": [_summarize_round(request) for request in loop.rounds],
         "open_findings": msgspec.to_builtins(loop.open_findings),
+        "findings": msgspec.to_builtins(lives(loop)),
         "nits": [{name: getattr(n, name) for name in _NIT_FIELDS} for n in loop.nits.values()],
         "order": [step.message_id for step in loop.timeline if step.message_id],
         "held": [held.message_id or held.file for held in loop.held],
@@ -69,7 +71,7 @@ def history(loop: Loop) -> list[str]:
 def describe(loop: Loop) -> list[str]:
     lines = history(loop)
     lines += [
-        f"  open: {finding.id} {finding.severity} {shorten(finding.recommendation)}"
+        f"  open: {finding.id} {finding.severity} {shorten(title_of(finding))}"
         for finding in loop.open_findings
     ]
     lines += [

@@ -1,19 +1,30 @@
 """Rebuilds a self-review run from its stream."""
 
+from contextlib import suppress
+
+import msgspec
+
 from ledger.vocabulary.common import SkillCall
-from ledger.vocabulary.gate import GateChain, GateExhausted, GateOther, GateReview
+from ledger.vocabulary.gate import (
+    PERSONAS,
+    RUN_PREFIX,
+    STREAM_PREFIX,
+    GateChain,
+    GateExhausted,
+    GateOther,
+    GateReview,
+    as_round,
+    review_fault,
+)
+from ledger.vocabulary.judged import Judged
+from loop_ledger.projections.model import decided
 from loop_ledger.projections.model.event import Event
+from loop_ledger.projections.model.facts import Fact
 from loop_ledger.projections.model.problems import Problem
 from loop_ledger.projections.model.workflow import Folded, Participants, Stream, malformed
 from loop_ledger.projections.self_review import rules
 from loop_ledger.projections.self_review.policy import (
     PERSONA_OF_SKILL,
-    PERSONAS,
-    RUN_PREFIX,
-    SEVERITIES,
-    STREAM_PREFIX,
-    as_number,
-    as_round,
     cap_of,
     gate_stream,
 )
@@ -56,7 +67,7 @@ def fold(stream: Stream) -> Folded[GateRun] | None:
         problems += rules.judge_end(run)
     if chain and not chain.ok:
         run.outcome = "invalid"
-    return Folded(run, problems)
+    return Folded(run, problems, facts=_facts(run))
 
 
 def _read(
@@ -113,6 +124,11 @@ def _take_call(
         return
     tier = fields.tier.lower() if type(fields.tier) is str else None
     call = GateCall(event, persona, as_round(fields.round), tier, fields.should_proceed)
+    if not event.imported_from:
+        call.asked_by = fields.asked_by if type(fields.asked_by) is str else None
+        call.answered = fields.converged is True  # It was told that no review is due.
+        with suppress(msgspec.ValidationError):
+            call.judged = msgspec.convert(fields.judged, Judged | None)
     problems += rules.judge_call(run, call, fields)
     if run.cap is None:
         run.tier = tier
@@ -121,26 +137,44 @@ def _take_call(
 
 
 def _take_review(run: GateRun, event: Event, fields: GateFields, problems: list[Problem]) -> None:
-    persona = fields.persona
-    number = as_round(fields.round)
-    score = as_number(fields.score)
-    if persona not in PERSONAS:
-        fault = f"`persona` is {persona!r}; expected {' or '.join(PERSONAS)}"
-    elif number is None:
-        fault = f"`round` is {fields.round!r}; expected a whole number from 1"
-    elif score is None or not 0 <= score <= 1:
-        fault = f"`score` is {fields.score!r}; expected a number from 0 to 1"
-    elif fields.severity not in SEVERITIES:
-        fault = f"`severity` is {fields.severity!r}; expected one of {', '.join(SEVERITIES)}"
-    else:
-        review = PersonaReview(event, persona, number, score, fields.severity)
-        problems += rules.judge_review(run, review)
-        run.reviews[persona, number] = review
-        run.highest_round[persona] = max(number, run.highest_round.get(persona, 0))
-        for call in run.calls.get((persona, number), ()):
-            call.answered = True
+    if fault := review_fault(fields.persona, fields.round, fields.score, fields.severity):
+        problems.append(rules.REVIEW_MALFORMED.at(event, f"the review is ignored: {fault}"))
         return
-    problems.append(rules.REVIEW_MALFORMED.at(event, f"the review is ignored: {fault}"))
+    persona = fields.persona
+    number = int(fields.round)
+    calls = run.calls.get((persona, number), [])
+    judged = calls[-1].judged if calls else None
+    review = PersonaReview(event, persona, number, fields.score, fields.severity, judged)
+    problems += rules.judge_review(run, review)
+    run.reviews[persona, number] = review
+    run.highest_round[persona] = max(number, run.highest_round.get(persona, 0))
+    for call in calls:
+        call.answered = True
+
+
+def _facts(run: GateRun) -> list[Fact]:
+    if not (judged := run.judged):
+        return []
+    reviews = run.last_reviews
+    is_at_cap = len(reviews) == len(PERSONAS) and run.last_round >= (run.cap or 0)
+    is_allowed = run.last_round <= (run.cap or 0)
+    if run.outcome == "converged" and is_allowed:
+        state = decided.PASSED
+    elif run.outcome == "invalid":
+        state = decided.STOPPED
+    else:
+        state = decided.EXHAUSTED if run.exhausted or is_at_cap else decided.OPEN
+    signers = dict.fromkeys(review.event.sender for review in reviews)
+    fact = decided.RunFact(
+        stream=run.stream,
+        kind=decided.SELF_REVIEW,
+        state=state,
+        seq=run.exhausted.seq if run.exhausted else max(review.event.seq for review in reviews),
+        round=run.last_round,
+        judged=judged,
+        approved_by=list(signers) if state == decided.PASSED else [],
+    )
+    return [fact]
 
 
 def _outcome(run: GateRun) -> str:

@@ -4,17 +4,11 @@ from hashlib import sha256
 
 from ledger.format.entry import is_label
 from ledger.text import printable
+from ledger.vocabulary.gate import PERSONAS, STREAM_PREFIX
 
-PERSONA_OF_SKILL = {
-    "self-review-impl-architect": "impl-architect",
-    "self-review-impl-security": "impl-security",
-}
-PERSONAS = tuple(PERSONA_OF_SKILL.values())
+PERSONA_OF_SKILL = {f"self-review-{persona}": persona for persona in PERSONAS}
 CAP_OF_TIER = {"autonomous": 3, "supervised": 2, "restricted": 0}
-SEVERITIES = ("PASS", "MINOR", "MAJOR", "BLOCKING")
 PASS_MARK = 0.85
-RUN_PREFIX = "IMPL-"
-STREAM_PREFIX = "gate/"
 
 
 def cap_of(tier: str | None) -> int:
@@ -25,18 +19,6 @@ def band_of(score: float) -> str:
     if score >= PASS_MARK:
         return "PASS" if score == 1 else "MINOR"
     return "MAJOR" if score >= 0.65 else "BLOCKING"
-
-
-def as_number(value: object) -> float | None:
-    """Accept only a JSON number. Python would take `true` for one."""
-    return value if type(value) is int or type(value) is float else None
-
-
-def as_round(value: object) -> int | None:
-    """Accept only a whole number from 1 up, however it is spelled."""
-    if type(value) is float and value.is_integer():
-        value = int(value)
-    return value if type(value) is int and value >= 1 else None
 
 
 def gate_stream(run_id: str) -> str:

@@ -3,12 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
+from ledger.vocabulary.gate import PERSONAS, as_number
 from loop_ledger.projections.model.event import Event
 from loop_ledger.projections.model.problems import VIOLATION, WARNING, Problem, Rule
 from loop_ledger.projections.self_review.policy import (
     CAP_OF_TIER,
-    PERSONAS,
-    as_number,
     band_of,
     cap_of,
 )

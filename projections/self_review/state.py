@@ -4,8 +4,10 @@ from typing import Any
 
 import msgspec
 
+from ledger.vocabulary.gate import PERSONAS
+from ledger.vocabulary.judged import Judged
 from loop_ledger.projections.model.event import Event
-from loop_ledger.projections.self_review.policy import PASS_MARK, PERSONAS
+from loop_ledger.projections.self_review.policy import PASS_MARK
 
 
 class SignedLine(msgspec.Struct, gc=False):
@@ -34,6 +36,9 @@ class GateFields(msgspec.Struct, gc=False):
     final_round: Any = None
     team: Any = None
     identity: Any = None
+    judged: Any = None
+    asked_by: Any = None
+    converged: Any = None
     imported_from: SignedLine | None = None
 
 
@@ -45,6 +50,8 @@ class GateCall(msgspec.Struct, gc=False):
     round: int | None
     tier: str | None
     proceed: object  # As recorded, which need not be a boolean.
+    asked_by: str | None = None
+    judged: Judged | None = None
     answered: bool = False
 
 
@@ -54,6 +61,7 @@ class PersonaReview(msgspec.Struct, gc=False):
     round: int
     score: float
     severity: str
+    judged: Judged | None  # What its gate call saw.
 
     @property
     def passes(self) -> bool:
@@ -80,6 +88,15 @@ class GateRun(msgspec.Struct):
     def last_reviews(self) -> list[PersonaReview]:
         last = self.last_round
         return [review for p in PERSONAS if (review := self.reviews.get((p, last)))]
+
+    @property
+    def judged(self) -> list[Judged]:
+        """What the last round was about: one thing, unless the files changed within it."""
+        seen = [review.judged for review in self.last_reviews]
+        known = [each for each in seen if each]
+        if len(known) < len(seen):
+            return []
+        return known[-1:] if known and known[0] == known[-1] else known
 
     @property
     def converged(self) -> bool:

@@ -1,6 +1,6 @@
 """Presents a self-review run as JSON and as text."""
 
-from loop_ledger.projections.self_review.policy import PERSONAS, RUN_PREFIX
+from ledger.vocabulary.gate import PERSONAS, RUN_PREFIX
 from loop_ledger.projections.self_review.state import GateRun, PersonaReview
 
 

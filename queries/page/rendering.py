@@ -13,11 +13,12 @@ from msgspec.structs import replace
 
 from ledger.format.entry import Entry
 from ledger.text import counted, printable, shorten
+from ledger.vocabulary.gate import PERSONAS
 from loop_ledger.projections.audit.replay import EMPTY, FAIL, PASS
 from loop_ledger.projections.cycle.summary import verdict_word
 from loop_ledger.projections.loop.guidance import next_of
 from loop_ledger.projections.model.problems import Problem
-from loop_ledger.projections.self_review.policy import PASS_MARK, PERSONAS
+from loop_ledger.projections.self_review.policy import PASS_MARK
 from loop_ledger.projections.session import story
 from loop_ledger.queries.page import contents, figures
 from loop_ledger.queries.page.contents import Audit, Section

@@ -26,6 +26,8 @@ def step_lines(result: StepResult) -> list[str]:
         lines = [f"Recorded {events} (entry {result.seq})."]
     lines += [f"  delivered {path}" for path in result.delivered]
     lines += [f"  archived {path}" for path in result.archived]
+    if any(event in ("review.feedback", "review.lgtm") for event in result.events):
+        lines += _finding_lines(result.loop)
     lines += [_problem_line(problem) for problem in result.raised]
     lines += [f"  note: {note}" for note in result.notes]
     verb = "would be" if result.dry_run and not result.duplicate else "is"
@@ -97,18 +99,39 @@ def _loop_lines(statuses: list[LoopStatus]) -> list[str]:
 
 def _text_lines(status: LoopStatus) -> list[str]:
     """Show findings, nits and remarks in full: without OACP, this is where a party reads them."""
-    lines = []
-    for finding in status.loop.open_findings:
-        place = ":".join(str(part) for part in (finding.file, finding.line) if part is not None)
-        label = " ".join(filter(None, (finding.id, finding.severity, place)))
-        lines += _labelled(f"  open: {label}: ", finding.recommendation)
-        lines += _labelled("    repro: ", finding.repro)
-        lines += _labelled("    expected: ", finding.expected)
-        lines += _labelled("    evidence: ", finding.evidence)
-    for nit in status.loop.nits.values():
-        lines += _labelled(f"  nit: {nit.nit_id} {nit.status}: ", nit.summary or "-")
+    lines = _finding_lines(status)
     for remark in status.said or ():
         lines += _labelled(f"  {remark.sender} {remark.kind}: ", remark.text)
+    return lines
+
+
+def _finding_lines(status: LoopStatus) -> list[str]:
+    """Show in full what is still to be done, and each closed finding on a line."""
+    from loop_ledger.projections.loop.findings import life_of
+    from loop_ledger.projections.model.findings import DISPUTED, NIT
+
+    loop = status.loop
+    name_of = {tracked.id: name for name, tracked in loop.pending_findings.items()}
+    lines = []
+    nit_texts = {}
+    for tracked in loop.findings.values():
+        life = life_of(tracked)
+        place = ":".join(str(part) for part in (life.file, life.line) if part is not None)
+        name = name_of.get(life.id, life.id)
+        label = " ".join(filter(None, (name, tracked.latest.severity, place)))
+        if life.disposition == NIT:
+            nit_texts[tracked.latest.id] = f"{place}: {life.body}" if place else life.body
+        elif tracked.closed:
+            lines += _labelled(f"  {life.disposition}: {label}: ", shorten(life.title) or "-")
+        else:
+            lines += _labelled(f"  open: {label}: ", life.body or "-")
+            if life.disposition == DISPUTED:
+                lines.append("    The author disputes it.")
+    for nit in loop.nits.values():
+        text = nit_texts.pop(nit.source or "", None) or nit.summary
+        lines += _labelled(f"  nit: {nit.nit_id} {nit.status}: ", text or "-")
+    for text in nit_texts.values():
+        lines += _labelled("  nit: ", text)
     return lines
 
 

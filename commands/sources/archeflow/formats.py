@@ -41,7 +41,10 @@ SHAPE_OF_KIND: dict[str, type[Payload]] = {
     "cycle.boundary": words.CycleBoundary,
 }
 # Names that mean something to the ledger, and that a source therefore may not set.
-_RESERVED = ("_attachments", "imported_from", "envelope", "original", "reviewers", "budget_usd")
+_RESERVED = (
+    *("_attachments", "imported_from", "envelope", "original"),
+    *("reviewers", "budget_usd", "judged", "act_version"),
+)
 _WORDS = re.compile(r"(?i)(?:no[nt][ -])?[a-z]+").findall  # `non-critical` is no severity.
 
 

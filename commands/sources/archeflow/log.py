@@ -28,6 +28,7 @@ LOGGED_ID = "act-"
 _KIND_OF_TYPE = {shape.TYPE: kind for kind, shape in SHAPE_OF_KIND.items()}
 _CHECK_KINDS = ("review.verdict", "evidence.downgrade")
 _ANCHORS = ("run.start", "phase.transition", "cycle.boundary")
+_NOT_LOGGED = ("imported_from", "_attachments", "judged", "act_version", "description")
 _LOCK_WAIT = 10
 _STALE_LOCK = 60
 
@@ -172,7 +173,7 @@ def _ts(entry: Entry) -> str:
 
 def _data(entry: Entry) -> Fields:
     fields = jsondata.decode(entry.data or b"{}")
-    kept = (name for name in fields if name not in ("imported_from", "_attachments"))
+    kept = (name for name in fields if name not in _NOT_LOGGED)
     return {"archetype" if name == "role" else name: fields[name] for name in kept}
 
 

@@ -23,6 +23,7 @@ class Downgrade(msgspec.Struct):
     severity: str  # As the reviewer gave it.
     reason: str
     line: int
+    position: int  # Among the review's findings.
 
 
 class Review(msgspec.Struct):
@@ -73,7 +74,9 @@ def read_review(path: Path, content: bytes, *, is_decided: bool = False) -> Revi
         if _TAG in pieces[2 * finding.spans[0].node.start]:
             severity = INFO
         elif reason := _reason_against(finding, reading.lines):
-            review.downgrades.append(Downgrade(severity, reason, finding.line))
+            review.downgrades.append(
+                Downgrade(severity, reason, finding.line, len(review.findings))
+            )
             why = f"{reason.replace('_', ' ')}; original in {path.name}.orig"
             _mark_down(pieces, finding, why)
             severity = INFO

@@ -5,7 +5,9 @@ what was recorded, the log last, so a run that was killed is finished by the nex
 """
 
 import os
+from collections.abc import Callable
 from contextlib import nullcontext
+from functools import cache
 from pathlib import Path
 
 from ledger.chain import Chain
@@ -16,6 +18,7 @@ from ledger.store.lock import FileLock
 from ledger.text import shorten, storable
 from ledger.vocabulary.common import ArchiveStored
 from ledger.vocabulary.cycle import CycleBoundary, LogFile, ReviewerVerdict
+from ledger.vocabulary.judged import Judged
 from ledger.write.drafts import Draft, make_draft
 from loop_ledger.commands.sources.archeflow.folder import (
     FEEDBACK_NAME,
@@ -27,6 +30,7 @@ from loop_ledger.commands.sources.archeflow.formats import archive_listing
 from loop_ledger.commands.sources.archeflow.importer import RunImport, SharedFiles
 from loop_ledger.commands.sources.archeflow.log import append_lines, check_appendable
 from loop_ledger.commands.sources.archeflow.review import Review
+from loop_ledger.commands.workflows.cycle.awaited import require_all_heard
 from loop_ledger.commands.workflows.cycle.drafts import (
     continuation_drafts,
     decision_drafts,
@@ -40,7 +44,9 @@ from loop_ledger.commands.workflows.cycle.working_files import (
     find_reviews,
     misnamed_reviews,
     refuse_unheard_objections,
+    was_judged_in,
 )
+from loop_ledger.commands.workflows.judged import judged_commit, judged_now
 from loop_ledger.commands.workflows.steps import take_step
 from loop_ledger.projections.audit.streams import StreamAudit
 from loop_ledger.projections.cross.conduct import EDITED_AFTER_VERDICT
@@ -69,11 +75,13 @@ def decide_cycle(
     dry_run: bool = False,
     go_on: bool = False,
     start: Path | None = None,
+    commit: str | None = None,
 ) -> ActResult:
     """Decide the run's open cycle, signing as `actor`. With no new review, repeat the last answer.
 
     `go_on` decides nothing: it prepares the next cycle after an escalation. The run's
     `.archeflow/` folder, if it has one, is looked for from `start`, by default the working folder.
+    The decision is about `commit`, or else about the working tree there.
     """
     run_id = run_id.removeprefix(STREAM_PREFIX)
     if not is_run_id(run_id):
@@ -83,28 +91,43 @@ def decide_cycle(
         )
     project = project_of(chain.folder) or os.path.dirname(chain.folder)
     folder = find_run(run_id, start or Path.cwd(), Path(project))
+    judge = cache(lambda: judged_commit(commit) if commit else judged_now(start or Path.cwd()))
     lock = FileLock(os.path.join(chain.folder, "act.lock"), DEFAULT_WAIT)
     with lock if folder and not dry_run else nullcontext():
-        return _Act(chain, STREAM_PREFIX + run_id, actor, folder, go_on).perform(dry_run=dry_run)
+        act = _Act(chain, STREAM_PREFIX + run_id, actor, folder, judge, go_on, dry_run)
+        result = act.perform()
+        # Reviews may have come since the cycle whose files were only now put in order.
+        return act.perform() if act.was_interrupted and not (dry_run or go_on) else result
 
 
 class _Act:
     """One call of `ledger act`."""
 
     def __init__(
-        self, chain: Chain, stream: str, actor: str, folder: RunFolder | None, go_on: bool
+        self,
+        chain: Chain,
+        stream: str,
+        actor: str,
+        folder: RunFolder | None,
+        judge: Callable[[], Judged | None],
+        go_on: bool,
+        dry_run: bool,
     ) -> None:
         self._chain = chain
         self._stream = stream
         self._actor = actor
         self._folder = folder
+        self._judge = judge
         self._go_on = go_on
+        self._dry_run = dry_run
         # What the latest call of `_decide` found. It runs again after a conflict.
         self._notices: list[str] = []
         self._changes: FileChanges | None = None
         self._is_new = False
+        self.was_interrupted = False
 
-    def perform(self, *, dry_run: bool) -> ActResult:
+    def perform(self) -> ActResult:
+        dry_run = self._dry_run
         step = take_step(
             self._chain,
             self._stream,
@@ -147,6 +170,10 @@ class _Act:
 
         was_interrupted = bool(caught and caught.unwritten and cycles)
         has_reviews = new or (run and run.open.verdicts)
+        if was_interrupted and self._dry_run:  # It has no files to put in order first.
+            unjudged = [review for review in new if not was_judged_in(cycles[-1], review)]
+            was_interrupted = not (unjudged or (run and run.open.verdicts))
+        self.was_interrupted = was_interrupted
         if self._go_on or was_interrupted or not has_reviews:
             self._finish_last_cycle(loaded, run, [*new, *old], was_interrupted=was_interrupted)
             return drafts + self._continuation(run) if self._go_on else drafts
@@ -164,7 +191,7 @@ class _Act:
         if downgrades := downgrade_drafts(run.open, self._stream, self._actor, self._notices):
             drafts += downgrades
             run = self._run_with(loaded, drafts)
-        drafts += decision_drafts(run, new, self._actor)
+        drafts += decision_drafts(run, new, self._actor, self._judge())
 
         step = rehearse(self._chain, loaded, drafts)
         decided: Run = step.after.states[WORKFLOW.name]
@@ -172,6 +199,7 @@ class _Act:
         if len(decided.cycles) > len(cycles):
             cycle = decided.cycles[-1]
             _refuse_violations(step, cycle)
+            require_all_heard(decided, cycle)
             if self._folder and cycle.recorded_decision == "merge":
                 refuse_unheard_objections(self._folder, cycle)
             self._plan_changes(cycle, [*new, *old], with_results=True)

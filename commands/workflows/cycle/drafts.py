@@ -12,7 +12,8 @@ from ledger.format.times import now, stored_form
 from ledger.format.trust import Grant
 from ledger.vocabulary import cycle as words
 from ledger.vocabulary.base import HUMANS
-from ledger.write.drafts import Draft, make_draft
+from ledger.vocabulary.judged import Judged
+from ledger.write.drafts import Draft, draft_of, make_draft
 from ledger.write.sealing import new_id
 from loop_ledger.commands.sources.archeflow.folder import BadFileError, as_text, as_utf8
 from loop_ledger.commands.sources.archeflow.formats import data_of, role_of
@@ -32,6 +33,12 @@ from loop_ledger.projections.cycle.policy import (
 )
 from loop_ledger.projections.cycle.rules import CONTINUED_WITHOUT_HUMAN
 from loop_ledger.projections.cycle.state import CycleOutcome, CycleRecord, RoleVerdict, Run
+
+_STATUS_AFTER = {
+    "approved": "awaiting_merge",
+    "max_cycles": "stopped",
+    "wiggum_break": "wiggum_break",
+}
 
 
 def _logged_id() -> str:
@@ -84,6 +91,7 @@ def review_drafts(
                 "reason": downgrade.reason,
                 "line": line,
                 "role": review.role,
+                "description": review.findings[downgrade.position].description,
                 "file": caught.folder.project_path(review.path),
             }
             drafts.append(drafter.draft(words.FindingDowngraded, fields, origin, _logged_id()))
@@ -148,8 +156,10 @@ def _agrees(verdict: RoleVerdict, review: Review) -> bool:
     return is_same_word and gist(verdict.findings) == gist(review.findings)
 
 
-def decision_drafts(run: Run, reviews: list[Review], actor: str) -> list[Draft]:
-    """Draft the findings, fixes, break and boundary that end the open cycle.
+def decision_drafts(
+    run: Run, reviews: list[Review], actor: str, judged: Judged | None
+) -> list[Draft]:
+    """Draft the findings, fixes, break and boundary that end the open cycle, and perhaps the run.
 
     `run.open` has a verdict for each of `reviews`, but the file's wording is the one that counts.
     """
@@ -158,7 +168,7 @@ def decision_drafts(run: Run, reviews: list[Review], actor: str) -> list[Draft]:
         for review in reviews
         if (verdict := run.open.verdicts.get(review.role))
     }
-    outcome = derive(run, run.open, consolidate(run, verdicts.values()))
+    outcome = derive(run, run.open, consolidate(run, verdicts.values(), as_archeflow=False))
     number = len(run.cycles) + 1
 
     def draft(event_type: str, data: Mapping[str, object]) -> Draft:
@@ -182,10 +192,17 @@ def decision_drafts(run: Run, reviews: list[Review], actor: str) -> list[Draft]:
         "exit_condition": outcome.exit_condition,
         "decision": outcome.decision,
         **outcome.counts,
+        "act_version": 2,
     }
+    if judged:
+        boundary["judged"] = judged
     if outcome.convergence:
         boundary["convergence"] = plain_number(outcome.convergence.convergence_score)
-    return [*drafts, draft(words.CycleBoundary.TYPE, boundary)]
+    drafts.append(draft(words.CycleBoundary.TYPE, boundary))
+    if status := _STATUS_AFTER.get(outcome.exit_condition):
+        # It is not logged: ArcheFlow writes its own line, after the merge.
+        drafts.append(draft_of(words.RunCompleted(status), stream=run.stream, actor=actor))
+    return drafts
 
 
 def plain_number(score: float) -> float:

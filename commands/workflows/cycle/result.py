@@ -6,6 +6,7 @@ from ledger.text import counted
 from loop_ledger.commands.workflows.cycle.feedback import feedback_for
 from loop_ledger.projections.audit.replay import summarize_problem
 from loop_ledger.projections.cycle.consolidation import as_entry
+from loop_ledger.projections.cycle.findings import written_in
 from loop_ledger.projections.cycle.state import Run
 from loop_ledger.projections.cycle.summary import grid, summarize_cycle
 from loop_ledger.projections.model.problems import Problem
@@ -31,13 +32,17 @@ class ActResult(msgspec.Struct):
     def summary(self) -> dict[str, object]:
         cycle = self.run.cycles[-1]
         feedback = feedback_for(cycle) if self.goes_on else None
+        written = written_in(cycle)
         return {
             "run_id": self.run.run_id,
             "stream": self.run.stream,
             **summarize_cycle(cycle),
             "max_cycles": cycle.derived.max_cycles,
             "counts": cycle.derived.counts,
-            "findings": [as_entry(f) | {"life": f.life} for f in cycle.derived.findings],
+            "findings": [
+                as_entry(f) | {"life": f.life} | msgspec.structs.asdict(written[f.id])
+                for f in cycle.derived.findings
+            ],
             "resolved": [finding.id for finding in cycle.derived.resolved],
             "next_phase": feedback and feedback.next_phase,
             "feedback": feedback and feedback.text,
@@ -62,6 +67,12 @@ class ActResult(msgspec.Struct):
             lines.append(f"  convergence  {score.convergence_score:.2f}, {score.status} ({moves})")
         if rows := grid(self.run):
             lines += ["", *("  " + row for row in rows)]
+        written = written_in(cycle)
+        for finding in derived.findings:
+            first, *rest = written[finding.id].body.split("\n")
+            line = "" if finding.line is None else f", line {finding.line}"
+            lines += ["", f"  {finding.severity} {finding.id}{line}: {first}"]
+            lines += [f"    | {text}" for text in rest]
         if self.problems:
             lines += ["", f"Replay raises {counted(len(self.problems), 'problem')} for this cycle"]
             lines += [f"  {p.severity} {p.rule}: {p.message}" for p in self.problems]

@@ -45,7 +45,7 @@ def find_reviews(caught: RunImport, cycles: list[Cycle]) -> tuple[list[Review], 
     for role in sorted(reviews, key=role_order):
         review = reviews[role]
         was_never_archived = any(
-            _was_judged_in(cycle, review)
+            was_judged_in(cycle, review)
             and not os.path.lexists(folder.archive(cycle.number) / review.path.name)
             for cycle in cycles
         )
@@ -83,7 +83,7 @@ def refuse_unheard_objections(folder: RunFolder, cycle: Cycle) -> None:
             )
 
 
-def _was_judged_in(cycle: Cycle, review: Review) -> bool:
+def was_judged_in(cycle: Cycle, review: Review) -> bool:
     recorded = cycle.record.reviews.get(review.role)
     return recorded is not None and review.has_digest(recorded[1].digest)
 
@@ -98,8 +98,8 @@ class FileChanges:
     def __init__(self, folder: RunFolder, cycle: Cycle, reviews: list[Review]) -> None:
         self._folder = folder
         self._cycle = cycle
-        self._judged = [review for review in reviews if _was_judged_in(cycle, review)]
-        self._others = tuple(r.path.name for r in reviews if not _was_judged_in(cycle, r))
+        self._judged = [review for review in reviews if was_judged_in(cycle, review)]
+        self._others = tuple(r.path.name for r in reviews if not was_judged_in(cycle, r))
         self._writes: dict[Path, bytes] = {}
         self._moves: list[Path] = []
 

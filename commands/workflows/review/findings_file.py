@@ -3,7 +3,6 @@
 import re
 from collections.abc import Collection, Iterator
 from difflib import get_close_matches
-from itertools import count
 from typing import Any
 
 import msgspec
@@ -20,7 +19,6 @@ from loop_ledger.commands.sources.reviews.scale import rating_in_title, rating_i
 from loop_ledger.commands.sources.reviews.stances import is_plain_approval
 from loop_ledger.projections.cycle.policy import split_location
 from loop_ledger.projections.loop.policy import RESOLVED
-from loop_ledger.projections.loop.state import Loop
 from loop_ledger.queries.inputs import open_input
 
 _LIMIT = 400_000
@@ -92,7 +90,6 @@ class Report(msgspec.Struct):
         self.add_fields({"severity": severity, "file": file, "line": line, "recommendation": text})
 
     def add_fields(self, fields: dict[str, Any]) -> None:
-        free = free_id("F", {finding.id for finding in self.findings})
         given = _without_blanks(fields)
         severity = str(given.get("severity", "")).strip().upper()
         if severity:
@@ -101,37 +98,12 @@ class Report(msgspec.Struct):
         blocking = given.get("blocking")
         if isinstance(blocking, str):
             given["blocking"] = plain_yaml.load(blocking)
-        defaults = {"id": free, "blocking": severity in _BLOCKING, "status": "open"}
+        defaults = {"id": "", "blocking": severity in _BLOCKING, "status": "open"}
         self.findings.append(msgspec.convert(defaults | given, Finding, strict=False))
 
     @property
     def open_findings(self) -> list[Finding]:
         return [finding for finding in self.findings if finding.status not in RESOLVED]
-
-    def nits_for(self, loop: Loop) -> list[Nit]:
-        """Return the file's own nits, and one for each other open finding that does not block."""
-        nits = list(self.nits)
-        id_by_summary = {nit.summary: nit.nit_id for nit in loop.nits.values()}
-        for finding in self.open_findings:
-            if finding.blocking or any(nit.source == finding.id for nit in nits):
-                continue
-            free = free_id("NIT", {*loop.nits, *(nit.nit_id for nit in nits)})
-            nit = Nit(
-                nit_id=id_by_summary.pop(finding.recommendation, free),
-                tier=finding.severity,
-                summary=finding.recommendation,
-                owner=loop.author,
-                next_action="Track it after the merge",
-                source=finding.id,
-            )
-            nits.append(nit)
-        return nits
-
-
-def free_id(prefix: str, taken: Collection[str | None]) -> str:
-    """Return the first id of a series, such as `F-001`, that is not taken."""
-    ids = (f"{prefix}-{number:03}" for number in count(1))
-    return next(id for id in ids if id not in taken)
 
 
 def read_report(path: str | None) -> Report:

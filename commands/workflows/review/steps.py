@@ -100,6 +100,7 @@ def _put_forward(
     if plan.is_new and (fork := _require_pushed(turn, offer, pull)):
         plan = turn.judge(decide(replace(offer, head_repo=fork)))
     result = turn.record(plan)
+    result.notes += author.unanswered(result.loop.loop)
     if pull and not turn.given.dry_run:
         step = next(step for step in turn.at.loop.timeline if step.seq == result.seq)
         asked = turn.at.data_at(step.seq, review.Requested)
@@ -254,6 +255,8 @@ def _give_verdict(
     if pull and plan.is_new:
         pull.require(loop.branch, reviewed.head, mergeable=False)
     result = turn.record(plan)
+    if plan.is_new:
+        result.notes += reviewer.unmentioned_blockers(result.loop.loop)
     if pull and not given.dry_run:
         _post_verdict(turn, pull, result)
     return result

@@ -31,6 +31,7 @@ from loop_ledger.projections.loop.state import (
     STALE_LGTM,
     Loop,
 )
+from loop_ledger.projections.model.findings import DISPUTED
 
 
 def request(at: Situation, given: arguments.Request, offer: Offer, number: int) -> Decision:
@@ -228,7 +229,7 @@ def addressed(at: Situation, given: arguments.Addressed, offer: Offer) -> Decisi
     for finding in given.finding:
         _require_open_finding(loop, finding)
     has_budget = loop.budget is not None and loop.budget.files is not None
-    disputed = {question.finding_id for _, question in _questions(at)}
+    undisputed = [id for id, each in loop.pending_findings.items() if each.disposition != DISPUTED]
     message = review.Addressed(
         to=loop.reviewer,
         parent_message_id=feedback.message_id,
@@ -236,13 +237,26 @@ def addressed(at: Situation, given: arguments.Addressed, offer: Offer) -> Decisi
         changes_summary=given.summary,
         round=feedback.round,
         touched_files=list(offer.since_verdict or ()),
-        addressed_finding_ids=given.finding
-        or [finding.id for finding in loop.open_findings if finding.id not in disputed],
+        addressed_finding_ids=given.finding or undisputed,
         human_direction=loop.sanction.direction if loop.sanction else None,
         files_touched=offer.files_touched() if has_budget else None,
     )
     add_fingerprint(message, offer.fingerprint)
     return [message]
+
+
+def unanswered(loop: Loop) -> list[str]:
+    """Warn of each blocking finding that the next round would find as it was."""
+    warnings = []
+    for id, tracked in loop.pending_findings.items():
+        if not tracked.latest.blocking or tracked.disposition == DISPUTED:
+            continue
+        name = f"{id} ({tracked.latest.severity})"
+        if not tracked.is_claimed_fixed:
+            warnings.append(f"{name} blocks, and is neither listed as fixed nor disputed")
+        elif tracked.reports[-1][0].head == loop.head:
+            warnings.append(f"{name} is listed as fixed, in the very commit that it was found in")
+    return warnings
 
 
 def question(at: Situation, given: arguments.Question) -> Decision:
@@ -277,7 +291,7 @@ def _questions(at: Situation) -> list[tuple[int, review.Question]]:
 
 
 def _require_open_finding(loop: Loop, finding_id: str) -> None:
-    known = [finding.id for finding in loop.open_findings]
+    known = loop.pending_findings
     if known and finding_id not in known:
         raise InputError(f"{finding_id} is no open finding. Use one of {', '.join(known)}.")
 

@@ -83,8 +83,8 @@ def test_what_may_hide_bad_news_is_refused(read, text, cause):
 
 
 def test_a_key_of_the_reviewers_own_gets_a_notice(read):
-    report = read(FINDING % "title: t")
-    assert len(report.findings) == 1 and "'title' is ignored" in report.notices[0]
+    report = read(FINDING % "colour: t")
+    assert len(report.findings) == 1 and "'colour' is ignored" in report.notices[0]
 
 
 @pytest.mark.parametrize(
