@@ -182,10 +182,12 @@ def overwrite(content):
 
 def damage_saved_state(project, damage):
     """As a failing disk does, this leaves each file's time as it was."""
-    for path in saved_files(project):
+    sound = {path: path.read_bytes() for path in saved_files(project)}
+    for path, content in sound.items():
         before = path.stat()
-        path.write_bytes(damage(path.read_bytes()))
+        path.write_bytes(damage(content))
         os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert any(path.read_bytes() != content for path, content in sound.items())
 
 
 # The histories.
@@ -362,7 +364,6 @@ def test_those_that_read_every_byte_believe_no_saved_state(recorded, reader):
     expected = recorded.answer(reader)
     for resuming in RESUMING_READERS:
         resuming(Source(recorded.project))
-    assert saved_files(recorded.project)
     damage_saved_state(recorded.project, flip_a_bit_in_each_verdict)
     try:
         assert reader(Source(recorded.project)) == expected
@@ -422,13 +423,7 @@ def test_a_history_that_grows_between_reads(empty, tmp_path, readers):
     project = new_project(empty.path)
     for chapter in CHAPTERS:
         chapter(project)
-        resumed = [reader(Source(project)) for reader in readers]
-        aside = {
-            path: path.rename(tmp_path / f"aside-{n}")
-            for n, path in enumerate(saved_files(project))
-        }
-        assert [reader(Source(project)) for reader in readers] == resumed, name_of(chapter)
-        forget(project)
-        for path, moved in aside.items():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            moved.rename(path)
+        export = tmp_path / f"{name_of(chapter)}.jsonl"
+        project.run("export", "-o", export)
+        for reader in readers:
+            assert reader(Source(project)) == reader(Source(project, export)), name_of(chapter)
