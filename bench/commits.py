@@ -9,7 +9,7 @@ import msgspec
 
 from bench.harness import LEDGER, Result, Scratch, interleaved, scaled
 from ledger.vocabulary.worktree import Commit
-from loop_ledger.queries.commits.graph import fill_contents, patches_of, read_graph
+from loop_ledger.queries.commits.graph import fill_contents, fill_patches, read_graph
 from loop_ledger.queries.git.repository import Repository
 
 COMMITS = scaled(10_000)
@@ -39,12 +39,13 @@ def _history(path: Path, count: int) -> Scratch:
     subprocess.run(["git", "init", "--quiet", str(path)], check=True)
     git = Repository(str(path), 3600)
     git.ask("fast-import", "--quiet", given="".join(map(_commit, range(count + 1))).encode())
-    root, *nodes = reversed(read_graph(git, "main").line)
-    patches = patches_of(git, [(node.sha, *node.parents) for node in nodes])
+    graph = read_graph(git, "main")
+    root, *nodes = reversed(graph.line)
+    fill_patches(git, graph, nodes)
     fill_contents(git, [root, *nodes])
     # What a squash leaves: the branch's commit had this tree and patch, and is gone.
     made = [
-        Commit(node.sha[::-1], node.tree, node.parents, None, patches[node.sha], node.content)
+        Commit(node.sha[::-1], node.tree, node.parents, None, node.patch_id, node.content)
         for node in nodes
     ]
     for actor, lines_of in (("runtime", _calls), ("alice", _request), ("bob", _approval)):

@@ -2,13 +2,13 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from ledger.vocabulary.review import Fingerprint, Lgtm
 from loop_ledger.projections.audit.judgement import Judgement
 from loop_ledger.projections.cross.conduct import is_in_repo
+from loop_ledger.projections.cross.merge_gate import MemberAnswer, team_objections
 from loop_ledger.projections.loop.facts import LoopFact, LoopRecord
 from loop_ledger.queries.commits.graph import Branches, Graph, Node, patches_of
 from loop_ledger.queries.git.merges import match_merge
@@ -18,6 +18,7 @@ _SQUASHED_PULL = re.compile(r"\(#\d+\)$")  # How a forge ends the subject.
 
 
 class Approval(NamedTuple):
+    ledger: str
     stream: str
     pr: int
     reviewer: str | None
@@ -32,7 +33,21 @@ class Approved(NamedTuple):
     is_alone: bool = False  # This one commit holds the whole change.
 
 
-def approvals_in(judgement: Judgement, repo: str | None) -> Iterator[Approval]:
+def approvals_in(team: Mapping[str, Judgement], repo: str | None) -> list[Approval]:
+    """List the approvals that the merge gate passes, in one ledger or in those of a team."""
+    return [approval for name in team for approval in _approvals_of(name, team, repo)]
+
+
+def _is_contested(team: Mapping[str, Judgement], pr: int, head: str, repo: str | None) -> bool:
+    answers = [
+        MemberAnswer(name, judgement.check_merge(pr, head, repo), judgement.problems_around)
+        for name, judgement in team.items()
+    ]
+    return bool(team_objections(answers, head))
+
+
+def _approvals_of(name: str, team: Mapping[str, Judgement], repo: str | None) -> Iterator[Approval]:
+    judgement = team[name]
     records = {record.stream: record for record in judgement.facts(LoopRecord)}
     for loop in judgement.facts(LoopFact):
         standing = loop.standings[-1]
@@ -40,6 +55,8 @@ def approvals_in(judgement: Judgement, repo: str | None) -> Iterator[Approval]:
         if not (record and (head := standing.approved_head)):
             continue
         if judgement.check_merge(record.pr, head, loop.repo).approval is None:
+            continue
+        if len(team) > 1 and _is_contested(team, record.pr, head, loop.repo):
             continue
         # The reviewer's word on the change, else the author's.
         named = [step for step in reversed(record.steps) if step.head == head and step.tree]
@@ -49,7 +66,9 @@ def approvals_in(judgement: Judgement, repo: str | None) -> Iterator[Approval]:
         if step:
             change = Fingerprint(head, step.tree, step.content, step.base_commit, step.patch_id)
         is_here = is_in_repo(loop.repo, repo)
-        yield Approval(loop.stream, record.pr, standing.reviewer, change, record.merge_sha, is_here)
+        yield Approval(
+            name, loop.stream, record.pr, standing.reviewer, change, record.merge_sha, is_here
+        )
 
 
 class Matcher:
@@ -80,7 +99,7 @@ class Matcher:
                 open_ones.append(approval)
         rebased = {a.stream: list(self._if_rebased(a)) for a in open_ones}
         spans = [(run[0].sha, run[-1].parents[0]) for runs in rebased.values() for run in runs]
-        patches = patches_of(self._git, spans)
+        patches = patches_of(self._git, self._graph, spans)
         for approval in open_ones:
             wanted = self._patch_of(approval)
             runs = [r for r in rebased[approval.stream] if patches.get(r[0].sha, "") == wanted]
@@ -136,7 +155,9 @@ class Matcher:
             keys = (change.tree, last_patch, f"(#{approval.pr})")
             candidates += [node.sha for key in keys for node in self._by.get(key, ())]
         for sha in dict.fromkeys(candidates):
-            with suppress(NotKnownError):
+            try:
                 if match := match_merge(sha, change, self._git.folder):
                     return dict.fromkeys(match.commits, match.by)
+            except NotKnownError as error:
+                self._graph.note_unread(error)
         return {}

@@ -1,27 +1,38 @@
-"""What the sessions tell of a commit: which of them made it, and whether tests ran on it."""
+"""Links commits to the sessions that made them, or wrote content that they introduce."""
 
-from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-
-from msgspec.structs import replace
+from typing import Final, NamedTuple
 
 from ledger.vocabulary.worktree import Commit
-from loop_ledger.projections.cross.check_runs import decisive_of_kind
-from loop_ledger.projections.session.facts import (
-    CheckRun,
-    CommitFact,
-    SessionFact,
-    likely_contents,
-    subject_digest,
+from loop_ledger.projections.loop.policy import same_repo
+from loop_ledger.projections.session.authorship import Authorship, has_content, version_mark
+from loop_ledger.projections.session.facts import CommitFact, SessionFact, subject_digest
+from loop_ledger.queries.commits.graph import Branches, Node, present
+from loop_ledger.queries.git.remotes import identity_of
+from loop_ledger.queries.git.repository import Repository
+from loop_ledger.queries.git.versions import (
+    Changes,
+    recent_versions,
+    version_of,
+    versions_around,
 )
-from loop_ledger.queries.commits.graph import Branches, Node
 
+LINKS: Final = ("commit", "tree", "patch", "content")  # The surest first.
 _SHORTEST_ID = 7
-_NEXT_COMMITS = 3
+_LOOK_BACK = 5000  # Commits before a range, in which a file's earlier content is sought.
+
+
+class Made(NamedTuple):
+    """A commit on record, and the session that made it."""
+
+    stream: str
+    sha: str  # Its start.
 
 
 class Makers:
+    """Finds the recorded commits that a commit is, or was rewritten from."""
+
     def __init__(self, sessions: Sequence[SessionFact]) -> None:
         self.recorded: dict[str, Commit] = {}
         self._by_start: defaultdict[str, list[tuple[CommitFact, str]]] = defaultdict(list)
@@ -37,57 +48,78 @@ class Makers:
                 if commit.patch_id:
                     self._by_patch[commit.patch_id].add(commit.sha)
 
-    def of(self, shas: Iterable[str], subject: str | None = None) -> set[str]:
+    def of(self, shas: Iterable[str], subject: str | None = None) -> set[Made]:
         """Calls that overlap in one working tree each list a commit: its own command decides."""
-        streams = set()
+        found = set()
         for sha in shas:
+            start = sha[:_SHORTEST_ID]
             seen = [
-                (made.is_own, stream)
-                for made, stream in self._by_start.get(sha[:_SHORTEST_ID], ())
+                (made.is_own, Made(stream, start))
+                for made, stream in self._by_start.get(start, ())
                 if sha.startswith(made.commit.sha)
                 and (subject is None or made.subject in (None, subject_digest(subject)))
             ]
-            streams |= {stream for is_own, stream in seen if is_own} or {s for _, s in seen}
-        return streams
+            found |= {made for is_own, made in seen if is_own} or {made for _, made in seen}
+        return found
 
-    def links(
-        self, node: Node, branches: Branches, squashed: dict[str, list[str]]
-    ) -> dict[str, set[str]]:
-        """The sessions that each kind of link leads to. `squashed` has tips by whole patch."""
+    def originals(self, node: Node, branches: Branches) -> set[Made]:
+        """Find the single commits that had this one's patch, as before a rebase."""
+        return self.of(branches.off_line(self._by_patch.get(node.patch_id or "", ())))
+
+    def links(self, node: Node, branches: Branches) -> dict[str, set[Made]]:
+        """Return the commits that each kind of link leads to."""
         # A revert has an old commit's tree too, so the branch must also start from the same place.
         start = next(iter(node.parents), None)
         same_tree = (sha for sha in self._by_tree.get(node.tree, ()) if sha != node.sha)
         tips = [sha for sha in same_tree if branches.fork_of(sha) == start]
-        patch = node.patch_id or ""
-        whole = (sha for tip in squashed.get(patch, ()) for sha in branches.commits_of(tip))
+        squashed = branches.tips_by_patch.get(node.patch_id or "", ())
+        whole = self.of(sha for tip in squashed for sha in branches.commits_of(tip))
         return {
             "commit": self.of([node.sha], node.subject),
             "tree": self.of(sha for tip in tips for sha in branches.commits_of(tip)),
-            "patch": self.of([*branches.off_line(self._by_patch.get(patch, ())), *whole]),
+            "patch": self.originals(node, branches) | whole,
         }
 
 
-class Tested:
-    def __init__(self, sessions: Sequence[SessionFact]) -> None:
-        self._by_content: defaultdict[str, list[SessionFact]] = defaultdict(list)
-        for session in sessions:
-            made_at = [made.seq for made in session.commits]
-            for run in session.runs:
-                if "tests" in run.kinds and run.trees:
-                    alone = replace(session, runs=[run])
-                    for content in _contents(session, run, made_at):
-                        self._by_content[content].append(alone)
-
-    def __bool__(self) -> bool:
-        return bool(self._by_content)
-
-    def result(self, content: str | None) -> str:
-        run = decisive_of_kind("tests", content, self._by_content.get(content or "", ()))
-        return run.kinds["tests"] if run else "unknown"
+def marks_of(changes: Changes) -> dict[bytes, str]:
+    """Return, by path, the mark of each version that a commit introduces."""
+    return {
+        path: version_mark(path.decode(errors="replace"), version_of(blobs).decode())
+        for path, blobs in changes.items()
+    }
 
 
-def _contents(session: SessionFact, run: CheckRun, made_at: list[int]) -> set[str]:
-    """A commit that takes only some of the untracked files is among the next of its session."""
-    first = bisect_left(made_at, run.span.seq)
-    following = (made.commit.content for made in session.commits[first : first + _NEXT_COMMITS])
-    return likely_contents(session.trees[run.trees[0]]).union(filter(None, following))
+def writers_of(
+    git: Repository, nodes: Sequence[Node], changes: dict[str, Changes], authors: list[Authorship]
+) -> dict[str, dict[bytes, set[str]]]:
+    """Find, by commit and path, the sessions that wrote the content that it introduces there.
+
+    `nodes` come parents first. A return to content that the path had before is nobody's.
+    """
+    by_mark = defaultdict(set)
+    for author in _of_this_repository(git, authors):
+        for write in author.writes:
+            for mark in filter(has_content, write.marks):
+                by_mark[mark].add(author.stream)
+    found = {
+        sha: {path: by_mark[mark] for path, mark in marks_of(each).items() if mark in by_mark}
+        for sha, each in changes.items()
+    }
+    paths = {path for written in found.values() for path in written}
+    if not paths:
+        return {}
+    had = recent_versions(git, nodes[0].parents, paths, _LOOK_BACK)
+    for node in nodes:
+        for path, (old, new) in changes.get(node.sha, {}).items():
+            if old == new or (path, version_of((old, new))) in had:
+                found[node.sha].pop(path, None)
+        had |= versions_around(changes.get(node.sha, {}))
+    return found
+
+
+def _of_this_repository(git: Repository, authors: list[Authorship]) -> list[Authorship]:
+    """Leave out another repository's sessions. A fork has another name, but the same commits."""
+    repo = identity_of(git.folder).get("repo")
+    strangers = {each.head for each in authors if each.head and not same_repo(each.repo, repo)}
+    absent = strangers - present(git, strangers)
+    return [each for each in authors if same_repo(each.repo, repo) or each.head not in absent]

@@ -125,7 +125,7 @@ def identity_of(top: str) -> dict[str, str | None]:
         if branch == ".invalid":  # The refs are in a reftable.
             asked = Repository(top, _SECONDS).ask("branch", "--show-current")
             branch = asked.decode(errors="replace").strip()
-        known["branch"] = branch or None
+        known["branch"] = branch or _branch_being_rebased(own)
     return known
 
 
@@ -142,6 +142,15 @@ def settings_of(top: str) -> Mapping[str, str]:
         raise NotKnownError("it is no working tree")
     changed_at = os.stat(os.path.join(folders[1], "config")).st_mtime_ns
     return _settings(top, (changed_at, time.time() // _FRESH_SECONDS))
+
+
+def _branch_being_rebased(git_folder: str) -> str | None:
+    """A rebase detaches the head, but the work is still on that branch."""
+    for state in ("rebase-merge", "rebase-apply"):
+        with suppress(OSError):
+            ref = os.fsdecode(read_small_file(os.path.join(git_folder, state, "head-name")))
+            return ref.rstrip("\r\n").partition("refs/heads/")[2] or None
+    return None
 
 
 @lru_cache(maxsize=64)

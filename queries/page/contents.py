@@ -104,7 +104,8 @@ class Audit:
         since = self._time_of(history.period.since)
         until = self._time_of(history.period.until)
         try:
-            rows = list_commits(history.judgement, since=since, until=until, most=_MOST_COMMITS)
+            judgements = {"": history.judgement}
+            rows = list_commits(judgements, since=since, until=until, most=_MOST_COMMITS).rows
         except InputError:
             return None
         is_copy = self.name or history.source.checks.file

@@ -56,12 +56,14 @@ def test_each_rewrite_still_leads_to_the_sessions_and_the_approval(alice, tmp_pa
         REBASE: [unrecorded, approved("patch"), approved("patch")],
         f"{REBASE} && {FORGET}": [unrecorded, approved("patch"), approved("patch")],
         f"{MERGE} && {MORE} && git commit -qm Merge": [(True, "commit", None, "unknown")],
-        f"{SQUASH} && {MORE} && git commit -q --amend -m More": [unrecorded],
+        f"{SQUASH} && {MORE} && git commit -q --amend -m More": [
+            (True, "content", None, "unknown")
+        ],
         "git switch -q main && git cherry-pick work": [(True, "patch", None, "unknown")],
         # This has the files of the approved commit, as it undoes what main had gained.
         f"{MOVE_MAIN} && git read-tree -u --reset work && git commit -qm Undo": [
             unrecorded,
-            (False, None, None, "passed"),
+            (True, "content", None, "passed"),
         ],
     }
     shutil.copytree(".git", kept := tmp_path / "kept")
@@ -78,6 +80,12 @@ def test_each_rewrite_still_leads_to_the_sessions_and_the_approval(alice, tmp_pa
         "loop": LOOP,
         "approved_by": "bob",
         "tests": "passed",
+        "committed_at": newest["committed_at"],
+        "author": "dev@example.com",
+        "people": ["dev@example.com"],
+        "hosts": ["claude-code"],
+        "models": [],
+        "checks": {"tests": "passed"},
     }
 
 
@@ -102,7 +110,7 @@ def test_a_run_before_the_commit_covers_it_beside_a_stray_file(alice):
     assert (
         "no approval" in alice.project.run("commits", "HEAD~..", "--require", "review", code=1).out
     )
-    sh("git add stray.py && git rm -q tax.py cart.py && git commit -qm 'By hand'")
+    sh("git rm -q tax.py cart.py && git commit -qm 'By hand'")
     assert "1 with no record" in alice.project.run("commits", "--require", "tests", code=1).out
 
 
@@ -118,7 +126,7 @@ def test_a_rewrite_beside_a_change_of_the_base_keeps_its_approval(alice):
     sh("git merge -q --squash work && git commit -qm 'Three (#7)'")
     assert listed(project)[-1] == (True, "tree", "bob", "unknown")
     sh(f"{MORE} && git commit -q --amend --no-edit")
-    assert listed(project)[-1] == (False, None, None, "unknown")
+    assert listed(project)[-1] == (True, "content", None, "unknown")
     sh("git reset -q --hard base && git cherry-pick work~ work")
     assert [row[2] for row in listed(project)[-3:]] == [None, "bob", "bob"]
 

@@ -9,18 +9,12 @@ from decimal import Decimal
 
 from ledger.text import printable
 from loop_ledger.commands.terminal.console import safe_json, write
+from loop_ledger.commands.terminal.escaping import csv_text, markdown_text
 from loop_ledger.queries.sql.confinement import Answer, Batch, Column
 from loop_ledger.queries.sql.values import as_text, json_objects, time_text
 
 _WIDEST_PADDING = 66  # A hash fits. A longer cell is printed whole, and pushes its row along.
 _NUMERIC = re.compile(r"U?(TINY|SMALL|BIG|HUGE)?INT(EGER)?|DOUBLE|FLOAT|DECIMAL\([\d,]+\)")
-_STEERING = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
-# Spreadsheets skip leading blanks, and some read the full-width signs as the plain ones.
-_FORMULA = re.compile("[\t\n]|[\\s\ufeff]*[-=+@\uff0d\uff1d\uff0b\uff20]")
-_MARKUP = re.compile(r"[\\`*\[\]|~$&<>]|(?<![^\W_])_|_(?![^\W_])")
-_ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;"}
-# GitHub makes links of addresses, @names and #numbers, and pictures of :names:, even if escaped.
-_LINK_START = re.compile(r"@|#(?=\d)|:(?=//|[a-z+][\w+-]*:)|www(?=\.)", re.IGNORECASE)
 
 
 def show(answer: Answer, form: str) -> None:
@@ -89,10 +83,7 @@ def _csv_lines(rows: Batch) -> str:
 
 def _csv_cell(value: object) -> str:
     text = as_text(value)
-    if isinstance(value, int | float | Decimal | timedelta):
-        return text
-    text = _STEERING.sub(lambda found: printable(found[0]), text)
-    return "'" + text if _FORMULA.match(text) else text
+    return text if isinstance(value, int | float | Decimal | timedelta) else csv_text(text)
 
 
 def _markdown(answer: Answer) -> Iterator[str]:
@@ -108,9 +99,7 @@ def _markdown_line(row: tuple[object, ...]) -> str:
 
 
 def _markdown_cell(value: object) -> str:
-    text = printable(_for_people(value))
-    text = _MARKUP.sub(lambda found: _ENTITIES.get(found[0]) or "\\" + found[0], text)
-    return _LINK_START.sub(r"\g<0>&NoBreak;", text)
+    return markdown_text(_for_people(value))
 
 
 def _for_people(value: object) -> str:
