@@ -108,6 +108,8 @@ def _written(
     that content. If not, the call wrote it again, which ties it to no commit.
     """
     committed = [sha for sha, reason in made.items() if re.match(_COMMITTED, reason)]
+    if len(committed) < len(made):
+        committed = [*_rewritten(git, before.head, made), *committed]
     in_commits = {
         path: version_of(blobs)
         for changes in changes_in(git, committed).values()
@@ -135,6 +137,16 @@ def _written(
         written[path] = b"" if is_old else version
     listed = sorted(written.items())[:MAX_CHANGED]
     return {path.decode(errors="replace"): version.decode() for path, version in listed}
+
+
+def _rewritten(git: Repository, start: str | None, made: dict[str, str]) -> list[str]:
+    """List the commits that a call made and then replaced, as by `git pull --rebase`."""
+    moves = _moves_of_head(git)
+    oldest = max((at for at, (sha, _) in enumerate(moves) if sha in made), default=len(moves))
+    earlier = moves[oldest + 1 :]
+    shas = [sha for sha, _ in earlier]
+    during = earlier[: shas.index(start)] if start in shas else []
+    return [sha for sha, reason in reversed(during) if re.match(_COMMITTED, reason)]
 
 
 def _was_there(before: Snapshot, path: bytes, blob: bytes | None) -> bool:

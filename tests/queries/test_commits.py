@@ -1,5 +1,6 @@
 """`ledger commits`, after each way in which a reviewed branch reaches main."""
 
+import csv
 import shutil
 
 import pytest
@@ -163,3 +164,55 @@ def test_the_page_has_the_commits_of_its_period(alice):
     assert "2 with no record" in whole and "&lt;i&gt;Old" in whole
     recent = alice.project.run("report", "--html", "-", "--since", "2002-01-01").out
     assert "1 with no record" in recent and "Old" not in recent
+
+
+def test_an_auditors_list_names_who_and_keeps_text_as_text(alice):
+    project = alice.project
+    alice.hook("SessionStart", source="startup", model="opus")
+    alice.write("tax.py", "RATE = 2\n")
+    alice.run(TEST)
+    subject = '=cmd|"x",<b> @all'
+    sh(f"git add . && git commit -qm '{subject}' && git push -q origin work")
+    project.run("review", "request", "--pr", 7, "--to", "bob", "--as", "alice")
+    project.run("review", "lgtm", "--pr", 7, "--as", "bob")
+    row, first = csv.DictReader(project.run("commits", "--format", "csv").out.splitlines())
+    assert row == row | {
+        "subject": "'" + subject,
+        "person": "dev@example.com",
+        "host": "claude-code",
+        "model": "opus",
+        "checks": "tests passed",
+        "approver": "bob",
+        "list_complete": "yes",
+    }
+    assert (first["author"], first["person"], first["approver"]) == ("dev@example.com", "", "")
+    lines = project.run("commits", "main..", "--format", "markdown").out.splitlines()
+    assert lines[0] == "1 first-parent commit of main... This list is complete."
+    assert ' | =cmd\\|"x",&lt;b&gt; @&NoBreak;all | ' in lines[-1]
+    assert project.run("commits", "--json", "--until", "2001-01-01").json == []
+
+
+def test_a_clone_that_hides_history_is_not_believed(alice, monkeypatch):
+    project = alice.project
+    alice.push()
+    project.run("review", "request", "--pr", 7, "--to", "bob", "--as", "alice")
+    project.run("review", "lgtm", "--pr", 7, "--as", "bob")
+    sh(f"export GIT_COMMITTER_DATE=2001-01-01T12:00:00Z; {MOVE_MAIN}")
+    sh(f"{SQUASH} && git push -q origin main :work")
+    sh("git -C ../shop.git config uploadpack.allowFilter true")
+
+    monkeypatch.setenv("LEDGER_DIR", sh("realpath $(dirname $(find . -name ledger.db))"))
+
+    def clone(name, options):
+        sh(f"git clone -q --no-local {options} ../shop.git ../{name}")
+        monkeypatch.chdir(f"../{name}")
+
+    clone("shallow", "--depth=2")
+    assert "shallow" in project.run("commits").out
+    assert project.run("commits", "--format", "csv").out.endswith(",no\n")
+    assert "not complete" in project.run("commits", "--format", "markdown").out
+    assert "not complete" in project.run("commits", "--require", "review", code=2).err
+    project.run("commits", "--since", "2002-01-01", "--require", "review")
+    clone("partial", "--filter=blob:none --no-checkout")
+    refused = project.run("commits", "HEAD~..", "--require", "review", code=2)
+    assert "partial" in refused.out and "made in session/a" in refused.out

@@ -54,6 +54,7 @@ class LoopStatus(msgspec.Struct):
     reopening: list[Advice]
     said: list[Remark] | None = None  # Since the last verdict. Only a listing has it.
     ledger: str | None = None  # Its name in a team.
+    merged_as: str | None = None  # The commit on its base that holds it, if no merge is recorded.
 
     @property
     def account(self) -> list[str]:
@@ -61,7 +62,8 @@ class LoopStatus(msgspec.Struct):
 
     @property
     def upcoming(self) -> Next:
-        return next_of(self.loop)
+        upcoming = next_of(self.loop)
+        return upcoming._replace(action=self.owed[0].action) if self.merged_as else upcoming
 
     @property
     def other_commands(self) -> list[str]:
@@ -70,6 +72,8 @@ class LoopStatus(msgspec.Struct):
     def summary(self) -> dict[str, object]:
         fields = loop_summary.summarize(self.loop) | {
             "branch": self.loop.branch,
+            "merged_as": self.merged_as,
+            "next_action": self.upcoming.action,
             "next_command": self.owed[0].command if self.owed else None,
             "other_commands": self.other_commands,
             "problems": [summarize_problem(problem) for problem in self.problems],
@@ -118,6 +122,7 @@ def status(
             for one in list_loops(history, shown, given.oacp_dir):
                 one.ledger = ledger
                 _add_objections_from_elsewhere(one, histories)
+                _notice_merge(one, history)
                 loops.append(one)
         if party is None:
             return loops
@@ -205,6 +210,19 @@ def _add_objections_from_elsewhere(one: LoopStatus, histories: Histories) -> Non
     one.objections = team_objections(answers, head)
     if one.objections:
         one.owed = []
+
+
+def _notice_merge(one: LoopStatus, history: History) -> None:
+    """A pull request that was merged on the forge needs no merge, only the record of it."""
+    if one.loop.state != APPROVED or not one.owed or one.objections:
+        return
+    from loop_ledger.queries.commits.merged import merge_of
+
+    one.merged_as = merge_of(history, one.loop)
+    if one.merged_as:
+        advice = one.owed[0]
+        advice.action = f"record that it was merged as {one.merged_as}"
+        advice.command += f" --merge-commit {one.merged_as}"
 
 
 def _signs_as(histories: Histories, party: str) -> set[str]:

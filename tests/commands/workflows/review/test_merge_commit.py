@@ -177,3 +177,22 @@ def test_the_same_patch_in_another_place_is_refused(team):
     git("commit", "--all", "--message", "The second")
     assert patch_id("HEAD~", "HEAD") == patch_id("HEAD~", "work")
     assert team.refusal("merge", merge_commit="HEAD").code == REFUSED
+
+
+@pytest.mark.parametrize(
+    ("method", "is_gone"), [(merge, True), (squash, True), (squash, False), (rebase, False)]
+)
+def test_a_merge_on_the_forge_is_only_owed_its_record(approved, method, is_gone):
+    edit("line 25\n", "moved\n")
+    git("push", "origin", "main")
+    assert approved.loop["merged_as"] is None and "merge exactly" in approved.loop["next_action"]
+    method()
+    merged = git("rev-parse", "HEAD")
+    approved.push("README")
+    if is_gone:
+        lose_the_branch()
+    loop = approved.loop
+    assert loop["next_action"] == f"record that it was merged as {merged}"
+    assert loop["next_command"].endswith(f"--merge-commit {merged}")
+    approved.do("merge", merge_commit=loop["merged_as"])
+    assert approved.loop["state"] == "merged"
