@@ -69,10 +69,12 @@ def list_commits(
     since: str | None = None,
     until: str | None = None,
     most: int | None = None,
+    repo: str | None = None,
 ) -> Listing:
     """Lists the commits. `since` and `until` go by the committer's time.
 
     `judgements` are by the name of each ledger in a team. That of a lone one is empty.
+    `repo` is this repository's name in the record, by default that of its remote.
     """
     if (top := top_of(".")) is None:
         raise InputError("this is no git repository. Run it in a checkout.", code="no-repository")
@@ -82,7 +84,7 @@ def list_commits(
         first = (since or "")[:19]  # Git has only whole seconds.
         last = until or "9"
         shown = [node for node in graph.line if first <= _time_of(node) <= last][:most]
-        rows = _Rows(judgements, git, graph, shown)
+        rows = _Rows(judgements, git, graph, shown, repo or identity_of(top).get("repo"))
     except NotKnownError as error:
         raise InputError(
             f"cannot list the commits of {revisions}: {error}. Name a range that git knows, in a "
@@ -98,7 +100,12 @@ class _Rows:
     """Asks git what the record gives it cause to ask, for all the shown commits at once."""
 
     def __init__(
-        self, judgements: Mapping[str, Judgement], git: Repository, graph: Graph, shown: list[Node]
+        self,
+        judgements: Mapping[str, Judgement],
+        git: Repository,
+        graph: Graph,
+        shown: list[Node],
+        repo: str | None,
     ) -> None:
         self._names = list(judgements)
         self._sessions = {name: each.facts(SessionFact) for name, each in judgements.items()}
@@ -112,7 +119,7 @@ class _Rows:
         self._tested = {name: Tested(facts) for name, facts in self._sessions.items()}
         self._groups = with_merged(graph)
         nodes = [each for node in reversed(shown) for each in self._groups[node.sha]]
-        approvals = approvals_in(judgements, identity_of(git.folder).get("repo"))
+        approvals = approvals_in(judgements, repo)
         if self._makers.recorded or approvals:
             fill_patches(git, graph, nodes)
         if any(self._tested.values()):

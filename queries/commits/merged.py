@@ -29,6 +29,7 @@ def merge_of(history: History, loop: Loop) -> str | None:
         if start and base and base[1] != start:
             # Their facts describe the branch's commits, which git may no longer have.
             makers = store.about([subjects.of_commit(loop.approved_head or "")])
-            listing = list_commits({"": history.judge([brief, *makers])}, f"{start}..{base[1]}")
+            judgement = history.judge([brief, *makers])
+            listing = list_commits({"": judgement}, f"{start}..{base[1]}", repo=loop.repo)
             return next((row.sha for row in listing.rows if row.loop == loop.stream), None)
     return None

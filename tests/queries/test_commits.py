@@ -206,6 +206,7 @@ def test_a_clone_that_hides_history_is_not_believed(alice, monkeypatch):
     def clone(name, options):
         sh(f"git clone -q --no-local {options} ../shop.git ../{name}")
         monkeypatch.chdir(f"../{name}")
+        project.path = project.path.parent / name
 
     clone("shallow", "--depth=2")
     assert "shallow" in project.run("commits").out

@@ -8,7 +8,7 @@ from loop_ledger.queries.git import activity, snapshots
 from loop_ledger.queries.git.repository import Repository
 from tests.queries.git.test_snapshots import during, sh, shop  # noqa: F401
 
-OTHER = "git switch -qc x; echo 2 > a; git commit -qam 2; echo 3 > a; git commit -qam 3; git switch -q -"
+OTHER = "git switch -qc x; for n in 2 3; do echo $n > a; git commit -qam $n; done; git switch -q -"
 THEIRS = (
     "git clone -q ../shop.git ../other; cd ../other; echo 2 > a; git commit -qam x; git push -q"
 )
