@@ -3,6 +3,7 @@
 import json
 import subprocess
 from collections.abc import Iterator
+from hashlib import sha1
 from pathlib import Path
 
 import msgspec
@@ -61,9 +62,12 @@ def _history(path: Path, count: int) -> Scratch:
     return scratch
 
 
+def _edit(number: int) -> tuple[str, str]:
+    return f"src/part{number % 30}/file{number % 900}.py", f"VALUE = {number}\n"
+
+
 def _commit(number: int) -> str:
-    text = f"VALUE = {number}\n"
-    file = f"src/part{number % 30}/file{number % 900}.py"
+    file, text = _edit(number)
     who = f"committer A <a@example.com> {1_700_000_000 + number} +0000"
     return (
         f"commit refs/heads/main\n{who}\ndata 6\nChange\nM 644 inline {file}\ndata <<E\n{text}E\n"
@@ -72,8 +76,14 @@ def _commit(number: int) -> str:
 
 def _calls(number: int, commit: Commit) -> Iterator[Line]:
     stream = f"session/s-{number // _COMMITS_A_SESSION}"
-    for command, commits in (("pytest", []), ("git commit -am Change", [commit])):
-        git = {"files": {"content": commit.content}, "changed": [], "commits": commits}
+    file, text = _edit(number)
+    blob = sha1(f"blob {len(text)}\0{text}".encode()).hexdigest()
+    for command, activity in (
+        ("./generate", {"changed": [file], "written": {file: blob}}),
+        ("pytest", {}),
+        ("git commit -am Change", {"commits": [commit]}),
+    ):
+        git = {"files": {"content": commit.content}, "changed": [], **activity}
         call = {"host": "claude-code", "tool": "Bash", "kind": "shell", "command": command}
         yield "session.tool.finished", stream, call | {"outcome": "ok", "exit_code": 0, "git": git}
 
