@@ -1,5 +1,8 @@
 """What `ledger check` records of one run of a declared check."""
 
+from base64 import b64encode
+from collections.abc import Iterable
+from hashlib import sha256
 from typing import Annotated, Final, Literal
 
 import msgspec
@@ -8,6 +11,8 @@ from ledger.vocabulary.base import Amount, Digest, Payload, Text
 from ledger.vocabulary.worktree import Git, Mark
 
 STREAM_PREFIX: Final = "check/"  # Before the check's name, for a run outside any session.
+
+LONGEST_ID: Final = 200  # A longer id of a test is cut.
 
 Count = Annotated[int, msgspec.Meta(ge=0)]
 
@@ -30,12 +35,13 @@ class CheckRan(Payload):
     run_sha256: Digest  # Of `run`, as the rules file has it.
     command: str | None = None  # `run`, unless only digests are kept.
     dir: str = ""
-    exit_code: int | None = None  # None if a signal ended it.
+    exit_code: int | None = None  # None if it was stopped from outside, by `signal`.
     signal: int | None = None
     duration_ms: Amount | None = None
     report: Report | None = None  # None if `run` asks for none.
     failed_ids: list[str] = []  # The first of them, if they are many.
     skipped_ids: list[str] = []
+    passed_marks: str | None = None  # See `marks_of`. Only for a run in a session, that passed.
     git: Git | None = None
     scope: Mark | None = None  # The content of the files that it concerns, if it changed none.
     cwd: str | None = None
@@ -45,3 +51,17 @@ class CheckRan(Payload):
     repo: str | None = None
     branch: str | None = None
     late: bool = False
+
+
+def marks_of(test_ids: Iterable[str]) -> str:
+    """Return four characters for each test: enough to tell later that a given one was absent."""
+    digests = (sha256(test_id.encode()).digest()[:3] for test_id in test_ids)
+    return b64encode(b"".join(digests)).decode()
+
+
+def has_passed(passed_marks: str | None, test_id: str) -> bool | None:
+    """Tell whether a test was among those that passed. None if the record cannot tell."""
+    if passed_marks is None or "[masked]" in test_id:
+        return None
+    mark = marks_of([test_id])
+    return any(passed_marks.startswith(mark, at) for at in range(0, len(passed_marks), 4))

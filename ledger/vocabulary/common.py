@@ -87,6 +87,7 @@ class ProblemWaived(Payload):
     reason: Text
     seq: int | None = None
     through: int | None = None  # With it, the waiver covers every entry from `seq` to this one.
+    head: str | None = None  # With it, the waiver accepts a failed or unmet check for this commit.
 
 
 class RulesAdopted(Payload):

@@ -1,19 +1,23 @@
 """What git said of a working tree, and whether that was a given commit's content.
 
 A file's mark is the first 160 bits of SHA-256 over its path, a zero byte and its git blob id.
-The `content` of a commit, or of a working tree's tracked files, is the XOR of their marks. A commit
-may also hold files that were untracked at the time. Which ones is a system of linear equations, so
-replay solves it from the marks alone, without git. This tells accidents apart: someone who is free
-to add hundreds of chosen files to a commit could forge a match.
+The `content` of a commit, or of a working tree's tracked files, is the XOR of their marks. A later
+commit takes some of the changes that were uncommitted at the time. Which ones is a system of linear
+equations, so replay solves it from the marks alone, without git. This tells accidents apart:
+someone who is free to add hundreds of chosen files to a commit could forge a match.
 """
 
-from collections.abc import Iterable
 from hashlib import sha256
 from typing import Annotated, Final
 
 import msgspec
 
 MAX_UNTRACKED: Final = 100  # Of 160 bits, that leaves odds of 2^-60 for a match by chance.
+
+_EMPTY_BLOBS = (  # Git's ids for an empty file, with SHA-1 and with SHA-256.
+    b"e69de29bb2d1d6434b8b29ae775ad8c2e48c5391",
+    b"473a0f4c3be8a93681a267e3b1e9a7dcda1185436fe141f7749120a303721813",
+)
 
 Mark = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{40}\Z")]
 
@@ -24,6 +28,12 @@ class Files(msgspec.Struct, omit_defaults=True, gc=False):
     content: Mark
     untracked: Annotated[list[Mark], msgspec.Meta(max_length=MAX_UNTRACKED)] = []
     more_untracked: bool = False
+    names: list[str] = []  # The path of each in `untracked`.
+    more_code: bool = False  # Among the untracked files that are not listed, one matters.
+    # The commit that was checked out, and the XOR of the two marks of each tracked file that
+    # differs from it. Both are absent if those are too many.
+    head: Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{40,64}\Z")] | None = None
+    edited: dict[str, Mark] = {}
 
 
 class Commit(msgspec.Struct, omit_defaults=True, gc=False):
@@ -54,6 +64,7 @@ class Git(msgspec.Struct, omit_defaults=True, gc=False):
     # The files that the call wrote, and git did not bring, each with its blob id. A deleted file
     # has a minus sign and the id that it had. Content that is not new, or was not read, has "".
     written: dict[str, str] | None = None
+    same_files: bool = False  # No file was written: `before` differs by what git made of them.
     commits: list[Commit] = []  # Oldest first.
     pushed: list[Push] = []
     unknown: str | None = None  # Why some or all of this is missing.
@@ -63,39 +74,57 @@ def mark_of(path: bytes, blob: bytes) -> int:
     return int.from_bytes(sha256(path + b"\0" + blob).digest()[:20])
 
 
+def change_of(path: bytes, old: bytes | None, new: bytes | None) -> int:
+    """Return what turns content with one version of a file into that with another, or none."""
+    return (mark_of(path, old) if old else 0) ^ (mark_of(path, new) if new else 0)
+
+
+def is_stub(path: bytes, mark: int) -> bool:
+    """Tell whether a file is an empty dotfile, such as a sandbox leaves in a project."""
+    is_hidden = path.startswith(b".") or b"/." in path
+    return is_hidden and any(mark == mark_of(path, blob) for blob in _EMPTY_BLOBS)
+
+
 def spelled(mark: int) -> str:
     return f"{mark:040x}"
 
 
 def holds(files: Files, content: str) -> bool | None:
     """Whether the tracked files, with some of the untracked, are that content. None: not known."""
-    wanted = int(files.content, 16) ^ int(content, 16)
-    if not wanted or _is_xor_of_some(wanted, (int(mark, 16) for mark in files.untracked)):
+    marks = [int(mark, 16) for mark in files.untracked]
+    if _subset_with_xor(int(files.content, 16) ^ int(content, 16), marks) is not None:
         return True
     return None if files.more_untracked else False
 
 
-def covers(run: Git | None, content: str | None) -> bool | None:
-    """Whether a call ran on a commit's content, before that commit was made or after.
+def differing_files(files: Files, content: str) -> list[str] | None:
+    """Name the files by which a working tree differs from a commit that took some of its changes.
 
-    None if the record cannot tell, as when the call itself changed files to or from that content.
+    None if the commit is no such one. Untracked files without a recorded name are left out.
     """
-    if run is None or run.files is None or run.changed is None or content is None:
+    edited = files.edited if len(files.edited) + len(files.untracked) <= MAX_UNTRACKED else {}
+    marks = [int(mark, 16) for mark in (*files.untracked, *edited.values())]
+    chosen = _subset_with_xor(int(files.content, 16) ^ int(content, 16), marks)
+    if chosen is None:
         return None
-    at_end = holds(run.files, content)
-    return at_end if run.before is None or holds(run.before, content) == at_end else None
+    left_out = [path for at, path in enumerate(files.names) if not chosen >> at & 1]
+    undone = [path for at, path in enumerate(edited, len(files.untracked)) if chosen >> at & 1]
+    return left_out + undone
 
 
-def _is_xor_of_some(wanted: int, marks: Iterable[int]) -> bool:
-    """Gaussian elimination: each member of the basis clears its own highest bit."""
-    basis: list[int] = []
+def _subset_with_xor(wanted: int, marks: list[int]) -> int | None:
+    """Find marks whose XOR is `wanted`, by Gaussian elimination. Each is a bit of the result."""
+    basis: dict[int, tuple[int, int]] = {}  # By its highest bit: a value, and the marks behind it.
 
-    def reduced(value: int) -> int:
-        for member in basis:
-            value = min(value, value ^ member)
-        return value
+    def reduced(value: int, chosen: int) -> tuple[int, int]:
+        while member := basis.get(value.bit_length()):
+            value ^= member[0]
+            chosen ^= member[1]
+        return value, chosen
 
-    for mark in marks:
-        if rest := reduced(mark):
-            basis.append(rest)
-    return not reduced(wanted)
+    for at, mark in enumerate(marks if wanted else ()):
+        rest, chosen = reduced(mark, 1 << at)
+        if rest:
+            basis[rest.bit_length()] = (rest, chosen)
+    rest, chosen = reduced(wanted, 0)
+    return None if rest else chosen

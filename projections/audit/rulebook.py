@@ -5,7 +5,7 @@ from typing import Any, Final
 
 from ledger.text import counted
 from loop_ledger.projections import cycle, loop, self_review
-from loop_ledger.projections.cross import check_runs, conduct, merge_gate
+from loop_ledger.projections.cross import check_runs, conduct, merge_gate, requirements
 from loop_ledger.projections.cycle import rules as cycle_rules
 from loop_ledger.projections.cycle.facts import MergedCycle
 from loop_ledger.projections.loop import rules as loop_rules
@@ -44,6 +44,7 @@ FACTS: Final[tuple[type[Fact], ...]] = (
     Authorship,
     OnBranch,
     Adopted,
+    requirements.HeadWaived,
 )
 
 # Stage 2: each judges one fact. Deadlines, waivers and the merge gate follow: see `judgement`.
@@ -66,6 +67,7 @@ _DEFINED_IN: Final = (
     *(check_runs, conduct),
     adoptions,
     merge_gate,
+    requirements,
 )
 RULES: Final[dict[str, Rule]] = {
     rule.id: rule

@@ -15,6 +15,7 @@ from ledger.vocabulary.common import (
     RULES_STREAM,
     ArchiveStored,
     MessageSent,
+    ProblemWaived,
     RulesAdopted,
     VerdictGiven,
 )
@@ -22,6 +23,7 @@ from loop_ledger.projections.audit.admission import READ_TYPES, TrustFacts, admi
 from loop_ledger.projections.audit.rulebook import FACTS, WORKFLOWS
 from loop_ledger.projections.audit.waivers import TRUST_WAIVERS, Waiver, read_waivers
 from loop_ledger.projections.cross.conduct import signed_by_humans
+from loop_ledger.projections.cross.requirements import head_waivers
 from loop_ledger.projections.model.event import Event
 from loop_ledger.projections.model.facts import Fact
 from loop_ledger.projections.model.problems import Problem, Unjudged
@@ -129,6 +131,8 @@ def audit_stream(name: str, events: list[Event], trust: TrustFacts) -> StreamAud
             audit.unjudged += folded.unjudged
             audit.clock = max(audit.clock or "", folded.clock or "") or None
     audit.facts += signed_by_humans(name, admitted)
+    if ProblemWaived.TYPE in types:
+        audit.facts += head_waivers(admitted, trust.is_suspect)
     if name == RULES_STREAM or RulesAdopted.TYPE in types:
         audit.problems += void_adoptions(events, trust.adoptions)
     if name == RULES_STREAM:

@@ -6,9 +6,11 @@ from typing import NamedTuple
 from ledger.text import shorten
 from ledger.vocabulary import review
 from loop_ledger.projections.cross.conduct import Sessions, Tie, problem_at, tie_of
+from loop_ledger.projections.cross.coverage import Head, coverage
 from loop_ledger.projections.loop.facts import AppliedStep, LoopRecord
 from loop_ledger.projections.model.problems import VIOLATION, WARNING, Problem, Rule, Unjudged
 from loop_ledger.projections.session.facts import CheckRun, SessionFact, Wanted, wanted_in
+from loop_ledger.projections.session.paths import matters
 
 CHECK_CONTRADICTED = Rule("loop.check-contradicted", VIOLATION)
 CHECK_UNOBSERVED = Rule("loop.check-unobserved", WARNING)
@@ -28,10 +30,11 @@ def runs_on(
     content: str | None, sessions: Iterable[SessionFact], picks: Callable[[CheckRun], bool]
 ) -> list[ObservedRun]:
     """Return the runs that `picks` accepts and that may have been on this content, oldest first."""
+    head = Head("", content)
     found = []
     for session in sessions:
         for run in filter(picks, session.runs):
-            covers = session.covers(run, content)
+            covers = coverage(session, run, head, matters).covers
             if covers is not False:
                 found.append(ObservedRun(run, session.stream, bool(covers)))
     if any(seen.run.span.start.late for seen in found):

@@ -1,34 +1,149 @@
-"""What a caller of `review check` may demand besides an approval: a check, and a base."""
+"""What the gate knows of a commit's checks, and what it demands of them.
 
-import shlex
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Final, NamedTuple
+Only a known pass meets a demand: the check's own exit status, as the runtime recorded it, on the
+commit's content. A failure needs less. It is enough that a hook or a transcript saw it.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import groupby
+from typing import Final, NamedTuple, TypeVar
 
 import msgspec
 
 from ledger.text import shorten
-from ledger.vocabulary.review import Lgtm, Requested
-from loop_ledger.projections.cross.check_runs import (
-    decisive_of_kind,
-    is_run_of,
-    newest_of_each,
-    runs_on,
-)
-from loop_ledger.projections.loop.facts import LoopRecord
-from loop_ledger.projections.loop.policy import is_head
+from ledger.vocabulary.common import ProblemWaived
+from loop_ledger.projections.cross.coverage import Coverage, Head, coverage
+from loop_ledger.projections.cross.merge_gate import Objection
+from loop_ledger.projections.model import subjects
+from loop_ledger.projections.model.event import Event
+from loop_ledger.projections.model.facts import Fact
+from loop_ledger.projections.model.problems import VIOLATION, Rule
 from loop_ledger.projections.session.checks import KINDS
-from loop_ledger.projections.session.facts import CheckRun, SessionFact, Wanted, wanted_in
+from loop_ledger.projections.session.declared import DeclaredCheck, spellings_of
+from loop_ledger.projections.session.facts import CheckRun, SessionFact, Wanted, digest, wanted_in
+from loop_ledger.projections.session.paths import matters
+from loop_ledger.projections.session.shell.command import resolve_path
 
-# Only a caller asks for these, so replay never raises them and nobody can waive them.
-UNMET: Final = "merge.requirement-unmet"
+# Only the gate raises these, since only it has the commit's files.
+CHECK_FAILED: Final = Rule("merge.check-failed", VIOLATION)
+UNMET: Final = Rule("merge.requirement-unmet", VIOLATION)
 
-BASE_NOT_REVIEWED: Final = "merge.base-not-reviewed"
+_MOST_NAMED = 5
+_Check = TypeVar("_Check")
 
 
-class Outcome(NamedTuple):
-    is_met: bool
-    message: str = ""  # Why not; or, if it is met, what that leaves unchecked.
-    has_failed: bool = False  # It ran on that content, and failed.
+class HeadWaived(Fact, kw_only=True):
+    """A human has accepted a failed or unmet check for one commit."""
+
+    rule: str
+    head: str
+    seq: int
+
+    def lists(self) -> list[str]:
+        return [subjects.of_commit(self.head)]
+
+
+class LastRun(msgspec.Struct):
+    """The newest run of a check that neither passes nor blames the commit."""
+
+    result: str
+    seq: int
+    differing: list[str]  # The files that were not the commit's, as far as their names are known.
+    why: str  # Why it does not count.
+
+
+class CheckState(msgspec.Struct, kw_only=True):
+    """What is known of one check on one commit."""
+
+    name: str  # A declared check's name, or else a kind or a required command.
+    kind: str | None
+    result: str = "unknown"
+    tests: int | None = None  # From a report: all that it lists.
+    skipped: int | None = None
+    failed: list[str] = []  # The ids of the first tests that failed.
+    failures: int | None = None
+    seq: int | None = None  # Of the run that decides.
+    stream: str | None = None
+    ledger: str | None = None
+    is_declared: bool = False
+    is_demanded: bool = False
+    waived_by: int | None = None
+    last: LastRun | None = None  # Only if the result is unknown.
+
+    @property
+    def title(self) -> str:
+        if self.is_declared:
+            return f"the check {self.name}"
+        return f"the {self.name} check" if self.name in KINDS else f"`{shorten(self.name, 80)}`"
+
+    @property
+    def detail(self) -> str:
+        """Say how it stands, in words that follow its title."""
+        place = f" in the ledger of {self.ledger}" if self.ledger else ""
+        if self.result != "unknown":
+            tests = f": {_listed(self.failed, self.failures)}" if self.failed else ""
+            return f"{self.result} on this content (entry {self.seq}{place}){tests}"
+        unknown = "is not known to have passed on this content"
+        if self.last is None:
+            return unknown
+        return f"{unknown}: its last run (entry {self.last.seq}{place}) {self.last.why}"
+
+
+class CheckAnswer(msgspec.Struct):
+    checks: list[CheckState] = []
+    objections: list[Objection] = []
+    notes: list[str] = []  # What a waiver lets pass.
+
+    def result_of(self, kind: str) -> str:
+        """Sum up a kind. It has passed if one check of it has, and every one that is demanded."""
+        checks = [check for check in self.checks if check.kind == kind]
+        if any(check.result == "failed" for check in checks):
+            return "failed"
+        deciding = [check for check in checks if check.is_demanded] or checks
+        return "passed" if {check.result for check in deciding} == {"passed"} else "unknown"
+
+
+Ledgers = Mapping[str | None, Sequence[Fact]]  # By name. A ledger by itself has none.
+
+
+def judge_checks(
+    head: Head,
+    ledgers: Ledgers,
+    declared: Sequence[DeclaredCheck] = (),
+    require: Sequence[str] = (),
+    *,
+    demands_declared: bool = True,
+) -> CheckAnswer:
+    """Tell how each check stands on a commit, and what the gate holds against it.
+
+    `require` has kinds, names of declared checks, and commands.
+    """
+    runs = {name: _runs_in(facts) for name, facts in ledgers.items()}
+    waivers = {
+        fact.rule: fact.seq
+        for facts in ledgers.values()
+        for fact in facts
+        if type(fact) is HeadWaived and fact.head == head.sha
+    }
+    answer = CheckAnswer()
+    for check in declared:
+        state = _in_any_ledger(runs, _of_declared, check, head)
+        is_required = check.name in require or _is_required_by_kind(check, declared, require, head)
+        state.is_demanded = is_required or (demands_declared and _is_touched(check, head))
+        _add(answer, state, waivers, is_required=is_required)
+    declared_kinds = {check.kind for check in declared}
+    for kind in KINDS:
+        if kind not in declared_kinds:
+            state = _in_any_ledger(runs, _of_kind, kind, head)
+            state.is_demanded = kind in require
+            if kind == "tests" or state.is_demanded or state.result != "unknown":
+                _add(answer, state, waivers, is_required=state.is_demanded)
+    names = {*KINDS, *(check.name for check in declared)}
+    for command in dict.fromkeys(each for each in require if each not in names):
+        state = _in_any_ledger(runs, _of_command, command, head)
+        state.is_demanded = True
+        _add(answer, state, waivers, is_required=True)
+    return answer
 
 
 def can_be_required(requirement: str) -> bool:
@@ -36,108 +151,265 @@ def can_be_required(requirement: str) -> bool:
     return requirement in KINDS or (bool(parts) and all(part.is_recorded for part in parts))
 
 
-def judge(
-    requirement: str, head: str, content: str | None, sessions: Sequence[SessionFact]
-) -> Outcome:
-    """Judge whether a passing run, seen by a hook or `ledger run`, covers the head."""
-    is_kind = requirement in KINDS
-    name = f"the {requirement} check" if is_kind else f"`{shorten(requirement, 80)}`"
-    command = "COMMAND" if is_kind else shorten(requirement, 80)
-    advice = f"Check it out and run `ledger run --skill check -- {command}`"
-    if content is None:
-        return Outcome(False, f"{name} is required, and the record lacks the content of {head}")
-    if is_kind:
-        runs = [decisive_of_kind(requirement, content, sessions)]
+def head_waivers(admitted: list[Event], is_suspect: Callable[[Event], bool]) -> list[Fact]:
+    return [
+        HeadWaived(stream=event.stream, rule=waiver.rule, head=waiver.head, seq=event.seq)
+        for event in admitted
+        if event.type == ProblemWaived.TYPE
+        and not is_suspect(event)
+        and (waiver := event.read(ProblemWaived))
+        and waiver.head
+    ]
+
+
+def _is_touched(check: DeclaredCheck, head: Head) -> bool:
+    return head.changed is None or any(map(check.concerns, head.changed))
+
+
+def _is_required_by_kind(
+    check: DeclaredCheck, declared: Sequence[DeclaredCheck], require: Sequence[str], head: Head
+) -> bool:
+    """A required kind means the checks that the change touches or, if it touches none, all."""
+    if check.kind not in require:
+        return False
+    alike = (other for other in declared if other.kind == check.kind)
+    return _is_touched(check, head) or not any(_is_touched(other, head) for other in alike)
+
+
+def _add(
+    answer: CheckAnswer, state: CheckState, waivers: Mapping[str, int], *, is_required: bool
+) -> None:
+    """Add a check to the answer, with what it holds against the commit."""
+    answer.checks.append(state)
+    stands = f"{state.title} {state.detail}"
+    objections = []
+    if state.result == "failed" and (state.is_declared or state.name == "tests"):
+        objections.append((CHECK_FAILED, stands))
+        if is_required:
+            objections.append((UNMET, f"{state.title} is required"))
+    elif state.is_demanded and state.result != "passed":
+        objections.append((UNMET, f"{state.title} is required, and {state.detail}{_advice(state)}"))
+    if not objections:
+        return
+    state.waived_by = waivers.get(objections[0][0].id)
+    if state.waived_by is None:
+        answer.objections += [Objection(rule, text, seq=state.seq) for rule, text in objections]
     else:
-        runs = [_decisive(wanted, content, sessions) for wanted in wanted_in(requirement)]
-    for run in runs:
-        if run is None:
-            seen = f"no run of it that a hook or `ledger run` saw pass covers {head}"
-            return Outcome(False, f"{name} is required, and {seen}. {advice}")
-        if run.kinds.get(requirement, run.result) == "failed":
-            seen = f"its newest run on {head} failed (entry {run.span.seq})"
-            return Outcome(False, f"{name} is required, and {seen}", has_failed=True)
-        if is_kind and run.part:
-            return Outcome(True, f"Only a part of {name} ran on this head (entry {run.span.seq}).")
-    return Outcome(True)
+        answer.notes.append(f"Waived at entry {state.waived_by}: {stands}.")
 
 
-def judge_in_team(
-    requirement: str, head: str, content: str | None, sessions: Mapping[str, Sequence[SessionFact]]
-) -> Outcome:
+def _advice(state: CheckState) -> str:
+    if state.result == "failed":
+        return ""
+    if state.is_declared:
+        return f". Check it out and run `ledger check {state.name}`"
+    command = "COMMAND" if state.name in KINDS else shorten(state.name, 80)
+    return f". Check it out and run `ledger run --skill check -- {command}`"
+
+
+def _listed(names: Sequence[str], total: int | None = None) -> str:
+    shown = [shorten(name, 120) for name in names[:_MOST_NAMED]]
+    more = (total or len(names)) - len(shown)
+    return ", ".join(shown) + (f" and {more:,} more" if more > 0 else "")
+
+
+class _Run(NamedTuple):
+    run: CheckRun
+    session: SessionFact
+
+
+class _Attempt(NamedTuple):
+    """A run, read as one of a given check."""
+
+    run: CheckRun
+    session: SessionFact
+    result: str
+    flaw: str = ""  # Why it could not pass the check, whatever it ran on.
+
+
+def _runs_in(facts: Sequence[Fact]) -> list[_Run]:
+    """Return the runs of one ledger, newest first."""
+    sessions = [fact for fact in facts if type(fact) is SessionFact]
+    runs = [_Run(run, session) for session in sessions for run in session.runs if run.key]
+    if any(run.span.start.late for run, _ in runs):
+        runs.sort(key=lambda each: (each.run.span.start.at, each.run.span.start.seq))
+    else:
+        runs.sort(key=lambda each: each.run.span.start.seq)
+    return runs[::-1]
+
+
+def _in_any_ledger(
+    runs: Mapping[str | None, list[_Run]],
+    judge: Callable[[_Check, list[_Run], Head], CheckState],
+    check: _Check,
+    head: Head,
+) -> CheckState:
     """Take a pass from any ledger, unless the check failed in another: that may have been later."""
-    outcomes = {name: judge(requirement, head, content, own) for name, own in sessions.items()}
-    name = max(outcomes, key=lambda each: (outcomes[each].has_failed, outcomes[each].is_met))
-    outcome = outcomes[name]
-    if outcome.has_failed:
-        return outcome._replace(message=f"in the ledger of {name}, {outcome.message}")
-    if outcome.is_met and outcome.message:
-        return outcome._replace(message=f"{name}: {outcome.message}")
-    return outcome
+    states = []
+    for name, own in (runs or {None: []}).items():
+        state = judge(check, own, head)
+        state.ledger = name if state.seq or state.last else None
+        states.append(state)
+    return max(states, key=_weight)
 
 
-def _decisive(wanted: Wanted, content: str, sessions: Sequence[SessionFact]) -> CheckRun | None:
-    def tells(run: CheckRun) -> bool:
-        is_told = run.result == "failed" or (run.result == "passed" and run.attested)
-        return is_told and is_run_of(wanted, run)
-
-    covering = (seen for seen in runs_on(content, sessions, tells) if seen.covers)
-    newest = {seen.run.folder: seen.run for seen in newest_of_each(covering)}
-    if wanted.folder in newest:
-        return newest[wanted.folder]
-    return min(newest.values(), key=lambda run: run.result != "failed", default=None)
+def _weight(state: CheckState) -> tuple[bool, ...]:
+    return state.result == "failed", state.result == "passed", state.last is not None
 
 
-class Target(msgspec.Struct):
-    """The branch that the pull request goes into."""
+def _of_declared(check: DeclaredCheck, runs: list[_Run], head: Head) -> CheckState:
+    scope = head.scope_of(check)
 
-    name: str
-    is_called: Callable[[str], bool]  # Whether a recorded name, such as `origin/main`, means it.
-    contains: Callable[[str], bool | None]  # Whether it has a commit. None if git cannot tell.
+    def covered(attempt: _Attempt) -> Coverage:
+        if scope is not None and attempt.run.scope == scope:
+            return Coverage(True)
+        return coverage(attempt.session, attempt.run, head, check.concerns)
+
+    state = CheckState(name=check.name, kind=check.kind, is_declared=True)
+    return _decide(state, list(_attempts_at(check, runs)), covered)
 
 
-def judge_base(approving: Iterable[LoopRecord], head: str, target: Target) -> Outcome:
-    """Judge whether the loops that approve `head` cover all that a merge would bring in.
+def _attempts_at(check: DeclaredCheck, runs: list[_Run]) -> Iterator[_Attempt]:
+    """Yield the runs by `ledger check`, and the calls in which a hook saw the same commands."""
+    steps = [
+        (resolve_path(check.dir, step.folder), set(map(digest, spellings_of(step))))
+        for step in check.steps
+    ]
+    for _, group in groupby(runs, lambda each: (each.session.stream, each.run.span.start.seq)):
+        in_call = list(group)
+        run, session = in_call[0]
+        if run.declared:
+            if check.run_sha256.startswith(run.declared) and run.folder == check.dir:
+                yield _Attempt(run, session, run.result, _flaw_of(run))
+            continue
+        seen = [
+            next((run for run, _ in in_call if run.folder == folder and run.typed in typed), None)
+            for folder, typed in steps
+        ]
+        found = [run for run in seen if run]
+        if worst := max(found, key=_badness, default=None):
+            flaw = _flaw_of(worst) if len(found) == len(steps) else "ran only a part of it"
+            # A runner that we do not know may tell of a failure in its report alone.
+            if check.has_report and not any(check.kind in run.kinds for run in found):
+                flaw = "was not by `ledger check`, so its report was not read"
+            yield _Attempt(worst, session, worst.result, flaw)
 
-    A review covers the commits since the branch left its base. If the target lacks that fork point,
-    the commits below it come in unreviewed. One loop that covers the whole change is enough.
+
+def _badness(run: CheckRun) -> tuple[bool, bool]:
+    return run.result == "failed", run.result != "passed" or not run.known
+
+
+def _of_kind(kind: str, runs: list[_Run], head: Head) -> CheckState:
+    """Judge a kind of which no check is declared. A failure of any part counts."""
+    attempts = []
+    for run, session in runs:
+        if kind in run.kinds:
+            flaw = _flaw_of(run)
+            if not flaw and not run.whole:
+                flaw = "is not known to be the whole suite"
+            elif not flaw and run.folder:
+                flaw = f"was in {shorten(run.folder, 80)}, and not at the top"
+            attempts.append(_Attempt(run, session, run.kinds[kind], flaw))
+    return _decide(CheckState(name=kind, kind=kind), attempts, _by_what_matters(head), _includes)
+
+
+def _includes(later: CheckRun, failed: CheckRun) -> bool:
+    """Tell whether a run checked all that another did. Another suite's pass lifts no failure."""
+    if later.folder != failed.folder or _flaw_of(later):
+        return False
+    if later.whole:
+        return later.key == failed.key or (bool(later.tool) and later.tool == failed.tool)
+    if failed.essence:
+        return later.essence == failed.essence
+    return (later.key, later.setting) == (failed.key, failed.setting)
+
+
+def _of_command(command: str, runs: list[_Run], head: Head) -> CheckState:
+    """Judge a required command line. Each of its commands must have passed."""
+    states = []
+    for wanted in wanted_in(command):
+        attempts = [
+            _Attempt(run, session, run.result, _flaw_of(run) or _difference(run, wanted))
+            for run, session in runs
+            if run.key == wanted.key and run.folder == wanted.folder
+        ]
+        states.append(
+            _decide(CheckState(name=command, kind=None), attempts, _by_what_matters(head))
+        )
+    failed = (state for state in states if state.result == "failed")
+    unknown = (state for state in states if state.result == "unknown")
+    return next(iter([*failed, *unknown, *states]), CheckState(name=command, kind=None))
+
+
+def _difference(run: CheckRun, wanted: Wanted) -> str:
+    return "" if run.essence == wanted.essence else "had other options or variables"
+
+
+def _flaw_of(run: CheckRun) -> str:
+    if not run.attested:
+        return "is only in a transcript, which the agent could edit"
+    return "" if run.known else "did not show its own exit status"
+
+
+def _by_what_matters(head: Head) -> Callable[[_Attempt], Coverage]:
+    return lambda attempt: coverage(attempt.session, attempt.run, head, matters)
+
+
+def _decide(
+    state: CheckState,
+    attempts: list[_Attempt],
+    covered: Callable[[_Attempt], Coverage],
+    includes: Callable[[CheckRun, CheckRun], bool] | None = None,
+) -> CheckState:
+    """Fill in a check's state from the attempts at it, newest first.
+
+    A failure stands until a later run that `includes` it has passed. Without that function, all
+    attempts are alike, and the newest that counts decides.
     """
-    refusals = []
-    for loop in approving:
-        name, fork_point = _reviewed_base(loop, head)
-        is_contained = target.contains(fork_point) if fork_point else None
-        is_same_name = name is not None and target.is_called(name)
-        if is_contained or (is_contained is None and is_same_name):
-            return Outcome(True)
-        against = shorten(name or fork_point or "", 80)
-        reviewed = f"{loop.stream} was reviewed against {against}"
-        if is_contained is False:
-            refusals.append(
-                f"{reviewed}, from {fork_point}. {target.name} lacks that commit, so the merge "
-                "would bring in commits that nobody reviewed"
-            )
-        elif name:
-            refusals.append(
-                f"{reviewed}, and git here cannot show that the change to {target.name} is the same"
-            )
-    if not refusals:
-        return Outcome(True, f"The review records no base to compare with {target.name}.")
-    advice = (
-        f"If {target.name} has moved on, fetch its whole history and ask again. Otherwise run "
-        f"`ledger review request --base {shlex.quote(target.name)}`"
-    )
-    return Outcome(False, f"{refusals[0]}. {advice}")
+    passes: list[_Attempt] = []
+    for attempt in attempts:
+        if attempt.result == "failed":
+            is_lifted = includes and any(includes(later.run, attempt.run) for later in passes)
+            if not is_lifted and covered(attempt).covers:
+                return _decided_by(attempt, state)
+        may_count = attempt.result == "passed" and (includes or not attempt.flaw)
+        if may_count and covered(attempt).covers:
+            passes.append(attempt)
+            if includes is None:
+                break
+    if flawless := [attempt for attempt in passes if not attempt.flaw]:
+        return _decided_by(flawless[0], state)
+    if attempts:
+        last = attempts[0]
+        found = covered(last)
+        state.stream = last.session.stream
+        why = _why_not(last, found)
+        state.last = LastRun(last.result, last.run.span.seq, list(found.differing), why)
+    return state
 
 
-def _reviewed_base(loop: LoopRecord, head: str) -> tuple[str | None, str | None]:
-    """Return the base's name, and the fork point as the reviewer recorded it or else the author."""
-    name = None
-    fork_point = None
-    for step in loop.steps:
-        if step.type == Requested.TYPE:
-            name = step.base
-            fork_point = None
-        is_about_head = step.type in (Requested.TYPE, Lgtm.TYPE) and step.head == head
-        if is_about_head and is_head(step.base_commit):
-            fork_point = step.base_commit
-    return name, fork_point
+def _decided_by(attempt: _Attempt, state: CheckState) -> CheckState:
+    run = attempt.run
+    state.result = attempt.result
+    state.seq = run.span.seq
+    state.stream = attempt.session.stream
+    if run.report:
+        state.tests = run.report.tests
+        state.skipped = run.report.skipped
+        state.failures = run.report.failed
+        state.failed = run.failed_ids
+    return state
+
+
+def _why_not(attempt: _Attempt, found: Coverage) -> str:
+    if attempt.result == "unknown":
+        return "has no known result"
+    if found.covers is None and found.differing:
+        return f"{attempt.result}, but files changed during its call: {_listed(found.differing)}"
+    if found.differing:
+        return f"{attempt.result}, but these files differ: {_listed(found.differing)}"
+    if found.covers is False:
+        return f"{attempt.result}, but on other content"
+    if found.covers is None:
+        return f"{attempt.result}, but the record does not tell on which content"
+    return attempt.flaw

@@ -37,6 +37,11 @@ def of_version(mark: str) -> str:
     return f"wrote/{mark}"
 
 
+def of_runs_on(sha: str) -> str:
+    """Name the runs that were made while this commit was checked out."""
+    return f"runs/{sha}"
+
+
 def of_content(content: str) -> str:
     return f"content/{content}"
 

@@ -95,6 +95,7 @@ class CallTracker:
         call.background = note.background
         call.git = note.git
         call.tail = note.tail
+        call.ran = note.ran
         call.landed = note.landed
         call.never_started = note.never_started
         if call.outcome == "unknown":
@@ -240,7 +241,7 @@ class CallTracker:
         team = self._evidence.team
         commands = read_line(command).commands
         own = {at for at, c in enumerate(commands) for _, runner in team if runner.matches(c)}
-        if note.asked.command and not own:
+        if note.ran or (note.asked.command and not own):
             return note.shown
         code = exit_code_of(call.outcome, call.exit_code)
         again = read_output(command, code, note.tail, team, finished=not call.background)

@@ -9,15 +9,17 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
+from ledger.vocabulary.check import CheckRan
 from ledger.vocabulary.cycle import CycleBoundary
 from ledger.vocabulary.worktree import Commit, Files, Push
 from loop_ledger.projections.model import subjects
 from loop_ledger.projections.model.facts import Fact
 from loop_ledger.projections.model.moments import OPEN_SECONDS, Moment, Span, shifted
-from loop_ledger.projections.session.checks import Check, result_of
+from loop_ledger.projections.session.checks import Check, TeamChecks, result_of
 from loop_ledger.projections.session.checks.results import essential_commands
 from loop_ledger.projections.session.checks.runners import runners_of
 from loop_ledger.projections.session.claims.evidence import writes_code
+from loop_ledger.projections.session.declared import as_written, steps_of
 from loop_ledger.projections.session.facts import (
     CheckRun,
     CommitFact,
@@ -36,14 +38,17 @@ from loop_ledger.projections.session.paths import matters
 from loop_ledger.projections.session.shell import Command, read_line
 from loop_ledger.projections.session.shell.command import Words, operands, resolve_path, word_set
 from loop_ledger.projections.session.state import (
+    LEDGER_CHECK,
     LEDGER_RUN,
     Call,
     Session,
     SessionCommit,
     exit_code_of,
 )
+from loop_ledger.projections.session.suites import essence_of, is_whole_suite
 
 _REVIEW_FILE = re.compile(r"\.archeflow/artifacts/([\w.-]+)/check-[^/]+\.md")
+_MAX_IDS = 20
 _MAX_COMMANDS = 32  # Of one line, since each is read against the whole of it.
 
 _EVERYTHING = word_set(". ./ :/ :/. * ./*")
@@ -102,7 +107,7 @@ class _ToolArguments(msgspec.Struct):
     dry_run: bool = False
 
 
-def facts_of(session: Session) -> list[Fact]:
+def facts_of(session: Session, team: TeamChecks = ()) -> list[Fact]:
     """Return one fact for a session, but one for each call of a stream of `ledger run`.
 
     Such a stream may last for years.
@@ -112,13 +117,16 @@ def facts_of(session: Session) -> list[Fact]:
         made.setdefault(committed.call.seq, []).append(committed)
     groups = [session.calls] if session.is_conversation else [[call] for call in session.calls]
     nothing = SessionFact(stream=session.stream, is_conversation=session.is_conversation)
-    facts = (_FactBuilder(session).build(calls, made) for calls in groups)
+    facts = (_FactBuilder(session, team).build(calls, made) for calls in groups)
     return [fact for fact in facts if fact != nothing]
 
 
 class _FactBuilder:
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, team: TeamChecks) -> None:
         self._session = session
+        # A team's own runner is a whole suite as its `[checks]` table spells it.
+        spelled = (read_line(pattern.text).commands[:1] for _, pattern in team)
+        self._team_suites = {digest(essence_of(each)) for first in spelled for each in first}
         self._fact = SessionFact(stream=session.stream, is_conversation=session.is_conversation)
         self._trees: list[Files] = []  # Many runs share one, and name it by its number here.
         self._tree_numbers: dict[tuple[object, ...], int] = {}
@@ -154,11 +162,14 @@ class _FactBuilder:
         line = call.line
         commands = line.commands if line else ()
         steps = list(steps_in(commands))
-        if call.kind == "shell":
+        if call.ran:
+            self._add_declared_run(call, span, call.ran)
+        elif call.kind == "shell":
             self._add_runs(call, span, commands, is_read=line is not None and not line.unread)
         elif call.kind == "other" and (step := step_of_tool(call.tool, call.about)):
             steps.append(step)
-        if call.tool != LEDGER_RUN:  # A person may have typed that.
+        self._note_same_files(call)
+        if call.tool not in (LEDGER_RUN, LEDGER_CHECK):  # A person may have typed that.
             self._add_steps(call, span, commands, steps)
             self._add_staging(call, span, commands)
         self._add_pushes(call, span, commands, steps)
@@ -177,25 +188,55 @@ class _FactBuilder:
             runs.append(CheckRun(span, None, "unknown", trees, call.attested))
         if len(candidates) > _MAX_COMMANDS:
             candidates = set()
-        for at, command in enumerate(commands):
+        for at, command in enumerate(_with_exports(commands)):
             checks = [check for check in call.checks if check.position == at]
-            if not checks and id(command) not in candidates:
+            if not checks and id(commands[at]) not in candidates:
                 continue
             result = _result(call, command, checks) if span.end else "unknown"
             if result is None:
                 continue
-            run = CheckRun(span, key_of(command), result, [], call.attested)
+            run = _run_of(command, checks, span, result)
+            run.attested = call.attested
+            run.whole |= run.essence in self._team_suites
+            if not checks:
+                run.known = command.status == "shown" and call.outcome == "ok"
             if (folder := _folder(call, command)) is not None:
                 run.folder = folder
                 run.trees = self._numbers(_trees_run_on(call, commands, at))
-            if command.assignments:
-                run.setting = digest(sorted(command.assignments))
-            if checks:
-                run.kinds = {k: "passed" for c in checks if c.result == "passed" for k in c.implies}
-                run.kinds |= {check.kind: check.result for check in checks}
-                run.tool = checks[0].tool
-                run.part = checks[0].part
             runs.append(run)
+
+    def _add_declared_run(self, call: Call, span: Span, ran: CheckRan) -> None:
+        """Add a run by `ledger check`. To rules that do not declare it, it is a plain command."""
+        [check] = call.checks
+        steps = steps_of(call.command or "") if not call.is_cut else ()
+        run = CheckRun(span, digest([ran.run_sha256]), check.result, [], attested=True)
+        if len(steps) == 1 and not steps[0].folder:
+            tools = [runner.tool for runner in runners_of(steps[0]) if runner.kind == check.kind]
+            known_as = [replace(check, tool=tool) for tool in tools]
+            run = _run_of(steps[0], known_as, span, check.result)
+        has_started = bool(run.kinds) if ran.report is None else ran.report.failed > 0
+        if check.result != "failed" or has_started:
+            run.kinds = {check.kind: check.result}
+        else:
+            run.kinds = {check.kind: "unknown"}
+        run.attested = True
+        run.known = True
+        run.folder = ran.dir
+        run.trees = self._numbers(_trees_of_a_lone_run(call))
+        run.declared = ran.run_sha256[:32]
+        run.scope = ran.scope
+        run.report = ran.report and replace(ran.report, unread=None)
+        run.failed_ids = ran.failed_ids[:_MAX_IDS]
+        self._fact.runs.append(run)
+
+    def _note_same_files(self, call: Call) -> None:
+        """Git's filters change a file's id as it is committed. Earlier runs were on that too."""
+        git = call.git
+        if git and git.same_files and git.before and git.files:
+            number = self._tree_numbers.get(_identity(git.before))
+            if number is not None:
+                self._trees[number] = git.files
+                self._tree_numbers.setdefault(_identity(git.files), number)
 
     def _numbers(self, trees: Sequence[Files | None]) -> list[int]:
         """Return the numbers of working trees, or none at all if any is not known."""
@@ -203,7 +244,7 @@ class _FactBuilder:
         return sorted(set(map(self._number, known))) if len(known) == len(trees) else []
 
     def _number(self, files: Files) -> int:
-        identity = (files.content, files.more_untracked, *files.untracked)
+        identity = _identity(files)
         if identity not in self._tree_numbers:
             self._tree_numbers[identity] = len(self._trees)
             self._trees.append(files)
@@ -296,6 +337,30 @@ class _FactBuilder:
         return digest([top, call.where.branch or ""]) if top else None
 
 
+def _run_of(command: Command, checks: list[Check], span: Span, result: str) -> CheckRun:
+    """Describe a run by its command. `checks` has what that is known as, if anything."""
+    run = CheckRun(span, key_of(command), result, [], attested=False)
+    run.essence = digest(essence_of(command))
+    run.typed = digest(as_written(command))
+    if command.assignments:
+        run.setting = digest(sorted(command.assignments))
+    if checks:
+        run.kinds = {kind: "passed" for c in checks if c.result == "passed" for kind in c.implies}
+        run.kinds |= {check.kind: check.result for check in checks}
+        run.tool = checks[0].tool
+        run.part = checks[0].part
+        run.known = all(check.grade == "known" for check in checks)
+        runners = [runner for runner in runners_of(command) if runner.kind]
+        run.whole = bool(runners) and all(
+            not runner.part and is_whole_suite(command, runner.tool) for runner in runners
+        )
+    return run
+
+
+def _identity(files: Files) -> tuple[object, ...]:
+    return (files.content, files.head, files.more_untracked, files.more_code, *files.untracked)
+
+
 def _span_of(call: Call) -> Span:
     start = Moment(call.seq, call.at, call.late)
     if call.result_seq is None or call.is_running:
@@ -328,7 +393,27 @@ def _trees_run_on(call: Call, commands: Sequence[Command], at: int) -> list[File
         return [None]  # As in `git stash; pytest; git stash pop`.
     if earlier:
         return [end]
-    return [start] if later else [start, end]
+    if later:
+        return [start]
+    is_alone = sum(map(may_be_a_check, essential_commands(commands))) == 1
+    return _trees_of_a_lone_run(call) if is_alone else [start, end]
+
+
+def _trees_of_a_lone_run(call: Call) -> list[Files | None]:
+    """The files that a check adds are its output. If it changes any, it ran on two contents."""
+    start, end = _trees_at_ends(call)
+    if start and end and start.content == end.content and {*start.untracked} <= {*end.untracked}:
+        return [start]
+    return [start, end]
+
+
+def _with_exports(commands: Sequence[Command]) -> Iterator[Command]:
+    """Give each command the variables that were exported before it on its line."""
+    exported: Words = ()
+    for command in commands:
+        yield replace(command, assignments=exported + command.assignments) if exported else command
+        if command.program == "export":
+            exported += command.arguments
 
 
 def _result(call: Call, command: Command, checks: list[Check]) -> str | None:

@@ -12,14 +12,17 @@ from typing import NamedTuple
 
 import msgspec
 
-from ledger.vocabulary.worktree import Commit, Files, Push, holds, spelled
+from ledger.vocabulary.check import Report
+from ledger.vocabulary.worktree import Commit, Files, Push, spelled
 from loop_ledger.projections.model import subjects
 from loop_ledger.projections.model.facts import Fact
 from loop_ledger.projections.model.moments import OPEN_SECONDS, Span, shifted
 from loop_ledger.projections.session.checks.results import essential_commands, spelling_of
 from loop_ledger.projections.session.checks.runners import runners_of
+from loop_ledger.projections.session.paths import is_litter, matters
 from loop_ledger.projections.session.shell import Command, read_line
 from loop_ledger.projections.session.shell.command import word_set
+from loop_ledger.projections.session.suites import essence_of
 
 # Most of what an agent runs is one of these, and none is a check. Their runs are not kept.
 _EVERYDAY = word_set(
@@ -57,7 +60,16 @@ class CheckRun(_During):
     setting: str = ""  # A digest of the variables that it sets.
     kinds: dict[str, str] = {}  # The result for each kind of check that it is.
     tool: str = ""
-    part: bool = False
+    part: bool = False  # It seems to pick some tests or files.
+    known: bool = False  # Its result is its own exit status.
+    whole: bool = False  # It is known to check all that its runner would.
+    essence: str = ""  # A digest of the words that bear on what it checks,
+    typed: str = ""  # and one of all its words.
+    # The rest is of a run by `ledger check`.
+    declared: str = ""  # The start of its `run_sha256`.
+    scope: str | None = None
+    report: Report | None = None
+    failed_ids: list[str] = []  # The first of them.
 
 
 class SessionPush(_During):
@@ -115,6 +127,8 @@ class SessionFact(Fact, kw_only=True):
     def lists(self) -> Iterator[str]:
         for made in self.commits:
             yield from subjects.of_links(made.commit)
+        yield from {subjects.of_runs_on(files.head) for files in self.trees if files.head}
+        yield from {subjects.of_content(run.scope) for run in self.runs if run.scope}
 
     def _subjects(self) -> Iterator[str]:
         for step in self.steps:
@@ -133,13 +147,6 @@ class SessionFact(Fact, kw_only=True):
         yield from (subjects.of_commit(made.commit.sha) for made in self.commits)
         yield from (subjects.of_stream_steps(stream) for stream, _ in self.cycle_places)
 
-    def covers(self, run: CheckRun, content: str | None) -> bool | None:
-        """Tell whether a run was on a commit's content. None if the record cannot tell."""
-        if content is None:
-            return None
-        answers = {holds(self.trees[number], content) for number in run.trees}
-        return answers.pop() if len(answers) == 1 else None
-
 
 def whole_mark(files: Files) -> str:
     """Return the content of a commit that takes in every untracked file."""
@@ -150,11 +157,15 @@ def whole_mark(files: Files) -> str:
 
 
 def likely_contents(files: Files) -> set[str]:
-    """Return the contents of a commit that takes in no untracked file, or all of them.
+    """Return the contents of a commit that takes no untracked file, those that matter, or all.
 
-    A commit that takes only some is found by the session that made it.
+    A commit that takes other ones is found by its parent, or by the session that made it.
     """
-    return {files.content, whole_mark(files)}
+    with_code = int(files.content, 16)
+    for path, mark in zip(files.names, files.untracked, strict=False):
+        if matters(path) and not is_litter(path, int(mark, 16)):
+            with_code ^= int(mark, 16)
+    return {files.content, spelled(with_code), whole_mark(files)}
 
 
 class Wanted(NamedTuple):
@@ -165,6 +176,7 @@ class Wanted(NamedTuple):
     kind: str | None
     tool: str
     is_recorded: bool  # Whether a run of it would be among the facts.
+    essence: str
 
 
 def digest(words: Iterable[str]) -> str:
@@ -198,4 +210,5 @@ def _wanted(command: Command) -> Wanted:
     tool = runner.tool if runner else ""
     is_elsewhere = posixpath.isabs(command.folder) or command.folder.startswith(("$", "~", ".."))
     folder = "" if is_elsewhere else command.folder
-    return Wanted(key_of(command), folder, kind, tool, may_be_a_check(command))
+    essence = digest(essence_of(command))
+    return Wanted(key_of(command), folder, kind, tool, may_be_a_check(command), essence)

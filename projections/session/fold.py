@@ -5,6 +5,7 @@ from typing import Final, Protocol, Self
 
 from ledger.text import counted
 from ledger.vocabulary import session as vocabulary
+from ledger.vocabulary.check import CheckRan
 from ledger.vocabulary.common import SkillCall
 from loop_ledger.projections.model.event import Event
 from loop_ledger.projections.model.problems import Problem, Unjudged
@@ -20,7 +21,9 @@ from loop_ledger.projections.session.state import Call, Session, Tokens, Where
 from loop_ledger.projections.session.timeline import Item, in_order
 
 TYPES: Final = frozenset(
-    payload.TYPE for payload in (*vars(vocabulary).values(), SkillCall) if hasattr(payload, "TYPE")
+    payload.TYPE
+    for payload in (*vars(vocabulary).values(), SkillCall, CheckRan)
+    if hasattr(payload, "TYPE")
 )
 _OBSERVERS = ("runtime", "importer")  # Anyone may record a `skill.call`.
 _HIDE_NO_WORK = frozenset(
@@ -114,7 +117,8 @@ class SessionFold:
             session.imported = True
         else:
             session.hooked = True
-        if event.type != SkillCall.TYPE or event.stream.startswith(vocabulary.STREAM_PREFIX):
+        is_alone = event.type in (SkillCall.TYPE, CheckRan.TYPE)  # These need no conversation.
+        if not is_alone or event.stream.startswith(vocabulary.STREAM_PREFIX):
             session.is_conversation = True
 
     def _add_note(self, item: Item) -> None:
@@ -178,7 +182,7 @@ def fold(stream: Stream, watcher: Watcher | None = None) -> Folded[Session] | No
     session = folded.session
     if not session.is_conversation and not session.calls:
         return None
-    facts = facts_of(session) + authorship_of(session)
+    facts = facts_of(session, folded.evidence.team) + authorship_of(session)
     return Folded(session, folded.problems, facts=facts, unjudged=folded.unjudged())
 
 

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from ledger.text import shorten
 from ledger.vocabulary import session
 from ledger.vocabulary.base import ImportedFrom
+from ledger.vocabulary.check import CheckRan
 from ledger.vocabulary.common import SkillCall
 from ledger.vocabulary.worktree import Git
 from loop_ledger.projections import host_formats
@@ -28,10 +29,12 @@ from loop_ledger.projections.session.checks.outputs import (
 )
 from loop_ledger.projections.session.checks.summaries import kinds_summed_up
 from loop_ledger.projections.session.claims import Claim, find_claims
+from loop_ledger.projections.session.declared import check_of
 from loop_ledger.projections.session.relayed import SEARCH_TOOLS, UNREAD, relayed_line
 from loop_ledger.projections.session.shell import read_line
 from loop_ledger.projections.session.shell.pushes import branches_landed_on
 from loop_ledger.projections.session.state import (
+    LEDGER_CHECK,
     LEDGER_RUN,
     Tokens,
     Where,
@@ -137,6 +140,7 @@ class ResultNote(RequestNote, gc=False):
     shown: Shown = NOTHING_SHOWN
     tail: str | None = None
     commits: tuple[tuple[str, str], ...] = ()  # The sha and subject of each that git printed.
+    ran: CheckRan | None = None
     landed: tuple[str, ...] = ()  # The remote's branches that git reported a push to.
     never_started: bool = False  # The host gave it up, as when a call beside it failed.
 
@@ -222,6 +226,9 @@ def condense(event: Event) -> None:
 
     The data stays if `imported_from` is amiss, so that admission can say so.
     """
+    if event.type == CheckRan.TYPE:
+        event.note = note_of(event)
+        return
     if (data := _read(event)) is None:
         event.note = GAP
         return
@@ -233,8 +240,12 @@ def condense(event: Event) -> None:
 def note_of(event: Event) -> EventNote:
     if isinstance(event.note, EventNote):
         return event.note
-    data = _read(event)
-    return GAP if data is None else _note(event.type, data)
+    if (data := _read(event)) is None:
+        return GAP
+    if event.type == CheckRan.TYPE:
+        ran = event.read(CheckRan)
+        return GAP if ran is None else _check_note(ran, data)
+    return _note(event.type, data)
 
 
 def _read(event: Event) -> EventData | None:
@@ -361,6 +372,17 @@ def _result_note(event_type: str, data: EventData) -> ResultNote:
         _read_shell_output(result, data)
     elif is_log or data.tool in host_formats.POLL_TOOLS:
         result.shown = Shown(log=end_of_log(_texts_in(decoded(data.output))))
+    return result
+
+
+def _check_note(ran: CheckRan, data: EventData) -> ResultNote:
+    """Read a run by `ledger check` as a call of its own, whose result needs no output."""
+    check = check_of(ran)
+    asked = Asked(None, LEDGER_CHECK, "shell", check.command, False, (), ran.name, "")
+    outcome = "ok" if check.result == "passed" else "failed"
+    result = ResultNote(data.where(), ran.late, asked, ran.git, outcome, ran.exit_code, False, None)
+    result.shown = Shown((check,))
+    result.ran = ran
     return result
 
 

@@ -5,6 +5,8 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
+from ledger.vocabulary.worktree import is_stub
+
 _PROSE = re.compile(
     r"\.(md|mdx|mdc|markdown|rst|adoc|txt|log|out|bak|orig|tmp|pid|patch|diff|pyc|tsbuildinfo"
     r"|db|sqlite3?(-\w+)?|exe|o|class|png|jpe?g|gif|svg|ico|webp|pdf)$"
@@ -13,9 +15,13 @@ _PROSE = re.compile(
     re.I,
 )
 _READ_BY_TOOLS = re.compile(r"(^|/)(requirements|constraints|CMakeLists)[^/]*\.txt$")
+_CACHE = re.compile(
+    r"(^|/)(node_modules|__pycache__|\.(venv|next|turbo|cache|\w+_cache|coverage|DS_Store))(/|$)"
+    r"|\.(pyc|tsbuildinfo)$"
+)
+_TEST_DATA = re.compile(r"(^|/)(tests?|__tests__|__snapshots__|testdata|fixtures)/(?!(.*/)?README)")
 _ASIDE = re.compile(
     r"^(docs?|documentation|dist|build|target|out|coverage|htmlcov|tmp|logs)(/|$)"
-    r"|(^|/)(node_modules|__pycache__|\.(venv|next|turbo|cache|\w+_cache))(/|$)"
     r"|(^|/)\.(?!(cargo|config|mvn|storybook)/)[^/]+/"  # The settings and notes of other tools.
 )
 _DRIVE = re.compile(r"^([A-Za-z]):/")
@@ -97,8 +103,8 @@ def posix_form(path: str) -> str:
 def matters(path: str, top: str = "") -> bool:
     """Tell whether a change to a file could change the result of a check.
 
-    Documentation, logs, caches and what lies outside the project's folder `top` cannot. A relative
-    path is taken from `top`.
+    Documentation, logs, caches and what lies outside the project's folder `top` cannot, but any
+    data of tests can. A relative path is taken from `top`.
     """
     if path.startswith("~"):
         return False
@@ -111,4 +117,11 @@ def matters(path: str, top: str = "") -> bool:
         path = path[len(inside) :]
     elif path.startswith(("/tmp/", "/private/", "/var/", "/dev/")):
         return False
-    return not _ASIDE.search(path) and bool(_READ_BY_TOOLS.search(path) or not _PROSE.search(path))
+    if _CACHE.search(path) or _ASIDE.search(path):
+        return False
+    return not _PROSE.search(path) or bool(_READ_BY_TOOLS.search(path) or _TEST_DATA.search(path))
+
+
+def is_litter(path: str, mark: int) -> bool:
+    """Tell whether an untracked file is a cache or a sandbox's stub, on which no check depends."""
+    return bool(_CACHE.search(path)) or is_stub(path.encode(errors="replace"), mark)

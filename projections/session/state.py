@@ -4,6 +4,7 @@ from typing import Final
 
 import msgspec
 
+from ledger.vocabulary.check import CheckRan
 from ledger.vocabulary.worktree import Commit, Git
 from loop_ledger.projections.session.checks.results import Check, CheckResult, result_of
 from loop_ledger.projections.session.checks.runners import Kind
@@ -11,6 +12,7 @@ from loop_ledger.projections.session.claims import Finding
 from loop_ledger.projections.session.shell import Line, read_line
 
 LEDGER_RUN: Final = "ledger run"  # The `tool` of a command that it wrapped.
+LEDGER_CHECK: Final = "ledger check"  # And that of a declared check that it ran.
 
 
 class Where(msgspec.Struct, frozen=True, gc=False):
@@ -56,6 +58,7 @@ class Call(msgspec.Struct, gc=False):
     # Without what git brought. Each has its content id as in `Git.written`, if that is known.
     written: dict[str, str] = {}
     tail: str | None = None  # The end of what it printed, if it may have run something.
+    ran: CheckRan | None = None  # What `ledger check` recorded, if that made this call.
     relayed: str | None = None  # The command line that a tool other than a shell was given.
     landed: tuple[str, ...] = ()  # The remote's branches that git reported a push to.
     never_started: bool = False  # The host gave it up, as when a call beside it failed.

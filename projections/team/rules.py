@@ -285,8 +285,9 @@ def _checked_declaration(check: _CheckTable) -> DeclaredCheck:
         raise ValueError('`dir` is a folder from the top of the repository, as in "packages/api".')
     if check.paths == []:
         raise ValueError("`paths` is empty, so no change would call for it. Leave `paths` out.")
-    paths = _parse_each(parse_glob, [] if check.paths is None else check.paths)
-    return DeclaredCheck(check.name, kind, run, "" if folder == "." else folder, paths)
+    paths = () if check.paths is None else tuple(sorted(_listed(check.paths)))
+    patterns = _parse_each(parse_glob, list(paths))
+    return DeclaredCheck(check.name, kind, run, "" if folder == "." else folder, paths, patterns)
 
 
 def _parse_checks(table: object) -> TeamChecks:

@@ -5,20 +5,23 @@ from collections.abc import Sequence
 import msgspec
 
 from ledger.errors import InputError, explain
-from ledger.text import shorten
 from loop_ledger.projections.audit.judgement import Judgement
 from loop_ledger.projections.audit.replay import count_unjudged
-from loop_ledger.projections.cross import requirements
 from loop_ledger.projections.cross.check_runs import content_named
 from loop_ledger.projections.cross.merge_gate import Answer, Objection
-from loop_ledger.projections.cross.requirements import BASE_NOT_REVIEWED, Target, judge_base
+from loop_ledger.projections.cross.reviewed_base import (
+    BASE_NOT_REVIEWED,
+    Outcome,
+    Target,
+    judge_base,
+    reviewed_base,
+)
 from loop_ledger.projections.loop.facts import LoopRecord
 from loop_ledger.projections.loop.policy import is_head
-from loop_ledger.projections.session.checks import KINDS
 from loop_ledger.projections.session.facts import SessionFact
+from loop_ledger.queries.audit.checks import ask_checks
 from loop_ledger.queries.audit.history import History
 from loop_ledger.queries.git.checkout import Checkout
-from loop_ledger.queries.git.commits import content_of
 from loop_ledger.queries.git.pulls import (
     Naming,
     Pull,
@@ -42,7 +45,7 @@ class MergeCheck(msgspec.Struct, kw_only=True):
     def ok(self) -> bool:
         return not self.reasons
 
-    def add(self, rule: str, outcome: requirements.Outcome) -> None:
+    def add(self, rule: str, outcome: Outcome) -> None:
         """Take in the outcome of something that the caller demanded."""
         if not outcome.is_met:
             self.approved_by = None
@@ -66,12 +69,13 @@ def check_merge(
     git: Checkout | None = None,
     require: Sequence[str] = (),
     base: str | None = None,
+    *,
+    asks_checks: bool = True,
 ) -> MergeCheck:
     """Pass only if the chain verifies, another approved this commit, and no rule was broken.
 
     With `git`, the head may be any revision, and the repository is by default the checkout's.
     """
-    require_keepable(require)
     naming = Naming(git, repo)
     head = git.whole_id(head) if git else head.strip().lower()
     if not is_head(head):
@@ -113,21 +117,31 @@ def check_merge(
         if check.ok:
             approving = approving_records(judgement, answer)
             check.add(BASE_NOT_REVIEWED, judge_base(approving, head, target))
-    if require and not verified.error:
-        sessions = judgement.facts(SessionFact)
-        content = (content_of(head) if git else None) or content_on_record(judgement, check)
-        for requirement in dict.fromkeys(require):
-            check.add(requirements.UNMET, requirements.judge(requirement, head, content, sessions))
+    if asks_checks and not verified.error:
+        checks = ask_checks(
+            history.by_name(),
+            head,
+            folder="." if git else None,
+            base=fork_point_of(base, check, git, approving_records(judgement, answer)),
+            content=content_on_record(judgement, check),
+            require=require,
+        )
+        for objection in checks.objections:
+            check.add(objection.rule.id, Outcome(False, objection.message))
+        check.not_judged += checks.notes
     return check
 
 
-def require_keepable(require: Sequence[str]) -> None:
-    for requirement in require:
-        if not requirements.can_be_required(requirement):
-            raise InputError(
-                f"{shorten(requirement)!r} cannot be required, as no run of it is kept. "
-                f"Name a kind ({', '.join(KINDS)}), or the command of a check."
-            )
+def fork_point_of(
+    base: str | None, check: MergeCheck, git: Checkout | None, approving: list[LoopRecord]
+) -> str | None:
+    """Return the commit that the change starts from: by the named base, or as it was reviewed."""
+    if base is None:
+        return next((reviewed_base(loop, check.head)[1] for loop in approving), None)
+    if git is None or not git.is_usable:
+        return None
+    found = Pull(git, check.pr, check.repo).base(base.strip().removeprefix("refs/heads/"))
+    return found and git.fork_point(found[1], check.head)
 
 
 def content_on_record(judgement: Judgement, check: MergeCheck) -> str | None:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from contextlib import suppress
 
-from ledger.vocabulary.worktree import Git, Push
+from ledger.vocabulary.worktree import Git, Push, is_stub, mark_of
 from loop_ledger.queries.git.commits import Blobs, describe, differences
 from loop_ledger.queries.git.repository import NotKnownError, Repository
 from loop_ledger.queries.git.snapshots import UNREAD, Snapshot, stamp_of
@@ -52,6 +52,7 @@ def since(
     seen.before = None if before.files == now.files else before.files
     try:
         changed = _changed(git, before, now)
+        seen.same_files = not changed and before.files.content != now.files.content
         listed = dict(sorted(changed.items())[:MAX_CHANGED])
         seen.changed = [path.decode(errors="replace") for path in listed]
         seen.more_changed = len(changed) - len(listed)
@@ -86,11 +87,19 @@ def _changed(git: Repository, before: Snapshot, now: Snapshot) -> dict[bytes, Bl
         new = now.present.get(path, in_new_head)
         if old and old.startswith(UNREAD):
             is_same = old.removeprefix(UNREAD) == stamp_of(now.top, path)
+        elif old and new:  # Under a filter, git gives a file another id than it gets here.
+            is_same = old == new or _is_untouched(path, before)
         else:
-            is_same = old == new
+            blob = old or new
+            is_untracked = not (in_old_head or in_new_head)
+            is_same = not blob or (is_untracked and is_stub(path, mark_of(path, blob)))
         if not is_same:
             changed[path] = (in_old_head, new)
     return changed
+
+
+def _is_untouched(path: bytes, before: Snapshot) -> bool:
+    return path in before.stamps and before.stamps[path] == stamp_of(before.top, path)
 
 
 def _written(

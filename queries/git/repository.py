@@ -31,6 +31,7 @@ class Repository:
         self, folder: str, seconds: float, environment: Mapping[str, str] | None = None
     ) -> None:
         self.folder = folder
+        self.runs_own_filters = True
         self._seconds = seconds
         self._deadline = time.monotonic() + seconds
         self._environment = runner.plain_environment()
@@ -57,6 +58,7 @@ class Repository:
         for scope, name in zip(fields[::2], fields[1::2], strict=False):
             if scope in (b"local", b"worktree") and name.startswith(b"filter."):
                 runner.override_setting(self._environment, os.fsdecode(name), "")
+                self.runs_own_filters = False
 
     def ask(self, *words: str | bytes, given: bytes = b"") -> bytes:
         """Return the output of one git command, or raise NotKnownError."""

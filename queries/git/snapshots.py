@@ -12,7 +12,7 @@ from contextlib import suppress
 import msgspec
 
 from ledger.files.location import git_folders
-from ledger.vocabulary.worktree import MAX_UNTRACKED, Files, mark_of, spelled
+from ledger.vocabulary.worktree import MAX_UNTRACKED, Files, change_of, mark_of, spelled
 from loop_ledger.queries.git.commits import blob_or_none, content_mark
 from loop_ledger.queries.git.repository import NotKnownError, Repository, read_small_file
 
@@ -30,8 +30,8 @@ _MAX_UNTRACKED_BYTES = 32 << 20
 _SETTLED_NS = 2_000_000_000  # A younger file may change again without its times showing it.
 UNREAD = b"unread "  # Before a file's stamp, where that stands for its blob id.
 
-# Blob ids by path and stamp, so that the server reads a file once.
-_blobs: dict[tuple[bytes, bytes], bytes] = {}
+# Blob ids by path, stamp and whether filters ran, so that the server reads a file once.
+_blobs: dict[tuple[bytes, bytes, bool], bytes] = {}
 
 
 class Snapshot(msgspec.Struct):
@@ -41,13 +41,18 @@ class Snapshot(msgspec.Struct):
     files: Files
     committed: dict[bytes, bytes | None]  # For each file that may differ, its blob id in the head,
     present: dict[bytes, bytes | None]  # and now. None: it is not there.
+    stamps: dict[bytes, bytes]  # Of those that were read, as `stamp_of` gives them.
     refs: bytes  # As `for-each-ref` lists them.
     stashes: list[str] = []  # The commits in the stash's log. `refs` has only the newest.
 
 
-def take(git: Repository) -> Snapshot:
-    """Take a snapshot of the working tree whose top is `git.folder`, or raise NotKnownError."""
-    git.disable_own_filters()
+def take(git: Repository, *, runs_filters: bool = False) -> Snapshot:
+    """Take a snapshot of the working tree whose top is `git.folder`, or raise NotKnownError.
+
+    Only a process that runs the project's own code anyway may run the repository's filters.
+    """
+    if not runs_filters:
+        git.disable_own_filters()
     status, refs = git.ask_at_once(_STATUS, _REFS)
     rows = status.split(b"\0")[:-1]
     if len(rows) > _MAX_FILES:
@@ -60,19 +65,16 @@ def take(git: Repository) -> Snapshot:
     # A name that ends in a slash is another repository.
     others = [row[2:] for row in rows if row.startswith(b"?") and not row.endswith(b"/")]
     untracked = _untracked(git, others)
-    content = content_mark(git, head)
-    for path, blob in (*committed.items(), *tracked.items()):
-        if blob:
-            content ^= mark_of(path, blob)
-    read = [(path, blob) for path, blob in untracked.items() if not blob.startswith(UNREAD)]
-    marks = sorted(spelled(mark_of(path, blob)) for path, blob in read[:MAX_UNTRACKED])
+    edited = {path: change_of(path, blob, tracked[path]) for path, blob in committed.items()}
+    read = [*tracked, *(path for path, blob in untracked.items() if not blob.startswith(UNREAD))]
     return Snapshot(
         top=git.folder,
         head=head,
         branch=None if name == "(detached)" else name,
-        files=Files(spelled(content), marks, len(marks) < len(untracked)),
+        files=_describe(head, content_mark(git, head), edited, untracked),
         committed=dict.fromkeys(untracked) | committed,
         present={**tracked, **untracked},
+        stamps=_stamps_of_files(git.folder, read),
         refs=refs,
         stashes=_stashes(git.folder),
     )
@@ -84,6 +86,41 @@ def _stashes(top: str) -> list[str]:
             log = read_small_file(os.path.join(folders[1], "logs", "refs", "stash"))
             return re.findall(r"(?m)^\w+ (\w+) ", log.decode(errors="replace"))
     return []
+
+
+def _describe(
+    head: str | None, content: int, edited: dict[bytes, int], untracked: dict[bytes, bytes]
+) -> Files:
+    """Describe a working tree as events do, given its head's content and how it differs."""
+    for change in edited.values():
+        content ^= change
+    files = Files(spelled(content))
+    changes = {_name(path): spelled(change) for path, change in edited.items() if change}
+    if len(changes) <= MAX_UNTRACKED:
+        files.head = head
+        files.edited = changes
+    listed = [path for path, blob in untracked.items() if not blob.startswith(UNREAD)]
+    if len(listed) > MAX_UNTRACKED or len(listed) < len(untracked):
+        from loop_ledger.projections.session.paths import matters  # Most hooks can do without.
+
+        code = {path for path in untracked if matters(_name(path))}
+        listed = sorted(listed, key=lambda path: path not in code)[:MAX_UNTRACKED]
+        files.more_untracked = True
+        files.more_code = not code.issubset(listed)
+    for path in sorted(listed):
+        files.names.append(_name(path))
+        files.untracked.append(spelled(mark_of(path, untracked[path])))
+    return files
+
+
+def _name(path: bytes) -> str:
+    return path.decode(errors="replace")
+
+
+def _stamps_of_files(top: str, paths: list[bytes]) -> dict[bytes, bytes]:
+    """Leave out submodules: a folder's stamp does not tell of the files in it."""
+    found = ((path, _status_of(top, path)) for path in paths)
+    return {path: _stamp(each) for path, each in found if each and stat.S_ISREG(each.st_mode)}
 
 
 def stamp_of(top: str, path: bytes) -> bytes | None:
@@ -144,6 +181,8 @@ def _is_checked_out(top: str, submodule: bytes) -> bool:
 def _untracked(git: Repository, paths: list[bytes]) -> dict[bytes, bytes]:
     """Read untracked files, newest first, since those are the likeliest to be committed."""
     found = [(path, status) for path in paths if (status := _status_of(git.folder, path))]
+    # A sandbox may mount a device over a file. Git could not commit that.
+    found = [(path, status) for path, status in found if not stat.S_ISCHR(status.st_mode)]
     found.sort(key=lambda item: -item[1].st_mtime_ns)
     chosen = {}
     room = _MAX_UNTRACKED_BYTES
@@ -160,7 +199,10 @@ def _untracked(git: Repository, paths: list[bytes]) -> dict[bytes, bytes]:
 
 def _blob_ids(git: Repository, files: dict[bytes, os.stat_result]) -> dict[bytes, bytes]:
     """Return the blob id that `git add` would give each, line endings and filters included."""
-    keys = {path: (_full_path(git.folder, path), _stamp(status)) for path, status in files.items()}
+    keys = {
+        path: (_full_path(git.folder, path), _stamp(status), git.runs_own_filters)
+        for path, status in files.items()
+    }
     blobs = {path: blob for path, key in keys.items() if (blob := _blobs.get(key))}
     plain = []
     settled = time.time_ns() - _SETTLED_NS

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 from loop_ledger.projections.audit.judgement import Judgement
 from loop_ledger.projections.audit.replay import count_unjudged
-from loop_ledger.projections.cross import requirements
 from loop_ledger.projections.cross.merge_gate import (
     NO_APPROVAL,
     MemberAnswer,
@@ -12,20 +11,18 @@ from loop_ledger.projections.cross.merge_gate import (
     takes_part,
     team_objections,
 )
-from loop_ledger.projections.cross.requirements import BASE_NOT_REVIEWED, judge_base
-from loop_ledger.projections.session.facts import SessionFact
+from loop_ledger.projections.cross.reviewed_base import BASE_NOT_REVIEWED, Outcome, judge_base
 from loop_ledger.projections.team.facts import OnBranch
+from loop_ledger.queries.audit.checks import ask_checks
 from loop_ledger.queries.audit.merge_check import (
-    MergeCheck,
     approving_records,
     check_merge,
     content_on_record,
-    require_keepable,
+    fork_point_of,
     target_of,
 )
 from loop_ledger.queries.git.checkout import Checkout
-from loop_ledger.queries.git.commits import content_of
-from loop_ledger.queries.remote.team import MemberLedger, Team, about
+from loop_ledger.queries.remote.team import Team, about
 from loop_ledger.queries.remote.view import cannot_try
 
 
@@ -45,8 +42,10 @@ def check_team(
     base: str | None = None,
 ) -> dict[str, object]:
     """Return what `review check --remote --json` prints."""
-    require_keepable(require)
-    checks = {each: check_merge(each.history, pr, head, repo, git) for each in team.members}
+    checks = {
+        each: check_merge(each.history, pr, head, repo, git, asks_checks=False)
+        for each in team.members
+    }
     first = max(checks.values(), key=lambda check: bool(check.streams))
     answers = {
         each: ask_member(each.name, each.history.judgement, pr, check.head, check.repo)
@@ -73,19 +72,27 @@ def check_team(
     afterwords += [about(name, error) for name, error in team.errors]
 
     outcomes = []
+    approving = [
+        record
+        for each, member in answers.items()
+        for record in approving_records(each.history.judgement, member.answer)
+    ]
     if base is not None:
         target = target_of(base, first, git)
-        approving = [
-            record
-            for each, member in answers.items()
-            for record in approving_records(each.history.judgement, member.answer)
-        ]
         if approving:
             outcomes.append((BASE_NOT_REVIEWED, judge_base(approving, first.head, target)))
-    if require and not team.errors:
-        outcomes += [
-            (requirements.UNMET, each) for each in _required(checks, first.head, require, git)
-        ]
+    if not team.errors:
+        named = (content_on_record(each.history.judgement, check) for each, check in checks.items())
+        known = ask_checks(
+            team.by_name(),
+            first.head,
+            folder="." if git else None,
+            base=fork_point_of(base, first, git, approving),
+            content=next(filter(None, named), None),
+            require=require,
+        )
+        outcomes += [(each.rule.id, Outcome(False, each.message)) for each in known.objections]
+        notes += known.notes
     for rule, outcome in outcomes:
         if not outcome.is_met:
             objections.append((rule, outcome.message))
@@ -108,15 +115,3 @@ def check_team(
             for seen, check in zip(team.seen(), checks.values(), strict=True)
         ],
     }
-
-
-def _required(
-    checks: dict[MemberLedger, MergeCheck], head: str, require: Sequence[str], git: Checkout | None
-) -> list[requirements.Outcome]:
-    named = (content_on_record(each.history.judgement, check) for each, check in checks.items())
-    content = (content_of(head) if git else None) or next(filter(None, named), None)
-    sessions = {each.name: each.history.judgement.facts(SessionFact) for each in checks}
-    return [
-        requirements.judge_in_team(requirement, head, content, sessions)
-        for requirement in dict.fromkeys(require)
-    ]

@@ -8,8 +8,9 @@ from pathlib import Path
 
 import msgspec
 
-from ledger.vocabulary.worktree import Git, covers
+from ledger.vocabulary.worktree import Git
 from loop_ledger.queries.git.commits import content_of
+from tests.projections.cross.stories import covers
 
 CALLS = """SELECT kind, command, outcome, exit_code, agent_id FROM tool_calls
 WHERE kind <> 'other' AND stream <> 'inside'"""

@@ -3,7 +3,14 @@ from operator import xor
 
 import pytest
 
-from ledger.vocabulary.worktree import MAX_UNTRACKED, Files, Git, covers, mark_of, spelled
+from ledger.vocabulary.worktree import (
+    MAX_UNTRACKED,
+    Files,
+    differing_files,
+    holds,
+    mark_of,
+    spelled,
+)
 
 
 def content(**files):
@@ -11,7 +18,7 @@ def content(**files):
 
 
 STRAYS = [content(**{f"stray{n}": "x"}) for n in range(MAX_UNTRACKED - 2)]
-RUN = Git(files=Files(content(a="1"), [content(b="1"), *STRAYS, content(c="1")]), changed=[])
+FILES = Files(content(a="1"), [content(b="1"), *STRAYS, content(c="1")])
 
 
 @pytest.mark.parametrize(
@@ -26,15 +33,19 @@ RUN = Git(files=Files(content(a="1"), [content(b="1"), *STRAYS, content(c="1")])
         ({"b": "1"}, False),
     ],
 )
-def test_a_run_covers_its_tracked_files_with_any_of_the_untracked(commit, expected):
-    assert covers(RUN, content(**commit)) is expected
+def test_a_tree_holds_its_tracked_files_with_any_of_the_untracked(commit, expected):
+    assert holds(FILES, content(**commit)) is expected
 
 
 def test_what_the_record_cannot_tell_is_not_known():
-    one, two = Files(content(a="1")), Files(content(a="2"))
-    assert covers(None, one.content) is covers(RUN, None) is None
-    assert covers(Git(files=one), one.content) is None
-    assert covers(Git(files=Files(one.content, [], True), changed=[]), two.content) is None
-    edited = Git(files=two, before=one, changed=["a"])
-    assert covers(edited, one.content) is covers(edited, two.content) is None
-    assert covers(edited, content(a="3")) is False
+    assert holds(Files(content(a="1"), [], True), content(a="2")) is None
+
+
+def test_the_changes_that_a_commit_left_out_are_named():
+    edit = spelled(int(content(a="0"), 16) ^ int(content(a="1"), 16))
+    untracked = [content(b="1"), content(c="1")]
+    files = Files(content(a="1"), untracked, names=["b", "c"], edited={"a": edit})
+    assert differing_files(files, content(a="1", b="1", c="1")) == []
+    assert differing_files(files, content(a="1", c="1")) == ["b"]
+    assert differing_files(files, content(a="0", b="1")) == ["c", "a"]
+    assert differing_files(files, content(a="2")) is None

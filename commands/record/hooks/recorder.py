@@ -8,6 +8,8 @@ import msgspec
 
 from ledger.chain import Chain, folder_for_writing
 from ledger.errors import InputError, LedgerError, RefusedError
+from ledger.vocabulary.check import STREAM_PREFIX as CHECK_PREFIX
+from ledger.vocabulary.check import CheckRan
 from ledger.vocabulary.common import SkillCall
 from ledger.vocabulary.session import STREAM_PREFIX
 from ledger.write.drafts import Draft, make_draft
@@ -113,7 +115,9 @@ def current_folder(folder: str) -> str:
 
 def draft_of(event: Observation, runtime: str, settings: Settings) -> Draft:
     """Check an observation like any input, since it may come from a file or from another user."""
-    if event.stream.startswith(STREAM_PREFIX):
+    if event.type == CheckRan.TYPE:
+        is_allowed = event.stream.startswith((STREAM_PREFIX, CHECK_PREFIX))
+    elif event.stream.startswith(STREAM_PREFIX):
         is_allowed = event.type == SkillCall.TYPE or event.type.startswith("session.")
     else:
         is_allowed = event.type == SkillCall.TYPE

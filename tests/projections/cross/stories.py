@@ -8,7 +8,9 @@ import msgspec
 from loop_ledger.projections.audit.admission import TrustFacts
 from loop_ledger.projections.audit.judgement import Judgement
 from loop_ledger.projections.audit.streams import audit_stream, brief_of, brief_type
+from loop_ledger.projections.cross.coverage import Head, coverage_of
 from loop_ledger.projections.model.event import Event
+from loop_ledger.projections.session.paths import matters
 from tests.support import ROLES
 
 LOOP, RUN = "loop/default/acme/shop/7", "run/tax"
@@ -128,3 +130,9 @@ def raised(*parts, stream=LOOP):
 
 def unjudged(*parts, stream=LOOP):
     return [item.what for item in judged(*parts).unjudged_in(stream)]
+
+
+def covers(git, content):
+    """Whether a call, with this `git` in its result, ran on that content."""
+    trees = [files for files in (git.before, git.files) if files]
+    return coverage_of(trees, Head("", content), matters).covers

@@ -3,6 +3,7 @@
 import pytest
 
 from loop_ledger.projections.audit.rulebook import RULES
+from loop_ledger.projections.cross.requirements import CHECK_FAILED, UNMET
 from tests.projections.histories import Judged, within
 from tests.projections.loop.histories import (
     APPROVED,
@@ -93,7 +94,8 @@ def test_rule(rule, fires, nearly):
 
 
 def test_every_rule_has_a_case():
-    assert {f"merge.{case[0]}" for case in CASES} == {id for id in RULES if id.startswith("merge.")}
+    of_loops = {id for id in RULES if id.startswith("merge.")} - {CHECK_FAILED.id, UNMET.id}
+    assert {f"merge.{case[0]}" for case in CASES} == of_loops
 
 
 def test_a_merge_is_judged_by_what_came_before_it():

@@ -4,12 +4,13 @@ from pathlib import Path
 
 import pytest
 
-from ledger.vocabulary.worktree import Push, covers
+from ledger.vocabulary.worktree import Push
 from loop_ledger.queries.git import activity, snapshots
 from loop_ledger.queries.git.commits import content_of, describe
 from loop_ledger.queries.git.merges import fingerprint
 from loop_ledger.queries.git.remotes import identity_of
 from loop_ledger.queries.git.repository import NotKnownError, Repository
+from tests.projections.cross.stories import covers
 
 
 def sh(script):
@@ -62,10 +63,11 @@ def test_a_file_has_changed_only_if_its_content_has(earlier, script, changed):
 def test_a_run_covers_a_commit_of_its_content_made_before_or_after():
     start = content_of("HEAD")
     sh("git config core.autocrlf true; printf '2\\r\\n' > a; rm src/b; ln -s a link")
-    sh("echo > one; echo > two; echo > stray")
-    run = during("echo > made-by-the-run")
+    sh("echo > one; echo > two; echo > stray.md; touch .bashrc")
+    run = during("echo > made-by-the-run.log")
     sh("git add a src one link; git commit -qm x; git add two; git commit -qm y")
     assert covers(run, content_of("HEAD")) is covers(during("true"), content_of("HEAD")) is True
+    assert covers(run, content_of("HEAD~")) is False  # It lacks `two`, which was there.
     sh("echo 2 > stray; git add stray; git commit -qm z")
     assert covers(run, content_of("HEAD")) is covers(run, start) is False
     assert content_of("HEAD~3") == start and content_of("nothing") is None
