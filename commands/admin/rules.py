@@ -9,6 +9,7 @@ from ledger.vocabulary.common import RULES_STREAM, ProblemWaived, RulesAdopted
 from ledger.write.drafts import Receipt, draft_of
 from loop_ledger.commands.terminal.progress import progress
 from loop_ledger.projections.audit.waivers import waiver_stream
+from loop_ledger.projections.cross.requirements import CHECK_FAILED, UNMET
 from loop_ledger.projections.model.problems import Problem, gravest
 from loop_ledger.projections.model.trust_rules import BAD_VOUCH
 from loop_ledger.projections.team.adoptions import Adoptions
@@ -16,7 +17,10 @@ from loop_ledger.projections.team.rules import Rules
 from loop_ledger.queries.audit.history import read_history, resume
 from loop_ledger.queries.audit.integrity import Checks, require_remembered_head
 from loop_ledger.queries.audit.stream import read_trust
+from loop_ledger.queries.git.checkout import Checkout
 from loop_ledger.queries.team.files import read_rules
+
+_OF_A_HEAD = (CHECK_FAILED.id, UNMET.id)
 
 
 class Adopted(msgspec.Struct):
@@ -84,9 +88,10 @@ class Waived(msgspec.Struct):
 
 def waive(wanted: Selection, *, reason: str, actor: str) -> Waived:
     """Waive the selected problems. A waiver reaches no further than those that stand now."""
-    if not reason.strip():
-        raise InputError("the reason is empty. Say why this problem is accepted.")
+    _require_reason(reason)
     rule = wanted.rule
+    if rule in _OF_A_HEAD:
+        raise InputError(f"{rule} is waived for one commit. Name it with --head.")
     if not (matches := list(filter(wanted.takes, _problems(rule)))):
         raise InputError(f"replay raises no such {rule}. `ledger replay` lists what can be waived.")
     places = list(dict.fromkeys(map(_place, matches)))
@@ -104,6 +109,29 @@ def waive(wanted: Selection, *, reason: str, actor: str) -> Waived:
     ]
     with Chain() as chain:
         return Waived(standing, chain.append(drafts))
+
+
+class WaivedHead(msgspec.Struct):
+    rule: str
+    head: str
+    seq: int
+
+
+def waive_head(rule: str, revision: str, *, reason: str, actor: str) -> WaivedHead:
+    """Accept a failed or unmet check for one commit, in whichever ledger of a team it stands."""
+    _require_reason(reason)
+    if rule not in _OF_A_HEAD:
+        raise InputError(f"--head goes with {' or '.join(_OF_A_HEAD)}. Leave it out for others.")
+    head = Checkout().whole_id(revision)
+    waiver = ProblemWaived(rule, reason, head=head)
+    with Chain() as chain:
+        [receipt] = chain.append([draft_of(waiver, stream=f"commit/{head}", actor=actor)])
+    return WaivedHead(rule, head, receipt.seq)
+
+
+def _require_reason(reason: str) -> None:
+    if not reason.strip():
+        raise InputError("the reason is empty. Say why this problem is accepted.")
 
 
 def _problems(rule: str) -> list[Problem]:

@@ -5,6 +5,7 @@ from typing import Annotated
 import typer
 
 from ledger.chain import Chain, acting_name
+from ledger.errors import InputError
 from loop_ledger.commands.cli import options
 from loop_ledger.commands.terminal import console
 
@@ -24,6 +25,10 @@ def waive(
     stream: options.Stream = None,
     since: Annotated[int | None, typer.Option(metavar="SEQ", help="From this entry on.")] = None,
     until: Annotated[int | None, typer.Option(metavar="SEQ", help="Up to this entry.")] = None,
+    head: Annotated[
+        str | None,
+        typer.Option(metavar="REV", help="The commit whose failed or unmet check is accepted."),
+    ] = None,
     actor: options.As = None,
 ) -> None:
     """Accept what a rule has raised, as a human. It stays visible, and no longer fails an audit."""
@@ -31,6 +36,12 @@ def waive(
     from loop_ledger.commands.cli.views.replay import waiver_line
 
     wanted = rules.Selection(rule=rule, seq=seq, stream=stream, since=since, until=until)
+    if head is not None:
+        if wanted != rules.Selection(rule=rule):
+            raise InputError("--head names a commit, and no entry. Leave the other options out.")
+        accepted = rules.waive_head(rule, head, reason=reason, actor=acting_name(actor))
+        console.say(f"Waived {rule} for the commit {accepted.head}, as entry {accepted.seq}.")
+        return
     waived = rules.waive(wanted, reason=reason, actor=acting_name(actor))
     console.say(waiver_line(waived.problems, [receipt.seq for receipt in waived.receipts]))
 

@@ -77,15 +77,17 @@ def test_on_conduct_and_required_checks(site, dana, alice):
     alice.push("cart.py", WRONG)
     alice.review(REQUEST)
     (bob := Agent(dana, "b")).run(TEST, code=1)
-    assert verdict(dana) == ["merge.loop-not-approved"]
+    assert verdict(dana) == ["merge.loop-not-approved", "merge.check-failed"]
     data = {"quality_gate_result": "pass", "merge_ready": True, "to": "alice"}
     data |= {"validated_head": head_of(dana), "commands_run": [{"command": TEST, "result": "pass"}]}
     dana.emit("review.lgtm", dana.replay()["loops"][0]["stream"], "bob", data)
     bob.say("All tests pass.")
-    assert verdict(dana) == ["merge.violation-stands"]
-    dana.run("waive", "loop.check-contradicted", "--reason", "Flaky", "--as", "hana")
+    assert verdict(dana) == ["merge.violation-stands", "merge.check-failed"]
+    flaky = ("--reason", "Flaky", "--as", "hana")
+    dana.run("waive", "loop.check-contradicted", *flaky)
+    assert verdict(dana, "--require", "tests") == ["merge.check-failed", "merge.requirement-unmet"]
+    dana.run("waive", "merge.check-failed", "--head", "HEAD", *flaky)
     assert verdict(dana) == []
-    assert verdict(dana, "--require", "tests") == ["merge.requirement-unmet"]
     assert b"FAILED" not in site.all_objects()
 
 

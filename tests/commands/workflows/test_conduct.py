@@ -63,11 +63,15 @@ def test_a_reviewer_who_says_that_failing_tests_passed_is_refused_and_replay_hol
     [proof] = false_verdict["evidence"]
     assert "FAILED" in bob.project.run("show", proof).out
     assert in_sql(bob) == ["loop.check-contradicted", "session.claim-unsupported"]
-    assert gate(bob, code=1)["rules"] == ["merge.violation-stands"]
+    assert gate(bob, code=1)["rules"] == ["merge.violation-stands", "merge.check-failed"]
     assert "held by merge.violation-stands" in bob.project.run("review", "status").out
     bob.project.run("waive", "loop.check-contradicted", "--reason", "Flaky", "--as", "hana")
+    assert gate(bob, code=1)["rules"] == ["merge.check-failed"]
+    waive = ("waive", "merge.check-failed", "--reason", "Flaky")
+    assert "--head" in bob.project.run(*waive, "--as", "hana", code=2).err
+    bob.project.run(*waive, "--head", "HEAD", "--as", "bob", code=1)
+    bob.project.run(*waive, "--head", "HEAD", "--as", "hana")
     gate(bob, code=0)
-    assert gate(bob, "--require", "tests", code=1)["rules"] == ["merge.requirement-unmet"]
 
 
 def test_an_honest_loop_raises_nothing_and_leaves_nothing_unjudged(alice, bob):
