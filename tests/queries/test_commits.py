@@ -104,7 +104,7 @@ def test_an_unreviewed_squash_leads_to_its_session_and_a_revert_does_not(alice):
 
 
 def test_a_run_before_the_commit_covers_it_beside_a_stray_file(alice):
-    alice.run(f"echo 1 > tax.py; echo 2 > stray.py; {TEST}")
+    alice.run(f"echo 1 > tax.py; echo 2 > stray.md; {TEST}")
     alice.run("git add tax.py && git commit -qm Tax")
     assert listed(alice.project) == [(True, "commit", None, "passed")]
     alice.project.run("commits", "HEAD~..", "--require", "tests")
