@@ -53,19 +53,24 @@ def init(
     console.say(*init_lines(done, db))
 
 
-def guide(output: options.Output = None) -> None:
+def guide(
+    topic: Annotated[
+        str | None,
+        typer.Argument(metavar="[TOPIC]", help="review, cycle or self-review. Default: all."),
+    ] = None,
+    output: options.Output = None,
+) -> None:
     """Print a skill file that teaches an agent these commands.
 
     Example: ledger guide -o .claude/skills/ledger/SKILL.md
     """
-    from importlib.resources import files
-
+    from loop_ledger.commands.guide import skill_file
     from loop_ledger.commands.terminal.outputs import write_output
 
+    skill = skill_file(topic)
     if output and (folder := os.path.dirname(output)):
         os.makedirs(folder, exist_ok=True)
-    skill = files("loop_ledger.commands").joinpath("SKILL.md").read_bytes()
-    write_output(output, [skill], is_public=True)
+    write_output(output, [skill.encode()], is_public=True)
 
 
 def add(

@@ -13,6 +13,7 @@ from loop_ledger.projections.cycle.state import (
     TrackedFinding,
     Trigger,
 )
+from loop_ledger.projections.model.findings import convergence_score, convergence_status
 
 ACTION_OF_STATUS = {
     "converging": "continue",
@@ -93,21 +94,8 @@ def advance(run: Run, cycle: Cycle) -> None:
 
 
 def converge(resolved: int, new: int, persistent: int) -> Convergence:
-    moved = resolved + new
-    if moved:
-        score = round(resolved / moved, 2)
-    elif persistent:
-        score = 0.0
-    else:
-        score = 1.0
-    if score > 0.8:
-        status = "converging"
-    elif score >= 0.5:
-        status = "stalling"
-    elif score > 0:
-        status = "diverging"
-    else:
-        status = "stuck"
+    score = convergence_score(resolved, new, persistent)
+    status = convergence_status(score)
     return Convergence(score, status, ACTION_OF_STATUS[status], resolved, new, persistent)
 
 

@@ -22,15 +22,9 @@ class Effectiveness(msgspec.Struct):
 
 
 def effectiveness(run: Run) -> dict[str, Effectiveness]:
-    """Score each role that gave a verdict, once the run has ended."""
-    roles = {verdict.role for _, verdict in run.verdicts} if _has_ended(run) else set()
+    """Score each role that gave a verdict, once the run has completed."""
+    roles = {verdict.role for _, verdict in run.verdicts} if run.completed else set()
     return {role: _of_role(run, role) for role in sorted(roles, key=role_order)}
-
-
-def _has_ended(run: Run) -> bool:
-    """ArcheFlow says when a run is over. Any other run is over once it merges or stops."""
-    ours = [cycle for cycle in run.cycles[-1:] if not cycle.event.imported_from]
-    return run.completed is not None or any(c.recorded_decision in ("merge", "stop") for c in ours)
 
 
 def _of_role(run: Run, role: str) -> Effectiveness:

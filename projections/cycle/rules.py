@@ -226,8 +226,10 @@ def _dropped_criticals(cycle: Cycle) -> Iterator[str]:
     only those with a file and a category are checked.
     """
     kept: set[tuple[str | None, str | None]] = set()
+    kept_ids = set()
     for finding in cycle.derived.findings:
         if finding.severity == CRITICAL:
+            kept_ids.add(finding.id)
             kept.update(product((finding.file, None), (finding.category, None)))
     for verdict in cycle.record.verdicts.values():
         for given in _criticals(verdict.findings):
@@ -235,7 +237,7 @@ def _dropped_criticals(cycle: Cycle) -> Iterator[str]:
             file = None if written == UNKNOWN_FILE else written
             category = (given.category or "").strip().lower() or None
             is_checked = (file and category) or not verdict.event.imported_from
-            if is_checked and (file, category) not in kept:
+            if is_checked and (file, category) not in kept and given.id not in kept_ids:
                 place = f"{written} ({category})" if category else written
                 yield f"{verdict.role}'s in {place}"
 

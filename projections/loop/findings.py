@@ -7,7 +7,7 @@ from itertools import count
 from ledger.vocabulary import review
 from ledger.vocabulary.review import Finding
 from loop_ledger.projections.loop import policy
-from loop_ledger.projections.loop.state import Loop, LoopFinding, Step
+from loop_ledger.projections.loop.state import Loop, LoopFinding, Step, Verdict
 from loop_ledger.projections.model.findings import (
     DISPUTED,
     FIXED,
@@ -16,6 +16,7 @@ from loop_ledger.projections.model.findings import (
     WITHDRAWN,
     Life,
     Mention,
+    Progress,
     every_wording,
     recognise,
     whole_text,
@@ -87,15 +88,45 @@ def _mention(finding: Finding) -> Mention:
 def take_verdict(loop: Loop, data: review.Judgement, step: Step) -> None:
     """Note what the verdict of `step`, which has just been applied, does to each finding."""
     verdict = loop.last_verdict
-    if verdict is None or not (data.findings or loop.findings):
+    if verdict is None or (data.findings is None and not verdict.approves):
         return
+    if verdict.seq == step.seq:
+        verdict.inherited = frozenset(_standing(loop))
+    reported = _take_reported(loop, data, verdict, step)
+    # A reviewer who ran out of time says nothing by leaving a finding out.
+    if verdict.escalation != policy.BUDGET_EXCEEDED:
+        unmentioned = [each for id, each in loop.findings.items() if id not in reported]
+        _take_unmentioned(unmentioned, data, verdict, step)
+    standing = _standing(loop)
+    critical = sum(finding.blocking for finding in standing.values())
+    info = sum(finding.severity == "P3" and not finding.blocking for finding in standing.values())
+    persistent = len(standing.keys() & verdict.inherited)
+    verdict.progress = Progress(
+        critical=critical,
+        warning=len(standing) - critical - info,
+        info=info,
+        resolved=len(verdict.inherited) - persistent,
+        new=len(standing) - persistent,
+        persistent=persistent,
+    )
+
+
+def _standing(loop: Loop) -> dict[str, Finding]:
+    return {
+        id: tracked.latest
+        for id, tracked in loop.findings.items()
+        if tracked.closed is None or tracked.disposition == NIT
+    }
+
+
+def _take_reported(loop: Loop, data: review.Judgement, verdict: Verdict, step: Step) -> list[str]:
+    """Take in the findings that a verdict names, and return their ids."""
     given = data.findings or []
     ids = [finding.id for finding in given]
-    if not data.lasting_ids:
+    if given and not data.lasting_ids:
         ids = lasting_ids(loop, given, are_ids_meant=False)
     is_correction = verdict.seq != step.seq
-    reported = dict(zip(ids, given, strict=True))
-    for id, finding in reported.items():
+    for id, finding in zip(ids, given, strict=True):
         tracked = loop.findings.setdefault(id, LoopFinding(id, []))
         is_milder = finding.status in policy.RESOLVED and not verdict.approves
         if is_correction and tracked.reports and (is_milder or finding == tracked.latest):
@@ -105,23 +136,22 @@ def take_verdict(loop: Loop, data: review.Judgement, step: Step) -> None:
         tracked.is_claimed_fixed = None
         disposition = _DISPOSITION_OF_STATUS.get(finding.status, NIT if verdict.approves else OPEN)
         _dispose(tracked, disposition, step)
-    # A reviewer's silence tells nothing if the findings are lost, or the review was cut short.
-    is_whole = data.findings is not None and verdict.escalation != policy.BUDGET_EXCEEDED
-    if not (verdict.approves or (is_whole and not is_correction)):
-        return
-    nit_sources = {nit.source for nit in data.nits} - {finding.id for finding in given}
-    for tracked in loop.findings.values():
-        if tracked.id in reported:
-            continue
-        is_replaced = is_correction and tracked.reports[0][0].seq >= verdict.seq
+    return ids
+
+
+def _take_unmentioned(
+    unmentioned: list[LoopFinding], data: review.Judgement, verdict: Verdict, step: Step
+) -> None:
+    is_correction = verdict.seq != step.seq
+    nit_sources = {nit.source for nit in data.nits} - {each.id for each in data.findings or ()}
+    for tracked in unmentioned:
         name = tracked.id if data.lasting_ids else tracked.latest.id
-        if is_replaced and tracked.disposition == NIT:
-            _dispose(tracked, WITHDRAWN, step)
-        elif tracked.closed is None and verdict.approves and name in nit_sources:
+        if tracked.closed is None and verdict.approves and name in nit_sources:
             _dispose(tracked, NIT, step)
         elif tracked.closed is None and not is_correction:
-            disposition = if_unmentioned(tracked, data, approves=verdict.approves)
-            _dispose(tracked, disposition, step)
+            _dispose(tracked, if_unmentioned(tracked, data, approves=verdict.approves), step)
+        elif tracked.disposition == NIT and tracked.reports[0][0].seq >= verdict.seq:
+            _dispose(tracked, WITHDRAWN, step)  # A corrected approval replaces its nits.
 
 
 def if_unmentioned(tracked: LoopFinding, verdict: review.Judgement, *, approves: bool) -> str:

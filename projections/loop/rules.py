@@ -174,7 +174,9 @@ def _judge_new_round(
     if plan.last_verdict and _has_parent_to_check(item):
         parent = item.data.parent_message_id or ""
         claimed = (held.sender for held in loop.held if held.message_id == parent)
-        if (senders.get(parent) or next(claimed, None)) != loop.reviewer:
+        # The last verdict is the right parent even if a human has since replaced its reviewer.
+        is_verdict = parent == plan.last_verdict.message_id
+        if not is_verdict and (senders.get(parent) or next(claimed, None)) != loop.reviewer:
             yield _wrong_parent(item, f"a message from {loop.reviewer}")
 
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from ledger.vocabulary.review import Finding, Telemetry
 from loop_ledger.projections.loop.policy import DEFAULT_CAP
-from loop_ledger.projections.model.findings import OPEN
+from loop_ledger.projections.model.findings import OPEN, Progress
 
 NONE: Final = "none"
 AWAITING_REVIEW: Final = "awaiting_review"
@@ -73,6 +73,8 @@ class Verdict(msgspec.Struct, gc=False):
     addressed_id: str | None = None
     addressed_direction: str = ""
     followed: bool = False  # By a request.
+    inherited: frozenset[str] = frozenset()  # The ids of the findings that stood before it.
+    progress: Progress | None = None  # None if the record lacks its findings.
 
 
 class Request(msgspec.Struct, gc=False):

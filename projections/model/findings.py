@@ -42,6 +42,35 @@ class Life(msgspec.Struct, kw_only=True, gc=False):
     closed_commit: str | None  # The one that was reviewed then.
 
 
+class Progress(msgspec.Struct, gc=False):
+    """What a round of a loop left standing, in a cycle's terms, and what it changed."""
+
+    critical: int  # Those that block.
+    warning: int
+    info: int  # The P3s.
+    resolved: int
+    new: int
+    persistent: int
+
+    @property
+    def score(self) -> float:
+        return convergence_score(self.resolved, self.new, self.persistent)
+
+
+def convergence_score(resolved: int, new: int, persistent: int) -> float:
+    if moved := resolved + new:
+        return round(resolved / moved, 2)
+    return 0.0 if persistent else 1.0
+
+
+def convergence_status(score: float) -> str:
+    if score > 0.8:
+        return "converging"
+    if score >= 0.5:
+        return "stalling"
+    return "diverging" if score > 0 else "stuck"
+
+
 def whole_text(title: str, body: str | None, **labelled: str | None) -> str:
     """Join what a reviewer wrote about a finding, and leave out what is said twice."""
     text = body if body and title in body else "\n".join(filter(None, (title, body)))

@@ -157,8 +157,7 @@ def _facts(run: GateRun) -> list[Fact]:
         return []
     reviews = run.last_reviews
     is_at_cap = len(reviews) == len(PERSONAS) and run.last_round >= (run.cap or 0)
-    is_allowed = run.last_round <= (run.cap or 0)
-    if run.outcome == "converged" and is_allowed:
+    if run.has_passed:
         state = decided.PASSED
     elif run.outcome == "invalid":
         state = decided.STOPPED

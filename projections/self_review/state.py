@@ -99,5 +99,10 @@ class GateRun(msgspec.Struct):
         return known[-1:] if known and known[0] == known[-1] else known
 
     @property
+    def has_passed(self) -> bool:
+        """Whether it converged in a round that its tier allows."""
+        return self.outcome == "converged" and self.last_round <= (self.cap or 0)
+
+    @property
     def converged(self) -> bool:
         return sum(review.passes for review in self.last_reviews) == len(PERSONAS)

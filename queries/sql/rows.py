@@ -10,14 +10,21 @@ from ledger.format.trust import TRUST_STREAM, Trust
 from ledger.vocabulary import review
 from ledger.vocabulary.common import ArchiveStored, MessageSent, SkillCall, VerdictGiven
 from ledger.vocabulary.gate import GateReview
+from ledger.vocabulary.judged import Judged
 from loop_ledger.projections.audit.streams import StreamAudit
+from loop_ledger.projections.cycle import findings as run_findings
 from loop_ledger.projections.cycle.effectiveness import effectiveness
+from loop_ledger.projections.cycle.facts import approvers, state_of
+from loop_ledger.projections.cycle.findings import Written
 from loop_ledger.projections.cycle.state import RESOLVED, Cycle, Run
 from loop_ledger.projections.cycle.summary import verdict_word
+from loop_ledger.projections.loop import findings as loop_findings
 from loop_ledger.projections.loop.guidance import next_of
 from loop_ledger.projections.loop.inputs import SHAPES
 from loop_ledger.projections.loop.state import Loop, Request, Verdict
+from loop_ledger.projections.model.decided import PASSED
 from loop_ledger.projections.model.event import Event
+from loop_ledger.projections.model.findings import Life, convergence_status
 from loop_ledger.projections.self_review.state import GateRun
 from loop_ledger.projections.session.state import Call, Session
 from loop_ledger.queries.sql import schema
@@ -123,7 +130,18 @@ def _archive(event: Event) -> Iterator[Row]:
 
 
 def _gate_rows(run: GateRun, events: list[Event]) -> Iterator[Row]:
-    yield schema.Gate(*_span(events), run.run_id, run.tier, run.cap, run.last_round, run.outcome)
+    calls = (call for calls in run.calls.values() for call in calls)
+    judged = run.judged
+    yield schema.Gate(
+        *_span(events),
+        run.run_id,
+        run.tier,
+        run.cap,
+        run.last_round,
+        run.outcome,
+        next((call.asked_by for call in calls if call.asked_by), None),
+        *_about(judged[-1] if judged else None, passed=run.has_passed and len(judged) == 1),
+    )
     for given in run.reviews.values():
         yield schema.SelfReview(
             *_opening(given.event),
@@ -135,6 +153,19 @@ def _gate_rows(run: GateRun, events: list[Event]) -> Iterator[Row]:
             given.severity,
             given.passes,
         )
+
+
+def _about(judged: Judged | None, *, passed: bool) -> tuple[str | None, str | None, str | None]:
+    """Returns the approved commit, and the head and content that were judged."""
+    if judged is None:
+        return None, None, None
+    return judged.commit if passed else None, judged.head, judged.files.content
+
+
+def _life_rows(table: type[schema.ReviewFinding], stream: str, lives: list[Life]) -> Iterator[Row]:
+    for life in lives:
+        fields = asdict(life)
+        yield table(stream=stream, occurred_at=fields.pop("at"), **fields)
 
 
 def _gate_verdict(event: Event) -> Iterator[Row]:
@@ -179,6 +210,7 @@ def _loop_rows(loop: Loop, events: list[Event]) -> Iterator[Row]:
         if (given := request.verdict) and (sender := senders.pop(given.seq, None)):
             start = given.seq, loop.stream, Time(given.at), f"review.{given.kind}"
             yield schema.Verdict(*start, sender, _word(given), given.head, None)
+    yield from _life_rows(schema.ReviewFinding, loop.stream, loop_findings.lives(loop))
     for nit in loop.nits.values():
         yield schema.Nit(
             nit.seq,
@@ -201,6 +233,8 @@ def _word(verdict: Verdict) -> str:
 
 def _round(loop: Loop, request: Request) -> schema.Round:
     verdict = request.verdict
+    progress = verdict.progress if verdict else None
+    score = progress.score if progress and request.round > 1 else None
     return schema.Round(
         request.seq,
         loop.stream,
@@ -214,6 +248,13 @@ def _round(loop: Loop, request: Request) -> schema.Round:
         _word(verdict) if verdict else None,
         verdict.blocking_count if verdict else None,
         verdict.escalation if verdict else None,
+        progress.critical if progress else None,
+        progress.warning if progress else None,
+        progress.info if progress else None,
+        progress.resolved if progress else None,
+        progress.new if progress else None,
+        score,
+        None if score is None else convergence_status(score),
     )
 
 
@@ -229,6 +270,8 @@ def _review_message(event: Event) -> Iterator[Row]:
 
 
 def _run_rows(run: Run, events: list[Event]) -> Iterator[Row]:
+    outcome = state_of(run)
+    judged = run.cycles[-1].recorded.judged if run.cycles else None
     yield schema.Run(
         *_span(events),
         run.run_id,
@@ -239,10 +282,17 @@ def _run_rows(run: Run, events: list[Event]) -> Iterator[Row]:
         run.max_cycles,
         run.cost_usd,
         run.budget_usd,
+        outcome,
+        approvers(run.cycles[-1]) if outcome == PASSED else [],
+        *_about(judged, passed=outcome == PASSED),
     )
-    for cycle in run.cycles:
+    written = [run_findings.written_in(cycle) for cycle in run.cycles]
+    yield from _life_rows(schema.RunFinding, run.stream, run_findings.lives(run, written))
+    newest: dict[str, Written] = {}
+    for cycle, texts in zip(run.cycles, written, strict=True):
+        newest |= texts
         yield _cycle(run, cycle)
-        yield from _findings(run, cycle)
+        yield from _findings(run, cycle, newest)
     for _, verdict in run.verdicts:
         event = verdict.event
         word = verdict_word(verdict)
@@ -280,7 +330,7 @@ def _cycle(run: Run, cycle: Cycle) -> schema.Cycle:
     )
 
 
-def _findings(run: Run, cycle: Cycle) -> Iterator[Row]:
+def _findings(run: Run, cycle: Cycle, written: dict[str, Written]) -> Iterator[Row]:
     start = _opening(cycle.event)
     for findings, is_gone in ((cycle.derived.findings, False), (cycle.derived.resolved, True)):
         for finding in findings:
@@ -299,6 +349,7 @@ def _findings(run: Run, cycle: Cycle) -> Iterator[Row]:
                 finding.source,
                 finding.routes_to,
                 finding.description,
+                written[finding.id].original_severity,
             )
 
 

@@ -139,6 +139,43 @@ class Round(Row):
     verdict: str | None
     blocking_count: int | None
     escalation: str | None
+    critical: int | None
+    warning: int | None
+    info: int | None
+    resolved: int | None
+    new: int | None
+    convergence_score: float | None
+    convergence_status: str | None
+
+
+class ReviewFinding(Row):
+    """One finding of a review loop, from the round that raised it to the one that closed it."""
+
+    TABLE = "review_findings"
+
+    seq: int
+    stream: str
+    occurred_at: Time
+    id: str
+    severity: str
+    blocking: bool
+    file: str | None
+    line: int | None
+    title: str
+    body: str
+    reviewer: str
+    first_round: int
+    last_round: int
+    disposition: str
+    closed_seq: int | None
+    closed_at: Time | None
+    closed_commit: str | None
+
+
+class RunFinding(ReviewFinding):
+    """One finding of a run, from the cycle that raised it to the one that closed it."""
+
+    TABLE = "run_findings"
 
 
 class Nit(Row):
@@ -177,6 +214,11 @@ class Run(Row):
     max_cycles: int
     cost_usd: float
     budget_usd: float | None
+    outcome: str
+    approved_by: list[str]
+    approved_commit: str | None
+    head: str | None
+    content: str | None
 
 
 class Cycle(Row):
@@ -224,6 +266,7 @@ class CycleFinding(Row):
     sources: list[str]
     routes_to: str | None
     description: str
+    original_severity: str | None
 
 
 class ReviewerScore(Row):
@@ -263,6 +306,10 @@ class Gate(Row):
     cap: int | None
     rounds: int
     outcome: str | None
+    asked_by: str | None
+    approved_commit: str | None
+    head: str | None
+    content: str | None
 
 
 class SelfReview(Row):
@@ -451,10 +498,12 @@ TABLES: Final[tuple[type[Row], ...]] = (
     Cost,
     Loop,
     Round,
+    ReviewFinding,
     Nit,
     Run,
     Cycle,
     CycleFinding,
+    RunFinding,
     ReviewerScore,
     Gate,
     SelfReview,

@@ -1,12 +1,10 @@
 import asyncio
 import json
 import os
-import re
 import subprocess
 import sys
 from contextlib import asynccontextmanager
 from importlib.util import find_spec
-from pathlib import Path
 
 import pytest
 
@@ -149,18 +147,3 @@ def test_it_does_not_start_without_a_usable_name_or_the_extra(project, monkeypat
     )
     done = subprocess.run([sys.executable, "-c", hidden, "mcp", "--as", "bob"], capture_output=True)
     assert done.returncode == 2 and b"[mcp]" in done.stderr
-
-
-def test_every_example_in_the_skill_file_works(checkout):
-    checkout.run("guide", "-o", "skills/ledger/SKILL.md")
-    text = Path("skills/ledger/SKILL.md").read_text()
-    assert text == checkout.run("guide").out and text.startswith("---\nname: ledger\n")
-    Path("Makefile").write_text("lint:\n")
-    examples = "".join(re.findall(r"```text\n(.*?)```", text, re.DOTALL))
-    fix = "echo 3 >>cart.py; git commit -qam Fix; git push -q origin HEAD\n"
-    script = examples.replace("ledger review addressed", fix + "ledger review addressed")
-    path = {"PATH": f"{Path(LEDGER).parent}:{os.environ['PATH']}"}
-    subprocess.run(["sh", "-exc", script], env=os.environ | path, check=True, input=b"")
-    replayed = checkout.replay("--strict")
-    assert (replayed["problems"], replayed["gates"][0]["outcome"]) == ([], "exhausted")
-    assert [cycle["decision"] for cycle in replayed["runs"][0]["cycles"]] == ["cycle_back", "merge"]

@@ -2,6 +2,13 @@ import json
 
 import pytest
 
+from ledger.chain import Chain
+from ledger.errors import InputError
+from loop_ledger.projections.self_review.policy import band_of
+from loop_ledger.queries.audit.stream import load_stream
+from loop_ledger.queries.git.commits import content_of
+from tests.commands.workflows.review.team import Team
+from tests.queries.support import rows
 from tests.support import SHARED, needs_shared
 
 ARCHITECT = "self-review-impl-architect"
@@ -88,3 +95,53 @@ def test_the_answer_stands_when_recording_fails(project):
     assert result.json["shouldProceed"] is True
     assert result.err.startswith("::warning::") and result.err.count("\n") == 1
     assert project.log("--type", "skill.call") == []
+
+
+def review(project, persona, round, score, **fields):
+    ask(project, skill=f"self-review-{persona}", round=round, env={"LEDGER_AS": "alice"})
+    data = {"persona": persona, "round": round, "score": score, "severity": band_of(score)}
+    project.emit("gate.review", "gate/IMPL-1", "alice", data | fields)
+
+
+def standing():
+    with Chain() as chain:
+        [fact] = load_stream(chain, "gate/IMPL-1").audit.facts
+    return fact
+
+
+@pytest.mark.parametrize(
+    "fault", [{"persona": "architect"}, {"severity": "minor"}, {"score": 9}, {"round": 0.5}]
+)
+def test_a_review_that_could_never_count_is_refused(project, fault):
+    data = {"persona": "impl-architect", "round": 1, "score": 0.9, "severity": "MINOR"} | fault
+    with pytest.raises(InputError, match=f"`{next(iter(fault))}` is"):
+        project.emit("gate.review", "gate/IMPL-1", "alice", data)
+    project.emit("gate.review", "gate/PLAN-1", "alice", data)
+
+
+@pytest.mark.slow
+def test_a_pass_is_tied_to_its_files_and_the_gate_says_that_it_has_converged(project):
+    team = Team(project)
+    review(project, "impl-architect", 1, 0.9)
+    assert "converged" not in ask(project).json and standing().state == "open"
+    review(project, "impl-security", 1, 1)
+    assert (standing().state, standing().approved_by) == ("passed", ["alice"])
+    assert rows("SELECT asked_by, approved_commit FROM gates") == [
+        {"asked_by": "alice", "approved_commit": team.head}
+    ]
+    assert ask(project, skill="self-review-impl-security").json["converged"] is True
+    assert [p["rule"] for p in project.replay()["problems"]].count("gate.review-missing") == 1
+    team.commit()
+    assert "converged" not in ask(project).json and not standing().covers(content_of("HEAD"))
+
+
+@pytest.mark.slow
+def test_a_pass_covers_nothing_that_only_one_persona_saw_and_a_failure_exhausts(project):
+    team = Team(project)
+    review(project, "impl-architect", 1, 0.9)
+    team.commit()
+    review(project, "impl-security", 1, 0.9)
+    assert not any(standing().covers(content_of(commit)) for commit in ("HEAD", "HEAD~1"))
+    review(project, "impl-architect", 2, 0.9)
+    review(project, "impl-security", 2, 0.5)
+    assert (standing().state, standing().covers(content_of("HEAD"))) == ("exhausted", True)

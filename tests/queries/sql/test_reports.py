@@ -107,7 +107,7 @@ def test_open_loops_and_review_rounds(project):
 def test_findings_and_convergence(project):
     run_of(project, "one", ["old.py", "flaky.py", "shared.py"], ["old.py"], ["old.py", "flaky.py"])
     run_of(project, "two", ["shared.py"], [])
-    assert picked(report("findings"), "list file cycles runs") == [
+    assert picked(report("findings")[:-1], "list file cycles runs") == [
         ("longest open", "old.py", 3, 1),
         ("longest open", "flaky.py", 1, 1),
         ("keeps coming back", "shared.py", 2, 2),

@@ -10,6 +10,7 @@ from loop_ledger.queries.audit.integrity import Checks
 from loop_ledger.queries.sql import schema
 from loop_ledger.queries.sql.loading import last_keys_only
 from loop_ledger.queries.sql.table import columns_of
+from tests.projections.loop.test_findings import FIRST
 from tests.queries.support import (
     all_tables,
     column,
@@ -68,6 +69,8 @@ def assert_same_as_replay():
 def test_state_and_problems_are_those_of_replay(project):
     record_mix(project, 1500)
     record_session(project)
+    for sender, event_type, data in FIRST:
+        project.emit(event_type, "loop/p/-/7", sender, data)
     empty = {name for name, found in all_tables().items() if not found}
     assert empty <= {"remarks"}, "the history should fill every table"  # test_remarks fills that.
     assert_same_as_replay()

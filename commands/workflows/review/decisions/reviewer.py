@@ -125,7 +125,7 @@ def _nits(loop: Loop, lgtm: review.Lgtm, report: Report) -> list[review.Nit]:
 
 def _left_from_earlier_rounds(loop: Loop, lgtm: review.Lgtm) -> Iterator[review.Finding]:
     """Yield the findings that an approval would leave open. A correction repeats them."""
-    corrected = loop.last_verdict.seq if loop.last_verdict and is_correction(loop, lgtm) else None
+    corrected = loop.last_verdict.seq if loop.last_verdict and not loop.live else None
     for tracked in loop.findings.values():
         if any(finding.id == tracked.id for finding in lgtm.findings or ()):
             continue
