@@ -48,6 +48,9 @@ def clean(data: Mapping[str, Any], settings: Settings) -> dict[str, Any]:
             cleaned[name] = label(value, settings) if isinstance(value, str) else value
         elif settings.content == "digests":
             cuts.append(_describe(name, value))
+        elif name == "command" and isinstance(value, str) and len(value) > settings.max_text:
+            cleaned[name] = _masked_start(_outline(value, settings), settings.max_text, settings)
+            cuts.append(_describe(name, value))
         else:
             cleaner = _Cleaner(settings, is_revealing and name in ("output", "reason"))
             cleaned[name] = cleaner.clean(value, name, 0)
@@ -91,6 +94,17 @@ def _masked_start(text: str, limit: int, settings: Settings, is_from_store: bool
     if len(text) > limit + _MARGIN and len(start) < limit + _MARGIN // 2:
         start = start[: -_MARGIN // 2]  # Masking shortened it, and brought the far end into view.
     return start[:limit] if start.isascii() else storable(start[:limit])
+
+
+def _outline(command: str, settings: Settings) -> str:
+    """Leave out a long command's bulk, so that what it runs after a heredoc is kept too."""
+    from loop_ledger.projections.session.shell.recovery import outline_of
+
+    if len(command) > MAX_DATA_SIZE:
+        return command
+    if settings.content != "unmasked":  # While each secret still has the text that marks it.
+        command = mask(command, settings.secrets)
+    return outline_of(command)
 
 
 def _masked_end(text: str, settings: Settings, is_from_store: bool) -> str:

@@ -2,7 +2,7 @@
 
 from loop_ledger.projections.session.shell.command import Command, Line
 from loop_ledger.projections.session.shell.files import files_read, files_written
-from loop_ledger.projections.session.shell.lines import read_line
+from loop_ledger.projections.session.shell.lines import read_cut_line, read_line
 from loop_ledger.projections.session.shell.patterns import Pattern, parse_pattern
 
 __all__ = [
@@ -12,5 +12,6 @@ __all__ = [
     "files_read",
     "files_written",
     "parse_pattern",
+    "read_cut_line",
     "read_line",
 ]

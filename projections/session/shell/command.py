@@ -65,21 +65,24 @@ def resolve_path(folder: str, path: str) -> str:
     return "" if path == "." else path
 
 
+_LEAVES_OUT = word_set("--exclude --exclude-dir --exclude-from --ignore --ignore-dir")
+
+
 def operands(arguments: Words, valued: frozenset[str] = frozenset()) -> list[str]:
-    """Return the arguments that are neither options nor the value of an option in `valued`."""
+    """Return the arguments that are neither options, nor values of `valued` or of `--exclude`."""
     found: list[str] = []
     rest = iter(arguments)
     for word in rest:
         if word == "--":
             found.extend(rest)
-        elif word in valued:
+        elif word in valued or word in _LEAVES_OUT:
             next(rest, None)
         elif not word.startswith("-"):
             found.append(word)
     return found
 
 
-SHELLS = word_set("bash sh zsh dash ksh")
+SHELLS = word_set("bash sh zsh dash ash ksh mksh fish csh tcsh")
 ASSIGNMENT = re.compile(r"[A-Za-z_]\w*\+?=")
 _PYTHON = re.compile(r"(python|pypy)[\d.]*(\.exe)?|py")
 _MAX_LAYERS = 12
@@ -107,11 +110,20 @@ _WRAPPERS = {
     "env": _Wrapper("-u --unset", "-C --chdir"),
     "time": _Wrapper("-f -o --format --output"),
     "timeout": _Wrapper("-s -k --signal --kill-after", skipped=1),
-    "gtimeout": _Wrapper("-s -k --signal --kill-after", skipped=1),
     "sudo": _Wrapper("-u -g -h -p -C -U --user --group", "-D --chdir"),
     "doas": _Wrapper("-u"),
     "xargs": _Wrapper("-n -I -P -L -d -s -a -E --max-args --max-procs --delimiter"),
     "nice": _Wrapper("-n"),
+    "ionice": _Wrapper("-c -n"),
+    "watch": _Wrapper("-n --interval"),
+    "caffeinate": _Wrapper("-t -w"),
+    "arch": _Wrapper("-arch -e -d"),
+    "xcrun": _Wrapper("--sdk -sdk --toolchain"),
+    "sandbox-exec": _Wrapper("-f -n -p -D"),
+    **dict.fromkeys(("taskset", "chrt", "repeat", "direnv exec"), _Wrapper(skipped=1)),
+    **dict.fromkeys(
+        ("noglob", "nocorrect", "chronic", "unbuffer", "busybox", "op run"), _Wrapper()
+    ),
     "stdbuf": _Wrapper("-i -o -e"),
     "flock": _Wrapper("-w -E", skipped=1),
     "xvfb-run": _Wrapper("-s -n --server-args"),
@@ -131,6 +143,8 @@ _WRAPPERS = {
     **dict.fromkeys(("docker run", "docker compose run", "docker-compose run"), _CONTAINER),
 }
 _FIRST_WORDS = frozenset(name.split()[0] for name in _WRAPPERS)
+# Homebrew installs GNU's tools with a `g` before their names.
+_GNU = word_set("awk cat cp env find grep head ln mv nice rm sed stdbuf tail tee timeout xargs")
 _GIT = _Wrapper("-c --git-dir --work-tree --namespace --config-env", "-C")
 _SHELL = _Wrapper("-o -O -eo -euo --rcfile")
 
@@ -171,6 +185,8 @@ def _wrapped_command(words: Words, folder: str) -> tuple[Words, str]:
     if program == "git" and arguments and arguments[0].startswith("-"):
         rest, folder = _after_options(arguments, _GIT, folder)
         return (("git", *rest) if rest else ()), folder
+    if program.startswith("g") and program[1:] in _GNU:
+        return (program[1:], *arguments), folder
     if program == "command" and arguments[:1] in (("-v",), ("-V",)):
         return (), folder
     if program in _FIRST_WORDS:

@@ -47,9 +47,18 @@ _READERS = word_set(
 )
 _SEARCHERS = word_set("grep egrep fgrep rg ag sed awk")  # The first operand is no file.
 _SEARCH_VALUES = _SCRIPT_OPTIONS | word_set(
-    "-A -B -C -m -g -t --type-add --glob --type --include --exclude --exclude-dir --max-count"
+    "-A -B -C -m -g -t --type-add --glob --type --iglob --include --max-count"
 )
-_READER_VALUES = {"head": "-n -c", "tail": "-n -c", "cut": "-d -f -c", "sort": "-k -t -o"}
+_READER_VALUES = {
+    "head": "-n -c",
+    "tail": "-n -c",
+    "cut": "-d -f -c",
+    "sort": "-k -t -o",
+    "diff": "-x",
+}
+_COPY_VALUES = word_set("-m -e --include --filter")
+_GLOB_OPTION = re.compile(r"(?:--include|--i?glob|-g)=?([^!=].*)")
+_REMOVERS = word_set("rm unlink rmdir shred trash")
 
 
 class Writes(msgspec.Struct, frozen=True):
@@ -83,7 +92,7 @@ def _removed(command: Command) -> list[str]:
     words = command.arguments if command.program == "git" else command.words
     program = program_of(words)
     named = operands(words[1:])
-    if program in ("rm", "unlink") and "--cached" not in words:
+    if program in _REMOVERS and "--cached" not in words:
         return named
     return named[:-1] if program == "mv" else []
 
@@ -101,7 +110,7 @@ def _named_targets(command: Command) -> list[str] | None:
     """Return None if the program is not one whose arguments say what it writes."""
     arguments = command.arguments
     match command.program:
-        case "rm" | "unlink" | "tee" | "touch":
+        case program if program in _REMOVERS or program in ("tee", "touch"):
             return operands(arguments)
         case "truncate":
             return operands(arguments, word_set("-s"))
@@ -149,7 +158,7 @@ def _git_targets(command: Command, action: str, arguments: Words) -> list[str]:
 
 
 def _destinations(arguments: Words) -> list[str]:
-    *sources, target = operands(arguments, word_set("-m --exclude")) or [_UNKNOWN]
+    *sources, target = operands(arguments, _COPY_VALUES) or [_UNKNOWN]
     if "-t" in arguments:
         return [_UNKNOWN]
     if len(sources) > 1 or target.endswith("/") or target in (".", ".."):
@@ -174,6 +183,12 @@ def _files_searched(arguments: Words) -> list[str]:
     return named[1:] if _SCRIPT_OPTIONS.isdisjoint(arguments) else named
 
 
+def _globs_searched(arguments: Words) -> list[str]:
+    """Return the names to which `grep --include` or `rg -g` narrows a search."""
+    joined = (f"{a}={b}" if a in _SEARCH_VALUES else a for a, b in pairwise((*arguments, "")))
+    return [found[1] for found in map(_GLOB_OPTION.fullmatch, joined) if found]
+
+
 def _files_queried(arguments: Words) -> list[str]:
     """Return the files that jq or yq reads. A filter such as `.env` or `.api.key` is no file."""
     variables = {at + n for at, word in enumerate(arguments) if word[:5] == "--arg" for n in (1, 2)}
@@ -190,7 +205,9 @@ def _read(command: Command) -> list[str]:
     if program in ("jq", "yq"):
         return _files_queried(arguments)
     if program in _SEARCHERS:
-        return _files_searched(arguments)
+        named = _files_searched(arguments)
+        globs = [] if program in ("sed", "awk") else _globs_searched(arguments)
+        return [*named, *(f"{folder}/{glob}" for folder in named or ["."] for glob in globs)]
     if program in ("cp", "scp", "rsync"):
-        return operands(arguments)[:-1]
+        return operands(arguments, _COPY_VALUES | word_set("-i" if program == "scp" else ""))[:-1]
     return []

@@ -2,6 +2,7 @@
 
 import re
 from functools import lru_cache
+from itertools import takewhile
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -20,8 +21,10 @@ from loop_ledger.projections.session.shell.command import (
     script_of,
     unwrap,
 )
+from loop_ledger.projections.session.shell.recovery import ENTER, spellings_of, statements_in
 from loop_ledger.projections.session.shell.syntax import (
     Heredoc,
+    RejectedError,
     Stage,
     cut_heredocs,
     parse,
@@ -42,6 +45,7 @@ _MAX_SHORT_LINE = 2_000
 _MAX_VALUE = 500  # Of a variable that is filled in; `A=$A$A` would double without end.
 _PLAIN = re.compile(r"[\w./:=@%+, -]*")
 _RUNS_TEXT = SHELLS | {"eval", "source", "."}
+_MKTEMP = re.compile(r"^\$\(mktemp\b[^()]*\)")
 _KEYWORDS = re.compile(r"(if|for|while|until|case|select|function|coproc)\b")
 _FAILS = re.compile(r"\b(exit(?! +0)|false)\b[^;\n]*[;\s})]*$")
 
@@ -51,12 +55,22 @@ def read_line(text: str) -> Line:
     return _read_short(text) if len(text) <= _MAX_SHORT_LINE else _read_long(text)
 
 
-def _read(text: str) -> Line:
+def read_cut_line(text: str) -> Line:
+    """Return the commands in what was kept of a line."""
+    return _read_long(text, is_cut=True)
+
+
+def _read(text: str, *, is_cut: bool = False) -> Line:
     reader = _LineReader()
+    text = text.replace("\r\n", "\n")
     try:
-        reader.read_script(text.replace("\r\n", "\n"), _Shell(), "shown", 0)
+        if is_cut:
+            reader.unread = "it was not kept whole"
+            reader.read_statements(text, _Shell(), 0, is_cut=True)
+        else:
+            reader.read_script(text, _Shell(), "shown", 0)
     except UnreadableError as error:
-        return Line(unread=str(error))
+        reader.unread = str(error)
     return Line(tuple(reader.commands), reader.unread)
 
 
@@ -103,10 +117,37 @@ class _LineReader:
 
     def read_script(self, text: str, shell: _Shell, status: Status, depth: int) -> None:
         if not _PLAIN.fullmatch(text) or _KEYWORDS.match(text.lstrip()):
-            root, source = parse(cut_heredocs(text, self._heredocs))
-            self._read_block(root, source, shell, status, depth)
+            if not self._read_parsed(cut_heredocs(text, self._heredocs), shell, status, depth):
+                self.read_statements(text, shell, depth)
         elif words := tuple(text.split()):  # Most lines, and they need no parser.
             self._add(replace(unwrap(words, shell.folder), status=status), shell, depth)
+
+    def read_statements(
+        self, text: str, shell: _Shell, depth: int, *, is_cut: bool = False
+    ) -> None:
+        """Read each statement by itself. How they are joined is lost, and so are their statuses."""
+        shells = [shell]
+        for statement in statements_in(cut_heredocs(text, self._heredocs), is_cut=is_cut):
+            if isinstance(statement, list):
+                for spelling in spellings_of(statement):
+                    if self._read_parsed(spelling, shells[-1], "hidden", depth):
+                        break
+            elif statement == ENTER:
+                shells.append(replace(shells[-1]))
+            else:
+                shells.pop()
+
+    def _read_parsed(self, text: str, shell: _Shell, status: Status, depth: int) -> bool:
+        """Read a text by the grammar. If that rejects it, note why, and return False."""
+        before = len(self.commands)
+        try:
+            root, source = parse(text)
+            self._read_block(root, source, shell, status, depth)
+        except RejectedError as error:
+            del self.commands[before:]
+            self.unread = str(error)
+            return False
+        return True
 
     def _read_block(
         self, node: "Node", source: bytes, shell: _Shell, outer: Status, depth: int
@@ -136,7 +177,8 @@ class _LineReader:
     def _connect(self, pipeline: list[int]) -> None:
         stages = [self.commands[at] for at in pipeline]
         for number, at in enumerate(pipeline[:-1]):
-            later = tuple(stages[number + 1 : number + 1 + _MAX_STAGES])
+            following = stages[number + 1 : number + 1 + _MAX_STAGES]
+            later = tuple(takewhile(lambda stage: stage.fed is None, following))  # It reads that.
             self.commands[at] = replace(stages[number], piped_into=later)
 
     def _read_piped_script(self, pipeline: list[int], depth: int) -> None:
@@ -210,8 +252,7 @@ class _LineReader:
             if heredoc := self._heredocs.get(target):
                 fed = heredoc.body
                 if heredoc.expands and "$(" in fed:
-                    root, source = parse(f"cat <<END_OF_BODY\n.\n{fed}\nEND_OF_BODY")
-                    self._read_substitutions(root, source, shell, depth)
+                    self._read_body(fed, shell, depth)
             elif operator == "<<<":
                 fed = target
             elif operator == "<":
@@ -219,6 +260,14 @@ class _LineReader:
             elif node.type != "process_substitution" and not is_descriptor:
                 outputs.append(resolve_path(shell.folder, target))
         return tuple(outputs), tuple(inputs), fed
+
+    def _read_body(self, body: str, shell: _Shell, depth: int) -> None:
+        """Read the commands that are substituted in a heredoc."""
+        try:
+            root, source = parse(f"cat <<END_OF_BODY\n.\n{body}\nEND_OF_BODY")
+            self._read_substitutions(root, source, shell, depth)
+        except RejectedError as error:
+            self.unread = str(error)
 
     def _add(self, command: Command, shell: _Shell, depth: int) -> None:
         """Add a command, and then those of any script that it is given to run."""
@@ -249,6 +298,7 @@ class _LineReader:
     def _remember(self, assignments: Words) -> None:
         for assignment in filter(ASSIGNMENT.match, assignments):
             name, _, value = assignment.partition("=")
+            value = _MKTEMP.sub("/tmp/tmp.XXXXXX", value)
             self._variables.pop(name.rstrip("+"), None)
             if len(value) < _MAX_VALUE and not re.search(r"[$`(]", value):
                 self._variables[name] = value

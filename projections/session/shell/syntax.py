@@ -41,8 +41,18 @@ _QUOTED_ESCAPE = re.compile(r'\\\n|\\([$`"\\])')
 _C_ESCAPE = re.compile(r"\\(.)")
 _C_ESCAPES = {"n": "\n", "t": "\t"}
 
+# A text in quotes. Inside double quotes, a `$(...)` may have quotes of its own.
+QUOTED = (
+    r"""'[^']*+'|\$'(?:\\.|[^'\\])*+'"""
+    r"""|"(?:\\.|\$\((?:'[^']*+'|"[^"]*+"|[^()'"]|\([^()]*+\))*+\)|[^"\\])*+\""""
+)
+
 HEREDOC_FOLDER = "/dev/heredoc/"
-_HEREDOC = re.compile(r"""(?<!<)<<-?[ \t]*(?:'([^']+)'|"([^"]+)"|\\([\w.-]+)|([\w.-]+))""")
+HEREDOC = re.compile(r"""(?<!<)<<-?[ \t]*(?:'([^']+)'|"([^"]+)"|\\([\w.-]+)|([\w.-]+))""")
+
+
+class RejectedError(UnreadableError):
+    """The grammar cannot read a text as a whole."""
 
 
 class Stage(msgspec.Struct):
@@ -93,7 +103,7 @@ def cut_heredocs(text: str, found: dict[str, Heredoc]) -> str:
         first = number
         while lines[number].endswith("\\") and number + 1 < len(lines):
             number += 1
-        kept.append(_HEREDOC.sub(cut, "\n".join(lines[first : number + 1])))
+        kept.append(HEREDOC.sub(cut, "\n".join(lines[first : number + 1])))
         number += 1
     return "\n".join(kept)
 
@@ -107,15 +117,18 @@ def _bash() -> "Language":
 
 
 def parse(text: str) -> tuple["Node", bytes]:
-    """Return the syntax tree, and the bytes that it points into. Raises UnreadableError."""
+    """Return the syntax tree, and the bytes that it points into. Raises RejectedError."""
     from tree_sitter import Parser
 
     source = text.encode(errors="replace") + b"\n"
-    if len(source) > _MAX_BYTES or source.count(b"|") > _MAX_PIPES:
-        raise UnreadableError("it is too long")
+    has_many_pipes = (
+        text.count("|") > _MAX_PIPES and re.sub(QUOTED, "", text).count("|") > _MAX_PIPES
+    )
+    if len(source) > _MAX_BYTES or has_many_pipes:
+        raise RejectedError("it is too long")
     root = Parser(_bash()).parse(source).root_node
     if root.has_error:
-        raise UnreadableError("it does not parse as bash")
+        raise RejectedError("it does not parse as bash")
     return root, source
 
 
@@ -145,7 +158,7 @@ def stages_of(block: "Node", source: bytes) -> list[Stage]:
         elif kind in _REDIRECTS:
             redirect = kind
         elif kind == "heredoc_redirect":
-            raise UnreadableError("a heredoc in it has no end")
+            raise RejectedError("a heredoc in it has no end")
         elif kind in _BLOCKS:
             stage.block = node
         elif kind == "!":
