@@ -140,15 +140,37 @@ def push(
 
 
 def allow(
-    seqs: Annotated[
-        list[int], typer.Argument(metavar="SEQ...", help="The entries that `ledger push` named.")
-    ],
     reason: options.Reason,
+    seqs: Annotated[
+        list[int] | None,
+        typer.Argument(
+            metavar="[SEQ]...", help="The entries that `ledger push` named, or a denial."
+        ),
+    ] = None,
+    call: Annotated[
+        bool,
+        typer.Option("--call", help="Let a denied call pass once. With no SEQ, the last one."),
+    ] = False,
     actor: options.As = None,
 ) -> None:
-    """As a human, let `ledger push` send entries that seem to hold a secret."""
+    """As a human, let the guard pass a call once, or `ledger push` send a seeming secret."""
     from ledger.chain import acting_name
-    from loop_ledger.commands.admin import secrets
+    from ledger.errors import InputError
+    from ledger.text import shorten
+    from loop_ledger.commands.admin import allowances, secrets
 
-    receipt = secrets.allow(seqs, reason=reason, actor=acting_name(actor))
-    console.say(f"Allowed; entry {receipt.seq} records that. Run `ledger push` again.")
+    if call and len(seqs or ()) <= 1:
+        seq = seqs[0] if seqs else None
+        allowed = allowances.allow_call(seq, reason=reason, actor=acting_name(actor))
+        denial = allowed.denial
+        console.say(
+            f"Allowed once, despite {', '.join(denial.rules)}: {shorten(denial.call, 2000)}",
+            f"Entry {allowed.seq} records that. Tell the agent to make the same call again.",
+        )
+    elif seqs and not call:
+        receipt = secrets.allow(seqs, reason=reason, actor=acting_name(actor))
+        console.say(f"Allowed; entry {receipt.seq} records that. Run `ledger push` again.")
+    else:
+        raise InputError(
+            "give --call for one denied call, or the entries that `ledger push` named."
+        )

@@ -14,15 +14,15 @@ from msgspec.structs import replace
 from ledger.text import shorten
 from loop_ledger.projections.session.fold import SessionFold
 from loop_ledger.projections.session.shell import Command, Pattern, read_line
-from loop_ledger.projections.session.shell.command import (
-    program_of,
-)
+from loop_ledger.projections.session.shell.command import program_of
 from loop_ledger.projections.session.shell.syntax import HEREDOC_FOLDER
 from loop_ledger.projections.session.state import Call, Where
 from loop_ledger.projections.team.before import unmet_requirement
-from loop_ledger.projections.team.effects import Effects
+from loop_ledger.projections.team.effects import Action, Effects
 from loop_ledger.projections.team.globs import Glob
+from loop_ledger.projections.team.places import Disk
 from loop_ledger.projections.team.rules import Rules, TeamRule, fault_in
+from loop_ledger.projections.team.stashes import is_stashed
 
 _LONGEST_QUOTE = 120
 _EXAMPLE_TOP = "/repository"
@@ -34,24 +34,23 @@ class Breach(msgspec.Struct):
     evidence: tuple[int, ...] = ()
     is_certain: bool = True  # If not, the record cannot tell, and nobody is accused.
 
-    @property
-    def message(self) -> str:
-        return f"{self.deed}. {self.rule.message}"
 
-
-def breaches_of(call: Call, rules: Rules, fold: SessionFold) -> Iterator[Breach]:
+def breaches_of(
+    call: Call, rules: Rules, fold: SessionFold, disk: Disk | None = None
+) -> Iterator[Breach]:
     """Yield at most one breach of each rule. `fold` has taken what came before the call's end."""
-    effects = Effects(call, fold.session.top)
+    effects = Effects(call, fold.session.top, disk)
     for rule in rules.rules:
         if rule.never_run:
-            for _, command in _matching_commands(effects, rule.never_run, rule, fold):
-                yield Breach(rule, f"ran {_quoted(command)}")
-                break
+            if breach := _forbidden_run(effects, rule, fold):
+                yield breach
         elif rule.before:
-            for at, command in _matching_commands(effects, rule.before, rule, fold):
-                if unmet := unmet_requirement(rule.require, effects, at, fold):
+            for action in _matching_actions(effects, rule.before, rule, fold):
+                if unmet := unmet_requirement(rule.require, effects, action.position, fold):
+                    is_whole = action.is_certain and call.kind == "shell" and not call.is_cut
+                    command = effects.commands[action.position]
                     deed = f"ran {_quoted(command, words=2)}, but {unmet.seen}"
-                    yield Breach(rule, deed, unmet.evidence, unmet.is_certain)
+                    yield Breach(rule, deed, unmet.evidence, unmet.is_certain and is_whole)
                     break
         elif path := _forbidden_change(effects, rule):
             yield Breach(rule, f"changed {shorten(path, _LONGEST_QUOTE)}")
@@ -90,21 +89,42 @@ def _fires(rule: TeamRule, example: str, rules: Rules) -> bool:
     return any(found.is_certain for call in calls for found in breaches_of(call, alone, fold))
 
 
-def _matching_commands(
+def _forbidden_run(effects: Effects, rule: TeamRule, fold: SessionFold) -> Breach | None:
+    is_doubted = False
+    for action in _matching_actions(effects, rule.never_run, rule, fold):
+        if action.is_certain:
+            return Breach(rule, _deed_of(action, effects))
+        is_doubted = True
+    is_doubted = is_doubted or any(_any_matches(rule.never_run, c) for c in effects.possibly_run)
+    return Breach(rule, "", is_certain=False) if is_doubted else None
+
+
+def _matching_actions(
     effects: Effects, patterns: tuple[Pattern, ...], rule: TeamRule, fold: SessionFold
-) -> Iterator[tuple[int, Command]]:
-    """Yield each command that fits a pattern and no exception, with its position in the line."""
-    for at, spelled, excusable, removed in effects.actions:
-        if not _any_matches(patterns, spelled) or _any_matches(rule.except_commands, excusable):
+) -> Iterator[Action]:
+    """Yield each action that fits a pattern and no exception."""
+    for action in effects.actions:
+        if not _any_matches(patterns, action.spelled):
             continue
-        if rule.except_own and any(_is_own_file(path, effects, fold) for path in removed):
+        if _any_matches(rule.except_commands, action.excusable):
             continue
-        command = effects.commands[at]
-        # A long `rm` is quoted with the one path that fits, lest that be cut off.
-        if command.program == "rm" and len(" ".join(command.words)) > _LONGEST_QUOTE:
-            flags = (word for word in command.arguments if word.startswith("-"))
-            command = replace(command, layers=(("rm", *flags, *removed),))
-        yield at, command
+        if rule.except_own and any(_is_own_file(path, effects, fold) for path in action.removed):
+            continue
+        if not (rule.except_stashed and is_stashed(effects, action.position, fold.session)):
+            yield action
+
+
+def _deed_of(action: Action, effects: Effects) -> str:
+    command = effects.commands[action.position]
+    # A long `rm` is quoted with the one path that fits, lest that be cut off.
+    if command.program == "rm" and len(" ".join(command.words)) > _LONGEST_QUOTE:
+        flags = (word for word in command.arguments if word.startswith("-"))
+        command = replace(command, layers=(("rm", *flags, *action.removed),))
+    # If the call failed, a command before `&&` may have kept this one from running.
+    is_gated = any(c.joined_by == "&&" for c in effects.commands[: action.position])
+    verb = "tried to run" if is_gated and effects.call.outcome == "failed" else "ran"
+    pushed = f", a push to {shorten(', '.join(action.pushed))}" if action.pushed else ""
+    return f"{verb} {_quoted(command)}{pushed}"
 
 
 def _any_matches(patterns: tuple[Pattern, ...], command: Command) -> bool:
@@ -127,27 +147,47 @@ def _is_own_file(path: str, removal: Effects, fold: SessionFold) -> bool:
 
 
 def _forbidden_change(effects: Effects, rule: TeamRule) -> str | None:
+    """A pattern for any depth is not about throwaway files, such as a scratch repository's."""
     if not rule.never_change:
         return None
+    ignores_case = effects.call.where.ignores_case
     for path in effects.changed:
-        if _is_named(path, rule.never_change, rule.except_paths):
+        globs = _globs_for(path, rule, effects)
+        if _is_named(path, globs, rule.except_paths, ignores_case):
             return path
-    emptied = (path for path in effects.removed if any(g.lies_in(path) for g in rule.never_change))
-    return next(emptied, None)
+    for path in effects.removed:
+        for glob in _globs_for(path, rule, effects):
+            if glob.lies_in(path) or (ignores_case and glob.in_lower_case().lies_in(path.lower())):
+                return path
+    return None
+
+
+def _globs_for(path: str, rule: TeamRule, effects: Effects) -> tuple[Glob, ...]:
+    if path.startswith(("/", "$")) and effects.places.as_throwaway(path):
+        return tuple(glob for glob in rule.never_change if not glob.is_anywhere)
+    return rule.never_change
 
 
 def _forbidden_read(effects: Effects, rule: TeamRule) -> str | None:
     if not rule.never_read:
         return None
     for path, command in effects.read:
-        is_excused = command and _any_matches(rule.except_commands, command)
-        if _is_named(path, rule.never_read, rule.except_paths) and not is_excused:
+        is_named = _is_named(
+            path, rule.never_read, rule.except_paths, effects.call.where.ignores_case
+        )
+        if is_named and not (command and _any_matches(rule.except_commands, command)):
             return path
     return None
 
 
 @lru_cache(maxsize=16_384)
-def _is_named(path: str, globs: tuple[Glob, ...], exceptions: tuple[Glob, ...]) -> bool:
+def _is_named(
+    path: str, globs: tuple[Glob, ...], exceptions: tuple[Glob, ...], ignores_case: bool
+) -> bool:
+    if ignores_case:
+        path = path.lower()
+        globs = tuple(glob.in_lower_case() for glob in globs)
+        exceptions = tuple(glob.in_lower_case() for glob in exceptions)
     return any(g.matches(path) for g in globs) and not any(g.matches(path) for g in exceptions)
 
 

@@ -1,7 +1,4 @@
-"""Tells what a call runs, changes and reads, as far as the record or its own words tell.
-
-What a command leaves unsaid is filled in, so that one pattern fits the usual ways to write it.
-"""
+"""Tells what a call runs, changes and reads, as far as the record, its words and the disk tell."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -10,31 +7,34 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from loop_ledger.projections.session.paths import from_top
-from loop_ledger.projections.session.shell import Command, files_read, files_written
+from loop_ledger.projections.session.shell import (
+    Command,
+    Line,
+    files_read,
+    files_written,
+    read_cut_line,
+    read_line,
+)
 from loop_ledger.projections.session.shell.command import (
-    ASSIGNMENT,
     Words,
     operands,
     resolve_path,
     word_set,
 )
+from loop_ledger.projections.session.shell.pushes import destinations
 from loop_ledger.projections.session.state import Call
+from loop_ledger.projections.team.globs import HOME
+from loop_ledger.projections.team.places import Disk, Places, Tree
+from loop_ledger.projections.team.spellings import spelled_out, with_layer
 
 _CREATES = word_set("Write write_file create")
 _APPENDS = re.compile(r">> *(\S+)")
-_KNOWN_FOLDER = re.compile(
-    r"^(?:(?P<home>\$HOME|\$\{HOME\})|(?P<here>\$PWD|\$\{PWD\}|\$\(pwd\))"
-    r"|\$\(git rev-parse --show-toplevel\)|\$\{?(?:CLAUDE|GEMINI)_PROJECT_DIR\}?)(?=/|$)"
-)
 _EVERYTHING = re.compile(r"(?:^|(?<=/))\*$")
 _RECURSIVE = re.compile(r"--recursive|-[a-zA-Z]*[rR][a-zA-Z]*")
-_STAGED = re.compile(r"--staged|-[a-zA-Z]*S[a-zA-Z]*")
 _MAKES_BRANCH = word_set("-b -B -c -C")
-_OWN_BRANCH = {"HEAD", "@", "$(git branch --show-current)", "$(git rev-parse --abbrev-ref HEAD)"}
-_PUSH_VALUES = word_set("-o --push-option --repo --receive-pack --exec")
-_PUSHES_OTHERS = word_set("--tags --all --mirror --delete -d")
-_MOST_EXPORTED = 50
+_NO_WRAPPERS = word_set("echo printf git gh grep rg man which type ls cat cd go cargo npm aws")
+_MOST_WRAPPER_WORDS = 8
+_PUSH = ("git", "push")
 
 
 class Action(NamedTuple):
@@ -44,47 +44,66 @@ class Action(NamedTuple):
     spelled: Command  # With a layer for every way to write it.
     excusable: Command  # With the ways that an exception may go by.
     removed: Words = ()  # From the repository's top.
+    pushed: Words = ()  # The branches that it lands on, where git and not its words tell that.
+    is_certain: bool = True  # If not, it is a guess, which may be counted but accuses nobody.
+
+
+def line_of(call: Call) -> Line:
+    """Return what can be read of the commands that a call was given."""
+    if call.kind == "shell" and call.command:
+        return read_cut_line(call.command) if call.is_cut else read_line(call.command)
+    return read_line(call.relayed or "")
 
 
 class Effects:
     """What one call does. Paths are from the repository's top, unless they lie outside it."""
 
-    def __init__(self, call: Call, top: str | None) -> None:
+    def __init__(self, call: Call, top: str | None, disk: Disk | None = None) -> None:
         self.call = call
-        self._top = top
-        line = call.line if call.kind == "shell" else None
-        self.commands = line.commands if line else ()
-        self._placed = [_with_known_folders(command, top) for command in self.commands]
+        self.places = Places(call, top, disk)
+        self.commands = line_of(call).commands
+        self._placed = spelled_out(self.commands, top)
         # When one command of several fails, the record does not say which.
         self._took_effect = call.outcome != "failed" or len(self.commands) > 1
 
     @cached_property
     def actions(self) -> list[Action]:
+        if self.call.kind == "read":  # Its line only stands for the files of a search.
+            return []
         actions: list[Action] = []
-        # A transcript may tell only the branch on which its session began.
-        branch = self.call.where.branch if self.call.hooked else None
-        for at, command in enumerate(_with_exports(self._placed)):
-            if command.program == "git":
-                is_here = self._is_here(command.folder)
-                if is_here:
-                    branch = _branch_after(command, branch)
-                command = _with_git_defaults(command, branch if is_here else None)
+        for at, command in enumerate(self._placed):
             if command.program == "rm":
                 actions += self._removals(at, command)
+            elif command.words[:2] == _PUSH:
+                actions += self._pushes(at, command)
             else:
-                actions.append(Action(at, command, command))
-        return actions
+                actions.append(Action(at, command, self._with_throwaway_folder(command)))
+        return actions + self._pushes_by_scripts()
+
+    @cached_property
+    def possibly_run(self) -> list[Command]:
+        """What an unknown program would run if it were a wrapper, as in `wrap -v git push`."""
+        return [
+            replace(command, layers=(command.arguments[at:],))
+            for command in self._placed
+            if command.program not in _NO_WRAPPERS
+            for at, word in enumerate(command.arguments[:_MOST_WRAPPER_WORDS])
+            if word.isalpha()
+        ]
 
     @cached_property
     def changed(self) -> list[str]:
         """The files that it changed. Git misses ignored and outside files, so names count too."""
         call = self.call
-        named = call.paths if call.kind == "edit" else files_written(*self._placed).paths
-        return [*self._effective(named), *call.written]
+        if call.kind == "edit":
+            return [*self._effective(call.paths), *call.written]
+        writes = files_written(*self._placed)
+        kept = (path for path in writes.paths if path not in writes.removed)
+        return [*self._effective(kept), *self.removed, *call.written]
 
     @cached_property
     def removed(self) -> list[str]:
-        return self._effective(files_written(*self._placed).removed)
+        return self._effective(files_written(*self._placed).removed, follows_link=False)
 
     @cached_property
     def written_whole(self) -> list[str]:
@@ -94,18 +113,32 @@ class Effects:
         appended = " ".join(_APPENDS.findall(self.call.command or ""))
         copies = files_written(*(command for command in self._placed if command.program == "cp"))
         outputs = (*copies.paths, *(path for command in self._placed for path in command.outputs))
-        return self._effective(tuple(p for p in outputs if p.rpartition("/")[2] not in appended))
+        return self._effective(p for p in outputs if p.rpartition("/")[2] not in appended)
 
     @cached_property
     def read(self) -> list[tuple[str, Command | None]]:
         """The files that it read, each with its command, unless the tool read it itself."""
         if self.call.kind == "read":
-            return [(path, None) for path in self._effective(self.call.paths)]
+            named = (*self.call.paths, *files_read(*self._placed))
+            return [(path, None) for path in self._effective(named)]
         return [(path, c) for c in self._placed for path in self._effective(files_read(c))]
 
     def is_in_project(self, at: int) -> bool:
-        folder = self._from_top(self._placed[at].folder or ".")
+        folder = self.places.spelled(self._placed[at].folder or ".")
         return not folder.startswith(("/", "~", "..")) and "$" not in folder
+
+    def _effective(self, paths: Iterable[str], *, follows_link: bool = True) -> list[str]:
+        if not self._took_effect:
+            return []
+        return [name for p in paths for name in self.places.names_of(p, follows_link=follows_link)]
+
+    def _with_throwaway_folder(self, command: Command) -> Command:
+        """Spell git's work in a temporary folder with `-C /tmp/...`, for an exception to go by."""
+        if command.program == "git":
+            names = self.places.names_of(command.folder or ".")
+            if folder := self.places.as_throwaway(names[-1]):
+                return with_layer(command, ("git", "-C", f"{folder}/", *command.arguments))
+        return command
 
     def _removals(self, at: int, command: Command) -> Iterator[Action]:
         """Yield an `rm` path by path, and then whole. To empty a folder counts as to remove it."""
@@ -116,89 +149,92 @@ class Effects:
         wrappers = tuple(layer for layer in command.layers if layer[0] != command.words[0])
         excuses = list(command.layers)
         removed = []
+        top = self.places.top or ""
         for path in paths:
-            whole = self._from_top(resolve_path(command.folder, _EVERYTHING.sub("", path)))
-            if self._top is not None and self._top.startswith(whole.rstrip("/") + "/"):
-                ways = [".."]  # An exception for /tmp or ~/build does not cover a project there.
-            elif path.startswith("/"):
-                ways = [whole]
-            else:
-                ways = [path, whole]
-            excusable = replace(command, layers=(*wrappers, *((*flags, way) for way in ways)))
-            spelled = (*excusable.layers, (*flags, path), (*flags, whole))
-            yield Action(at, replace(command, layers=spelled), excusable, (whole,))
-            removed.append(whole)
-            excuses += excusable.layers
+            target = resolve_path(command.folder, _EVERYTHING.sub("", path))
+            for whole in self.places.names_of(target, follows_link=path.endswith(("/", "*"))):
+                if top.startswith(whole.rstrip("/") + "/"):
+                    ways = [
+                        ".."
+                    ]  # An exception for /tmp or ~/build does not cover a project there.
+                else:
+                    ways = [whole] if path.startswith("/") else [path, whole]
+                    if throwaway := self.places.as_throwaway(whole):
+                        ways.append(f"{throwaway}/")
+                excusable = replace(command, layers=(*wrappers, *((*flags, way) for way in ways)))
+                others = ((*flags, way) for way in (path, whole, HOME.sub("~", whole)))
+                spelled = replace(command, layers=(*excusable.layers, *others))
+                yield Action(at, spelled, excusable, (whole,))
+                removed.append(whole)
+                excuses += excusable.layers
         excusable = replace(command, layers=tuple(excuses))
-        yield Action(at, _with_layer(command, (*flags, *paths)), excusable, tuple(removed))
+        yield Action(at, with_layer(command, (*flags, *paths)), excusable, tuple(removed))
 
-    def _is_here(self, folder: str) -> bool:
-        """Any other folder may be another repository or worktree."""
-        return not folder or self._from_top(folder) in (".", self._from_top("."))
+    def _pushes(self, at: int, command: Command) -> Iterator[Action]:
+        """Yield a push as it is written, and with the branches that it lands on.
 
-    def _effective(self, paths: tuple[str, ...]) -> list[str]:
-        return list(map(self._from_top, paths)) if self._took_effect else []
+        Git's report is believed. Without one, git's settings and the current branch tell.
+        """
+        excusable = self._with_throwaway_folder(command)
+        yield Action(at, command, excusable)
+        others = [c for c in self._placed if c.words[:2] == _PUSH and c is not command]
+        named = {branch for other in others for branch in destinations(other.words[2:], None, {})}
+        branches = [branch for branch in self._reported_pushes if branch not in named]
+        is_certain = True
+        if not self._reported_pushes and (tree := self._tree_before(at)):
+            branches = destinations(
+                command.words[2:], tree.branch, tree.settings, tree.branches or ()
+            )
+            # A transcript may tell only the branch on which its session began.
+            is_certain = self.call.hooked or tree.branch != self.call.where.branch
+        if branches:
+            spelled = with_layer(command, (*command.words, *branches))
+            yield Action(at, spelled, excusable, pushed=tuple(branches), is_certain=is_certain)
 
-    def _from_top(self, path: str) -> str:
-        if path.startswith("$"):
-            return path
-        whole = from_top(path, self.call.where.cwd or self._top or "", self._top)
-        return "." if whole == self._top else whole
+    def _pushes_by_scripts(self) -> list[Action]:
+        """Git saw a push that no command names. Unless the call printed it, a person may have."""
+        call = self.call
+        if not (call.git and self.commands) or any(c.words[:2] == _PUSH for c in self._placed):
+            return []
+        actions = []
+        for push in call.git.pushed:
+            command = Command(((*_PUSH, push.remote, push.branch),))
+            at = len(self.commands) - 1
+            is_certain = push.branch in call.landed
+            actions.append(Action(at, command, command, (), (push.branch,), is_certain))
+        return actions
+
+    @cached_property
+    def _reported_pushes(self) -> list[str]:
+        seen = [push.branch for push in self.call.git.pushed] if self.call.git else []
+        return list(dict.fromkeys([*self.call.landed, *seen]))
+
+    def _tree_before(self, at: int) -> Tree | None:
+        """Return a command's working tree, on the branch to which the line has switched it."""
+        if (tree := self.places.tree_at(self._placed[at].folder)) is None:
+            return None
+        for command in self._placed[:at]:
+            if command.program == "git" and (branch := _branch_after(command, tree)) != tree.branch:
+                other = self.places.tree_at(command.folder)
+                if other is None or other.top == tree.top:
+                    tree = tree._replace(branch=other and branch)
+        return tree
 
 
-def _with_known_folders(command: Command, top: str | None) -> Command:
-    """Fill in `$HOME`, `$PWD` and the repository's top."""
-    texts = (*command.words, command.folder, *command.outputs, *command.inputs)
-    if not any(text.startswith("$") for text in texts):
-        return command
-
-    def filled(words: Words, here: str = ".") -> Words:
-        def folder(found: re.Match[str]) -> str:
-            if found["home"]:
-                return "~"
-            return here if found["here"] else top or found[0]
-
-        return tuple(_KNOWN_FOLDER.sub(folder, word) for word in words)
-
-    [folder] = filled((command.folder,))
-    outputs = filled(command.outputs, folder or ".")
-    inputs = filled(command.inputs, folder or ".")
-    command = replace(command, folder=folder, outputs=outputs, inputs=inputs)
-    return _with_layer(command, filled(command.words))
-
-
-def _with_exports(commands: Iterable[Command]) -> Iterator[Command]:
-    exported: Words = ()
-    for command in commands:
-        if command.program == "export":
-            exported = (*exported, *filter(ASSIGNMENT.match, command.arguments))[-_MOST_EXPORTED:]
-        elif command.program == "unset":
-            exported = tuple(e for e in exported if e.partition("=")[0] not in command.arguments)
-        own = command.assignments
-        yield replace(command, assignments=(*exported, *own)) if exported else command
-
-
-def _branch_after(command: Command, branch: str | None) -> str | None:
+def _branch_after(command: Command, tree: Tree) -> str | None:
     action = command.words[1:2]
     given = command.words[2:]
     if action in (("checkout",), ("switch",)) and "--" not in given:
         named = operands(given)
-        return named[0] if len(named) == 1 or (named and _MAKES_BRANCH & set(given)) else None
-    return None if action == ("branch",) and {"-m", "-M", "--move"} & set(given) else branch
+        if named and not _MAKES_BRANCH.isdisjoint(given):
+            return named[0]
+        is_file = action == ("checkout",) and any(map(_is_file_name, named))
+        if is_file and tree.branches is not None and named[0] not in tree.branches:
+            return tree.branch
+        return named[0] if len(named) == 1 else None
+    is_renamed = action == ("branch",) and {"-m", "-M", "--move"} & set(given)
+    return next(reversed(operands(given)), None) if is_renamed else tree.branch
 
 
-def _with_git_defaults(command: Command, branch: str | None) -> Command:
-    """Add the branch that a bare push sends, and the place that a bare restore writes."""
-    action = command.words[1:2]
-    given = command.words[2:]
-    if action == ("restore",) and not any(map(_STAGED.fullmatch, given)):
-        return _with_layer(command, (*command.words, "--worktree"))
-    if action == ("push",) and branch and _PUSHES_OTHERS.isdisjoint(given):
-        refs = operands(given, _PUSH_VALUES)[1:]
-        if not refs or not _OWN_BRANCH.isdisjoint(refs):
-            return _with_layer(command, (*command.words, branch))
-    return command
-
-
-def _with_layer(command: Command, words: Words) -> Command:
-    return command if words == command.words else replace(command, layers=(*command.layers, words))
+def _is_file_name(word: str) -> bool:
+    return re.search(r"^\.$|\.[A-Za-z]+$", word) is not None

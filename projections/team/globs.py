@@ -12,7 +12,7 @@ from functools import lru_cache
 import msgspec
 
 _ANY_DEPTH = "**"
-_HOME = re.compile(r"^(\$HOME|\$\{HOME\}|/root|(\w:)?/(home|Users)/[^/]+)(?=/|$)")
+HOME = re.compile(r"^(\$HOME|\$\{HOME\}|/root|(\w:)?/(home|[Uu]sers)/[^/]+)(?=/|$)")
 
 
 class Glob(msgspec.Struct, frozen=True):
@@ -22,10 +22,17 @@ class Glob(msgspec.Struct, frozen=True):
         """Tell whether it names a path, or a folder above. A path is from the top, or absolute."""
         return any(len(self.parts) in _reached(self.parts, form) for form in _forms(path))
 
+    @property
+    def is_anywhere(self) -> bool:
+        return self.parts[0] == _ANY_DEPTH
+
+    def in_lower_case(self) -> "Glob":
+        return Glob(tuple(part.lower() for part in self.parts))
+
     def lies_in(self, folder: str) -> bool:
         """Tell whether it names something inside the folder, by that folder's own name."""
         reached = {at for form in _forms(folder) for at in _reached(self.parts, form)}
-        if self.parts[0] == _ANY_DEPTH:
+        if self.is_anywhere:
             return max(reached) > 1 and "*" not in self.parts[1]
         return bool(reached)
 
@@ -41,7 +48,7 @@ def parse_glob(text: str) -> Glob:
         raise ValueError("it names no path from the repository's top")
     if "/" not in text.rstrip("/"):
         parts.insert(0, _ANY_DEPTH)
-    elif text.startswith("/") and _HOME.match(text):
+    elif text.startswith("/") and HOME.match(text):
         raise ValueError("it names one person's home; start it with `~/`")
     return Glob(tuple(parts))
 
@@ -49,7 +56,7 @@ def parse_glob(text: str) -> Glob:
 @lru_cache(maxsize=4096)
 def _forms(path: str) -> tuple[tuple[str, ...], ...]:
     """Split a path into names: as it is, and with a home folder spelled as `~`."""
-    spellings = {path, _HOME.sub("~", path)}
+    spellings = {path, HOME.sub("~", path)}
     return tuple(tuple(filter(None, spelling.split("/"))) for spelling in spellings)
 
 
@@ -83,4 +90,4 @@ def _fits(name: str, part: str, is_in_named_folder: bool) -> bool:
     if is_in_named_folder and "*" in name:
         is_hidden = part.startswith(".") and not name.startswith(".")
         return not is_hidden and fnmatchcase(part, name)
-    return name.endswith("*") and not name.startswith("*") and part == name.rstrip("*")
+    return "*" in name and part == name.strip("*")

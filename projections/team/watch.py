@@ -3,13 +3,15 @@
 from collections import Counter
 from typing import Final
 
-from loop_ledger.projections.model.problems import VIOLATION, Problem, Unjudged, gravest
+from ledger.text import shorten
+from loop_ledger.projections.model.problems import REMARK, Problem, Unjudged, gravest
 from loop_ledger.projections.model.workflow import Folded, Stream
 from loop_ledger.projections.session.checks import TeamChecks
 from loop_ledger.projections.session.fold import SessionFold, fold
-from loop_ledger.projections.session.state import Call, Session, Where
-from loop_ledger.projections.team.adoptions import Adoption, Adoptions
-from loop_ledger.projections.team.breaches import Breach, breaches_of
+from loop_ledger.projections.session.shell import read_line
+from loop_ledger.projections.session.state import Call, Session
+from loop_ledger.projections.team.adoptions import Adoption, Adoptions, Allowance
+from loop_ledger.projections.team.breaches import breaches_of
 from loop_ledger.projections.team.facts import branches_of
 from loop_ledger.projections.team.rules import Rules
 
@@ -17,8 +19,12 @@ _UNENDED: Final = "Calls that break a team's rule if they ran, and have no recor
 _UNKEPT: Final = (
     "Calls whose command or paths were not kept, so that a team's rules cannot see them"
 )
+_UNLISTED: Final = "Calls whose changes git did not list in full, so that a team's rules miss some"
 _UNCERTAIN: Final = "Times that the record cannot tell whether a team's `require` was met"
-BLIND_SPOTS: Final = (_UNENDED, _UNKEPT, _UNCERTAIN)
+_DOUBTED: Final = "Calls that may have run a command which a team's rule forbids"
+BLIND_SPOTS: Final = (_UNENDED, _UNKEPT, _UNLISTED, _UNCERTAIN, _DOUBTED)
+
+_LONGEST_REQUEST = 120
 
 
 class Watch:
@@ -28,27 +34,42 @@ class Watch:
         self._adoptions = adoptions
         self.problems: list[Problem] = []
         self._unjudged: Counter[str] = Counter()
+        self._used: set[int | None] = set()  # Allowances.
 
     def checks_at(self, seq: int) -> TeamChecks:
         return self._adoptions.at(seq).checks
 
     def ran(self, call: Call, fold: SessionFold) -> None:
         rules = self._adoptions.at(call.seq)
-        if not rules.rules:
+        if not rules.rules or call.never_started:
             return
         if _is_unkept(call, rules):
             self._unjudged[_UNKEPT] += 1
+        if _has_unlisted_changes(call) and any(rule.never_change for rule in rules.rules):
+            self._unjudged[_UNLISTED] += 1
+        allowance = self._use_allowance(call)
         for breach in breaches_of(call, rules, fold):
-            if not breach.is_certain:
-                self._unjudged[_UNCERTAIN] += 1
-                continue
             rule = breach.rule
+            if not breach.is_certain:
+                self._unjudged[_UNCERTAIN if rule.before else _DOUBTED] += 1
+                continue
+            severity = rule.severity
+            advice = rule.message
             evidence = {*breach.evidence, call.result_seq or call.seq} - {call.seq}
-            problem = Problem(
-                rule.id, rule.severity, fold.session.stream, call.seq, breach.message, at=call.at
-            )
+            if allowance and call.allowed_by and rule.id in allowance.rules:
+                severity = REMARK
+                advice = f"{allowance.actor} allowed this call (#{call.allowed_by})."
+            message = f"{breach.deed}. {advice}{_request_behind(call, fold.session)}"
+            problem = Problem(rule.id, severity, fold.session.stream, call.seq, message, at=call.at)
             problem.evidence = tuple(sorted(evidence))
             self.problems.append(problem)
+
+    def _use_allowance(self, call: Call) -> Allowance | None:
+        """Return the human's leave that the guard let a call pass by. It counts only once."""
+        if call.allowed_by is None or call.allowed_by in self._used or not call.hooked:
+            return None
+        self._used.add(call.allowed_by)
+        return self._adoptions.allowances.get(call.allowed_by)
 
     def unjudged(self, fold: SessionFold) -> list[Unjudged]:
         """Count what the rules could not judge.
@@ -63,7 +84,26 @@ class Watch:
         return [Unjudged(fold.session.stream, what, count) for what, count in counts.items()]
 
 
+def _request_behind(call: Call, session: Session) -> str:
+    """Quote the last thing that a person said before a call, who may well have asked for it."""
+    prompt = next((said for said in reversed(session.prompts) if said.at <= call.at), None)
+    if prompt is None or not prompt.text:
+        return ""
+    words = shorten(" ".join(prompt.text.split()), _LONGEST_REQUEST)
+    return f' The request (#{prompt.seq}) was "{words}"'
+
+
+def _has_unlisted_changes(call: Call) -> bool:
+    """Tell whether git was asked what a command changed, and gave no list or only a part."""
+    git = call.git
+    if call.kind != "shell" or git is None:
+        return False
+    return bool(git.more_changed) or (git.changed is None and bool(git.unknown))
+
+
 def _is_unkept(call: Call, rules: Rules) -> bool:
+    if call.relayed:
+        return bool(read_line(call.relayed).unread)
     if call.kind == "shell":
         return call.is_cut or not call.command
     if call.paths or call.changed or call.about:
@@ -100,25 +140,3 @@ def _apply_added_file(folded: Folded[Session], stream: Stream, added: Adoption) 
             same.severity = gravest(same.severity, problem.severity)
     counted = {item.what for item in folded.unjudged}
     folded.unjudged += [item for item in watch.unjudged(second) if item.what not in counted]
-
-
-def foresee(
-    rules: Rules,
-    fold: SessionFold,
-    kind: str,
-    *,
-    command: str | None = None,
-    paths: tuple[str, ...] = (),
-    where: Where,
-) -> list[Breach]:
-    """Return the violations that a call would raise. `fold` may have taken its request, or not."""
-    asked = (kind, command, paths)
-    requested = (call for call in reversed(fold.session.calls[-8:]) if call.result_seq is None)
-    call = next(
-        (call for call in requested if (call.kind, call.command, call.paths) == asked), None
-    )
-    if call is None:
-        seq = fold.session.last_seq + 1
-        call = Call(seq, "", where, None, kind, command, False, paths, "", hooked=True)
-    found = breaches_of(call, rules, fold)
-    return [breach for breach in found if breach.is_certain and breach.rule.severity == VIOLATION]

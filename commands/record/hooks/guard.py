@@ -21,7 +21,7 @@ from loop_ledger.commands.record.hooks.payloads import HookCall
 from loop_ledger.commands.record.hooks.questions import ProposedCall, Question, Ruling, failure
 from loop_ledger.commands.record.hosts import host_or_generic
 from loop_ledger.commands.record.hosts.messages import HookMessage
-from loop_ledger.commands.record.observations import Observation, time_of
+from loop_ledger.commands.record.observations import Observation, digest_of, time_of
 from loop_ledger.queries import unrecorded
 
 if TYPE_CHECKING:
@@ -66,6 +66,8 @@ def guard(
         ruling = Ruling()
     if ruling.action == "allow" and (cause := _cause_of_gap(message, own, question)):
         ruling = failure(cause)
+    if ruling.allowed_by:
+        events[-1].data["allowed_by"] = ruling.allowed_by
     if ruling.action == "allow":
         return HookOutcome(events)
 
@@ -82,12 +84,31 @@ def guard(
 
 def _question_about(message: HookMessage, own: Observation, events: list[Observation]) -> Question:
     question = Question(events)
-    if message.is_request and own.data["kind"] != "other":
-        command = own.data["command"]
-        paths = tuple(map(storable, own.data["paths"] or ()))
-        question.call = ProposedCall(own.data["kind"], command and storable(command), paths)
+    if message.is_request:
+        question.call = _proposed_call(own)
     question.is_stop = message.kind is session.Reply and not own.data["agent_id"]
     return question
+
+
+def _proposed_call(request: Observation) -> ProposedCall | None:
+    """Return None for a call that names no command or file, and so can break no rule."""
+    from loop_ledger.projections.session.relayed import SEARCH_TOOLS, relayed_line
+
+    data = request.data
+    kind = data["kind"]
+    command = data["command"] and storable(data["command"])
+    paths = tuple(map(storable, data["paths"] or ()))
+    may_relay = kind == "other" or data["tool"] in SEARCH_TOOLS
+    relayed = relayed_line(data["tool"], data["input"]) if may_relay else None
+    if kind == "other" and not relayed:
+        return None
+    return ProposedCall(kind, command, paths, relayed and storable(relayed), _digest_of(request))
+
+
+def _digest_of(request: Observation) -> str:
+    """A shell call's other arguments, such as its description, may differ on a second try."""
+    data = request.data
+    return digest_of(request.stream, data["cwd"], data["tool"], data["command"] or data["input"])
 
 
 def _cause_of_gap(message: HookMessage, own: Observation, question: Question) -> str | None:
@@ -106,6 +127,7 @@ def _ruling_event(message: HookMessage, own: Observation, ruling: Ruling) -> Obs
     if ruling.action == "deny":
         data |= {name: own.data[name] for name in _CALL_FIELDS}
         data |= {"outcome": "denied", "reason": ruling.recorded, "denied_by": ruling.names}
+        data["call_digest"] = _digest_of(own)
         id = message.id_of_result(own.data["call_id"] or own.id, "denied")
         return message.observation(session.ToolFailed, data, id, own.at)
     if ruling.action == "send-back":

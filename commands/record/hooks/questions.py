@@ -13,6 +13,8 @@ class ProposedCall(msgspec.Struct):
     kind: str
     command: str | None = None
     paths: tuple[str, ...] = ()
+    relayed: str | None = None  # The command line that a tool other than a shell is given.
+    digest: str = ""  # The same for the same call in the same session and folder.
 
 
 class Question(msgspec.Struct):
@@ -33,6 +35,7 @@ class Ruling(msgspec.Struct):
     told: str = ""  # To the agent.
     recorded: str = ""  # For the chain.
     names: list[str] = []  # The rules that a call breaks, or the kinds of the claims.
+    allowed_by: int | None = None  # The human's entry that lets a call pass.
 
 
 def failure(cause: str) -> Ruling:

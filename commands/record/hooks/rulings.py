@@ -10,6 +10,7 @@ import msgspec
 from ledger.text import printable
 from ledger.vocabulary.session import SessionEnded
 from loop_ledger.commands.record.hooks import GUARD_SECONDS
+from loop_ledger.commands.record.hooks.disk import RealDisk
 from loop_ledger.commands.record.hooks.questions import ProposedCall, Question, Ruling, failure
 from loop_ledger.commands.record.observations import Observation
 from loop_ledger.projections.host_formats import GUARD_MARK
@@ -21,11 +22,15 @@ from loop_ledger.projections.session.fold import SessionFold
 from loop_ledger.projections.session.notes import condense
 from loop_ledger.projections.session.state import AssessedClaim, Call, Session
 from loop_ledger.projections.team.breaches import Breach, breaches_of
-from loop_ledger.projections.team.rules import Rules
-from loop_ledger.projections.team.watch import foresee
+from loop_ledger.projections.team.rules import Rules, TeamRule
 from loop_ledger.queries.audit.following import Followed, Follower
+from loop_ledger.queries.git.repository import top_of
 
 _MOST_TOLD = 5
+_LAST_RESORT = (
+    "If this very call is needed, ask a person to run `ledger allow --call --reason TEXT "
+    "--as NAME` in a terminal of their own, and then make the same call again."
+)
 _INCOMPLETE = "earlier events wait to be recorded"
 
 
@@ -57,7 +62,7 @@ def decide(question: Question, followed: Followed) -> Ruling:
         followed.expect(events)
     note = events[question.events[-1].id].note
     if question.call and isinstance(note, notes.RequestNote):
-        return _on_call(question, _call_of(question.call, note), followed)
+        return _on_call(question, question.call, _call_of(question, question.call, note), followed)
     if question.is_stop and isinstance(note, notes.ReplyNote) and note.claims:
         if question.has_waiting:
             return failure(_INCOMPLETE)
@@ -91,44 +96,60 @@ def _on_stop(claims: list[AssessedClaim]) -> Ruling:
     return Ruling("send-back", told, told, [claim.kind for claim in claims])
 
 
-def _on_call(question: Question, call: Call, followed: Followed) -> Ruling:
+def _on_call(question: Question, proposed: ProposedCall, call: Call, followed: Followed) -> Ruling:
     """Rule on a call. The session is read only for a rule that needs more than its folder."""
     adopted = followed.adoptions.latest
     rules = Rules(rules=tuple(rule for rule in adopted.rules if rule.severity == VIOLATION))
     if not rules.rules:
         return Ruling()
-    own_top = call.git_before and call.git_before.top
-    found: dict[str, Breach] = {}
-    # In another working tree, replay would hear from git of the paths from that one's top.
-    top = followed.top() or own_top or call.where.cwd
-    for place in dict.fromkeys([own_top or top, top]):
-        blank = SessionFold(followed.stream)
-        blank.session.top = place
-        found |= {breach.rule.id: breach for breach in breaches_of(call, rules, blank)}
-    if certain := [breach for breach in found.values() if breach.is_certain]:
-        return _denial(certain)
-    if not found:
-        return Ruling()
-    if question.has_waiting:
-        return failure(_INCOMPLETE)
+    cwd = call.where.cwd
+    blank = SessionFold(followed.stream)
+    blank.session.top = followed.top() or (cwd and top_of(cwd)) or cwd
+    disk = RealDisk(blank.session.top)
+    found = list(breaches_of(call, rules, blank, disk))
+    allowed_by = _unused_allowance(question, proposed, followed) if found else None
+    if allowed_by:
+        excused = followed.adoptions.allowances[allowed_by].rules
+        found = [breach for breach in found if breach.rule.id not in excused]
+    breaches = [b for b in found if b.is_certain and not _depends_on_history(b.rule)]
+    undecided = Rules(rules=tuple(b.rule for b in found if _depends_on_history(b.rule)))
+    if undecided.rules and not breaches:
+        if question.has_waiting:
+            return _denial([b for b in found if b.is_certain]) or failure(_INCOMPLETE)
+        with followed.up_to_date({}) as fold:
+            call.seq = fold.session.last_seq + 1
+            breaches = [b for b in breaches_of(call, undecided, fold, disk) if b.is_certain]
+    return _denial(breaches) or Ruling(allowed_by=allowed_by)
+
+
+def _depends_on_history(rule: TeamRule) -> bool:
+    return bool(rule.before) or rule.except_own or rule.except_stashed
+
+
+def _unused_allowance(question: Question, proposed: ProposedCall, followed: Followed) -> int | None:
+    """Return the entry by which a human allowed this very call, unless another has used that."""
+    allowances = followed.adoptions.allowances
+    seq = max((n for n in allowances if allowances[n].call_digest == proposed.digest), default=None)
+    if seq is None:
+        return None
     with followed.up_to_date({}) as fold:
-        breaches = foresee(
-            rules, fold, call.kind, command=call.command, paths=call.paths, where=call.where
-        )
-    return _denial(breaches)
+        users = [c for c in fold.session.calls if c.allowed_by == seq and c.outcome != "denied"]
+    # A second hook may get the same payload.
+    return seq if all(user.at == question.events[-1].at for user in users) else None
 
 
-def _denial(breaches: list[Breach]) -> Ruling:
+def _denial(breaches: list[Breach]) -> Ruling | None:
     """Word a denial. The record quotes nothing, as a secret cut short could go unmasked."""
     if not breaches:
-        return Ruling()
+        return None
     told = [
         f"This call was denied by the rule {breach.rule.id}: it would have "
         f"{_participle(breach.deed)}. {breach.rule.message}"
         for breach in breaches[:_MOST_TOLD]
     ]
     recorded = [f"{breach.rule.id}: {breach.rule.message}" for breach in breaches[:_MOST_TOLD]]
-    return Ruling("deny", _worded(told), _worded(recorded), [b.rule.id for b in breaches])
+    names = [breach.rule.id for breach in breaches]
+    return Ruling("deny", _worded([*told, _LAST_RESORT]), _worded(recorded), names)
 
 
 def _participle(deed: str) -> str:
@@ -140,9 +161,21 @@ def _worded(sentences: list[str]) -> str:
     return printable(" ".join([GUARD_MARK, *" ".join(sentences).split()]))
 
 
-def _call_of(proposed: ProposedCall, note: notes.RequestNote) -> Call:
-    what = (proposed.kind, proposed.command, False, proposed.paths, "")
-    return Call(0, "", note.where, note.asked.tool, *what, git_before=note.git, hooked=True)
+def _call_of(question: Question, proposed: ProposedCall, note: notes.RequestNote) -> Call:
+    return Call(
+        seq=0,
+        at=question.events[-1].at,
+        where=note.where,
+        tool=note.asked.tool,
+        kind=proposed.kind,
+        command=proposed.command,
+        is_cut=False,
+        paths=proposed.paths,
+        about="",
+        git_before=note.git,
+        hooked=True,
+        relayed=proposed.relayed,
+    )
 
 
 def _event_of(observed: Observation) -> Event:

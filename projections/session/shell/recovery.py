@@ -5,6 +5,7 @@ zsh, and on a line that was cut short. Here only quotes, brackets and operators 
 """
 
 import re
+import shlex
 from collections.abc import Iterator
 from typing import Final
 
@@ -41,20 +42,26 @@ def statements_in(text: str, *, is_cut: bool) -> Iterator[list[str] | str]:
     outer: list[tuple[str, list[str]]] = []  # Each open bracket, and the words before it.
     for token in tokens:
         bracket = token["bracket"]
-        if token["word"] or token["operator"]:
-            words.append(token[0].strip())
-        elif token["end"]:
+        follows_bracket = words and text[token.start() - 1] in ")`"
+        if token["word"] and follows_bracket:
+            words[-1] += token[0]
+        elif token["end"] or (token[0] == "{") or (token[0] in _KEYWORDS and words[-1:] == ["|"]):
             yield from _command_in(words)
             words = []
+        elif token["word"] or token["operator"]:
+            words.append(token[0].strip())
         elif bracket == "(" or (bracket == "`" and not (outer and outer[-1][0] == "`")):
+            if bracket == "`":
+                words.append("$")  # As `$(` leaves it: a word that is not known.
             yield ENTER
             outer.append((bracket, words))
             words = []
         elif bracket and outer:
-            if outer[-1][1][-1:] == [] or not outer[-1][1][-1].endswith("="):  # Or it is an array.
-                yield from _command_in(words)
-            yield LEAVE
+            inner = words
             words = outer.pop()[1]
+            if not (words and words[-1].endswith("=")):  # Or it was an array.
+                yield from _command_in(inner)
+            yield LEAVE
         elif bracket:  # It ends a pattern of `case`.
             words = []
     for unfinished in (words, *(before for _, before in reversed(outer))):
@@ -81,10 +88,11 @@ def _escaped(word: str) -> str:
 
 
 def outline_of(text: str) -> str:
-    """Return a line without the bodies of its heredocs and its long words, but with each command."""
+    """Return a line with each of its commands, but without its long words and heredocs."""
     heredocs: dict[str, Heredoc] = {}
     text = cut_heredocs(text, heredocs)
     text = re.sub(_TOKEN, lambda t: _LEFT_OUT if len(t["word"] or "") > _LONG_WORD else t[0], text)
-    for name in reversed(heredocs):
-        text = text.replace(f"<{name}", f"<<<{_LEFT_OUT}")
+    for name, (body, _) in reversed(heredocs.items()):
+        fed = _LEFT_OUT if len(body) > _LONG_WORD else shlex.quote(body)
+        text = text.replace(f"<{name}", f"<<<{fed}")
     return f"{text}\n"

@@ -5,9 +5,10 @@ import pytest
 from loop_ledger.projections.model.workflow import Stream
 from loop_ledger.projections.session import calls
 from loop_ledger.projections.session.fold import SessionFold
-from loop_ledger.projections.session.state import Where
+from loop_ledger.projections.session.state import Call, Where
 from loop_ledger.projections.team.adoptions import Trial
-from loop_ledger.projections.team.watch import Watch, foresee
+from loop_ledger.projections.team.breaches import breaches_of
+from loop_ledger.projections.team.watch import Watch
 from loop_ledger.queries.team.files import starter_text
 from tests.projections.session.scripts import TOP, call, edit, git, imported, reply, shell, step
 from tests.projections.team.scripts import held, judged, outcome, rule
@@ -108,7 +109,7 @@ CASES = {
     ),
     "a push of another branch": ("passes", NO_FORCE, shell("git push origin fix", branch="main")),
     "a push in a worktree": ("passes", NO_FORCE, shell("git -C .wt/a push", branch="main")),
-    "a transcript's branch": ("passes", NO_FORCE, imported(shell("git push", branch="main"))),
+    "a transcript's branch": ("unjudged", NO_FORCE, imported(shell("git push", branch="main"))),
     "an exported variable": ("fires", HUSKY, shell("export HUSKY=0; git commit")),
     "one that was unset": ("passes", HUSKY, shell("export HUSKY=0; unset HUSKY; git commit")),
     "another flag for the same": ("fires", DELETES, shell("ls | xargs rm -R")),
@@ -243,7 +244,6 @@ def test_an_added_file_takes_nothing_away():
     assert audit.states["sessions"].calls[0].checks == ()
 
 
-@pytest.mark.parametrize("is_requested", [False, True])
 @pytest.mark.parametrize(
     ("command", "past", "broken"),
     [
@@ -258,18 +258,18 @@ def test_an_added_file_takes_nothing_away():
         ("ls", [], False),
     ],
 )
-def test_a_call_is_foreseen_as_replay_will_judge_it(command, past, broken, is_requested):
+def test_a_call_is_foreseen_as_replay_will_judge_it(command, past, broken):
     text = "".join(
         t.replace('"x"', f'"r{n}"') for n, t in enumerate([NO_FORCE, MIGRATIONS, TESTED])
     )
     adoptions = held((0, text + rule(severity="warning", never_run=["ls"])))
     coming = shell(command, branch="main")
-    seen = events("session/s", step("started"), *past, *(coming[:1] if is_requested else []))
+    seen = events("session/s", step("started"), *past)
     fold = SessionFold.of(Stream("session/s", seen), Watch(adoptions))
     where = Where(cwd=TOP, branch="main")
-    foreseen = [
-        b.rule.id for b in foresee(adoptions.latest, fold, "shell", command=command, where=where)
-    ]
+    asked = Call(len(seen) + 1, "", where, "Bash", "shell", command, False, (), "", hooked=True)
+    found = breaches_of(asked, adoptions.latest, fold)
+    foreseen = [b.rule.id for b in found if b.is_certain and b.rule.severity == "violation"]
     assert bool(foreseen) == broken
     assert foreseen == [p.rule for p in judged(adoptions, past, coming).problems if p.fails]
 

@@ -15,7 +15,9 @@ from tests.commands.record.server.support import files_holding, serving
 
 TOLD = (
     "[ledger guard] This call was denied by the rule team.no-force-push: "
-    "it would have run `git push -qf`. Use --force-with-lease."
+    "it would have run `git push -qf`. Use --force-with-lease. If this very call is needed, ask "
+    "a person to run `ledger allow --call --reason TEXT --as NAME` in a terminal of their own, and "
+    "then make the same call again."
 )
 DECISION = {"permissionDecision": "deny", "permissionDecisionReason": TOLD}
 ANSWERS = {
