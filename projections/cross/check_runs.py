@@ -56,26 +56,6 @@ def newest_of_each(runs: Iterable[ObservedRun]) -> list[ObservedRun]:
     return list(newest.values())
 
 
-def decisive_of_kind(
-    kind: str, content: str | None, sessions: Iterable[SessionFact]
-) -> CheckRun | None:
-    """Return the run that decides a kind of check.
-
-    A failure stands until the same command, or a whole run in that folder, passes.
-    """
-    runs = runs_on(content, sessions, lambda run: run.kinds.get(kind, "unknown") != "unknown")
-    told = [s for s in runs if s.covers and (s.run.attested or s.run.kinds[kind] == "failed")]
-    newest = [seen.run for seen in newest_of_each(told)]
-    cleared: set[str] = set()
-    for run in reversed(newest):
-        if run.kinds[kind] == "failed" and run.folder not in cleared:
-            return run
-        if not run.part:
-            cleared.add(run.folder)
-    passed = [run for run in newest if run.kinds[kind] == "passed"]
-    return min(reversed(passed), key=lambda run: run.part, default=None)
-
-
 def content_of(sha: str | None, sessions: Sequence[SessionFact]) -> str | None:
     made = (made.commit for session in sessions for made in session.commits)
     return next((commit.content for commit in made if commit.sha == sha and commit.content), None)

@@ -63,6 +63,9 @@ def _next_request(loop: Loop) -> Next:
     if loop.state == state.SANCTIONED and loop.owes_addressed:
         return Next("author", f"send addressed, then request round {number}", "addressed")
     if _needs_sanction(loop):
-        return Next("author", f"ask a human to sanction round {number}", "escalate")
+        action = f"ask a human to sanction round {number}"
+        if loop.state == state.STALE_LGTM and loop.last_verdict and loop.last_verdict.patch_id:
+            action += ", or request again if the patch is unchanged"
+        return Next("author", action, "escalate")
     where = " at the live head" if loop.state == state.STALE_LGTM else ""
     return Next("author", f"request round {number}{where}", "request")

@@ -112,10 +112,14 @@ def judge_request(
     yield from _judge_push_after_approval(loop, event, request.head)
     if not request.direction:
         yield from _judge_unsanctioned(loop, event, plan)
-    elif request.round > plan.cap:
+    elif request.round > plan.cap and not request.repeats:
         yield from _judge_sanction(loop, item, plan)
     at_breaker = loop.breaker and request.round >= loop.breaker and not plan.restart
-    if at_breaker and not policy.passes_breaker(request.direction, request.round):
+    if (
+        at_breaker
+        and not request.repeats
+        and not policy.passes_breaker(request.direction, request.round)
+    ):
         yield BREAKER_PASSED.at(
             event,
             f"round {request.round} reaches the breaker, round {loop.breaker}; that takes a "
@@ -152,8 +156,9 @@ def _judge_replacement(
         return
     if _has_parent_to_check(item) and data.parent_message_id != old.message_id:
         yield _wrong_parent(item, f"the request that it replaces, {old.message_id}")
-    if plan.request.round != old.round:
-        yield _wrong_round(event, plan.request.round, old.round)
+    due = loop.round_for(data.patch_id) if old.repeats else old.round
+    if plan.request.round != due:
+        yield _wrong_round(event, plan.request.round, due)
     if old.started and not old.paused and plan.request.head != old.head:
         message = f"the review of {old.head} had started; pause it before changing the head"
         yield SUPERSEDE_WITHOUT_PAUSE.at(event, message)
@@ -169,7 +174,7 @@ def _judge_new_round(
         message = f"round {number} was requested while round {lost} had no verdict"
         yield ROUND_ABANDONED.at(item.event, message)
         rounds_used = max(rounds_used, lost)
-    if number != rounds_used + 1:
+    if number != rounds_used + 1 and not plan.request.repeats:
         yield _wrong_round(item.event, number, rounds_used + 1)
     if plan.last_verdict and _has_parent_to_check(item):
         parent = item.data.parent_message_id or ""
@@ -186,7 +191,7 @@ def _judge_unsanctioned(loop: Loop, event: Event, plan: RequestPlan) -> Iterator
     if request.max_rounds > most:
         message = f"`max_rounds` is {request.max_rounds}; without a sanction the most is {most}"
         yield CAP_RAISED.at(event, message)
-    if request.round > plan.cap:
+    if request.round > plan.cap and not request.repeats:
         message = f"round {request.round} is past the cap of {plan.cap}, and no human sanctioned it"
         yield ROUND_PAST_CAP.at(event, message)
     elif loop.halted:

@@ -67,6 +67,7 @@ class Verdict(msgspec.Struct, gc=False):
     escalation: str | None
     findings: Sequence[Finding]
     telemetry: Telemetry | None
+    patch_id: str | None = None  # Of the whole change, as the reviewer saw it.
     imported: bool = False
     escalates: bool = False
     not_converging: bool = False
@@ -92,6 +93,7 @@ class Request(msgspec.Struct, gc=False):
     direction: str = ""  # The human's, if it is sanctioned.
     lines_since_round_1: int | None = None
     limit: int = 0  # The last round allowed. Feedback in that round escalates.
+    repeats: bool = False  # It has the round of an approval whose patch it leaves as it is.
     status: str = "live"  # Then answered, replaced or abandoned.
     started: bool = False
     paused: bool = False
@@ -225,6 +227,20 @@ class Loop(msgspec.Struct, gc=False):
     def next_round(self) -> int:
         """The round of the live request, which a replacement keeps, or the first unused one."""
         return self.live[-1].round if self.live else self.rounds_used + 1
+
+    def repeats_approved(self, patch_id: str | None) -> bool:
+        """Whether a request with this patch only asks again for what was approved."""
+        verdict = self.last_verdict
+        if verdict is None or not verdict.approves or self.halted:
+            return False
+        is_due = all(request.repeats for request in self.live) and verdict.round == self.rounds_used
+        return is_due and patch_id is not None and patch_id == verdict.patch_id
+
+    def round_for(self, patch_id: str | None) -> int:
+        """The round of the next request. A clean rebase of an approved change costs none."""
+        if self.repeats_approved(patch_id):
+            return self.rounds_used
+        return self.rounds_used + 1 if self.live and self.live[-1].repeats else self.next_round
 
     @property
     def is_finished(self) -> bool:

@@ -105,6 +105,9 @@ def plan_request(loop: Loop, item: Input[review.Requested]) -> RequestPlan:
         lines_since_round_1=data.lines_since_round_1,
         limit=max(cap, number, max_rounds) if direction else cap,
     )
+    if not restart and number == loop.rounds_used and loop.repeats_approved(data.patch_id):
+        request.repeats = True
+        request.limit = max(request.limit, number)
     abandons = [] if replaces or restart else [r for r in loop.live if r.round < number]
     last_verdict = None if restart else loop.last_verdict
     return RequestPlan(request, replaces, restart, cap, rounds_used, abandons, last_verdict)
@@ -215,6 +218,7 @@ def read_verdict(loop: Loop, item: Input[review.Judgement], request: Request) ->
         escalation=getattr(data, "escalation", None) or None,
         findings=data.findings or (),
         telemetry=data.telemetry,
+        patch_id=data.patch_id,
         imported=item.imported,
     )
     if verdict.kind == "feedback":

@@ -1,6 +1,6 @@
 """Asks what is known of a commit's checks: gathers the facts and git's part for `judge_checks`."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 
 from ledger.errors import InputError
 from ledger.text import shorten
@@ -15,6 +15,7 @@ from loop_ledger.projections.model import subjects
 from loop_ledger.projections.model.facts import Fact
 from loop_ledger.projections.session.checks import KINDS
 from loop_ledger.projections.session.declared import DeclaredCheck
+from loop_ledger.projections.team.adoptions import Adoptions
 from loop_ledger.queries.audit.history import History
 from loop_ledger.queries.git.contents import Contents
 
@@ -54,11 +55,15 @@ def ask_checks(
 
 
 def declared_in(histories: Mapping[str | None, History]) -> list[DeclaredCheck]:
+    return declared_by(history.trust.adoptions for history in histories.values())
+
+
+def declared_by(ledgers: Iterable[Adoptions]) -> list[DeclaredCheck]:
     """Return the checks that judge: those of `--rules`, then those that were adopted last."""
     files = [
         file
-        for history in histories.values()
-        for file, ended in history.trust.adoptions.terms()
+        for adoptions in ledgers
+        for file, ended in adoptions.terms()
         if ended is None and file.rules.declared
     ]
     adopted = sorted((file for file in files if file.seq), key=lambda file: file.at or "")

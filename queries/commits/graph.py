@@ -2,24 +2,25 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from itertools import pairwise
+from functools import reduce
+from operator import xor
 
 import msgspec
 
-from ledger.vocabulary.worktree import Commit, mark_of, spelled
-from loop_ledger.queries.git.commits import blob_or_none, content_mark, patch_ids
+from ledger.vocabulary.worktree import Commit, change_of, spelled
+from loop_ledger.queries.git.commits import content_mark, patch_ids
 from loop_ledger.queries.git.repository import NotKnownError, Repository
-from loop_ledger.queries.git.versions import lines_of
+from loop_ledger.queries.git.versions import changes_in, lines_of
 
 _BATCH = 2000  # A batch's patches are held in memory.
 _FORM = ("--no-show-signature", "--encoding=UTF-8", "-z", "--format=%H%n%T%n%P%n%ct%n%ae%n%s")
-_RAW = ("diff-tree", "-r", "--raw", "-z", "--no-renames", "--no-abbrev", "--ignore-submodules=none")
 _MAX_COMMITS = 1000  # Of one branch.
 
 
 class Node(Commit, gc=False):
     time: int = 0  # When it was committed, in seconds.
     author: str = ""
+    changes: dict[str, int] | None = None  # Since its first parent: the XOR of each file's marks.
 
 
 class Graph(msgspec.Struct):
@@ -110,24 +111,21 @@ def fill_patches(git: Repository, graph: Graph, nodes: Sequence[Node]) -> None:
 
 
 def fill_contents(git: Repository, nodes: Sequence[Node]) -> None:
-    """Each follows from the one before it, by the files in which they differ."""
-    if not nodes:
-        return
-    content = content_mark(git, nodes[0].sha)
-    pairs = (f"{node.sha} {before.sha}" for before, node in pairwise(nodes))
-    fields = iter(git.ask(*_RAW, "--stdin", given=lines_of(pairs)).split(b"\0"))
-    changes: dict[str, int] = {}
-    sha = ""
-    for field in fields:
-        if not field.startswith(b":"):
-            sha = field.decode()
-            continue
-        path = next(fields)
-        for blob in filter(None, map(blob_or_none, field.split()[2:4])):
-            changes[sha] = changes.get(sha, 0) ^ mark_of(path, blob)
+    """Fill in each commit's changes, and its content, which follows from that of the one before."""
+    changes = changes_in(git, [" ".join((node.sha, *node.parents[:1])) for node in nodes])
+    before = None
+    content = 0
     for node in nodes:
-        content ^= changes.get(node.sha, 0)
+        node.changes = {
+            path.decode(errors="replace"): change_of(path, *blobs)
+            for path, blobs in changes.get(node.sha, {}).items()
+        }
+        if node.parents[:1] == [before]:
+            content = reduce(xor, node.changes.values(), content)
+        else:
+            content = content_mark(git, node.sha)
         node.content = spelled(content)
+        before = node.sha
 
 
 class Branches:

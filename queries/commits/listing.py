@@ -10,18 +10,18 @@ from ledger.format.times import stored_form
 from loop_ledger.projections.audit.judgement import Judgement
 from loop_ledger.projections.session.authorship import Authorship
 from loop_ledger.projections.session.facts import SessionFact
+from loop_ledger.queries.audit.checks import declared_by
 from loop_ledger.queries.commits.approvals import Matcher, approvals_in
+from loop_ledger.queries.commits.checks import CheckedCommits
 from loop_ledger.queries.commits.graph import (
     Branches,
     Graph,
     Node,
-    fill_contents,
     fill_patches,
     read_graph,
     with_merged,
 )
 from loop_ledger.queries.commits.sessions import LINKS, Makers, writers_of
-from loop_ledger.queries.commits.tested import Tested
 from loop_ledger.queries.git.remotes import identity_of
 from loop_ledger.queries.git.repository import NotKnownError, Repository, top_of
 from loop_ledger.queries.git.versions import changes_in
@@ -116,14 +116,14 @@ class _Rows:
             for name in judgements
         }
         self._makers = Makers([fact for facts in self._sessions.values() for fact in facts])
-        self._tested = {name: Tested(facts) for name, facts in self._sessions.items()}
+        declared = declared_by(each.adoptions for each in judgements.values())
+        checked = CheckedCommits(git, graph, self._sessions, declared)
+        self._checks = checked.answers(shown[::-1])
         self._groups = with_merged(graph)
         nodes = [each for node in reversed(shown) for each in self._groups[node.sha]]
         approvals = approvals_in(judgements, repo)
         if self._makers.recorded or approvals:
             fill_patches(git, graph, nodes)
-        if any(self._tested.values()):
-            fill_contents(git, shown)
         self._writers = {}
         if self._authors:
             whole = [node for node in nodes if node.sha not in graph.cut]
@@ -157,10 +157,10 @@ class _Rows:
         row.people = sorted({each.person for each in authors if each.person})
         row.hosts = sorted({each.host for each in authors if each.host})
         row.models = sorted({each.model for each in authors if each.model})
-        results = {name: tested.result(node.content) for name, tested in self._tested.items()}
-        row.tests = min(results.values(), key=("failed", "passed", "unknown").index)
-        row.checks = {"tests": row.tests}
-        ledgers.update(name for name, result in results.items() if result != "unknown")
+        answer = self._checks[node.sha]
+        row.tests = answer.result_of("tests")
+        row.checks = {check.name: check.result for check in answer.checks}
+        ledgers.update(check.ledger for check in answer.checks if check.seq and check.ledger)
         if self._names != [""]:
             ledgers.update(name for name, own in self._streams.items() if own & streams)
             row.ledgers = [name for name in self._names if name in ledgers]

@@ -28,7 +28,10 @@ def version_of(blobs: Blobs) -> bytes:
 def changes_in(
     git: Repository, shas: Sequence[str], paths: Collection[bytes] = ()
 ) -> dict[str, Changes]:
-    """Return what each commit changes, in order. With `paths`, other files may be left out."""
+    """Return what each commit changes, in order. With `paths`, other files may be left out.
+
+    A commit's id may be followed by that of the one parent to compare it with.
+    """
     if not shas:
         return {}
     named = sorted(paths) if len(paths) <= _MAX_NAMED else []

@@ -112,7 +112,7 @@ def test_a_run_before_the_commit_covers_it_beside_a_stray_file(alice):
         "no approval" in alice.project.run("commits", "HEAD~..", "--require", "review", code=1).out
     )
     sh("git rm -q tax.py cart.py && git commit -qm 'By hand'")
-    assert "1 with no record" in alice.project.run("commits", "--require", "tests", code=1).out
+    assert "2 with no record" in alice.project.run("commits", "--require", "tests", code=1).out
 
 
 def test_a_rewrite_beside_a_change_of_the_base_keeps_its_approval(alice):
@@ -217,3 +217,10 @@ def test_a_clone_that_hides_history_is_not_believed(alice, monkeypatch):
     clone("partial", "--filter=blob:none --no-checkout")
     refused = project.run("commits", "HEAD~..", "--require", "review", code=2)
     assert "partial" in refused.out and "made in session/a" in refused.out
+
+
+def test_a_run_covers_later_commits_until_one_changes_what_matters(alice):
+    alice.run(f"echo 1 > tax.py; {TEST}")
+    for name in ("NOTES.md", "README.md", "fee.py"):
+        sh(f"echo 1 > {name} && git add . && git commit -qm {name}")
+    assert [row[3] for row in listed(alice.project)] == ["passed", "passed", "unknown"]

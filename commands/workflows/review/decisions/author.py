@@ -56,7 +56,7 @@ def request(at: Situation, given: arguments.Request, offer: Offer, number: int) 
     before = (
         _carried_over(at, given.pr) if loop.requests else _first_request(at, given, offer, number)
     )
-    return [_with_measurements(loop, _next_request(loop, before, given), offer)]
+    return [_with_measurements(loop, _next_request(loop, before, given, offer), offer)]
 
 
 def _was_requested(loop: Loop, head: str) -> bool:
@@ -68,9 +68,11 @@ def _was_requested(loop: Loop, head: str) -> bool:
     return bool(loop.live) or loop.state not in (ADDRESSED, SANCTIONED, STALE_LGTM)
 
 
-def _next_request(loop: Loop, before: Requested, given: arguments.Request) -> Requested:
+def _next_request(
+    loop: Loop, before: Requested, given: arguments.Request, offer: Offer
+) -> Requested:
     restarts = loop.sanction is not None and loop.sanction.restart
-    number = 1 if restarts else loop.next_round
+    number = 1 if restarts else loop.round_for(offer.patch_id)
     effects = given.effect or before.side_effects or []
     if given.github and not given.effect and loop.state == NONE:
         effects = list(policy.EFFECTS)
@@ -191,7 +193,7 @@ def supersede(
         parent_message_id=target.message_id,
         supersedes_message_id=target.message_id,
         supersede_reason=given.reason,
-        round=target.round,
+        round=loop.round_for(offer.patch_id),
         max_rounds=loop.cap,
         diff_summary=given.summary or (last.diff_summary if last and head == target.head else ""),
         side_effects=list(target.side_effects),

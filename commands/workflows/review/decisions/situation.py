@@ -108,6 +108,10 @@ class Offer(msgspec.Struct, kw_only=True):
     task_paths: set[str] = set()  # What the task's other pull requests change.
     task_budget: Budget | None = None
 
+    @property
+    def patch_id(self) -> str | None:
+        return self.fingerprint.patch_id if self.fingerprint else None
+
     def require_change(self) -> Change:
         if self.change is None:
             fetch = "Fetch that branch"

@@ -196,3 +196,40 @@ def test_a_merge_on_the_forge_is_only_owed_its_record(approved, method, is_gone)
     assert loop["next_command"].endswith(f"--merge-commit {merged}")
     approved.do("merge", merge_commit=loop["merged_as"])
     assert approved.loop["state"] == "merged"
+
+
+def rebase_on_more(team):
+    git("switch", "main")
+    team.push("README")
+    git("rebase", "main", "work")
+    git("push", "--force", "origin", "work")
+
+
+def test_a_clean_rebase_costs_no_round_and_a_changed_patch_does(approved):
+    for _ in range(3):
+        rebase_on_more(approved)
+        assert not approved.check(git("rev-parse", "HEAD"))["ok"]
+        approved.do("request", reason="Rebased")
+        approved.do("lgtm")
+        assert approved.check(git("rev-parse", "HEAD"))["ok"] and approved.loop["rounds_used"] == 1
+    approved.push()
+    approved.do("request", reason="More")
+    approved.do("lgtm")
+    assert approved.loop["rounds_used"] == 2
+    approved.push()
+    assert approved.refusal("request", reason="More").code == "loop.round-past-cap"
+    git("reset", "--hard", "HEAD~")
+    rebase_on_more(approved)
+    approved.do("request", reason="Rebased")
+    rebase_on_more(approved)
+    approved.do("supersede")
+    approved.push()
+    assert approved.refusal("supersede").code == "loop.round-past-cap"
+    assert set(rules()) == {"loop.post-lgtm-push"}
+
+
+def test_a_replacement_that_changes_a_rebased_patch_takes_the_next_round(approved):
+    rebase_on_more(approved)
+    approved.do("request", reason="Rebased")
+    approved.play("push", "supersede", "lgtm")
+    assert (approved.loop["state"], approved.loop["rounds_used"]) == ("approved", 2)
