@@ -13,7 +13,7 @@ from loop_ledger.projections.audit.replay import EMPTY
 from loop_ledger.projections.team.adoptions import Trial
 from loop_ledger.queries.audit.history import read_history
 from loop_ledger.queries.audit.integrity import Checks
-from loop_ledger.queries.page.contents import Audit
+from loop_ledger.queries.page.audits import Audit
 from loop_ledger.queries.page.rendering import render_page
 from loop_ledger.queries.remote.team import read_team
 from loop_ledger.queries.sql.arguments import Scope

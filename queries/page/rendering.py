@@ -1,207 +1,272 @@
-"""Fills the templates, keeping each part of the page within its share of bytes."""
+"""Chooses what the page holds, keeping each of its parts within a share of 5 MB."""
 
-from base64 import b64encode
 from collections import Counter
-from hashlib import sha256
-from importlib import resources
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from itertools import islice
+from typing import Any, Final, TypeVar
 
-import jinja2
 import msgspec
-from markupsafe import Markup, escape
-from msgspec.structs import replace
+from markupsafe import Markup
 
-from ledger.format.entry import Entry
-from ledger.text import counted, printable, shorten
-from ledger.vocabulary.gate import PERSONAS
-from loop_ledger.projections.audit.replay import EMPTY, FAIL, PASS
-from loop_ledger.projections.cycle.summary import verdict_word
-from loop_ledger.projections.loop.guidance import next_of
+from loop_ledger.projections.audit.replay import Account
+from loop_ledger.projections.audit.streams import Folds, audited_with
+from loop_ledger.projections.cycle import findings as cycle_findings
+from loop_ledger.projections.loop import findings as loop_findings
+from loop_ledger.projections.model.findings import Life
 from loop_ledger.projections.model.problems import Problem
-from loop_ledger.projections.self_review.policy import PASS_MARK
-from loop_ledger.projections.session import story
-from loop_ledger.queries.page import contents, figures
-from loop_ledger.queries.page.contents import Audit, Section
+from loop_ledger.projections.session.state import Session
+from loop_ledger.queries.commits.listing import Row
+from loop_ledger.queries.page import steps, templates
+from loop_ledger.queries.page.audits import Audit
+from loop_ledger.queries.page.changes import commits_of
+from loop_ledger.queries.page.charts import Stack, week_stacks
+from loop_ledger.queries.page.incidents import (
+    Incident,
+    in_turns,
+    incidents_of,
+    rank_of,
+    standing_of,
+    worst_first,
+)
 
-_LONGEST_TEXT = 400
-_LONGEST_DATA = 1500
-_TELLING = ("text", "command", "paths", "outcome", "exit_code", "output_tail", "reason", "output")
-_PROBLEM_MARKUP = 1000  # Bytes around a problem's own text.
-_MOST_EVIDENCE = 8  # Entries shown for one problem.
+_PAGE_BYTES: Final = 4_600_000  # The rest is for the frame, and for links between the parts.
+_MOST_INCIDENTS: Final = 500
+_MOST_CARDS: Final = 200
+_MOST_ROWS: Final = 200
+# Each session's steps get at least this much room, and more if something was raised in it.
+_STEP_BYTES: Final = 16_000
+_TROUBLED_STEP_BYTES: Final = 80_000
+_SESSION_BYTES: Final = 2500  # Roughly, without its steps.
+
+_Item = TypeVar("_Item")
 
 
-class Cards(msgspec.Struct):
-    section: Section
+class Workflow(msgspec.Struct, frozen=True):
+    name: str
+    title: str
+    noun: str
+    most_bytes: int
+    is_open: Callable[[dict[str, Any]], bool] = lambda _: False  # Of a summary.
+    lives: Callable[[Any], list[Life]] | None = None  # The findings in a state.
+
+
+_WORKFLOWS: Final = (
+    Workflow(
+        name="loops",
+        title="Review loops",
+        noun="loop",
+        most_bytes=700_000,
+        is_open=lambda loop: bool(loop.get("owed_by")),
+        lives=loop_findings.lives,
+    ),
+    Workflow(
+        name="runs",
+        title="Findings cycles",
+        noun="run",
+        most_bytes=700_000,
+        is_open=lambda run: run.get("status") is None,
+        lives=cycle_findings.lives,
+    ),
+    Workflow(
+        name="gates",
+        title="Self-reviews",
+        noun="self-review",
+        most_bytes=300_000,
+        is_open=lambda gate: gate.get("outcome") == "open",
+    ),
+    Workflow("sessions", "Sessions", "session", most_bytes=_PAGE_BYTES),  # All that is left.
+)
+
+
+class Section(msgspec.Struct):
+    id: str
+    title: str
+    noun: str
     total: int
-    open: int
-    shown: dict[str, Markup]  # By stream.
+    shown: list[Markup]
+    trend: list[Stack] = []
 
     @property
     def left_out(self) -> int:
         return self.total - len(self.shown)
 
 
+class Card(msgspec.Struct, eq=False):
+    """A loop, run, self-review or session, with what was raised in it."""
+
+    audit: Audit
+    account: Account
+    problems: list[Problem]  # The worst first.
+    is_open: bool
+    incidents: dict[int, str] = {}  # The anchor of each problem's row, by the problem's `id()`.
+
+    @property
+    def anchor(self) -> str:
+        return self.audit.anchor(self.account.workflow, self.account.stream)
+
+    def row_of(self, problem: Problem) -> str | None:
+        return self.incidents.get(id(problem))
+
+    @property
+    def steps(self) -> int:
+        overview = self.account.overview
+        return overview.tool_calls + 2 * overview.prompts if overview else 0
+
+
 def render_page(audits: list[Audit], verdict: str) -> str:
-    """Renders the audit of one ledger, or those of a team's ledgers one after another."""
-    environment = _environment()
-    style = _read("page.css")
-    script = _read("page.js")
-    return environment.get_template("page.html.j2").render(
-        verdict=verdict,
-        ledgers=[_render_ledger(audit, len(audits)) for audit in audits],
-        style=Markup(style),
-        script=Markup(script),
-        style_hash=_policy_hash(style),
-        script_hash=_policy_hash(script),
-    )
+    """Renders the audit of one ledger, or of a team's ledgers together."""
+    return _Page(audits).render(verdict)
 
 
-def _render_ledger(audit: Audit, ledgers: int) -> Any:
-    """Returns the template's exports, its `top` and its `body`. The ledgers share the room."""
-    environment = _environment()
-    # Seqs and streams repeat between a team's ledgers, and so would the ids made from them.
-    environment.globals["prefix"] = f"{audit.name}/" if audit.name and ledgers > 1 else ""
-    problems = audit.result.problems
-    listed, evidence = _problems_that_fit(environment, audit, contents.PROBLEM_BYTES // ledgers)
-    by_stream: dict[str, list[Problem]] = {}
-    for problem in problems:
-        by_stream.setdefault(problem.stream, []).append(problem)
-    cited = {problem.stream for problem in listed}
-    sections = [
-        _cards(environment, section, audit, by_stream, cited, set(evidence))
-        for section in (replace(s, most_bytes=s.most_bytes // ledgers) for s in contents.SECTIONS)
-    ]
-    rules = Counter((contents.rank_of(p), contents.standing_of(p), p.rule) for p in problems)
-    values = {
-        "audit": audit,
-        "verified": audit.history.verified,
-        "counts": Counter(map(contents.standing_of, problems)),
-        "rules": sorted(rules.items(), key=lambda item: (item[0][0], -item[1], item[0])),
-        "problems": sorted(listed, key=lambda p: (contents.rank_of(p), p.stream, p.seq or 0)),
-        "evidence": evidence,
-        "sections": [cards for cards in sections if cards.total],
-        "card_of": {name: cards.section.noun for cards in sections for name in cards.shown},
-    }
-    return environment.get_template("ledger.html.j2").make_module(values)
+class _Page:
+    def __init__(self, audits: list[Audit]) -> None:
+        self._audits = audits
+        self._room = _PAGE_BYTES
+        self._rows: dict[int, str] = {}  # As `Card.incidents`.
+        self._cards: dict[tuple[Audit, str], Card] = {}  # Those that are shown, by stream.
+
+    def render(self, verdict: str) -> str:
+        # Rows and cards link to each other, so the rows are chosen first and finished last.
+        lists = [
+            self._incidents("problems", "Needs attention", "incident", 1_100_000, _standing),
+            self._incidents("remarks", "Remarks", "remark", 400_000, lambda a: a.result.remarks),
+            self._incidents("waived", "Waived", "waived incident", 150_000, _waived),
+        ]
+        listing = commits_of(self._audits)
+        commits = self._commits(listing.rows)
+        workflows = [self._workflow(workflow) for workflow in _WORKFLOWS]
+        for section, rows in lists:
+            section.shown = [self._finish(each, rows[each]) for each in worst_first(rows)]
+        sections = [section for section, _ in lists] + workflows + [commits]
+        raised = [p for audit in self._audits for p in audit.result.problems + audit.result.remarks]
+        rules = Counter((rank_of(p), standing_of(p), p.rule) for p in raised)
+        return templates.render(
+            verdict=verdict,
+            audits=self._audits,
+            sections=[section for section in sections if section.total or section.id == "problems"],
+            counts=Counter(map(standing_of, raised)),
+            rules=sorted(rules.items()),
+            commits=listing,
+        )
+
+    def _fit(
+        self, items: Iterable[_Item], render: Callable[[_Item], Markup], most: int, most_bytes: int
+    ) -> dict[_Item, Markup]:
+        """Renders the first items, and keeps those for which there is room."""
+        floor = max(self._room - most_bytes, 0)
+        shown = {}
+        for item in islice(items, most):
+            markup = render(item)
+            if (size := len(markup.encode())) <= self._room - floor:
+                self._room -= size
+                shown[item] = markup
+            elif size < most_bytes // 50:  # If not even a small one fits, the share is used up.
+                break
+        return shown
+
+    def _incidents(
+        self, name: str, title: str, noun: str, room: int, of: Callable[[Audit], list[Problem]]
+    ) -> tuple[Section, dict[Incident, Markup]]:
+        incidents = [each for audit in self._audits for each in incidents_of(audit, of(audit))]
+        body = templates.macros("incidents").body
+
+        def render(incident: Incident) -> Markup:
+            return Markup(body(incident, incident.audit.read(incident.evidence)))
+
+        rows = self._fit(in_turns(incidents), render, _MOST_INCIDENTS, room)
+        self._rows |= {id(problem): each.anchor for each in rows for problem in each.problems}
+        return Section(name, title, noun, len(incidents), []), rows
+
+    def _finish(self, incident: Incident, body: Markup) -> Markup:
+        card = self._cards.get((incident.audit, audited_with(incident.worst.stream)))
+        entries = incident.audit.read([incident.worst.seq])
+        return Markup(templates.macros("incidents").row(incident, entries, card, body))
+
+    def _workflow(self, workflow: Workflow) -> Section:
+        cards = [
+            Card(
+                audit,
+                account,
+                sorted(audit.raised.get(account.stream, ()), key=rank_of),
+                workflow.is_open(account.fields()),
+                self._rows,
+            )
+            for audit in self._audits
+            for account in audit.result.accounts[workflow.name]
+        ]
+        chosen = _by_priority(cards)[:_MOST_CARDS]
+
+        def render(card: Card) -> Markup:
+            if card.account.is_withheld:
+                return Markup(templates.macros("parts").withheld(card))
+            [(folded, _)] = card.audit.history.fold([card.account.stream])
+            state = folded.states[workflow.name]
+            if isinstance(state, Session):
+                return self._session(card, state, chosen[chosen.index(card) :])
+            return Markup(templates.macros(workflow.name).card(card, state))
+
+        shown = self._fit(chosen, render, _MOST_CARDS, workflow.most_bytes)
+        self._cards |= {(card.audit, card.account.stream): card for card in shown}
+        trend = week_stacks(each for audit in self._audits for each in _findings(audit, workflow))
+        markups = list(shown.values())
+        return Section(workflow.name, workflow.title, workflow.noun, len(cards), markups, trend)
+
+    def _session(self, card: Card, session: Session, waiting: list[Card]) -> Markup:
+        """The sessions that are waiting for a place share the room by their lengths."""
+        macros = templates.macros("sessions")
+        spare = self._room - _SESSION_BYTES * len(waiting)
+        share = spare * card.steps // max(sum(each.steps for each in waiting), 1)
+        least = _TROUBLED_STEP_BYTES if card.problems else _STEP_BYTES
+        room = min(max(share, least), self._room * 3 // 4)  # The rest of the card must fit too.
+        listed = steps.steps_that_fit(
+            card.audit,
+            session.stream,
+            steps.steps_of(session),
+            room,
+            lambda step, entry: macros.step(step, entry, session.top),
+        )
+        checks = steps.newest_checks(session)
+        failures = card.audit.read(call.result_seq for call, c in checks if c.result == "failed")
+        return Markup(macros.card(card, session, checks, failures, listed))
+
+    def _commits(self, rows: list[Row]) -> Section:
+        row = templates.macros("commits").row
+        shown = self._fit(range(len(rows)), lambda at: row(rows[at]), _MOST_ROWS, 150_000)
+        return Section("commits", "Commits", "commit", len(rows), [*shown.values()])
 
 
-def _problems_that_fit(
-    environment: jinja2.Environment, audit: Audit, room: int
-) -> tuple[list[Problem], dict[int, Markup]]:
-    """Chooses the problems to list, and renders their evidence. None is listed without that."""
-    render = _macros(environment, "problems").entry
-    candidates = contents.problems_by_priority(audit.result.problems)[: contents.MOST_PROBLEMS]
-    entries = audit.read_entries({s for p in candidates for s in _cited(p)})
-    listed: list[Problem] = []
-    evidence: dict[int, Markup] = {}
-    for problem in candidates:
-        seqs = _cited(problem) & entries.keys()
-        cards = {seq: render(entries[seq]) for seq in seqs - evidence.keys()}
-        texts = (escape(_shown(text)) for text in (problem.message, problem.stream))
-        room -= _PROBLEM_MARKUP + sum(len(text.encode()) for text in (*texts, *cards.values()))
-        if room < 0:
-            break
-        listed.append(problem)
-        evidence |= cards
-    return listed, dict(sorted(evidence.items()))
+def _standing(audit: Audit) -> list[Problem]:
+    return [problem for problem in audit.result.problems if not problem.waived_by]
 
 
-def _cited(problem: Problem) -> set[int]:
-    return {
-        seq for seq in (problem.seq, problem.waived_by, *problem.evidence[:_MOST_EVIDENCE]) if seq
-    }
+def _waived(audit: Audit) -> list[Problem]:
+    return [problem for problem in audit.result.problems if problem.waived_by]
 
 
-def _cards(
-    environment: jinja2.Environment,
-    section: Section,
-    audit: Audit,
-    problems: dict[str, list[Problem]],
-    cited: set[str],
-    evidence: set[int],
-) -> Cards:
-    accounts = audit.result.accounts[section.workflow]
-    cards = Cards(section, len(accounts), sum(map(section.has_open, accounts)), {})
-    room = section.most_bytes
-    chosen = contents.accounts_by_priority(section, accounts, problems, cited)
-    for account in chosen[: contents.MOST_CARDS]:
-        own = sorted(problems.get(account.stream, ()), key=contents.rank_of)
-        if account.is_withheld:
-            card = _macros(environment, "parts").withheld(section.noun, account.stream, own)
-        else:
-            [(folded, _)] = audit.history.fold([account.stream])
-            state = folded.states[section.workflow]
-            card = _macros(environment, section.workflow).card(state, own, evidence)
-        if len(card.encode()) <= room:
-            room -= len(card.encode())
-            cards.shown[account.stream] = card
-    return cards
+def _findings(audit: Audit, workflow: Workflow) -> Iterator[tuple[str, str]]:
+    """Yields the time and the disposition of every finding, whether or not its card is shown."""
+    if (lives := workflow.lives) is None:
+        return
+
+    def findings_in(folds: Folds) -> list[tuple[str, str]]:
+        states = (folded.states[workflow.name] for folded, _ in folds)
+        return [(life.at, life.disposition) for state in states for life in lives(state)]
+
+    accounts = audit.result.accounts[workflow.name]
+    streams = [account.stream for account in accounts if not account.is_withheld]
+    for batch in audit.history.fold_in_workers(streams, findings_in):
+        yield from batch
 
 
-def _environment() -> jinja2.Environment:
-    environment = jinja2.Environment(
-        loader=jinja2.FunctionLoader(_read),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        finalize=_shown,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.globals.update(
-        figures=figures,
-        story=story,
-        counted=counted,
-        next_of=next_of,
-        verdict_word=verdict_word,
-        MOST_EVIDENCE=_MOST_EVIDENCE,
-        TONES={PASS: "good", FAIL: "violation", EMPTY: "warning"},
-        PASS_MARK=PASS_MARK,
-        PERSONAS=PERSONAS,
-    )
-    environment.filters.update(
-        anchor=lambda name: sha256(name.encode()).hexdigest()[:16],
-        data=_data_of,
-        grouped="{:,}".format,
-        moment=lambda time: f"{time[:10]} {time[11:19]}",
-        standing=contents.standing_of,
-        words=lambda name: name.replace("_", " "),
-    )
-    return environment
+def _by_priority(cards: list[Card]) -> list[Card]:
+    """Puts first those that a listed incident links to, then other troubled, open and new ones."""
 
+    def priority(card: Card) -> tuple[bool, tuple[int, int], bool]:
+        is_linked = any(map(card.row_of, card.problems))
+        worst = rank_of(card.problems[0]) if card.problems else (9, 0)
+        return not is_linked, worst, not card.is_open
 
-def _shown(value: object) -> str:
-    """Every value that a template prints passes through here, and is then escaped."""
-    if isinstance(value, Markup):
-        return value
-    if isinstance(value, float):
-        return f"{value:.5g}"
-    return "" if value is None else printable(shorten(str(value), _LONGEST_TEXT))
-
-
-def _data_of(entry: Entry) -> Markup:
-    data = entry.data or b"{}"
-    if entry.header.type.startswith("session."):
-        data = _telling_first(data)
-    text = msgspec.json.format(data, indent=2).decode()
-    lines = [printable(line) for line in text[:_LONGEST_DATA].split("\n")]
-    if len(text) > _LONGEST_DATA:
-        lines.append(f"... cut short: `ledger show {entry.header.seq}` prints all of it")
-    return escape("\n".join(lines))
-
-
-def _telling_first(data: bytes) -> bytes:
-    """What was run or said would otherwise lie past the cut, behind where it was."""
-    fields = msgspec.json.decode(data, type=dict[str, msgspec.Raw])
-    return msgspec.json.encode({name: fields[name] for name in _TELLING if name in fields} | fields)
-
-
-def _macros(environment: jinja2.Environment, name: str) -> Any:
-    return environment.get_template(f"{name}.html.j2").module
-
-
-def _read(name: str) -> str:
-    return resources.files(__package__).joinpath(name).read_text(encoding="utf-8")
-
-
-def _policy_hash(text: str) -> str:
-    return "sha256-" + b64encode(sha256(text.encode()).digest()).decode()
+    # An import does not record sessions in the order of their times.
+    by_age = sorted(cards, key=lambda c: c.account.overview.last_at if c.account.overview else "")
+    by_age.reverse()
+    return sorted(by_age, key=priority)

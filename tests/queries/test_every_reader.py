@@ -97,11 +97,11 @@ def page(source):
     path.unlink(missing_ok=True)
     source.run("report", "--html", path)
     text = html.unescape(path.read_text())
-    counts = re.findall(r'<a href="#(\w+)"><span>[^<]*</span><b>(\d+)</b>', text)
-    fired = re.findall(r"([a-z]+\.[a-z-]+) <b>(\d+)</b></button>", text)
+    counts = re.findall(r'<b data-count="(loops|runs|gates)">(\d+)</b>', text)
+    fired = re.findall(r'"(?:violation|warning|waived)" value="([^"]+)">\S+ <b>(\d+)</b>', text)
     return {
         "verdict": re.search(r"<strong>(PASS|FAIL)</strong>", text)[1],
-        "counts": {name: int(count) for name, count in counts if name != "sessions"},
+        "counts": {name: int(count) for name, count in counts},
         "fired": {rule: int(count) for rule, count in fired},
     }
 
@@ -314,7 +314,7 @@ def test_the_page_agrees_with_replay(recorded):
     rules = [problem["rule"] for problem in judged["problems"]]
     assert shown == {
         "verdict": "FAIL",
-        "counts": {part: len(judged[part]) for part in ("problems", "loops", "runs", "gates")},
+        "counts": {part: len(judged[part]) for part in ("loops", "runs", "gates")},
         "fired": {rule: rules.count(rule) for rule in rules},
     }
 
