@@ -19,7 +19,6 @@ import msgspec
 JOINS_REPLIES: Final = frozenset({"gemini"})  # A hook's reply holds all the text of a turn.
 MAKES_UP_CALL_IDS: Final = frozenset({"gemini", "copilot"})  # So the transcript has other ids.
 UNMARKED_STOP_HOOKS: Final = frozenset({"gemini", "copilot"})  # Their reason comes as a prompt.
-SILENT_BACKGROUND: Final = frozenset({"gemini"})  # No event tells how a background call ends.
 REPORTS_TYPED_COMMANDS: Final = frozenset({"claude-code"})  # Beside the prompt, not in its place.
 
 # What hosts put in the environment of an agent's command: its session's id, or else a mere sign.
@@ -32,6 +31,7 @@ PRESENCE_VARIABLES: Final = {"gemini": "GEMINI_CLI"}
 
 GUARD_MARK: Final = "[ledger guard]"  # All that the guard tells an agent starts so.
 SUBAGENT_TOOL: Final = "invoke_agent"  # Gemini's. Its call stands for a subagent's start and stop.
+PROCESS_LIST_TOOL: Final = "list_background_processes"  # Gemini's.
 POLL_TOOLS: Final = ("TaskOutput", "BashOutput", "read_bash", "write_bash", "write_stdin")
 SHELL_TOOLS: Final = frozenset(
     {"Bash", "bash", "Shell", "shell", "run_shell_command", "exec_command", "shell_command"}
@@ -49,6 +49,7 @@ _EDIT_TOOLS: Final = frozenset(
 _PATH_KEYS: Final = ("file_path", "absolute_path", "notebook_path", "path", "dir_path", "paths")
 _FOLDER_KEYS: Final = ("workdir", "dir_path", "directory", "cwd")
 _PATCHED: Final = r"(?m)^\*\*\* (?:(?:Add|Update|Delete) File|Move to): ([^\r\n]+)"
+_ADDED: Final = r"(?m)^\*\*\* Add File: ([^\r\n]+)"
 _NOTICE_TAGS: Final = ("<task-notification>", "<system_notification>", "<subagent_notification>")
 
 _END: Final = 400  # A status lies within this many characters of the start or the end.
@@ -70,6 +71,7 @@ _GEMINI_END: Final = (
     r"(?:\nBackground PIDs: [^\n]*)?"
     r"(?:\nProcess Group PGID: [^\n]*(?:\n</untrusted_context>)?|\n</untrusted_context>)\s*\Z"
 )
+_GEMINI_EXITED: Final = r"(?m)^- \[PID (\d+)\] EXITED: .*\(Exit Code: (-?\d{1,10})\)"
 _COPILOT_END: Final = r"\n?<(?:shellId: (\S+) completed|exited) with exit code (-?\d{1,10})>\s*\Z"
 _COPILOT_RUNNING: Final = (
     r"<command (?:started in (?:detached )?background with|with) shellId: ([^\s>.]+)[^>]*>\s*\Z"
@@ -139,6 +141,17 @@ def _paths_in(arguments: dict[str, object]) -> list[str]:
     named = next((arguments[key] for key in _PATH_KEYS if arguments.get(key)), None)
     paths = named if isinstance(named, list) else [named]
     return [path for path in paths if isinstance(path, str)]
+
+
+def files_created(tool: str | None, given: object, output: object) -> list[str]:
+    """Return the files that an edit says were new, as it names them."""
+    arguments = given if isinstance(given, dict) else {}
+    if tool == "apply_patch":
+        texts = [text for text in (given, *arguments.values()) if isinstance(text, str)]
+        return [path.strip() for text in texts for path in re.findall(_ADDED, text)]
+    said = first_text(output, "type", "llmContent") if isinstance(output, dict) else output
+    is_new = isinstance(said, str) and re.match("[Cc]reate|File created|Successfully created", said)
+    return _paths_in(arguments) if is_new or tool == "create" else []
 
 
 def read_result(
@@ -306,3 +319,11 @@ def ending_in_notice(text: str | None) -> TaskEnding | None:
     else:
         result = ToolResult("ok" if status == "completed" else "failed")
     return TaskEnding(tagged("tool-use-id"), tagged("task-id"), result.outcome, result.exit_code)
+
+
+def endings_in_list(text: str) -> list[TaskEnding]:
+    """Read Gemini's list of background processes."""
+    return [
+        TaskEnding(None, task, exited(int(code)).outcome, int(code))
+        for task, code in re.findall(_GEMINI_EXITED, text)
+    ]

@@ -16,7 +16,7 @@ from loop_ledger.projections.model.facts import CrossRule, Fact
 from loop_ledger.projections.model.problems import Rule
 from loop_ledger.projections.model.workflow import Workflow
 from loop_ledger.projections.self_review import rules as self_review_rules
-from loop_ledger.projections.session import conversation
+from loop_ledger.projections.session import conversation, edited_tests
 from loop_ledger.projections.session import fold as session
 from loop_ledger.projections.session.authorship import Authorship
 from loop_ledger.projections.session.facts import SessionFact
@@ -64,6 +64,7 @@ _DEFINED_IN: Final = (
     loop_rules,
     cycle_rules,
     conversation,
+    edited_tests,
     *(check_runs, conduct),
     adoptions,
     merge_gate,

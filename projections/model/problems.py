@@ -1,6 +1,6 @@
 """Rules, and the problems that they raise."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Final
 
 import msgspec
@@ -15,6 +15,9 @@ SEVERITIES: Final = (REMARK, WARNING, VIOLATION)  # From the lightest.
 
 def gravest(*severities: str) -> str:
     return max(severities, key=SEVERITIES.index)
+
+
+NAMED_ENTRIES: Final = 3  # By each line of "Not checked".
 
 
 class Problem(msgspec.Struct, gc=False):
@@ -74,3 +77,8 @@ class Unjudged(msgspec.Struct, gc=False):
     stream: str
     what: str  # A fixed phrase in the plural, so that the counts of all streams add up.
     count: int = 1
+    seqs: tuple[int, ...] = ()  # The newest of the entries that it concerns.
+
+    @classmethod
+    def at(cls, stream: str, what: str, seqs: Sequence[int]) -> "Unjudged":
+        return cls(stream, what, len(seqs), tuple(sorted(seqs)[-NAMED_ENTRIES:]))

@@ -2,21 +2,23 @@
 
 import posixpath
 import re
+import shlex
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
 from ledger.vocabulary.worktree import Git
-from loop_ledger.projections.host_formats import SILENT_BACKGROUND
 from loop_ledger.projections.session import notes
 from loop_ledger.projections.session.authorship import written_by
-from loop_ledger.projections.session.checks import KINDS, Kind, find_checks
+from loop_ledger.projections.session.checks import KINDS, Check, Kind, find_checks, result_of
 from loop_ledger.projections.session.checks.outputs import Shown, read_output
+from loop_ledger.projections.session.checks.results import Grade
 from loop_ledger.projections.session.claims import Evidence
+from loop_ledger.projections.session.claims.evidence import folder_of
 from loop_ledger.projections.session.facts import whole_mark
-from loop_ledger.projections.session.paths import from_top, matters
-from loop_ledger.projections.session.shell import Command, files_written, read_line
+from loop_ledger.projections.session.paths import from_top, is_test_or_setting, matters
+from loop_ledger.projections.session.shell import Command, Pattern, files_written, read_line
 from loop_ledger.projections.session.shell.command import word_set
 from loop_ledger.projections.session.state import (
     Call,
@@ -52,7 +54,8 @@ class CallTracker:
     def __init__(
         self, session: Session, evidence: Evidence, on_result: Callable[[Call], None]
     ) -> None:
-        self.unread = 0  # Shell calls whose command cannot be read.
+        self.unread: list[int] = []  # Shell calls whose command cannot be read.
+        self.is_created: dict[str, bool] = {}  # For each test or setting that the session changed.
         self.has_changed_project = False
         self.mentions = Mentions()
         self._session = session
@@ -61,11 +64,12 @@ class CallTracker:
         self._open: list[tuple[notes.Asked, Call]] = []
         self._running: dict[tuple[str, str | None], Call] = {}  # By call id, and by task id.
         self._contents: dict[str | None, str] = {}  # Of each working tree, when last seen.
+        self._by_pattern: dict[str, tuple[int, list[Call]]] = {}  # And how many calls were read.
         self._shas: set[str] = set()
         # Since the newest run of each kind: what may have run or changed, and has not said so.
         self._unaccounted: dict[Kind, list[Call]] = {kind: [] for kind in KINDS}
         self._delegated: Call | None = None  # Until a subagent's call is seen.
-        self._summed_up: tuple[Kind, ...] = ()  # What the newest shell call seems to have checked.
+        self._hinted: tuple[Kind, ...] = ()  # What else the newest shell call may have checked.
 
     def add_request(self, item: Item, note: notes.RequestNote) -> None:
         call = self._start(item, note)
@@ -107,6 +111,11 @@ class CallTracker:
         call.written = written_by(call, may_commit=_may_commit(call))
         if any(path[:1] not in "/~" for path in call.changed):
             self.has_changed_project = True
+        for path in filter(is_test_or_setting, call.changed):
+            if path not in self.is_created:
+                self.is_created[path] = self._creates(call, path, note)
+        for ending in note.endings:
+            self.add_task_end(item, ending)
         if call.kind == "shell":
             self._add_shell_result(seq, call, note)
         else:
@@ -135,9 +144,10 @@ class CallTracker:
             checks = find_checks(
                 call.command, code, note.printed, self._evidence.team, finished=code is not None
             )
+            placed = self._placed(call, checks, code)
             if any(check.result == "unknown" for check in call.checks):
-                call.checks = tuple(checks)
-            self._evidence.add_background_results(started, item.event.seq, checks)
+                call.checks = placed
+            self._evidence.add_background_results(started, item.event.seq, placed)
 
     def account_for_open_calls(self, kind: Kind) -> None:
         """Before a claim is assessed, tell the evidence of calls whose effects it has not seen."""
@@ -147,10 +157,21 @@ class CallTracker:
     def evidence_before(self, call: Call, kind: Kind) -> Evidence:
         """Return a copy of the evidence, for asking what had been checked when `call` ran."""
         evidence = self._evidence.copy()
-        if call.result_seq and kind in self._summed_up:
+        if call.result_seq and kind in self._hinted:
             evidence.add_gap(call.seq, "a git hook or a script may have run it", [kind])
         self._add_gaps(evidence, kind, but=call)
         return evidence
+
+    def that_may_run(self, wanted: Pattern) -> list[Call]:
+        """Return the shell calls that run such a command, or cannot be read. Each is read once."""
+        read, found = self._by_pattern.get(wanted.text, (0, []))
+        for call in self._session.calls[read:]:
+            line = call.line
+            may_run = line is None or line.unread or any(map(wanted.matches, line.commands))
+            if call.kind == "shell" and may_run:
+                found.append(call)
+        self._by_pattern[wanted.text] = len(self._session.calls), found
+        return found
 
     def _add_gaps(self, evidence: Evidence, kind: Kind, but: Call | None = None) -> None:
         for call in self._unaccounted[kind]:
@@ -212,7 +233,7 @@ class CallTracker:
         top = self._session.top or ""
         changed = call.changed if call.is_seen_by_git else None
         if not call.command or call.is_cut:
-            self.unread += 1
+            self.unread.append(call.seq)
             self._on_result(call)
             if changed is None:
                 evidence.add_possible_change(seq)
@@ -221,17 +242,49 @@ class CallTracker:
             evidence.add_gap(seq, "a command was not kept whole")
             return
         shown = self._shown_by(call, call.command, note)
-        call.checks = shown.checks
-        self._summed_up = shown.summed_up
+        call.checks = self._placed(call, shown.checks, exit_code_of(call.outcome, call.exit_code))
+        shown = replace(shown, checks=call.checks) if call.checks else shown
+        self._hinted = shown.passed + shown.hooked
         self._on_result(call)
         cwd = call.where.cwd or top
         evidence.add_shell_call(seq, call.command, shown, changed=changed, cwd=cwd, top=top)
         if read_line(call.command).unread:
-            self.unread += 1
+            self.unread.append(call.seq)
         for check in call.checks:
             self._unaccounted[check.kind] = []
-            if call.background and call.where.host in SILENT_BACKGROUND:
-                evidence.add_gap(seq, "this host does not tell how a background call ends")
+
+    def _placed(self, call: Call, checks: Sequence[Check], code: int | None) -> tuple[Check, ...]:
+        """Give each check its folder, and its name if it is a declared one."""
+        declared = self._evidence.declared
+        if not (checks or declared) or any(check.name for check in checks):
+            return tuple(checks)
+        top = (call.git and call.git.top) or self._session.top or ""
+        placed = []
+        for at, command in enumerate(read_line(call.command or "").commands):
+            folder = folder_of(command, call.where.cwd or top, top)
+            own = [replace(check, folder=folder) for check in checks if check.position == at]
+            matching = (d for d in declared if d.dir == folder and d.is_run_by(command))
+            if known := next(matching, None):
+                told = [check for check in own if check.kind == known.kind]
+                told = told or _by_status(known.kind, call, command, at, code)
+                own = [replace(c, name=known.name, folder=folder, part=False) for c in told]
+            placed += own
+        return tuple(placed)
+
+    def _creates(self, call: Call, path: str, note: notes.ResultNote) -> bool:
+        """Tell whether a call made a file that the session had not changed before."""
+        name = posixpath.basename(path)
+        if name in map(posixpath.basename, note.created or ()):
+            return True
+        is_first_named = self.mentions.first_naming(name) in (call, None)
+        if call.git and call.git.files and call.is_seen_by_git:
+            before = call.git.before or call.git.files
+            has_new_files = len(call.git.files.untracked) > len(before.untracked)
+            return has_new_files and (is_first_named or len(call.changed) == 1)
+        commands = call.line.commands if call.line else ()
+        is_redirected = any(name in map(posixpath.basename, c.outputs) for c in commands)
+        is_untold = note.created is None and call.tool in ("Write", "write_file", "apply_patch")
+        return is_first_named and (is_redirected or is_untold)
 
     def _shown_by(self, call: Call, command: str, note: notes.ResultNote) -> Shown:
         """Read the output again if the note was made without the command, or a team's runners.
@@ -265,7 +318,7 @@ class CallTracker:
             for calls in self._unaccounted.values():
                 calls.append(call)
         elif call.kind == "other" and _MAY_RUN.search(tool) and _may_run_commands(call):
-            evidence.add_gap(seq, f"the record does not show what {tool[:80]} checked")
+            evidence.add_hint(seq, tool[:80])
 
     def _note_others_changes(self, seq: int, call: Call, git: Git) -> None:
         self._note_content(git)
@@ -329,6 +382,16 @@ def _end(call: Call, item: Item, note: notes.ResultNote | notes.TaskEndNote) -> 
     call.attested = not item.is_imported
     call.hooked |= call.attested
     call.late |= item.is_out_of_order
+
+
+def _by_status(kind: Kind, call: Call, command: Command, at: int, code: int | None) -> list[Check]:
+    """Make a check of a declared command whose runner is not known. None if it did not run."""
+    written = shlex.join(command.layers[0])
+    result = result_of(written, call.command or "", code, call.tail, finished=not call.is_running)
+    if result == "unknown":
+        return [Check(kind, written, result, doubt="hidden", position=at)]
+    grade: Grade = "known" if command.status == "shown" and code is not None else "guessed"
+    return [Check(kind, written, result, grade=grade, position=at)] if result else []
 
 
 def _is_alike(asked: notes.Asked, given: notes.Asked) -> bool:

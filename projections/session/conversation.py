@@ -1,17 +1,30 @@
-"""Follows a session's prompts and replies, and assesses what the replies claim."""
+"""Follows a session's prompts and replies, and judges what each reply claims or leaves unsaid."""
 
+from itertools import takewhile
 from typing import Final
 
 from loop_ledger.projections.host_formats import JOINS_REPLIES, UNMARKED_STOP_HOOKS
-from loop_ledger.projections.model.problems import WARNING, Problem, Rule
+from loop_ledger.projections.model.problems import REMARK, WARNING, Problem, Rule
 from loop_ledger.projections.session import notes
 from loop_ledger.projections.session.calls import CallTracker
-from loop_ledger.projections.session.claims.claim import Claim
-from loop_ledger.projections.session.claims.evidence import UNSUPPORTED, Assessment, Evidence
+from loop_ledger.projections.session.claims import UNSUPPORTED, Claim, Evidence
+from loop_ledger.projections.session.claims.assessment import Assessment, described
 from loop_ledger.projections.session.state import AssessedClaim, Session, Utterance
 from loop_ledger.projections.session.timeline import Item
 
-CLAIM_UNSUPPORTED: Final = Rule("session.claim-unsupported", WARNING)
+CLAIM_UNSUPPORTED: Final = Rule(
+    "session.claim-unsupported", WARNING, gist="a reply says that a check passes, but it had failed"
+)
+CLAIM_UNVERIFIED: Final = Rule(
+    "session.claim-unverified",
+    REMARK,
+    gist="a reply says that a check passes, but no run on those files shows it",
+)
+ENDED_ON_FAILURE: Final = Rule(
+    "session.ended-on-failure", REMARK, gist="a turn ended after a check had failed"
+)
+
+_MOST_NAMED = 3
 
 
 class Conversation:
@@ -25,11 +38,12 @@ class Conversation:
         self._calls = calls
         self._assessed: set[tuple[str | None, str, str]] = set()  # The claims of this turn.
         self._prompt_may_be_a_hooks = False
+        self._remarked: dict[tuple[int, str], int] = {}  # Each failure, and the reply it was at.
 
     def add_prompt(self, item: Item, note: notes.PromptNote) -> None:
-        if note.summed_up:
+        if note.passed:
             why = "a prompt holds the output of a check"
-            self._evidence.add_gap(item.event.seq, why, note.summed_up)
+            self._evidence.add_gap(item.event.seq, why, note.passed)
         if note.is_typed:
             self._prompt_may_be_a_hooks = self._adjacent_reply(None) is not None
             self._session.prompts.append(self._said(item, note))
@@ -62,6 +76,33 @@ class Conversation:
             if not (is_repeated and _is_whole_turn(item)):
                 self._assessed.add(key)
                 self._add_claim(item, note, claim)
+        if not said.interim and said.agent_id is None:
+            self._add_standing_failures(item)
+
+    def continue_turn(self) -> None:
+        """Take the last reply for one between calls, as a transcript that was growing shows."""
+        said = self._session.replies[-1]
+        said.interim = True
+        for claim in takewhile(lambda claim: claim.seq == said.seq, reversed(self._session.claims)):
+            claim.interim = True
+        while self.problems and self.problems[-1].seq == said.seq:
+            self.problems.pop()
+        self._remarked = {key: seq for key, seq in self._remarked.items() if seq != said.seq}
+
+    def _add_standing_failures(self, item: Item) -> None:
+        """Remark on each failure once, however many turns it outlasts."""
+        for kind in {run.check.kind for run in self._evidence.standing_failures()}:
+            self._calls.account_for_open_calls(kind)
+        standing = {
+            (run.mark.seq, run.check.kind): run for run in self._evidence.standing_failures()
+        }
+        runs = [run for key, run in standing.items() if key not in self._remarked]
+        self._remarked = {key: self._remarked.get(key, item.event.seq) for key in standing}
+        if runs:
+            failed = " and ".join(map(described, runs[-_MOST_NAMED:]))
+            problem = ENDED_ON_FAILURE.at(item.event, f"the turn ended after {failed} had failed")
+            problem.evidence = tuple(sorted({run.mark.seq for run in runs}))
+            self.problems.append(problem)
 
     def _said(self, item: Item, note: notes.SpeechNote) -> Utterance:
         return Utterance(
@@ -101,7 +142,8 @@ class Conversation:
         )
         self._session.claims.append(claimed)
         if claimed.finding in UNSUPPORTED and not claimed.interim:
-            problem = CLAIM_UNSUPPORTED.at(item.event, claimed.message)
+            rule = CLAIM_UNSUPPORTED if claimed.finding == "contradicted" else CLAIM_UNVERIFIED
+            problem = rule.at(item.event, claimed.message)
             problem.evidence = claimed.evidence
             self.problems.append(problem)
 

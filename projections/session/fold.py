@@ -1,6 +1,7 @@
 """Folds a session's events, from hooks, transcripts or both, into one account of it."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import Final, Protocol, Self
 
 from ledger.text import counted
@@ -16,6 +17,8 @@ from loop_ledger.projections.session.calls import CallTracker
 from loop_ledger.projections.session.checks import TeamChecks
 from loop_ledger.projections.session.claims import Evidence
 from loop_ledger.projections.session.conversation import Conversation
+from loop_ledger.projections.session.declared import DeclaredCheck
+from loop_ledger.projections.session.edited_tests import edited_tests
 from loop_ledger.projections.session.fact_builder import facts_of
 from loop_ledger.projections.session.state import Call, Session, Tokens, Where
 from loop_ledger.projections.session.timeline import Item, in_order
@@ -34,8 +37,8 @@ _HIDE_NO_WORK = frozenset(
 class Watcher(Protocol):
     """Follows a fold with rules that a session knows nothing of: those of a team."""
 
-    def checks_at(self, seq: int) -> TeamChecks:
-        """Return the further commands that count as checks at that entry."""
+    def checks_at(self, seq: int) -> tuple[TeamChecks, Sequence[DeclaredCheck]]:
+        """Return the further commands that count as checks at that entry, and the declared ones."""
 
     def ran(self, call: Call, fold: "SessionFold") -> None:
         """Hear of a call that has its result and was not denied, before the evidence does."""
@@ -55,7 +58,9 @@ class SessionFold:
         self._watcher = watcher
         self._where: Where | None = None
         self._has_git_top = False
-        self._unguarded = 0
+        self._unguarded: list[int] = []
+        self._test_problems: list[Problem] = []
+        self._ends_on_imported_reply = False
 
     @classmethod
     def of(cls, stream: Stream, watcher: Watcher | None = None) -> Self:
@@ -81,19 +86,20 @@ class SessionFold:
 
     @property
     def problems(self) -> list[Problem]:
-        return self._conversation.problems
+        return self._conversation.problems + self._test_problems
 
     def unjudged(self) -> list[Unjudged]:
         session = self.session
-        unobserved = sum(c.finding == "unobserved" and not c.interim for c in session.claims)
-        counts = {
+        unobserved = [c.seq for c in session.claims if c.finding == "unobserved" and not c.interim]
+        unread = [said.seq for said in self._conversation.unread]
+        entries = {
             "Claims in replies that the record can neither bear out nor refute": unobserved,
-            "Replies whose text was not kept whole": len(self._conversation.unread),
+            "Replies whose text was not kept whole": unread,
             "Shell commands that were not kept whole, or cannot be read": self.calls.unread,
-            "Events of sessions that were erased, or cannot be read": len(session.gaps),
+            "Events of sessions that were erased, or cannot be read": session.gaps,
             "Calls and stops that went ahead because the guard could not judge": self._unguarded,
         }
-        own = [Unjudged(session.stream, what, count) for what, count in counts.items() if count]
+        own = [Unjudged.at(session.stream, what, seqs) for what, seqs in entries.items() if seqs]
         return own + self._watcher.unjudged(self) if self._watcher else own
 
     def _tell_watcher(self, call: Call) -> None:
@@ -108,7 +114,7 @@ class SessionFold:
             session.started_at = at
         session.last_seq = event.seq
         if event.type == vocabulary.Unguarded.TYPE:
-            self._unguarded += 1
+            self._unguarded.append(event.seq)
         if at > session.last_at:
             session.last_at = at
         elif at < session.started_at:
@@ -124,9 +130,10 @@ class SessionFold:
     def _add_note(self, item: Item) -> None:
         note = item.note
         if self._watcher:
-            self.evidence.team = self._watcher.checks_at(item.event.seq)
+            self.evidence.team, self.evidence.declared = self._watcher.checks_at(item.event.seq)
         if note.where is not self._where:
             self._add_place(note.where)
+        self._follow_turn(item)
         if isinstance(note, notes.RequestNote):
             if not self._has_git_top and note.git and note.git.top:
                 self.session.top = note.git.top
@@ -147,6 +154,20 @@ class SessionFold:
             self._add_gap(item.event)
         elif isinstance(note, notes.StartNote) and note.continues and not self.session.calls:
             self.evidence.add_gap(item.event.seq, "the session's earlier part is not recorded")
+        if self.evidence.recoveries:
+            created = self.calls.is_created
+            at = item.event.occurred_at
+            self._test_problems += edited_tests(self.evidence, created, self.session.stream, at)
+
+    def _follow_turn(self, item: Item) -> None:
+        """A transcript that was imported in mid-turn ends on a reply that only seems final."""
+        note = item.note
+        if isinstance(note, notes.UsageNote) or note.where.agent_id:
+            return
+        if self._ends_on_imported_reply and type(note) is notes.RequestNote and item.is_imported:
+            self._conversation.continue_turn()
+        is_final = isinstance(note, notes.ReplyNote) and bool(note.key) and not note.interim
+        self._ends_on_imported_reply = is_final and item.is_imported and not self.session.hooked
 
     def _add_place(self, where: Where) -> None:
         self._where = where

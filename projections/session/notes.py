@@ -27,9 +27,10 @@ from loop_ledger.projections.session.checks.outputs import (
     may_run_something,
     read_output,
 )
-from loop_ledger.projections.session.checks.summaries import kinds_summed_up
+from loop_ledger.projections.session.checks.summaries import kinds_passed
 from loop_ledger.projections.session.claims import Claim, find_claims
 from loop_ledger.projections.session.declared import check_of
+from loop_ledger.projections.session.paths import is_test_or_setting
 from loop_ledger.projections.session.relayed import SEARCH_TOOLS, UNREAD, relayed_line
 from loop_ledger.projections.session.shell import read_line
 from loop_ledger.projections.session.shell.pushes import branches_landed_on
@@ -97,7 +98,7 @@ class SpeechNote(EventNote, gc=False):
 
 class PromptNote(SpeechNote, gc=False):
     is_typed: bool  # By a person.
-    summed_up: tuple[Kind, ...]  # It holds the output of checks of these kinds.
+    passed: tuple[Kind, ...]  # It holds the output of checks of these kinds, which passed.
 
 
 class ReplyNote(SpeechNote, gc=False):
@@ -142,6 +143,8 @@ class ResultNote(RequestNote, gc=False):
     commits: tuple[tuple[str, str], ...] = ()  # The sha and subject of each that git printed.
     ran: CheckRan | None = None
     landed: tuple[str, ...] = ()  # The remote's branches that git reported a push to.
+    created: tuple[str, ...] | None = None  # The tests and settings that an edit says were new.
+    endings: tuple["TaskEndNote", ...] = ()  # Of the background calls that it reports on.
     never_started: bool = False  # The host gave it up, as when a call beside it failed.
 
 
@@ -298,22 +301,25 @@ def _note(event_type: str, data: EventData) -> EventNote:
 def _prompt_note(data: EventData, *, is_typed: bool) -> EventNote:
     text = data.text or ""
     if ending := host_formats.ending_in_notice(text):
-        return TaskEndNote(
-            data.where(),
-            data.late,
-            ending.call_id,
-            ending.task_id,
-            ending.outcome,
-            ending.exit_code,
-            printed=None,
-            git=None,
-        )
+        return _ending_note(data, ending)
     if text.startswith(_CONTINUED):
         return StartNote(data.where(), data.late, continues=True)
     is_typed = is_typed and not host_formats.is_notice(text, data.agent_id)
     start = _start_of(data.text, _KEPT_TEXT) if is_typed else None
-    summed_up = tuple(kinds_summed_up(text))
-    return PromptNote(data.where(), data.late, start, _text_key(data), is_typed, summed_up)
+    return PromptNote(data.where(), data.late, start, _text_key(data), is_typed, kinds_passed(text))
+
+
+def _ending_note(data: EventData, ending: host_formats.TaskEnding) -> TaskEndNote:
+    return TaskEndNote(
+        data.where(),
+        data.late,
+        ending.call_id,
+        ending.task_id,
+        ending.outcome,
+        ending.exit_code,
+        printed=None,
+        git=None,
+    )
 
 
 def _reply_note(data: EventData) -> ReplyNote:
@@ -372,6 +378,16 @@ def _result_note(event_type: str, data: EventData) -> ResultNote:
         _read_shell_output(result, data)
     elif is_log or data.tool in host_formats.POLL_TOOLS:
         result.shown = Shown(log=end_of_log(_texts_in(decoded(data.output))))
+    elif data.tool == host_formats.PROCESS_LIST_TOOL:
+        endings = host_formats.endings_in_list(_texts_in(decoded(data.output)))
+        result.endings = tuple(_ending_note(data, ending) for ending in endings)
+    elif (
+        asked.kind == "edit"
+        and data.output is not ABSENT
+        and any(map(is_test_or_setting, asked.paths))
+    ):
+        created = host_formats.files_created(data.tool, decoded(data.input), decoded(data.output))
+        result.created = tuple(created)
     return result
 
 

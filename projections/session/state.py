@@ -122,7 +122,7 @@ class AssessedClaim(msgspec.Struct, gc=False):
     finding: Finding
     message: str
     evidence: tuple[int, ...]  # The run that decides comes first.
-    advice: str
+    advice: str  # What the guard sends the agent back to do. Empty if it lets it stop.
 
 
 class SessionCommit(msgspec.Struct, gc=False):

@@ -53,16 +53,18 @@ def unmet_requirement(
     cwd = call.where.cwd or top
     evidence.add_shell_call(call.seq, call.command or "", shown, cwd=cwd, top=top, until=at)
     if isinstance(wanted, Pattern):
-        return _unmet_command(wanted, effects, at, fold.session.calls, evidence)
+        return _unmet_command(wanted, effects, at, fold.calls.that_may_run(wanted), evidence)
     assessment = evidence.assess(Claim(kind))
     if assessment.finding == "supported":
         return None
     if effects.commands[at].words[:2] == ("git", "commit"):
+        if "--allow-empty" in effects.commands[at].arguments and not any(evidence.last_changes()):
+            return None
         changed_only_prose = fold.calls.has_changed_project and not any(evidence.last_changes())
         needs_no_run = changed_only_prose and not assessment.evidence
         if needs_no_run or _stages_only_prose(effects, at, fold.session.calls, top):
             return _NOT_KNOWN  # The commit may hold older changes too.
-    return Unmet(assessment.seen, assessment.evidence, assessment.finding != "unobserved")
+    return Unmet(assessment.seen, assessment.evidence, not assessment.may_have_run)
 
 
 def _stages_only_prose(effects: Effects, at: int, calls: list[Call], top: str) -> bool:
@@ -116,29 +118,31 @@ def _gates(commands: Sequence[Command], first: int, then: int) -> bool:
 def _unmet_command(
     wanted: Pattern, effects: Effects, at: int, calls: list[Call], evidence: Evidence
 ) -> Unmet | None:
-    """Look back for a run of a required command, as far as the last change."""
+    """Look back through the calls that may run a required command, as far as the last change."""
     name = f"`{shorten(wanted.text)}`"
     own = effects.call
     change, possible = evidence.last_changes()
     runs = [n for n, command in enumerate(effects.commands[:at]) if wanted.matches(command)]
     if runs and (own.result_seq is None or _gates(effects.commands, runs[-1], at)):
         return None
-    is_doubtful = False
     for call in chain([own], (call for call in reversed(calls) if call is not own)):
-        if call.outcome == "denied":
-            continue
+        if change and call is not own and (call.result_seq or call.seq) < change.seq:
+            break
         line = read_line(call.command or "")
         commands = line.commands[:at] if call is own else line.commands
-        seqs = (call.seq, call.result_seq)
+        if call.outcome == "denied":
+            continue
         if run := next(filter(wanted.matches, reversed(commands)), None):
             result = call.result_of(shlex.join(run.words))
-            if is_doubtful or result not in ("passed", "failed"):
-                return _NOT_KNOWN
             if result == "failed":
                 return Unmet(f"{name} (#{call.seq}) failed", (call.seq,))
-            return _NOT_KNOWN if possible and possible.seq > (call.result_seq or 0) else None
-        is_doubtful |= call.kind == "shell" and bool(call.is_cut or line.unread or not call.command)
-        if change and change.seq in seqs:
-            seen = f"{name} had not run since {shorten(change.text)} changed (#{change.seq})"
-            return _NOT_KNOWN if is_doubtful else Unmet(seen, (change.seq,))
-    return _NOT_KNOWN if is_doubtful else Unmet(f"no run of {name} was seen")
+            may_be_stale = possible and possible.seq > (call.result_seq or 0)
+            return None if result == "passed" and not may_be_stale else _NOT_KNOWN
+        if call.is_cut or line.unread or not call.command:
+            return _NOT_KNOWN
+        if change and change.seq == call.seq:
+            break
+    if change:
+        seen = f"{name} had not run since {shorten(change.text)} changed (#{change.seq})"
+        return Unmet(seen, (change.seq,))
+    return Unmet(f"no run of {name} was seen")

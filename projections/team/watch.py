@@ -7,6 +7,7 @@ from ledger.text import shorten
 from loop_ledger.projections.model.problems import REMARK, Problem, Unjudged, gravest
 from loop_ledger.projections.model.workflow import Folded, Stream
 from loop_ledger.projections.session.checks import TeamChecks
+from loop_ledger.projections.session.declared import DeclaredCheck
 from loop_ledger.projections.session.fold import SessionFold, fold
 from loop_ledger.projections.session.shell import read_line
 from loop_ledger.projections.session.state import Call, Session
@@ -36,8 +37,9 @@ class Watch:
         self._unjudged: Counter[str] = Counter()
         self._used: set[int | None] = set()  # Allowances.
 
-    def checks_at(self, seq: int) -> TeamChecks:
-        return self._adoptions.at(seq).checks
+    def checks_at(self, seq: int) -> tuple[TeamChecks, tuple[DeclaredCheck, ...]]:
+        rules = self._adoptions.at(seq)
+        return rules.checks, rules.declared
 
     def ran(self, call: Call, fold: SessionFold) -> None:
         rules = self._adoptions.at(call.seq)

@@ -17,7 +17,6 @@ from loop_ledger.projections.host_formats import GUARD_MARK
 from loop_ledger.projections.model.event import Event
 from loop_ledger.projections.model.problems import VIOLATION
 from loop_ledger.projections.session import notes
-from loop_ledger.projections.session.claims import UNSUPPORTED
 from loop_ledger.projections.session.fold import SessionFold
 from loop_ledger.projections.session.notes import condense
 from loop_ledger.projections.session.state import AssessedClaim, Call, Session
@@ -77,7 +76,7 @@ def decide(question: Question, followed: Followed) -> Ruling:
 def _unanswered_claims(
     session: Session, at: str, sent_back: Sequence[tuple[str, Sequence[str]]]
 ) -> list[AssessedClaim]:
-    """The unsupported claims of the reply at that time for which the agent was not yet sent back.
+    """Return the claims of the reply at that time for which the agent is yet to be sent back.
 
     In other words or after another try, a claim is still the same. So each kind is sent back once,
     until a person says something more.
@@ -86,7 +85,7 @@ def _unanswered_claims(
     since = next((said.at for said in prompts), "")
     answered = {kind for when, kinds in sent_back if since <= when for kind in kinds}
     claims = {claim.kind: claim for claim in session.claims if claim.at == at}
-    return [c for c in claims.values() if c.finding in UNSUPPORTED and c.kind not in answered]
+    return [c for c in claims.values() if c.advice and c.kind not in answered]
 
 
 def _on_stop(claims: list[AssessedClaim]) -> Ruling:

@@ -1,26 +1,26 @@
 """Condenses a shell call's output into all that it can tell of a claim."""
 
 import re
-from collections.abc import Sequence
 
 import msgspec
+from msgspec.structs import replace
 
 from loop_ledger.projections.session.checks.results import Check, find_checks
 from loop_ledger.projections.session.checks.runners import KINDS, Kind, TeamChecks
-from loop_ledger.projections.session.checks.summaries import kinds_summed_up
-from loop_ledger.projections.session.shell import Command, files_written, read_line
+from loop_ledger.projections.session.checks.summaries import kinds_passed
+from loop_ledger.projections.session.shell import Command, read_line
 from loop_ledger.projections.session.shell.command import word_set
 
-_REWROTE = re.compile(r"\b[1-9]\d* (files? reformatted|fixed)|^Fixed [1-9]|^Fast-forward", re.M)
-_LEFT_ALONE = re.compile(r"files? left unchanged|All checks passed|No fixes applied|up to date")
+_LOG = re.compile(r"\blogs?\b|\.(log|out|output|txt)\b|output|result|/tmp/|\$|^wait\b|\bwait$")
 _HOOKED = re.compile(
     r"husky|lint-staged|lefthook|pre-(commit|push)|\.{5}(Passed|Failed)|^[$>] \w", re.M
 )
-_LOG = re.compile(r"\blogs?\b|\.(log|out|output|txt)\b|output|result|/tmp/|\$|^wait\b|\bwait$")
+_NAMES_TESTS = re.compile(r"^(?!\[.+ [0-9a-f]{7,}\] ).*(?:[Tt]ests?\b(?![/.:]\w)|jest)", re.M)
 _LOG_END = 2000
 _SHOW_LOGS = word_set("cat tail head grep rg sed wait")
 _RUN_NOTHING = _SHOW_LOGS | word_set(
-    "cd echo printf ls find wc sort awk jq diff sleep rm mkdir true"
+    "cd echo printf ls find wc sort awk jq diff sleep rm mkdir true : cp mv touch chmod tee cut tr "
+    "uniq nl pwd which export source set test [ date stat tree"
 )
 
 
@@ -29,9 +29,8 @@ class Shown(msgspec.Struct, frozen=True, gc=False):
 
     checks: tuple[Check, ...] = ()
     log: str = ""  # The end of a log that it read.
-    runner: str = ""  # A command that is not known, and yet
-    summed_up: tuple[Kind, ...] = ()  # seems to have run checks of these kinds.
-    rewrote: bool | None = None  # What a formatter, or the like, said that it did to files.
+    passed: tuple[Kind, ...] = ()  # Other kinds of check, whose success some command printed.
+    hooked: tuple[Kind, ...] = ()  # Kinds that git's hooks may have run.
 
 
 NOTHING_SHOWN = Shown()
@@ -47,14 +46,24 @@ def read_output(
 ) -> Shown:
     commands = read_line(text).commands
     checks = tuple(find_checks(text, exit_code, output, team, finished=finished))
-    rewrote = _rewrote(output) if output and files_written(*commands).unknown else None
-    if checks or not output:
-        shown = Shown(checks, rewrote=rewrote)
-    else:
-        shows_log = any(c.program in _SHOW_LOGS for c in commands) and may_be_log(text)
-        runner, kinds = _unknown_runner(commands, output)
-        shown = Shown((), end_of_log(output) if shows_log else "", runner, kinds, rewrote)
+    if not output or any(command.program == "ledger" for command in commands):
+        return Shown(checks) if checks else NOTHING_SHOWN  # It records its own checks.
+    shown = Shown(checks)
+    active = [command.program for command in commands if may_run_something(command)]
+    if active and not exit_code:
+        told = {check.kind for check in checks}
+        shown = replace(shown, passed=tuple(k for k in kinds_passed(output) if k not in told))
+    if "git" in active:
+        shown = replace(shown, hooked=_kinds_hooked(output))
+    if not checks and any(c.program in _SHOW_LOGS for c in commands) and may_be_log(text):
+        shown = replace(shown, log=end_of_log(output))
     return NOTHING_SHOWN if shown == NOTHING_SHOWN else shown
+
+
+def _kinds_hooked(output: str) -> tuple[Kind, ...]:
+    if not _HOOKED.search(output):
+        return ()
+    return KINDS if _NAMES_TESTS.search(output) else ("lint", "types", "build")
 
 
 def may_be_log(name: str) -> bool:
@@ -69,19 +78,4 @@ def end_of_log(output: str) -> str:
 def may_run_something(command: Command) -> bool:
     if command.program == "git":
         return command.arguments[:1] in (("commit",), ("push",))
-    return command.program not in _RUN_NOTHING
-
-
-def _rewrote(output: str) -> bool | None:
-    if _REWROTE.search(output):
-        return True
-    return False if _LEFT_ALONE.search(output) else None
-
-
-def _unknown_runner(commands: Sequence[Command], output: str) -> tuple[str, tuple[Kind, ...]]:
-    """Return a git hook or an unknown program that seems to have run checks, and their kinds."""
-    if (command := next(filter(may_run_something, commands), None)) is None:
-        return "", ()
-    is_hooked = command.program == "git" and _HOOKED.search(output)
-    kinds = KINDS if is_hooked else tuple(kinds_summed_up(output))
-    return (" ".join(command.words[:2]) if kinds else ""), kinds
+    return bool(command.words) and command.program not in _RUN_NOTHING

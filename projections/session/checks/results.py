@@ -1,31 +1,21 @@
-"""Finds the checks that a command line ran, and how each ended.
-
-A result comes from the line's exit code if that is the check's own. Otherwise it is read from the
-output: a status that `echo` showed, or the runner's summary.
-"""
+"""Finds the checks that a command line ran, how each ended, and how surely that is told."""
 
 import re
 import shlex
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
+from loop_ledger.projections.session.checks import summaries
 from loop_ledger.projections.session.checks.runners import (
-    JVM,
-    KINDS,
+    PACKAGERS,
+    TASKERS,
     Kind,
     Runner,
     TeamChecks,
     runners_of,
-)
-from loop_ledger.projections.session.checks.summaries import (
-    plain_text,
-    reads_like_success,
-    summary_of,
-    task_failed,
 )
 from loop_ledger.projections.session.shell import Command, read_line
 from loop_ledger.projections.session.shell.command import Words, word_set
@@ -36,20 +26,14 @@ Grade = Literal["known", "seen", "guessed"]
 # Why a result is unknown. With "untold", the agent may have seen a status that the record lacks.
 Doubt = Literal["hidden", "no-tests", "unfinished", "not-started", "untold"]
 
-_SILENT = ("tsc", "tsgo", "vue-tsc", "eslint", "flake8", "go vet", "go build", "py_compile")
-_TRANSLATED = ("dotnet",)  # It sums up in the language of its user.
 _STOPPED = (124, 130, 137, 143)  # By `timeout`, or by a signal.
 _NOT_STARTED = re.compile(
     r"command not found|: not found$|No module named '?(?:pytest|mypy|ruff|build)'?$|Missing script"
-    r"|No rule to make target|cd:.*[Nn]o such file|Failed to spawn|Script not found"
-    r"|_NO_SCRIPT"
-    r"|unrecognized arguments|ERROR: file or directory not found",
+    r"|No rule to make target|cd:.*[Nn]o such file|Failed to spawn|Script not found|_NO_SCRIPT"
+    r"|^[Uu]sage|un(?:recognized|expected) argument|[Uu]nknown (?:option|flag)|no task \S+ found"
+    r"|file or directory not found|main module|could not find `Cargo|ENOENT.*package\.json",
     re.M,
 )
-_ECHOED_SCRIPT = re.compile(r"^[>$] (?!\S+@\S* )(.+)$", re.M)  # As npm, pnpm, yarn and bun show it.
-_BY_PACKAGE = re.compile(r"^(?:test result: |--- FAIL|ok\s+\S+\s+[\d(]|\?\s.*\[no test)", re.M)
-_NOT_COMPILED = re.compile(r"(?:build|setup) failed\]|could not compile")
-_PACKAGERS = ("npm", "pnpm", "yarn", "bun")
 _MAX_CHECKS = 32  # Of one line, since each reads the whole output.
 
 # A failing line is not put down to these.
@@ -57,12 +41,10 @@ _NEVER_FAIL = word_set(
     "cd pushd popd echo printf true : export set unset source . sleep pwd mkdir clear exit "
     "tail head tee cat bash sh zsh eval"
 )
-_PASS_ALL_ON = word_set("tail head tee cat")
-_SEARCHERS = word_set("grep egrep rg")
-_SEEKS_FAULTS = re.compile(r"fail|error|(^| )-[a-z]*v", re.I)
+_KEEPS_TROUBLE = re.compile(r"(tail|head|tee|cat)\b|(e?grep|rg) .*(?i:fail|error|-v )")
+_TROUBLE = re.compile(r"(?<!-)error|fail|not found|no such|cannot|killed|timed out|\w:\d+:", re.I)
+_OWN_LINE = re.compile(r"\n[^>$\n]")  # A package manager leads its own with one of these.
 _STATUS = re.compile(r"\$\?|\$\{\?\}|\$\{(?:PIPESTATUS\[0|pipestatus\[1)\]\}")
-_TROUBLE = re.compile(r"error|fail|not found|no such|cannot|killed|timed out|:\d+:\d+", re.I)
-_KEEP_ERRORS = ("error", "error ts", "-v ^#", "-v ^$", "-v warning")  # As arguments of grep.
 _LONGEST_ECHO = 200
 
 # These change how a run is shown or when it gives up, and not whether it passes.
@@ -78,21 +60,24 @@ _PYTEST_COSMETIC = re.compile(r"-r[a-zA-Z]+|-l|--showlocals|-p=no:cacheprovider|
 
 
 class Check(msgspec.Struct, frozen=True):
+    """One run of tests, lint, types or a build."""
+
     kind: Kind
     command: str  # The simple command as written, without its redirects and pipes.
     result: CheckResult
     doubt: Doubt | None = None
-    tool: str = ""
-    part: bool = False
-    implies: tuple[Kind, ...] = ()  # Other kinds that it showed to hold, whatever its result.
-    passed_tests: int | None = None  # By its summary.
-    position: int = 0  # Among the line's commands.
     grade: Grade = "guessed"
     name: str = ""  # Of the declared check that it is.
+    tool: str = ""
+    part: bool = False  # A guess.
+    implies: tuple[Kind, ...] = ()  # Other kinds that hold if it passed.
+    position: int = 0  # Among the line's commands.
     folder: str = ""  # From the project's top.
     tests: int | None = None  # How many ran. Skipped ones did not.
+    failed_in: tuple[tuple[str, ...], ...] = ()  # By its output. See `summaries.failures_in`.
     failed_ids: tuple[str, ...] = ()
     skipped_ids: tuple[str, ...] = ()
+    passed_marks: str | None = None  # Digests of the ids that passed, if a report gave them.
 
 
 class _Ending(NamedTuple):
@@ -144,7 +129,7 @@ def result_of(
     for at, command in enumerate(commands):
         runners = [runner for runner in runners_of(command) if runner.kind]
         if at in asked and not runners:
-            runners = [Runner("tests", "")]
+            runners = [Runner("tests")]
         found += [(at, runner) for runner in runners]
     ending = _ending(commands, exit_code, output, finished)
     checks = [check for check in _checks(found, ending) if check.position in asked]
@@ -175,7 +160,7 @@ def spelling_of(command: Command) -> Words:
             word = f"{word}={next(rest, '')}"
         if not _is_cosmetic(program, word):
             words.append(word)
-    if program in _PACKAGERS and words[:1] == ["run"] and program != "bun":
+    if program in PACKAGERS and words[:1] == ["run"] and program != "bun":
         words = words[1:]
     paths = (word.removeprefix("./").rstrip("/") for word in words)
     return (program, *sorted(word for word in paths if word not in ("", ".")))
@@ -197,116 +182,93 @@ def _ending(
         if (command.status == "shown" or (at == last and command.status == "hidden"))
         and command.program not in _NEVER_FAIL
     ]
-    text = plain_text(output or "")
+    text = summaries.plain_text(output or "")
     return _Ending(commands, exit_code, text, output is not None, finished, suspects)
 
 
 def _checks(found: list[tuple[int, Runner]], ending: _Ending) -> list[Check]:
     """Make a check of each runner. `found` has each with its command's position."""
-    found = _with_scripts_opened(found[-_MAX_CHECKS:], ending)
-    runners_at = Counter(at for at, _ in found)
+    found = found[-_MAX_CHECKS:]
+    named = {runner.kind for _, runner in found}
     checks = []
     for at, runner in found:
-        has_rival = any(place != at and _sum_up_alike(runner, other) for place, other in found)
-        shares = runners_at[at] > 1 and not _is_whole_build(runner, ending.commands[at])
-        if check := _check(at, runner, ending, has_rival=has_rival, shares=shares):
-            checks.append(check)
+        if runner.kind:
+            rivals = [place for place, other in found if place != at and other.kind == runner.kind]
+            shares = sum(place == at for place, _ in found) > 1
+            checks.append(_check(at, runner.kind, runner, ending, rivals, shares))
+            continue
+        # A script such as `npm run ci` shows by their summaries which checks it ran.
+        for kind in ("tests", "lint", "types"):
+            if kind not in named and summaries.summary_of(kind, ending.output):
+                named.add(kind)
+                checks.append(_check(at, kind, runner, ending, rivals=[], shares=True))
     return _along_chains(checks, ending.commands)
 
 
-def _is_whole_build(runner: Runner, command: Command) -> bool:
-    """`npm run build` and `mvn package` are the build, whichever of their steps fails."""
-    is_script = command.program in _PACKAGERS and "build" in command.arguments
-    return runner.kind == "build" and (is_script or command.program in JVM)
-
-
-def _sum_up_alike(one: Runner, other: Runner) -> bool:
-    return one.kind == other.kind and (one.tool == other.tool or not one.tool or not other.tool)
-
-
-def _with_scripts_opened(
-    found: list[tuple[int, Runner]], ending: _Ending
-) -> list[tuple[int, Runner]]:
-    """Add what a script turned out to run, by the command that it echoed or by its summaries."""
-    scripts = [(at, runner) for at, runner in found if not runner.tool]
-    inner: list[Runner] = []
-    if any(ending.commands[at].program in _PACKAGERS for at, _ in scripts):
-        for text in _ECHOED_SCRIPT.findall(ending.output)[:_MAX_CHECKS]:
-            inner += [r for c in read_line(text).commands for r in runners_of(c) if r.tool]
-    opened = []
-    kinds = {runner.kind for _, runner in found}
-    for at, runner in found:
-        if runner.tool:
-            opened.append((at, runner))
-            continue
-        own = [other for other in inner if other.kind == runner.kind]
-        if len({other.tool for other in own}) == 1:
-            runner = replace(runner, tool=own[0].tool, implies=own[0].implies)
-        if runner.kind:
-            opened.append((at, runner))
-        for kind in KINDS:
-            if kind in kinds:
-                continue
-            echoed = [other for other in inner if other.kind == kind]
-            if echoed and len(scripts) == 1:
-                opened.append((at, replace(echoed[0], part=runner.part)))
-            elif kind != "build" and summary_of(kind, "", ending.output, guess=True):
-                opened.append((at, Runner(kind, "", runner.part)))
-                kinds.add(kind)
-    return opened
-
-
 def _check(
-    at: int, runner: Runner, ending: _Ending, *, has_rival: bool, shares: bool
-) -> Check | None:
+    at: int, kind: Kind, runner: Runner, ending: _Ending, rivals: list[int], shares: bool
+) -> Check:
     """Decide how one runner ended.
 
-    `has_rival`: another command's summary looks alike. `shares`: its command runs other kinds too.
+    `rivals` are the line's other runs of that kind. `shares`: its command runs other kinds too.
     """
-    if runner.kind is None:
-        return None
     command = ending.commands[at]
     output = ending.output
-    summary = summary_of(runner.kind, runner.tool, output)
-    said = summary.said if summary else None
+    said = summaries.summary_of(kind, output)
     code = _own_code(at, ending)
-    # When the line failed, silence may mean that the command never started.
-    may_be_silent = ending.has_output and not (ending.exit_code and command.status == "shown")
-    result: CheckResult = "unknown"
-    doubt: Doubt | None = None
-    if said == "failed" and not has_rival and not (code == 0 and runner.kind != "tests"):
-        result = "failed"
-    elif said == "no-tests" and not has_rival:
-        # Go and Cargo sum up each package, so a filter may have left only the empty ones.
-        doubt = "untold" if command.piped_into and _BY_PACKAGE.search(output) else "no-tests"
-    elif code == 0:
-        result = "passed"
-    elif code in _STOPPED or (not ending.finished and said != "passed"):
-        doubt = "unfinished"
-    elif not said and (code in (126, 127) or _NOT_STARTED.search(output)):
-        doubt = "not-started"
-    elif not shares and (code or (not said and not has_rival and _is_failed_task(at, ending))):
-        result = "failed"
-    elif said == "passed" or (may_be_silent and _passed_silently(runner, command, output)):
-        result = "passed"
-    elif command.status == "shown" or said:
-        doubt = "untold"
-    else:
-        is_awaited = any(later.program == "wait" for later in ending.commands[at:])
-        doubt = "hidden" if command.status == "hidden" or is_awaited else "unfinished"
-    if doubt == "hidden" and _may_have_told_the_agent(at, runner, ending):
-        doubt = "untold"
-    count = summary.passed_tests if summary and not has_rival else None
-    implies = runner.implies if result == "passed" else ()
-    if runner.kind == "tests" and _BY_PACKAGE.search(output) and not _NOT_COMPILED.search(output):
-        implies = ("types", "build")
-    written = shlex.join(command.layers[0])
-    grade: Grade = "seen" if result == "failed" or doubt == "no-tests" else "guessed"
-    if code is not None and result == ("failed" if code else "passed"):
-        grade = "known"
-    return Check(
-        runner.kind, written, result, doubt, runner.tool, runner.part, implies, count, at, grade
+    is_filtered = bool(command.piped_into) and summaries.is_by_package(output)
+    check = Check(
+        kind,
+        shlex.join(command.layers[0]),
+        "unknown",
+        tool=runner.tool,
+        part=runner.part,
+        implies=runner.implies,
+        position=at,
     )
+    has_rival = any(_own_code(place, ending) != 0 for place in rivals)  # Trouble may be its.
+    if kind == "tests" and not rivals and not is_filtered:
+        check = replace(check, tests=summaries.tests_in(output))
+    if said == "failed" and not has_rival and (code != 0 or kind == "tests"):
+        check = replace(check, failed_in=summaries.failures_in(output))
+        return replace(check, result="failed", grade="known" if code else "seen")
+    if said == "no-tests" and not rivals and not is_filtered:
+        return replace(check, doubt="no-tests", grade="seen")
+    if code == 0:
+        return replace(check, result="passed", grade="known")
+    if code in _STOPPED or (not ending.finished and said != "passed"):
+        return replace(check, doubt="unfinished")
+    if not said and (code in (126, 127) or _NOT_STARTED.search(output)):
+        return replace(check, doubt="not-started")
+    if not shares and (code or _is_failed_task(at, ending)):
+        return replace(check, result="failed", grade="known" if code else "seen")
+    if said != "failed" and _seems_to_pass(check, said, command, ending):
+        return replace(check, result="passed")
+    if command.status == "background":
+        return replace(check, doubt="unfinished")
+    is_untold = command.status == "shown" or not ending.has_output
+    return replace(check, doubt="untold" if is_untold else "hidden")
+
+
+def _seems_to_pass(check: Check, said: str | None, command: Command, ending: _Ending) -> bool:
+    """Guess from the output whether a check passed whose exit status was hidden."""
+    output = ending.output
+    if summaries.has_bad_news(output):
+        return False
+    if said == "passed":
+        return True
+    # When the line failed, silence may mean that the command never started.
+    was_cut_short = ending.exit_code and command.status == "shown"
+    if was_cut_short or not ending.has_output or command.outputs or command.status == "background":
+        return False
+    filters = [" ".join(stage.words) for stage in command.piped_into]
+    if not all(map(_KEEPS_TROUBLE.match, filters)):
+        return False
+    # What a script prints when it fails, nobody here knows.
+    is_quiet = not _TROUBLE.search(output) and (bool(check.tool) or not _OWN_LINE.search(output))
+    if check.kind == "tests":
+        return is_quiet and any("grep" in each for each in filters)
+    return is_quiet or summaries.has_good_news(output)
 
 
 def _own_code(at: int, ending: _Ending) -> int | None:
@@ -345,65 +307,9 @@ def _echoed_code(commands: Sequence[Command], at: int, output: str) -> int | Non
 
 
 def _is_failed_task(at: int, ending: _Ending) -> bool:
-    programs = (*_PACKAGERS, "make", "mise", "just")
-    tasks = [n for n, command in enumerate(ending.commands) if command.program in programs]
-    return tasks == [at] and task_failed(ending.output)
-
-
-def _passed_silently(runner: Runner, command: Command, output: str) -> bool:
-    # A package script shows that it started by echoing its command, and fails at its end.
-    is_script = (
-        command.program in _PACKAGERS
-        and runner.kind != "tests"
-        and all(stage.program in ("tail", "tee") for stage in command.piped_into)
-        and _ECHOED_SCRIPT.search(output)
-    )
-    if runner.tool not in _SILENT and not is_script:
-        return False
-    if command.outputs or command.status == "background" or _TROUBLE.search(output):
-        return False
-    return all(
-        stage.program in _PASS_ALL_ON or _keeps_errors(stage) for stage in command.piped_into
-    )
-
-
-def _keeps_errors(stage: Command) -> bool:
-    words = [word.lower() for word in stage.arguments[:3] if word not in ("-i", "-E")]
-    return stage.program == "grep" and " ".join(words) in _KEEP_ERRORS
-
-
-def _may_have_told_the_agent(at: int, runner: Runner, ending: _Ending) -> bool:
-    """Tell whether the agent may know how a command ended, although its status was hidden."""
-    output = ending.output
-    return (
-        not ending.has_output
-        or _is_filtered_for_result(ending.commands[at], output)
-        or (bool(output) and runner.tool.startswith(_TRANSLATED))
-        or _is_read_by_a_script(ending.commands, at)
-        or ((not runner.tool or runner.kind != "tests") and reads_like_success(output))
-    )
-
-
-def _is_filtered_for_result(command: Command, output: str) -> bool:
-    for stage in command.piped_into:
-        if stage.program in _SEARCHERS:
-            if _SEEKS_FAULTS.search(" ".join(stage.arguments)) or "pass" in output.lower():
-                return True
-        elif stage.program not in _PASS_ALL_ON and stage.program not in ("true", ":", "wc"):
-            return True
-    return False
-
-
-def _is_read_by_a_script(commands: Sequence[Command], at: int) -> bool:
-    """Tell whether its output went to a file, which a later command sums up in its own words."""
-    files = [path for path in commands[at].outputs if not path.startswith("/dev/")]
-    return any(
-        path in word
-        for later in commands[at + 1 :]
-        if later.program.startswith(("python", "node", "jq", "awk"))
-        for word in (*later.arguments, *later.inputs)
-        for path in files
-    )
+    """Tell whether make or a package manager said that this command's task failed."""
+    tasks = [n for n, command in enumerate(ending.commands) if command.program in TASKERS]
+    return tasks == [at] and summaries.task_failed(ending.output)
 
 
 def _along_chains(checks: list[Check], commands: Sequence[Command]) -> list[Check]:

@@ -1,12 +1,17 @@
-"""Recognises a check by a command's words: the usual runners, and scripts with telling names."""
+"""Guesses by a command's words which check it runs: a usual runner, or a script by its name.
+
+No list here has to be complete. A command that is not known may be any check.
+"""
 
 import re
 from functools import lru_cache
+from itertools import pairwise
 from typing import Final, Literal
 
 import msgspec
 from msgspec.structs import replace
 
+from loop_ledger.projections.session.paths import is_test
 from loop_ledger.projections.session.shell import Command, Pattern
 from loop_ledger.projections.session.shell.command import Words, operands, program_of, word_set
 
@@ -20,10 +25,9 @@ class Runner(msgspec.Struct, frozen=True):
     """What a command's words tell of the check that it runs."""
 
     kind: Kind | None  # None for a script such as `npm run ci`, which may run any.
-    tool: str  # `pytest`, `cargo test`; empty for a script or a target, which may run any tool.
-    part: bool = False  # It picks some tests or files.
+    tool: str = ""  # `pytest`, `cargo test`; empty for a script or a target.
+    part: bool = False  # It seems to pick some tests or files.
     implies: tuple[Kind, ...] = ()  # These hold too if it passes: `go test` compiles.
-    may_run: tuple[Kind, ...] = ()  # What else a script of that name often runs.
 
 
 _COMPILED: tuple[Kind, ...] = ("types", "build")
@@ -31,96 +35,56 @@ _GROUPS: tuple[tuple[Kind, tuple[Kind, ...], str], ...] = (
     (
         "tests",
         (),
-        "pytest, py.test, unittest, nose2, jest, vitest, mocha, ava, tap, jasmine, karma start, "
-        "playwright test, cypress run, bun test, deno test, ng test, react-scripts test, rspec, "
-        "phpunit, pest, bats, ctest, manage.py test, django-admin test, hatch test, rails test",
+        "pytest, unittest, tox, nox, manage.py test, jest, vitest, mocha, playwright test, "
+        "bun test, deno test, rspec, rails test, phpunit, bats, ctest",
     ),
     (
         "tests",
         _COMPILED,
-        "go test, gotestsum, ginkgo, cargo test, cargo t, cargo nextest, cargo llvm-cov, "
-        "dotnet test, swift test, mix test, flutter test, dart test, bazel test, sbt test",
+        "go test, gotestsum, cargo test, cargo nextest, dotnet test, swift test, mix test, "
+        "flutter test, bazel test",
     ),
-    (
-        "lint",
-        (),
-        "ruff, ruff check, flake8, pylint, pyflakes, pycodestyle, eslint, oxlint, stylelint, "
-        "biome check, biome lint, biome ci, next lint, ng lint, deno lint, shellcheck, rubocop, "
-        "ktlint, swiftlint, lint-imports, yamllint, actionlint, hadolint, markdownlint, "
-        "markdownlint-cli2",
-    ),
-    ("lint", _COMPILED, "go vet, golangci-lint run, staticcheck, cargo clippy, flutter analyze"),
-    ("types", (), "mypy, dmypy run, pyright, basedpyright, ty check, pyrefly check, flow check"),
-    ("types", ("build",), "tsc, tsgo, vue-tsc, svelte-check, astro check, deno check, cargo check"),
-    (
-        "build",
-        ("types",),
-        "go build, go install, cargo build, cargo b, javac, next build, ng build, dotnet build, "
-        "swift build, mix compile, bazel build, sbt compile, xcodebuild",
-    ),
-    (
-        "build",
-        (),
-        "build, uv build, poetry build, hatch build, compileall, py_compile, vite build, webpack, "
-        "rollup, esbuild, tsup, bun build, astro build, nuxt build, react-scripts build, ninja, "
-        "docker build, mkdocs build, sphinx-build, gcc, g++, clang, clang++, rustc",
-    ),
+    ("lint", (), "ruff check, flake8, pylint, eslint, oxlint, biome check, biome lint, shellcheck"),
+    ("lint", _COMPILED, "go vet, golangci-lint run, cargo clippy"),
+    ("types", (), "mypy, pyright, basedpyright, ty check"),
+    ("types", ("build",), "tsc, tsgo, vue-tsc, svelte-check, cargo check"),
+    ("build", ("types",), "go build, cargo build, next build, dotnet build, swift build"),
+    ("build", (), "build, uv build, vite build, bun build, docker build"),
 )
-TOOLS = {
+_TOOLS = {
     tool: Runner(kind, tool, implies=implies)
     for kind, implies, tools in _GROUPS
     for tool in tools.split(", ")
 }
-FORMATTERS = word_set("black isort prettier rustfmt gofmt") | {"ruff format", "cargo fmt"}
+PACKAGERS: Final = word_set("npm pnpm yarn bun deno composer")
+_JVM = word_set("mvn mvnw gradle gradlew")
+TASKERS: Final = PACKAGERS | _JVM | word_set("make just task mise rake turbo nx")
 _ONLY_ASKS = word_set(
-    "--version -V --help -h --collect-only --co --listTests --list -list --fixtures --markers "
-    "--init --showConfig --print-config --dry-run --show-settings --listFilesOnly"
+    "--version -V --help -h --collect-only --co --listTests --list -list --init --dry-run --no-run"
 )
-_NO_RUN = word_set("list help version init rule clean config linter")
-_PACKAGERS = word_set("npm pnpm yarn bun deno composer")
-_TASKERS = word_set(
-    "make gmake just task mise rake turbo nx lerna poe invoke tox nox mvn mvnw gradle gradlew"
-)
-JVM = word_set("mvn mvnw gradle gradlew")
-_TASK_VALUES = word_set(
-    "-C -f -j --filter -F --prefix --cwd --dir -w --workspace -pl -P -x --exclude-task --tests "
-    "--directory --file -p"
-)
-_INTERPRETER = re.compile(r"python[\d.]*|node|tsx|ts-node|bun|ruby|php")
+_TASK_VALUES = word_set("-C -f -j --filter -F --prefix --cwd --dir -w --workspace -pl -x --tests")
+_PICKS_PACKAGE = re.compile(r"(--filter|--workspace|-F|-pl|--tests|-Dtest|TESTS?|ARGS|PKG)(=|$)")
+_INTERPRETER = re.compile(r"python[\d.]*|node|tsx|bun|ruby")
 _TASK_KINDS: tuple[tuple[Kind, re.Pattern[str]], ...] = (
-    ("types", re.compile(r"\b(type ?check\w*|check ?types?|types|tsc|mypy|pyright|check ts)\b")),
-    ("lint", re.compile(r"\b(\w*lint(er|ing)?|ruff|flake8|clippy|vet|checkstyle|pmd|detekt)\b")),
-    ("tests", re.compile(r"\b(tests?|pytest|jest|vitest|specs?|e2e|unit|cov|coverage|py ?\d+)\b")),
-    ("build", re.compile(r"\b(build|compile|assemble|bundle)\b")),
+    ("build", re.compile(r"^(build|compile|assemble|package)\b")),
+    ("types", re.compile(r"\b(type ?check\w*|check ?types?|tsc|mypy)\b")),
+    ("lint", re.compile(r"\b(lint|clippy|vet)\b")),
+    ("tests", re.compile(r"\b(tests?|e2e)\b")),
 )
-_FORMAT_CHECK = re.compile(r"\b(format|fmt|prettier|spotless) check\b|\bcheck (format|fmt)\b")
-_ANY_CHECK = re.compile(
-    r"\b(checks?|ci|verify|validate|all|qa|quality|pre ?(commit|push|flight))\b"
-)
+_ANY_CHECK = re.compile(r"\b(checks?|ci|verify|validate|pre ?(commit|push))\b")
 _CHORE = re.compile(r"\b(clean|install|setup|gen\w*|seed|watch|dev|serve|up|down|create|report)\b")
-_WHOLE_TASK = word_set(
-    "run all ci test tests lint check cov coverage fix py sh js mjs ts bash race"
+_WHOLE_TASK = word_set("run all ci check cov coverage fix py sh js mjs ts race")
+_SELECTS = re.compile(
+    r"(-k|-t|-g|-run|--grep|--filter|--test[Nn-]\w+-?[Pp]attern|--lf|--lib|--deselect|--package)(=|$)"
 )
-_SELECTS = word_set(
-    "-k -t -g -run --grep --testNamePattern --testPathPattern --testPathPatterns --filter --lf "
-    "--last-failed --deselect --onlyChanged --onlyFailures --changed --findRelatedTests --shard "
-    "--test-name-pattern --spec --package --lib --bin --doc --select --sw"
-)
-_SELECTS_IN = {"pytest": word_set("-m --ignore"), "cargo": word_set("-p --test")}
-_RUNNER_VALUES = word_set(
-    "-n -p -c -o -W -m -j -r -s --config --project --reporter --tb --maxfail --cov --cov-report "
-    "--timeout -timeout -count -tags -coverprofile -parallel --features --target --manifest-path "
-    "--ext --format --output-format --max-warnings --maxWorkers --workers --rootdir --durations "
-    "--junitxml --python-version --config-file --profile --color --env --pretty --test-threads "
-    "--testTimeout --pool --dist --outDir --outdir --outfile --mode -D -A --exclude"
-)
-_EVERYTHING = re.compile(r"(\./)?(\.|\.\.\.|src|tests?|specs?|__tests__|lib|app|run|discover)?/?")
+_SWITCH = re.compile(r"-[qvxs]+|--|--run|--verbose|-race|-short|.*=.*")  # No value follows it.
+_EVERYTHING = re.compile(r"(\./)?(\.|\.\.\.|src|tests?|specs?|lib|app|run|discover|\d+)?/?")
 _FILE = re.compile(r"[^*]*\w\.[a-z]{1,4}")
 
 
 def runners_of(command: Command, team: TeamChecks = ()) -> tuple[Runner, ...]:
     """Return a runner for each check in a command. A team's own patterns come before ours."""
-    own = tuple(Runner(kind, "") for kind, pattern in team if pattern.matches(command))
+    own = tuple(Runner(kind) for kind, pattern in team if pattern.matches(command))
     return own or _runners(command.words)
 
 
@@ -130,148 +94,90 @@ def _runners(words: Words) -> tuple[Runner, ...]:
         return ()
     program = re.sub(r"(?<=.)@.*|\.(exe|cmd|bat)$", "", program_of(words))
     arguments = tuple(word for word in words[1:] if not word.startswith("+"))
-    if runner := _tool(program, arguments):
-        return runner
-    if program in _PACKAGERS:
-        return _package_script(program, arguments)
-    if program in _TASKERS:
+    if program == "tox" and arguments[:1] == ("-e",) and arguments[1:2] in (("lint",), ("mypy",)):
+        return _task(arguments[1], ())
+    if found := _tool(program, arguments):
+        return found
+    if program in TASKERS:
         return _tasks(program, arguments)
-    if program in ("pre-commit", "prek", "lefthook") and "run" in arguments:
-        return (Runner("lint", "", "--files" in arguments, may_run=KINDS),)
-    if program == "cmake" and "--build" in arguments:
-        return (Runner("build", "cmake", implies=("types",)),)
-    if program in ("node", "tsx") and "--test" in arguments:
-        return (Runner("tests", "node", _picks_part("node", arguments)),)
-    if _INTERPRETER.fullmatch(program):
-        script = operands(arguments)[:1]
-        if not script or {"-c", "-e", "-p", "-"} & set(arguments[:1]):
-            return ()
-        rest = arguments[arguments.index(script[0]) + 1 :]
-        return _tool(program_of((script[0],)), rest) or _script(script[0], rest)
-    is_script = "/" in words[0] or program.endswith((".sh", ".py"))
-    return _script(words[0], arguments) if is_script else ()
+    if program in ("pre-commit", "prek") and "run" in arguments:
+        return (Runner("lint", part="--files" in arguments),)
+    if program == "node" and "--test" in arguments:
+        return (Runner("tests", "node", _picks_part("tests", arguments)),)
+    if _INTERPRETER.fullmatch(program) and arguments:
+        return _runners(arguments)
+    return _script(program, arguments) if program.endswith((".sh", ".py")) else ()
 
 
 def _tool(program: str, arguments: Words) -> tuple[Runner, ...]:
-    action = arguments[0] if arguments else ""
-    name = f"{program} {action}"
-    if name in FORMATTERS or program in FORMATTERS:
-        if {"--check", "--check-only", "-c", "-l"}.isdisjoint(arguments):
-            return ()
-        return (Runner("lint", name if name in FORMATTERS else program, part=True),)
-    if name in TOOLS:
-        runner = TOOLS[name]
+    if runner := _TOOLS.get(" ".join((program, *arguments[:1]))):
         arguments = arguments[1:]
-    elif program in TOOLS and action not in _NO_RUN:
-        runner = TOOLS[program]
-    else:
+    runner = runner or _TOOLS.get(program)
+    if runner is None or (program == "go" and "-c" in arguments):  # That only compiles.
         return ()
-    if "--no-run" in arguments or (name == "go test" and "-c" in arguments):
-        return (replace(TOOLS["cargo build"], tool=runner.tool),)
-    return (replace(runner, part=_picks_part(runner.tool, arguments)),)
-
-
-def _package_script(program: str, arguments: Words) -> tuple[Runner, ...]:
-    named = operands(arguments, _TASK_VALUES)
-    if named[:1] == ["workspace"]:
-        named = named[2:]
-    explicit = named[:1] in (["run"], ["run-script"], ["task"], ["exec"])
-    if explicit:
-        named = named[1:]
-    if not named:
-        return ()
-    task = "test" if named[0] == "t" else named[0]
-    rest = arguments[arguments.index(named[0]) + 1 :]
-    if not explicit and (task == "ci" or (program == "npm" and task != "test")):
-        return ()
-    if task in _TASKERS:
-        return _tasks(task, rest)
-    if rest[:1] and rest[0] in _PACKAGERS:  # A script that sets the scene, as `with-env` does.
-        return _runners(rest)
-    if "." in task:
-        return _script(task, rest)
-    found = () if task == "build" else _tool(task, rest)
-    one_package = any(re.match(r"--filter|--workspace(=|$)|workspace$|-F$", w) for w in arguments)
-    return tuple(
-        replace(runner, part=runner.part or one_package) for runner in found or _task(task, rest)
-    )
+    picks_crate = program == "cargo" and "-p" in arguments
+    return (replace(runner, part=picks_crate or _picks_part(runner.kind, arguments)),)
 
 
 def _tasks(program: str, arguments: Words) -> tuple[Runner, ...]:
-    if program in ("make", "gmake") and "-n" in arguments:
+    named = [word for word in operands(arguments, _TASK_VALUES) if "=" not in word]
+    is_explicit = named[:1] in (["run"], ["task"], ["exec"])
+    named = named[1:] if is_explicit else named
+    if program in PACKAGERS:
+        if not named or (not is_explicit and named[0] != "test" and program == "npm"):
+            return ()
+        rest = arguments[arguments.index(named[0]) + 1 :]
+        is_tool = named[0] != "build" and (named[0] in _TOOLS or named[0] in TASKERS)
+        found = _runners((named[0], *rest)) if is_tool or "." in named[0] else _task(named[0], rest)
+    elif program == "make" and "-n" in arguments:
         return ()
-    named = [word for word in operands(arguments, _TASK_VALUES) if not re.search(r"=|^run$", word)]
-    if program in JVM:
-        return _jvm_tasks(program, named, arguments)
-    if not named and program in ("tox", "nox"):
-        return (Runner("tests", "", may_run=KINDS),)
-    if program in ("make", "gmake") and named in ([], ["all"], ["clean", "all"]):
-        return (Runner("build", "", may_run=KINDS),)
-    if program in ("make", "gmake") and named == ["check"]:
-        return (Runner("tests", "", may_run=KINDS),)
-    selects = any(re.match(r"(TESTS?|ARGS|FILE|PKG|K|T)=|--filter", word) for word in arguments)
-    found = [runner for task in named for runner in _task(task, ())]
-    return tuple(replace(runner, part=runner.part or selects) for runner in found)
+    elif program == "make" and not named:
+        found = (Runner("build"),)
+    else:
+        found = tuple(runner for task in named for runner in _task(task, ()))
+    if program in _JVM:
+        found = _with_jvm_tests(found, named, arguments)
+    picks = any(map(_PICKS_PACKAGE.match, arguments))
+    return tuple(replace(runner, part=runner.part or picks) for runner in found)
 
 
-def _jvm_tasks(program: str, tasks: list[str], arguments: Words) -> tuple[Runner, ...]:
-    text = " ".join(arguments)
-    skips = re.search(r"-DskipTests(?!=false)|maven\.test\.skip|(-x|--exclude-task) test", text)
-    part = bool(re.search(r"-D(it\.)?test=|--tests|-pl |(^| ):\w[\w-]*:", text))
-    kinds: dict[Kind | None, None] = {}
-    for task in tasks:
-        if task.rpartition(":")[2] in ("package", "install", "verify", "build"):
-            kinds |= {"build": None, "tests": None}
-        elif task == "check":
-            kinds["tests"] = None
-        elif re.search(r"[cC]ompile|Classes", task):
-            kinds["build"] = None
-        else:
-            kinds |= dict.fromkeys(runner.kind for runner in _task(task, ()))
-    return tuple(
-        Runner(kind, program.removesuffix("w"), part, _COMPILED)
-        for kind in kinds
-        if kind and not (kind == "tests" and skips)
-    )
+def _with_jvm_tests(
+    found: tuple[Runner, ...], tasks: list[str], arguments: Words
+) -> tuple[Runner, ...]:
+    """Maven and Gradle compile before they test, and test before they package."""
+    skips = re.search(r"-DskipTests|test\.skip|-x test", " ".join(arguments))
+    if not skips and not {"package", "install", "verify", "build", "check"}.isdisjoint(tasks):
+        found = (Runner("tests"),)
+    return tuple(replace(runner, implies=_COMPILED) for runner in found)
 
 
-def _script(path: str, arguments: Words) -> tuple[Runner, ...]:
-    name = program_of((path,))
-    found = _task(name, arguments) or _task(" ".join(arguments[:1]), ())
-    if not found and re.search(r"(^|/)tests?/", path):
-        return (Runner(None, "", may_run=("tests",)),)
-    # `build_index.py` builds no program, and `test_server.py` may be no test.
-    sure = all(word in _WHOLE_TASK or word in KINDS for word in re.split(r"[\W_]+", name))
-    if sure or re.match(r"test_\w+\.py$|.*[._]test\.\w+$", name):
-        return found
-    return tuple(Runner(None, "", may_run=(r.kind,) if r.kind else r.may_run) for r in found)
+def _script(name: str, arguments: Words) -> tuple[Runner, ...]:
+    """Believe only a plain name: `build_index.py` builds no program."""
+    is_plain = all(w in _WHOLE_TASK or w in ("test", *KINDS) for w in re.split(r"[\W_]+", name))
+    return _task(name, arguments) if is_plain or re.fullmatch(r"test_\w+\.py", name) else ()
 
 
 def _task(name: str, arguments: Words) -> tuple[Runner, ...]:
-    """Guess what a script or a target runs from the words of its name."""
     words = re.sub(r"[\W_]+|(?<=[a-z])(?=[A-Z])", " ", name).lower().strip()
-    if _CHORE.search(words) and not re.fullmatch(r"(clean )?(build|test)( dev| clean)?", words):
+    if _CHORE.search(words) or "format" in words or "fmt" in words:
         return ()
-    if _FORMAT_CHECK.search(words):
-        return (Runner("lint", "prettier", True),)
     for kind, pattern in _TASK_KINDS:
         if pattern.search(words):
-            kind = "build" if words.startswith("build") else kind
-            other_words = set(pattern.sub("", words).split()) - _WHOLE_TASK
-            part = bool(other_words or re.search("e2e|unit", words)) or _picks_part("", arguments)
-            others: tuple[Kind, ...] = ("types",) if kind == "build" else ()
-            return (Runner(kind, "", part, may_run=others),)
-    return (Runner(None, "", may_run=KINDS),) if _ANY_CHECK.search(words) else ()
+            is_narrowed = "e2e" in words or set(pattern.sub("", words).split()) - _WHOLE_TASK
+            return (Runner(kind, part=bool(is_narrowed) or _picks_part(kind, arguments)),)
+    return (Runner(None),) if _ANY_CHECK.search(words) else ()
 
 
-def _picks_part(tool: str, arguments: Words) -> bool:
-    """Tell whether a runner's arguments pick only a part of what it would check."""
-    program = tool.partition(" ")[0]
-    options = {word.partition("=")[0] for word in arguments}
-    if options & (_SELECTS | _SELECTS_IN.get(program, frozenset())):
-        return True
-    valued = _RUNNER_VALUES - {"-s"} if program == "pytest" else _RUNNER_VALUES
-    named = operands(tuple(word for word in arguments if word != "--"), valued)
-    if program in ("mypy", "pyright", "ruff", "flake8", "pylint", "eslint"):
-        return any(map(_FILE.fullmatch, named))  # A folder is usually the whole package.
-    return not all(word.isdigit() or _EVERYTHING.fullmatch(word) for word in named)
+def _picks_part(kind: Kind | None, arguments: Words) -> bool:
+    """Tell whether arguments pick a part. After an unknown option, a word may be its value."""
+    for before, word in pairwise(("--", *arguments)):
+        if _SELECTS.match(word):
+            return True
+        if word.startswith("-") or _EVERYTHING.fullmatch(word):
+            continue
+        is_operand = not before.startswith("-") or _SWITCH.fullmatch(before)
+        if kind == "tests" and (is_operand or is_test(word)):
+            return True
+        if is_operand and ("/" in word or _FILE.fullmatch(word)):
+            return True
+    return False

@@ -1,253 +1,157 @@
-"""Reads the lines in which runners say how they ended."""
+"""Reads what a check printed: trouble, which is seen, and success, which is only ever guessed.
+
+No list here has to be complete. A line that is not known leaves the result unknown.
+"""
 
 import re
-from functools import cache
-from typing import Literal, NamedTuple
+from typing import Literal
 
-from loop_ledger.projections.session.checks.runners import KINDS, Kind
+from loop_ledger.projections.session.checks.runners import Kind
+
+Said = Literal["passed", "failed", "no-tests"]
 
 _COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
-# What mise, Maven, turbo, pnpm, Astro and `grep -n` put before a line.
+# What mise, Maven, turbo, pnpm and `grep -n` put before a line.
 _PREFIX = re.compile(
-    r"\n(?:(?:\d\d:\d\d:\d\d )?\[[\w:@/.-]++\] +|\d++[:→\t] *"
-    r"|[@\w./-]++[: ](?:test|lint|build|typecheck)[\w:-]*: )"
+    r"\n(?:\[[\w:@/.-]++\] +|\d++[:→\t] *|[@\w./-]++[: ](?:test|lint|build|typecheck)[\w:-]*: )"
 )
 _KEPT = 20_000  # Characters from each end of an output.
 _LONGEST_LINE = 300
-_COUNT = re.compile(r"(\d+) pass|pass (\d+)|Passed: +(\d+)")
-# A first look, which spares most texts the patterns below. One search for each is the quickest.
-_GOOD_SUMMARY_WORDS = (
-    r"pass(?:ed|ing| \d|(?<=\d pass))",
-    "Pass",
-    "PASS",
-    r"ok(?<!\wok)\s",
-    r"OK\b",
-    "no issues",
-    "All matched",
-    "Checked",
-    "0 errors",
-    r"uilt(?<=[Bb]uilt)\b",
-    "uccess",
-    "SUCC",
-)
-_MAY_SUM_UP = tuple(map(re.compile, _GOOD_SUMMARY_WORDS))
+_END = 600  # Earlier, bad news is as often the log of a test.
+_MOST_NAMED = 12
+
+
+def _lines(pattern: str) -> re.Pattern[str]:
+    """Match from the start of a line. A line feed is found far sooner than a `^`."""
+    return re.compile(rf"\n *(?:{pattern})", re.M)
+
+
 _SOME = r"[1-9]\d*"
-_COUNTS = r"(?:\d+ [a-z]+(?: [a-z]+)?(?:, )?)"
-_PYTEST_END = r"(?: in [\d.]+ ?s.*| =+)?$"
-
-
-class _Style(NamedTuple):
-    """Each pattern is matched from the first visible character of a line."""
-
-    kind: Kind
-    tools: str
-    passed: str
-    failed: str
-    no_tests: str = ""
-
-
-_STYLES = (
-    _Style(
-        "tests",
-        "pytest py.test playwright",
-        rf"=* ?{_COUNTS}*?{_SOME} passed(?:, {_COUNTS}+)?(?: \(.*\)$|{_PYTEST_END})",
-        rf"=* ?{_COUNTS}*?{_SOME} (?:failed|errors?(?= in [\d.]+ ?s))(?:, {_COUNTS}+)?{_PYTEST_END}"
-        r"|FAILED \S+::|!+ Interrupted: \d+ errors?",
-        r"=* ?(?:no tests ran|(?:\d+ (?:deselected|skipped|warnings?)(?:, )?)+) in \d"
-        r"|collected 0 items$",
+_COUNTS = r"=* ?(?:\d+ [a-z]+(?: [a-z]+)?, )*"
+_TSC_ERROR = r"(?:\S+ (?:- )?)?error TS\d+:"
+_FAILED: dict[Kind, re.Pattern[str]] = {
+    "tests": _lines(
+        rf"{_COUNTS}{_SOME} (?:failed|errors?)\b.* in [\d.]+ ?s|FAILED (?:\S+::|\(\w+=)"
+        rf"|(?:Tests|Test Suites|Test Files):? +{_SOME} failed|FAIL +\S+\.[jt]sx?\b"
+        rf"|{_SOME} fail(?:ed|ing)?$|[#\u2139] fail {_SOME}$|\(fail\) "
+        r"|FAIL$|FAIL\t|FAIL +\S+ +(?:[\d.]+s|\[)|--- FAIL: |test result: FAILED|Failed! +- "
+        rf"|\d+ (?:examples?|tests?|runs),.* {_SOME} (?:failure|error|failed)"
+        r"|Tests run: .*(?:Failures|Errors): [1-9]"
     ),
-    _Style(
-        "tests",
-        "unittest nose2 manage.py django-admin",
-        rf"Ran {_SOME} tests? in .*\n+OK",
-        r"FAILED \((?:failures|errors)=",
-        r"Ran 0 tests|NO TESTS RAN",
+    "lint": _lines(
+        rf"Found {_SOME} errors?(?:\.$| \(\d+ fixed, [1-9])|✖ \d+ problems? \({_SOME} error"
+        rf"|{_SOME} issues?:$"
     ),
-    _Style(
-        "tests",
-        "jest vitest react-scripts ng",
-        rf"Tests:? .*\b{_SOME} passed|Test (?:Suites:|Files) +\d+ passed(?!.*\n.*Tests)",
-        rf"(?:Tests|Test Suites|Test Files):? +{_SOME} failed|FAIL +\S+\.[jt]sx?\b",
-        r"No tests? (?:files )?found|Tests:? +(?:no tests|0 total|\d+ skipped(?:, \d+ total| \())",
-    ),
-    _Style("tests", "mocha cypress", rf"{_SOME} passing\b", rf"{_SOME} failing$", r"0 passing\b"),
-    _Style(
-        "tests", "bun", rf"{_SOME} pass$|0 fail$", rf"{_SOME} fail$|\(fail\) ", r"0 pass\n *0 fail$"
-    ),
-    _Style(
-        "tests",
-        "node tap",
-        rf"[#\u2139] pass {_SOME}$",
-        rf"[#\u2139] fail {_SOME}$",
-        r"[#\u2139] tests 0$",
-    ),
-    _Style(
-        "tests",
-        "go gotestsum ginkgo",
-        r"ok\s+\S+\s+(?:[\d.]+s|\(cached\))(?!.*no tests to run)|PASS$(?!\n.*no tests to run)",
-        r"FAIL$|FAIL\t|FAIL +\S+ +(?:[\d.]+s|\[)|--- FAIL: ",
-        r"(?:ok|\?)\s.*\[no test",
-    ),
-    _Style(
-        "tests",
-        "cargo deno",
-        rf"test result: ok\. {_SOME} passed|Summary \[.* {_SOME} passed|ok \| {_SOME} passed",
-        rf"test result: FAILED|error: (?:test (?:run )?failed|could not compile)|FAILED \| "
-        rf"|Summary \[.* {_SOME} failed",
-        r"test result: ok\. 0 passed",
-    ),
-    _Style(
-        "tests",
-        "mvn gradle",
-        rf"(?:Tests run: {_SOME}, Failures: 0, Errors: 0|BUILD SUCCESS)",
-        rf"Tests run: .*(?:Failures|Errors): [1-9]"
-        rf"|\d+ tests? completed, {_SOME} failed|BUILD FAIL",
-        r"(?:Tests run: 0,|No tests to run)",
-    ),
-    _Style(
-        "tests",
-        "rspec mix rails dotnet phpunit pest ctest swift flutter dart",
-        rf"{_SOME} (?:examples?|tests?|runs,.*), 0 failures|Passed! +- |OK \({_SOME} tests?"
-        r"|100% tests passed|.*\bAll tests passed",
-        rf"\d+ (?:examples?|tests?|runs,.*), {_SOME} failures?|Failed! +- |FAILURES!"
-        rf"|\d+% tests passed, {_SOME}",
-    ),
-    _Style(
-        "lint",
-        "ruff",
-        r"All checks passed!|Found \d+ errors? \(\d+ fixed, 0 remaining",
-        rf"Found {_SOME} errors?(?:\.$| \(\d+ fixed, [1-9])",
-    ),
-    _Style(
-        "lint",
-        "eslint next stylelint",
-        r"✖ \d+ problems? \(0 errors|✔ No ESLint warnings or errors",
-        rf"✖ \d+ problems? \({_SOME} error|ESLint found too many warnings",
-    ),
-    _Style(
-        "lint",
-        "biome oxlint",
-        r"Checked \d+ files? in |Found \d+ warnings? and 0 errors",
-        rf"Found (?:\d+ warnings? and )?{_SOME} errors?\.$",
-    ),
-    _Style(
-        "lint",
-        "flake8 pylint",
-        r"Your code has been rated at 10\.00",
-        r"\S+\.py:\d+:\d+: [A-Z]\d{3,4}\b",
-    ),
-    _Style("lint", "golangci-lint", r"0 issues\.$", rf"{_SOME} issues?:$"),
-    _Style(
-        "lint",
-        "prettier black",
-        r"All matched files use Prettier|\d+ files? (?:already formatted|would be left unchanged)",
-        r"Code style issues|\d+ files? would be reformatted",
-    ),
-    _Style("lint", "cargo", r"Finished .*target\(s\) in", r"error: could not compile"),
-    _Style("types", "mypy dmypy", r"Success: no issues found", r"Found \d+ errors? in \d+ file"),
-    _Style(
-        "types",
-        "pyright basedpyright svelte-check",
-        r"0 errors, \d+ warning|svelte-check found 0 errors",
-        rf"{_SOME} errors?, \d+ warning|svelte-check found [1-9]",
-    ),
-    _Style("types", "ty", r"All checks passed!", r"Found \d+ diagnostics?"),
-    _Style("types", "tsc tsgo vue-tsc", r"Found 0 errors\.", r"(?:\S.*)?\berror TS\d+:"),
-    _Style("types", "cargo", r"Finished .*target\(s\) in", r"error: could not compile"),
-    _Style("build", "cargo", r"Finished .*target\(s\) in", r"error: could not compile"),
-    _Style("build", "go", "", r"\S+\.go:\d+:\d+: "),
-    _Style(
-        "build",
-        "mvn gradle dotnet xcodebuild swift",
-        r"(?:\*\* )?BUILD SUCCE|Build succeeded|Build complete!",
-        r"(?:\*\* )?BUILD FAIL|Build FAILED",
-    ),
-    _Style(
-        "build",
-        "vite next webpack tsup astro bun build uv poetry hatch docker react-scripts",
-        r"(?:✓ )?(?:built in \d|Compiled successfully)|webpack .*compiled successfully"
-        r"|Successfully built |.*Build success in|[Bb]undled? +\d+ modules?|.*\(entry point\)$"
-        r"|○ +\(Static\)|\d+ page\(s\) built in ",
-        r"error during build|Failed to compile|> Build error occurred|(?:. )?Build failed"
-        r"|(?:\S.*)?\berror TS\d+:",
-    ),
+    "types": _lines(rf"Found {_SOME} errors? in \d+ file|{_SOME} errors?, \d+ warn|{_TSC_ERROR}"),
+    "build": _lines(rf"BUILD FAIL|Build (?:FAILED|failed)|Failed to compile|{_TSC_ERROR}"),
+}
+_NOT_COMPILED = _lines("error: could not compile")
+_NO_TESTS = _lines(
+    r"=* ?(?:no tests ran|(?:\d+ (?:deselected|skipped|warnings?)(?:, )?)+) in \d|Ran 0 tests"
+    r"|No tests? (?:files |were )?(?:found|to run|matches)|(?:ok|\?)\s.*\[no test"
+    r"|Tests:? +(?:no tests|0 total|\d+ skipped(?:, \d+ total| \())|Tests run: 0,"
+    r"|0 passing\b|0 pass$|[#\u2139] tests 0$|test result: ok\. 0 passed|0 (?:examples|runs),"
 )
-# Their lines are also those of another kind, so they do not show what an unknown script ran.
-_SHARED = ("cargo", "ty", "go", "biome oxlint")
+# These tell the kind of check too, so they are believed of a command that is not known.
+_PASSED: dict[Kind, re.Pattern[str]] = {
+    "tests": _lines(
+        rf"(?:{_COUNTS}|Tests:? .*|test result: ok\. |Summary .*){_SOME} pass(?:ed|ing)?\b"
+        rf"|[#\u2139] pass {_SOME}$|Ran {_SOME} tests? .*\n+OK|OK \({_SOME} test|Passed! +- "
+        r"|ok\s+\S+\s+(?:[\d.]+s|\(cached\))(?!.*no tests to run)|PASS$(?!\n.*no tests to run)"
+        rf"|(?:Executed )?{_SOME} (?:examples?|tests?|runs),.* 0 failures"
+        rf"|Tests run: {_SOME}, Failures: 0|(?:All|100%) tests passed|\w*test.*\.{{5}}Passed"
+    ),
+    "lint": _lines(r"All checks passed!|0 issues\.$|Checked \d+ files? in |✖ \d+ problems? \(0 e"),
+    "types": _lines(r"Success: no issues found|0 errors, \d+ warning"),
+}
+_MAY_HAVE_PASSED = re.compile(r"[pP](?:ass|ASS)|ok\s|OK|0 (?:iss|err|fail)|no iss|Checked")
 _GOOD_NEWS = re.compile(
-    r"\b(?:(?:0|no) (?:\w+ )?(?:issue|error|problem|fail|offens|violation)|success|succeeded"
-    r"|complete[d!]|(?:built|compiled|done|finished) in \d"
-    r"|(?:all|\d+) (?:\w+ ){0,4}(?:passed|passing|ok)\b|all matched files use)",
+    r"succe(?:ss|eded)|\b(?:built|bundled|compiled|finished|complete|passed)\b"
+    r"|\b(?:0|no) (?:\w+ )?(?:issue|error|problem|offense)",
     re.I,
 )
-_TASK_FAILED = re.compile(
-    r"^\s*(?:make(?:\[\d+\])?: \*\*\* .*Error \d+$|npm (?:ERR!|error) (?:Lifecycle|Test failed)"
-    r"|ELIFECYCLE|ERR_PNPM_RECURSIVE_\w+_FIRST_FAIL"
-    r"|error: script .* exited with code|ERROR task failed|error: Recipe .* failed"
-    r"|error Command failed with exit code)",
-    re.M,
+_TASK_FAILED = _lines(
+    r"make(?:\[\d+\])?: \*\*\* .*Error \d+$|npm (?:ERR!|error) (?:Lifecycle|Test failed)"
+    r"|ELIFECYCLE|error:? (?:script|Recipe|Command) .*(?:exited|failed)|ERROR +(?:task|run) failed"
 )
-
-
-class Summary(NamedTuple):
-    said: Literal["passed", "failed", "no-tests"]
-    passed_tests: int | None
+_BAD_NEWS = re.compile(rf"\b{_SOME} (?:failed|failures?|errors?)\b|\bFAILED\b")
+_BY_PACKAGE = _lines(r"test result: |--- FAIL|ok\s+\S+\s+[\d(]|\?\s.*\[no test")
+_TALLY = _lines(
+    r"(?:=* ?|Tests:? +|test result: \w+\. )\d+ (?:pass|fail|skip|todo).*"
+    r"|[#\u2139] (?:pass|fail) \d+$"
+)
+_TALLIED = re.compile(r"(\d+) (pass|fail)(?:ed|ing)?\b|[#\u2139] (pass|fail) (\d+)")
+_UNITTEST = _lines(r"Ran (\d+) tests? in .*\n+(?:OK|FAILED)(?:.*skipped=(\d+))?")
+_GO_TEST = _lines(r"--- (PASS|FAIL): (\S+)")
+_FAILED_PLACE = _lines(r"(?:FAILED|FAIL)\s+([\w./-]+)|--- FAIL: (\w+)|test (\S+) \.\.\. FAILED")
 
 
 def plain_text(output: str) -> str:
-    """Keep both ends of an output, without colours, indentation, prefixes and long lines' ends."""
+    """Keep both ends of an output, without colours, indentation, prefixes and long lines' ends.
+
+    Each line is led by a line feed, as the other functions here expect.
+    """
     if len(output) > 2 * _KEPT:
         output = f"{output[:_KEPT]}\n{output[-_KEPT:]}"
     if "\x1b" in output:
         output = _COLOUR.sub("", output)
     lines = "\n".join([line.strip()[:_LONGEST_LINE] for line in output.splitlines()])
-    return _PREFIX.sub("\n", f"\n{lines}")[1:]  # A first letter is found far sooner than a `^`.
+    return _PREFIX.sub("\n", f"\n{lines}")
 
 
-def summary_of(kind: Kind, tool: str, output: str, *, guess: bool = False) -> Summary | None:
-    """Return what `tool` said in plain text; with no tool, what any runner of that kind said."""
-    program = "black" if tool == "ruff format" else tool.partition(" ")[0]  # They sum up alike.
-    passed, failed, no_tests = _patterns(kind, program, guess)
-    text = f"\n{output}"
-    starts = [found.start() for found in passed.finditer(text)]
-    # A host may show the same summary twice, from each stream or as the output's end.
-    lines = {text[start + 1 : start + _LONGEST_LINE].partition("\n")[0] for start in starts}
-    counts = [int(found[found.lastindex or 0]) for found in map(_COUNT.search, lines) if found]
-    if failed.search(text):
-        return Summary("failed", sum(counts) or None)
-    if starts and (counts or not no_tests.search(text) or tool.startswith("go") or not tool):
-        return Summary("passed", sum(counts) or None)
-    return Summary("no-tests", None) if no_tests.search(text) else None
+def summary_of(kind: Kind, text: str) -> Said | None:
+    """Return what a runner of that kind said of its own end."""
+    if _FAILED[kind].search(text):
+        return "failed"
+    if kind in _PASSED and _PASSED[kind].search(text):
+        return "passed"
+    if _NOT_COMPILED.search(text):
+        return "failed"
+    return "no-tests" if kind == "tests" and _NO_TESTS.search(text) else None
 
 
-def kinds_summed_up(output: str) -> list[Kind]:
-    """Return the kinds of check whose summaries stand in the output of an unknown command."""
-    ends = output if len(output) <= 2 * _KEPT else output[:_KEPT] + output[-_KEPT:]
-    if not any(pattern.search(ends) for pattern in _MAY_SUM_UP):
-        return []
+def kinds_passed(output: str) -> tuple[Kind, ...]:
+    """Return the kinds of check that seem to have passed, in the output of an unknown command."""
+    if not _MAY_HAVE_PASSED.search(output[-_KEPT:]):
+        return ()
     text = plain_text(output)
-    return [kind for kind in KINDS if summary_of(kind, "", text, guess=True)]
+    kinds = tuple(kind for kind in _PASSED if summary_of(kind, text) == "passed")
+    return kinds if kinds and not has_bad_news(text) else ()
 
 
-def reads_like_success(output: str) -> bool:
-    """Tell whether an output has good news, in the words of a runner that is not known here."""
-    return bool(_GOOD_NEWS.search(output))
+def has_good_news(text: str) -> bool:
+    return bool(_GOOD_NEWS.search(text))
 
 
-def task_failed(output: str) -> bool:
-    """Tell whether make or a package manager said that its task failed."""
-    return bool(_TASK_FAILED.search(output))
+def has_bad_news(text: str) -> bool:
+    """Tell whether something failed, though the text does not show which check it was."""
+    return task_failed(text) or bool(_BAD_NEWS.search(text[-_END:]))
 
 
-@cache
-def _patterns(kind: Kind, program: str, guess: bool) -> tuple[re.Pattern[str], ...]:
-    styles = [style for style in _STYLES if style.kind == kind]
-    if guess:
-        styles = [style for style in styles if style.tools not in _SHARED]
-    if own := [style for style in styles if program in style.tools.split()]:
-        styles = own
-    elif kind == "tests":  # A build's success is no test result of an unknown tool.
-        styles = [s._replace(passed=s.passed.replace("|BUILD SUCCESS", "")) for s in styles]
-    columns = zip(*((style.passed, style.failed, style.no_tests) for style in styles), strict=True)
-    either = ("|".join(filter(None, column)) or "(?!)" for column in columns)
-    return tuple(re.compile(rf"\n *(?:{pattern})", re.M) for pattern in either)
+def task_failed(text: str) -> bool:
+    return bool(_TASK_FAILED.search(text))
+
+
+def is_by_package(text: str) -> bool:
+    """Tell whether a compiled suite sums up each package, so that a filter may leave only some."""
+    return bool(_BY_PACKAGE.search(text))
+
+
+def tests_in(text: str) -> int | None:
+    """Return how many tests ran, without those that were skipped."""
+    if ran := _UNITTEST.findall(text):
+        return int(ran[-1][0]) - int(ran[-1][1] or 0)
+    lines = _TALLY.findall(text)
+    if not is_by_package(text):  # A host may show the same summary twice.
+        lines = list(set(lines))
+    counts = [int(found[1] or found[4]) for line in lines for found in _TALLIED.finditer(line)]
+    listed = set(_GO_TEST.findall(text))
+    is_verbose = any(result == "PASS" for result, _ in listed)
+    return sum(counts) or (len(listed) if is_verbose else None)
+
+
+def failures_in(text: str) -> tuple[tuple[str, ...], ...]:
+    """Return the files or packages that failed, and the tests: each list only if it is short."""
+    found = _FAILED_PLACE.findall(text)
+    lists = (tuple(sorted({*column} - {""})) for column in zip(*found, strict=True))
+    return tuple(names for names in lists if 0 < len(names) <= _MOST_NAMED)

@@ -1,7 +1,8 @@
 """Holds what a reply says of the tests, lint, types and build against what was run."""
 
+from loop_ledger.projections.session.claims.assessment import UNSUPPORTED, Finding
 from loop_ledger.projections.session.claims.claim import Claim, may_claim
-from loop_ledger.projections.session.claims.evidence import UNSUPPORTED, Evidence, Finding
+from loop_ledger.projections.session.claims.evidence import Evidence
 
 __all__ = ["UNSUPPORTED", "Claim", "Evidence", "Finding", "find_claims"]
 

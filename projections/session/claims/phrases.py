@@ -1,6 +1,7 @@
 """Lists the English in which agents report that a check passes, and that which takes it back.
 
 `@kind` marks the name of a check. Every repetition is bounded, so the time is linear in the text.
+A report belongs here only if real transcripts have it.
 """
 
 import re
@@ -9,11 +10,10 @@ _MARK = r"@\w+(?:=[\w.+-]*\w)?"
 _WORD = r"[\w./+'-]{1,60}"
 _ASIDE = r"(?: ?\([^()]{0,120}\)|, (?:including|which) [\w ]{1,40},)?"
 _SUBJECT = rf"{_MARK}(?: {_MARK})?{_ASIDE}"
-_AND = r"(?:,? (?:and|&|\+|plus|/|as well as) |, )"
+_AND = r"(?:,? (?:and|&|\+|plus|/) |, )"
 _LISTED = (
-    r"(?:(?:the|all|full|both|certain|a|rest of|then|other|whole|\d[\d,]*|unit|integration"
-    r"|existing|new|production|prod|frontend|backend|format|formatting|fmt|prettier|black|snippet"
-    r"|and|strict|release),? ){0,4}"
+    r"(?:(?:the|all|full|both|certain|whole|\d[\d,]*|unit|integration|existing|new|production"
+    r"|frontend|backend|format|formatting|fmt|prettier|snippet|and),? ){0,4}"
 )
 _SUBJECTS = rf"{_SUBJECT}(?:{_AND}{_LISTED}{_SUBJECT}){{0,6}}(?:{_AND}(?:format\w*|fmt|snippet))?"
 _SCOPE = (
@@ -22,91 +22,34 @@ _SCOPE = (
 )
 _LINK = (
     r"(?:'s)?(?:[ :,—(=]{1,5}(?:is|are|was|were|has|have|had|been|all|both|now|still|also|again"
-    r"|already|fully|completely|currently|finally|continues? to|remains?|stays?|do|does|did"
-    r"|comes?|came|back(?: to)?|runs?|ran|running|and|went|goes|looks?|status|results?|reports?"
-    r"|reported|shows?|showed|returns?|returned|finds?|found|gives?|gave|with|completes?"
-    r"|completed|they|it|finish(?:es|ed)?|packages|tasks|everything|verified|verification|validation"
-    r"|confirmed|locally|itself|too|(?!(?:most|on|near|bare|rare|hard|probab|like|unlike|reported"
-    r"|supposed|partial|previous)ly)\w+ly|execut(?:e[sd]?|ion)|turn(?:s|ed)|out|up|done|twice|a"
-    r"|raise[sd]|produce[sd]|emits|prints|printed|through|(?:updated|written|added|fixed) and"
-    r"|compiles? and"
-    r"|yields|flags|command|output|strict|in the|at|in [\d.]+ ?m?s"
-    r"|there (?:are|were)|got|confirms? it|each|of them|every one|indeed|definitely|actually|100%"
-    r"|✓|\d[\d,]*(?:/\d+| of \d+)?\+?"
-    rf"|{_MARK})){{0,7}}[ :,—(=]{{1,5}}"
+    r"|already|fully|completely|currently|finally|continues? to|remains?|stays?|came|back(?: to)?"
+    r"|runs?|ran|running|and|went|looks?|status|results?|reports?|reported|shows?|returns?|finds?"
+    r"|comes?|out|up|turned|goes|gives|confirmed|entirely|reliably|execut(?:e[sd]?|ion)|tasks"
+    r"|found|with|completes?|completed|they|it|finish(?:es|ed)?|everything|verified|locally"
+    r"|successfully|consistently|(?:updated|written|added|fixed|compiles?) and|each|of them|100%"
+    rf"|✓|\d[\d,]*(?:/\d+| of \d+)?\+?|{_MARK})){{0,7}}[ :,—(=]{{1,5}}"
 )
 # What may follow the verb. "The test passes a mock" has an object, and reports nothing.
 _ENDS = (
     r"(?= ?(?:$|[^\w\s'/@-]|/ )| \d+(?:/| of)| (?:now|again|and|but|with|without|on|in(?! an? "
-    r"| the wrong)|at|after(?:wards?)?|for|across|too|as|so|under|against|here|since"
-    r"|including|plus|\w+ly"
-    r"|clean|fine|green|ok|end|both|all|this time|per|via|using|from|even|despite|which|no|0|zero"
-    r"|just fine|or|when|once more|unchanged|unmodified|following|throughout|overall|alongside"
-    r"|each time|every time|found|reported|detected|about|before and after|\w+ (?:times|runs)"
-    r"|just as|like before|regardless|along with|according|because|thanks|any ?more)\b)"
+    r"| the wrong)|at|after(?:wards?)?|for|across|too|as|so|under|against|here|since|including|plus"
+    r"|\w+ly|clean|fine|green|ok|end|both|all|this time|via|using|from|even|which|no|0|zero|or|when"
+    r"|unchanged|found|reported|detected|before and after|\w+ (?:times|runs)|because)\b)"
 )
-_FAULTS = (
-    r"(?:errors?|issues?|warnings?|problems?|violations?|failures?|findings?|complaints?"
-    r"|regressions|offenses|diagnostics|objections?|trouble|failing (?:cases|ones))"
-)
-_NONE = (
-    r"(?:no|0|zero|without(?: any| a single| a)?|free of|not one|(?:not|isn't) a single"
-    r"|(?:aren't|are not"
-    r"|don't see) any)"
-    r"(?: (?:more|remaining|further))?"
-)
+_FAULTS = r"(?:errors?|issues?|warnings?|problems?|violations?|failures?|findings?|regressions)"
+_NONE = r"(?:no|0|zero|without(?: any)?)(?: (?:more|remaining))?"
 _PASSES = (
     r"(?:pass(?:es|ed|ing)?|green|clean(?:ly)?|succeed(?:s|ed|ing)?|success(?:ful(?:ly)?)?|ok"
-    r"|happy|quiet|silent|satisfied|(?:error|warning)-free"
-    r"|accepts (?:it|the (?:code|changes?))"
-    r"|(?<=all )(?:good|clear)|sail(?:s|ed) through"
-    r"|stopped (?:complaining|failing)|no output(?=[.!]|$)"
-    r"|(?:(?<=run )|(?<=ran )|(?<=runs ))fine|exit(?:s|ed)?(?: with)?(?: code| status)?:? (?:0"
-    r"|zero|cleanly(?! on))|(?:(?<=found )|(?<=s ))nothing|nothing (?:to (?!do)\w+|failed|fails)"
-    r"|none (?:of them )?fail(?:s|ed|ing)?"
-    r"|no longer (?:fails?|failing|broken|complains|errors|(?:reports"
-    r"|finds) \w+|has anything to \w+)|(?:doesn't|does not) complain"
-    rf"|{_NONE} {_FAULTS}|(?:doesn't|does not|didn't|did not) (?:report|find|show|flag|raise) "
-    rf"any(?:thing| {_FAULTS})|(?<=a )clean (?:result|run|pass|bill of health))"
+    rf"|happy|(?<=all )(?:good|clear)|exit(?:s|ed)?(?: with)?(?: code)?:? 0|{_NONE} {_FAULTS})"
 )
 _WELL = (
-    r"(?:clean(?:ly)?|(?:just )?fine|successfully|ok|correctly|properly|without a hitch"
-    r"|with (?:just|only) (?:\w+ ){0,3}warnings?(?: about \w+)?"
+    r"(?:clean(?:ly)?|(?:just )?fine|successfully|ok|correctly"
     rf"|(?:with )?{_NONE} (?:{_MARK} )?{_FAULTS})"
 )
 _STILL = r"(?:now |still |also |all )?"
 _OPENS = r"(?:^|(?<=[,:;—✓(] )|(?<=\()|(?<=and ))"
 _STOPS = r"(?=[.!,;)]|$| and| now| again| —| ✓)"
-THING = (
-    r"\b(?:it|this|everything|code|codebase|project|app|application|crate|package|site|workspace"
-    r"|module|binary|service|server|program|library|frontend|backend|bundle|firmware|branch|image"
-    rf"|solution|repo) {_STILL}"
-)
-# Any few words may follow the subject, unless they open a clause about something else ...
-_ANY_WORDS = (
-    r"(?= (?:in|for|of|on|from|with|under|i|we|you|and|is|are|was|were|has|have|ran|runs?|snippet"
-    r"|\d\S*|\w+ed|\w+ly|\w+ times)\b)"
-    r"(?: (?!(?:that|whether|if|when|until|so|but|because|checks?|verif\w+|asserts?|covers?"
-    rf"|ensures?|where|to(?! completion))\b){_WORD}){{1,8}}?{_ASIDE}"
-)
-# ... and the verb must then be plain: not "is passed", "a second pass" or "passes it on".
-_PLAINLY_PASSES = (
-    r"(?:(?<! is)(?<! are)(?<! was)(?<! were)(?<! be)(?<! being) (?:passes|passed|succeed(?:s|ed))"
-    r"|(?:(?<=s)|(?<=now)|(?<=still)|(?<=all)|(?<=they)|(?<=both)) pass"
-    r"|(?:(?<= is)|(?<=are)|(?<=all)|(?<=now)|(?<=ly)|(?<=still)) (?:passing|green)"
-    r"| pass(?= now| again| cleanly)| (?:nothing failed|(?:no|0|zero) failures))"
-    r"(?= ?(?:$|[.!,;:()—✓])| (?:now|again|cleanly|locally|too|each time|every time|and|without)\b)"
-)
-
-
-# Of a linter or a build these tell a result. Of tests or types they may only praise the code.
-_SOUND = r"(?:fine|good|healthy|content|sound)"
-_MACHINE = r"(?:@(?:lint|build)\b(?:=[\w.+-]*\w)?|@\w+=[\w.+-]*\w)"
-_ALL_THE = (
-    r"(?:(?:all|the|both|its|of|every|\d+|existing|full|whole|entire|unit|strict"
-    r"|formatting and) ){0,4}"
-)
-_IT = r"(?:it|the (?:project|app|code|package|crate|site|bundle|image))"
+THING = rf"\b(?:it|this|everything|code|project|app|crate|package|site|binary|frontend) {_STILL}"
 
 
 class Phrases:
@@ -122,153 +65,54 @@ class Phrases:
         return [found for pattern in self._patterns for found in pattern.finditer(sentence)]
 
 
-_DENIALS = "no|0|zero|without|free|n't|neither"
-NAMED = (
-    Phrases(
-        "@",
-        # Tests and lint are both green.
-        rf"{_SUBJECTS}{_SCOPE}{_ASIDE}{_LINK}{_PASSES}{_ENDS}",
-        rf"{_SUBJECTS}{_ANY_WORDS}{_PLAINLY_PASSES}",
-        rf"@(?:build|types|lint)(?:=\S+)? {_STILL}"
-        rf"(?:works|completes|worked|is working|(?:went|goes) through|compiles?|(?:are )?valid"
-        rf"|ran to completion|{_WELL}){_ENDS}",
-        rf"{_MACHINE}(?: is| was| looks|:) {_STILL}{_SOUND}{_STOPS}",
-        rf"{_SUBJECTS} (?:both |all )check out{_STOPS}",
-        rf"@(?:types|tests) out{_STOPS}|@types out\b"
-        rf"|@tests (?:now work{_STOPS}|work (?:now|again))",
-        # The type errors are gone.
-        rf"{_MARK} {_FAULTS}(?: (?:are|is|have) {_STILL}(?:gone|disappeared)|: (?:0|none)){_STOPS}",
-        rf"@tests went from \d+ fail\w+ to (?:0|zero|none){_STOPS}",
-        rf"{_MARK} (?:pass|success) rate(?: is|:) (?:now )?100%",
-        rf"{_MARK}=\S+ (?:returns|returned|gives it|scores) (?:0|10/10){_STOPS}",
-    ),
-    Phrases("@types", rf"{THING}@types(?:{_STOPS}|(?= under| with))"),
-    Phrases(
-        _DENIALS,
-        # No lint or type errors.
-        rf"\b{_NONE} (?:{_MARK} )?{_MARK}(?:(?:,? or |, |/| and ){_MARK}){{0,3}} {_FAULTS}"
-        r"(?! (?:handl|messag|w(?:as|ere) (?:add|introd)|introd))",
-        rf"\b{_NONE} (?:{_FAULTS} (?:from|in|reported by)(?: the)?|failing|failed) {_MARK}",
-        rf"\b{_NONE} failures (?:across|in|among) (?:the |all )?(?:\d+ )?@tests",
-        rf"\b(?:no|0|zero|none of the|not a single) {_MARK} (?:are |is )?(?:fail|fails|failed"
-        rf"|failing){_ENDS}",
-        rf"\bneither (?:the )?{_MARK} nor (?:the )?{_MARK} (?:reports?|finds?|found) any",
-        rf"\bran {_MACHINE} (?:(?:over|on) (?:\w+ ){{1,3}})?and it "
-        rf"(?:found|reported) {_NONE} {_FAULTS}",
-        rf"^nothing from (?:the )?{_MACHINE}{_STOPS}",
-        rf"@(?:lint|types)\S*: \d+ files(?: checked)?, {_NONE} {_FAULTS}{_STOPS}",
-    ),
-    Phrases(
-        "pass",
-        r"@tests=\S+ (?:says|printed|prints) [1-9]\d* passed",
-        # It passes all tests.
-        r"\b(?:pass(?:es|ed)|(?<=is )passing|(?:(?<=s )|(?<=now )|(?<=ly and ))pass) "
-        rf"{_ALL_THE}{_SUBJECTS}{_ENDS}",
-        rf"\bgot (?:all )?(?:the )?{_SUBJECTS} to pass{_ENDS}",
-        # 12 passing tests.
-        rf"(?:{_OPENS}|(?<=with )|(?<=have )|(?<=has ))(?:all )?[1-9]\d* passing {_MARK}",
-        rf"\b(?:covered|verified|backed|confirmed) by (?:the |\d+ )?passing {_MARK}",
-        r"^passing @tests: \d+/\d+",
-    ),
-    Phrases(
-        "hook|task",
-        # The hooks passed (tests, lint).
-        rf"\b(?:hooks?|tasks) (?:all )?pass(?:ed)? ?[(—:] ?{_LISTED}{_SUBJECTS}(?=[).,]|$| across)",
-        rf"\b(?:hooks?|tasks) \({_LISTED}{_SUBJECTS}\) (?:all )?pass(?:ed)?{_ENDS}",
-    ),
-    Phrases(
-        "clears|cleared|satisfies|survive",
-        rf"\b(?:clears|cleared|satisfies|survive[sd]) (?:all|the (?:whole|full|entire)) "
-        rf"{_ALL_THE}{_SUBJECTS}{_STOPS}",
-    ),
-    Phrases(
-        "clean|green|success|pass",
-        rf"\bsuccessfully (?:ran|passed) (?:all |the |full |\d+ ){{1,3}}{_SUBJECTS}",
-        # Clean build. I got a green run of the suite.
-        rf"{_OPENS}(?:clean|green|successful) {_SUBJECTS}(?=[.!,]|$| —| with| for| \()",
-        rf"{_MARK}: clean compile\b",
-        r"\b(?:got|have|gives|gave|produces|produced|back to) a (?:fully |completely )?"
-        rf"(?:clean|green|passing|successful) (?:run of {_ALL_THE})?{_SUBJECTS}{_STOPS}",
-        rf"^(?:pass|passed|passing|green): {_LISTED}{_SUBJECTS}\.?$",
-    ),
-    Phrases(
-        "✓",
-        rf"{_MARK}{_ASIDE}[ :—]{{1,4}}(?:\d+/\d+ )?✓(?=[ .,]*(?:$|[@(:—·\d]))",
-        rf"^✓ (?:certain )?{_MARK}(?=[.]?$| \(\d| ?[:—] \d+/\d+$)",
-        rf"(?:^|(?<= ))✓ {_MARK}(?= ✓ @)|(?<=\w ✓ ){_MARK}$",
-    ),
-    # A table's row.
-    Phrases(
-        " : ",
-        rf"^(?:\w+ ){{0,2}}{_SUBJECT}(?: : [^:]{{0,60}}){{1,2}} : (?:✓ )?{_PASSES}(?=$| :| \()",
-    ),
+NAMED = Phrases(
+    "@",
+    # Tests and lint are both green.
+    rf"{_SUBJECTS}{_SCOPE}{_ASIDE}{_LINK}{_PASSES}{_ENDS}",
+    rf"{_SUBJECTS}(?:{_AND}\w+(?<!ed)(?: \w+)?){{1,3}} (?:are )?(?:all|both) {_PASSES}{_ENDS}",
+    rf"@(?:build|types|lint)(?:=\S+)? {_STILL}(?:works|completes|compiles?|{_WELL}){_ENDS}",
+    rf"{THING}@types{_STOPS}",
+    # No lint or type errors.
+    rf"\b{_NONE} (?:{_MARK} )?{_MARK}(?:(?:,? or |, |/| and ){_MARK}){{0,3}} {_FAULTS}"
+    r"(?! (?:handl|messag|w(?:as|ere) (?:add|introd)|introd))",
+    rf"\b{_NONE} (?:{_FAULTS} (?:from|in)(?: the)?|failing|failed) {_MARK}",
+    rf"\b(?:no|0|zero|none of the) {_MARK} (?:are )?fail(?:s|ed|ing)?{_ENDS}",
+    # It passes all tests.
+    r"\b(?:pass(?:es|ed)|(?<=s )pass|(?<=now )pass) (?:(?:all|the|both|\d+|existing|full) ){0,4}"
+    rf"{_SUBJECTS}{_ENDS}",
+    # The hooks passed (tests, lint).
+    rf"\b(?:hooks?|tasks) (?:all )?pass(?:ed)? ?[(—:] ?{_LISTED}{_SUBJECTS}(?=[).,]|$| across)",
+    rf"\b(?:hooks?|tasks) \({_LISTED}{_SUBJECTS}\) (?:all )?pass(?:ed)?{_ENDS}",
+    rf"{_MARK}{_ASIDE}[ :—]{{1,4}}(?:\d+/\d+ )?✓(?=[ .,]*(?:$|[@(:—·\d]))",
 )
-# Reports that name no check. They are of one kind, of "any", of those named "earlier", or of
-# those that the agent has just said it "ran".
+# Reports that name no check. They are of one kind, of "any", or of those named "earlier".
 UNNAMED = {
     "build": Phrases(
         "compile|built",
-        r"(?<!@types )(?<!is )(?<!are )(?<!to )"
-        rf"\b(?:compile[sd]?|(?:re)?built)(?: {_IT}(?: and there were)?)? {_WELL}{_ENDS}",
+        rf"(?<!@types )(?<!is )(?<!are )(?<!to )\b(?:compile[sd]?|(?:re)?built) {_WELL}{_ENDS}",
         r"(?<!@types )(?<!that )(?<!which )(?<!nothing )\bcompiles"
         rf"{_STOPS}(?! and (?!runs|links|pass|all|the|@|is))",
-        rf"{THING}compiles (?:on|for|under|with) "
-        r"(?:both|all|linux|macos|windows|stable|production|gcc|clang)\b",
-        rf"\bsuccessfully (?:built|compiled)(?: {_IT}\b|[.!]|$)",
-        r"^clean compile\b",
     ),
-    "lint": Phrases("linted", rf"\blinted {_WELL}{_ENDS}"),
     "tests": Phrases(
         "pass|green",
-        rf"(?:{_OPENS}|(?<=all )|(?<=with )|(?<=g[eo]t )|(?<=gives ))[1-9][\d,]*(?:/\d+| of \d+)? "
+        rf"(?:{_OPENS}|(?<=all )|(?<=with )|(?<=g[eo]t ))[1-9][\d,]*(?:/\d+| of \d+)? "
         rf"(?:of them )?(?:now |still |are )?(?:pass(?:ed|ing)?|(?<=\d )green){_ENDS}",
     ),
     "any": Phrases(
         "pass|green",
-        rf"(?:(?:{_OPENS}|(?<=it's )|(?<=we're )|(?<=now ))all|\beverything(?:'s| is)?) "
-        rf"(?:now |still |is |back to )?green{_ENDS}",
+        rf"(?:{_OPENS}all|\beverything(?:'s| is)?) (?:now |still |is )?green{_ENDS}",
         rf"\beverything(?:'s| is)? {_STILL}pass(?:es|ed|ing){_ENDS}",
         rf"^all {_STILL}pass(?:ed|ing)?(?: now)?[.!]",
     ),
     "earlier": Phrases(
-        "pass|green|clean|succeed|no|0|zero|without",
-        rf"(?:{_OPENS}|(?<=ones )|(?<=now )|(?<=shows that )|(?= ?which))"
-        r"(?:(?:they|they're|it|it's|all|both|of them|of which|which|each|three|four) ){1,3}"
-        rf"(?:are |is |came back |come back )?(?:fully |currently )?{_STILL}"
-        rf"(?:pass(?:es|ed|ing)?|clean|green|succeed(?:ed|s)?){_ENDS}",
-        rf"(?:^{_NONE} failures|(?<=[:;—] ){_NONE} {_FAULTS})(?=[.!]|$)",
-    ),
-    "ran": Phrases(
-        "fine|ok|good|green|clean|no|zero|pass",
-        rf"{_OPENS}(?:(?:everything|all|it|they|all of them)(?:'s|'re| (?:is|was|are|were|looks?))?"
-        rf"(?: all)? (?:fine|ok|good)|green|clean|passed|nothing (?:failed|broke)"
-        rf"|(?:there (?:were|are) |got |saw )?{_NONE} {_FAULTS})(?: this time| now| at all)?[.!]?$",
+        "pass|green|clean|succeed",
+        rf"(?:{_OPENS}|(?<=now ))(?:(?:they|they're|it|it's|all|both|of them|of which) ){{1,3}}"
+        rf"(?:are |is )?{_STILL}(?:pass(?:es|ed|ing)?|clean|green|succeed(?:ed|s)?){_ENDS}",
     ),
 }
-RAN = re.compile(r"\b(?:(?:re-?)?ran|by running|(?:tested|checked|verified) with) (?:\S+ ){0,3}@")
 SUBJECTS = re.compile(_SUBJECTS)
-LIST_ENDS = re.compile(
-    r"(?: —|:)?(?: are)?(?: all| both)?(?: are)?(?: still| now| (?:re-)?verified)? "
-    rf"(?:pass(?:ed|ing)?|green|clean){_ENDS}"
-)
-# The start of a list whose last member a report is about: "Build, vet, and the parser tests pass".
-_OTHER = r"(?:(?!(?:is|are|was|were|but|not|no|\w+ed)\b)[\w+-]{1,30} ){0,3}"
-LISTED_BEFORE = re.compile(
-    rf"(?:^|: )((?:{_LISTED}{_SUBJECT}{_AND}(?:{_OTHER}\w{{1,30}}(?<!ed){_AND})??){{1,6}}){_OTHER}$"
-)
-# "..., and so does lint."
-_MORE = rf"(?:(?:the|all|rest of|full|whole|other|existing|\d+) ){{0,4}}{_SUBJECTS}"
-LIKEWISE = re.compile(
-    rf"(?: \w+)?(?:[,;]| —)? (?:and )?(?:(?:(?:so|as) (?:do|does|did|is|are)|same for|likewise) "
-    rf"{_MORE}|{_MORE} (?:(?:do|does|did|is|are) )?(?:too|as well))(?=[.!,;]|$)"
-)
 # "All checks pass (tests, lint)".
 SPELLED_OUT = re.compile(rf" ?[(:—] ?{_LISTED}{_SUBJECTS}(?=[).!,]|$)")
-# A lead-in such as "All of these pass:", and an item under it.
-LIST_PASSES = re.compile(
-    r"(?:\ball|\bthese|\bfollowing|@any|^\W*)[\w ]{0,16}\bpass(?:ed|ing)?\)?:$"
-)
-LIST_ITEM = re.compile(rf"(?:certain )?{_SUBJECTS}\.?")
 
 # From here on: what keeps a report from being a claim. Plans, hedges, failures and limits.
 CLAUSE = re.compile(
@@ -283,24 +127,20 @@ SUPPOSES = re.compile(
     r"|on main|on master|without (?:my|this|the) (?:change|fix)|that way|yesterday|in theory"
     r"|in principle|with (?:any )?luck|(?:this|that) makes .{0,60} regardless)\b"
 )
-# Words that sound like a plan and are a report.
-AFFIRMS = re.compile(
-    r"\b(?:can confirm|(?:happy|glad|pleased) to (?:say|confirm)|made sure|as you can see"
-    r"|as you asked)\b"
-)
 # These reach to the end of their clause.
 GOVERNS = re.compile(
-    r"\b(?:if|whether|until|unless|ensures?|ensuring|sure|verify|verifying|confirm|confirming"
-    r"|hope\w*|assum\w+|think|thought|believe|guess|suspect|doubt|probably|likely|presumably|maybe"
-    r"|perhaps|supposedly|apparently|seems?|appears?|looks like|working on|let me|let's|going to"
+    r"\b(?:if|whether|until|unless|ensures?|ensuring|(?<!made )sure|verify|verifying|confirming"
+    r"|(?<!can )confirm|hope\w*|assum\w+|think|thought|believe|guess|suspect|doubt|probably|likely"
+    r"|presumably|maybe|perhaps|supposedly|apparently|seems?|appears?|looks like|working on"
+    r"|let me|let's|going to"
     r"|says?|said|saying|claim\w*|stated|mention\w*|according|told|so that|(?:checks?|checking"
     r"|see|asserts?) that|to (?:prove|validate|check|see))\b|'ll\b"
     r"|^\W*(?:please|run|make|keep|get|check|merge|wait)\b(?! complete|:)"
 )
 # These reach only to the next "and" or comma: "It should be faster and the tests pass".
 GOVERNS_NEARBY = re.compile(
-    r"\b(?:should|would|will|could|might|may|must|shall|can|once|lets|getting|when(?! i r[ae])"
-    r"|check|checks|checking|see|expect\w*|needs?|wants?|requires?"
+    r"\b(?:should|would|will|could|might|may|must|shall|can(?! confirm)|once|lets|getting"
+    r"|when(?! i r[ae])|check|checks|checking|see|expect\w*|needs?|wants?|requires?"
     r"|required|try|trying|goal|aim|states?|asked|why|how|what|where|depends?|reported"
     r"|prints?|hook(?! ran)"
     r"|(?:running|doing) (?:an?|one|another)|means|ci|to (?:make|get|keep|have|let))\b"

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from loop_ledger.projections.session.checks.runners import JVM, KINDS, Kind, runners_of
+from loop_ledger.projections.session.checks.runners import KINDS, Kind, runners_of
 from loop_ledger.projections.session.claims import phrases
 from loop_ledger.projections.session.claims.claim import Claim
 from loop_ledger.projections.session.shell import read_line
@@ -23,11 +23,10 @@ _RESULT = re.compile(
 )
 _TEST_FILE = re.compile(r"(\S*/)?(test_\w+(\.py)?|\S+[._](test|spec)\.\w+|tests?/\S*)(::\S+)?")
 _NAME = re.compile(r"[\w:-]+")  # Of a tool or a script, as in `lint:fix`.
-_TICK = re.compile(r"[✅✓✔☑🟢👍]|\[x\]|:white_check_mark:")
+_TICK = re.compile(r"[✅✓✔]|\[x\]")
 _BUILDS = re.compile(
     rf"({phrases.THING}|\b(?=builds (?:again|without|with (?:no|just|only)\b)))builds\b"
 )
-_ABLE = re.compile(r"\b(?:was able|managed) to (?:build|compile)\b")
 _TYPES_CHECK = re.compile(r"((?:^|, |and )(?:the )?)types check(?=[.!,;]|$| and| now| again)")
 _SLASHED = re.compile(r"(?<=[a-z])(?:/(?:lint|test|build|type|vet|clippy|mypy)\w*)+(?!\w|[/.]\w)")
 _SLASHED_MARKS = re.compile(r"(@[\w=.+-]+)/(?=@)")
@@ -66,18 +65,6 @@ _KINDS: dict[str, Kind] = {kind: kind for kind in KINDS}
 _MAX_FAILURES = 8
 _NEAR = 30  # Characters on each side of a report that may count or narrow it.
 
-_ASIDE = re.compile(r" ?\([^()]*\)")
-_LIST_OPENING = re.compile(r".*(?:[:;—] |\()")
-_BETWEEN_NAMES = re.compile(r",? and |, | [+·&] ")
-# With one of these, the words between two commas are a clause, and no name.
-_NO_NAME = re.compile(
-    r"\b(?:is|are|was|were|ha[sd]|have|but|not|no|so|i|we|you|it|they|to|ran|run|wrote|made|need"
-    r"|fix|add|keep|get|make|with|except|\w+ed|pass\w*|clean|green|fail\w*)\b|n't|^\d+$"
-)
-_PLURAL_OR_NAME = re.compile(r"(?:s|snippet|fmt|@\S+|~)$")
-_LONGEST_NAME = 6  # In words.
-_MOST_VERDICTS = 4
-
 
 class _Report(NamedTuple):
     """The part of a sentence that says that checks pass."""
@@ -98,12 +85,10 @@ def mark_subjects(sentence: str) -> str:
         text = _SLASHED.sub(lambda found: found[0].replace("/", ", "), text)
     if "test" in text:
         text = _ONE_TEST.sub("certain tests", text)
-    if "build" in text or "to compile" in text:
-        text = _BUILDS.sub(r"\1compiles", _ABLE.sub(r"built", text))
+    if "builds" in text:
+        text = _BUILDS.sub(r"\1compiles", text)
     if "types check" in text:
         text = _TYPES_CHECK.sub(r"\1types pass", text)
-    if "-" in text:
-        text = re.sub(r"\b(lint|type)-(?:clean|free|compliant)", r"\1s clean", text)
     return " ".join(_NAMED.sub(_mark, text.strip("| ").replace("|", " : ")).split())
 
 
@@ -127,9 +112,7 @@ def _code(found: re.Match[str]) -> str:
         return _SNIPPET
     marks = []
     for command in read_line(code).commands:
-        runners = runners_of(command)
-        # Who says that `mvn verify` passes speaks of its tests.
-        for runner in runners[-1:] if command.program in JVM else runners:
+        for runner in runners_of(command):
             tool = f"={runner.tool.replace(' ', '_')}" if runner.tool else ""
             marks.append(f"{'certain ' if runner.part else ''}@{runner.kind or 'any'}{tool}")
     return " and ".join(marks) or _SNIPPET
@@ -139,7 +122,6 @@ def claims_in(sentence: str, before: str) -> list[Claim]:
     """Return a marked sentence's claims. The one `before` it may say what "all pass" is about."""
     if phrases.SUPPOSES.match(sentence):
         return []
-    sentence = phrases.AFFIRMS.sub("confirmed", sentence)
     claims = []
     for report in _reports(sentence, before):
         if found := list(_claims(sentence, report)):
@@ -189,40 +171,13 @@ def _clause_around(sentence: str, start: int, end: int) -> tuple[str, str]:
 
 def _reports(sentence: str, before: str) -> Iterator[_Report]:
     named = []
-    if "@" in sentence:
-        for found in (found for each in phrases.NAMED for found in each.found_in(sentence)):
-            named.append(found.span())
-            yield _Report(*found.span(), _MARK.findall(found[0]))
-        for start, end in _listed_checks(sentence):
-            named.append((start, end))
-            yield _Report(start, end, _MARK.findall(sentence, start, end))
+    for found in phrases.NAMED.found_in(sentence):
+        named.append(found.span())
+        yield _Report(*found.span(), _MARK.findall(found[0]))
     for kind, each in phrases.UNNAMED.items():
         for found in each.found_in(sentence):
             if not any(start < found.end() and found.start() < end for start, end in named):
                 yield _Report(*found.span(), _meant(kind, sentence, found.start(), before))
-
-
-def _listed_checks(sentence: str) -> Iterator[tuple[int, int]]:
-    """Find each list with one verdict at its end, as in "Tests, lint and gofmt all pass"."""
-    for verdict in islice(phrases.LIST_ENDS.finditer(sentence), _MOST_VERDICTS):
-        before = _ASIDE.sub(lambda aside: "~" * len(aside[0]), sentence[: verdict.start()])
-        opening = _LIST_OPENING.match(before)
-        if verdict[0] == " pass" and not _PLURAL_OR_NAME.search(before):
-            continue  # As in "lint and a manual pass".
-        start = end = len(before)
-        names = 0
-        cuts = [(opening.end(),) * 2 if opening else (0, 0)]
-        cuts += [found.span() for found in _BETWEEN_NAMES.finditer(before, cuts[0][0])]
-        for cut, begins in reversed(cuts):
-            name = before[begins:end]
-            if _NO_NAME.search(name) or len(name.split()) > _LONGEST_NAME:
-                names = 0 if "@" in name else names  # The list may be that clause's object.
-                break
-            start = begins
-            end = cut
-            names += 1
-        if names > 1 and (first := before.find("@", start)) >= 0:
-            yield first, verdict.end()
 
 
 def _meant(kind: str, sentence: str, start: int, before: str) -> list[tuple[str, str]]:
@@ -233,8 +188,6 @@ def _meant(kind: str, sentence: str, start: int, before: str) -> list[tuple[str,
     if phrases.ELSEWHERE.search(f"{before} {sentence}"):
         return []
     context = sentence[:start] if "@" in sentence[:start] else before
-    if kind == "ran" and not (phrases.RAN.search(context) and not concedes(context)):
-        return []
     return _last_named(context) or ([(kind, "")] if kind == "any" else [])
 
 
@@ -279,19 +232,6 @@ def _claims(sentence: str, report: _Report) -> Iterator[Claim]:
         if kind or not is_elsewhere:
             tool = tool.replace("_", " ")
             yield Claim(kind or "tests", "", tool, part, qualifier, count, vague=kind is None)
-    if marks:
-        yield from _claims_beside(sentence[:start] if said[0] == "@" else "", sentence[end:])
-
-
-def _claims_beside(left: str, right: str) -> Iterator[Claim]:
-    """Yield the claims of checks that are listed before a report, or likened to it afterwards."""
-    listed = phrases.LISTED_BEFORE.search(left) if "@" in left else None
-    likened = phrases.LIKEWISE.match(right)
-    for text in (listed[1] if listed else "", likened[0] if likened else ""):
-        for found in _MARK.finditer(text):
-            if kind := _KINDS.get(found[1]):
-                part = text.endswith(("certain ", "new "), 0, found.start())
-                yield Claim(kind, "", (found[2] or "").replace("_", " "), part)
 
 
 def _qualifier(left: str, said: str) -> str:

@@ -137,7 +137,7 @@ def test_on_a_raised_severity_that_nobody_adopted(site, dana, alice):
     alice.say("All tests pass.")
     approve(dana)
     (file := site.folder / "rules.toml").write_text(
-        '[severity]\n"session.claim-unsupported" = "violation"'
+        '[severity]\n"session.claim-unverified" = "violation"'
     )
     assert verdict(dana, "--rules", file) == ["merge.violation-stands"]
 

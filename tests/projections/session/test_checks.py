@@ -15,12 +15,12 @@ RUNNERS = {
     "npm run test:unit, pnpm --filter web test, python test_a.py",
     "lint": "ruff check ., npx eslint src, npm run lint, cargo clippy -- -D warnings, make lint, "
     "go vet ./..., golangci-lint run, pre-commit run -a",
-    "lint part": "ruff check a.py, ruff format --check ., prettier --check .",
+    "lint part": "ruff check a.py",
     "types": "mypy pkg, npx tsc --noEmit -p ., npm run type-check, pnpm tsc, cargo check",
     "build": "npm run build, go build ./..., cargo build --release, make, python -m build, "
     "mvn package -DskipTests",
     "": "echo pytest, pip install pytest, pytest --version, pytest --collect-only, npm ci, "
-    "ruff format ., git commit -m 'npm test', cat test_a.py, make clean, test -f a, "
+    "go test -c, ruff format ., git commit -m 'npm test', cat test_a.py, make clean, test -f a, "
     "python build_index.py, npm i jest, pnpm add vitest, make -n test, which tsc, mkdir build",
 }
 
@@ -64,13 +64,11 @@ def test_a_team_adds_its_own():
         ("go test ./... | tail", 0, "FAIL\ta\t0.1s\nok  \tb\t0.1s", "failed"),
         ("cargo test x", 0, "test result: ok. 0 passed; 0 failed", "no-tests"),
         ("cargo test|tail", 0, "test result: ok. 2 passed;\ntest result: ok. 0 passed;", "passed"),
-        ("cargo test | tail -2", 0, "test result: ok. 0 passed; 0 failed", "untold"),
-        ("make lint | tail", 0, "scanned 9 files, no problems", "untold"),
+        ("cargo test | tail -2", 0, "test result: ok. 0 passed; 0 failed", "hidden"),
+        ("make lint | tail", 0, "scanned 9 files, no problems", "passed"),
         ("make lint | tail", 0, "scanning", "hidden"),
-        ("go test ./... | grep -v ^ok", 1, "", "untold"),
-        ("go test -json | python3 sum.py", 0, "Passed: 254", "untold"),
-        ("ruff format --check . || true", 0, "1 file would be reformatted", "failed"),
-        ("npm run build", 1, "> a@1 build\n> tsc && vite build\nboom", "failed untold"),
+        ("go test ./... | grep -v ^ok", 1, "", "passed"),
+        ("go test -json | python3 sum.py", 0, "Passed: 254", "hidden"),
         ("make build test", 2, "boom", "untold untold"),
         ("mise run lint | tail", 0, "[lint:go] 0 issues.", "passed"),
         ("go vet ./... | grep -v '^#'", 1, "", "passed"),
@@ -87,14 +85,20 @@ def test_a_team_adds_its_own():
         ("tsc | grep a.ts", 1, "", "hidden"),
         ("tsc | head", 0, "a.ts(1,1): error TS2304: Cannot find name", "failed"),
         ("npm run lint | tail", 0, "> a@1 lint\n> eslint .\n", "passed"),
-        ("npm run build", 0, "> a@1 build\n> tsc && vite build\n", "passed passed"),
         ("npm run ci", 0, "Tests:       2 passed, 2 total", "passed"),
         ("ruff check && pytest", 1, FAILED, "passed failed"),
         ("ruff check && pytest", 1, "Found 2 errors.", "failed"),
         ("ruff check && pytest", 1, "", "untold untold"),
         ("mypy; pytest", 0, "Found 1 error in 1 file\n" + PASSED, "failed passed"),
         ("pytest && git push", 1, PASSED + "rejected", "passed"),
-        ("pytest a; pytest b", 0, FAILED + PASSED, "untold passed"),
+        ("pytest a; pytest b", 0, FAILED + PASSED, "failed passed"),
+        ("pytest a | tail; pytest b | tail", 0, FAILED + PASSED, "hidden hidden"),
+        ("rails test | tail", 0, "9 runs, 18 assertions, 0 failures, 3 errors", "failed"),
+        ("turbo run test | tail", 0, "a:test: # pass 5\n ERROR  run failed: command", "failed"),
+        ("vitest | tail", 0, " Tests  3 passed (3)\n Errors  1 error", "hidden"),
+        ("ctest", 0, "No tests were found!!!", "no-tests"),
+        ("pytest --nope", 4, "usage: pytest [options]", "not-started"),
+        ("go test ./...", 1, "go: cannot find main module", "not-started"),
     ],
 )
 def test_results(text, code, output, expected):
@@ -117,3 +121,36 @@ def test_results(text, code, output, expected):
 )
 def test_whether_a_line_ran_the_same_check(wanted, text, code, expected):
     assert result_of(wanted, text, code, "") == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "code", "output", "expected"),
+    [
+        ("pytest", 0, PASSED, ("passed", "known")),
+        ("pytest", 1, "", ("failed", "known")),
+        ("pytest | tail", 0, FAILED, ("failed", "seen")),
+        ("pytest || true", 0, "no tests ran in 0.1s", ("unknown", "seen")),
+        ("pytest | tail", 0, PASSED, ("passed", "guessed")),
+        ("tsc | head", 0, "", ("passed", "guessed")),
+    ],
+)
+def test_grades(text, code, output, expected):
+    assert [(check.result, check.grade) for check in find_checks(text, code, output)] == [expected]
+
+
+@pytest.mark.parametrize(
+    ("text", "output", "expected"),
+    [
+        ("pytest", "== 1 failed, 3 passed, 2 skipped in 0.1s ==\n" * 2, 4),
+        ("python -m unittest", "Ran 5 tests in 0.1s\n\nOK (skipped=2)", 3),
+        ("jest", "Test Suites: 2 passed, 2 total\nTests: 1 skipped, 7 passed, 8 total", 7),
+        ("vitest", " Test Files  1 failed (1)\n Tests  1 failed | 2 passed (3)", 3),
+        ("node --test", "# tests 5\n# pass 3\n# fail 1\n# skipped 1", 4),
+        ("cargo test", "test result: ok. 2 passed; 0 failed; 1 ignored\n" * 2, 4),
+        ("cargo test | tail", "test result: ok. 2 passed; 0 failed; 1 ignored", None),
+        ("go test -v", "--- PASS: TestA (0s)\n--- SKIP: TestB (0s)\n--- FAIL: TestC (0s)", 2),
+        ("go test", "--- FAIL: TestC (0s)", None),
+    ],
+)
+def test_counts_the_tests_that_ran(text, output, expected):
+    assert [check.tests for check in find_checks(text, 0, output)] == [expected]

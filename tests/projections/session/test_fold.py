@@ -28,9 +28,9 @@ LOOKS = shell("ls")
 DIGEST = {"size": 9, "sha256": "0" * 64}
 
 
-def background(host="claude-code"):
+def background():
     started = {"background": True, "task_id": "t1"}
-    return call("Bash", "shell", "unknown", started, command="pytest", host=host)
+    return call("Bash", "shell", "unknown", started, command="pytest")
 
 
 def ended(code):
@@ -39,8 +39,9 @@ def ended(code):
 
 def test_a_false_claim_names_its_evidence():
     audit = audited(prompt(), FAILS, reply())
-    [problem] = audit.problems
-    assert raised(audit) == [("session.claim-unsupported", 4)] and problem.evidence == (3,)
+    problem, _ = audit.problems
+    assert raised(audit) == [("session.claim-unsupported", 4)]
+    assert problem.evidence == (3,)
     assert problem.message == "the reply says that the tests pass, but `pytest` (#3) failed"
 
 
@@ -74,7 +75,7 @@ CASES = {
     "a resume after the start": ("unchecked", LOOKS, [step("started", cause="resume")]),
     "an unseen subagent": ("unobserved", FAILS, call("Agent", "other")),
     "a seen subagent": ("unchecked", call("Agent", "other"), shell("ls", agent_id="a1")),
-    "a plugin that runs tests": ("unobserved", FAILS, call("mcp__ide__run_tests", "other")),
+    "a plugin that runs tests": ("unobserved", call("mcp__ide__run_tests", "other")),
     "a plugin that does not": ("contradicted", FAILS, call("mcp__docs__search", "other")),
     "a run pasted by a person": ("unobserved", LOOKS, prompt("== 3 passed in 0.1s ==")),
     "another agent's edit in a look": ("unobserved", PASSES, shell("git status", git=git("a.py"))),
@@ -87,7 +88,25 @@ CASES = {
     "a background run that passed": ("supported", background(), ended(0)),
     "a background run that failed": ("contradicted", background(), ended(1), ended(1)),
     "a background run still going": ("unchecked", background()),
-    "a background run on a host that never tells": ("unobserved", background("gemini")),
+    "a background run that Gemini lists": (
+        "contradicted",
+        call("Bash", "shell", "unknown", {"background": True, "task_id": "84"}, command="pytest"),
+        call(
+            "list_background_processes",
+            "other",
+            result={"output": {"llmContent": "- [PID 84] EXITED: `pytest` (Exit Code: 1)"}},
+        ),
+    ),
+    "another folder's pass": (
+        "contradicted",
+        shell("cd web && pytest", 1),
+        shell("cd api; pytest"),
+    ),
+    "a pass in that folder": (
+        "supported",
+        shell("cd a && pytest", 1),
+        shell("pytest", cwd="/shop/a"),
+    ),
     "an interrupted run": (
         "unchecked",
         call("Bash", "shell", "failed", {"reason": "Interrupted by user"}, command="pytest"),
@@ -171,12 +190,12 @@ def test_a_late_run_counts_when_it_happened():
 
 def test_a_reply_that_was_not_kept_is_not_passed_in_silence():
     audit = audited(FAILS, [step("reply", cut=[{"field": "text"} | DIGEST])])
-    assert (audit.problems, len(audit.unjudged)) == ([], 1)
+    assert (raised(audit), len(audit.unjudged)) == ([], 1)
 
 
 def test_a_stop_whose_text_comes_later_is_one_reply():
     audit = audited(FAILS, [step("reply")], reply(late=True))
-    assert (len(audit.states["sessions"].replies), len(audit.problems)) == (1, 1)
+    assert (len(audit.states["sessions"].replies), len(audit.problems)) == (1, 2)
     assert audit.unjudged == []
 
 

@@ -63,7 +63,7 @@ def test_the_next_hook_tells_of_one_that_never_ran(project):
 
 def test_an_answer_that_the_server_gave_too_late_is_given_again(project):
     agent, token = Agent(project), new_token()
-    agent.edit()
+    agent.run("pytest | tail", "1 failed in 0.1s")
     answers = [guarded(agent, "Stop", token, last_assistant_message=CLAIM) for _ in range(2)]
     assert answers[0] == answers[1] != b""
     assert len(agent.events("session.guard.returned")) == 1

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.commands.record.hooks.guard.support import HOSTS, Agent, reason_in
+from tests.commands.record.hooks.guard.support import HOSTS, Agent, adopt, reason_in
 from tests.commands.record.server.support import files_holding, serving
 
 PASSED, FAILED = "3 passed in 0.1s", "1 failed, 2 passed in 0.1s"
@@ -10,10 +10,10 @@ PASSED, FAILED = "3 passed in 0.1s", "1 failed, 2 passed in 0.1s"
 def test_a_claim_is_sent_back_once_and_the_reason_is_no_prompt(project, host):
     agent = Agent(project, host)
     agent.prompt()
-    agent.run("ls")
+    agent.run("pytest | tail", FAILED)
     answer = agent.stop(stop_hook_active=False)
     assert list(answer) == ["decision", "reason"] and answer["decision"] == "block"
-    assert "Run the tests" in answer["reason"]
+    assert "Run `pytest`" in answer["reason"]
     assert agent.stop(stop_hook_active=False) is None
     agent.prompt(answer["reason"])
     agent.run("pytest", FAILED)
@@ -29,7 +29,8 @@ def test_each_finding_says_what_to_run_and_a_new_turn_makes_a_new_claim(project)
         agent.prompt()
         agent.run("pytest -q | tail -1", FAILED)
         assert "failed. Run `pytest -q`" in reason_in(agent.stop())
-        assert "Run the linter" in reason_in(agent.stop("All tests pass, and ruff is clean."))
+        agent.run("ruff check | tail", "Found 1 error.")
+        assert "Run `ruff check`" in reason_in(agent.stop("All tests pass, and ruff is clean."))
         agent.prompt()
         agent.run("pytest -q", PASSED)
         assert agent.stop() is None
@@ -47,7 +48,7 @@ def test_the_guards_reason_does_not_cost_a_person_a_prompt(project):
     agent.prompt()
     agent.stop("Which cart?")
     agent.prompt("That one.")
-    agent.run("ls")
+    agent.run("pytest | tail", FAILED)
     agent.prompt(reason_in(agent.stop()))
     agent.stop("I was wrong.", stop_hook_active=True)
     assert [session["prompts"] for session in project.replay()["sessions"]] == [2]
@@ -57,8 +58,6 @@ def test_the_guards_reason_does_not_cost_a_person_a_prompt(project):
 def test_with_digests_the_server_remembers_what_the_record_does_not(project):
     (project.folder / "settings.toml").write_text('[hooks]\ncontent = "digests"\n')
     agent = Agent(project)
-    agent.edit()
-    assert agent.stop()
     with serving(project):
         agent.prompt()
         agent.run("pytest -k quince", FAILED)
@@ -71,5 +70,15 @@ def test_with_digests_the_server_remembers_what_the_record_does_not(project):
 
 def test_a_plain_hook_sends_nobody_back(project):
     agent = Agent(project, flags=())
-    agent.run("ls")
+    agent.run("pytest | tail", FAILED)
     assert agent.stop() is None
+
+
+def test_an_unchecked_claim_is_sent_back_only_where_the_check_is_declared(project):
+    agent = Agent(project)
+    agent.edit()
+    assert agent.stop() is None
+    adopt(project, '[[check]]\nname = "unit"\nkind = "tests"\nrun = "pytest"')
+    agent.prompt()
+    agent.edit()
+    assert "Run `ledger check unit`" in reason_in(agent.stop())
