@@ -19,9 +19,11 @@ from ledger.verify.reader import Reader
 from ledger.vocabulary import session
 from loop_ledger.projections.host_formats import PRESENCE_VARIABLES, SESSION_VARIABLES
 from loop_ledger.projections.model.moments import OPEN_ENTRIES, OPEN_SECONDS, shifted
+from loop_ledger.projections.session.declared import checks_asked_by
 from loop_ledger.projections.session.fact_builder import step_of_tool, steps_in
 from loop_ledger.projections.session.shell import read_line
 
+_JUST_NOW = 100  # Entries. Each costs a signature check, and a check should start at once.
 _RESULTS = (session.ToolFinished.TYPE, session.ToolFailed.TYPE, session.TaskEnded.TYPE)
 _TURN_ENDS = (session.Prompt.TYPE, session.Reply.TYPE, session.SubagentStopped.TYPE)
 
@@ -66,6 +68,36 @@ def call_that_writes(
     return None
 
 
+class Caller(msgspec.Struct):
+    stream: str
+    agent_id: str | None = None
+
+
+def session_at_work(reader: Reader) -> Caller | None:
+    """Return the session whose call is running this `ledger check`."""
+    if _is_a_persons_terminal():
+        return None
+    calls = _running_calls(reader, _JUST_NOW)[::-1]
+    oldest = shifted(now(), -OPEN_SECONDS)
+    own = [call for call in calls if _is_in_session_of(call)]
+    named = [
+        call
+        for call in own or calls
+        if call.entry.header.recorded_at > oldest and _runs_checks(call.observed)
+    ]
+    for call in named or own:
+        return Caller(call.entry.header.stream, call.observed.agent_id)
+    # Other agents may have recorded much since the call began.
+    ids = filter(None, map(os.environ.get, SESSION_VARIABLES))
+    streams = (session.STREAM_PREFIX + session_id for session_id in ids)
+    return next((Caller(stream) for stream in streams if reader.stored.seqs_of(stream)), None)
+
+
+def _runs_checks(call: _Observed) -> bool:
+    commands = read_line(call.command).commands if call.command else ()
+    return any(checks_asked_by(command) is not None for command in commands)
+
+
 def _is_in_session_of(call: _Call) -> bool:
     if call.observed.host in PRESENCE_VARIABLES:
         return PRESENCE_VARIABLES[call.observed.host] in os.environ
@@ -92,9 +124,9 @@ def _writes(call: _Observed, event_type: str, signer: str) -> bool:
     )
 
 
-def _running_calls(reader: Reader) -> list[_Call]:
+def _running_calls(reader: Reader, entries: int = OPEN_ENTRIES) -> list[_Call]:
     running: dict[str, list[_Call]] = {}  # By stream.
-    for entry, observed in _recent_observations(reader):
+    for entry, observed in _recent_observations(reader, entries):
         calls = running.setdefault(entry.header.stream, [])
         calls[:] = [call for call in calls if not _ends(call.observed, entry, observed)]
         if entry.header.type == session.ToolRequested.TYPE or observed.background:
@@ -113,10 +145,10 @@ def _ends(call: _Observed, entry: Entry, observed: _Observed) -> bool:
     return event_type == session.SessionEnded.TYPE
 
 
-def _recent_observations(reader: Reader) -> Iterator[tuple[Entry, _Observed]]:
+def _recent_observations(reader: Reader, entries: int) -> Iterator[tuple[Entry, _Observed]]:
     """A damaged entry is passed over, or a human could not waive what it raises."""
     size = reader.stored.size()
-    seqs = list(range(max(1, size - OPEN_ENTRIES), size + 1))
+    seqs = list(range(max(1, size - entries), size + 1))
     trust = reader.trust()
     for seq, record in zip(seqs, reader.stored.records(seqs), strict=True):
         with suppress(BrokenChainError, msgspec.DecodeError):

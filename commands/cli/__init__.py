@@ -17,6 +17,7 @@ from loop_ledger.commands.terminal import console
 MODULES = {
     "setup": ("init", "guide", "key"),
     "record": ("emit", "import", "serve", "mcp"),
+    "check": ("check",),
     "hooks": ("run", "hook"),
     "workflows": ("act", "skill"),
     "review": ("review",),

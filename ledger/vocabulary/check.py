@@ -17,7 +17,7 @@ LONGEST_ID: Final = 200  # A longer id of a test is cut.
 Count = Annotated[int, msgspec.Meta(ge=0)]
 
 
-class Report(msgspec.Struct, omit_defaults=True, gc=False):
+class Report(msgspec.Struct, gc=False):
     """What a run's JUnit XML says."""
 
     tests: Count = 0  # All that it lists, those that failed or were skipped included.

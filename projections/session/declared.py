@@ -15,7 +15,7 @@ from loop_ledger.projections.session.checks import Check, Kind
 from loop_ledger.projections.session.checks.results import essential_commands
 from loop_ledger.projections.session.paths import matters
 from loop_ledger.projections.session.shell import Command, read_line
-from loop_ledger.projections.session.shell.command import Words
+from loop_ledger.projections.session.shell.command import Words, operands
 
 REPORT: Final = "{report}"  # In a command, it stands for a fresh path for JUnit XML.
 
@@ -66,6 +66,13 @@ class DeclaredCheck(msgspec.Struct, frozen=True):
     def is_run_by(self, command: Command) -> bool:
         """Tell whether a command that a hook saw is the whole of `run`, in whatever folder."""
         return len(self.steps) == 1 and as_written(command) in spellings_of(self.steps[0])
+
+
+def checks_asked_by(command: Command) -> list[str] | None:
+    """Return the names and kinds that `ledger check` is given. None for any other command."""
+    if command.program != "ledger" or command.arguments[:1] != ("check",):
+        return None
+    return None if {"--help", "-h"} & set(command.arguments) else operands(command.arguments[1:])
 
 
 def check_of(ran: CheckRan) -> Check:

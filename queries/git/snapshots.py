@@ -44,6 +44,7 @@ class Snapshot(msgspec.Struct):
     stamps: dict[bytes, bytes]  # Of those that were read, as `stamp_of` gives them.
     refs: bytes  # As `for-each-ref` lists them.
     stashes: list[str] = []  # The commits in the stash's log. `refs` has only the newest.
+    skipped_filters: bool = False  # So a commit may give some files other ids.
 
 
 def take(git: Repository, *, runs_filters: bool = False) -> Snapshot:
@@ -77,6 +78,7 @@ def take(git: Repository, *, runs_filters: bool = False) -> Snapshot:
         stamps=_stamps_of_files(git.folder, read),
         refs=refs,
         stashes=_stashes(git.folder),
+        skipped_filters=not git.runs_own_filters,
     )
 
 

@@ -3,20 +3,18 @@
 from importlib.resources import files
 from os.path import basename
 
-from ledger.files.encodings import read_utf8
-from ledger.text import shorten, storable
+from ledger.text import shorten
 from loop_ledger.projections.audit.rulebook import RULES
 from loop_ledger.projections.model.problems import gravest
 from loop_ledger.projections.team.adoptions import Adoption, Adoptions, Trial
 from loop_ledger.projections.team.breaches import run_examples
 from loop_ledger.projections.team.rules import (
-    MAX_BYTES,
     BadRulesError,
     Rules,
     did_you_mean,
     parse_rules,
 )
-from loop_ledger.queries.inputs import open_input
+from loop_ledger.queries.team.project import name_of, rules_text
 
 
 def starter_text() -> str:
@@ -29,13 +27,8 @@ def trial_of(path: str | None, *, adds: bool = False) -> Trial | None:
 
 def read_rules(path: str) -> Adoption:
     """Read a rules file, and run its examples and its queries. Raises InputError."""
-    name = "standard input" if path == "-" else storable(path)
-    with open_input(path) as file:
-        content = read_utf8(file, MAX_BYTES, f"{name} is over 256 KiB, too large for a rules file.")
-    try:
-        text = content.decode().replace("\r\n", "\n").replace("\r", "\n")
-    except UnicodeDecodeError:
-        raise BadRulesError(f"{name} is not valid UTF-8. Save it as UTF-8.") from None
+    name = name_of(path)
+    text = rules_text(path)
     try:
         tried = Adoption(0, parse_rules(text), basename(name))
         if not text.strip():  # As after a redirect that failed.
