@@ -2,6 +2,7 @@
 
 import json
 import math
+import sys
 from collections.abc import Mapping
 from functools import lru_cache
 from hashlib import sha256
@@ -21,7 +22,10 @@ from loop_ledger.commands.masking import (
 from loop_ledger.commands.masking.settings import Settings
 
 # The fields that hold what people and tools wrote. The others only name things.
-CONTENT = ("text", "input", "output", "reason", "command", "details", "paths", "output_tail")
+CONTENT = (
+    *("text", "input", "output", "reason", "command", "details", "paths", "output_tail"),
+    *("failed_ids", "skipped_ids"),
+)
 _ABOUT_A_RESULT = ("type", "resultType", "result_type", "exitMeaning", "backgroundTaskId")
 _TAIL = 2000
 _MAX_LABEL = 500
@@ -39,6 +43,7 @@ def clean(data: Mapping[str, Any], settings: Settings) -> dict[str, Any]:
     for name, value in data.items():
         if value is None or value == {}:
             continue
+        is_from_store = is_revealing and name in ("output", "reason")
         if name == "git":
             cleaned[name] = _clean_git(value, settings)
         elif name == "output_tail":
@@ -47,14 +52,17 @@ def clean(data: Mapping[str, Any], settings: Settings) -> dict[str, Any]:
         elif name not in CONTENT:
             cleaned[name] = label(value, settings) if isinstance(value, str) else value
         elif settings.content == "digests":
-            cuts.append(_describe(name, value))
+            cuts.append(_describe(name, _masked_whole(value, name, settings, is_from_store)))
         elif name == "command" and isinstance(value, str) and len(value) > settings.max_text:
             cleaned[name] = _masked_start(_outline(value, settings), settings.max_text, settings)
-            cuts.append(_describe(name, value))
+            cuts.append(_describe(name, _masked_whole(value, name, settings, is_from_store)))
         else:
-            cleaner = _Cleaner(settings, is_revealing and name in ("output", "reason"))
+            cleaner = _Cleaner(settings, is_from_store)
             cleaned[name] = cleaner.clean(value, name, 0)
-            cuts += [_describe(name, value)] if cleaner.dropped_some else cleaner.cuts
+            if cleaner.dropped_some:
+                cuts.append(_describe(name, _masked_whole(value, name, settings, is_from_store)))
+            else:
+                cuts += cleaner.cuts
     if cuts:
         cleaned["cut"] = cuts
     if len(msgspec.json.encode(cleaned)) > MAX_DATA_SIZE:
@@ -129,6 +137,11 @@ def _clean_git(git: dict[str, Any], settings: Settings) -> dict[str, Any]:
     return git | {"commits": commits}
 
 
+def _masked_whole(value: object, path: str, settings: Settings, is_from_store: bool) -> object:
+    """Mask all of a value before it is digested. Otherwise a weak password could be guessed."""
+    return _Cleaner(settings, is_from_store, keeps_all=True).clean(value, path, 0)
+
+
 def _describe(field: str, value: object) -> dict[str, object]:
     """The size and digest of a text in UTF-8, or of anything else as compact JSON."""
     if not isinstance(value, str):
@@ -140,13 +153,14 @@ def _describe(field: str, value: object) -> dict[str, object]:
 class _Cleaner:
     """Cleans one field, within a budget of characters."""
 
-    def __init__(self, settings: Settings, is_from_store: bool) -> None:
+    def __init__(self, settings: Settings, is_from_store: bool, *, keeps_all: bool = False) -> None:
         self.cuts: list[dict[str, object]] = []
         self.dropped_some = False
         self._settings = settings
         self._is_from_store = is_from_store
         self._masks = settings.content != "unmasked"
-        self._room = _TEXTS_PER_FIELD * settings.max_text
+        self._limit = sys.maxsize if keeps_all else settings.max_text
+        self._room = _TEXTS_PER_FIELD * self._limit
 
     def clean(self, value: object, path: str, depth: int) -> object:
         self._room -= 8
@@ -162,10 +176,11 @@ class _Cleaner:
         return str(value) if isinstance(value, float) and not math.isfinite(value) else value
 
     def _text(self, text: str, path: str) -> str:
-        limit = self._settings.max_text
+        limit = self._limit
         self._room -= min(len(text), limit)
         if len(text) > limit:
-            self.cuts.append(_describe(shorten(path, _MAX_LABEL), text))
+            whole = _masked_whole(text, path, self._settings, self._is_from_store)
+            self.cuts.append(_describe(shorten(path, _MAX_LABEL), whole))
         # A short text is kept whole, even where a mask is longer than what it hides.
         kept = limit if len(text) > limit else 16 * limit
         is_printed = self._is_from_store and path.rpartition(".")[2] not in _ABOUT_A_RESULT

@@ -185,6 +185,21 @@ def test_a_large_output_is_cut_with_its_size_and_digest():
     assert "cut" not in read(prompt("x" * 8000)).data
 
 
+@pytest.mark.parametrize("content", ["masked", "digests"])
+@pytest.mark.parametrize(
+    "holding",
+    [
+        lambda word: {"stdout": "line\n" * 5000 + f"DB_PASSWORD={word}\n"},
+        lambda word: [*["line"] * 5000, {"password": word}],
+    ],
+)
+def test_a_digest_cannot_confirm_a_guess_of_a_masked_password(content, holding):
+    def cut(word):
+        return read(tool("PostToolUse", tool_response=holding(word)), content=content).data["cut"]
+
+    assert cut("hunter2222") == cut("letmein12345")
+
+
 def test_a_long_list_is_cut_too():
     items = [f"file-{number}" for number in range(100_000)]
     data = read(tool("PostToolUse", tool_response=items)).data
