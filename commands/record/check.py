@@ -20,11 +20,11 @@ from ledger.files.location import find_folder
 from ledger.text import shorten, storable
 from ledger.vocabulary.check import STREAM_PREFIX, CheckRan, marks_of
 from ledger.vocabulary.worktree import Git, mark_of
-from loop_ledger.commands.masking.settings import Settings, settings_or_safest
+from loop_ledger.commands.masking.settings import settings_or_safest
 from loop_ledger.commands.record import junit
 from loop_ledger.commands.record.client import new_token
 from loop_ledger.commands.record.hooks import git_activity
-from loop_ledger.commands.record.hooks.cleaning import clean, label
+from loop_ledger.commands.record.hooks.cleaning import clean
 from loop_ledger.commands.record.hooks.recorder import record_or_keep
 from loop_ledger.commands.record.observations import Observation, time_of
 from loop_ledger.projections.session.declared import REPORT, DeclaredCheck, check_of
@@ -164,22 +164,18 @@ class _Runner:
         ran.agent_id = self._caller.agent_id if self._caller else None
         ran.acting_as = os.environ.get("LEDGER_AS") or None
         identity = identity_of(self._top) if self._is_in_git else {}
+        if tests:
+            ran.failed_ids = tests.failed[:_MOST_IDS]
+            ran.skipped_ids = tests.skipped[:_MOST_IDS]
         data = clean(msgspec.to_builtins(ran) | identity, settings)
-        data["run_sha256"] = ran.run_sha256  # Masking may take it for a key.
-        if tests and settings.content != "digests":
-            data["failed_ids"] = _kept(tests.failed, settings)
-            data["skipped_ids"] = _kept(tests.skipped, settings)
-            if self._caller and result.result == "passed" and len(tests.passed) <= _MOST_MARKS:
-                data["passed_marks"] = marks_of(tests.passed)
-        if ran.scope:
-            data["scope"] = ran.scope
+        # These are digests, which masking could take for keys.
+        data |= {"run_sha256": ran.run_sha256} | ({"scope": ran.scope} if ran.scope else {})
+        is_told = self._caller and result.result == "passed" and settings.content != "digests"
+        if is_told and tests and len(tests.passed) <= _MOST_MARKS:
+            data["passed_marks"] = marks_of(tests.passed)
         token = new_token()
         seen = Observation(CheckRan.TYPE, result.stream, token, time_of(token), data)
         return record_or_keep([seen], self._folder)
-
-
-def _kept(test_ids: list[str], settings: Settings) -> list[str]:
-    return [label(test_id, settings) for test_id in test_ids[:_MOST_IDS]]
 
 
 def _find_caller(folder: str | None) -> Caller | None:

@@ -1,14 +1,17 @@
-"""Reads the checks that a working tree's own `ledger.toml` declares. It is cheap to import."""
+"""Reads the checks that a working tree's own `ledger.toml` declares."""
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Final
 
 from ledger.errors import InputError
 from ledger.files.encodings import read_utf8
 from ledger.text import shorten, storable
-from loop_ledger.projections.session.declared import DeclaredCheck
+from loop_ledger.projections.session.declared import DeclaredCheck, checks_asked_by
+from loop_ledger.projections.session.shell import read_line
 from loop_ledger.projections.team.rules import MAX_BYTES, BadRulesError, did_you_mean, parse_rules
+from loop_ledger.queries.git.repository import top_of
 from loop_ledger.queries.inputs import open_input
 
 RULES_FILE: Final = "ledger.toml"  # At the top of the repository.
@@ -50,3 +53,17 @@ def declared_checks(top: str, wanted: Sequence[str] = ()) -> list[DeclaredCheck]
             hint = did_you_mean(word, known) or f"Name one of: {', '.join(known)}."
             raise InputError(f"{RULES_FILE} has no check `{shorten(word)}`. {hint}")
     return [each for each in declared if not wanted or each.name in wanted or each.kind in wanted]
+
+
+def checks_run_by(line: str, cwd: str) -> list[tuple[str, str]]:
+    """Return the folder and command of each check that `ledger check` would run on this line."""
+    found = []
+    for command in read_line(line).commands:
+        if (wanted := checks_asked_by(command)) is None:
+            continue
+        here = os.path.join(cwd, os.path.expanduser(command.folder))
+        with suppress(InputError, OSError, ValueError):  # Then it would run none.
+            top = top_of(here) or here
+            checks = declared_checks(top, () if any("$" in word for word in wanted) else wanted)
+            found += [(os.path.normpath(os.path.join(top, each.dir)), each.run) for each in checks]
+    return found

@@ -102,7 +102,13 @@ def _proposed_call(request: Observation) -> ProposedCall | None:
     relayed = relayed_line(data["tool"], data["input"]) if may_relay else None
     if kind == "other" and not relayed:
         return None
-    return ProposedCall(kind, command, paths, relayed and storable(relayed), _digest_of(request))
+    call = ProposedCall(kind, command, paths, relayed and storable(relayed), _digest_of(request))
+    line = command or call.relayed
+    if line and data["cwd"] and "check" in line:
+        from loop_ledger.queries.team.project import checks_run_by
+
+        call.checks = checks_run_by(line, data["cwd"])
+    return call
 
 
 def _digest_of(request: Observation) -> str:

@@ -15,6 +15,7 @@ class ProposedCall(msgspec.Struct):
     paths: tuple[str, ...] = ()
     relayed: str | None = None  # The command line that a tool other than a shell is given.
     digest: str = ""  # The same for the same call in the same session and folder.
+    checks: list[tuple[str, str]] = []  # The folder and command of each check that it would run.
 
 
 class Question(msgspec.Struct):

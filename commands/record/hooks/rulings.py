@@ -6,6 +6,7 @@ Only this module uses the live folds of `queries/audit/following.py`.
 from collections.abc import Sequence
 
 import msgspec
+from msgspec.structs import replace
 
 from ledger.text import printable
 from ledger.vocabulary.session import SessionEnded
@@ -105,7 +106,8 @@ def _on_call(question: Question, proposed: ProposedCall, call: Call, followed: F
     blank = SessionFold(followed.stream)
     blank.session.top = followed.top() or (cwd and top_of(cwd)) or cwd
     disk = RealDisk(blank.session.top)
-    found = list(breaches_of(call, rules, blank, disk))
+    calls = [call, *(_call_of_check(call, *check) for check in proposed.checks)]
+    found = [breach for each in calls for breach in breaches_of(each, rules, blank, disk)]
     allowed_by = _unused_allowance(question, proposed, followed) if found else None
     if allowed_by:
         excused = followed.adoptions.allowances[allowed_by].rules
@@ -116,9 +118,16 @@ def _on_call(question: Question, proposed: ProposedCall, call: Call, followed: F
         if question.has_waiting:
             return _denial([b for b in found if b.is_certain]) or failure(_INCOMPLETE)
         with followed.up_to_date({}) as fold:
-            call.seq = fold.session.last_seq + 1
-            breaches = [b for b in breaches_of(call, undecided, fold, disk) if b.is_certain]
+            for each in calls:
+                each.seq = fold.session.last_seq + 1
+                breaches += [b for b in breaches_of(each, undecided, fold, disk) if b.is_certain]
     return _denial(breaches) or Ruling(allowed_by=allowed_by)
+
+
+def _call_of_check(call: Call, folder: str, command: str) -> Call:
+    """Return the call that `ledger check` would make in its turn."""
+    where = replace(call.where, cwd=folder)
+    return replace(call, kind="shell", command=command, relayed=None, where=where)
 
 
 def _depends_on_history(rule: TeamRule) -> bool:

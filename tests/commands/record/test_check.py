@@ -25,7 +25,9 @@ def shop(project):
 
 def table(run, name="unit", kind="tests", **more):
     fields = {"name": name, "kind": kind, "run": run} | more
-    return "[[check]]\n" + "".join(f"{key} = {json.dumps(value)}\n" for key, value in fields.items())
+    return "[[check]]\n" + "".join(
+        f"{key} = {json.dumps(value)}\n" for key, value in fields.items()
+    )
 
 
 def declare(*tables):
@@ -113,8 +115,9 @@ def test_ctrl_c_is_recorded_as_no_result_even_if_the_runner_exits_0(shop):
 
 def test_a_check_that_edits_a_file_covers_nothing_and_one_that_adds_a_file_does(shop):
     declare(table("echo '# Again' >> cart.py", "edits"), table("echo 1 > out.json", "adds"))
-    shop.run("check", "adds")
     assert "cart.py changed meanwhile" in shop.run("check", "edits").err
+    sh("git checkout -q cart.py")
+    shop.run("check", "adds")
     assert "adds" not in held(shop) and "files changed during its call: cart.py" in held(shop)
 
 
@@ -177,7 +180,8 @@ def test_a_run_of_pytest_in_an_agents_call_belongs_to_its_session(shop):
     agent.write("cart.py", WRONG)
     agent.run("ledger check | tail -1")
     agent.say("All tests pass.")
-    agent.run(f"printf '{RIGHT}' > cart.py && ledger check")
+    agent.write("cart.py", RIGHT + "# Mended.\n")
+    agent.run("ledger check")
     agent.say("All tests pass.")
     claims = shop.run("session", "a", "--json").json["claims"]
     assert [claim["finding"] for claim in claims] == ["contradicted", "supported"]
@@ -188,6 +192,7 @@ def test_a_run_of_pytest_in_an_agents_call_belongs_to_its_session(shop):
 
 def test_with_only_digests_kept_a_run_counts_and_names_no_test(shop):
     declare(table(writes(FAILED.replace('"b"', '"private"'))))
-    shop.run("check", code=1, env={"LEDGER_CONTENT": "digests"})
+    (shop.folder / "settings.toml").write_text('hooks.content = "digests"')
+    shop.run("check", code=1)
     assert "failed on this content" in held(shop)
     assert "private" not in shop.run("export").out

@@ -21,7 +21,9 @@ def test_cases_are_told_apart_at_any_depth(tmp_path):
         <testcase name="later"><skipped/></testcase><testcase name="off" status="notrun"/>
         </testsuite></testsuite></testsuites>""",
     )
-    assert found == junit.Results(["cart > adds", "flaky"], ["cart > vat", "load"], ["later", "off"])
+    assert found == junit.Results(
+        ["cart > adds", "flaky"], ["cart > vat", "load"], ["later", "off"]
+    )
 
 
 @pytest.mark.parametrize(
@@ -56,7 +58,9 @@ def test_the_usual_encodings_are_read(tmp_path, encoding):
     ],
     ids=lambda value: str(value)[:20],
 )
-def test_a_report_that_cannot_be_read_says_why_and_has_no_tests(tmp_path, monkeypatch, content, why):
+def test_a_report_that_cannot_be_read_says_why_and_has_no_tests(
+    tmp_path, monkeypatch, content, why
+):
     monkeypatch.setattr(junit, "MAX_BYTES", 1 << 20)
     found = read(tmp_path, content)
     assert why in found.unread and found.counts.tests == 0
