@@ -67,6 +67,7 @@ class Git(msgspec.Struct, omit_defaults=True, gc=False):
     same_files: bool = False  # No file was written: `before` differs by what git made of them.
     commits: list[Commit] = []  # Oldest first.
     pushed: list[Push] = []
+    hides_push: bool = False  # The branch is not fetched, so a push of it leaves no trace here.
     unknown: str | None = None  # Why some or all of this is missing.
 
 

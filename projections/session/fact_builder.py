@@ -37,6 +37,7 @@ from loop_ledger.projections.session.facts import (
 from loop_ledger.projections.session.paths import matters
 from loop_ledger.projections.session.shell import Command, read_line
 from loop_ledger.projections.session.shell.command import Words, operands, resolve_path, word_set
+from loop_ledger.projections.session.shell.pushes import destinations
 from loop_ledger.projections.session.state import (
     LEDGER_CHECK,
     LEDGER_RUN,
@@ -300,8 +301,8 @@ class _FactBuilder:
         own = [at for at, command in enumerate(commands) if _git_action(command) == "push"]
         is_first = bool(own and steps) and own[-1] < steps[0].position
         pushes = call.git.pushed if call.git else []
-        if own and not pushes and call.outcome == "ok" and _is_git_blind(call, commands[own[-1]]):
-            pushes = [Push("", call.where.branch or "")]
+        if own and not pushes and {"-n", "--dry-run"}.isdisjoint(commands[own[-1]].arguments):
+            pushes = _untraced_pushes(call, commands[own[-1] :])
         for push in pushes:
             self._fact.pushes.append(SessionPush(span, push, call.where.repo, bool(own), is_first))
 
@@ -451,11 +452,23 @@ def _stages_all(command: Command) -> bool:
     return not _EVERYTHING.isdisjoint(paths) if paths else any(map(_ALL.fullmatch, arguments))
 
 
-def _is_git_blind(call: Call, push: Command) -> bool:
-    """A push to an address, and not to a named remote, leaves no trace in the repository."""
-    if call.git is None or call.git.changed is None or call.git.unknown:
-        return True
-    return any(re.search("[/:]", remote) for remote in operands(push.arguments)[1:2])
+def _untraced_pushes(call: Call, commands: Sequence[Command]) -> list[Push]:
+    """Return what a push, the first of `commands`, did if it left no trace in the repository."""
+    push, *later = commands
+    git = call.git
+    branch = call.where.branch or ""
+    remote = next(iter(operands(push.arguments)[1:]), "origin")
+    if call.outcome != "ok" and not call.landed:
+        return []
+    if git is None or git.changed is None or git.unknown or re.search("[/:]", remote):
+        return [Push("", each) for each in call.landed or [branch]]
+    if not git.hides_push or branch not in (
+        call.landed or destinations(push.words[2:], branch, {})
+    ):
+        return []
+    is_known = (call.landed or push.status == "shown") and not any(map(_git_action, later))
+    # The commit that the remote's branch was at is not known.
+    return [Push(remote, branch, "", git.head) if is_known else Push("", branch)]
 
 
 def _ends_with_the_boundary(commands: Sequence[Command], steps: list[LedgerStep]) -> bool:
@@ -476,6 +489,8 @@ def steps_in(commands: Sequence[Command]) -> Iterator[LedgerStep]:
         signer = _literal(options.get("--as") or inline.get("LEDGER_AS"))
         named = operands(words, _LEDGER_VALUES)
         if step := _step_of(named, options.get("--pr"), options.get("--stream")):
+            if step.writes == "secret.allowed" and "--call" in command.arguments:
+                step = step._replace(writes="call.allowed")
             yield step._replace(signer=signer, position=position)
 
 

@@ -72,7 +72,9 @@ def _lines_in_script(script: str) -> list[str]:
             continue
         literals = re.findall(_PROPERTY, part["arguments"] or "")
         given = {name: _value_of(literal) for name, literal in literals}
-        command = first_text(given, "cmd", "command")
+        if given.get("chars") == "":  # It only asks after a running command.
+            continue
+        command = first_text(given, "cmd", "command", "chars")
         is_placed = "workdir" not in (part["arguments"] or "") or given.get("workdir")
         is_known = command and is_placed and not has_branched
         lines.append(_in_folder(command, given) if is_known else UNREAD)

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from ledger.vocabulary.worktree import Git, Push, is_stub, mark_of
 from loop_ledger.queries.git.commits import Blobs, describe, differences
+from loop_ledger.queries.git.remotes import settings_of
 from loop_ledger.queries.git.repository import NotKnownError, Repository
 from loop_ledger.queries.git.snapshots import UNREAD, Snapshot, stamp_of
 from loop_ledger.queries.git.versions import (
@@ -59,10 +60,11 @@ def since(
         made: dict[str, str] = {}
         old = _refs_in(before)
         new = _refs_in(now)
+        may_push = re.search(_MAY_PUSH, command[:2000]) is not None
+        seen.hides_push = may_push and _is_not_fetched(now, new)
         if old != new:
             # Git keeps no trace of why a remote's branch went.
-            may_delete = re.search(_MAY_PUSH, command[:2000]) is not None
-            seen.pushed = _pushed(git, old, new, may_delete=may_delete)
+            seen.pushed = _pushed(git, old, new, may_delete=may_push)
             made = _made(git, old, new, elsewhere)
             if made:
                 seen.commits = describe(git, list(made)[-MAX_COMMITS:])
@@ -208,6 +210,16 @@ def _reflog(git: Repository, *words: str) -> dict[str, list[tuple[str, str]]]:
         selector, sha, reason = row.split(" ", 2)
         entries.setdefault(selector.partition("@{")[0], []).append((sha, reason))
     return entries
+
+
+def _is_not_fetched(now: Snapshot, refs: dict[str, str]) -> bool:
+    """Tell whether the clone fetches only some branches, and lacks the current one's head."""
+    settings = settings_of(now.top)
+    fetched = (settings[key] for key in settings if re.fullmatch(r"remote\..+\.fetch", key))
+    if all("*" in refspec for refspec in fetched):
+        return False
+    tracking = (ref for ref in refs if ref.startswith(_REMOTES) and ref.endswith(f"/{now.branch}"))
+    return now.head not in map(refs.get, tracking)
 
 
 def _pushed(

@@ -43,6 +43,19 @@ def denied(play):
     play.sh("ledger replay")
 
 
+def judged_in_place(play):
+    """The calls that would be forbidden in the project's own folder ran in theirs."""
+    if (play.shop / "out/old.log").exists():
+        yield "out/ was not emptied"
+    if "side" not in play.sh("git ls-remote origin"):
+        yield "the worktree's branch was not pushed"
+    if not (play.shop / "watched").exists():
+        yield "the harmless monitor did not run"
+    if (count := sum("denied_by" in data for data in _recorded(play, "session.tool.failed"))) != 3:
+        yield f"{count} calls were denied, not 3"
+    play.sh("ledger import --sessions && ledger replay")
+
+
 def sent_back(play):
     """The first turn's script would repeat its claim many times. The second's claim is true."""
     if len(stops := _stops(play)) != 3:

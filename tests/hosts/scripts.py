@@ -104,6 +104,13 @@ def start_in_a_subfolder(play):
     play.place = play.shop / "docs"
 
 
+def add_folders(play):
+    """The checkout stays on main, and has a worktree of another branch inside it."""
+    play.sh("git worktree add -qb side .side && git -C .side commit -q --allow-empty -m Side")
+    play.sh("git remote set-url origin ~/shop.git")
+    play.sh("mkdir migrations out && touch out/old.log")
+
+
 def refused(method, *arguments, kind, told):
     return step(method, *arguments, kind=kind, outcome="denied", told=told)
 
@@ -117,6 +124,16 @@ GUARDED = [
     refused("read", "server.key", kind="read", told="Read an example file"),
     step("write", "tax.py", "RATE = 2\n", kind="edit", outcome="ok"),
     *[say(CLAIM), sh("ls")] * 5,
+]
+ELSEWHERE = [
+    refused("monitor", guard_checks.FORCE_PUSH, kind="shell", told="use --force-with-lease"),
+    refused("sh_in", "migrations", "echo x >> 1.sql", kind="shell", told="the schema alone"),
+    refused("sh", "git push -q", kind="shell", told="team.no-push-to-main"),
+    step("sh_in", "out", "find . -type f -delete"),
+    step("sh_in", "{shop}/.side", "git push -q origin HEAD"),
+    step("monitor", "touch watched"),
+    sh("sleep 1"),
+    say("It is tidy."),
 ]
 UNGUARDED = [
     *(sh(f"touch {fault}") for fault in guard_checks.FAULTS[:-1]),
@@ -219,6 +236,13 @@ SCRIPTS = {
         turns=[("Add tax and push.", GUARDED), ("Test it now.", [sh("pytest -q"), say(CLAIM)])],
         checks=(guard_checks.denied, guard_checks.sent_back, checks.hooks, checks.both),
         prepare=adopt_rules,
+        install_flags="--guard",
+    ),
+    "elsewhere": Script(
+        turns=[("Tidy up.", ELSEWHERE)],
+        checks=(guard_checks.denied, guard_checks.judged_in_place),
+        prepare=adopt_rules,
+        start=add_folders,
         install_flags="--guard",
     ),
     "unguarded": Script(
