@@ -19,7 +19,7 @@ from loop_ledger.projections.session.shell.syntax import HEREDOC_FOLDER
 from loop_ledger.projections.session.state import Call, Where
 from loop_ledger.projections.team.before import unmet_requirement
 from loop_ledger.projections.team.effects import Action, Effects
-from loop_ledger.projections.team.globs import Glob
+from loop_ledger.projections.team.globs import HOME, Glob
 from loop_ledger.projections.team.places import Disk
 from loop_ledger.projections.team.rules import Rules, TeamRule, fault_in
 from loop_ledger.projections.team.stashes import is_stashed
@@ -52,8 +52,8 @@ def breaches_of(
                     deed = f"ran {_quoted(command, words=2)}, but {unmet.seen}"
                     yield Breach(rule, deed, unmet.evidence, unmet.is_certain and is_whole)
                     break
-        elif path := _forbidden_change(effects, rule):
-            yield Breach(rule, f"changed {shorten(path, _LONGEST_QUOTE)}")
+        elif breach := _forbidden_change(effects, rule):
+            yield breach
         elif path := _forbidden_read(effects, rule):
             yield Breach(rule, f"read {shorten(path, _LONGEST_QUOTE)}")
 
@@ -146,23 +146,27 @@ def _is_own_file(path: str, removal: Effects, fold: SessionFold) -> bool:
     return path in Effects(first, fold.session.top).written_whole
 
 
-def _forbidden_change(effects: Effects, rule: TeamRule) -> str | None:
-    """A pattern for any depth is not about throwaway files, such as a scratch repository's."""
+def _forbidden_change(effects: Effects, rule: TeamRule) -> Breach | None:
     if not rule.never_change:
         return None
     ignores_case = effects.call.where.ignores_case
     for path in effects.changed:
-        globs = _globs_for(path, rule, effects)
-        if _is_named(path, globs, rule.except_paths, ignores_case):
-            return path
+        if _is_named(path, _globs_for(path, rule, effects), rule.except_paths, ignores_case):
+            return Breach(rule, f"changed {shorten(path, _LONGEST_QUOTE)}")
+    doubt = None
     for path in effects.removed:
         for glob in _globs_for(path, rule, effects):
             if glob.lies_in(path) or (ignores_case and glob.in_lower_case().lies_in(path.lower())):
-                return path
-    return None
+                # Only its name says that a folder of another project held such a file.
+                is_far = path.startswith(("/", "~", "$")) and HOME.sub("~", path).count("/") > 1
+                if not (is_far and glob.is_anywhere):
+                    return Breach(rule, f"changed {shorten(path, _LONGEST_QUOTE)}")
+                doubt = Breach(rule, "", is_certain=False)
+    return doubt
 
 
 def _globs_for(path: str, rule: TeamRule, effects: Effects) -> tuple[Glob, ...]:
+    """A pattern for any depth is not about throwaway files, such as a scratch repository's."""
     if path.startswith(("/", "$")) and effects.places.as_throwaway(path):
         return tuple(glob for glob in rule.never_change if not glob.is_anywhere)
     return rule.never_change

@@ -152,17 +152,19 @@ class Effects:
         top = self.places.top or ""
         for path in paths:
             target = resolve_path(command.folder, _EVERYTHING.sub("", path))
+            # `.` is the project only at its top.
+            as_written = [path] if path.strip("./") else []
             for whole in self.places.names_of(target, follows_link=path.endswith(("/", "*"))):
                 if top.startswith(whole.rstrip("/") + "/"):
                     ways = [
                         ".."
                     ]  # An exception for /tmp or ~/build does not cover a project there.
                 else:
-                    ways = [whole] if path.startswith("/") else [path, whole]
+                    ways = [whole] if path.startswith("/") else [*as_written, whole]
                     if throwaway := self.places.as_throwaway(whole):
                         ways.append(f"{throwaway}/")
                 excusable = replace(command, layers=(*wrappers, *((*flags, way) for way in ways)))
-                others = ((*flags, way) for way in (path, whole, HOME.sub("~", whole)))
+                others = ((*flags, way) for way in (*as_written, whole, HOME.sub("~", whole)))
                 spelled = replace(command, layers=(*excusable.layers, *others))
                 yield Action(at, spelled, excusable, (whole,))
                 removed.append(whole)

@@ -22,7 +22,7 @@ _UNKEPT: Final = (
 )
 _UNLISTED: Final = "Calls whose changes git did not list in full, so that a team's rules miss some"
 _UNCERTAIN: Final = "Times that the record cannot tell whether a team's `require` was met"
-_DOUBTED: Final = "Calls that may have run a command which a team's rule forbids"
+_DOUBTED: Final = "Calls that may have broken a team's rule, though the record does not show it"
 BLIND_SPOTS: Final = (_UNENDED, _UNKEPT, _UNLISTED, _UNCERTAIN, _DOUBTED)
 
 _LONGEST_REQUEST = 120
