@@ -58,7 +58,8 @@ def _consolidating(first: Reviews, second: Reviews) -> float:
         record = CycleRecord(
             {r.role: verdict_of(_EVENT, r.role, r.verdict, r.findings) for r in reviews}
         )
-        outcome = derive(run, record, consolidate(run, record.verdicts.values()))
+        findings = consolidate(run, record.verdicts.values(), as_archeflow=False)
+        outcome = derive(run, record, findings)
         if len(outcome.findings) < 0.99 * FINDINGS:
             raise SystemExit(f"only {len(outcome.findings)} of {FINDINGS} findings were kept")
         advance(run, Cycle(len(run.cycles) + 1, _EVENT, CycleBoundary(), record, outcome))

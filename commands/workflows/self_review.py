@@ -22,7 +22,6 @@ from ledger.write.drafts import make_draft
 from loop_ledger.commands.masking import ledger_masker
 from loop_ledger.commands.sources import javascript
 from loop_ledger.commands.terminal.console import write
-from loop_ledger.commands.workflows.judged import judged_now
 from loop_ledger.projections.model.event import Event
 from loop_ledger.projections.model.workflow import Stream
 from loop_ledger.projections.self_review.fold import TYPES, fold
@@ -152,7 +151,7 @@ def _record(facts: dict[str, Any], given: dict[str, Any], environment: Mapping[s
     fields = {name: storable(v) if isinstance(v, str) else v for name, v in facts.items()}
     fields = ledger_masker().data(fields)
     fields |= {"emitted_by": "runtime", "identity": identity}
-    judged = judged_now(environment.get("REPO_PATH") or ".") if facts["ok"] else None
+    judged = _judged_in(Path(environment.get("REPO_PATH") or ".")) if facts["ok"] else None
     if judged:
         fields["judged"] = msgspec.to_builtins(judged)
     with Chain(folder) as chain:
@@ -163,6 +162,15 @@ def _record(facts: dict[str, Any], given: dict[str, Any], environment: Mapping[s
         data = javascript.stringify(fields).encode()
         chain.append([make_draft(SkillCall.TYPE, stream=stream, actor=actor, data=data)])
     return "converged" in fields
+
+
+def _judged_in(folder: Path) -> Judged | None:
+    place = Path(os.path.realpath(folder))
+    if not any(os.path.exists(each / ".git") for each in (place, *place.parents)):
+        return None
+    from loop_ledger.commands.workflows.judged import judged_now  # Slow to load.
+
+    return judged_now(place)
 
 
 def _has_converged(chain: Chain, stream: str, facts: dict[str, Any], now: Judged | None) -> bool:

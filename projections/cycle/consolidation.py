@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import chain, count
 
 import msgspec
@@ -11,7 +11,7 @@ from ledger.vocabulary.cycle import Consolidated, Reported
 from loop_ledger.projections.cycle import policy
 from loop_ledger.projections.cycle.policy import RANK
 from loop_ledger.projections.cycle.state import RoleVerdict, Run, TrackedFinding
-from loop_ledger.projections.model.findings import NEAR, Mention, WordIndex, recognise
+from loop_ledger.projections.model.findings import NEAR, Mention, WordIndex, recognise, words_of
 
 _ID = re.compile(r"(.+?):([^:]+?)(?::[0-9]+)?", re.DOTALL).fullmatch
 _WORDS = re.compile(r"[a-z0-9]{3,}").findall
@@ -29,8 +29,10 @@ def consolidate(
     by_file_and_category: defaultdict[tuple[str, str], list[TrackedFinding]] = defaultdict(list)
     earlier = {id: old for seen in run.seen.values() for id, (old, _) in seen.items()}
     for verdict in sorted(verdicts, key=lambda verdict: policy.role_order(verdict.role)):
-        others = [*earlier.values(), *chain(*by_file_and_category.values())]
-        repeated = {} if as_archeflow else _repeated(verdict.findings, others, earlier)
+        repeated = {}
+        if not as_archeflow:
+            others = [*earlier.values(), *chain(*by_file_and_category.values())]
+            repeated = _repeated(verdict.findings, others, earlier)
         for position, given in enumerate(verdict.findings):
             file, line = policy.split_location(given.location)
             category = policy.category_of(given.category, verdict.role)
@@ -64,8 +66,8 @@ def consolidate(
             if as_archeflow:
                 spare = chain((each.id for each in gone), numbered)
             else:
-                reworded = (each.id for each in gone if _is_reworded(run, each, finding))
-                spare = chain(reworded, (id for id in numbered if id not in earlier))
+                unused = (id for id in numbered if id not in earlier)
+                spare = chain(_reworded(run, gone, finding), unused)
             finding.id = next(id for id in spare if id not in used_ids)
             used_ids.add(finding.id)
         findings += merged
@@ -96,13 +98,18 @@ def _repeated(
     return repeated
 
 
-def _is_reworded(run: Run, gone: TrackedFinding, finding: TrackedFinding) -> bool:
-    """Whether a finding in other words stands where one of the last cycle stood."""
-    if gone.line is None or finding.line is None:
-        return run.is_archeflows
-    words = [Mention(None, None, each.description).words for each in (gone, finding)]
-    is_related = run.is_archeflows or gone.line == finding.line or bool(words[0] & words[1])
-    return is_related and abs(gone.line - finding.line) <= NEAR
+def _reworded(run: Run, gone: list[TrackedFinding], finding: TrackedFinding) -> Iterator[str]:
+    """Yield the ids of the last cycle that a finding in other words may have, nearest first."""
+
+    def distance(old: TrackedFinding) -> int:
+        if old.line is None or finding.line is None:
+            return NEAR if run.is_archeflows else NEAR + 1
+        return abs(old.line - finding.line)
+
+    words = words_of(finding.description)
+    for old in sorted((old for old in gone if distance(old) <= NEAR), key=distance):
+        if run.is_archeflows or distance(old) == 0 or words & words_of(old.description):
+            yield old.id
 
 
 def as_listed(listed: list[Consolidated]) -> list[TrackedFinding]:
@@ -153,7 +160,7 @@ class _SimilarityIndex:
         self._words = WordIndex()
 
     def add(self, finding: TrackedFinding) -> None:
-        self._words.add(_words_of(finding))
+        self._words.add(_archeflow_words(finding))
         self._lines.append(finding.line)
 
     def similar(self, finding: TrackedFinding) -> dict[int, float]:
@@ -161,12 +168,12 @@ class _SimilarityIndex:
         line = finding.line
         return {
             place: index
-            for place, index in self._words.overlaps(_words_of(finding)).items()
+            for place, index in self._words.overlaps(_archeflow_words(finding)).items()
             if index >= 0.5 or (index >= 0.25 and line is not None and line == self._lines[place])
         }
 
 
-def _words_of(finding: TrackedFinding) -> set[str]:
+def _archeflow_words(finding: TrackedFinding) -> set[str]:
     # Descriptions with no word at all are similar to each other.
     return set(_WORDS(finding.description.lower())) or {""}
 

@@ -73,21 +73,24 @@ def facts_of(run: Run) -> list[Fact]:
 
 
 def state_of(run: Run) -> str:
-    """Say how a run stands. A merge passes only if the rules give it, and nobody objected since."""
+    """Say how a run stands. A merge passes only if the rules give it, and nobody objects."""
     if not run.cycles:
         return decided.OPEN
     last = run.cycles[-1]
-    decisions = {last.recorded_decision or last.derived.decision, last.derived.decision}
     if last.derived.exit_condition == "max_cycles":
         return decided.EXHAUSTED
-    has_ended_unmerged = run.status in ("stopped", "wiggum_break", "failed")
-    is_waiting = "escalate" in decisions and not run.has_continued(last.number)
-    if "stop" in decisions or has_ended_unmerged or is_waiting:
+    decisions = {last.recorded_decision or last.derived.decision, last.derived.decision}
+    if (
+        run.has_erased_boundary  # It may have been a stop.
+        or run.status in ("stopped", "wiggum_break", "failed")
+        or "stop" in (last.derived.decision, *(cycle.recorded_decision for cycle in run.cycles))
+        or ("escalate" in decisions and not run.has_continued(last.number))
+    ):
         return decided.STOPPED
     if decisions != {"merge"}:
         return decided.OPEN
-    is_disputed = any(verdict.objects for verdict in run.open.verdicts.values())
-    return decided.STOPPED if is_disputed else decided.PASSED
+    verdicts = [*last.record.verdicts.values(), *run.open.verdicts.values()]
+    return decided.STOPPED if any(verdict.objects for verdict in verdicts) else decided.PASSED
 
 
 def approvers(cycle: Cycle) -> list[str]:

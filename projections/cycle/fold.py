@@ -33,6 +33,7 @@ def fold(stream: Stream) -> Folded[Run] | None:
     if all(event.type == ArchiveStored.TYPE for event in events):
         return None
     run = Run(stream.name, stream.name.removeprefix(policy.STREAM_PREFIX), events[0], events[-1])
+    run.has_erased_boundary = any(e.type == words.CycleBoundary.TYPE for e, _ in stream.erased)
     # An import may meet a cycle's files after its boundary, so all is read before any is judged.
     reader = _RunReader(stream, run)
     problems = reader.problems

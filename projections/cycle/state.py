@@ -160,6 +160,7 @@ class Run(msgspec.Struct):
     workflow: str | None = None  # As it began.
     reviewers: dict[str, str] = {}  # The name that signs for each assigned role.
     max_cycles: int = DEFAULT_LIMIT  # As it stands after the last cycle.
+    has_erased_boundary: bool = False
     is_archeflows: bool = False  # Whether ArcheFlow started it.
     escalated: bool = False  # From fast to standard.
     unchanged_at: int | None = None  # The first cycle whose ids were those of the one before.

@@ -112,6 +112,10 @@ class WordIndex:
         }
 
 
+def words_of(title: str) -> set[str]:
+    return set(_WORDS(title.casefold())) - _FILLERS or {title}
+
+
 class Mention(msgspec.Struct, gc=False):
     """What one review says of a finding, as far as it tells that finding from others."""
 
@@ -121,7 +125,7 @@ class Mention(msgspec.Struct, gc=False):
 
     @property
     def words(self) -> set[str]:
-        return set(_WORDS(self.title.casefold())) - _FILLERS or {self.title}
+        return words_of(self.title)
 
     def may_be(self, other: "Mention") -> bool:
         """Whether nothing speaks against a reviewer's word that the two are one finding."""

@@ -237,3 +237,41 @@ def test_a_run_that_fails_says_how(project, say, cycles, state):
         say("bob", found)
         act()
     assert (fact().state, fact().approved_by) == (state, [])
+
+
+APPROVAL = ("guardian", "cycle.verdict", {"verdict": "APPROVED"})
+
+
+def ended(decision):
+    judged = {"files": {"content": "a" * 40}}
+    return "runtime", "cycle.boundary", {"decision": decision, "judged": judged}
+
+
+@pytest.mark.parametrize(
+    ("steps", "state"),
+    [
+        ([APPROVAL], "passed"),
+        ([], "open"),
+        ([("guardian", "cycle.verdict", {"verdict": "REJECTED"})], "open"),
+        ([APPROVAL, ended("stop"), APPROVAL], "stopped"),
+        (
+            [
+                ("guardian", "cycle.verdict", {"verdict": "APPROVED", "findings": [INJECTION]}),
+                ("runtime", "cycle.findings", {"findings": []}),
+            ],
+            "stopped",
+        ),
+    ],
+)
+def test_a_merge_that_is_recorded_by_hand_passes_only_if_it_is_sound(steps, state):
+    facts = audit("run/r", *steps, ended("merge")).facts
+    assert [fact.state for fact in facts if type(fact) is RunFact] == [state]
+
+
+@pytest.mark.slow
+def test_an_erased_boundary_may_have_been_a_stop(project):
+    stop = project.emit(ended("stop")[1], "run/r1", "hana", ended("stop")[2])
+    project.emit("cycle.verdict", "run/r1", "hana", {"role": "guardian", "verdict": "APPROVED"})
+    project.emit(ended("merge")[1], "run/r1", "hana", ended("merge")[2])
+    project.run("redact", stop.seq, "--reason", "private")
+    assert fact().state == "stopped"
