@@ -132,7 +132,7 @@ def _take_reported(loop: Loop, data: review.Judgement, verdict: Verdict, step: S
         if is_correction and tracked.reports and (is_milder or finding == tracked.latest):
             continue
         tracked.reports.append((step, finding))
-        tracked.tree = data.tree
+        tracked.marks = _marks_of(data)
         tracked.is_claimed_fixed = None
         disposition = _DISPOSITION_OF_STATUS.get(finding.status, NIT if verdict.approves else OPEN)
         _dispose(tracked, disposition, step)
@@ -163,12 +163,16 @@ def if_unmentioned(tracked: LoopFinding, verdict: review.Judgement, *, approves:
     if tracked.disposition == DISPUTED:
         return DISPUTED
     blocks = tracked.latest.blocking
-    is_same_tree = tracked.tree is not None and tracked.tree == verdict.tree
-    is_same_code = is_same_tree or tracked.reports[-1][0].head == verdict.validated_head
+    is_same_code = bool(tracked.marks & _marks_of(verdict))
     is_claimed = blocks if tracked.is_claimed_fixed is None else tracked.is_claimed_fixed
     if is_claimed and not is_same_code:
         return FIXED
     return WITHDRAWN if approves and blocks else OPEN
+
+
+def _marks_of(verdict: review.Judgement) -> frozenset[str]:
+    """Name the reviewed code in each way. An amend keeps its tree, and a rebase its patch."""
+    return frozenset(filter(None, (verdict.validated_head, verdict.tree, verdict.patch_id)))
 
 
 def _dispose(tracked: LoopFinding, disposition: str, step: Step) -> None:

@@ -105,7 +105,7 @@ class LoopFinding(msgspec.Struct, gc=False):
 
     id: str
     reports: list[tuple[Step, Finding]]  # Each verdict that names it, and what that says.
-    tree: str | None = None  # In which it was last reported.
+    marks: frozenset[str] = frozenset()  # The commit, tree and patch of its last report.
     is_claimed_fixed: bool | None = None  # By the author since then. None: they have not replied.
     disposition: str = OPEN
     closed: Step | None = None  # The verdict that settled it. A dispute alone does not.

@@ -47,7 +47,7 @@ def question(id, sender="alice"):
     return sender, "review.question", {"body": "Why?", "finding_id": id}
 
 
-FIRST = (request(1, A), feedback(1, A, ROUNDING, EVAL, NAMING))
+FIRST = (request(1, A), feedback(1, A, ROUNDING, EVAL, NAMING, patch_id=C))
 
 
 def loop_after(*steps):
@@ -61,6 +61,7 @@ def loop_after(*steps):
         ([addressed(B), request(2, B)], "open open open"),
         ([addressed(B), request(2, B), lgtm(B)], "fixed fixed fixed"),
         ([addressed(A), request(2, A), lgtm(A)], "withdrawn withdrawn open"),
+        ([addressed(B), request(2, B), lgtm(B, patch_id=C)], "withdrawn withdrawn open"),
         ([request(2, B), lgtm(B)], "fixed fixed open"),
         ([addressed(B, "F-001"), request(2, B), lgtm(B)], "fixed withdrawn open"),
         ([addressed(B, "F-001"), request(2, B), feedback(2, B)], "fixed open open"),
