@@ -93,10 +93,11 @@ class _Session:
     def check_that_it_guards(self) -> None:
         self._call = self._shell("git push -f")
         assert b"no-force-push" in self._hook(self._payload("PreToolUse"))[1]
+        self._call = self._shell("ruff check | tail")
+        self._hook(self._payload("PostToolUse", tool_response={"stdout": "Found 1 error."}))
         self._call = {}
-        assert (
-            b"block" in self._hook(self._payload("Stop", last_assistant_message="Lint passes."))[1]
-        )
+        _, answer = self._hook(self._payload("Stop", last_assistant_message="Lint passes."))
+        assert b"block" in answer
 
     def _earlier_call(self, number: int) -> dict[str, object]:
         if number % 4 == 0:

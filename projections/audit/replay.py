@@ -8,7 +8,7 @@ import msgspec
 
 from loop_ledger.projections.audit import rulebook
 from loop_ledger.projections.audit.streams import StreamAudit
-from loop_ledger.projections.model.problems import VIOLATION, Problem, Unjudged
+from loop_ledger.projections.model.problems import NAMED_ENTRIES, VIOLATION, Problem, Unjudged
 from loop_ledger.projections.session.state import Session
 from loop_ledger.projections.session.story import Overview, overview_of
 from loop_ledger.projections.team.adoptions import Adoptions
@@ -73,11 +73,18 @@ def accounts_in(audit: StreamAudit, first_seq: int) -> list[Account]:
 
 
 def count_unjudged(unjudged: Iterable[Unjudged]) -> list[str]:
-    """Returns the lines of "Not checked"."""
+    """Returns the lines of "Not checked". Each names its newest entries."""
     counts: Counter[str] = Counter()
+    entries: dict[str, set[int]] = {}
     for item in unjudged:
         counts[item.what] += item.count
-    return [f"{what}: {count:,}." for what, count in sorted(counts.items())]
+        entries.setdefault(item.what, set()).update(item.seqs)
+    lines = []
+    for what, count in sorted(counts.items()):
+        named = ", ".join(f"#{seq}" for seq in sorted(entries[what])[-NAMED_ENTRIES:])
+        which = "The newest are" if count > NAMED_ENTRIES else "See"
+        lines.append(f"{what}: {count:,}. {which} {named}." if named else f"{what}: {count:,}.")
+    return lines
 
 
 def summarize(

@@ -173,7 +173,7 @@ def _withhold_guesses(workflow: Workflow[Any], stream: Stream, folded: Folded[An
         if not workflow.bridges(event)
     ]
     if gaps:
-        folded.unjudged.append(Unjudged(stream.name, _PAST_AN_ERASURE))
+        folded.unjudged.append(Unjudged.at(stream.name, _PAST_AN_ERASURE, [gaps[0][1]]))
         folded.problems = [
             problem
             for problem in folded.problems

@@ -120,7 +120,7 @@ def _judge_claim(
         message = f"{said} {claim}, and no run of it on {commit} is in {tie.session.stream}"
         yield problem_at(CHECK_UNOBSERVED, loop.stream, verdict.moment, message, tie.seq)
     elif not is_told:
-        yield Unjudged(loop.stream, UNTOLD_CLAIMS)
+        yield Unjudged.at(loop.stream, UNTOLD_CLAIMS, [verdict.moment.seq])
 
 
 def _runs_for(
@@ -163,7 +163,7 @@ def _judge_replay(
             yield problem_at(CHECKS_NOT_REPLAYED, loop.stream, addressed.moment, message, *evidence)
             return
     if not is_told:
-        yield Unjudged(loop.stream, UNTOLD_REPLAYS)
+        yield Unjudged.at(loop.stream, UNTOLD_REPLAYS, [addressed.moment.seq])
 
 
 def _runs_between(

@@ -117,7 +117,7 @@ def judge_pushes(loop: LoopRecord, sessions: Sessions) -> Iterator[Problem | Unj
                 if not pushed.span.overlaps(first, last):
                     continue
                 if not pushed.push.remote and pushed.push.branch == loop.branch:
-                    yield Unjudged(loop.stream, UNTIMED_PUSHES)
+                    yield Unjudged.at(loop.stream, UNTIMED_PUSHES, [pushed.span.seq])
                 elif _moves(pushed, loop, started):
                     key = pushed.push.old, pushed.push.new
                     moves.setdefault(key, []).append((pushed, session.stream))
@@ -126,9 +126,9 @@ def judge_pushes(loop: LoopRecord, sessions: Sessions) -> Iterator[Problem | Unj
             if during:
                 yield _pushed(loop, started, *max(during, key=lambda pair: pair[0].is_own))
             elif not (ended and ended.type == review.Paused.TYPE):
-                yield Unjudged(loop.stream, UNTIMED_PUSHES)
+                yield Unjudged.at(loop.stream, UNTIMED_PUSHES, [sightings[0][0].span.seq])
         if not moves and not _is_author_watched(loop, sessions):
-            yield Unjudged(loop.stream, UNWATCHED_REVIEWS)
+            yield Unjudged.at(loop.stream, UNWATCHED_REVIEWS, [first.seq])
 
 
 def judge_staging(loop: LoopRecord, sessions: Sessions) -> Iterator[Problem | Unjudged]:
@@ -150,7 +150,7 @@ def judge_staging(loop: LoopRecord, sessions: Sessions) -> Iterator[Problem | Un
                 )
                 yield problem_at(STAGED_EVERYTHING, loop.stream, before[-1].moment, message, seq)
             elif is_authors is not False:
-                yield Unjudged(loop.stream, UNKNOWN_STAGERS)
+                yield Unjudged.at(loop.stream, UNKNOWN_STAGERS, [staged.span.seq])
 
 
 def _reviews(loop: LoopRecord) -> Iterator[tuple[AppliedStep, AppliedStep | None]]:
@@ -268,7 +268,7 @@ def judge_approvals(
             if tie and tie.agent in askers:
                 yield _self_approved(loop, *askers[tie.agent], step, tie)
             elif not (askers and tie and tie.agent):
-                yield Unjudged(loop.stream, UNTIED_APPROVALS)
+                yield Unjudged.at(loop.stream, UNTIED_APPROVALS, [step.moment.seq])
 
 
 def _self_approved(
@@ -312,7 +312,7 @@ def judge_late_edits(
     )
     is_undated = any(not approval.given.precedes(boundary) for approval in cycle.approvals)
     if not places or is_undated or any(doubts):
-        yield Unjudged(cycle.stream, UNWATCHED_MERGES)
+        yield Unjudged.at(cycle.stream, UNWATCHED_MERGES, [boundary.seq])
 
 
 def _places(cycle: MergedCycle, sessions: Sequence[SessionFact]) -> set[str]:

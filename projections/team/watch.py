@@ -1,6 +1,6 @@
 """Holds a session's calls against a team's rules, while the session's own fold runs."""
 
-from collections import Counter
+from collections import defaultdict
 from typing import Final
 
 from ledger.text import shorten
@@ -34,7 +34,7 @@ class Watch:
     def __init__(self, adoptions: Adoptions) -> None:
         self._adoptions = adoptions
         self.problems: list[Problem] = []
-        self._unjudged: Counter[str] = Counter()
+        self._unjudged: defaultdict[str, list[int]] = defaultdict(list)
         self._used: set[int | None] = set()  # Allowances.
 
     def checks_at(self, seq: int) -> tuple[TeamChecks, tuple[DeclaredCheck, ...]]:
@@ -46,14 +46,14 @@ class Watch:
         if not rules.rules or call.never_started:
             return
         if _is_unkept(call, rules):
-            self._unjudged[_UNKEPT] += 1
+            self._unjudged[_UNKEPT].append(call.seq)
         if _has_unlisted_changes(call) and any(rule.never_change for rule in rules.rules):
-            self._unjudged[_UNLISTED] += 1
+            self._unjudged[_UNLISTED].append(call.seq)
         allowance = self._use_allowance(call)
         for breach in breaches_of(call, rules, fold):
             rule = breach.rule
             if not breach.is_certain:
-                self._unjudged[_UNCERTAIN if rule.before else _DOUBTED] += 1
+                self._unjudged[_UNCERTAIN if rule.before else _DOUBTED].append(call.seq)
                 continue
             severity = rule.severity
             advice = rule.message
@@ -78,12 +78,11 @@ class Watch:
 
         A host that asks a person first records no result for a call that was refused.
         """
-        counts = self._unjudged.copy()
         unended = (call for call in fold.session.calls if call.result_seq is None)
-        for call in unended:
-            if any(breaches_of(call, self._adoptions.at(call.seq), fold)):
-                counts[_UNENDED] += 1
-        return [Unjudged(fold.session.stream, what, count) for what, count in counts.items()]
+        breaking = [c.seq for c in unended if any(breaches_of(c, self._adoptions.at(c.seq), fold))]
+        entries = {**self._unjudged, _UNENDED: breaking}
+        stream = fold.session.stream
+        return [Unjudged.at(stream, what, seqs) for what, seqs in entries.items() if seqs]
 
 
 def _request_behind(call: Call, session: Session) -> str:

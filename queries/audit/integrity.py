@@ -1,7 +1,7 @@
 """Verifies a ledger or an export against everything that the user knows from elsewhere."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 
 import msgspec
@@ -54,13 +54,9 @@ class Integrity(msgspec.Struct):
     def exit_code(self) -> int:
         return self.verified.error.exit_code if self.verified.error else 0
 
-    def not_checked(self) -> list[str]:
+    def not_checked(self, not_judged: Sequence[str] = ()) -> list[str]:
+        """Returns the lines of "Not checked". Missing anchors are the usual case, and come last."""
         notes = []
-        if self.checks.root is None and self.checks.checkpoint is None:
-            where = " on another machine" if self.remembered_size else ""
-            notes.append(
-                f"The root key is not pinned (--root), so a ledger made afresh would pass{where}."
-            )
         if self.index_lags:
             notes.append(f"The writers' indexes are damaged, so do not write. {MEND_INDEX}")
         if self.has_unrecorded:
@@ -77,16 +73,21 @@ class Integrity(msgspec.Struct):
             )
         elif self.checkpoint_size is None and self.checks.checkpoint is not None:
             notes.append("The checkpoint was not compared, since the chain does not verify.")
-        elif self.checkpoint_size is None:
+        unanchored = " ".join(self._missing_anchors())
+        return [*notes, *not_judged, *([unanchored] if unanchored else [])]
+
+    def _missing_anchors(self) -> Iterator[str]:
+        has_checkpoint = self.checks.checkpoint is not None
+        if self.checks.root is None and not has_checkpoint:
+            where = " on another machine" if self.remembered_size else ""
+            yield f"The root key is not pinned (--root), so a ledger made afresh would pass{where}."
+        if self.verified.only_stream is not None:
+            return
+        if self.checkpoint_size is None and not has_checkpoint:
             seen = f" after entry {self.remembered_size}" if self.remembered_size else ""
-            notes.append(
-                f"There is no checkpoint (--checkpoint), so a cut tail{seen} would not show."
-            )
-        elif self.checkpoint_size < self.verified.size:
-            notes.append(
-                f"A cut after entry {self.checkpoint_size}, the checkpoint, would not show."
-            )
-        return notes
+            yield f"With no --checkpoint, a cut tail{seen} would not show."
+        elif self.checkpoint_size is not None and self.checkpoint_size < self.verified.size:
+            yield f"A cut after entry {self.checkpoint_size}, the checkpoint, would not show."
 
     def summary(self, not_judged: Sequence[str] = ()) -> dict[str, object]:
         """Returns the object `integrity` of the JSON output."""
@@ -102,7 +103,7 @@ class Integrity(msgspec.Struct):
             "witnessed_at": self.witnessed_at,
             "only_stream": verified.only_stream,
             "predecessor": verified.trust.predecessor,
-            "not_checked": [*self.not_checked(), *not_judged],
+            "not_checked": self.not_checked(not_judged),
             "error": error and {"code": error.code, "seq": error.seq, "message": error.message},
         }
 

@@ -75,7 +75,7 @@ def _run_all(database: Database, queries: Sequence[Query]) -> list[Problem | Unj
             place = (RULES_STREAM, query.adopted_at)
             at = _times(database, [query.adopted_at])[place]
             failed.append(Problem(QUERY_FAILED.id, query.severity, *place, error.message, at=at))
-            failed.append(Unjudged(RULES_STREAM, NOT_RUN))
+            failed.append(Unjudged.at(RULES_STREAM, NOT_RUN, [query.adopted_at]))
     return [*found.values(), *failed]
 
 
