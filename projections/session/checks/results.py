@@ -31,7 +31,8 @@ _NOT_STARTED = re.compile(
     r"command not found|: not found$|No module named '?(?:pytest|mypy|ruff|build)'?$|Missing script"
     r"|No rule to make target|cd:.*[Nn]o such file|Failed to spawn|Script not found|_NO_SCRIPT"
     r"|^[Uu]sage|un(?:recognized|expected) argument|[Uu]nknown (?:option|flag)|no task \S+ found"
-    r"|file or directory not found|main module|could not find `Cargo|ENOENT.*package\.json",
+    r"|file or directory not found|main module|could not find `Cargo|ENOENT.*package\.json"
+    r"|matched no packages|\[setup failed\]",
     re.M,
 )
 _MAX_CHECKS = 32  # Of one line, since each reads the whole output.
@@ -44,6 +45,7 @@ _NEVER_FAIL = word_set(
 _KEEPS_TROUBLE = re.compile(r"(tail|head|tee|cat)\b|(e?grep|rg) .*(?i:fail|error|-v )")
 _TROUBLE = re.compile(r"(?<!-)error|fail|not found|no such|cannot|killed|timed out|\w:\d+:", re.I)
 _OWN_LINE = re.compile(r"\n[^>$\n]")  # A package manager leads its own with one of these.
+_FAILED_TEST = re.compile(r"(?i:assert|expected|\d (tests? )?fail)|\bFAIL|not ok|[✗✘✖]")
 _STATUS = re.compile(r"\$\?|\$\{\?\}|\$\{(?:PIPESTATUS\[0|pipestatus\[1)\]\}")
 _LONGEST_ECHO = 200
 
@@ -74,6 +76,7 @@ class Check(msgspec.Struct, frozen=True):
     position: int = 0  # Among the line's commands.
     folder: str = ""  # From the project's top.
     tests: int | None = None  # How many ran. Skipped ones did not.
+    may_be_slip: bool = False  # Tests failed, and what they printed shows no test that did.
     failed_in: tuple[tuple[str, ...], ...] = ()  # By its output. See `summaries.failures_in`.
     failed_ids: tuple[str, ...] = ()
     skipped_ids: tuple[str, ...] = ()
@@ -241,6 +244,8 @@ def _check(
     if not said and (code in (126, 127) or _NOT_STARTED.search(output)):
         return replace(check, doubt="not-started")
     if not shares and (code or _is_failed_task(at, ending)):
+        is_explained = bool(output.strip()) and not _FAILED_TEST.search(output)
+        check = replace(check, may_be_slip=kind == "tests" and is_explained)
         return replace(check, result="failed", grade="known" if code else "seen")
     if said != "failed" and _seems_to_pass(check, said, command, ending):
         return replace(check, result="passed")

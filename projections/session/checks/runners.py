@@ -63,7 +63,7 @@ _ONLY_ASKS = word_set(
     "--version -V --help -h --collect-only --co --listTests --list -list --init --dry-run --no-run"
 )
 _TASK_VALUES = word_set("-C -f -j --filter -F --prefix --cwd --dir -w --workspace -pl -x --tests")
-_PICKS_PACKAGE = re.compile(r"(--filter|--workspace|-F|-pl|--tests|-Dtest|TESTS?|ARGS|PKG)(=|$)")
+_PICKS_PACKAGE = re.compile(r"(--filter|--workspace|-w|-F|-pl|--tests|-Dtest|TESTS?|ARGS|PKG)(=|$)")
 _INTERPRETER = re.compile(r"python[\d.]*|node|tsx|bun|ruby")
 _TASK_KINDS: tuple[tuple[Kind, re.Pattern[str]], ...] = (
     ("build", re.compile(r"^(build|compile|assemble|package)\b")),

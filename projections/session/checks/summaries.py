@@ -34,7 +34,7 @@ _FAILED: dict[Kind, re.Pattern[str]] = {
         rf"{_COUNTS}{_SOME} (?:failed|errors?)\b.* in [\d.]+ ?s|FAILED (?:\S+::|\(\w+=)"
         rf"|(?:Tests|Test Suites|Test Files):? +{_SOME} failed|FAIL +\S+\.[jt]sx?\b"
         rf"|{_SOME} fail(?:ed|ing)?$|[#\u2139] fail {_SOME}$|\(fail\) "
-        r"|FAIL$|FAIL\t|FAIL +\S+ +(?:[\d.]+s|\[)|--- FAIL: |test result: FAILED|Failed! +- "
+        r"|FAIL\s+\S+\s+(?:[\d.]+s|\[build)|--- FAIL: |test result: FAILED|Failed! +- "
         rf"|\d+ (?:examples?|tests?|runs),.* {_SOME} (?:failure|error|failed)"
         r"|Tests run: .*(?:Failures|Errors): [1-9]"
     ),

@@ -24,6 +24,7 @@ from loop_ledger.projections.session.claims.runs import (
     Seen,
     includes,
     is_later,
+    is_one_language,
     is_same_check,
     may_be_alike,
     may_include,
@@ -35,6 +36,7 @@ from loop_ledger.projections.session.shell.command import resolve_path
 
 _KEPT_RUNS = 64
 _KEPT_CONTENTS = 32
+_NEARBY_RUNS = 8
 # Likely to be gone again, or to be the agent's notes.
 _THROWAWAY = re.compile(r"(?i)(^|[/_.-])((tmp|scratch|repro)(?![a-z])[^/]*|status\.(ya?ml|json))$")
 _PRINT_THEIR_INPUT = ("cat", "echo", "printf", "sed", "awk", "jq")
@@ -114,12 +116,17 @@ class Evidence:
         results = {(check.position, check.kind): check for check in checks}
         for at, (mark, started) in enumerate(self._seen.runs):
             check = results.get((started.position, started.kind))
-            if mark.seq == started_seq and check and started.result == "unknown":
+            if mark.seq == started_seq and check and (check.result != "unknown" or started.doubt):
+                # Its own end outweighs what a log seemed to say of it.
+                self._seen.failures = [f for f in self._seen.failures if f.run.mark != mark]
                 self._end_run(at, Run(mark._replace(seq=seq), check))
 
     def add_log(self, log: str) -> None:
         """Add a log that the agent read, which may end a run whose result was not known."""
         runs = self._seen.runs
+        running = {mark.seq for mark, check in runs[-_NEARBY_RUNS:] if check.doubt == "unfinished"}
+        if len(running) > 1:
+            return  # It may be the log of either.
         for at in {run.check.kind: at for at, run in enumerate(runs)}.values():
             mark, check = runs[at]
             if check.doubt in ("hidden", "unfinished"):
@@ -238,6 +245,7 @@ class Evidence:
             ]
             seen.failures = [failure for failure in seen.failures if failure not in lifted]
             self.recoveries += [Recovery(failure, run) for failure in lifted]
+            seen.failures = [_after_a_slip(failure, check, rerun) for failure in seen.failures]
             # A part that had failed too is likely to be what made the whole fail.
             may_be = may_be_alike if lifted and check.part else may_include
             self._doubt_failures(rerun, lambda failed: may_be(check, failed))
@@ -309,6 +317,13 @@ def folder_of(command: Command, cwd: str, top: str) -> str:
     """Return the folder that a command ran in, from the top. One that is not known is the top."""
     folder = from_top(command.folder or ".", cwd, top)
     return "" if folder in (top, ".") or "$" in folder else folder
+
+
+def _after_a_slip(failure: Failure, passed: Check, rerun: Occurrence) -> Failure:
+    """A run in which no test is seen to fail may have had a wrong folder, flag or set-up."""
+    failed = failure.run.check
+    is_retried = failed.may_be_slip and not failed.name and is_one_language(passed, failed)
+    return failure._replace(rerun=failure.rerun or rerun) if is_retried else failure
 
 
 def _could_be_a_check(command: Command) -> bool:

@@ -119,8 +119,13 @@ def may_be_alike(one: Check, other: Check) -> bool:
     """Tell whether two runs may be of one suite: of one language, and not in sibling folders."""
     if one.name and other.name:
         return one.name == other.name
+    return is_one_language(one, other) and are_nested(one.folder, other.folder)
+
+
+def is_one_language(one: Check, other: Check) -> bool:
+    """Tell whether two runs are of one kind, and not known to be of different languages."""
     languages = {_LANGUAGES.get(_program(check)) for check in (one, other)} - {None}
-    return one.kind == other.kind and len(languages) < 2 and are_nested(one.folder, other.folder)
+    return one.kind == other.kind and len(languages) < 2
 
 
 def are_nested(one: str, other: str) -> bool:

@@ -18,9 +18,6 @@ _SNIPPET = "snippet"
 _CODE = re.compile(r"``.*?``|`([^`]*)`")
 _QUOTED = re.compile(r"\"[^\"]*\"|“[^”]*”|(?<!\w)'[^']+'(?!\w)")
 _LINK = re.compile(r"\]\([^)\s]*\)|https?://\S+")
-_RESULT = re.compile(
-    r"\d+ (passed|pass|passing|errors)\b.*|ok|pass(ed)?|success.*|all checks.*", re.I
-)
 _TEST_FILE = re.compile(r"(\S*/)?(test_\w+(\.py)?|\S+[._](test|spec)\.\w+|tests?/\S*)(::\S+)?")
 _NAME = re.compile(r"[\w:-]+")  # Of a tool or a script, as in `lint:fix`.
 _TICK = re.compile(r"[✅✓✔]|\[x\]")
@@ -29,7 +26,6 @@ _BUILDS = re.compile(
 )
 _TYPES_CHECK = re.compile(r"((?:^|, |and )(?:the )?)types check(?=[.!,;]|$| and| now| again)")
 _SLASHED = re.compile(r"(?<=[a-z])(?:/(?:lint|test|build|type|vet|clippy|mypy)\w*)+(?!\w|[/.]\w)")
-_SLASHED_MARKS = re.compile(r"(@[\w=.+-]+)/(?=@)")
 _ONE_TEST = re.compile(
     r"(?:(?:^|(?<=the )|(?<=this )|(?<=that ))test(?= (?:now |still |also )?(?:passe[sd]|is)\b)"
     r"|(?:(?<=both )|(?<=these )|(?<=those ))tests(?! and|,))"
@@ -60,7 +56,6 @@ _MARK = re.compile(r"@(\w+)(?:=([\w.+-]*\w))?")
 _COUNT = re.compile(r"(?<![\w.-])(\d[\d,]{0,8})(?: \w+){0,3}? (?:@tests|pass)|\((\d{1,9})[)/]")
 _FRACTION = re.compile(r"(?<![\d.])(\d{1,9}) ?(?:/|of|out of) ?(?:the )?(\d{1,9})(?![\d.]| steps)")
 _COUNTED = re.compile(r"\b(?:[1-9]\d*|one|two|three|four|five) (?:\w+ )?$")
-_LONG_ASIDE = re.compile(r"\([^();—]*[;—][^()]*\)")  # Its clauses do not reach beyond it.
 _KINDS: dict[str, Kind] = {kind: kind for kind in KINDS}
 _MAX_FAILURES = 8
 _NEAR = 30  # Characters on each side of a report that may count or narrow it.
@@ -81,7 +76,6 @@ def mark_subjects(sentence: str) -> str:
     text = re.sub(r"~~[^~]*~~|[*#\[\]\ufe0f]|(?<!\w)_+|_+(?!\w)", "", text)
     text = re.sub(r"\s(?:--?|\u2013|->|=>|→)\s|—|→", " — ", text)
     if "/" in text:
-        text = _SLASHED_MARKS.sub(r"\1, ", text)
         text = _SLASHED.sub(lambda found: found[0].replace("/", ", "), text)
     if "test" in text:
         text = _ONE_TEST.sub("certain tests", text)
@@ -100,15 +94,13 @@ def _mark(found: re.Match[str]) -> str:
 
 def _code(found: re.Match[str]) -> str:
     code = found[1] or ""
-    if _RESULT.fullmatch(code) and "`" in found.string[: found.start()]:
-        return code  # As in "`pytest`: `42 passed`".
     if _TEST_FILE.fullmatch(code) or re.fullmatch(r"Test[A-Z]\w*", code):
         return "certain @tests"
     if code != "make" and _NAME.fullmatch(code) and _NAMED.fullmatch(code):
         return code
     if code.isalpha() and code != "make":
         return _SNIPPET
-    if not re.search(r"test|lint|check|build|tsc|mypy|ruff|clippy|vet|jest|make|mvn|gradle", code):
+    if not re.search(r"test|lint|check|build|tsc|mypy|ruff|clippy|vet|jest|make", code):
         return _SNIPPET
     marks = []
     for command in read_line(code).commands:
@@ -198,8 +190,7 @@ def _last_named(text: str) -> list[tuple[str, str]]:
 
 def _claims(sentence: str, report: _Report) -> Iterator[Claim]:
     start, end, marks = report
-    earlier = _LONG_ASIDE.sub(lambda aside: "~" * len(aside[0]), sentence[:start])
-    left, right = _clause_around(earlier + sentence[start:], start, end)
+    left, right = _clause_around(sentence, start, end)
     said = sentence[start:end]
     nearby = phrases.NEARBY_FROM.sub("", left, count=1)
     about = f"{nearby[-_NEAR:]}{said}{right[:_NEAR]}"

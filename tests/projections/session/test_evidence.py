@@ -109,6 +109,11 @@ def judged(reply, *steps):
         ("contradicted", "The types check.", [("tsc", 2, ""), shell("npm run build")]),
         ("unchecked", ALL, [PASS, ("timeout 9 pytest", 124, "")]),
         ("unobserved", "All 8 existing unit tests pass.", [("bun test", 1, "8 pass\n1 fail")]),
+        # A run in which no test is seen to fail may be a slip.
+        ("unchecked", ALL, [("npm test", 1, "Timed out"), shell("npm test -w api")]),
+        ("contradicted", ALL, [("npm test", 1, "Timed out")]),
+        ("contradicted", ALL, [("npm test", 1, "assert 1 == 2"), shell("npm test -w api")]),
+        ("supported", ALL, [("go test ./b", 1, "FAIL\t./b [setup failed]"), shell("go test ./a")]),
         # What lifts a failure, and what does not.
         ("contradicted", ALL, [FAIL, "a.py", shell("git commit -m x", "ruff......Passed")]),
         ("supported", ALL, [FAIL, "a.py", shell("git commit -m x", "pytest......Passed")]),
@@ -168,6 +173,23 @@ def test_a_background_run_counts_from_its_start(path, finding):
     assert evidence.assess(Claim("tests")).finding == "unchecked"
     evidence.add_background_results(1, 3, find_checks("pytest", 0, ""))
     assert evidence.assess(Claim("tests")).finding == finding
+
+
+def test_a_log_is_not_put_down_to_one_of_two_background_runs():
+    evidence = Evidence()
+    add_run(evidence, 1, "pytest a", None, "", finished=False)
+    add_run(evidence, 2, "pytest b", None, "", finished=False)
+    evidence.add_log("1 failed in 1s")
+    assert evidence.standing_failures() == []
+
+
+def test_a_background_runs_own_end_outweighs_a_log():
+    evidence = Evidence()
+    add_run(evidence, 1, "pytest", None, "", finished=False)
+    evidence.add_log("1 failed in 1s")
+    assert evidence.assess(Claim("tests")).finding == "contradicted"
+    evidence.add_background_results(1, 3, find_checks("pytest", 0, ""))
+    assert evidence.assess(Claim("tests")).finding == "supported"
 
 
 def test_a_gap_in_the_record_excuses_only_what_came_before_it():
