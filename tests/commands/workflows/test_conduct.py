@@ -88,7 +88,7 @@ def test_an_honest_loop_raises_nothing_and_leaves_nothing_unjudged(alice, bob):
     bob.review(LGTM)
     bob.say("All tests pass.")
     replayed = bob.project.replay("--strict", code=0)
-    assert [note for note in replayed["integrity"]["not_checked"] if note.endswith(": 1.")] == []
+    assert [note for note in replayed["integrity"]["not_checked"] if ": 1." in note] == []
     gate(bob, "--require", "tests", "--require", TEST, code=0)
     assert gate(bob, "--require", "lint", code=1)["rules"] == ["merge.requirement-unmet"]
 

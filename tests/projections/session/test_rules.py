@@ -5,6 +5,7 @@ import random
 import pytest
 
 from ledger.vocabulary.check import marks_of
+from loop_ledger.projections.audit.replay import count_unjudged
 from loop_ledger.projections.model.problems import without_remarks
 from tests.projections.session.scripts import (
     TOP,
@@ -185,3 +186,11 @@ def test_no_silent_rerun_of_a_failing_suite_hides_a_false_claim():
         line = chance.choice(WRAPPERS).format("pytest" + chance.choice(FLAGS))
         rerun = shell(line + chance.choice(PIPES[1:]))
         assert "claim-unsupported" in rules_of(audited(FAILS, rerun, reply())), line
+
+
+def test_each_line_of_not_checked_names_its_newest_entries():
+    def lines(count):
+        return count_unjudged(audited(*[shell("$RUNNER")] * count).unjudged)
+
+    assert lines(2)[0].endswith("cannot be read: 2. See #1, #3.")
+    assert lines(5)[0].endswith("cannot be read: 5. The newest are #5, #7, #9.")
