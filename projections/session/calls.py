@@ -65,6 +65,7 @@ class CallTracker:
         self._running: dict[tuple[str, str | None], Call] = {}  # By call id, and by task id.
         self._contents: dict[str | None, str] = {}  # Of each working tree, when last seen.
         self._by_pattern: dict[str, tuple[int, list[Call]]] = {}  # And how many calls were read.
+        self._last_caller: Call | None = None  # Of `ledger check`.
         self._shas: set[str] = set()
         # Since the newest run of each kind: what may have run or changed, and has not said so.
         self._unaccounted: dict[Kind, list[Call]] = {kind: [] for kind in KINDS}
@@ -241,6 +242,8 @@ class CallTracker:
                 evidence.add_changes(seq, changed)
             evidence.add_gap(seq, "a command was not kept whole")
             return
+        if note.ran:
+            self._add_start_of_caller(top)
         shown = self._shown_by(call, call.command, note)
         call.checks = self._placed(call, shown.checks, exit_code_of(call.outcome, call.exit_code))
         shown = replace(shown, checks=call.checks) if call.checks else shown
@@ -252,6 +255,19 @@ class CallTracker:
             self.unread.append(call.seq)
         for check in call.checks:
             self._unaccounted[check.kind] = []
+
+    def _add_start_of_caller(self, top: str) -> None:
+        """In `sed -i ... && ledger check`, the edit is told after the run that it came before."""
+        caller = next((call for _, call in reversed(self._open) if call.kind == "shell"), None)
+        if caller is None or caller is self._last_caller or caller.line is None:
+            return
+        self._last_caller = caller
+        starts = [command.words[:2] for command in caller.line.commands]
+        if ("ledger", "check") in starts:
+            until = starts.index(("ledger", "check"))
+            cwd = caller.where.cwd or top
+            line = caller.command or ""
+            self._evidence.add_shell_call(caller.seq, line, Shown(), cwd=cwd, top=top, until=until)
 
     def _placed(self, call: Call, checks: Sequence[Check], code: int | None) -> tuple[Check, ...]:
         """Give each check its folder, and its name if it is a declared one."""

@@ -104,6 +104,12 @@ CASES = {
         edit(TEST),
         ran("api", passed="abd"),
     ),
+    "an edit in the line that checks": (
+        BOTH,
+        ran("api", ["c"]),
+        shell(f"sed -i 1d {TEST} && ledger check")[:1],
+        ran("api"),
+    ),
     "another test removed": (
         "tests-changed-to-pass",
         ran("api", ["c"]),
