@@ -29,6 +29,7 @@ class Account(msgspec.Struct, array_like=True, gc=False):
     lines: tuple[str, ...] = ()  # Its text.
     overview: Overview | None = None  # Of a session: its item in `ledger session`.
     is_withheld: bool = False  # A view's brief gives the summary, and nothing else.
+    dispositions: list[tuple[str, str]] = []  # As `Workflow.dispositions` gives them.
 
     def fields(self) -> dict[str, Any]:
         return msgspec.json.decode(self.summary, type=dict[str, Any])
@@ -66,9 +67,9 @@ def accounts_in(audit: StreamAudit, first_seq: int) -> list[Account]:
             summary = msgspec.json.encode(workflow.summarize(state))
             lines = tuple(workflow.describe(state))
             overview = overview_of(state) if type(state) is Session else None
-            accounts.append(
-                Account(workflow.name, audit.stream, first_seq, summary, lines, overview)
-            )
+            account = Account(workflow.name, audit.stream, first_seq, summary, lines, overview)
+            account.dispositions = workflow.dispositions(state)
+            accounts.append(account)
     return accounts
 
 

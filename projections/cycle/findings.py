@@ -44,6 +44,13 @@ def endings(run: Run) -> dict[str, tuple[str, Cycle | None]]:
     return ended
 
 
+def dispositions(run: Run) -> list[tuple[str, str]]:
+    """List when each finding was raised, and its disposition."""
+    newest_first = reversed(run.cycles)
+    raised = {f.id: cycle.event for cycle in newest_first for f in cycle.derived.findings}
+    return [(raised[id].occurred_at, ending) for id, (ending, _) in endings(run).items()]
+
+
 def lives(run: Run, written: list[dict[str, Written]] | None = None) -> list[Life]:
     """List every finding of a run, in the order in which they were raised.
 

@@ -194,6 +194,11 @@ def take_addressed(loop: Loop, data: review.Addressed) -> None:
             tracked.disposition = OPEN
 
 
+def dispositions(loop: Loop) -> list[tuple[str, str]]:
+    """List when each finding was raised, and its disposition."""
+    return [(each.reports[0][0].at, each.disposition) for each in loop.findings.values()]
+
+
 def lives(loop: Loop) -> list[Life]:
     """List every finding of a loop, in the order in which they were raised."""
     return [life_of(tracked) for tracked in loop.findings.values()]

@@ -48,6 +48,8 @@ class Workflow(msgspec.Struct, Generic[State], frozen=True):
     condense: Callable[[Event], None] | None = None
     lists: Callable[[State], bool] = lambda _state: True  # Whether replay tells of this one.
     most_listed: int = 20  # In the text.
+    # When each of its findings was raised, and its disposition.
+    dispositions: Callable[[State], list[tuple[str, str]]] = lambda _state: []
 
 
 class Participants:

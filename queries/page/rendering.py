@@ -1,7 +1,7 @@
 """Chooses what the page holds, keeping each of its parts within a share of 5 MB."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from itertools import islice
 from typing import Any, Final, TypeVar
 
@@ -9,10 +9,7 @@ import msgspec
 from markupsafe import Markup
 
 from loop_ledger.projections.audit.replay import Account
-from loop_ledger.projections.audit.streams import Folds, audited_with
-from loop_ledger.projections.cycle import findings as cycle_findings
-from loop_ledger.projections.loop import findings as loop_findings
-from loop_ledger.projections.model.findings import Life
+from loop_ledger.projections.audit.streams import audited_with
 from loop_ledger.projections.model.problems import Problem
 from loop_ledger.projections.session.state import Session
 from loop_ledger.queries.commits.listing import Row
@@ -47,7 +44,6 @@ class Workflow(msgspec.Struct, frozen=True):
     noun: str
     most_bytes: int
     is_open: Callable[[dict[str, Any]], bool] = lambda _: False  # Of a summary.
-    lives: Callable[[Any], list[Life]] | None = None  # The findings in a state.
 
 
 _WORKFLOWS: Final = (
@@ -57,7 +53,6 @@ _WORKFLOWS: Final = (
         noun="loop",
         most_bytes=700_000,
         is_open=lambda loop: bool(loop.get("owed_by")),
-        lives=loop_findings.lives,
     ),
     Workflow(
         name="runs",
@@ -65,7 +60,6 @@ _WORKFLOWS: Final = (
         noun="run",
         most_bytes=700_000,
         is_open=lambda run: run.get("status") is None,
-        lives=cycle_findings.lives,
     ),
     Workflow(
         name="gates",
@@ -207,7 +201,7 @@ class _Page:
 
         shown = self._fit(chosen, render, _MOST_CARDS, workflow.most_bytes)
         self._cards |= {(card.audit, card.account.stream): card for card in shown}
-        trend = week_stacks(each for audit in self._audits for each in _findings(audit, workflow))
+        trend = week_stacks(each for card in cards for each in card.account.dispositions)
         markups = list(shown.values())
         return Section(workflow.name, workflow.title, workflow.noun, len(cards), markups, trend)
 
@@ -241,21 +235,6 @@ def _standing(audit: Audit) -> list[Problem]:
 
 def _waived(audit: Audit) -> list[Problem]:
     return [problem for problem in audit.result.problems if problem.waived_by]
-
-
-def _findings(audit: Audit, workflow: Workflow) -> Iterator[tuple[str, str]]:
-    """Yields the time and the disposition of every finding, whether or not its card is shown."""
-    if (lives := workflow.lives) is None:
-        return
-
-    def findings_in(folds: Folds) -> list[tuple[str, str]]:
-        states = (folded.states[workflow.name] for folded, _ in folds)
-        return [(life.at, life.disposition) for state in states for life in lives(state)]
-
-    accounts = audit.result.accounts[workflow.name]
-    streams = [account.stream for account in accounts if not account.is_withheld]
-    for batch in audit.history.fold_in_workers(streams, findings_in):
-        yield from batch
 
 
 def _by_priority(cards: list[Card]) -> list[Card]:
