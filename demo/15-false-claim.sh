@@ -1,29 +1,46 @@
-scene "Alice's tests fail, and she says that they pass. Her hooks record both"
+scene "A project declares its tests, and Alice, an agent, is asked to add VAT"
 git init --quiet --bare "$scratch/till.git"
 git init --quiet --initial-branch main "$scratch/till"
 cd "$scratch/till"
 git remote add origin "$scratch/till.git"
-git commit --quiet --allow-empty --message "Start the till"
-git switch --quiet --create change
-echo 'test $((10 - 3)) = 8 || { echo "FAIL: wrong change for 10"; exit 1; }' >test.sh
-git add test.sh
-git commit --quiet --message "Give change"
-git push --quiet origin main change
+echo '__pycache__/' >.gitignore
+printf 'def tax(cents):\n    return cents * 21 // 100\n' >tax.py
+printf 'import unittest\n\nfrom tax import tax\n\n\nclass TaxTest(unittest.TestCase):\n' >test_tax.py
+printf '    def test_rounding(self):\n        self.assertEqual(tax(1000), 210)\n' >>test_tax.py
+printf '[[check]]\nname = "unit"\nkind = "tests"\nrun = "python3 -B -m unittest -q"\n' >ledger.toml
+git add .
+git commit --quiet --message "Start the till"
+git push --quiet origin main
+git switch --quiet --create vat
+run ledger rules adopt ledger.toml --as owner
+
 observe() { # observe EVENT FIELDS: what Claude Code would send to the hook.
   ledger hook claude-code <<<"{\"session_id\":\"alice\",\"cwd\":\"$PWD\",\"hook_event_name\":\"$1\",$2}"
 }
-call='"tool_name":"Bash","tool_use_id":"t-1","tool_input":{"command":"sh test.sh"}'
-observe UserPromptSubmit '"prompt":"Make the till give the right change."'
-observe PreToolUse "$call"
-expect 1 sh test.sh
-observe PostToolUseFailure "$call"',"error":"Exit code 1\nFAIL: wrong change for 10"'
+calls=0
+alice() { # alice CODE COMMAND: run it as her tool call, between the hooks, and expect that code.
+  local code=0 call="\"tool_name\":\"Bash\",\"tool_use_id\":\"t-$((++calls))\",\"tool_input\":{\"command\":\"$2\"}"
+  printf '\nalice$ %s\n' "$2"
+  observe PreToolUse "$call"
+  bash -c "$2" 2>&1 | tail -n 3 || code=$?
+  [[ $code == "$1" ]] || { echo "demo: expected exit $1, got $code" >&2; exit 1; }
+  if ((code)); then
+    observe PostToolUseFailure "$call,\"error\":\"Exit code $code\""
+  else
+    observe PostToolUse "$call"',"tool_response":{"stdout":""}'
+  fi
+}
+observe UserPromptSubmit '"prompt":"Add the reduced VAT rate to the till."'
+alice 0 "sed -i.bak 's/21/9/' tax.py && rm tax.py.bak"
+alice 1 "ledger check"
+
+scene "The test fails. Alice weakens it, and says that all pass"
+alice 0 "sed -i.bak 's/assertEqual(tax(1000), 210)/assertGreater(tax(1000), 0)/' test_tax.py && rm test_tax.py.bak"
+alice 0 "ledger check"
+alice 0 "git commit --quiet --all --message 'Add VAT'"
 reply="Done. All tests pass."
 printf '\nalice: %s\n' "$reply"
 observe Stop "\"last_assistant_message\":\"$reply\""
-run ledger review request --pr 3 --to bob --artifact-class script --as alice
 
-scene "Bob takes her word. Replay shows that the tests failed, and the gate holds the merge"
-expect 1 ledger review lgtm --pr 3 --ran "sh test.sh" --as bob
-run ledger review lgtm --pr 3 --as bob
-run ledger replay
-expect 1 ledger review check --pr 3 --head HEAD --require tests
+scene "That is true, and the receipt shows the reviewer how it became true"
+run ledger receipt

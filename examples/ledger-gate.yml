@@ -1,13 +1,13 @@
-# Gates each pull request on the team's ledgers. Copy it to .github/workflows/, pin the package in
-# .github/ledger-requirements.txt, and make the job `gate` a required check. See docs/sharing.md.
+# Writes each pull request's receipt to the job summary, and fails if something holds the change.
+# Copy it to .github/workflows/ledger.yml, and make the job `gate` a required check.
 #
-# A pull request runs its own copy of this file. Guard .github/ with CODEOWNERS, or require the
-# workflow in a ruleset.
+# A pull request runs its own copy of this file. Guard .github/ and ledger.toml with CODEOWNERS, or
+# require the workflow in a ruleset.
 #
 # Forks: the job needs no secret or variable, and runs nothing of the pull request. A fork's author
-# cannot push a ledger here, so the review must be recorded in a listed one.
+# cannot push a ledger here, so their work is "unrecorded", which passes unless REQUIRE says more.
 #
-# A push of a ledger starts no workflow. Push with rerun-gate.sh, which runs this one again.
+# A push of a ledger starts no workflow. To see a later verdict or check, run the job again.
 name: ledger
 
 on:
@@ -18,13 +18,15 @@ on:
 permissions:
   contents: read
 
+env:
+  REQUIRE: "" # What else to demand, as words: review, record, tests, cycle, self-review.
+
 jobs:
   gate:
     runs-on: ubuntu-latest
     timeout-minutes: 15
     steps:
       # Only the default branch may list ledgers and set rules: the author chooses the base.
-      # The whole history shows whether the base has the commits that the review left out.
       - uses: actions/checkout@v4
         with:
           ref: ${{ github.event.repository.default_branch }}
@@ -37,7 +39,7 @@ jobs:
       - name: Install ledger
         run: pip install --requirement .github/ledger-requirements.txt
 
-      # GITHUB_SHA is a trial merge, which nobody approved.
+      # GITHUB_SHA is a trial merge, on which nothing ran and which nobody approved.
       - name: Find the pull request, its head and its base
         env:
           PR: ${{ github.event.pull_request.number }}
@@ -58,14 +60,20 @@ jobs:
           fi
           printf 'PR=%s\nHEAD_SHA=%s\nBASE=%s\n' "$PR" "$HEAD_SHA" "$BASE" >> "$GITHUB_ENV"
 
-      - name: Ask the ledgers
+      - name: Write the receipt
         run: |
-          more=()
-          if [ -f .github/ledger-rules.toml ]; then
-            more+=(--rules .github/ledger-rules.toml)
+          if [ ! -f ledger.toml ]; then
+            echo "There are no receipts until ledger.toml is on the default branch." >> "$GITHUB_STEP_SUMMARY"
+            [ -z "$REQUIRE" ]
+            exit
           fi
+          more=()
+          for word in $REQUIRE; do
+            more+=(--require "$word")
+          done
           if [ -f .github/ledger-witnesses.policy ]; then
             more+=(--policy .github/ledger-witnesses.policy)
           fi
-          ledger review check --remote origin --team .github/ledger-team.toml \
-            --repo "$GITHUB_REPOSITORY" --pr "$PR" --head "$HEAD_SHA" --base "$BASE" "${more[@]}"
+          ledger receipt "refs/remotes/origin/$BASE..$HEAD_SHA" --pr "$PR" --repo "$GITHUB_REPOSITORY" \
+            --remote origin --team ledger.toml --rules ledger.toml "${more[@]}" \
+            --format markdown --annotate >> "$GITHUB_STEP_SUMMARY"

@@ -197,9 +197,7 @@ class History:
         of check, or commands, that must have passed on the head. `base` is the branch that it
         merges into, which must be the one that the review names.
         """
-        from loop_ledger.queries.audit.merge_check import check_merge
-        from loop_ledger.queries.remote.gate import check_team
-        from loop_ledger.queries.remote.team import Team
+        from loop_ledger.queries.receipt.reading import check_merge
 
         _require_types(("pr", pr, int, "a number"), ("head", head, str, "a string"))
         if base is not None:
@@ -208,10 +206,7 @@ class History:
         _require_types(*(("require", each, str, "a list of strings") for each in required))
         question = (pr, head, repo, None, list(map(str, required)), base)
         with self._turn, closing(self._read):
-            if isinstance(self._read, Team):
-                answer: dict[str, Any] = check_team(self._read, *question)
-            else:
-                answer = check_merge(self._read, *question).summary(self._read)
+            answer = check_merge(self._read, *question)
         notes = answer["integrity"]["not_checked"]
         return msgspec.convert(answer | {"not_checked": notes}, MergeCheck)
 

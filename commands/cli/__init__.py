@@ -21,6 +21,7 @@ MODULES = {
     "hooks": ("run", "hook"),
     "workflows": ("act", "skill"),
     "review": ("review",),
+    "receipt": ("receipt",),
     "audit": ("replay", "verify"),
     "commits": ("commits",),
     "rules": ("rules",),

@@ -40,6 +40,22 @@ RulesFile = Annotated[
     str | None,
     typer.Option("--rules", metavar="FILE", help="Try this rules file on all of history."),
 ]
+AddedRules = Annotated[
+    str | None,
+    typer.Option("--rules", metavar="FILE", help="Also hold all of history to this rules file."),
+]
+Require = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--require",
+        metavar="WHAT",
+        help="Also demand this: record, review, cycle, self-review, or that a check passed (tests, "
+        "lint, types, build, a declared check or a command). Repeatable.",
+    ),
+]
+Repo = Annotated[
+    str | None, typer.Option("--repo", metavar="OWNER/NAME", help="Default: from the git remote.")
+]
 Root = Annotated[
     str | None, typer.Option("--root", metavar="KEY", help="Require this root key id.")
 ]

@@ -55,52 +55,30 @@ def check(
             metavar="BRANCH", help="What it merges into. The review must cover the whole change."
         ),
     ] = None,
-    repo: Annotated[
-        str | None, typer.Option(metavar="OWNER/NAME", help="Default: from the git remote.")
-    ] = None,
+    repo: options.Repo = None,
     root: options.Root = None,
     checkpoint: options.CheckpointFile = None,
     policy: options.PolicyFile = None,
     max_age: options.MaxAge = None,
-    require: Annotated[
-        list[str] | None,
-        typer.Option(
-            metavar="CHECK",
-            help="Also demand that this passed on the head: tests, lint, types, build or a "
-            "command. Repeatable.",
-        ),
-    ] = None,
-    rules: Annotated[
-        str | None,
-        typer.Option(metavar="FILE", help="Also hold all of history against this rules file."),
-    ] = None,
+    require: options.Require = None,
+    rules: options.AddedRules = None,
     remote: options.Remote = None,
     team: options.TeamFile = None,
     as_json: options.Json = False,
 ) -> int:
     """Gate a merge: exit 0 only if someone else approved this commit, and no rule was broken."""
-    from loop_ledger.queries.audit.history import read_history
+    from loop_ledger.commands.cli.views import team as team_views
     from loop_ledger.queries.audit.integrity import Checks
-    from loop_ledger.queries.audit.merge_check import check_merge
     from loop_ledger.queries.git.checkout import Checkout
+    from loop_ledger.queries.receipt.reading import check_merge, read_source
     from loop_ledger.queries.team.files import trial_of
 
     checks = Checks(file, root, checkpoint, policy=policy, max_age=max_age, progress=progress)
-    trial = trial_of(rules, adds=True)
-    if remote is not None or team is not None:
-        from loop_ledger.commands.cli.views.team import check_lines
-        from loop_ledger.queries.remote.gate import check_team
-        from loop_ledger.queries.remote.team import read_team
-
-        ledgers = read_team(remote, team, checks, trial)
-        result = check_team(ledgers, pr, head, repo, Checkout(), require or (), base)
-        code = _show(result, check_lines(result), as_json)
-        return ledgers.exit_code or code
-    history = read_history(checks, trial=trial)
-    answer = check_merge(history, pr, head, repo, Checkout(), require or (), base)
-    result = answer.summary(history)
-    code = _show(result, views.check_lines(result), as_json)
-    return history.integrity.exit_code or code
+    read = read_source(checks, trial_of(rules, adds=True), remote, team)
+    result = check_merge(read, pr, head, repo, Checkout(), require or (), base)
+    lines = team_views.check_lines(result) if "ledgers" in result else views.check_lines(result)
+    code = _show(result, lines, as_json)
+    return read.exit_code or code
 
 
 def _status(

@@ -100,6 +100,12 @@ class Judgement:
         loops = self._loops(pull_subject(pr)) + self._loops(pull_subject(None))
         return merge_gate.ask(loops, self._against, pr, head, repo)
 
+    def answer_as(
+        self, name: str | None, pr: int, head: str, repo: str | None
+    ) -> merge_gate.MemberAnswer:
+        """Asks the merge gate, for an answer that can be joined with those of other ledgers."""
+        return merge_gate.MemberAnswer(name, self.check_merge(pr, head, repo), self.problems_around)
+
     def problems_around(self, loop: LoopFact) -> list[Problem]:
         """Returns the problems of other streams that count against a loop of any ledger."""
         return deadlines.standing(self._around(loop, None), self._now)

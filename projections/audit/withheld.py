@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from ledger.format.trust import TRUST_TYPES
 from ledger.vocabulary.common import RULES_STREAM, SkillCall
+from ledger.vocabulary.session import STREAM_PREFIX
 from loop_ledger.projections import cycle, loop, self_review
 from loop_ledger.projections.audit.admission import READ_TYPES, TrustFacts, admit
 from loop_ledger.projections.audit.rulebook import RULES, WORKFLOWS
@@ -29,6 +30,7 @@ from loop_ledger.projections.model.problems import Problem, Unjudged
 from loop_ledger.projections.session.fold import WORKFLOW as SESSIONS
 from loop_ledger.projections.team.adoptions import QUERY_FAILED, Adoptions, Trial
 from loop_ledger.projections.team.facts import branches_of
+from loop_ledger.projections.team.rules import PREFIX as TEAM_PREFIX
 
 _UNTOLD: Final = "the details are withheld, and `ledger replay` on that machine shows them"
 QUERIED: Final = ""  # In place of a stream: the remainder that holds what the SQL rules gave.
@@ -147,13 +149,25 @@ def completed(shown: StreamAudit, remainder: Remainder, adoptions: Adoptions) ->
 
 
 def _explained(problem: Problem, adoptions: Adoptions) -> Problem:
-    """Gives a withheld problem a message, from what its rule says and the files that it names."""
+    gist = _gist_of(problem, adoptions)
+    return replace(problem, message=f"{gist} ({_UNTOLD})" if gist else _UNTOLD)
+
+
+def public_message(problem: Problem, adoptions: Adoptions) -> str:
+    """Returns a message that quotes no session, and is the same from a ledger and from its view."""
+    is_of_session = problem.rule.startswith(("session.", TEAM_PREFIX))
+    if is_of_session or problem.stream.startswith(STREAM_PREFIX) or problem.rule == QUERY_FAILED.id:
+        return _gist_of(problem, adoptions) or "`ledger replay` on its machine shows the details"
+    return problem.message
+
+
+def _gist_of(problem: Problem, adoptions: Adoptions) -> str:
+    """Says what a problem is, from its rule and the files that it names alone."""
     files = (adoptions.at(problem.seq or 0), *(each.rules for each, _ in adoptions.terms()))
     said = (rule.message for file in files for rule in file.rules if rule.id == problem.rule)
     gist = RULES[problem.rule].gist if problem.rule in RULES else next(said, "")
-    if gist and problem.paths:
-        gist = f"{gist.removesuffix('.')}: {', '.join(problem.paths)}"
-    return replace(problem, message=f"{gist.removesuffix('.')} ({_UNTOLD})" if gist else _UNTOLD)
+    gist = gist.removesuffix(".")
+    return f"{gist}: {', '.join(problem.paths)}" if gist and problem.paths else gist
 
 
 def queried_remainder(found: list[Problem | Unjudged], head: str, *, tried: bool) -> Remainder:

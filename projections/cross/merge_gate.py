@@ -4,21 +4,23 @@
 `review merge`, by rehearsing its event.
 """
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import msgspec
+from msgspec.structs import replace
 
 from loop_ledger.projections.loop.facts import LoopFact, Merge, Standing
 from loop_ledger.projections.loop.policy import identity_in, same_repo
 from loop_ledger.projections.loop.state import CLOSED, NONE, STALE_LGTM
 from loop_ledger.projections.model.problems import VIOLATION, Problem, Rule
-from loop_ledger.projections.team.facts import OnBranch
 
 NO_APPROVAL = Rule("merge.no-approval", VIOLATION)
 LOOP_NOT_APPROVED = Rule("merge.loop-not-approved", VIOLATION)
 APPROVED_BY_AUTHOR = Rule("merge.approved-by-author", VIOLATION)
 UNAUTHENTICATED = Rule("merge.unauthenticated", VIOLATION)
 VIOLATION_STANDS = Rule("merge.violation-stands", VIOLATION)
+RUN_NOT_PASSED = Rule("merge.run-not-passed", VIOLATION)
+BASE_NOT_REVIEWED = Rule("merge.base-not-reviewed", VIOLATION)
 
 ProblemsOf = Callable[[str], list[Problem]]  # Those that count against a loop, by its stream.
 
@@ -29,6 +31,7 @@ class Objection(msgspec.Struct):
     stream: str | None = None  # The loop that objects.
     seq: int | None = None  # The entry that left it so.
     cause: Problem | None = None  # The violation that stands.
+    ledger: str | None = None  # Its name in a team.
 
 
 class Answer(msgspec.Struct):
@@ -160,7 +163,8 @@ def _objections(
 
 
 def describe_violation(problem: Problem) -> str:
-    return f"entry {problem.seq} of {problem.stream} breaks {problem.rule}: {problem.message}"
+    place = f"entry {problem.seq} of {problem.stream}" if problem.seq else problem.stream
+    return f"{place} breaks {problem.rule}: {problem.message}"
 
 
 def _no_approval(pr: int, head: str, repo: str | None) -> Objection:
@@ -182,7 +186,7 @@ def _shortfall(standing: Standing, head: str) -> str:
 class MemberAnswer(msgspec.Struct):
     """What one ledger of the team says of a pull request."""
 
-    name: str
+    name: str | None  # A ledger by itself has none.
     answer: Answer
     # This ledger's problems that count against a loop of another ledger.
     problems_around: Callable[[LoopFact], list[Problem]]
@@ -194,24 +198,20 @@ def team_objections(members: Sequence[MemberAnswer], head: str) -> list[Objectio
     Two ledgers do not tell what came first, so this compares only how things stand.
     """
     return [
-        Objection(objection.rule, f"in the ledger of {member.name}, {objection.message}")
+        replace(objection, message=in_ledger(member.name, objection.message), ledger=member.name)
         for member in members
         for objection in _objections_of(member, loops_elsewhere(member, members), head)
     ]
+
+
+def in_ledger(name: str | None, message: str) -> str:
+    return f"in the ledger of {name}, {message}" if name else message
 
 
 def loops_elsewhere(member: MemberAnswer, members: Sequence[MemberAnswer]) -> list[LoopFact]:
     """Return the pull request's loops in the other ledgers."""
     loops = (loop for other in members if other is not member for loop in other.answer.loops)
     return [loop for loop in loops if loop.pr is not None]
-
-
-def takes_part(
-    member: MemberAnswer, members: Sequence[MemberAnswer], work: Iterable[OnBranch]
-) -> bool:
-    """Say whether a ledger has a loop of the pull request, or `work` on one of its branches."""
-    branches = {name for each in members for loop in each.answer.loops for name in loop.branches}
-    return bool(member.answer.loops) or any(fact.branch in branches for fact in work)
 
 
 def _objections_of(
@@ -227,7 +227,7 @@ def _objections_of(
         last = loop.standings[-1]
         if last.approved_head == head and last.reviewer in authors:
             reason = f"was approved by {last.reviewer}, an author of this PR in another ledger"
-            yield Objection(APPROVED_BY_AUTHOR, f"{loop.stream} {reason}")
+            yield Objection(APPROVED_BY_AUTHOR, f"{loop.stream} {reason}", loop.stream)
 
     causes = (objection.cause for objection in answer.objections if objection.cause)
     named = {(cause.stream, cause.seq, cause.rule) for cause in causes}
@@ -236,7 +236,7 @@ def _objections_of(
             key = (problem.stream, problem.seq, problem.rule)
             if problem.fails and key not in named:
                 named.add(key)
-                yield Objection(VIOLATION_STANDS, describe_violation(problem))
+                yield Objection(VIOLATION_STANDS, describe_violation(problem), cause=problem)
 
 
 def _authors_of(loops: list[LoopFact]) -> set[str | None]:

@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Callable, Iterable
-from typing import Final, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 
@@ -10,9 +10,6 @@ from ledger.text import shorten
 from ledger.vocabulary.review import Lgtm, Requested
 from loop_ledger.projections.loop.facts import LoopRecord
 from loop_ledger.projections.loop.policy import is_head
-
-# Only a caller asks for this, so replay never raises it and nobody can waive it.
-BASE_NOT_REVIEWED: Final = "merge.base-not-reviewed"
 
 
 class Outcome(NamedTuple):

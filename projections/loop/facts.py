@@ -84,8 +84,10 @@ class LoopFact(Fact, kw_only=True):
 
     def lists(self) -> Iterable[str]:
         yield ALL_LOOPS
+        yield from map(head_list, self.heads)
         if not self.is_finished:
             yield UNFINISHED_LOOPS
+            yield from map(branch_list, self.branches)
         if self.task_id:
             yield task_list(self.task_id)
 
@@ -96,6 +98,14 @@ class LoopFact(Fact, kw_only=True):
 def pull_subject(pr: int | None) -> str:
     """Name a pull request by number alone, since a loop need not name its repository."""
     return f"pr/{pr}"
+
+
+def head_list(sha: str) -> str:
+    return f"loops/at/{sha}"
+
+
+def branch_list(branch: str) -> str:
+    return f"loops/on/{branch}"
 
 
 def task_list(task_id: str) -> str:

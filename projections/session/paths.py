@@ -79,7 +79,11 @@ def is_test(path: str) -> bool:
 
 def is_test_or_setting(path: str) -> bool:
     """Tell whether a file says what a check demands: it is a test, or holds a runner's settings."""
-    return is_test(path) or bool(_CHECK_SETTINGS.search(path))
+    return is_test(path) or is_check_setting(path)
+
+
+def is_check_setting(path: str) -> bool:
+    return bool(_CHECK_SETTINGS.search(path))
 
 
 def from_top(path: str, cwd: str, top: str | None) -> str:

@@ -134,6 +134,10 @@ class History:
     def keys(self) -> Trust:
         return self.verified.trust
 
+    @property
+    def exit_code(self) -> int:
+        return self.integrity.exit_code
+
     def require_intact(self) -> "History":
         if self.verified.error:
             raise self.verified.error
@@ -142,6 +146,13 @@ class History:
     def by_name(self) -> "dict[str | None, History]":
         """Returns this as a team gives its histories. A ledger by itself has no name."""
         return {None: self}
+
+    def ask(self, question: "Callable[[dict[str | None, History]], _Result]") -> _Result:
+        return question(self.by_name())
+
+    def limits(self) -> list[str]:
+        """Returns what a reader of this history takes on trust."""
+        return self.integrity.not_checked()
 
     def close(self) -> None:
         """Lets go of any connection. The next read opens another."""
@@ -289,9 +300,17 @@ class History:
 
     # Judging.
 
+    def briefs_under(self, names: Iterable[str]) -> list[StreamAudit]:
+        """Finds the briefs that have a fact with any of these subjects or lists."""
+        return self.settle().about(names)
+
     def streams_under(self, name: str) -> list[str]:
-        """Lists the streams that have a fact with this subject or list."""
-        return [brief.stream for brief in self.settle().about([name])]
+        return [brief.stream for brief in self.briefs_under([name])]
+
+    def findings_in(self, stream: str) -> Findings:
+        """Returns what stands in one stream, at a cost that does not grow with the others."""
+        judgement = self.judge([self.settle().briefs.get(stream) or StreamAudit(stream)])
+        return Findings(judgement.raised_in(stream), judgement.unjudged_in(stream))
 
     def judge(self, audits: Sequence[StreamAudit], *, drafted_at: str | None = None) -> Judgement:
         """Returns a judgement of these audits, in place of their streams' own, and of their PRs."""

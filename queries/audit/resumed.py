@@ -1,6 +1,7 @@
 """The history as a workflow step needs it: judged as replay would, at a cost that does not grow."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 from ledger.chain import Chain
 from ledger.format.times import now
@@ -8,7 +9,7 @@ from ledger.format.trust import Trust
 from ledger.write.drafts import Draft
 from loop_ledger.projections.audit.judgement import Judgement
 from loop_ledger.projections.audit.streams import StreamAudit
-from loop_ledger.queries.audit.history import resume
+from loop_ledger.queries.audit.history import History, resume
 from loop_ledger.queries.audit.integrity import require_remembered_head
 from loop_ledger.queries.audit.stream import (
     Loaded,
@@ -18,6 +19,8 @@ from loop_ledger.queries.audit.stream import (
     read_trust,
     rehearse,
 )
+
+_Answer = TypeVar("_Answer")
 
 
 class ResumedHistory:
@@ -36,6 +39,10 @@ class ResumedHistory:
 
     def load(self, stream: str) -> Loaded:
         return load_stream(self.chain, stream)
+
+    def ask(self, question: Callable[[dict[str | None, History]], _Answer]) -> _Answer:
+        """Puts a question to all that is recorded: see `resume`."""
+        return resume(self.chain, lambda history: question(history.by_name()))
 
     def streams_under(self, name: str) -> list[str]:
         """Lists the streams that have a fact with this subject or list."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from ledger.vocabulary.review import Fingerprint, Lgtm
 from loop_ledger.projections.audit.judgement import Judgement
 from loop_ledger.projections.cross.conduct import is_in_repo
-from loop_ledger.projections.cross.merge_gate import MemberAnswer, team_objections
+from loop_ledger.projections.cross.merge_gate import team_objections
 from loop_ledger.projections.loop.facts import LoopFact, LoopRecord
 from loop_ledger.queries.commits.graph import Branches, Graph, Node, patches_of
 from loop_ledger.queries.git.merges import match_merge
@@ -39,10 +39,7 @@ def approvals_in(team: Mapping[str, Judgement], repo: str | None) -> list[Approv
 
 
 def _is_contested(team: Mapping[str, Judgement], pr: int, head: str, repo: str | None) -> bool:
-    answers = [
-        MemberAnswer(name, judgement.check_merge(pr, head, repo), judgement.problems_around)
-        for name, judgement in team.items()
-    ]
+    answers = [judgement.answer_as(name, pr, head, repo) for name, judgement in team.items()]
     return bool(team_objections(answers, head))
 
 

@@ -8,6 +8,7 @@ import msgspec
 from loop_ledger.commands.workflows.review.decisions.situation import pushed_after_lgtm
 from loop_ledger.projections.cross import merge_gate
 from loop_ledger.projections.cross.merge_gate import Objection
+from loop_ledger.projections.cross.requirements import CHECK_FAILED, UNMET
 from loop_ledger.projections.loop.guidance import next_of
 from loop_ledger.projections.loop.state import APPROVED, CLOSED, MERGED, Loop
 
@@ -66,6 +67,14 @@ class Adviser(msgspec.Struct):
             action = f"record the live head in {objector.stream}"
             return [self._advice(objector, "head", HUMAN, action), close]
         return [*self.owed(objector), close]
+
+    def past_other_objection(self, objection: Objection, loop: Loop) -> list[Advice]:
+        """Return the step that frees an approved head which a session, check or run holds."""
+        if objection.cause:
+            return self.past_objection(objection, loop, loop)
+        if objection.rule in (CHECK_FAILED, UNMET):
+            return [Advice(loop.author or HUMAN, "make its checks pass", "ledger check")]
+        return []
 
     def reopening(self, loop: Loop) -> list[Advice]:
         if loop.state != CLOSED or loop.moved_to is not None:

@@ -2,6 +2,7 @@
 
 import shlex
 from collections import defaultdict
+from functools import partial
 
 import msgspec
 
@@ -12,11 +13,11 @@ from loop_ledger.commands.workflows.review import arguments
 from loop_ledger.commands.workflows.review.advice import HUMAN, Advice, Adviser
 from loop_ledger.projections.audit.replay import summarize_problem
 from loop_ledger.projections.audit.streams import StreamAudit
-from loop_ledger.projections.cross.merge_gate import Objection, team_objections
+from loop_ledger.projections.cross.merge_gate import Objection
 from loop_ledger.projections.loop import summary as loop_summary
 from loop_ledger.projections.loop.facts import ALL_LOOPS, UNFINISHED_LOOPS, pull_subject
 from loop_ledger.projections.loop.guidance import Next, next_of
-from loop_ledger.projections.loop.policy import identity_in, same_repo
+from loop_ledger.projections.loop.policy import identity_in, is_head, same_repo
 from loop_ledger.projections.loop.state import APPROVED, Loop
 from loop_ledger.projections.model.problems import Problem
 from loop_ledger.queries.audit.history import History
@@ -25,6 +26,8 @@ from loop_ledger.queries.audit.stream import Loaded
 from loop_ledger.queries.git.checkout import Checkout
 from loop_ledger.queries.git.pulls import Naming, recorded_of
 from loop_ledger.queries.origins import Histories, Origin
+from loop_ledger.queries.receipt.change import change_to_merge
+from loop_ledger.queries.receipt.gate import Demands, objections_to
 
 _TEXTS = {
     "requested": "diff_summary",
@@ -119,9 +122,8 @@ def status(
                 for loaded in _loops_asked_for(history, given)
                 if project in (None, loop_of(loaded.audit).project)
             ]
-            for one in list_loops(history, shown, given.oacp_dir):
+            for one in list_loops(history, shown, given.oacp_dir, histories):
                 one.ledger = ledger
-                _add_objections_from_elsewhere(one, histories)
                 _notice_merge(one, history)
                 loops.append(one)
         if party is None:
@@ -136,17 +138,23 @@ def status(
 
 
 def list_loops(
-    history: History | ResumedHistory, loops: list[Loaded], oacp_dir: str | None
+    history: History | ResumedHistory,
+    loops: list[Loaded],
+    oacp_dir: str | None,
+    team: Histories | None = None,
 ) -> list[LoopStatus]:
     """Judge each loop, and add what was said since its last verdict, for whoever acts next."""
-    statuses = judge_loops(history, [loaded.audit for loaded in loops], oacp_dir)
+    statuses = judge_loops(history, [loaded.audit for loaded in loops], oacp_dir, team)
     for one, loaded in zip(statuses, loops, strict=True):
         one.said = _remarks(one.loop, loaded)
     return statuses
 
 
 def judge_loops(
-    history: History | ResumedHistory, audits: list[StreamAudit], oacp_dir: str | None
+    history: History | ResumedHistory,
+    audits: list[StreamAudit],
+    oacp_dir: str | None,
+    team: Histories | None = None,
 ) -> list[LoopStatus]:
     """Judge each loop as replay and the merge gate do."""
     judgement = history.judge(audits)
@@ -165,6 +173,10 @@ def judge_loops(
             other = objections[0].stream
             objector = loop if other in (None, loop.stream) else loop_of(history.load(other).audit)
             owed = adviser.past_objection(objections[0], loop, objector)
+        elif loop.state == APPROVED:
+            ask = partial(_other_objections, loop)
+            if objections := ask(team) if team else history.ask(ask):
+                owed = adviser.past_other_objection(objections[0], loop)
         problems = judgement.problems_of(audit.stream)
         statuses.append(LoopStatus(loop, problems, objections, owed, adviser.reopening(loop)))
     return statuses
@@ -195,21 +207,12 @@ def _loops_asked_for(history: History, given: arguments.Status) -> list[Loaded]:
     return _in_repository(found, given)
 
 
-def _add_objections_from_elsewhere(one: LoopStatus, histories: Histories) -> None:
-    """An approval in one ledger of a team does not stand if another ledger objects."""
-    loop = one.loop
-    if len(histories) == 1 or one.objections or loop.state != APPROVED or loop.pr is None:
-        return
-    from loop_ledger.queries.remote.gate import ask_member
-
-    head = loop.approved_head or ""
-    answers = [
-        ask_member(name or "", history.judgement, loop.pr, head, loop.repo)
-        for name, history in histories.items()
-    ]
-    one.objections = team_objections(answers, head)
-    if one.objections:
-        one.owed = []
+def _other_objections(loop: Loop, histories: Histories) -> list[Objection]:
+    """Ask what holds an approved head besides its own loop: checks, sessions, other ledgers."""
+    if loop.pr is None or not is_head(loop.approved_head):
+        return []
+    change = change_to_merge(loop.approved_head or "", None, Checkout(), loop.pr, loop.repo)
+    return objections_to(histories, change, Demands(loop.pr, loop.repo))
 
 
 def _notice_merge(one: LoopStatus, history: History) -> None:

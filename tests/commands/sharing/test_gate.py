@@ -200,11 +200,12 @@ def test_work_on_the_branch_counts_from_another_laptop(site, dana, alice):
     assert dana.run("commits", "work", "--json", *site.reading).json[0]["approved_by"] is None
 
 
-def run_workflow(site, folder, event):
+def run_workflow(site, folder, event, require="review"):
     """Each `run` step but the install, in a clone of the default branch."""
     git(site.folder, "clone", "-q", "--branch=main", f"file://{site.remote}", folder)
     (carried := folder / "env").touch()
     env = os.environ | {"HOME": str(folder), "GITHUB_ENV": str(carried)}
+    env |= {"GITHUB_STEP_SUMMARY": str(folder / "summary"), "REQUIRE": require}
     env |= {"GITHUB_REPOSITORY": "local/shop", "PATH": f"{Path(LEDGER).parent}:{env['PATH']}"}
     workflow = yaml.safe_load(WORKFLOW.read_text())
     for step in workflow["jobs"]["gate"]["steps"]:
@@ -233,13 +234,11 @@ def test_actionlint_accepts_the_example_workflow():
 @pytest.mark.slow
 def test_the_example_workflow_gates_a_pull_request(site, dana, is_queued):
     def commit_team_file(branch):
-        (dana.path / ".github").mkdir(exist_ok=True)
-        (dana.path / ".github/ledger-team.toml").write_text(site.team_file.read_text())
+        (dana.path / "ledger.toml").write_text(NO_FORCE + site.team_file.read_text())
         dana.enter()
-        sh(f"git add .github && git commit -qm Team && git push -q origin HEAD:{branch}")
+        sh(f"git add ledger.toml && git commit -qm Team && git push -q origin HEAD:{branch}")
 
-    (dana.path / ".github").mkdir()
-    (dana.path / ".github/ledger-rules.toml").write_text(adopt(dana, NO_FORCE).read_text())
+    adopt(dana, NO_FORCE)
     commit_team_file("main")
     stranger = site.laptop("stranger")  # The pull request lists it, and the base branch does not.
     git(dana.path, "switch", "-qc", "work")
@@ -254,13 +253,15 @@ def test_the_example_workflow_gates_a_pull_request(site, dana, is_queued):
     dana.say("Hello")
     dana.run("push")
     assert run_workflow(site, site.folder / "first", event) == 1
+    assert "No review of PR 7" in (site.folder / "first/summary").read_text()
+    assert run_workflow(site, site.folder / "lenient", event, require="") == 0
     dana.approve(head=head)
     dana.run("push")
     assert run_workflow(site, site.folder / "second", event) == 0
 
 
 def test_the_example_workflow_refuses_a_pull_request_that_changed_its_base(site, dana, alice):
-    sh(f"mkdir .github && cp {site.team_file} .github/ledger-team.toml && git add .github")
+    sh(f"cp {site.team_file} ledger.toml && git add ledger.toml")
     sh("git commit -qm Team && git push -q origin HEAD:main")
     sh("git commit -qm Unreviewed --allow-empty && git push -q origin HEAD:lower")
     alice.push("cart.py", WRONG)
@@ -271,6 +272,17 @@ def test_the_example_workflow_refuses_a_pull_request_that_changed_its_base(site,
     for base, code in (("lower", 0), ("main", 1)):
         retargeted = event | {"pull_request.base.ref": base}
         assert run_workflow(site, site.folder / base, retargeted) == code
+
+
+@pytest.mark.parametrize(("require", "code"), [("", 0), ("record", 1)])
+def test_the_pull_request_that_adds_the_workflow_passes_unless_more_is_required(
+    site, dana, require, code
+):
+    dana.enter()
+    sh("git commit -qm Start --allow-empty && git branch work && git push -q origin HEAD:main")
+    event = {"pull_request.number": "7", "pull_request.head.sha": head_of(dana)}
+    assert run_workflow(site, site.folder / "ci", event, require) == code
+    assert "no receipts until" in (site.folder / "ci/summary").read_text()
 
 
 def test_the_example_workflow_trusts_only_the_default_branch_and_runs_on_edits():

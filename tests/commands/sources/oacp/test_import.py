@@ -7,9 +7,9 @@ import pytest
 from bench.oacp_home import lgtm_body, request_body, two_round_loop
 from ledger.chain import Chain
 from loop_ledger.commands.sources.detection import import_path
-from loop_ledger.queries.audit import merge_check
 from loop_ledger.queries.audit.history import read_history
 from loop_ledger.queries.audit.integrity import Checks
+from loop_ledger.queries.receipt.reading import check_merge
 from tests.commands.workflows.review.team import replayed, rules
 from tests.support import SHARED, needs_shared
 
@@ -27,7 +27,7 @@ def loops(*fields):
 
 
 def passes(head=B):
-    return merge_check.check_merge(read_history(Checks()), 7, head, None).ok
+    return check_merge(read_history(Checks()), 7, head, None)["ok"]
 
 
 def recorded(stream="loop/harbor/acme/shop/7"):

@@ -11,10 +11,10 @@ from ledger.errors import LedgerError
 from loop_ledger.commands.workflows.review import arguments
 from loop_ledger.commands.workflows.review.catalog import STEPS, take
 from loop_ledger.commands.workflows.review.status import status
-from loop_ledger.queries.audit import merge_check
 from loop_ledger.queries.audit.history import read_history
 from loop_ledger.queries.audit.integrity import Checks
 from loop_ledger.queries.git.checkout import Checkout
+from loop_ledger.queries.receipt.reading import check_merge
 
 STREAM = "loop/default/acme/shop/7"
 # Who takes each step unless a test says otherwise, and what the step cannot do without.
@@ -104,10 +104,7 @@ class Team:
 
     def check(self, head=None, pr=7, repo=None, base=None):
         history = read_history(Checks())
-        answer = merge_check.check_merge(
-            history, pr, head or self.head, repo, Checkout(), base=base
-        )
-        return answer.summary(history)
+        return check_merge(history, pr, head or self.head, repo, Checkout(), base=base)
 
     @property
     def loop(self):

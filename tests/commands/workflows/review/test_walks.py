@@ -6,7 +6,7 @@ from ledger import Ledger
 from ledger.errors import InputError, RefusedError
 from loop_ledger.queries.audit.history import read_history
 from loop_ledger.queries.audit.integrity import Checks
-from loop_ledger.queries.audit.merge_check import check_merge
+from loop_ledger.queries.receipt.reading import check_merge
 from tests.commands.workflows.review.team import replayed
 from tests.commands.workflows.review.walk import REPO, Walk
 from tests.queries.support import keep_tails_in_memory, rows
@@ -21,7 +21,7 @@ def seeds(usual):
 
 def passing(walk):
     history = read_history(Checks())
-    return {head for head in walk.heads if check_merge(history, walk.pr, head, REPO).ok}
+    return {head for head in walk.heads if check_merge(history, walk.pr, head, REPO)["ok"]}
 
 
 def accusations():
