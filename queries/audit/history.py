@@ -461,7 +461,7 @@ class History:
         return {audited_with(stream)} if self._store.seqs_of(audited_with(stream)) else set()
 
     def not_checked(self) -> list[str]:
-        return [*self.integrity.not_checked(), *self.replay.not_checked]
+        return self.integrity.not_checked(self.replay.not_checked)
 
     def summary(self, *, strict: bool = False, encoded: bool = False) -> dict[str, object]:
         """Returns what `replay --json` prints. With `encoded`, items stay JSON."""
