@@ -15,7 +15,7 @@ from loop_ledger.projections.session.state import Session
 from loop_ledger.queries.commits.listing import Row
 from loop_ledger.queries.page import steps, templates
 from loop_ledger.queries.page.audits import Audit
-from loop_ledger.queries.page.changes import commits_of
+from loop_ledger.queries.page.changes import ShownChange, changes_of, commits_of
 from loop_ledger.queries.page.charts import Stack, week_stacks
 from loop_ledger.queries.page.incidents import (
     Incident,
@@ -127,11 +127,16 @@ class _Page:
             self._incidents("waived", "Waived", "waived incident", 150_000, _waived),
         ]
         listing = commits_of(self._audits)
-        commits = self._commits(listing.rows)
+        changes = changes_of(self._audits, listing.rows)
+        receipts = self._fit(changes, templates.macros("changes").card, len(changes), 500_000)
+        commits = self._commits(listing.rows, list(receipts))
         workflows = [self._workflow(workflow) for workflow in _WORKFLOWS]
         for section, rows in lists:
             section.shown = [self._finish(each, rows[each]) for each in worst_first(rows)]
-        sections = [section for section, _ in lists] + workflows + [commits]
+        attention, remarks, waived = (section for section, _ in lists)
+        _add_changes(attention, lists[0][1], list(receipts))
+        changed = Section("changes", "Changes", "change", len(changes), list(receipts.values()))
+        sections = [attention, changed, remarks, waived, *workflows, commits]
         raised = [p for audit in self._audits for p in audit.result.problems + audit.result.remarks]
         rules = Counter((rank_of(p), standing_of(p), p.rule) for p in raised)
         return templates.render(
@@ -141,6 +146,7 @@ class _Page:
             counts=Counter(map(standing_of, raised)),
             rules=sorted(rules.items()),
             commits=listing,
+            held=sum(change.is_open and change.is_held for change in changes),
         )
 
     def _fit(
@@ -223,10 +229,20 @@ class _Page:
         failures = card.audit.read(call.result_seq for call, c in checks if c.result == "failed")
         return Markup(macros.card(card, session, checks, failures, listed))
 
-    def _commits(self, rows: list[Row]) -> Section:
+    def _commits(self, rows: list[Row], changes: list[ShownChange]) -> Section:
         row = templates.macros("commits").row
-        shown = self._fit(range(len(rows)), lambda at: row(rows[at]), _MOST_ROWS, 150_000)
+        anchors = {sha: change.anchor for change in changes for sha in change.receipt.commits}
+        shown = self._fit(range(len(rows)), lambda at: row(rows[at], anchors), _MOST_ROWS, 150_000)
         return Section("commits", "Commits", "commit", len(rows), [*shown.values()])
+
+
+def _add_changes(section: Section, listed: Iterable[Incident], changes: list[ShownChange]) -> None:
+    """Lists the open changes that need attention, after the violations and before the warnings."""
+    wanted = [change for change in changes if change.needs_attention]
+    wanted.sort(key=lambda change: not change.is_held)
+    place = sum(incident.worst.fails for incident in listed)
+    section.shown[place:place] = map(templates.macros("changes").row, wanted)
+    section.total += len(wanted)
 
 
 def _standing(audit: Audit) -> list[Problem]:

@@ -20,6 +20,7 @@ from loop_ledger.projections.session import story
 from loop_ledger.queries.page import charts
 from loop_ledger.queries.page.entries import ACTIONS
 from loop_ledger.queries.page.incidents import standing_of
+from loop_ledger.queries.receipt import wording
 
 _LONGEST_NAME: Final = 400  # Of any value that is printed as it is.
 _LONGEST_TEXT: Final = 10_000  # Of one that can be opened. Hooks keep less than this.
@@ -51,6 +52,7 @@ def _environment() -> jinja2.Environment:
     environment.globals.update(
         charts=charts,
         story=story,
+        wording=wording,
         counted=counted,
         loop_lives=lives,
         next_of=next_of,

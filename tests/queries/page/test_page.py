@@ -9,6 +9,7 @@ from loop_ledger.queries.audit.history import read_history
 from loop_ledger.queries.audit.integrity import Checks
 from loop_ledger.queries.page import rendering
 from loop_ledger.queries.sql.arguments import Scope
+from tests.commands.sharing.laptops import LOOP, Site
 from tests.projections.loop import histories
 from tests.projections.session import scripts
 from tests.queries.page.support import HOSTILE, Page, page_of, troubled
@@ -212,3 +213,27 @@ def test_the_trend_counts_every_finding_by_week_though_its_card_is_left_out(proj
     monkeypatch.setattr(rendering, "_MOST_CARDS", 1)
     weeks = "2026-01-05: 1 open, 1 fixed. 2026-01-12: none. 2026-01-19: 1 open. "
     assert weeks in page_of(project).values("aria-label")
+
+
+@pytest.mark.slow
+def test_a_teams_incidents_share_one_list_and_withheld_data_stays_behind(tmp_path, monkeypatch):
+    site = Site(tmp_path, monkeypatch)
+    dana = site.laptop("dana")
+    ravi = site.laptop("ravi")
+    for laptop in (dana, ravi):
+        laptop.request()
+        record_session(laptop, "A private prompt")
+    ravi.emit("review.merged", LOOP, "hana")
+    for laptop in (dana, ravi):
+        laptop.run("push")
+    page = Page(site.read("report", "--html", "-").out)
+    listed = page.section("problems").text
+    assert listed.index("hana merged") < listed.index("(the ledger of ravi)")
+    assert listed.index("(the ledger of ravi)") < listed.index("(the ledger of dana)")
+    assert "Its data is withheld" in listed and "private" not in page.text
+    assert (page.count("loop"), page.count("session")) == (2, 2)
+    assert "dana PASS" in page.section("record").text and "ravi FAIL" in page.text
+    page.assert_links_lead_somewhere()
+    site.laptop("absent")
+    text = Page(site.read("report", "--html", "-", code=3).out).text
+    assert "The record is broken" in text and "The ledger of absent:" in text
