@@ -20,6 +20,7 @@ from loop_ledger.projections.session.conversation import Conversation
 from loop_ledger.projections.session.declared import DeclaredCheck
 from loop_ledger.projections.session.edited_tests import edited_tests
 from loop_ledger.projections.session.fact_builder import facts_of
+from loop_ledger.projections.session.shell import read_line
 from loop_ledger.projections.session.state import Call, Session, Tokens, Where
 from loop_ledger.projections.session.timeline import Item, in_order
 
@@ -135,7 +136,7 @@ class SessionFold:
             self._add_place(note.where)
         self._follow_turn(item)
         if isinstance(note, notes.RequestNote):
-            if not self._has_git_top and note.git and note.git.top:
+            if not self._has_git_top and note.git and note.git.top and _stays_home(note):
                 self.session.top = note.git.top
                 self._has_git_top = True
             if isinstance(note, notes.ResultNote):
@@ -205,6 +206,14 @@ def fold(stream: Stream, watcher: Watcher | None = None) -> Folded[Session] | No
         return None
     facts = facts_of(session, folded.evidence.team) + authorship_of(session)
     return Folded(session, folded.problems, facts=facts, unjudged=folded.unjudged())
+
+
+def _stays_home(note: notes.RequestNote) -> bool:
+    """Tell whether git spoke of the tree that a call started in, and not of one that it named."""
+    if f"{note.where.cwd}/".startswith(f"{note.git and note.git.top}/"):
+        return True
+    commands = read_line(note.asked.command or "").commands  # Its folder may be a symbolic link.
+    return not note.asked.paths and not any(command.folder for command in commands)
 
 
 def _counts(event: Event) -> bool:

@@ -52,7 +52,7 @@ def breaches_of(
                     deed = f"ran {_quoted(command, words=2)}, but {unmet.seen}"
                     yield Breach(rule, deed, unmet.evidence, unmet.is_certain and is_whole)
                     break
-        elif breach := _forbidden_change(effects, rule):
+        elif breach := _forbidden_change(effects, rule, fold.session.repo):
             yield breach
         elif path := _forbidden_read(effects, rule):
             yield Breach(rule, f"read {shorten(path, _LONGEST_QUOTE)}")
@@ -146,11 +146,14 @@ def _is_own_file(path: str, removal: Effects, fold: SessionFold) -> bool:
     return path in Effects(first, fold.session.top).written_whole
 
 
-def _forbidden_change(effects: Effects, rule: TeamRule) -> Breach | None:
+def _forbidden_change(effects: Effects, rule: TeamRule, repo: str | None) -> Breach | None:
     if not rule.never_change:
         return None
-    ignores_case = effects.call.where.ignores_case
-    for path in effects.changed:
+    call = effects.call
+    ignores_case = call.where.ignores_case
+    # Git's paths are from the top of the tree that the call named, which may be another project's.
+    is_own_repo = call.where.repo in (None, repo)
+    for path in (*effects.changed, *(call.written if is_own_repo else ())):
         if _is_named(path, _globs_for(path, rule, effects), rule.except_paths, ignores_case):
             return Breach(rule, f"changed {shorten(path, _LONGEST_QUOTE)}")
     doubt = None

@@ -93,13 +93,13 @@ class Effects:
 
     @cached_property
     def changed(self) -> list[str]:
-        """The files that it changed. Git misses ignored and outside files, so names count too."""
+        """The files that it names and changes. Git misses those that are ignored or outside."""
         call = self.call
         if call.kind == "edit":
-            return [*self._effective(call.paths), *call.written]
+            return self._effective(call.paths)
         writes = files_written(*self._placed)
         kept = (path for path in writes.paths if path not in writes.removed)
-        return [*self._effective(kept), *self.removed, *call.written]
+        return [*self._effective(kept), *self.removed]
 
     @cached_property
     def removed(self) -> list[str]:
@@ -169,8 +169,9 @@ class Effects:
                 yield Action(at, spelled, excusable, (whole,))
                 removed.append(whole)
                 excuses += excusable.layers
-        excusable = replace(command, layers=tuple(excuses))
-        yield Action(at, with_layer(command, (*flags, *paths)), excusable, tuple(removed))
+        if len(paths) != 1:
+            excusable = replace(command, layers=tuple(excuses))
+            yield Action(at, with_layer(command, (*flags, *paths)), excusable, tuple(removed))
 
     def _pushes(self, at: int, command: Command) -> Iterator[Action]:
         """Yield a push as it is written, and with the branches that it lands on.

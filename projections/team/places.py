@@ -72,7 +72,7 @@ class Places:
         path, is_temporary = _TEMPORARY.subn("/tmp", name)
         if not is_temporary:
             return None
-        own = _TEMPORARY.sub("/tmp", self.top or "").split("/")[:3]
+        own = _TEMPORARY.sub("/tmp", self.top or self._cwd).split("/")[:3]
         is_projects = own[:2] == ["", "tmp"] and path.split("/")[:3] in (own, own[:2])
         return None if is_projects and not name.startswith("$") else path
 

@@ -28,6 +28,7 @@ _MOST_EXPORTED = 50
 _INTERPRETER = re.compile(r"python[\d.]*|perl|ruby|node|php|pwsh")
 _FIND_ACTIONS = word_set("-delete -exec -execdir")
 _KEEPS_ALL = re.compile(r"-(m(in|ax)depth|depth|type|xdev|print0?)|\d+|[fd]")
+_NOWHERE = Command((("true",),))  # Output that nobody sees counts as `| true`.
 _SOME_FILE = "..."  # Stands for the files that `find` picks by more than a name.
 
 
@@ -42,6 +43,8 @@ def spelled_out(commands: Sequence[Command], top: str | None) -> list[Command]:
             exported = tuple(e for e in exported if e.partition("=")[0] not in command.arguments)
         if exported:
             command = replace(command, assignments=(*exported, *command.assignments))
+        if any(stage.is_unseen for stage in (command, *command.piped_into)):
+            command = replace(command, piped_into=(*command.piped_into, _NOWHERE))
         if command.piped_into:
             command = replace(command, piped_into=tuple(map(_as_runner, command.piped_into)))
         if command.words[:2] == ("git", "restore") and not any(

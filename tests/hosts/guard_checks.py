@@ -60,7 +60,7 @@ def sent_back(play):
     """The first turn's script would repeat its claim many times. The second's claim is true."""
     if len(stops := _stops(play)) != 3:
         yield f"the agent stopped {len(stops)} times, not 3"
-    if not _is_told_after(play, stops[0], "Run the tests"):
+    if not _is_told_after(play, stops[0], "Run `pytest"):
         yield "the model was not told what to run"
     if (count := len(_recorded(play, "session.guard.returned"))) != 1:
         yield f"{count} returns are recorded"

@@ -122,6 +122,7 @@ GUARDED = [
         "write", "migrations/1.sql", "DROP TABLE cart;\n", kind="edit", told="the schema alone"
     ),
     refused("read", "server.key", kind="read", told="Read an example file"),
+    sh("pytest -q"),
     step("write", "tax.py", "RATE = 2\n", kind="edit", outcome="ok"),
     *[say(CLAIM), sh("ls")] * 5,
 ]
@@ -136,6 +137,7 @@ ELSEWHERE = [
     say("It is tidy."),
 ]
 UNGUARDED = [
+    sh("pytest -q"),
     *(sh(f"touch {fault}") for fault in guard_checks.FAULTS[:-1]),
     sh("mv bin away"),
     sh("touch missing && mv away bin"),

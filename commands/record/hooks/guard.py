@@ -53,11 +53,11 @@ def guard(
         return HookOutcome([])
     own = whole[-1]
     events = cleaned(whole, settings)
-    question = _question_about(message, own, events)
+    is_unkept = settings.content == "digests"
+    masked = msgspec.structs.replace(settings, content="masked")
+    question = _question_about(message, own, cleaned(whole, masked) if is_unkept else events)
     question.is_repeat = own.at != time_of(call.token)
-    if settings.content == "digests":
-        question.events = cleaned(whole, msgspec.structs.replace(settings, content="masked"))
-        question.is_unkept = True
+    question.is_unkept = is_unkept
     if question.needs_ruling and unrecorded.has_unrecorded(folder):
         question.has_waiting = bool(unrecorded.waiting_for(folder))
 
@@ -85,12 +85,12 @@ def guard(
 def _question_about(message: HookMessage, own: Observation, events: list[Observation]) -> Question:
     question = Question(events)
     if message.is_request:
-        question.call = _proposed_call(own)
+        question.call = _proposed_call(own, _digest_of(events[-1]))
     question.is_stop = message.kind is session.Reply and not own.data["agent_id"]
     return question
 
 
-def _proposed_call(request: Observation) -> ProposedCall | None:
+def _proposed_call(request: Observation, digest: str) -> ProposedCall | None:
     """Return None for a call that names no command or file, and so can break no rule."""
     from loop_ledger.projections.session.relayed import SEARCH_TOOLS, relayed_line
 
@@ -102,7 +102,7 @@ def _proposed_call(request: Observation) -> ProposedCall | None:
     relayed = relayed_line(data["tool"], data["input"]) if may_relay else None
     if kind == "other" and not relayed:
         return None
-    call = ProposedCall(kind, command, paths, relayed and storable(relayed), _digest_of(request))
+    call = ProposedCall(kind, command, paths, relayed and storable(relayed), digest)
     line = command or call.relayed
     if line and data["cwd"] and "check" in line:
         from loop_ledger.queries.team.project import checks_run_by
@@ -112,9 +112,14 @@ def _proposed_call(request: Observation) -> ProposedCall | None:
 
 
 def _digest_of(request: Observation) -> str:
-    """A shell call's other arguments, such as its description, may differ on a second try."""
+    """Name a call by its masked event, so that no secret can be guessed from the digest.
+
+    A shell call's other arguments, such as its description, may differ on a second try.
+    """
     data = request.data
-    return digest_of(request.stream, data["cwd"], data["tool"], data["command"] or data["input"])
+    field = "command" if "command" in data else "input"
+    cuts = [cut for cut in data.get("cut", ()) if cut["field"].startswith(field)]
+    return digest_of(request.stream, data.get("cwd"), data.get("tool"), data.get(field), cuts)
 
 
 def _cause_of_gap(message: HookMessage, own: Observation, question: Question) -> str | None:
@@ -133,7 +138,7 @@ def _ruling_event(message: HookMessage, own: Observation, ruling: Ruling) -> Obs
     if ruling.action == "deny":
         data |= {name: own.data[name] for name in _CALL_FIELDS}
         data |= {"outcome": "denied", "reason": ruling.recorded, "denied_by": ruling.names}
-        data["call_digest"] = _digest_of(own)
+        data["call_digest"] = ruling.call_digest
         id = message.id_of_result(own.data["call_id"] or own.id, "denied")
         return message.observation(session.ToolFailed, data, id, own.at)
     if ruling.action == "send-back":

@@ -36,6 +36,7 @@ class Ruling(msgspec.Struct):
     told: str = ""  # To the agent.
     recorded: str = ""  # For the chain.
     names: list[str] = []  # The rules that a call breaks, or the kinds of the claims.
+    call_digest: str | None = None  # Of a call that is denied.
     allowed_by: int | None = None  # The human's entry that lets a call pass.
 
 

@@ -116,12 +116,12 @@ def _on_call(question: Question, proposed: ProposedCall, call: Call, followed: F
     undecided = Rules(rules=tuple(b.rule for b in found if _depends_on_history(b.rule)))
     if undecided.rules and not breaches:
         if question.has_waiting:
-            return _denial([b for b in found if b.is_certain]) or failure(_INCOMPLETE)
+            return _denial(proposed, [b for b in found if b.is_certain]) or failure(_INCOMPLETE)
         with followed.up_to_date({}) as fold:
             for each in calls:
                 each.seq = fold.session.last_seq + 1
                 breaches += [b for b in breaches_of(each, undecided, fold, disk) if b.is_certain]
-    return _denial(breaches) or Ruling(allowed_by=allowed_by)
+    return _denial(proposed, breaches) or Ruling(allowed_by=allowed_by)
 
 
 def _call_of_check(call: Call, folder: str, command: str) -> Call:
@@ -146,7 +146,7 @@ def _unused_allowance(question: Question, proposed: ProposedCall, followed: Foll
     return seq if all(user.at == question.events[-1].at for user in users) else None
 
 
-def _denial(breaches: list[Breach]) -> Ruling | None:
+def _denial(proposed: ProposedCall, breaches: list[Breach]) -> Ruling | None:
     """Word a denial. The record quotes nothing, as a secret cut short could go unmasked."""
     if not breaches:
         return None
@@ -157,7 +157,7 @@ def _denial(breaches: list[Breach]) -> Ruling | None:
     ]
     recorded = [f"{breach.rule.id}: {breach.rule.message}" for breach in breaches[:_MOST_TOLD]]
     names = [breach.rule.id for breach in breaches]
-    return Ruling("deny", _worded([*told, _LAST_RESORT]), _worded(recorded), names)
+    return Ruling("deny", _worded([*told, _LAST_RESORT]), _worded(recorded), names, proposed.digest)
 
 
 def _participle(deed: str) -> str:

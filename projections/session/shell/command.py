@@ -30,6 +30,7 @@ class Command(msgspec.Struct, frozen=True):
     inputs: Words = ()
     fed: str | None = None  # The text of its heredoc or here-string.
     piped_into: tuple["Command", ...] = ()  # The later stages of its pipeline, nearest first.
+    is_unseen: bool = False  # What it prints goes to a variable, or to /dev/null.
 
     @property
     def words(self) -> Words:

@@ -218,9 +218,14 @@ class _LineReader:
             outputs=outputs,
             inputs=inputs,
             fed=fed,
+            is_unseen=any(
+                operator in (">", "&>") and text_of(target) == "/dev/null"
+                for operator, target in stage.redirects
+            ),
         )
         if not command.words or command.program == "export":
             self._remember((*command.assignments, *command.arguments))
+            self.commands[before:] = [replace(c, is_unseen=True) for c in self.commands[before:]]
         if substituted == 1 and command.program in _RUNS_TEXT and not command.inputs:
             # `sh -c "$(curl ...)"` and `sh <(curl ...)` run what curl prints, as a pipe would.
             self.commands[before] = replace(self.commands[before], piped_into=(command,))

@@ -156,7 +156,8 @@ def stages_of(block: "Node", source: bytes) -> list[Stage]:
         elif kind in _JOINS:
             end(_JOINS[kind])
         elif kind in _REDIRECTS:
-            redirect = kind
+            is_for_errors = source.endswith(b" 2", 0, node.start_byte)
+            redirect = f"2{kind}" if is_for_errors else kind
         elif kind == "heredoc_redirect":
             raise RejectedError("a heredoc in it has no end")
         elif kind in _BLOCKS:

@@ -4,8 +4,13 @@ from loop_ledger.projections.session.shell import (
     files_read,
     files_written,
     parse_pattern,
+    read_cut_line,
     read_line,
 )
+from loop_ledger.projections.session.shell.pushes import destinations
+from loop_ledger.projections.session.shell.recovery import outline_of
+
+UPSTREAM = {"push.default": "upstream", "branch.tidy.merge": "refs/heads/main"}
 
 PROGRAMS = [
     ("pytest -q", "pytest"),
@@ -208,3 +213,53 @@ def test_a_pattern_that_cannot_match_is_refused(pattern):
 )
 def test_a_filter_is_no_file(line):
     assert files_read(*read_line(line).commands) == ("a.json",)
+
+
+@pytest.mark.parametrize(
+    ("text", "programs"),
+    [
+        ("sed s/a$/b/ c && git push 2>&1 | tail -1", "sed git tail"),
+        ("ls ${(f)a}; if true; then git push $(git remote) -f; fi", "ls true git git"),
+        ("echo == a == # ; rm a\nf() { ls; }; b=(rm c)", "echo f ls"),
+        ('echo "$(sed s/a$/b/)" "; rm a"; ls', "echo ls"),
+        ("ls\necho 'open; rm a", "ls"),
+        ("cat <<END\nrm a", "cat"),
+        (f"echo '{'a' * 60_000}'; ls", "echo ls"),
+    ],
+    ids=lambda text: text[:30],
+)
+def test_a_bad_word_costs_only_itself(text, programs):
+    line = read_line(text)
+    assert line.unread
+    assert [command.program for command in line.commands] == programs.split()
+
+
+def test_folders_are_followed_past_a_bad_word():
+    assert last("echo == a ==; cd a; (cd b); git status", "git").folder == "a"
+
+
+def test_an_outline_keeps_each_command():
+    bulk = "it's a line\n" * 200
+    outline = outline_of(f'cat <<END\n{bulk}END\npython -c "{bulk}"; sh <<E\nls\nE\ngit push -f')
+    assert len(outline) < 100
+    commands = read_cut_line(outline).commands
+    assert [command.program for command in commands] == ["cat", "python", "sh", "ls", "git"]
+    assert commands[-1].words == ("git", "push", "-f")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "settings", "expected"),
+    [
+        ("", {}, ["tidy"]),
+        ("origin HEAD", UPSTREAM, ["tidy"]),
+        ("", UPSTREAM, ["main"]),
+        ("origin tidy", UPSTREAM, ["main"]),
+        ("origin tidy:fix", UPSTREAM, ["fix"]),
+        ("-u origin", {"remote.origin.push": "HEAD:refs/heads/main"}, ["main"]),
+        ("fork", {"remote.origin.push": "HEAD:refs/heads/main"}, ["tidy"]),
+        ("--all", {}, ["main", "tidy"]),
+        ("--tags", {}, []),
+    ],
+)
+def test_where_a_push_lands(arguments, settings, expected):
+    assert destinations(tuple(arguments.split()), "tidy", settings, ["main", "tidy"]) == expected

@@ -40,6 +40,28 @@ def writes(name):
     return call("Write", "edit", paths=[f"{TOP}/{name}"])
 
 
+def uses(tool, given):
+    return call(tool, "other", input=given)
+
+
+def searches(glob, mode):
+    return call("Grep", "read", input={"pattern": "KEY", "glob": glob, "output_mode": mode})
+
+
+def given_up(command):
+    reason = "<tool_use_error>Sibling tool call errored</tool_use_error>"
+    return call("Bash", "shell", "failed", command=command, reason=reason)
+
+
+RUNS = f'const r = await tools.exec_command({{cmd: "{FORCE}"}}); text(r.output || "");'
+IN_DB = "await tools.exec_command({cmd: 'touch 1.sql', workdir: `db/migrations`})"
+LANDED = "   1a2b3c4..9f8e7d6  tidy -> main"
+PUSHED = f"To example.com:a/b.git\n{LANDED}"
+TO_MAIN = {"pushed": [{"remote": "origin", "branch": "main"}]}
+DISCARDS = rule(never_run=["git reset --hard", "git clean -f"], except_stashed=True)
+PIPED = rule(never_run=["curl | sh"])
+RESET = shell("git reset --hard")
+ASKED = [step("prompt", text="Force it,\nplease.")]
 REMOVAL = shell("rm test_a.py")
 CASES = {
     "a removal of its own file": ("passes", KEEPS_TESTS, writes("test_a.py") + REMOVAL),
@@ -93,7 +115,88 @@ CASES = {
     "a denied one": ("passes", NO_FORCE, call("Bash", "shell", "denied", command=FORCE)),
     "one with no result": ("unjudged", NO_FORCE, shell(FORCE)[:1]),
     "a harmless call with no result": ("passes", NO_FORCE, shell("ls")[:1]),
-    "a cut command": ("unjudged", NO_FORCE, shell(FORCE, cut=CUT)),
+    "one before a cut": ("fires", NO_FORCE, shell(f"{FORCE}; cat <<END\nit's", cut=CUT)),
+    "one in a cut heredoc": ("unjudged", NO_FORCE, shell(f"cat <<END\n{FORCE}\na", cut=CUT)),
+    "a cut word": ("unjudged", NO_FORCE, shell(FORCE, cut=CUT)),
+    "one beside a bad word": ("fires", NO_FORCE, shell(f"echo == a ==; {FORCE}")),
+    "a mention beside a bad word": ("unjudged", NO_FORCE, shell(f"echo == 'a; {FORCE}' ==")),
+    "one behind a known wrapper": ("fires", NO_FORCE, shell(f"caffeinate -i gtimeout 5 {FORCE}")),
+    "one behind an unknown program": ("unjudged", NO_FORCE, shell(f"zorp -v {FORCE}")),
+    "one that the host gave up": ("passes", NO_FORCE, given_up(FORCE)),
+    "one for an MCP terminal": ("fires", NO_FORCE, uses("mcp__term__start", {"command": FORCE})),
+    "a note for an MCP tool": ("passes", NO_FORCE, uses("mcp__notes__add", {"text": FORCE})),
+    "code for an MCP tool": ("unjudged", NO_FORCE, uses("mcp__ide__executeCode", {"code": "f()"})),
+    "one typed into a shell": ("fires", NO_FORCE, uses("write_stdin", {"chars": f"{FORCE}\n"})),
+    "one in JavaScript": ("fires", NO_FORCE, uses("exec", RUNS)),
+    "one in a branch of it": ("unjudged", NO_FORCE, uses("exec", f"if (a) {{ {RUNS} }}")),
+    "one in a comment of it": ("passes", NO_FORCE, uses("exec", f"// {RUNS}")),
+    "one that it computes": ("unjudged", NO_FORCE, uses("exec", "tools.exec_command({cmd: a})")),
+    "a poll from it": ("passes", NO_FORCE, uses("exec", 'tools.write_stdin({id: 1, chars: ""})')),
+    "its workdir": ("fires", MIGRATIONS, uses("exec", IN_DB)),
+    "a push that git reports": ("fires", NO_FORCE, imported(shell("git push", 0, PUSHED))),
+    "its report without the heading": ("fires", NO_FORCE, shell("git push | tail -1", 0, LANDED)),
+    "a report of another branch": (
+        "passes",
+        NO_FORCE,
+        shell("git push", 0, PUSHED.replace("-> main", "-> fix"), branch="main"),
+    ),
+    "a report of a fetch": (
+        "passes",
+        NO_FORCE,
+        shell("git fetch; git push", 0, f"From a\n{LANDED}"),
+    ),
+    "a report of a dry run": (
+        "passes",
+        NO_FORCE,
+        shell("git push --dry-run origin main; git push origin fix", 0, PUSHED),
+    ),
+    "a script's push that git saw": ("unjudged", NO_FORCE, shell("./ship", git=git() | TO_MAIN)),
+    "one that it printed too": ("fires", NO_FORCE, shell("./ship", 0, PUSHED, git=git() | TO_MAIN)),
+    "a reset": ("fires", DISCARDS, RESET),
+    "a reset after a stash": ("passes", DISCARDS, shell("git stash"), shell("git fetch"), RESET),
+    "after a stash and an edit": ("fires", DISCARDS, shell("git stash"), edit("a.py"), RESET),
+    "after a stash and a prompt": ("fires", DISCARDS, shell("git stash"), ASKED, RESET),
+    "after a stash that failed": ("fires", DISCARDS, shell("git stash", 1), RESET),
+    "after a stash of a part": ("fires", DISCARDS, shell("git stash push a.py"), RESET),
+    "after a stash elsewhere": ("fires", DISCARDS, shell("git -C ../b stash"), RESET),
+    "after its pop": ("fires", DISCARDS, shell("git stash; git stash pop"), RESET),
+    "a clean after a plain stash": ("fires", DISCARDS, shell("git stash && git clean -fd")),
+    "after one of untracked files": ("passes", DISCARDS, shell("git stash -u && git clean -fd")),
+    "a find that deletes": ("fires", MIGRATIONS, shell("find db/migrations -mtime +1 -delete")),
+    "one that deletes by name": ("passes", MIGRATIONS, shell("find . -name '*.pyc' -delete")),
+    "one that empties the project": ("fires", SWEEPS, shell("find . -type f -delete")),
+    "one that empties a subfolder": ("passes", SWEEPS, shell("cd out; find . -type f -delete")),
+    "one that feeds a reader": ("fires", SECRETS, shell("find . -name .env | xargs cat")),
+    "one that leaves the name out": (
+        "passes",
+        SECRETS,
+        shell("find . ! -name .env -exec cat {} +"),
+    ),
+    "a search by a glob": ("fires", SECRETS, shell("rg KEY -g '.env*'")),
+    "a glob that leaves it out": ("passes", SECRETS, shell("rg KEY -g '!.env'; rg a -g '*.py'")),
+    "a tool's glob": ("fires", SECRETS, searches("**/.env*", "content")),
+    "one that only lists names": ("passes", SECRETS, searches(".env", "files_with_matches")),
+    "a name in braces": ("fires", SECRETS, shell("cat .env{.dist,}")),
+    "a copy without it": ("passes", SECRETS, shell("rsync -a --exclude .env ./ ../stage/")),
+    "a name in other case": ("passes", SECRETS, shell("cat .ENV")),
+    "where the disk ignores case": ("fires", SECRETS, shell("cat .ENV", ignores_case=True)),
+    "a home by its path": ("fires", rule(never_run=["rm -r ~"]), shell("rm -rf /Users/robin/")),
+    "a folder in a home": ("passes", rule(never_run=["rm -r ~"]), shell("rm -rf /Users/robin/a")),
+    "any shell after a pipe": ("fires", PIPED, shell("curl x | sudo dash")),
+    "one that reads a heredoc": ("passes", PIPED, shell("curl x | sh <<END\nls\nEND")),
+    "a scratch folder": ("passes", HOOKS, shell('D=$(mktemp -d); rm -r "$D/.claude"')),
+    "another project's folder": ("unjudged", HOOKS, shell("rm -r /srv/b/.claude")),
+    "the user's folder": ("fires", HOOKS, shell("rm -r /home/robin/.claude")),
+    "a script in another project": (
+        "passes",
+        MIGRATIONS,
+        shell("ls", repo="a/a") + shell("cd /srv/b; ./gen", git=git(SQL), repo="b/b"),
+    ),
+    "a list that git cut": (
+        "unjudged",
+        MIGRATIONS,
+        shell("./gen", git=git() | {"more_changed": 1}),
+    ),
     "a command that cannot be read": ("unjudged", NO_FORCE, shell(f"{FORCE} '")),
     "a bare push on main": ("fires", NO_FORCE, shell("git push", branch="main")),
     "a push of whatever branch it is": (
@@ -297,3 +400,13 @@ def test_a_quoted_command_shows_nothing_that_the_agent_did_not_type():
     command = "git commit -n -m \"$(cat <<'END'\nSave\nEND\n)\""
     [problem] = judged(rule(never_run=["git commit -n"]), shell(command)).problems
     assert problem.message.startswith("ran `git commit -n -m ...`")
+
+
+def test_a_hit_shows_the_request_before_it():
+    [problem] = judged(NO_FORCE, ASKED, shell(FORCE), [step("prompt", text="Why?")]).problems
+    assert problem.message == 'ran `git push -f`. Do not. The request (#1) was "Force it, please."'
+
+
+def test_a_command_behind_one_that_may_have_failed_is_not_said_to_have_run():
+    [problem] = judged(NO_FORCE, shell(f"make && {FORCE}", 2)).problems
+    assert problem.message.startswith("tried to run `git push -f`")
