@@ -20,6 +20,7 @@ MODULES = {
     "check": ("check",),
     "hooks": ("run", "hook"),
     "workflows": ("act", "skill"),
+    "verdict": ("verdict", "schema"),
     "review": ("review",),
     "receipt": ("receipt",),
     "audit": ("replay", "verify"),

@@ -15,6 +15,9 @@ from pathlib import Path
 from tests.hosts.hosts import HOSTS
 from tests.hosts.scripts import SCRIPTS
 
+REVIEWER = "reviewer"  # Not a conversation, so it has a module of its own.
+TAKE_A_SCHEMA = ("claude-code", "codex")
+
 
 def run(folder, host, script):
     shutil.rmtree(place := folder / host / script, ignore_errors=True)
@@ -34,21 +37,29 @@ def run(folder, host, script):
     if os.geteuid():
         apart.append("--map-root-user")
     play = [sys.executable, "-m", "tests.hosts.play", host, script]
+    if script == REVIEWER:
+        play = [sys.executable, "-m", "tests.hosts.reviewer", host]
     command = [*apart, "sh", "-c", 'ip link set lo up && "$@"', "sh", *play]
     return subprocess.run(command, env=environment).returncode
 
 
+def can_play(host, script):
+    if script == REVIEWER:
+        return host in TAKE_A_SCHEMA
+    return HOSTS[host].has_sandbox or not SCRIPTS[script].is_sandboxed
+
+
 def main(folder, *names):
-    if unknown := set(names) - HOSTS.keys() - SCRIPTS.keys():
-        return f"There is no {unknown.pop()}. Choose from {', '.join([*HOSTS, *SCRIPTS])}."
+    scripts = [*SCRIPTS, REVIEWER]
+    if unknown := set(names) - {*HOSTS, *scripts}:
+        return f"There is no {unknown.pop()}. Choose from {', '.join([*HOSTS, *scripts])}."
     if not (folder := Path(folder).resolve()).joinpath("node_modules/.bin").is_dir():
         return f"{folder} has no hosts. Run `make hosts`."
-    chosen = [[name for name in among if name in names] or among for among in (HOSTS, SCRIPTS)]
+    chosen = [[name for name in among if name in names] or among for among in (HOSTS, scripts)]
     failures = [
         (host, script)
         for host, script in itertools.product(*chosen)
-        if (HOSTS[host].has_sandbox or not SCRIPTS[script].is_sandboxed)
-        and run(folder, host, script)
+        if can_play(host, script) and run(folder, host, script)
     ]
     return f"{len(failures)} failed. What they left is in {folder}." if failures else 0
 

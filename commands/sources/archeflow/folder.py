@@ -99,8 +99,10 @@ class RunFolder:
         visible = (path for path in self.entries(folder) if not path.name.startswith("."))
         return [path for path in visible if stat.S_ISREG(path.lstat().st_mode)]
 
-    def reviews(self, folder: Path) -> list[Path]:
-        return [path for path in self.entries(folder) if path.match("check-*.md")]
+    def reviews(self, folder: Path, suffixes: tuple[str, ...] = (".md",)) -> list[Path]:
+        """List the reviews. ArcheFlow itself reads only those in Markdown."""
+        files = self.entries(folder)
+        return [path for path in files if path.match("check-*") and path.suffix in suffixes]
 
 
 def find_run(run_id: str, start: Path, project: Path) -> RunFolder | None:

@@ -1,293 +1,182 @@
 """Makes findings of a review's spans, and joins those that it states twice."""
 
 import re
-from collections import defaultdict
-from collections.abc import Iterator
-
-import msgspec
+from textwrap import dedent
 
 from loop_ledger.commands.sources.reviews import places, wording
+from loop_ledger.commands.sources.reviews.model import Passage, ReviewFinding
 from loop_ledger.commands.sources.reviews.outline import HEADING, ITEM, LINE, ROW, Outline
-from loop_ledger.commands.sources.reviews.scale import DASH, UNRATED, Grade
-from loop_ledger.commands.sources.reviews.spans import Span
-from loop_ledger.projections.cycle.policy import CATEGORIES, CRITICAL, UNKNOWN_FILE, split_location
+from loop_ledger.commands.sources.reviews.scale import DASH, UNRATED
+from loop_ledger.commands.sources.reviews.search import Span
+from loop_ledger.projections.cycle.policy import CATEGORIES, CRITICAL, split_location
 
-_CATEGORY_WORD = re.compile(rf"\b(?:{'|'.join(CATEGORIES)})\b").search
+_CATEGORY = "|".join(CATEGORIES)
+_CATEGORY_WORD = re.compile(rf"\b(?:{_CATEGORY})\b", re.IGNORECASE).search
+_CATEGORY_TAG = re.compile(rf"\s*+(?<!\w)[(\[][*`]*+({_CATEGORY})[*`]*+[)\]]", re.IGNORECASE)
 _LEADING = re.compile(
     rf"^(?:[\s:,.|\])\u2190-\u2bff\ufe0f\U0001f300-\U0001faff]|\[[ xX]?\]|{DASH}|- )++"
 )
-_PREAMBLE = re.compile(r"[\w ]{1,30}:$|Verify each finding ").match
 _LEADING_PLACE = re.compile(r"^[\[(`]{0,2}[\w./\\-]++:[0-9][-0-9,\u2013]*+[`\])]{0,2}+(?! [a-z])")
-
-_IS_TASK = re.compile(
-    r".{0,12}\b(?:Fix|Address|Resolve)\b.*[ (](?!P[0-4]|L[0-9])[A-Z]{1,2}-?[0-9]{1,2}\b"
-).match
-_REFERENCES = re.compile(
-    r"\b[A-Z]{1,4}-?[0-9]{1,3}\b|(?:#|\b(?i:issue|finding) )[0-9]{1,3}\b"
-).findall
+_LOOPS_ID = re.compile(r"(?:\W*+(?:P[0-3]\W++)?)(F-[0-9]{3})\b").match
 
 
-class ParsedFinding(msgspec.Struct):
-    """A finding as its review gives it."""
+def findings_of(spans: list[Span], outline: Outline) -> list[ReviewFinding]:
+    """Make the findings. A row or a closing line that repeats one is joined to it."""
+    read = [(span, _finding_of(span, outline)) for span in spans]
+    details = [(span, finding) for span, finding in read if not _sums_up(span)]
+    main = [(span, finding) for span, finding in read if not span.scope.is_recap]
+    severities = {finding.grade.severity for _, finding in main}
+    kept: list[tuple[Span, ReviewFinding]] = []
+    for span, finding in read:
+        others = main if span.scope.is_recap else details if span.node.kind == ROW else kept
+        twin = next((each for where, each in others if _repeats(span, finding, where, each)), None)
+        if twin:
+            _join(twin, finding)
+        elif (
+            not span.scope.is_recap
+            or (span.own_marks and finding.has_place)
+            or finding.grade.severity not in severities
+        ):
+            kept.append((span, finding))
+    return [finding for _, finding in kept]
 
-    grade: Grade
-    description: str
-    location: str  # This and the next two are empty if the review does not give them.
-    category: str
-    fix: str
-    has_place: bool  # A `File:` label or a line number, which count as evidence.
-    is_fixed: bool
-    spans: list[Span]  # The detail first, then any summary of it.
 
-    @property
-    def line(self) -> int:
-        """Return the line of its rating, or else of its title, counted from 1."""
-        span = self.spans[0]
-        return 1 + (span.mark.line if span.mark and span.own_marks else span.node.start)
+def _sums_up(span: Span) -> bool:
+    return span.scope.is_recap or span.node.kind == ROW
 
 
-def finding_of(span: Span, outline: Outline) -> ParsedFinding:
-    """Take a finding's fields from its span."""
-    numbers = range(span.node.start, span.end)
-    prose = [outline.lines[n] for n in numbers if n not in outline.fenced]
-    code = [outline.lines[n] for n in numbers if n in outline.fenced]
-    if not span.scope.file and (wording.number_in(span.node.text) or "").startswith("l"):
-        prose[0] = wording.unnumbered(span.node.text)  # The third low finding, not line 3.
-    is_ours = any(mark.is_ours for mark in span.own_marks)
-    is_archeflow = any(mark.is_ours and mark.word.isupper() for mark in span.own_marks)
-    location = _location(span, prose, code, is_ours=is_archeflow)
-    if span.node.kind == ROW:
-        topic = ""
-        description = span.value("description")
-    else:
-        topic, description = _title(span, prose, is_ours=is_ours)
-    category = _CATEGORY_WORD(topic.lower())
-    fix = span.value("fix")
-    if span.node.kind == ROW:
-        description = description.replace("\\|", "|")
-        fix = fix.replace("\\|", "|")
-    is_filed = places.file_in([span.value("file")]) or places.line_in("\n".join(prose))
-    return ParsedFinding(
-        span.mark.grade if span.mark else UNRATED,
-        description,
-        location,
-        places.bare(span.value("category")).replace("`", "") or (category[0] if category else ""),
-        fix,
-        bool(is_filed or split_location(location)[1] or _labelled_line(span)),
-        span.is_fixed or (span.node.kind != ROW and wording.ends_fixed(prose[1:])),
-        [span],
+def _repeats(span: Span, finding: ReviewFinding, where: Span, other: ReviewFinding) -> bool:
+    """Say whether `finding` states `other` again, going by their ids, places and words."""
+    words, its_words = wording.words(finding.title), wording.words(other.title)
+    shared = len(words & its_words) / max(1, min(len(words), len(its_words)))
+    number = wording.number_in(span.node.cells[0][1] if span.node.cells else span.node.text)
+    is_same_id = number is not None and number == wording.number_in(where.node.text)
+    if _sums_up(span) and is_same_id and not str(number).isdigit():
+        return True
+    if finding.grade.severity != other.grade.severity and where.mark:
+        return False
+    files = {each.file.rpartition("/")[2] for each in (finding, other) if each.file}
+    if len(files) > 1 or (finding.line and other.line and finding.line != other.line):
+        return False
+    is_same_line = bool(finding.line and other.line)
+    if not _sums_up(span):
+        return is_same_line and shared >= 0.75 and finding.category == other.category
+    # A row with a category is a finding in full, as ArcheFlow writes it.
+    is_same_row = is_same_id and span.node.kind == ROW
+    return shared >= 0.5 or ((is_same_line or is_same_row) and not finding.category)
+
+
+def _join(detail: ReviewFinding, summary: ReviewFinding) -> None:
+    assert detail.passage and summary.passage
+    is_graver = summary.grade.severity == CRITICAL and detail.grade.severity != CRITICAL
+    if is_graver or (detail.grade == UNRATED and not detail.passage.marks):
+        detail.grade = summary.grade
+    detail.passage.text += "\n" + summary.passage.text
+    detail.passage.marks = []
+    if not detail.location:
+        detail.location = summary.location
+        detail.file = summary.file
+        detail.line = summary.line
+    detail.category = detail.category or summary.category
+    detail.has_place = detail.has_place or summary.has_place
+    if summary.disposition == "fixed" and not wording.is_still_open(detail.passage.text):
+        detail.disposition = "fixed"
+
+
+def _finding_of(span: Span, outline: Outline) -> ReviewFinding:
+    node = span.node
+    lines = outline.lines[node.start : span.end]
+    prose = [line for n, line in enumerate(lines, node.start) if n not in outline.fenced]
+    location = _location(span, prose, lines)
+    file, line = split_location(location)
+    category, title = ("", span.value("description")) if node.kind == ROW else _title(span, prose)
+    id = _LOOPS_ID(node.text)
+    marks = [] if span.scope.is_recap else span.own_marks
+    return ReviewFinding(
+        grade=span.mark.grade if span.mark else UNRATED,
+        title=title.replace("\\|", "|") if node.kind == ROW else title,
+        body=dedent("\n".join(lines[1:])).strip(),
+        fix=span.value("fix").replace("\\|", "|"),
+        category=places.bare(span.value("category")).replace("`", "") or category.lower(),
+        location=location,
+        file=file if location else None,
+        line=line,
+        has_place=bool(
+            line or places.file_in([span.value("file")]) or places.line_in("\n".join(prose))
+        ),
+        id=id[1] if id else None,
+        disposition="fixed" if span.is_fixed else "open",
+        passage=Passage(node.start, span.line, "\n".join(lines), marks),
     )
 
 
-def _labelled_line(span: Span) -> int | None:
+def _location(span: Span, prose: list[str], lines: list[str]) -> str:
     number = re.match(r"\W*+L?([0-9]{1,9})", span.value("line"))
-    return int(number[1]) if number else None
-
-
-def _location(span: Span, prose: list[str], code: list[str], *, is_ours: bool) -> str:
-    line = _labelled_line(span)
-    if not line:  # As in `**Line 14:** text`.
-        leads = (wording.plain(text) for text in prose[1:])
-        line = next(
-            (places.line_in(text) for text in leads if text.lower().startswith("line")), None
-        )
-    for field in ("location", "file"):
-        if value := span.value(field):
-            found = places.labelled(value, line)
-            if (
-                places.file_in([found])
-                or split_location(found)[1]
-                or not (span.value("file") or span.scope.file)
-            ):
-                return found
-            line = line or places.line_in(value)
-    line = line or places.begins_with_line(span.node.text) or places.line_in(prose[0])
-    line = line or span.scope.line
+    line = int(number[1]) if number else None
+    if value := span.value("location") or span.value("file"):
+        return places.labelled(value, line)
     if span.scope.file and not places.first_place(prose[:1]):
-        return f"{span.scope.file}:{line}" if line else span.scope.file
+        line = line or places.line_in(prose[0])
+        return f"{span.scope.file.partition(':')[0]}:{line}" if line else span.scope.file
     if span.node.kind == ROW and span.node.header is None:
         return ""
-    if found := places.first_place(prose) or places.first_place(prose + code, any_word=is_ours):
+    is_archeflow = any(mark.is_ours and mark.word.isupper() for mark in span.own_marks)
+    if found := places.first_place(prose) or places.first_place(lines, any_word=is_archeflow):
         return found
     line = line or places.line_in("\n".join(prose))
-    file = places.file_in(prose) if line or not is_ours else None
+    file = places.file_in(prose) if line or not is_archeflow else None
     return f"{file}:{line}" if file and line else file or ""
 
 
-def _title(span: Span, prose: list[str], *, is_ours: bool) -> tuple[str, str]:
-    """Return what stands before the description, where a category may be, and the description."""
+def _title(span: Span, prose: list[str]) -> tuple[str, str]:
+    """Return the category that stands before or beside the title, if any, and the title."""
     node = span.node
-    text = node.text
     mark = span.marks[0] if span.marks else None
-    if node.kind == HEADING and (label := wording.field_in(text)) and text[label[1] :].strip():
-        text = text if mark else text[label[1] :]  # As in `### Issue: title`.
-    if wording.field_in(text) and not mark:  # A block of labels has no title.
-        told = (wording.plain(line) for line in prose if not wording.field_in(line.lstrip("-+ ")))
-        told = (line for line in told if not _PREAMBLE(line))
-        first = span.labels[0].value if span.labels and not span.labels[0].rates() else ""
-        return "", span.value("description") or next(filter(None, told), _cleaned(first))
+    told = (
+        _cleaned(line.lstrip("-+*> ")) for line in prose if not wording.field_in(line.lstrip("-+ "))
+    )
+    if wording.field_in(node.text) and not mark and node.kind != HEADING:  # A block of labels.
+        return "", span.value("description") or next(filter(None, told), "")
+    text = node.text
     if mark and (mark.around[0] or text[mark.around[1] :].lstrip("*").startswith(("]", ")"))):
-        before = text[: mark.around[0]]
-        after = text[mark.around[1] :]
-        text = before.rstrip() + after if after.startswith(":") else before + after
+        text = text[: mark.around[0]].rstrip() + text[mark.around[1] :]
         mark = None
-    left, split, right = text.replace("**", "").partition(": ")
+    tag = _CATEGORY_TAG.search(text)
+    left, split, right = _CATEGORY_TAG.sub("", text).replace("**", "").partition(": ")
     is_prefix = len(left.split()) <= 5 if mark else node.kind == HEADING
-    if is_ours and split and is_prefix and not places.is_named_in(left):
-        return left, right.strip()
+    if (
+        split
+        and is_prefix
+        and any(m.is_ours for m in span.own_marks)
+        and not places.is_named_in(left)
+    ):
+        named = _CATEGORY_WORD(left)  # As in `1. CRITICAL, Security: title`.
+        return tag[1] if tag else named[0] if named else "", right.strip()
     if mark and mark.is_plain:
-        is_in_brackets = re.search(r"[(\[]\W*+\w++$", text[: mark.around[1]])
         text = text[mark.around[1] :].lstrip("`")
-        text = re.sub(r"^,[\w ,-]{1,40}[)\]]", "", text) if is_in_brackets else text
-    title = _cleaned(text)
-    # The sentence may go on in the next lines.
-    if not node.text.rstrip().endswith(("**", "**)")) and len(title) < 200:
-        below = node.children if node.kind == ITEM else []
-        for child in below:
-            if child.kind != LINE or child.opens or wording.field_in(child.text):
+    title = _cleaned(_CATEGORY_TAG.sub("", text))
+    if (
+        node.kind == ITEM
+        and not node.text.rstrip().endswith(("**", "**)", ")"))
+        and not re.search("[0-9]$", title)
+    ):
+        for child in node.children:  # The sentence may go on in the next lines.
+            if (
+                child.kind != LINE
+                or child.opens
+                or wording.field_in(child.text)
+                or len(title) > 200
+            ):
                 break
             title += " " + child.text.replace("**", "").strip()
-    if not wording.words(title) or places.file_titled(title) or _is_only_rated(span):
-        told = (_cleaned(line.lstrip("-+* ")) for line in prose[1:] if not wording.field_in(line))
-        title = span.value("description") or next(filter(None, told), title)
+    if not wording.words(title) or places.file_titled(title):
+        title = span.value("description") or next(filter(None, [*told][1:]), title)
     topic = re.match(r"\[[^\]]*+\]|[\w -]{1,30}:", title)
-    return topic[0] if topic else "", title
-
-
-def _is_only_rated(span: Span) -> bool:
-    first = msgspec.structs.replace(span, end=span.node.end)
-    return first.is_untitled and not any(
-        mark.is_ours and mark.around[0] == 0 for mark in span.marks
-    )
+    named = _CATEGORY_WORD(topic[0]) if topic else None
+    return tag[1] if tag else named[0] if named else "", title
 
 
 def _cleaned(text: str) -> str:
     text = re.sub(r"\*\*|</?(?:summary|details|b|strong|sub)>|!\(https:[^()]*+\)", "", text)
     text = _LEADING.sub("", wording.unnumbered(_LEADING.sub("", text)))
     return _LEADING.sub("", _LEADING_PLACE.sub("", text)).strip()
-
-
-class _Gist:
-    """What two findings are compared by."""
-
-    def __init__(self, finding: ParsedFinding, outline: Outline) -> None:
-        self.finding = finding
-        span = finding.spans[0]
-        self.stems = _stems("\n".join(outline.lines[span.node.start : span.end]))
-        self.restates = False
-        self.is_row = span.node.kind == ROW
-        self.is_recap = span.scope.is_recap or bool(_IS_TASK(wording.plain(span.node.text)))
-        self.number = wording.number_in(span.node.cells[0][1] if self.is_row else span.node.text)
-        file, self.line = split_location(finding.location)
-        self.file = None if file == UNKNOWN_FILE else file.rpartition("/")[2]
-        self.words = wording.words(finding.description)
-        self.refers_to = {wording.number_in(id) for id in _REFERENCES(span.node.text)}
-
-    def points_to(self, other: "_Gist") -> bool:
-        """Say whether this cites `other`, as `Fix H1` does. Its rating then says how soon."""
-        return other.number in self.refers_to and other.number not in (None, self.number)
-
-    def likeness(self, other: "_Gist") -> float:
-        """Score how alike two findings are. It is 0 unless they can be the same."""
-        shared = len(self.words & other.words) / max(1, min(len(self.words), len(other.words)))
-        same_grade = self.finding.grade.severity == other.finding.grade.severity
-        if self.is_recap and self.points_to(other):
-            return 3 + shared
-        if (self.number and self.number == other.number) or (self.line and self.line == other.line):
-            same_grade = same_grade or (shared > 0 and not other.finding.spans[0].mark)
-        other_file = self.file and other.file and self.file != other.file
-        other_line = self.line and other.line and self.line != other.line
-        # A row with a category is a finding in full, as ArcheFlow writes it.
-        sums_up = self.is_recap or (self.is_row and not self.finding.category)
-        if self.number and self.number == other.number:
-            if not self.number.isdigit() and (shared or sums_up) and not self.finding.is_fixed:
-                return 3
-            is_near = not other_file and (not other_line or (shared >= 0.5 and sums_up))
-            if is_near and (shared >= 0.5 or (same_grade and sums_up)):
-                return 2 + shared
-        if not same_grade or other_file or other_line:
-            return 0
-        if self.line and other.line and (shared >= 0.25 or sums_up):
-            return 1 + shared
-        if self.is_recap and self.file and other.file:
-            return 0.5 + shared
-        return shared if shared >= (0.5 if self.is_row or self.is_recap else 0.75) else 0
-
-
-def without_repeats(findings: list[ParsedFinding], outline: Outline) -> list[ParsedFinding]:
-    """Join each row or item of a summary to the finding that it sums up."""
-    gists = [_Gist(finding, outline) for finding in findings]
-    for gist in _restating(gists):
-        gist.is_recap = True
-        gist.restates = True
-    details = [gist for gist in gists if not (gist.is_row or gist.is_recap)]
-    main = [gist for gist in gists if not gist.is_recap]
-    headed = [gist for gist in details if gist.finding.spans[0].node.kind == HEADING]
-    taken: set[int] = set()
-    kept = []
-    for gist in gists:
-        finding = gist.finding
-        span = gist.finding.spans[0]
-        if gist.is_recap:
-            free = main
-        elif gist.is_row:
-            free = [other for other in details if id(other) not in taken]
-        else:
-            free = [] if span.node.kind == HEADING else headed
-        twin = max(free, key=gist.likeness, default=None)
-        if twin and gist.likeness(twin) and finding.description:
-            if gist.is_row:
-                taken.add(id(twin))
-            _join(twin.finding, finding, rates=not (gist.is_recap and gist.points_to(twin)))
-        elif not gist.restates and (
-            not gist.is_recap
-            or not main
-            or (span.own_marks and _is_whole(gist))
-            or all(finding.grade.severity != other.finding.grade.severity for other in main)
-        ):
-            kept.append(finding)
-    return kept
-
-
-def _stems(text: str) -> set[str]:
-    return {word[:5] for word in wording.words(text) if len(word) > 3}
-
-
-def _restating(gists: list[_Gist]) -> Iterator[_Gist]:
-    """Yield the items of an untitled list of tasks, which mostly echo the findings above it."""
-    lists = defaultdict(list)
-    for gist in gists:
-        span = gist.finding.spans[0]
-        if span.node.kind == ITEM and span.scope.mark and not (span.own_marks or gist.line):
-            lists[span.scope.mark.line].append(gist)
-    for start, items in lists.items():
-        above = [
-            gist.stems
-            for gist in gists
-            if (span := gist.finding.spans[0]).end <= start and span.end - span.node.start > 2
-        ]
-        echoes = sum(
-            any(len(item.stems & stems) > 0.6 * len(item.stems) for stems in above)
-            for item in items
-        )
-        if 2 * echoes > len(items):
-            yield from items
-
-
-def _is_whole(gist: _Gist) -> bool:
-    """Say whether a finding in a summary stands by itself."""
-    span = gist.finding.spans[0]
-    return bool(gist.file or (span.node.is_true_heading and span.labels))
-
-
-def _join(detail: ParsedFinding, summary: ParsedFinding, *, rates: bool) -> None:
-    is_graver = summary.grade.severity == CRITICAL and summary.spans[0].node.kind == ROW
-    is_graver = is_graver and detail.grade.severity != CRITICAL
-    if rates and (detail.spans[0].mark is None or is_graver):
-        detail.grade = summary.grade
-    detail.spans += summary.spans
-    detail.location = detail.location or summary.location
-    detail.category = detail.category or summary.category
-    detail.has_place = detail.has_place or summary.has_place
-    if not wording.is_still_open(detail.spans[0].node.text + detail.spans[0].value("status")):
-        detail.is_fixed = detail.is_fixed or summary.is_fixed

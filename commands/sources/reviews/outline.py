@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from itertools import takewhile
 
 import msgspec
 from markdown_it import MarkdownIt
@@ -31,9 +30,6 @@ _BOLD_LINE = re.compile(r"[^\w*]*+(\*\*|__)(?:(?!\1).)++\1:?\s*+(?:[(\[`].*|\W*+
 _ONLY_TAGS = re.compile(
     r"(?:\s*+(?:</?(?:details|blockquote|br|p|hr)\b[^<>]*+>|<!--.*-->))++\s*+"
 ).fullmatch
-_BREAKS_OFF = re.compile(
-    r"(?=.{60}).*\b(?:see|the|an?|of|as|is|are|no|not|and|or|to|in|one|only|at|with)$"
-).match
 _PIPE = re.compile(r"(?<!\\)\|")
 _CODE_OR_PIPE = re.compile(r"`[^`]*+`|(?<!\\)\|")
 
@@ -46,29 +42,13 @@ class Node(msgspec.Struct):
     offset: int = 0
     children: list["Node"] = []
     level: int = 0
-    is_sunk: bool = False  # Whether it is a level lower than it was written.
     opens: bool = False  # Whether it is the first line of a paragraph.
-    runs_on: bool = False  # Whether it goes on with a sentence that the line above broke off.
     cells: list[tuple[int, str]] = []  # Each with its column.
     header: list[str] | None = None
 
     @property
-    def is_fold(self) -> bool:
-        return self.level == _SUMMARY
-
-    @property
-    def is_bold_title(self) -> bool:
-        return self.level == _BOLD_TITLE
-
-    @property
     def is_true_heading(self) -> bool:
         return self.kind == HEADING and self.level < _CAPTION
-
-    @property
-    def lead(self) -> str:
-        """Return an item's first paragraph, which may be wrapped."""
-        rest = takewhile(lambda child: child.kind == LINE and not child.opens, self.children)
-        return " ".join(node.text for node in (self, *rest))
 
     def walk(self) -> Iterator["Node"]:
         yield self
@@ -78,16 +58,11 @@ class Node(msgspec.Struct):
 
 class Outline:
     def __init__(self, lines: list[str]) -> None:
-        self.lines = _unfenced(_unwrapped(lines))
+        self.lines = _unwrapped(lines)
         self.fenced: set[int] = set()
         self.unclosed: int | None = None  # The line of a fence that is left open.
         blocks = self._blocks(iter(_MARKDOWN.parse("\n".join(self.lines) + "\n")))
         self.root = self._nested(blocks)
-
-    def prose(self, node: Node) -> str:
-        """Return a node's lines that are neither code nor empty."""
-        lines = (self.lines[n] for n in range(node.start, node.end) if n not in self.fenced)
-        return "\n".join(filter(str.strip, lines))
 
     def _blocks(self, tokens: Iterator[Token]) -> list[Node]:
         """Make nodes of the tokens, up to the end of the list item that they are in."""
@@ -159,7 +134,6 @@ class Outline:
         for number in range(start, end):
             node = self._node(LINE, number)
             node.opens = number == start
-            node.runs_on = not node.opens and bool(_BREAKS_OFF(self.lines[number - 1]))
             if _RULER(node.text):
                 continue
             cells = _cells(node, header) if "|" in node.text else []
@@ -178,93 +152,40 @@ class Outline:
             yield node
 
     def _nested(self, blocks: list[Node]) -> Node:
-        """Nest the blocks under their headings. A `<details>` holds all up to its end."""
+        """Nest the blocks under their headings."""
         path = [Node(HEADING, 0, len(self.lines))]
-        ends = self._fold_ends()
-        limits = [len(self.lines)]  # Where the document ends, and each open fold.
-        floors = [1]  # How much of the path each keeps open.
         for node in blocks:
-            while node.start >= limits[-1]:
-                for inner in path[floors.pop() - 1 :]:
-                    inner.end = limits[-1]
-                    path.pop()
-                limits.pop()
-            if node.kind == _RULE and path[-1].is_bold_title and path[-1].children:
-                path.pop().end = node.start
-            if node.kind == _RULE or (node.kind == LINE and _ONLY_TAGS(node.text)):
-                continue
             if node.kind == LINE and (level := _level_of(node, self.lines[node.start])):
                 node.kind = HEADING
                 node.level = level
-            if _ends_caption(node, path[-1]) or _is_next_title(node, path[-1]):
+            ended = _level_ended_by(node, path[-1])
+            while ended and path[-1].level >= ended:
                 path.pop().end = node.start
-            if _is_sunk(node, path):
-                node.level = node.level + 1
-                node.is_sunk = True
-            elif any(above.is_sunk and above.level == node.level for above in path):
-                node.level += 1
-            if node.level and not (node.is_fold and _is_aside(node)):
-                while len(path) > floors[-1] and path[-1].level >= node.level:
-                    path.pop().end = node.start
+            if node.kind == _RULE or (node.kind == LINE and _ONLY_TAGS(node.text)):
+                continue
             path[-1].children.append(node)
             if node.kind == HEADING:
                 node.end = len(self.lines)
                 path.append(node)
-                if node.is_fold and node.start in ends:
-                    limits.append(min(ends[node.start], limits[-1]))
-                    floors.append(len(path))
-        for floor, limit in zip(floors[1:], limits[1:], strict=True):
-            for inner in path[floor - 1 :]:
-                inner.end = limit
         return path[0]
 
-    def _fold_ends(self) -> dict[int, int]:
-        """Return where each `<details>` ends, by the line of its `<summary>`."""
-        ends = {}
-        opened = []
-        for number, line in enumerate(self.lines):
-            for tag in () if number in self.fenced else re.findall("<summary>|</details>", line):
-                if tag == "<summary>":
-                    opened.append(number)
-                elif opened:
-                    ends[opened.pop()] = number + 1
-        return ends
 
-
-def _is_sunk(node: Node, path: list[Node]) -> bool:
-    """Say whether a title belongs under one of its own level, as `### W-1` under `### Warnings`."""
-    group = next((above for above in path if above.level == node.level), None)
-    if not (group and 0 < node.level < 6 and wording.group_rating(wording.plain(group.text))):
-        return False
-    title = wording.plain(node.text)
-    is_finding = wording.number_in(title) and not wording.is_caption(wording.unnumbered(title))
-    is_open = all(child.is_sunk for child in group.children)
-    return bool(is_finding and is_open and not wording.number_in(group.text))
-
-
-def _ends_caption(node: Node, caption: Node) -> bool:
-    """Say whether `node` ends a caption such as `**Nits:**`, which heads only its list."""
-    if caption.level != _CAPTION or not caption.children or caption.children[0].kind != ITEM:
-        return False
+def _level_ended_by(node: Node, above: Node) -> int:
+    """Return the level of the headings that `node` ends, or 0. `above` is the innermost one."""
+    if node.text.startswith("</details>"):
+        return _SUMMARY
     is_bold = node.kind in (LINE, HEADING) and node.text.startswith("**")
-    is_own = wording.field_in(node.text) or wording.number_in(node.text)
-    return bool(is_bold and (node.opens or node.text.rstrip("* ").endswith(":")) and not is_own)
-
-
-def _is_next_title(node: Node, title: Node) -> bool:
-    """Say whether `node` is the next bold title, as `**M2` is after `**M1`."""
-    is_bold = title.is_bold_title and node.kind == LINE and node.text.startswith("**")
-    return bool(is_bold and wording.number_in(node.text) and wording.number_in(title.text))
+    is_numbered = bool(wording.number_in(node.text))
+    has_list = above.level == _CAPTION and above.children and above.children[0].kind == ITEM
+    if has_list and is_bold and not (is_numbered or wording.field_in(node.text)):
+        return _CAPTION  # A caption such as `**Nits:**` heads only its list.
+    if above.level == _BOLD_TITLE and (node.kind == _RULE or (is_bold and is_numbered)):
+        return _BOLD_TITLE
+    return node.level
 
 
 def _is_counted(node: Node) -> bool:
     return node.kind == ITEM and bool(re.match(r"[0-9]++[.)] ", node.text))
-
-
-def _is_aside(fold: Node) -> bool:
-    """Say whether a fold belongs to the title above it, as `Proposed fix` does."""
-    title = wording.plain(fold.text)
-    return bool(wording.is_part(title)) and not title.endswith(")")
 
 
 def _level_of(node: Node, line: str) -> int:
@@ -302,17 +223,6 @@ def _split(row: Node, separator: re.Pattern[str]) -> list[tuple[int, str]]:
     if pipes and not text[: pipes[0]].strip():
         edges.pop(0)
     return [(row.offset + left + 1, text[left + 1 : right]) for left, right in edges]
-
-
-def _unfenced(lines: list[str]) -> list[str]:
-    """Take the fence off a block that is a finding's labels, from `severity:` on."""
-    lines = list(lines)
-    fences = [number for number, line in enumerate(lines) if _FENCE(line)]
-    for start, end in zip(fences[::2], fences[1::2], strict=False):
-        fields = [found and found[0] for found in map(wording.field_in, lines[start + 1 : end])]
-        if fields[:1] == ["severity"] and "file" in fields:
-            lines[start] = lines[end] = ""
-    return lines
 
 
 def _unwrapped(lines: list[str]) -> list[str]:

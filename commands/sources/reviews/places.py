@@ -27,15 +27,12 @@ _LINE = pattern(
 _PERMALINK = re.compile(r"https://[^\s)]{1,200}?/blob/[^\s/]++/([^\s#]++)#L([0-9]++)")
 _LINK = re.compile(r"\[([^\[\]]++)\]\(((?:[^()\s]|\(\w++\))*+)\)")
 _JOINT = re.compile(r"(?<=[A-Za-z])(?:`:|:~|`?#L|:L|`:[~L])(?=[0-9])")
-_LINES = r"[0-9][-\u2013, L0-9]*+"
-_ALONE = pattern(rf"[^\w./]*+(?:in |at )?`?{_PATH}\W*+(?:lines? |L)?{_LINES}\W*+").fullmatch
-_LEADING_LINE = pattern(
-    r"[\s*(\[]*+(?:`(?=[-0-9]++`)|`?(?:lines? ~?|L(?=[0-9]{2}|.-)))([0-9]{1,9})[-\u2013, L0-9]*+"
-    r"[`*)\]]*+\s?(?:[:(\u2013\u2014-]|$)"
-).match
 _TITLED = re.compile(
-    rf"(?i)[^\w./]*+(?:[0-9]++\. |file:)?[^\w./]*+{_PATH}[^\w(]*+(?:\(.*)?"
+    rf"(?i)[^\w./]*+(?:[0-9]++\. |file:)?[^\w./]*+{_PATH}(:[0-9]++)?[^\w(]*+(?:\(.*)?"
 ).fullmatch
+# Web frameworks name folders and files as in `app/(shop)/[id]/+page.ts`.
+_PART = r"(?:[\w.@+$-]|\([\w.-]++\)(?=/)|\[++[\w.-]++\]++(?=[/.]))++"
+_BRACKETED_PATH = re.compile(rf"(?<![\w./-])(?:{_PART}/)++{_PART}(?::[0-9]++)?$").search
 _LONGEST = 2000  # Of a line that is searched.
 
 
@@ -51,9 +48,9 @@ def line_in(text: str) -> int | None:
 
 
 def file_titled(title: str) -> str | None:
-    """Return the file, if a heading is nothing but its name."""
+    """Return the file, and any line, if a heading gives nothing else."""
     match = _TITLED(title[:300])
-    return match[1] if match and _SOURCE(match[1]) else None
+    return match[1] + (match[2] or "") if match and _SOURCE(match[1]) else None
 
 
 def is_named_in(text: str) -> bool:
@@ -64,17 +61,6 @@ def begins_with_place(text: str) -> bool:
     return bool(PATH_AND_LINE.match(text.lstrip("*`[")))
 
 
-def begins_with_line(text: str) -> int | None:
-    """Return the line that a text begins with, as in `L64: text`."""
-    match = _LEADING_LINE(text)
-    return int(match[1]) if match else None
-
-
-def alone_in(text: str) -> str | None:
-    """Return the place, if a line gives a file and a line and nothing else."""
-    return first_place([text]) or None if _ALONE(_tidied(text[:300])) else None
-
-
 def labelled(value: str, line: int | None) -> str:
     """Return the location that a label or a cell gives. `line` is from another label."""
     value = bare(_tidied(value[:_LONGEST]))
@@ -82,8 +68,6 @@ def labelled(value: str, line: int | None) -> str:
     if (first := PATH_AND_LINE.search(value)) and not (path and path.end() < first.start()):
         return _whole(value, first) if "`" in value else value
     line = line_in(value) or line
-    if path and not _SOURCE(path[1]) and path.start() and (file := file_in([value])):
-        return f"{file}:{line}" if line else file
     if path and (line or "`" in value or "," in value or "(" in value[path.end() :]):
         value = _whole(value, path)
     return f"{value}:{line}" if line and path else value
@@ -104,9 +88,9 @@ def first_place(lines: list[str], *, any_word: bool = False) -> str:
 
 def file_in(lines: list[str]) -> str | None:
     for line in lines:
-        for word in re.findall(r"[\w./\\@-]{3,300}+", line[:_LONGEST]):
-            if (path := _ANY_PATH(word)) and _SOURCE(path[1]) and not word.startswith("//"):
-                return path[1]
+        for path in re.finditer(_PATH, line[:_LONGEST]):
+            if _SOURCE(path[1]) and not path[1].startswith("//"):
+                return _with_brackets(line, path)
     return None
 
 
@@ -125,8 +109,13 @@ def _linked(link: re.Match[str]) -> str:
 
 
 def _whole(text: str, match: re.Match[str]) -> str:
-    """Return a matched path in full. Only backticks show that one has spaces or brackets."""
-    in_code = text.count("`", 0, match.start()) % 2 and re.match(
-        r"[-\u2013, 0-9]*+`", text[match.end() :]
-    )
-    return text[: match.end()].rpartition("`")[2] if in_code else match[0]
+    """Return a matched path in full. Only backticks show that one has spaces."""
+    is_closed = re.match(r"[-\u2013, 0-9]*+`", text[match.end() :])
+    if is_closed and text.count("`", 0, match.start()) % 2:
+        return text[: match.end()].rpartition("`")[2]
+    return _with_brackets(text, match)
+
+
+def _with_brackets(text: str, match: re.Match[str]) -> str:
+    whole = _BRACKETED_PATH(text[max(0, match.start() - 300) : match.end()])
+    return whole[0] if whole and len(whole[0]) > len(match[0]) else match[0]

@@ -33,7 +33,6 @@ _COLOURS = {
     "\U0001f535": "low",
     "\u26aa": "low",
 }
-_MILD_TAGS = "note|style|question|fyi|polish|cleanup"
 # These begin a sentence, or a part of a finding, more often than a finding.
 _WEAK = ("suggestion", "observation", "consider", "required", "important")
 UNRATED = Grade(WARNING, "P2")
@@ -94,10 +93,6 @@ _TAGS = [
 ]
 _VALUE = pattern(rf"{DECORATION}(?:very |(?-i:S|SEV-?)[0-9]\W++)?{WORD}{_NOUN}").match
 _ENDS = pattern(rf"`?[*_]++|`?{_DELIMITER}").match
-_MILD = pattern(
-    rf"[\[(](?:{_MILD_TAGS})[\])]|^\W*+(?:{_MILD_TAGS})\W*+$"
-    rf"|^{DECORATION}(?:{NUMBER})?{DECORATION}(?:minor|trivial|cosmetic) "
-).search
 _IN_CODE = re.compile(r"`[^`]*+`")
 
 
@@ -112,7 +107,7 @@ class Mark(msgspec.Struct):
 
     @property
     def name(self) -> str:
-        return name_of(self.word)
+        return _name_of(self.word)
 
     @property
     def grade(self) -> Grade:
@@ -127,23 +122,19 @@ class Mark(msgspec.Struct):
         return self.word.upper() in RANK
 
 
-def name_of(word: str) -> str:
+def _name_of(word: str) -> str:
     key = _key(word)
     return key if key in _GRADES else key[:-1]
 
 
 def grade_of(word: str) -> Grade:
-    return _GRADES[name_of(word)]
+    return _GRADES[_name_of(word)]
 
 
-def colour_in(text: str) -> str | None:
+def colour_in(text: str, line: int) -> Mark | None:
     """Return the rating that a coloured dot stands for."""
-    return next((word for dot, word in _COLOURS.items() if dot in text), None)
-
-
-def is_mild(text: str) -> bool:
-    """Say whether an unrated title plays itself down: `(NOTE)`, or `Minor typo in a.py`."""
-    return bool(_MILD(text))
+    words = (word for dot, word in _COLOURS.items() if dot in text)
+    return next((Mark(word, line, 0, is_plain=False) for word in words), None)
 
 
 def highest(marks: list[Mark]) -> Mark:

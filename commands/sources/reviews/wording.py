@@ -13,9 +13,7 @@ from loop_ledger.commands.sources.reviews.scale import (
 
 _FIELDS = {
     "severity": r"severity(?: level| rating| of \w++| ?/ ?\w++)?|sev|criticality",
-    "type": "type",
-    "risk": "risk level|risk rating",
-    "impact": "impact|priority|level",
+    "impact": "impact|priority|level|type",
     "location": "locations?|where|file:line|file ?/ ?lines?|file & line|loc",
     "file": r"files?|file\(s\)|path|file[ /]path|affected files?|files affected",
     "line": r"lines?|line\(s\)|line numbers?|line #",
@@ -26,7 +24,6 @@ _FIELDS = {
     "|remediation|solution|mitigation|alternative|action|how to fix"
     "|(?:suggested|recommended|proposed|required) (?:action|change)|(?:fix|action) required",
     "status": "status|state|action taken|resolution|disposition|outcome|fixed\\??|resolved\\??",
-    "applied": "fix applied",
     "id": "id|finding id",
     "other": "why|why it matters|evidence|proof|repro|reproduction|steps to reproduce|expected"
     "|actual|observed|observation|input|output|result|risks?|example|code|current|current code"
@@ -62,9 +59,6 @@ _RATED_ASIDE = pattern(
     rf"\W{{0,3}}(?:\(|:|{DASH})\W*+{WORD}"
     r"(?:(?: \w++){0,3}\W*+|, [\w ,-]*+\))"
 ).fullmatch
-_RATED_TOPIC = pattern(
-    rf"(?:[\w&/]++ ){{1,3}}(?:{DASH} |\(){WORD} (?:{GROUP}|observations|suggestions)\W*+"
-).fullmatch
 _DEMAND = pattern(
     rf"\W*+(?:{GROUP}) (?:{DASH} )?(?:that )?(?:are )?(?P<word>required|must(?= be)|blocking"
     r"|(?:to|fix)(?=(?: fix| address)? before (?:merg|ship|releas)))\b.*"
@@ -78,6 +72,10 @@ _NOT_FIXED = pattern(
     r"\b(?:(?:not|be|never|n't|until|unless|once|if)\W++(?:\w++ ){0,2}?" + _FIXED + r"|partial\w*+"
     r"|partly|unfixed|unresolved|unaddressed|still|reopened|regressed|incomplete\w*+|but|except"
     r"|remaining|outstanding)\b"
+).search
+is_still_open = pattern(
+    rf"\b(?:not (?:yet |fully )?{_FIXED}|partial(?:ly)?|unfixed|unresolved|still|reopened)\b"
+    r"|^\W*+(?:open|noted|deferred|pending|skipped|todo)\b\W*+$"
 ).search
 _SAYS_FIXED = pattern(
     rf"(?:(?:[:\[(|\u2705\u2713\u2714\u2192]|{DASH}|\. |^)\W{{0,4}}|\b(?:now|has been|verified"
@@ -93,11 +91,6 @@ _FIXED_GROUP = pattern(
     r"|this)\b| \()"
     r"|\bfixes (?:applied|verified|made)\b"
 ).search
-_MARKED_FIXED = pattern(
-    r"\*\*(?:verdict|update|resolution):[\s*\u2705]{0,6}(?:fixed|resolved)\b"
-    r"|(?m:^)[-\s\u2705]{0,6}\*\*(?:fixed|resolved)(?:\.?\*\*(?: by| in|\.|$)| in )"
-).search
-
 _FOUND = "found|identified|noted|detected|observed|remain\\w*+|open|outstanding|required|needed"
 _ENDS = rf"\W*+$|\s?[.,;:!()]| ?{DASH}"
 # `No tests for the changes in a.py` and `Nothing in it checks the size` are findings.
@@ -148,23 +141,25 @@ is_about_findings = pattern(
     r"|(?:detailed|review|inline|specific) (?:feedback|comments))"
     r"(?: found| identified| (?:&|and|or|/|by|to) .*)?[^\w(]*+(?:$|\(|-- )"
 ).match
-# What a finding may fold away, or set under a title of its own.
-is_part = pattern(
-    r"\W*+(?:[\w-]++ ){0,3}(?:fix|suggestion|patch|diff|code|example|details|prompt|analysis"
-    r"|reasoning|evidence|output|tools|reproduction|refactor)\b"
-).match
 is_about_defects = pattern(rf"\b(?:{_DEFECTS})\b").search
 names_many = pattern(rf"[^:`]*\b(?:{GROUP}|follow-ups|observations|suggestions)\W*+").fullmatch
-speaks_of_many = pattern(r" (?:issues|findings) (?:are|were|have|\w+ed (?:in|at|to))\b").match
-is_conventional = pattern(r"\W*+(?:issue|suggestion|question|todo|thought|chore) \(").match
-# A part that tells what the change does, or what the reviewer did.
-is_account = pattern(
-    r"(?:[\w&-]++ ){0,2}(?:observation|verification|verified|validation|evidence|scope|changes"
-    r"|changed|reviewed|walkthrough|conformance|compliance|criteria|method\w*+|caveats)\W*+$"
-    r"|out.of.scope\b|.*\bnot findings\b"
-).match
 recites_scale = pattern(
     rf"\W*+(?:{_RATING}\W{{0,2}}(?:,| ?/) ?){{2}}(?:and |or )?\W{{0,2}}{_RATING}"
+).match
+is_ticked = re.compile(r"[\s*]*+[\u2705\u2713\u2714]").match
+is_clear = re.compile(r"[\s*]*+(?:[\u2705\u2713]|PASS\b)|\W*+None\b(?:[.!]|\W*+$)").match
+has_passed = re.compile(
+    r"(?:[:\u2192\u2705\u2013\u2014]|->)\W{0,4}PASS(?:ED)?\b|\u2705 (?:EXCELLENT|GOOD)"
+).search
+finds_none = pattern(r"[\w /-]{1,40}: none(?: \w+ed| found)?\W*+").fullmatch
+is_housekeeping = pattern(
+    r"\W*+(?:important|major|significant)(?: \w++)? (?:notes|points|considerations|changes)\b"
+).match
+_TALLY = pattern(
+    rf"\W*+(?:[0-9]{{1,3}} {_RATING}(?:[- ](?:{GROUP}|issue|severity)\b| ?(?:$|[,;|()/.]))"
+    rf"|{_RATING}(?:[- /]\w++){{0,3}}?\W{{0,4}}[:=|(]\W{{0,4}}(?:[0-9]{{1,4}}|none)"
+    rf"(?: ?(?:$|[,;|()/]|\.(?!\w)|{DASH})| (?:{GROUP}|found|open|\w++:))"
+    r"|(?:[\w ]++\|)?(?:\W*+[0-9]++ ?\|){2})"
 ).match
 is_open_group = pattern(r"\W*+(?:remaining|open|outstanding|new|unresolved|still|not)\b").match
 is_ruling = pattern(
@@ -232,11 +227,16 @@ def group_rating(title: str) -> str | None:
     if head.lower() == "observation":  # Of a report's parts, the one that says what was seen.
         return None
     if not (match := _RATED_GROUP(head)):
-        match = _RATED_ASIDE(title) or _DEMAND(title) or _RATED_TOPIC(title)
+        match = _RATED_ASIDE(title) or _DEMAND(title)
         return match and ("must fix" if match["word"].lower() in _DEMANDS else match["word"])
     rest = re.sub(r"\([^()]*+\)", "", title[len(head.rstrip()) :])
     is_plural = re.search(rf"(?i)(?:{GROUP}|priority|severity|s)\W*+$", head)
     return match["word"] if is_plural or not re.search(r"[^\W\d]{2}", rest) else None
+
+
+def is_tally(text: str) -> bool:
+    """Say whether a line or a row counts findings, as `Critical: 2` does, and so is none itself."""
+    return bool(_TALLY(plain(text[:300])))
 
 
 def is_caption(title: str) -> bool:
@@ -251,14 +251,9 @@ def is_fixed_group(title: str) -> bool:
 
 
 def is_fixed_status(value: str) -> bool:
-    is_ticked = re.fullmatch(r"[\s*]*+[\u2705\u2713\u2714]\W*+", value)
-    return bool(is_ticked or _STATUS_FIXED(value)) and not _NOT_FIXED(value)
-
-
-def tells_of_a_fix(value: str) -> bool:
-    """Say whether what follows `Fix applied:` tells of a fix. It may be `No`, or `Partial`."""
-    denies = r"(?i)\W*+(?:no|none|not|n/a|pending|todo|tbd|deferred|skipped|needs|requires)\b"
-    return not (re.match(denies, value) or "\u274c" in value[:8] or _NOT_FIXED(value))
+    return bool((is_ticked(value) and not words(value)) or _STATUS_FIXED(value)) and not _NOT_FIXED(
+        value
+    )
 
 
 def is_fixed_title(text: str) -> bool:
@@ -270,29 +265,6 @@ def is_fixed_title(text: str) -> bool:
 
 def says_nothing_found(text: str) -> bool:
     return any(is_nothing(plain(line)) for line in text.splitlines())
-
-
-def ends_fixed(body: list[str]) -> bool:
-    """Say whether a finding's text says `Verdict: fixed`, or has a paragraph led by `**Fixed**`."""
-    text = "\n".join(body)
-    said = _MARKED_FIXED(text)
-    return said is not None and not _NOT_FIXED(text[said.start() : said.end() + 60].split(". ")[0])
-
-
-def is_still_open(text: str) -> bool:
-    return bool(
-        re.search(
-            rf"(?i)\b(?:not (?:yet |fully )?{_FIXED}|partial(?:ly)?|unfixed|unresolved|still"
-            r"|reopened)\b|^: \W*+(?:noted|deferred|pending|skipped|todo)\b"
-            r"|[:(\[|]\W{0,4}open\W*+(?:$|\|)",
-            text,
-        )
-    )
-
-
-def only_confirms(text: str) -> bool:
-    """Say whether a passage says that all is well, and finds no fault."""
-    return len(_WELL(text)) > 0 and not _FAULT(text)
 
 
 def fault_balance(text: str) -> int:

@@ -20,6 +20,7 @@ from loop_ledger.commands.sources.archeflow.formats import data_of, role_of
 from loop_ledger.commands.sources.archeflow.importer import RunImport, SourceFile
 from loop_ledger.commands.sources.archeflow.log import LOGGED_ID
 from loop_ledger.commands.sources.archeflow.review import Review
+from loop_ledger.commands.sources.reviews.reader import PLAIN_FORM
 from loop_ledger.projections.cycle.consolidation import as_entry, consolidate
 from loop_ledger.projections.cycle.decision import derive
 from loop_ledger.projections.cycle.policy import (
@@ -61,13 +62,9 @@ def review_drafts(
     `given` is the role's verdict in this cycle so far. The importer signs these events: it speaks
     for the reviewer, whom the file only names.
     """
-    if review.unreadable:
-        raise InputError(
-            f"{review.path} is unreadable: {review.unreadable}. Write its findings as a table "
-            "with Location, Severity, Category, Description and Fix (or `No findings.`), "
-            "then one line `Verdict: APPROVED` or `Verdict: REJECTED`.",
-            code="unreadable-review",
-        )
+    if why := review.unreadable or (None if review.has_critical else review.doubt):
+        message = f"{review.path} is unreadable: {why}. {PLAIN_FORM}."
+        raise InputError(message, code="unreadable-review")
     drafter = caught.drafter
     name = review.path.name
     origin = drafter.origin(SourceFile(review.path, review.content), review.role)

@@ -30,7 +30,7 @@ def find_reviews(caught: RunImport, cycles: list[Cycle]) -> tuple[list[Review], 
     """Read the reviews in the run's folder. Return the new ones, and those of earlier cycles."""
     folder = caught.folder
     reviews: dict[str, Review] = {}
-    for path in folder.reviews(folder.artifacts):
+    for path in folder.reviews(folder.artifacts, (".md", ".json")):
         review = read_review(path, folder.read(path) or b"")
         if review.role in reviews:
             raise BadFileError(path, f"is a second review by {review.role}")

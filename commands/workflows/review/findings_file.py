@@ -1,7 +1,9 @@
 """Reads a reviewer's findings, nits and commands, from flags and from a file."""
 
+import json
 import re
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from difflib import get_close_matches
 from typing import Any
 
@@ -12,20 +14,32 @@ from ledger.files.encodings import read_utf8
 from ledger.format import jsondata
 from ledger.text import shorten
 from ledger.vocabulary.review import CommandRun, Finding, Nit
+from loop_ledger.commands.masking import MASK, Masker
 from loop_ledger.commands.sources.oacp import plain_yaml
-from loop_ledger.commands.sources.reviews import wording
-from loop_ledger.commands.sources.reviews.reader import read_markdown
+from loop_ledger.commands.sources.reviews import reader, structured, wording
+from loop_ledger.commands.sources.reviews.model import (
+    APPROVED,
+    BLOCKING_TIERS,
+    REJECTED,
+    Reading,
+    UnreadableError,
+)
 from loop_ledger.commands.sources.reviews.scale import rating_in_title, rating_in_value
-from loop_ledger.commands.sources.reviews.stances import is_plain_approval
-from loop_ledger.projections.cycle.policy import split_location
+from loop_ledger.commands.sources.reviews.verdicts import stance_of
 from loop_ledger.projections.loop.policy import RESOLVED
 from loop_ledger.queries.inputs import open_input
 
-_LIMIT = 400_000
-_BLOCKING = ("P0", "P1")
+LIMIT = 400_000
+_STATUS = {"open": "open", "fixed": "fixed", "withdrawn": "wont_fix"}
 _OPENS_AS_DATA = re.compile(
     rb"\s*+(?:```\w*+\s++)?(?:\{|\[\s*+[{\]]|findings:|- \{?(?:id|severity|recommendation):)"
 ).match
+_IS_A_REVIEWERS_JSON = re.compile(
+    r'"(?:type|body|parseError|overall_correctness)": ?|"summary": ?"'
+).search
+_IS_AN_ID = re.compile(r"F-[0-9]++").fullmatch
+# A title without its place stays the same when the lines move.
+_CLOSING_PLACE = re.compile(r" (?:[-\u2013\u2014] \S+:[0-9][-0-9]*+|\(\S+:[0-9][-0-9]*+\))$")
 _FENCED = re.compile(rb"```\w*\r?\n(.*)```", re.DOTALL).fullmatch
 _WRITTEN = re.compile(
     r"(?:(P\d)\s*:)?\s*(?:(\S+?):(\d{1,9}):\s)?\s*(.*)", re.DOTALL | re.IGNORECASE
@@ -59,6 +73,15 @@ class Report(msgspec.Struct):
     notices: list[str] = []  # For the reviewer: what was not read, or was read with a doubt.
     objection: str | None = None  # Why the file, whatever its findings, is no approval.
     head: str | None = None  # The commit that the file says it is about.
+    verdict: str | None = None  # APPROVED or REJECTED, if the file is clear on it.
+    summary: str = ""
+    original: str = ""
+
+    def add_rejection(self) -> None:
+        """Make a rejection that lists no finding its own finding, so that it has an effect."""
+        reason = self.summary or "It gives no reason."
+        fields = {"severity": "P1", "recommendation": "The review asks for changes", "body": reason}
+        self.add_fields(fields)
 
     def require_approval(self, head: str) -> None:
         if self.objection:
@@ -98,7 +121,7 @@ class Report(msgspec.Struct):
         blocking = given.get("blocking")
         if isinstance(blocking, str):
             given["blocking"] = plain_yaml.load(blocking)
-        defaults = {"id": "", "blocking": severity in _BLOCKING, "status": "open"}
+        defaults = {"id": "", "blocking": severity in BLOCKING_TIERS, "status": "open"}
         self.findings.append(msgspec.convert(defaults | given, Finding, strict=False))
 
     @property
@@ -106,29 +129,63 @@ class Report(msgspec.Struct):
         return [finding for finding in self.findings if finding.status not in RESOLVED]
 
 
-def read_report(path: str | None) -> Report:
-    """Read a review in Markdown, a list of findings, or a mapping such as an OACP packet."""
-    report = Report()
-    if path is None:
-        return report
+def text_of_file(path: str) -> str:
     with open_input(path) as file:
-        content = read_utf8(file, _LIMIT, f"{path} is over {_LIMIT:,} bytes. Shorten it.")
+        content = read_utf8(file, LIMIT, f"{path} is over {LIMIT:,} bytes. Shorten it.")
     try:
-        if _is_data(path, content):
-            _take_data(report, _load(content))
+        return content.decode()
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 (byte {error.start}). Save it as UTF-8.") from None
+
+
+def report_of(text: str, source: str) -> Report:
+    """Read a review, a list of findings, or a mapping such as an OACP packet.
+
+    `source` names it in messages. A name that ends as a data file's does is never Markdown.
+    """
+    report = Report(original=text)
+    try:
+        if _is_packet(source, text):
+            _take_data(report, _load(text.encode()))
         else:
-            _take_markdown(report, content.decode())
+            _take_reading(report, reader.read(text))
+    except UnreadableError as error:
+        message = f"{source} is unreadable: {error}. {reader.PLAIN_FORM}."
+        raise InputError(message, code="unreadable-review") from None
     except ValueError as error:
         where = f", finding {error.number}" if isinstance(error, _BadFindingError) else ""
-        raise InputError(f"{path}{where}: {error}.") from None
-    report.notices = [f"{path}: {notice}" for notice in report.notices]
+        raise InputError(f"{source}{where}: {error}.") from None
+    report.notices = [f"{source}: {notice}" for notice in report.notices]
     return report
+
+
+def attachment_of(text: str, masker: Masker) -> tuple[str, bytes]:
+    """Name and mask a review's original. What `masker` has found in its fields is hidden too.
+
+    The name never ends in `.yaml`, or it would be delivered to an OACP peer as a packet.
+    """
+    for secret in sorted(set(masker.found), key=len, reverse=True):
+        for spelling in (secret, json.dumps(secret)[1:-1]):
+            text = text.replace(spelling, MASK)
+    name = "review.json" if structured.is_json(text) else "review.md"
+    return name, masker.text(text).encode()
 
 
 class _BadFindingError(ValueError):
     def __init__(self, number: int, cause: ValueError) -> None:
         super().__init__(f"{cause}. Each finding needs `severity` and `recommendation`")
         self.number = number
+
+
+def _is_packet(path: str, text: str) -> bool:
+    """Tell a list of findings or an OACP packet from what the reader of reviews takes."""
+    if structured.is_json(text):
+        with suppress(UnreadableError):  # It may be YAML, which is written in braces too.
+            answer = structured.answer_in(text)
+            return not (isinstance(answer, str) or structured.is_verdict(answer))
+        if _IS_A_REVIEWERS_JSON(text):
+            return False
+    return _is_data(path, text.encode())
 
 
 def _is_data(path: str, content: bytes) -> bool:
@@ -144,26 +201,30 @@ def _is_data(path: str, content: bytes) -> bool:
     return isinstance(fields, dict) and "findings" in fields
 
 
-def _take_markdown(report: Report, text: str) -> None:
-    reading = read_markdown(text)
-    if reading.unreadable:
-        raise ValueError(f"it is unreadable: {reading.unreadable}")
-    if not (reading.findings or reading.states_verdict or wording.says_nothing_found(text)):
-        raise ValueError("it gives no finding and no verdict, and has no list of `findings`")
-    for finding in reading.findings:
-        file, line = split_location(finding.location)
-        parts = filter(None, (finding.description.strip(), finding.fix))
-        fields = {
-            "severity": finding.grade.tier,
-            "recommendation": " Fix: ".join(parts) or f"See line {finding.line} of the review",
-            "file": file if finding.location else None,
-            "line": line,
-            "area": finding.category,
-        }
-        report.add_fields(fields)
+def _take_reading(report: Report, reading: Reading) -> None:
+    is_silent = not (reading.findings or reading.verdict or reading.doubt)
+    if is_silent and not wording.says_nothing_found(reading.summary):
+        raise UnreadableError("it gives no finding and no verdict")
+    for found in reading.findings:
+        title = _CLOSING_PLACE.sub("", found.title).strip() or "See the attached review"
+        recommendation = f"{title} Fix: {found.fix}" if found.fix else title
+        finding = Finding(
+            id=found.id if found.id and _IS_AN_ID(found.id) else "",  # A model may make one up.
+            severity=found.grade.tier,
+            blocking=found.grade.tier in BLOCKING_TIERS,
+            status=_STATUS[found.disposition],
+            recommendation=recommendation,
+            file=found.file and structured.from_root(found.file),
+            line=found.line,
+            area=found.category or None,
+            title=title,
+            body=found.whole_body or None,
+        )
+        report.findings.append(finding)
     report.notices += reading.notices
-    if reading.withholds_approval:
-        report.objection = reading.notices[-1] if reading.verdict is None else "its verdict rejects"
+    report.verdict = reading.verdict
+    report.summary = reading.summary
+    report.objection = "its verdict rejects" if reading.verdict == REJECTED else reading.doubt
 
 
 def _take_data(report: Report, data: Any) -> None:
@@ -181,7 +242,7 @@ def _take_data(report: Report, data: Any) -> None:
     for given in _mappings(fields.get("nits", [])):
         report.notices += _unread_keys(given, Nit.__struct_fields__)
         nit = msgspec.convert(_without_blanks(given), Nit)
-        if (tier := _tier_of(nit.tier or "")) in _BLOCKING:
+        if (tier := _tier_of(nit.tier or "")) in BLOCKING_TIERS:
             report.add_fields({"severity": tier, "recommendation": nit.summary or "A nit"})
         else:
             report.nits.append(nit)
@@ -191,6 +252,7 @@ def _take_data(report: Report, data: Any) -> None:
         commands = holder.get("commands_run", [])
         listed = [commands] if isinstance(commands, dict) else commands
         report.commands += msgspec.convert(listed, list[CommandRun])
+    report.summary = fields["summary"] if isinstance(fields.get("summary"), str) else ""
     summary = fields["summary"] if isinstance(fields.get("summary"), dict) else {}
     report.notices += _unread_keys(summary, _SUMMARY_KEYS)
     for said in (fields, _without_blanks(summary)):
@@ -203,10 +265,15 @@ def _take_summary(report: Report, said: dict[str, Any]) -> None:
         report.head = str(said["reviewed_head"])
     verdict = str(said.get("verdict", "pass"))
     blocking = str(said.get("blocking_count", 0))
-    if not is_plain_approval(wording.plain(verdict.replace("_", " "))):
+    stance = stance_of(verdict, is_labelled=True)
+    if stance != APPROVED:
         report.objection = f"its verdict is {shorten(verdict)!r}, which is not a plain approval"
+        report.verdict = REJECTED if stance == REJECTED else None
     elif blocking != "0":
         report.objection = f"its blocking_count is {shorten(blocking)}"
+        report.verdict = REJECTED
+    elif "verdict" in said and not report.objection:
+        report.verdict = APPROVED
 
 
 def _mappings(value: object) -> list[dict[str, Any]]:

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from ledger.errors import InputError, RefusedError, StoreUnavailableError
 from ledger.vocabulary import review
 from ledger.vocabulary.review import Fingerprint, Lgtm
+from loop_ledger.commands.sources.reviews.model import REJECTED
 from loop_ledger.commands.workflows.review import arguments
 from loop_ledger.commands.workflows.review.decisions import author, human, reviewer
 from loop_ledger.commands.workflows.review.decisions.human import MergeCommit
@@ -187,7 +188,11 @@ def feedback(turn: Turn, given: arguments.Feedback) -> StepResult:
     for written in given.finding:
         report.add(written)
     if not report.open_findings and not given.out_of_budget:
-        raise InputError("feedback needs an open finding. Add --finding 'P1: TEXT', or use `lgtm`.")
+        if report.verdict != REJECTED:
+            other = "" if report.objection else ", or use `lgtm`"
+            raise InputError(f"feedback needs an open finding. Add --finding 'P1: TEXT'{other}.")
+        turn.notes.append("the review rejects and lists no open finding, so it is itself one")
+        report.add_rejection()
     reviewed = _reviewed(turn, given, report)
     return _give_verdict(turn, given, reviewed, reviewer.feedback(turn.at, given, reviewed))
 

@@ -14,16 +14,22 @@ from ledger.format.times import now
 from ledger.text import storable
 from ledger.vocabulary import may_write
 from ledger.vocabulary.base import HUMANS, Payload
-from ledger.vocabulary.review import Message, Requested
+from ledger.vocabulary.review import Judgement, Message, Requested
 from ledger.write.drafts import Draft, make_draft
 from loop_ledger.commands.masking import Masker, ledger_masker
 from loop_ledger.commands.sources.oacp.message_files import slot_id
 from loop_ledger.commands.sources.oacp.outgoing import compose, deliver_newest
+from loop_ledger.commands.sources.oacp.recorded import fields_of
 from loop_ledger.commands.sources.oacp.workspace import find_project
 from loop_ledger.commands.workflows.review import arguments
 from loop_ledger.commands.workflows.review.advice import DEFAULT_PROJECT
 from loop_ledger.commands.workflows.review.decisions.situation import Decision, Situation
-from loop_ledger.commands.workflows.review.findings_file import Report, read_report
+from loop_ledger.commands.workflows.review.findings_file import (
+    Report,
+    attachment_of,
+    report_of,
+    text_of_file,
+)
 from loop_ledger.commands.workflows.review.github import PullRequest, call_off_if_held
 from loop_ledger.commands.workflows.review.inbox import Mailbox
 from loop_ledger.commands.workflows.review.status import (
@@ -276,6 +282,8 @@ class Turn:
                 loop = msgspec.structs.replace(loop, pr=self.given.pr)
                 files = compose(self.workspace, loop, payload, self.at.actor, self.at.time)
                 id = slot_id(self.workspace, str(payload.to), files[0][0])
+        if isinstance(payload, Judgement) and (original := self.read_report().original):
+            files = [*files, attachment_of(original, self._masker)]
         return make_draft(
             payload.TYPE,
             stream=self.stream,
@@ -305,8 +313,9 @@ class Turn:
         step = plan.step
         seq = step.receipts[-1].seq if step.receipts else plan.repeats
         sent = next((taken for taken in status.loop.timeline if taken.seq == seq), None)
-        had_files = any(b'"_attachments"' in (event.raw or b"") for event in self._loaded.events)
-        if step.drafts and had_files and sent and sent.to and not self.workspace:
+        files = (file for entry in self._loaded.entries for file in fields_of(entry).attachments)
+        is_undelivered = step.drafts and sent and sent.to and not self.workspace
+        if is_undelivered and any(file.name.endswith(".yaml") for file in files):
             self.notes.append("this loop has OACP messages, but this one is only in the ledger")
         return StepResult(
             dry_run=self.given.dry_run,
@@ -323,9 +332,15 @@ class Turn:
 
 
 def run_step(
-    step: Callable[[Turn, Any], StepResult], given: arguments.Step, actor: str
+    step: Callable[[Turn, Any], StepResult],
+    given: arguments.Step,
+    actor: str,
+    report: Report | None = None,
 ) -> StepResult:
-    """Run a step. If another writer gets to the loop first, it starts again from what is there."""
+    """Run a step. If another writer gets to the loop first, it starts again from what is there.
+
+    `report` is a review that was read already, in place of the file that --findings names.
+    """
     _require_text(given)
     masker = ledger_masker()
     masked = masker.struct(given)  # Before deciding, so that a repeat is still a duplicate.
@@ -333,7 +348,10 @@ def run_step(
     @cache  # Standard input cannot be read again.
     def read_once() -> Report:
         path = given.findings if isinstance(given, arguments.Verdict) else None
-        return masker.struct(read_report(path))
+        read = report or (report_of(text_of_file(path), path) if path else Report())
+        # The original is masked when it is attached.
+        masked = masker.struct(msgspec.structs.replace(read, original=""))
+        return msgspec.structs.replace(masked, original=read.original)
 
     with Chain() as chain:
         return retry_on_conflict(

@@ -5,7 +5,7 @@ import pytest
 
 from ledger.format import jsondata
 from loop_ledger.commands.sources.detection import import_path
-from loop_ledger.commands.sources.reviews import reader
+from loop_ledger.commands.sources.reviews import markdown
 from loop_ledger.projections.cycle.summary import summarize
 from tests.commands.sources.archeflow.workspace import BYPASS, VAGUE, Workspace, loaded, snapshot
 
@@ -245,7 +245,7 @@ def test_a_logged_approval_that_hides_the_review_files_critical_is_noticed(proje
 def test_a_review_on_record_is_not_read_anew_until_it_changes(space, monkeypatch):
     space.write("check-guardian.md", "## Blockers\n- It leaks, a.py:4\n\nVerdict: APPROVED\n")
     with monkeypatch.context() as older:
-        older.setattr(reader, "without_repeats", lambda *_: [])
+        older.setattr(markdown, "findings_of", lambda *_: [])
         space.add("cycle.boundary", decision="merge").import_()
     space.import_()
     assert "cycle.merge-with-critical" not in space.rules

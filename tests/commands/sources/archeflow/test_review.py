@@ -213,7 +213,10 @@ def test_the_word_critical_alone_raises_no_doubt(text):
     ("text", "notice"),
     [
         ("This is a critical security flaw.", "line 1 says CRITICAL"),
-        ('```json\n[{"severity": "critical"}]\n```', "line 2 says CRITICAL inside a code fence"),
+        (
+            'See:\n```json\n[{"severity": "critical"}]\n```',
+            "line 3 says CRITICAL inside a code fence",
+        ),
     ],
 )
 def test_what_may_be_a_further_critical_is_reported(text, notice):
@@ -229,6 +232,7 @@ def test_a_critical_that_is_no_finding_is_reported():
     assert [notice.split(",")[0] for notice in review.notices] == [
         "line 11 says CRITICAL inside a code fence",
         "line 13 says CRITICAL",
+        "line 13 may stand for a CRITICAL that was not read",
     ]
 
 

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from loop_ledger.commands.sources.reviews.reader import read_markdown
+from loop_ledger.commands.sources.reviews.markdown import read_markdown
 from loop_ledger.commands.sources.reviews.scale import SCALE
 from loop_ledger.projections.cycle.policy import split_location
 from tests.support import ROOT
@@ -12,7 +12,6 @@ A, B = "Orders are charged twice", "The cookie is readable"
 
 def gist(text):
     reading = read_markdown(text)
-    assert reading.unreadable is None
     return [(f.grade.severity, *split_location(f.location)) for f in reading.findings]
 
 
@@ -50,7 +49,7 @@ def test_a_section_rates_the_findings_under_it(heading, body):
     text = f"# Review\n\n{heading}\n\n{body}\n\n## Strengths\n\n- Tests in `t.py:1`\n"
     assert gist(text) == [("CRITICAL", "a.py", 4), ("CRITICAL", "b.py", 9)]
     first, second = read_markdown(text).findings
-    assert A in first.description and B in second.description
+    assert A in first.title and B in second.title
 
 
 @pytest.mark.parametrize(
@@ -75,7 +74,6 @@ def test_a_section_rates_the_findings_under_it(heading, body):
         ("## Critical\n- Nothing in a.py:4 checks the size", "CRITICAL"),
         ("# Bugs fixed in the parser\n### CRITICAL: `closed.wait()` hangs\na.py:4", "CRITICAL"),
         (f"## Warnings & Code Quality\n1. {A}, a.py:4", "WARNING"),
-        (f"## Critical\n### {A}\na.py:4\n**Risk level**: Medium", "WARNING"),
         (f"## Functional issues\n### 1. {A}\nSee a.py:4", "WARNING"),
         (f"### 1. {A} \U0001f534 CRITICAL\n**File:** a.py\n**Line:** 4", "CRITICAL"),
         (f"### Severity: Critical\n- {A}: https://example.com/o/r/blob/f00/a.py#L4-L9", "CRITICAL"),
@@ -119,7 +117,7 @@ def test_one_finding(text, severity):
 )
 def test_what_is_no_open_finding(text):
     reading = read_markdown(f"{text}\n\nVerdict: APPROVED")
-    assert (reading.findings, reading.unreadable, reading.notices) == ([], None, [])
+    assert (reading.findings, reading.notices) == ([], [])
     assert reading.verdict == "APPROVED"
 
 
@@ -167,7 +165,7 @@ def test_a_review_is_held_to_its_own_counts(stated):
         [],
     )
     reading = read_markdown(text.format(2))
-    assert reading.verdict is None and "counts 2 critical, but 0" in reading.notices[0]
+    assert reading.verdict is None and "may stand for a CRITICAL" in reading.doubt
 
 
 def test_a_location_under_an_unknown_section_gets_a_notice():

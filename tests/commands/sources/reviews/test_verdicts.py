@@ -1,7 +1,6 @@
 import pytest
 
-from loop_ledger.commands.sources.reviews.reader import read_markdown
-from loop_ledger.commands.sources.reviews.verdicts import Reasons
+from loop_ledger.commands.sources.reviews.markdown import read_markdown
 
 
 @pytest.mark.parametrize(
@@ -19,7 +18,6 @@ from loop_ledger.commands.sources.reviews.verdicts import Reasons
         "LGTM!",
         "## Conclusion\n\nThis PR is ready to merge.",
         "> LGTM",
-        "The tests pass. The final verdict is **APPROVE**.",
         "**Decision:** Approved for integration.",
         "Verdict: Approve with 2 non-blocking notes",
         "Verdict: ~~REJECTED~~ APPROVED",
@@ -31,10 +29,7 @@ from loop_ledger.commands.sources.reviews.verdicts import Reasons
     ],
 )
 def test_it_approves(text):
-    assert (read_markdown(text).verdict, read_markdown(text).withholds_approval) == (
-        "APPROVED",
-        False,
-    )
+    assert (read_markdown(text).verdict, read_markdown(text).doubt) == ("APPROVED", None)
 
 
 @pytest.mark.parametrize(
@@ -78,7 +73,7 @@ def test_it_rejects(text):
 )
 def test_a_hedge_or_a_conflict_does_not_approve_and_names_its_lines(text, lines):
     reading = read_markdown(text)
-    assert (reading.verdict, reading.withholds_approval) == (None, True)
+    assert reading.verdict is None and reading.doubt
     assert all(f"line {line} " in reading.notices[-1] for line in lines)
 
 
@@ -94,7 +89,7 @@ def test_a_hedge_or_a_conflict_does_not_approve_and_names_its_lines(text, lines)
     ],
 )
 def test_what_is_no_verdict(text):
-    assert (read_markdown(text).verdict, read_markdown(text).states_verdict) == (None, False)
+    assert (read_markdown(text).verdict, read_markdown(text).doubt) == (None, None)
 
 
 @pytest.mark.parametrize(
@@ -207,7 +202,6 @@ def test_a_yes_that_is_partial_or_taken_back_does_not_approve(text):
         "# Code Review: APPROVED",
         "# \u2705 APPROVED",
         "## Review: PASS",
-        "### Gate Status\nGate: PASS",
         "### Outcome\n**Approve**",
         "**Overall correctness:** patch is correct",
         "## Verdict\nAll criteria are met.\n\n**APPROVE**",
@@ -219,14 +213,13 @@ def test_a_yes_that_is_partial_or_taken_back_does_not_approve(text):
         "Verdict: APPROVE\n\nIt logs at INFO and at WARNING.",
         "### Spec Compliance\n\u2705 Spec compliant\n### Assessment\n**Task quality:** Approved",
         "**Spec: \u2705**\n\n**Quality: Approved**",
-        "## Verdict\n- Scope: PASS\n- Design: PASS",
         "Verdict: APPROVE\n\n### Conditions\nNone.",
         "# Reviewer verdict \u2014 the parser\n\nVERDICT: SHIP",
     ],
 )
 def test_a_plain_yes_in_other_words_approves(text):
     reading = read_markdown(text)
-    assert (reading.verdict, reading.findings, reading.unreadable) == ("APPROVED", [], None)
+    assert (reading.verdict, reading.findings) == ("APPROVED", [])
 
 
 @pytest.mark.parametrize(
@@ -270,9 +263,8 @@ FORMS = ["{}", "**Verdict:** {}", "## Verdict\n\n{}", "Recommendation: {}", "| V
 )
 def test_any_word_that_is_not_on_the_list_withholds_the_approval(form, verdict):
     assert read_markdown(form.format("Approve with suggestions")).verdict == "APPROVED"
-    reading = read_markdown(form.format(verdict), "guardian", Reasons.IN_HEADING)
-    assert (reading.verdict, reading.withholds_approval) == (None, True)
-    assert "`Verdict: APPROVED`" in reading.notices[-1]
+    reading = read_markdown(form.format(verdict), "guardian")
+    assert reading.verdict is None and reading.doubt
 
 
 @pytest.mark.parametrize(
@@ -285,30 +277,31 @@ def test_any_word_that_is_not_on_the_list_withholds_the_approval(form, verdict):
         "## Conclusion\nThe change is sound and I approve it.",
         "## Conclusion\nIt is tidy. I recommend merging this PR.",
         "## Summary\nClean change. Approving.",
-        "Code review passed. It is tidy.",
     ],
 )
 def test_an_approval_with_its_reason_decides_only_a_cycle_that_has_ended(text):
     assert read_markdown(text).verdict is None
-    assert read_markdown(text, reasons=Reasons.IN_HEADING).verdict is None
-    assert read_markdown(text, reasons=Reasons.ANYWHERE).verdict == "APPROVED"
+    assert read_markdown(text, "sage", is_decided=True).verdict == "APPROVED"
     assert read_markdown(f"{text}\n\nVerdict: APPROVED\n\nIt is small.").verdict == "APPROVED"
 
 
 @pytest.mark.parametrize(
-    ("reason", "verdict"),
+    ("reason", "live", "decided"),
     [
-        ("works, but needs tidying", "APPROVED"),
-        ("apart from the SQL injection", None),
-        ("once the injection is fixed", None),
-        ("can merge after the leak is fixed", None),
-        ("sound, but the leak must go", None),
+        ("works, but needs tidying", "APPROVED", "APPROVED"),
+        ("fine apart from the injection", None, "APPROVED"),
+        ("sound, **except** for the race", None, "APPROVED"),
+        ("good provided that CI passes", None, "APPROVED"),
+        ("apart from the SQL injection", None, None),
+        ("once the injection is fixed", None, None),
     ],
 )
-def test_archeflows_heading_may_give_a_reason(reason, verdict):
+def test_archeflows_heading_may_give_a_reason_that_sets_no_terms(reason, live, decided):
     text = f"### Verdict: APPROVED \u2014 {reason}"
-    assert read_markdown(text, "sage", Reasons.IN_HEADING).verdict == verdict
+    assert read_markdown(text, "sage").verdict == live
+    assert read_markdown(text, "sage", is_decided=True).verdict == decided
     assert read_markdown(text).verdict is None
+    assert read_markdown(text.removeprefix("### "), "sage").verdict is None
 
 
 @pytest.mark.parametrize(

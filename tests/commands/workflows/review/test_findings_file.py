@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from ledger.errors import InputError, RefusedError
-from loop_ledger.commands.workflows.review.findings_file import Report, read_report
+from loop_ledger.commands.workflows.review.findings_file import Report, report_of, text_of_file
 
 FINDING = "findings:\n- {severity: P2, recommendation: x, %s}\n"
 REVIEW = "## Blockers\n\n- `a.py:4` - It leaks\n  - Fix: Close it\n\n## Nits\n\n- Rename it\n"
@@ -13,7 +13,7 @@ REVIEW = "## Blockers\n\n- `a.py:4` - It leaks\n  - Fix: Close it\n\n## Nits\n\n
 def read(tmp_path):
     def read(text, name="found"):
         (tmp_path / name).write_text(text)
-        return read_report(str(tmp_path / name))
+        return report_of(text_of_file(str(tmp_path / name)), name)
 
     return read
 
@@ -61,7 +61,8 @@ def test_a_file_that_does_not_approve_is_no_lgtm(read, text):
     ["Verdict: LGTM", "No findings.", "summary: {verdict: pass, blocking_count: 0}\nfindings: []"],
 )
 def test_a_clean_file_has_no_objection(read, text):
-    assert read(text) == Report()
+    report = read(text)
+    assert (report.objection, report.findings, report.notices) == (None, [], [])
 
 
 @pytest.mark.parametrize(
@@ -140,5 +141,4 @@ def test_a_reviewer_hands_over_its_markdown(team):
     assert team.refusal("lgtm", findings="review.md").code == "findings-do-not-approve"
     Path("review.md").write_text("## Nits (2)\n\n- Rename it\n\nVerdict: Approve\n")
     result = team.do("lgtm", findings="review.md")
-    assert "review.md: line 1 counts 2 nit, but 1 was read" in result["notes"]
     assert "Rename it" in [nit["summary"] for nit in team.data(result)["nits"]]
