@@ -15,7 +15,7 @@ import msgspec
 
 from loop_ledger.projections.model import subjects
 from loop_ledger.projections.model.facts import Fact
-from loop_ledger.projections.session.shell import Command
+from loop_ledger.projections.session.paths import is_litter
 from loop_ledger.projections.session.shell.command import word_set
 from loop_ledger.projections.session.state import Call, Session
 
@@ -39,6 +39,7 @@ class Write(msgspec.Struct, array_like=True, gc=False):
     base: int  # Goes up whenever the head has moved, so writes that share it await one commit.
     marks: list[str]
     commits: list[str] = []  # The start of each id.
+    unlisted: int = 0  # Further files that changed.
 
 
 class Authorship(Fact, kw_only=True):
@@ -100,29 +101,25 @@ def written_by(call: Call, *, may_commit: bool) -> dict[str, str]:
     git = call.git
     if not call.changed and not (git and git.written):
         return {}
-    commands = call.line.commands if call.line else ()
-    brings = any(map(_brings_files, commands))
     if git is None or git.changed is None:
         return dict.fromkeys(call.changed, "")
     if git.written is None:  # Git's share is not known.
-        return {} if brings else dict.fromkeys(call.changed, "")
-    if brings and all(map(_writes_nothing_new, commands)):
-        return {}  # What git merged is in no commit yet, and is still not the call's work.
+        return {} if _may_have_brought(call) else dict.fromkeys(call.changed, "")
     others = set(git.changed).difference(call.changed)
     own = git.written.keys() - others if may_commit and git.commits else set(call.changed)
     return {path: version for path, version in git.written.items() if path in own}
 
 
-def _brings_files(command: Command) -> bool:
-    return command.program == "git" and not _BRINGS_FILES.isdisjoint(command.arguments[:1])
-
-
-def _writes_nothing_new(command: Command) -> bool:
-    if set(command.outputs) - {"/dev/null"}:
-        return False
-    if command.program == "git":
-        return set(command.arguments[:1]).isdisjoint(("am", "apply", "mv", "rm"))
-    return command.program in ("cd", "echo", "head", "tail", "true")
+def _may_have_brought(call: Call) -> bool:
+    """Say whether git may have brought files. A new branch where the head is brings none."""
+    has_stayed = call.git_before and call.git and call.git_before.head == call.git.head
+    commands = call.line.commands if call.line else ()
+    actions = (command.arguments for command in commands if command.program == "git")
+    return any(
+        not (has_stayed and (words[0] == "switch" or "-b" in words))
+        for words in actions
+        if words and words[0] in _BRINGS_FILES
+    )
 
 
 def authorship_of(session: Session) -> list[Fact]:
@@ -156,17 +153,22 @@ def _writes_of(session: Session) -> list[Write]:
         if (seen := _head_before(call)) and seen != head:
             head = seen
             base += 1
-        inside = (item for item in call.written.items() if item[0][:1] not in "/~")
-        marks = [version_mark(path, version) for path, version in inside]
+        marks = [version_mark(*item) for item in call.written.items() if _is_work(item[0])]
         made_here = commits.get(call.seq, [])
         if marks or made_here:
             asked = bisect_left(prompts, call.seq)
             prompt = prompts[asked - 1] if asked else None
             end = call.result_seq or call.seq
-            writes.append(Write(call.seq, end, prompt, base, marks, made_here))
+            unlisted = call.git.more_changed if call.git else 0
+            writes.append(Write(call.seq, end, prompt, base, marks, made_here, unlisted))
         if made_here:
             base += 1
     return writes
+
+
+def _is_work(path: str) -> bool:
+    """A cache that a run leaves behind must not count as what the session wrote next."""
+    return path[:1] not in "/~" and not is_litter(path, 0)
 
 
 def _head_before(call: Call) -> str | None:

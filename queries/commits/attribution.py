@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import msgspec
 
 from ledger.errors import InputError
+from ledger.text import counted
 from loop_ledger.projections.audit.streams import StreamAudit
 from loop_ledger.projections.loop.policy import same_repo
 from loop_ledger.projections.model import subjects
@@ -106,12 +107,13 @@ def attribute(
         for name, history in histories.items()
         for problem in _violations(history, change.shares_in(name), branches, repo)
     ]
+    shares = [share for name in histories for share in change.shares_in(name)]
     return Attribution(
         commits=change.commits[::-1],
         files={path.decode(errors="replace"): change.sessions_of(path) for path in paths},
-        sessions=[s.contributor() for name in histories for s in change.shares_in(name)],
+        sessions=[share.contributor() for share in shares],
         violations=violations,
-        not_checked=graph.unread,
+        not_checked=[*graph.unread, *(note for share in shares for note in share.gaps())],
     )
 
 
@@ -162,6 +164,14 @@ class _Share:
         if not self._commits.isdisjoint(write.commits):
             return True
         return any((write.seq, mark) in self._marks for mark in write.marks)
+
+    def gaps(self) -> Iterator[str]:
+        for write in filter(self._is_taken, self.author.writes):
+            if write.unlisted:
+                yield (
+                    f"Who wrote {counted(write.unlisted, 'file')}: the call that ended at entry "
+                    f"{write.end} changed more than a hook lists."
+                )
 
     def contributor(self) -> Contributor:
         author = self.author

@@ -15,6 +15,7 @@ from loop_ledger.queries.git.versions import (
     existing,
     recent_versions,
     version_of,
+    versions_in,
 )
 
 MAX_CHANGED = 500
@@ -71,8 +72,7 @@ def since(
             if len(made) > MAX_COMMITS:
                 seen.unknown = f"only the last {MAX_COMMITS} commits are listed"
         if listed or made:
-            ran_git = old != new or re.search(_NAMES_GIT, command) is not None
-            seen.written = _written(git, before, now, listed, made, ran_git=ran_git)
+            seen.written = _written(git, before, now, listed, made, command)
     except NotKnownError as error:
         seen.unknown = str(error)
     return seen
@@ -110,14 +110,15 @@ def _written(
     now: Snapshot,
     changed: dict[bytes, Blobs],
     made: dict[str, str],
-    *,
-    ran_git: bool,
+    command: str,
 ) -> dict[str, str]:
     """Return the content that the call wrote, as `Git.written` has it.
 
     Content that an older commit or a stash has at the same path is not new. If git ran, it brought
     that content. If not, the call wrote it again, which ties it to no commit.
     """
+    has_moved = (before.head, before.refs) != (now.head, now.refs)
+    ran_git = has_moved or re.search(_NAMES_GIT, command) is not None
     committed = [sha for sha, reason in made.items() if re.match(_COMMITTED, reason)]
     if len(committed) < len(made):
         committed = [*_rewritten(git, before.head, made), *committed]
@@ -134,6 +135,9 @@ def _written(
     older = _older_versions(git, before, now, doubtful | set(in_commits), made, ran_git=ran_git)
     derived = changes_in(git, [sha for sha in made if sha not in committed]).values()
     merged = {(path, version_of(blobs)) for changes in derived for path, blobs in changes.items()}
+    # What a call puts into the stash and takes out again passes through a merge too.
+    if ran_git and not ("stash" in command and before.stashes == now.stashes):
+        merged |= versions_in(git, "AUTO_MERGE", doubtful)  # Not committed, or in conflict.
 
     written = {
         path: version for path, version in in_commits.items() if (path, version) not in older

@@ -67,11 +67,23 @@ def recent_versions(
     return {version for each in changes.values() for version in versions_around(each)}
 
 
+def versions_in(git: Repository, tree: str, paths: Iterable[bytes]) -> set[Version]:
+    """Return the versions of these files in a tree, which need not exist."""
+    asked = [path for path in paths if b"\n" not in path]
+    ids = _look_up(git, (tree.encode() + b":" + path for path in asked))
+    return set(zip(asked, ids, strict=False))
+
+
 def existing(git: Repository, ids: Iterable[bytes]) -> set[bytes]:
     """Return those of these ids that name an object in the repository."""
-    given = b"".join(id + b"\n" for id in ids)
+    return {row for row in _look_up(git, ids) if b" " not in row}
+
+
+def _look_up(git: Repository, names: Iterable[bytes]) -> list[bytes]:
+    """Return for each name its object's id, or words that say that it is missing."""
+    given = b"".join(name + b"\n" for name in names)
     listing = git.ask("cat-file", "--batch-check=%(objectname)", given=given) if given else b""
-    return {row for row in listing.split(b"\n") if row and b" " not in row}
+    return listing.split(b"\n")[:-1]
 
 
 def lines_of(rows: Iterable[str]) -> bytes:

@@ -125,9 +125,10 @@ def test_the_same_content_in_another_repository_links_nothing(alice):
     assert change("HEAD~", folder="../other").files == {"tax.py": []}
 
 
-def test_a_commit_in_a_worktree_that_the_call_enters_is_its_own(alice):
+@pytest.mark.parametrize("enter", ["cd ../side", 'D=../side; cd "$D"', "cd ..; pushd side"])
+def test_a_commit_in_a_worktree_that_the_call_enters_is_its_own(alice, enter):
     sh("git worktree add -q -b side ../side && git worktree add -q -b theirs ../theirs")
-    alice.run("git status -s; cd ../side && echo 2 >> cart.py && git commit -qam Side")
+    alice.run(f"git status -s; {enter} && echo 2 >> cart.py && git commit -qam Side")
     assert change(head="side").files == {"cart.py": A}
     call = {"tool_name": "Bash", "tool_input": {"command": "make"}, "tool_use_id": "call"}
     alice.hook("PreToolUse", **call)
@@ -153,6 +154,8 @@ def test_a_violation_that_wrote_nothing_holds_what_came_next_through_further_edi
     ruled.write("before.py", "1\n")
     sh(f"git switch -qc before && {COMMIT} && git switch -q main")
     ruled.run("whoami")
+    ruled.run("echo 1 > .coverage")
+    sh("rm .coverage")
     ruled.write("tax.py", "RATE = 2\n")
     ruled.write("tax.py", "RATE = 3\n")
     sh(f"git switch -qc next && {COMMIT}")
@@ -177,6 +180,14 @@ def test_a_shallow_clone_is_read_only_as_far_as_it_goes(alice):
     assert change("HEAD~", folder="../ci").files == {"fee.py": A}
     with pytest.raises(InputError, match="shallow"):
         change("origin/main", folder="../ci")
+
+
+def test_files_that_a_hook_did_not_list_are_counted(alice):
+    alice.run("for n in $(seq 502); do echo $n > $n.py; done")
+    sh(COMMIT)
+    found = change()
+    assert sum(map(bool, found.files.values())) == 500
+    assert found.not_checked[0].startswith("Who wrote 2 files:")
 
 
 def test_the_fact_holds_no_prompt_command_or_file_name(alice):

@@ -2,6 +2,7 @@
 
 import csv
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -217,6 +218,29 @@ def test_a_clone_that_hides_history_is_not_believed(alice, monkeypatch):
     clone("partial", "--filter=blob:none --no-checkout")
     refused = project.run("commits", "HEAD~..", "--require", "review", code=2)
     assert "partial" in refused.out and "made in session/a" in refused.out
+
+
+def test_each_row_has_the_gates_answer_for_the_declared_checks(alice):
+    project = alice.project
+    rules = "".join(
+        f'[[check]]\nname = "{name}"\nkind = "tests"\nrun = "{run}"\npaths = ["{name}/**"]\n'
+        for name, run in (("api", "sh api/check.sh"), ("web", "sh web/check.sh"))
+    )
+    Path("ledger.toml").write_text(rules)
+    sh("mkdir api web && echo true | tee api/check.sh web/check.sh")
+    sh("git add . && git commit -qm 1")
+    project.run("rules", "adopt", "ledger.toml", "--as", "owner")
+    project.run("check")
+    sh("echo false > web/check.sh && git commit -qam 2")
+    project.run("check", "web", code=1)
+    sh("echo 1 > api/more.py && git add . && git commit -qm 3")
+    rows = project.run("commits", "main..", "--json").json[::-1]
+    assert [row["checks"] for row in rows] == [
+        {"api": "passed", "web": "passed"},
+        {"api": "passed", "web": "failed"},
+        {"api": "unknown", "web": "failed"},
+    ]
+    assert project.run("commits", "HEAD~..", "--json").json == rows[-1:]
 
 
 def test_a_run_covers_later_commits_until_one_changes_what_matters(alice):

@@ -16,8 +16,10 @@ from loop_ledger.queries.git.repository import NotKnownError, Repository, top_of
 from loop_ledger.queries.git.snapshots import Snapshot
 
 # Agents reach another working tree like this, since on most hosts `cd` does not last.
-_ELSEWHERE = r"""\b(?:cd|pushd|git -C) +(?:"([^"$`]+)"|'([^']+)'|([^\s;&|"'$`]+))"""
-_MAX_PLACES = 8
+_WORD = r"""(?:"([^"$`]+)"|'([^']+)'|([^\s;&|()"'$`]+))"""
+_ELSEWHERE = rf"(?:cd|pushd|git -C) +{_WORD}"
+_ENTERED = rf"(?:\b(?:cd|pushd) +|\s-C +|\w=){_WORD}"  # A variable may hold the folder.
+_MAX_PLACES = 32
 _ACTIVITY = ("changed", "commits", "pushed")
 
 
@@ -38,7 +40,7 @@ def working_tree(cwd: str | None, command: str | None, paths: list[str]) -> str 
 def other_trees(top: str, cwd: str, command: str) -> list[str]:
     """List the other working trees that a command enters."""
     folders = [cwd, top]
-    for named in islice(re.finditer(_ELSEWHERE, command), _MAX_PLACES):
+    for named in islice(re.finditer(_ENTERED, command), _MAX_PLACES):
         place = os.path.expanduser(named[1] or named[2] or named[3])
         # It may start from where the command began, or from where it last went.
         found = [os.path.join(folder, place) for folder in (folders[0], folders[-1])]

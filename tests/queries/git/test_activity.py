@@ -9,6 +9,8 @@ from loop_ledger.queries.git.repository import Repository
 from tests.queries.git.test_snapshots import during, sh, shop  # noqa: F401
 
 OTHER = "git switch -qc x; for n in 2 3; do echo $n > a; git commit -qam $n; done; git switch -q -"
+APART = """seq 20 > a; git commit -qam 1; git switch -qc x; seq 0 20 > a; git commit -qam 2
+    git switch -q -; seq 21 > a; git commit -qam 3"""
 THEIRS = (
     "git clone -q ../shop.git ../other; cd ../other; echo 2 > a; git commit -qam x; git push -q"
 )
@@ -21,6 +23,10 @@ def blob(text):
 @pytest.mark.parametrize(
     ("earlier", "script"),
     [
+        (f"{OTHER}; echo 4 > a; git commit -qam 4", "git merge x | grep CONFLICT"),
+        (APART, "git merge -q --squash x"),
+        (APART, "git merge -q --no-edit x"),
+        (APART, "git rebase -q x"),
         (OTHER, "git switch -q x"),
         (OTHER, "git checkout -q x~ -- a"),
         (OTHER, "git show x:a > a"),
