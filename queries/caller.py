@@ -20,7 +20,6 @@ from ledger.vocabulary import session
 from loop_ledger.projections.host_formats import PRESENCE_VARIABLES, SESSION_VARIABLES
 from loop_ledger.projections.model.moments import OPEN_ENTRIES, OPEN_SECONDS, shifted
 from loop_ledger.projections.session.declared import checks_asked_by
-from loop_ledger.projections.session.fact_builder import step_of_tool, steps_in
 from loop_ledger.projections.session.shell import read_line
 
 _JUST_NOW = 100  # Entries. Each costs a signature check, and a check should start at once.
@@ -113,6 +112,8 @@ def _is_a_persons_terminal() -> bool:
 
 def _writes(call: _Observed, event_type: str, signer: str) -> bool:
     """Whether the call's command or MCP tool takes this step, or starts this very program."""
+    from loop_ledger.projections.session.fact_builder import step_of_tool, steps_in  # It is slow.
+
     commands = read_line(call.command).commands if call.command else ()
     own_arguments = sys.orig_argv[1:]
     if own_arguments and any(list(command.arguments) == own_arguments for command in commands):

@@ -4,12 +4,14 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from typing import BinaryIO
+from typing import TYPE_CHECKING, BinaryIO
 
 from ledger.errors import InputError
 from ledger.evidence.checkpoints import Checkpoint, parse_checkpoint
-from ledger.evidence.exports import ExportFile
 from ledger.files.encodings import read_utf8
+
+if TYPE_CHECKING:
+    from ledger.evidence.exports import ExportFile
 
 _MAX_NOTE = 1 << 20
 
@@ -34,7 +36,9 @@ def read_note(path: str) -> str:
 
 
 @contextmanager
-def open_export(path: str) -> Iterator[ExportFile]:
+def open_export(path: str) -> Iterator["ExportFile"]:
+    from ledger.evidence.exports import ExportFile  # It loads the verifier.
+
     with open_seekable(path) as file:
         yield ExportFile(file)
 

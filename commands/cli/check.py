@@ -5,7 +5,6 @@ from typing import Annotated
 import typer
 
 from loop_ledger.commands.cli import options
-from loop_ledger.commands.terminal import console
 
 
 def register(app: typer.Typer) -> None:
@@ -23,28 +22,6 @@ def check(
 
     Example: ledger check tests
     """
-    from loop_ledger.commands.cli.views.checks import check_lines
-    from loop_ledger.commands.record.check import CheckResult, run_checks
-    from loop_ledger.projections.session.declared import DeclaredCheck
+    from loop_ledger.commands.record.check_command import check_and_print
 
-    def announce(check: DeclaredCheck) -> None:
-        if not as_json:
-            console.say(f"RUN   {check.name}: {' '.join(check.run.split())}")
-
-    def tell(run: CheckResult) -> None:
-        if not as_json:
-            console.say(*check_lines(run))
-        for note in run.notes:
-            console.warn(f"{run.name}: {note}")
-
-    results = run_checks(
-        wanted or (),
-        output=2 if as_json else None,  # Standard output then holds only the JSON.
-        on_start=announce,
-        on_end=tell,
-    )
-    if as_json:
-        console.say_json(results)
-    if stopped_by := results.checks[-1].signal:
-        return 128 + stopped_by
-    return 0 if results.ok else 1
+    return check_and_print(wanted or (), as_json=as_json)

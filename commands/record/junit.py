@@ -1,7 +1,6 @@
 """Reads the JUnit XML that a check wrote."""
 
 import os
-from collections.abc import Iterator
 from glob import escape, glob
 from xml.etree import ElementTree
 
@@ -10,6 +9,7 @@ import msgspec
 from ledger.vocabulary.check import LONGEST_ID, Report
 
 MAX_BYTES = 64 << 20
+_SUITES = ("testsuites", "testsuite")
 
 
 class Results(msgspec.Struct):
@@ -56,15 +56,17 @@ def read_report(path: str) -> Results:
 
 def _add_file(path: str, results: Results) -> None:
     root = ElementTree.parse(path).getroot()
-    if _tag(root) not in ("testsuites", "testsuite"):
+    if root.tag.startswith("{"):
+        for element in root.iter():
+            element.tag = element.tag.rpartition("}")[2]  # Without its namespace.
+    if root.tag not in _SUITES:
         raise _UnreadError("its report is XML, but not JUnit's")
     before = len(results.failed)
     troubled = []
     for element in root.iter():
-        tag = _tag(element)
-        if tag == "testcase":
+        if element.tag == "testcase":
             _outcome_list(element, results).append(_id_of(element))
-        elif tag in ("testsuites", "testsuite") and _tells_of_trouble(element):
+        elif element.tag in _SUITES and _tells_of_trouble(element):
             troubled.append(element)
     # A suite that could not be loaded, or whose teardown failed, has no failed case to show it.
     if troubled and len(results.failed) == before:
@@ -72,7 +74,7 @@ def _add_file(path: str, results: Results) -> None:
 
 
 def _outcome_list(case: ElementTree.Element, results: Results) -> list[str]:
-    tags = set(_child_tags(case))
+    tags = [child.tag for child in case]
     status = case.get("status")  # As GoogleTest and CTest tell it.
     if "failure" in tags or "error" in tags or status in ("fail", "failed"):
         return results.failed
@@ -83,18 +85,10 @@ def _outcome_list(case: ElementTree.Element, results: Results) -> list[str]:
 
 def _tells_of_trouble(suite: ElementTree.Element) -> bool:
     counts = (suite.get(name, "").strip(" 0") for name in ("failures", "errors"))
-    return any(counts) or not {"failure", "error"}.isdisjoint(_child_tags(suite))
+    return any(counts) or any(child.tag in ("failure", "error") for child in suite)
 
 
 def _id_of(element: ElementTree.Element) -> str:
-    names = dict.fromkeys(filter(None, (element.get("classname"), element.get("name"))))
-    return " > ".join(names)[:LONGEST_ID]
-
-
-def _child_tags(element: ElementTree.Element) -> Iterator[str]:
-    return map(_tag, element)
-
-
-def _tag(element: ElementTree.Element) -> str:
-    """Return an element's name, without any namespace."""
-    return element.tag.rpartition("}")[2]
+    group = element.get("classname", "")
+    name = element.get("name", group)
+    return (f"{group} > {name}" if group and group != name else name)[:LONGEST_ID]
