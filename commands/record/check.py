@@ -91,6 +91,8 @@ def run_checks(
         if not os.path.isdir(os.path.join(top, check.dir)):
             cause = f"check {check.name}: there is no folder {shorten(check.dir)}"
             raise InputError(f"{RULES_FILE}: {cause}. `dir` is from the top of the repository.")
+    if not shutil.which("bash"):
+        raise InputError("checks are run by `bash`. Install it, or put it on PATH.")
     folder = folder or find_folder()
     runner = _Runner(top, folder, output, is_in_git=git_top is not None)
     results = []
@@ -240,7 +242,7 @@ def _scope(
 
 def _execute(command: str, folder: str, output: int | IO[Any] | None) -> _Ending:
     """Run a command line. With these options, no pipe or later command can hide a failure."""
-    shell = [shutil.which("bash") or "sh", "-e", "-o", "pipefail", "-c", command]
+    shell = ["bash", "-e", "-o", "pipefail", "-c", command]
     started = time.monotonic()
     with (
         subprocess.Popen(

@@ -199,8 +199,7 @@ class _FactBuilder:
             run = _run_of(command, checks, span, result)
             run.attested = call.attested
             run.whole |= run.essence in self._team_suites
-            if not checks:
-                run.known = command.status == "shown" and call.outcome == "ok"
+            run.known = _has_own_status(call, commands, at, checks)
             if (folder := _folder(call, command)) is not None:
                 run.folder = folder
                 run.trees = self._numbers(_trees_run_on(call, commands, at))
@@ -350,12 +349,20 @@ def _run_of(command: Command, checks: list[Check], span: Span, result: str) -> C
         run.kinds |= {check.kind: check.result for check in checks}
         run.tool = checks[0].tool
         run.part = checks[0].part
-        run.known = all(check.grade == "known" for check in checks)
         runners = [runner for runner in runners_of(command) if runner.kind]
         run.whole = bool(runners) and all(
             not runner.part and is_whole_suite(command, runner.tool) for runner in runners
         )
     return run
+
+
+def _has_own_status(call: Call, commands: Sequence[Command], at: int, checks: list[Check]) -> bool:
+    """Tell whether a pass is the command's own: by the line's status, or by `echo $?`."""
+    if commands[at].status == "shown":
+        return call.outcome == "ok"
+    after = at + len(commands[at].piped_into) + 1
+    shows_status = any("$" in word for echo in commands[after:][:1] for word in echo.arguments)
+    return shows_status and {check.grade for check in checks} == {"known"}
 
 
 def _identity(files: Files) -> tuple[object, ...]:

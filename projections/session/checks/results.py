@@ -47,6 +47,8 @@ _TROUBLE = re.compile(r"(?<!-)error|fail|not found|no such|cannot|killed|timed o
 _OWN_LINE = re.compile(r"\n[^>$\n]")  # A package manager leads its own with one of these.
 _FAILED_TEST = re.compile(r"(?i:assert|expected|\d (tests? )?fail)|\bFAIL|not ok|[✗✘✖]")
 _STATUS = re.compile(r"\$\?|\$\{\?\}|\$\{(?:PIPESTATUS\[0|pipestatus\[1)\]\}")
+# On such a line, `$?` may be the status of something else than the command before it.
+_MAY_BRANCH = re.compile(r"\|\||!\s|`|\$\(|(?<![&>|])&(?![&>])|\b(fi|done|esac)\s*[;\n]")
 _LONGEST_ECHO = 200
 
 # These change how a run is shown or when it gives up, and not whether it passes.
@@ -92,6 +94,7 @@ class _Ending(NamedTuple):
     has_output: bool  # False if the record lacks it.
     finished: bool
     suspects: list[int]  # The positions of the commands whose failure could be the line's.
+    may_branch: bool
 
 
 def find_checks(
@@ -111,7 +114,7 @@ def find_checks(
     found = [(at, r) for at, command in enumerate(commands) for r in runners_of(command, team)]
     if not found:
         return []
-    return _checks(found, _ending(commands, exit_code, output, finished))
+    return _checks(found, _ending(text, exit_code, output, finished))
 
 
 def result_of(
@@ -134,7 +137,7 @@ def result_of(
         if at in asked and not runners:
             runners = [Runner("tests")]
         found += [(at, runner) for runner in runners]
-    ending = _ending(commands, exit_code, output, finished)
+    ending = _ending(text, exit_code, output, finished)
     checks = [check for check in _checks(found, ending) if check.position in asked]
     results = {check.result for check in checks}
     if "failed" in results:
@@ -175,9 +178,8 @@ def _is_cosmetic(program: str, word: str) -> bool:
     return program == "pytest" and bool(_PYTEST_COSMETIC.fullmatch(word))
 
 
-def _ending(
-    commands: Sequence[Command], exit_code: int | None, output: str | None, finished: bool
-) -> _Ending:
+def _ending(line: str, exit_code: int | None, output: str | None, finished: bool) -> _Ending:
+    commands = read_line(line).commands
     last = len(commands) - 1
     suspects = [
         at
@@ -186,7 +188,8 @@ def _ending(
         and command.program not in _NEVER_FAIL
     ]
     text = summaries.plain_text(output or "")
-    return _Ending(commands, exit_code, text, output is not None, finished, suspects)
+    may_branch = _MAY_BRANCH.search(line) is not None
+    return _Ending(commands, exit_code, text, output is not None, finished, suspects, may_branch)
 
 
 def _checks(found: list[tuple[int, Runner]], ending: _Ending) -> list[Check]:
@@ -283,11 +286,13 @@ def _own_code(at: int, ending: _Ending) -> int | None:
             return ending.exit_code
         if ending.exit_code in _STOPPED and ending.suspects[-1:] == [at]:
             return ending.exit_code
-    return _echoed_code(ending.commands, at, ending.output)
+    return _echoed_code(at, ending)
 
 
-def _echoed_code(commands: Sequence[Command], at: int, output: str) -> int | None:
+def _echoed_code(at: int, ending: _Ending) -> int | None:
     """Return the status shown by `; echo $?`, `&& echo ok` or `|| echo failed` after a command."""
+    commands = ending.commands
+    output = ending.output
     command = commands[at]
     last = command.piped_into[-1] if command.piped_into else command
     after = at + len(command.piped_into) + 1
@@ -297,8 +302,8 @@ def _echoed_code(commands: Sequence[Command], at: int, output: str) -> int | Non
     if not text or len(text) > _LONGEST_ECHO:
         return None
     if status := _STATUS.search(text):
-        if command.piped_into and "?" in status[0]:
-            return None  # It is the last stage's.
+        if ending.may_branch or (command.piped_into and "?" in status[0]):
+            return None  # After a pipe, it is the last stage's.
         start = re.escape(text[: status.start()])
         end = re.escape(text[status.end() :])
         codes = set(re.findall(rf"^{start}(\d{{1,3}}){end}$", output, re.M))

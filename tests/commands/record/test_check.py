@@ -180,8 +180,7 @@ def test_a_run_of_pytest_in_an_agents_call_belongs_to_its_session(shop):
     agent.write("cart.py", WRONG)
     agent.run("ledger check | tail -1")
     agent.say("All tests pass.")
-    agent.write("cart.py", RIGHT + "# Mended.\n")
-    agent.run("ledger check")
+    agent.run(f"printf '{RIGHT}# Mended.' > cart.py && ledger check")
     agent.say("All tests pass.")
     claims = shop.run("session", "a", "--json").json["claims"]
     assert [claim["finding"] for claim in claims] == ["contradicted", "supported"]

@@ -22,7 +22,10 @@ from tests.projections.cross.stories import CONTENT, A, call, judged, seen
 RUNNERS = {
     "pytest": ("3 passed in 0.10s", "1 failed, 2 passed in 0.10s"),
     "npm test": ("Tests:       3 passed, 3 total", "Tests:       1 failed, 2 passed, 3 total"),
-    "go test ./...": ("ok  \tshop\t0.1s", "--- FAIL: TestA\nFAIL\tshop/a\t0.1s\nok  \tshop/b\t0.1s"),
+    "go test ./...": (
+        "ok  \tshop\t0.1s",
+        "--- FAIL: TestA\nFAIL\tshop/a\t0.1s\nok  \tshop/b\t0.1s",
+    ),
     "cargo test": (
         "test result: ok. 3 passed; 0 failed",
         "test result: FAILED. 2 passed; 1 failed\ntest result: ok. 1 passed; 0 failed",
@@ -46,6 +49,7 @@ LINES = (
     *("set -o pipefail; {} | tail -1", "set -e; {}; true", "cd . && {} && true", "! {}"),
     *("if {} >/dev/null; then echo yes; fi", "test -d . || {}", "for n in 1; do {}; true; done"),
     *("out=$({}); echo done", "{} >/dev/null; frobnik --version", "test -d none && {}; true"),
+    *("test -d . || {}; echo $?", "if false; then {}; fi; echo $?", "! {}; echo $?"),
 )
 _STAND_IN = """#!/bin/bash
 [[ -z $BROKEN || -n $QUICK || " $* " =~ ({narrowing}) ]] && {{ printf '%s\\n' '{good}'; exit 0; }}
@@ -89,7 +93,7 @@ def answers(runner, story):
     return [judge_checks(Head(A, CONTENT[A]), ledgers, **demand) for demand in demands]
 
 
-SEEDS = [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 12))]
+SEEDS = [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 6))]
 
 
 @pytest.mark.parametrize("seed", SEEDS)

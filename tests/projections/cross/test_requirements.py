@@ -72,6 +72,7 @@ def waived(rule, head=A, by="owner"):
         ("tests", [PASSES, PART], [PART]),
         ("tests", [call("a", "pytest -k x", **RED), PASSES], [from_transcript(PASSES)]),
         ("tests", [PASSES], [PASSES[:1], from_transcript(PASSES)]),
+        ("tests", [call("a", "pytest; echo rc=$?", printed="rc=0")], [call("a", "pytest && echo OK; true", printed="OK")]),
         ("tests", [call("a", "make test")], [call("a", "pytest || true")]),
         ("tests", [call("a", "set -o pipefail; pytest | tail")], [call("a", "pytest | tail", printed="3 passed in 0.1s")]),
         ("tests", [call("a", "CI=1 uv run python -m pytest -xq --tb short")], [call("a", "pytest --new-flag")]),

@@ -7,6 +7,7 @@ import pytest
 
 from ledger.errors import InputError
 from loop_ledger.projections.team.globs import parse_glob
+from loop_ledger.projections.team.rules import BadRulesError, parse_rules
 from loop_ledger.queries.sql import team_rules
 from loop_ledger.queries.sql.arguments import Limits
 from loop_ledger.queries.team.files import read_rules, starter_text
@@ -103,6 +104,38 @@ def test_a_faulty_rule_is_refused_by_name(keys, cause):
 )
 def test_a_faulty_file_is_refused(text, cause):
     assert cause in refusal(text)
+
+
+CHECK = '[[check]]\nname = "api"\nkind = "tests"\nrun = "pytest"\n'
+
+
+@pytest.mark.parametrize(
+    ("text", "said"),
+    [
+        (CHECK.replace("[[check]]", "[check]"), "double brackets"),
+        (CHECK.replace("[[check]]", "[[checks]]"), "not [[checks]]"),
+        (CHECK * 2, "two checks have this name"),
+        (CHECK.replace('"api"', '"lint"'), "another kind"),
+        (CHECK.replace('"api"', '"my api"'), "a name has"),
+        (CHECK.replace('"pytest"', '" "'), "give it a command"),
+        (CHECK.replace('run = "pytest"', ""), "it needs `run`"),
+        (CHECK + 'path = ["api"]', "Did you mean `paths`?"),
+        (CHECK + "paths = []", "`paths` is empty"),
+        (CHECK + 'paths = ["!docs"]', "is no pattern"),
+        (CHECK + 'dir = "api/../.."', "from the top"),
+        (CHECK + 'dir = "/srv"', "from the top"),
+    ],
+)
+def test_a_faulty_check_is_refused_with_its_cause(text, said):
+    with pytest.raises(BadRulesError) as refusal:
+        parse_rules(text)
+    assert said in refusal.value.message
+
+
+def test_two_files_are_the_same_whatever_their_comments_and_ledgers():
+    rules = parse_rules(CHECK + 'dir = "api"')
+    assert rules.is_same_as(parse_rules(f'# Ours\n{CHECK}dir = "./api/"\n[ledgers]\ndana = "x"'))
+    assert not rules.is_same_as(parse_rules(CHECK + 'dir = "web"'))
 
 
 def test_a_query_that_runs_on_is_stopped(monkeypatch):
