@@ -29,6 +29,7 @@ CHECK_FAILED: Final = Rule("merge.check-failed", VIOLATION)
 UNMET: Final = Rule("merge.requirement-unmet", VIOLATION)
 
 _MOST_NAMED = 5
+_ADOPT = "If ledger.toml is right, have a human run `ledger rules adopt ledger.toml`"
 _Check = TypeVar("_Check")
 
 
@@ -199,7 +200,7 @@ def _add(
 
 
 def _advice(state: CheckState) -> str:
-    if state.result == "failed":
+    if state.result == "failed" or (state.last and state.last.why.endswith(_ADOPT)):
         return ""
     if state.is_declared:
         return f". Check it out and run `ledger check {state.name}`"
@@ -281,6 +282,9 @@ def _attempts_at(check: DeclaredCheck, runs: list[_Run]) -> Iterator[_Attempt]:
         if run.declared:
             if check.run_sha256.startswith(run.declared) and run.folder == check.dir:
                 yield _Attempt(run, session, run.result, _flaw_of(run))
+            elif run.name == check.name and run.result == "passed":
+                flaw = f"had another `run` or `dir` than the rules that judge. {_ADOPT}"
+                yield _Attempt(run, session, run.result, flaw)
             continue
         seen = [
             next((run for run, _ in in_call if run.folder == folder and run.typed in typed), None)
@@ -305,7 +309,9 @@ def _of_kind(kind: str, runs: list[_Run], head: Head) -> CheckState:
     for run, session in runs:
         if kind in run.kinds:
             flaw = _flaw_of(run)
-            if not flaw and not run.whole:
+            if run.declared and (run.folder or not run.whole):
+                flaw = f"was of a check that the rules that judge do not declare. {_ADOPT}"
+            elif not flaw and not run.whole:
                 flaw = "is not known to be the whole suite"
             elif not flaw and run.folder:
                 flaw = f"was in {shorten(run.folder, 80)}, and not at the top"

@@ -224,6 +224,7 @@ class _FactBuilder:
         run.folder = ran.dir
         run.trees = self._numbers(_trees_of_a_lone_run(call))
         run.declared = ran.run_sha256[:32]
+        run.name = ran.name
         run.scope = ran.scope
         run.report = ran.report and replace(ran.report, unread=None)
         run.failed_ids = ran.failed_ids[:_MAX_IDS]

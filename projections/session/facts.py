@@ -70,6 +70,7 @@ class CheckRun(_During):
     scope: str | None = None
     report: Report | None = None
     failed_ids: list[str] = []  # The first of them.
+    name: str = ""
 
 
 class SessionPush(_During):

@@ -14,7 +14,6 @@ from ledger.vocabulary.common import RULES_STREAM, CallAllowed, RulesAdopted
 from loop_ledger.projections.model.event import Event
 from loop_ledger.projections.model.facts import Fact
 from loop_ledger.projections.model.problems import REMARK, VIOLATION, Problem, Rule, gravest
-from loop_ledger.projections.session.declared import DeclaredCheck
 from loop_ledger.projections.team.facts import OnBranch, Query
 from loop_ledger.projections.team.rules import PREFIX, BadRulesError, Rules, parse_rules
 
@@ -80,12 +79,6 @@ class Adoptions(msgspec.Struct, dict=True):
     @property
     def latest(self) -> Rules:
         return self.held[-1].rules if self.held else NO_RULES
-
-    @property
-    def declared(self) -> list[DeclaredCheck]:
-        """The checks that the gate goes by. An added file's takes the place of its namesake."""
-        added = self.added.rules.declared if self.added else ()
-        return list({check.name: check for check in (*self.latest.declared, *added)}.values())
 
     def terms(self) -> Iterator[tuple[Adoption, int | None]]:
         """Yield each adoption with the seq at which it ceased to hold."""

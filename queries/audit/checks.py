@@ -59,7 +59,7 @@ def declared_in(histories: Mapping[str | None, History]) -> list[DeclaredCheck]:
 
 
 def declared_by(ledgers: Iterable[Adoptions]) -> list[DeclaredCheck]:
-    """Return the checks that judge: those of `--rules`, then those that were adopted last."""
+    """Return the checks that judge: those that were adopted last, and those of `--rules`."""
     files = [
         file
         for adoptions in ledgers
@@ -68,7 +68,7 @@ def declared_by(ledgers: Iterable[Adoptions]) -> list[DeclaredCheck]:
     ]
     adopted = sorted((file for file in files if file.seq), key=lambda file: file.at or "")
     judging = [*adopted[-1:], *(file for file in files if not file.seq)]
-    return list({check.name: check for file in judging for check in file.rules.declared}.values())
+    return list(dict.fromkeys(check for file in judging for check in file.rules.declared))
 
 
 def require_keepable(require: Sequence[str], declared: Sequence[DeclaredCheck] = ()) -> None:

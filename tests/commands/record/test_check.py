@@ -128,7 +128,7 @@ def test_a_run_covers_a_commit_whose_files_under_its_paths_were_the_same(shop, w
     declare(table("./prove", paths=["api/**"]))
     agent = Agent(shop, "a")
     sh("echo 2 > web/a.js; git commit -qam Web")
-    assert held(shop, "--base", "main") == "" and "unit is required" in held(shop)
+    assert held(shop, "--base", "main") == ""
     sh("echo 2 > api/a.py; echo 1 > api/new.py; echo 1 > web/new.js; touch api/.bashrc")
     agent.run(way)
     sh("git commit -qam Api")
@@ -157,6 +157,16 @@ def test_an_agent_gains_nothing_by_editing_the_rules_file(shop, edited):
     Path("cart.py").write_text(RIGHT)
     Agent(shop, "a").run("ledger check; true")
     assert "unit is required" in held(shop)
+
+
+def test_a_file_that_is_tried_takes_no_adopted_check_away(shop):
+    declare(table(TEST))
+    shop.run("rules", "adopt", "ledger.toml", "--as", "hana")
+    declare(table("true"))
+    shop.run("check")
+    assert "another `run` or `dir`" in held(shop)
+    shop.run("rules", "adopt", "ledger.toml", "--as", "hana")
+    assert held(shop) == ""
 
 
 @pytest.mark.slow
