@@ -47,7 +47,10 @@ def _sums_up(span: Span) -> bool:
 
 def _repeats(span: Span, finding: ReviewFinding, where: Span, other: ReviewFinding) -> bool:
     """Say whether `finding` states `other` again, going by their ids, places and words."""
-    words, its_words = wording.words(finding.title), wording.words(other.title)
+    if not _sums_up(span) and (finding.line is None or finding.line != other.line):
+        return False
+    words = wording.words(finding.title)
+    its_words = wording.words(other.title)
     shared = len(words & its_words) / max(1, min(len(words), len(its_words)))
     number = wording.number_in(span.node.cells[0][1] if span.node.cells else span.node.text)
     is_same_id = number is not None and number == wording.number_in(where.node.text)
@@ -60,7 +63,7 @@ def _repeats(span: Span, finding: ReviewFinding, where: Span, other: ReviewFindi
         return False
     is_same_line = bool(finding.line and other.line)
     if not _sums_up(span):
-        return is_same_line and shared >= 0.75 and finding.category == other.category
+        return shared >= 0.75 and finding.category == other.category
     # A row with a category is a finding in full, as ArcheFlow writes it.
     is_same_row = is_same_id and span.node.kind == ROW
     return shared >= 0.5 or ((is_same_line or is_same_row) and not finding.category)

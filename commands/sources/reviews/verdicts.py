@@ -200,6 +200,7 @@ class _StatementFinder:
     def __init__(self, outline: Outline, role: str, in_findings: set[int]) -> None:
         self._lines = outline.lines
         self._in_findings = in_findings
+        self._aspect_lists: set[int] = set()  # Verdict headings with a list of aspects under them.
         self._label = pattern(
             rf"(?:(?P<firm>{_FIRM_NAMES}|{re.escape(role)})|{_LOOSE_NAMES})(?: \([^()]*+\))?"
             rf"\s*+(?:$|(?:\"?[:=?|\u2192]|{DASH}):?)"
@@ -212,6 +213,8 @@ class _StatementFinder:
 
     def under(self, parent: Node) -> Iterator[_Statement]:
         nodes = [n for n in parent.children if n.kind != CODE and not n.text.startswith(_UNCHOSEN)]
+        if self._label(_words(parent.text)) and any(map(_is_aspect, nodes)):
+            self._aspect_lists.add(parent.start)
         for place, node in enumerate(nodes):
             below = [*node.children, *nodes[place + 1 : place + 2]]
             below = [n for n in below if n.kind != CODE and not n.text.startswith(_UNCHOSEN)]
@@ -238,7 +241,9 @@ class _StatementFinder:
     def _statement(self, node: Node, parent: Node, below: Node | None) -> _Statement | None:
         """Read `node` as a verdict. A label's value may stand in the node `below` it."""
         text = _words(node.text)
-        if _is_aspect(node) or (node.kind == ITEM and ":" in text and self._rates_aspects(parent)):
+        if _is_aspect(node) or (
+            node.kind == ITEM and ":" in text and parent.start in self._aspect_lists
+        ):
             return self._of_aspect(node, parent, below)
         if not (label := self._label(text)):
             return self._of_prose(node, text, below)
@@ -277,14 +282,11 @@ class _StatementFinder:
         rank = _LABELLED if label["firm"] else _LOOSE
         return _Statement(stance, rank, node.start, bool(_ENDS_SENTENCE(value)))
 
-    def _rates_aspects(self, heading: Node) -> bool:
-        return bool(self._label(_words(heading.text))) and any(map(_is_aspect, heading.children))
-
     def _of_aspect(self, node: Node, parent: Node, below: Node | None) -> _Statement | None:
         """Read `Spec compliance: PASS` or `Code quality: Approved`. Each must approve."""
         value = node.text.partition(":")[2].strip("* ") or (below.text if below else "")
         stance = REJECTED if _CROSS(value[:8]) else stance_of(value, is_labelled=True)
-        if stance is None and node.kind == ITEM and self._rates_aspects(parent):
+        if stance is None and node.kind == ITEM and parent.start in self._aspect_lists:
             stance = _UNCLEAR
         is_quality = "quality" in node.text.lower().partition(":")[0]
         is_ruling = self._label(_words(parent.text)) or _SAYS_YES(_words(value))
