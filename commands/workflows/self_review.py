@@ -187,5 +187,5 @@ def _has_converged(chain: Chain, stream: str, facts: dict[str, Any], now: Judged
     if (folded := fold(Stream(stream, events, first_agent))) is None:
         return False
     run = folded.state
-    has_changed = now is not None and any(now.differs_from(then) for then in run.judged)
+    has_changed = now is not None and not all(then.includes(now) for then in run.judged)
     return run.outcome == "converged" and run.last_round < facts["round"] and not has_changed

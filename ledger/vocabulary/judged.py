@@ -22,7 +22,12 @@ class Judged(msgspec.Struct, omit_defaults=True, gc=False):
         """Whether a commit with this content holds the judged files. None: not known."""
         return holds(self.files, content)
 
+    def includes(self, later: "Judged") -> bool:
+        """Whether every file of `later`, tracked or not, is known to be as it was judged here."""
+        is_nothing_new = set(later.files.untracked) <= set(self.files.untracked)
+        return is_nothing_new and self.covers(later.files.content) is True
+
     def differs_from(self, other: "Judged") -> bool:
-        """Whether the files are known to differ. Committing them changes nothing."""
+        """Whether the tracked files are known to differ. Committing them changes nothing."""
         mine = self.covers(other.files.content)
         return mine is False and other.covers(self.files.content) is False

@@ -31,11 +31,11 @@ class Written(msgspec.Struct, gc=False):
 def endings(run: Run) -> dict[str, tuple[str, Cycle | None]]:
     """Give each finding's disposition by id, with the cycle that closed it."""
     ended: dict[str, tuple[str, Cycle | None]] = {}
-    judged_before = None
+    files_before = None
     for cycle in run.cycles:
         judged = cycle.recorded.judged
-        is_same_code = judged is not None and judged == judged_before
-        judged_before = judged
+        is_same_code = judged is not None and judged.files == files_before
+        files_before = judged.files if judged else None
         for finding in cycle.derived.resolved:
             ended[finding.id] = WITHDRAWN if is_same_code else FIXED, cycle
         for finding in cycle.derived.findings:

@@ -41,4 +41,5 @@ def _outdated(cycle: Cycle) -> Iterator[str]:
     if judged and cycle.recorded_decision == "merge":
         for role, verdict in cycle.record.verdicts.items():
             if verdict.judged and verdict.judged.differs_from(judged):
-                yield f"{role} approved other files than these, at {verdict.judged.head}"
+                head = verdict.judged.head
+                yield f"{role} approved other files, at {head} (--commit decides on a commit)"

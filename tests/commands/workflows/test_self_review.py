@@ -131,6 +131,9 @@ def test_a_pass_is_tied_to_its_files_and_the_gate_says_that_it_has_converged(pro
     ]
     assert ask(project, skill="self-review-impl-security").json["converged"] is True
     assert [p["rule"] for p in project.replay()["problems"]].count("gate.review-missing") == 1
+    (draft := project.path / "draft.py").write_text("untracked")
+    assert "converged" not in ask(project).json
+    draft.unlink()
     team.commit()
     assert "converged" not in ask(project).json and not standing().covers(content_of("HEAD"))
 
