@@ -142,7 +142,8 @@ def _in_run(given: GiveVerdict, actor: str, text: str, source: str) -> VerdictRe
     word = reading.verdict or REJECTED
     findings = [as_reported(finding) for finding in reading.open_findings]
     masker = ledger_masker()
-    verdict = masker.struct(ReviewerVerdict(word, given.role, findings, judged=judged_now()))
+    withdrawn = [f.id for f in reading.findings if f.id and f.disposition == "withdrawn"]
+    verdict = masker.struct(ReviewerVerdict(word, given.role, findings, judged_now(), withdrawn))
     masker.text(reading.summary)  # So that its secrets are known when the original is masked.
     files = [attachment_of(text, masker)]
     draft = make_draft(verdict.TYPE, stream=stream, actor=actor, data=verdict, attachments=files)

@@ -112,6 +112,7 @@ class ReviewerVerdict(Costed):
     role: Text | None = None
     findings: list[Reported] = []
     judged: Judged | None = None
+    withdrawn: list[str] = []  # The ids of earlier findings that the reviewer takes back.
 
 
 class FindingDowngraded(Costed):

@@ -36,8 +36,10 @@ def endings(run: Run) -> dict[str, tuple[str, Cycle | None]]:
         judged = cycle.recorded.judged
         is_same_code = judged is not None and judged.files == files_before
         files_before = judged.files if judged else None
+        withdrawn = {id for verdict in cycle.record.verdicts.values() for id in verdict.withdrawn}
         for finding in cycle.derived.resolved:
-            ended[finding.id] = WITHDRAWN if is_same_code else FIXED, cycle
+            is_withdrawn = is_same_code or finding.id in withdrawn
+            ended[finding.id] = WITHDRAWN if is_withdrawn else FIXED, cycle
         for finding in cycle.derived.findings:
             is_left = cycle.recorded_decision == "merge" and finding.severity != CRITICAL
             ended[finding.id] = (NIT, cycle) if is_left else (OPEN, None)

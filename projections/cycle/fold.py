@@ -231,6 +231,7 @@ class _RunReader:
             return
         verdict = verdict_of(event, role, data.verdict, data.findings)
         verdict.judged = data.judged
+        verdict.withdrawn = data.withdrawn
         self.run.verdicts.append((self.open_cycle, verdict))
         verdicts = self.records[self.open_cycle].verdicts
         # Anyone can write a log line, so it never overrules what a reviewer signed.

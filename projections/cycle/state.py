@@ -48,6 +48,7 @@ class RoleVerdict(msgspec.Struct, gc=False):
     gated: bool = False  # Whether the evidence gate applies to `findings`.
     downgraded: dict[int, str] = {}  # The severities that it lowered, by place in `findings`.
     judged: Judged | None = None
+    withdrawn: list[str] = []
 
     @property
     def objects(self) -> bool:

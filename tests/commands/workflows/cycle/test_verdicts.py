@@ -1,5 +1,6 @@
 """Whom `ledger act` waits for, how it follows findings, and what it says that it judged."""
 
+import json
 from pathlib import Path
 
 import msgspec
@@ -275,3 +276,18 @@ def test_an_erased_boundary_may_have_been_a_stop(project):
     project.emit(ended("merge")[1], "run/r1", "hana", ended("merge")[2])
     project.run("redact", stop.seq, "--reason", "private")
     assert fact().state == "stopped"
+
+
+@pytest.mark.parametrize("status", ["fixed", "withdrawn"])
+def test_a_reviewer_says_how_a_finding_ends(project, say, status):
+    def give(verdict, **more):
+        found = {"severity": "P1", "title": "Paid twice", "body": "Lock it.", "file": "a.py"}
+        review = {"verdict": verdict, "summary": "", "findings": [found | more]}
+        project.run("verdict", "-", "--run", "r1", "--as", "bob", stdin=json.dumps(review))
+        return act()["decision"]
+
+    assert give("request_changes") == "cycle_back"
+    assert give("approve", id="a.py:security", status=status) == "merge"
+    assert rows("SELECT body, disposition FROM run_findings") == [
+        {"body": "Paid twice\nLock it.", "disposition": status}
+    ]
