@@ -93,7 +93,7 @@ class CheckState(msgspec.Struct, kw_only=True):
 class CheckAnswer(msgspec.Struct):
     checks: list[CheckState] = []
     objections: list[Objection] = []
-    notes: list[str] = []  # What a waiver lets pass.
+    notes: list[str] = []  # What is not checked, such as what a waiver lets pass.
 
     def result_of(self, kind: str) -> str:
         """Sum up a kind. It has passed if one check of it has, and every one that is demanded."""
@@ -132,6 +132,8 @@ def judge_checks(
         is_required = check.name in require or _is_required_by_kind(check, declared, require, head)
         state.is_demanded = is_required or (demands_declared and _is_touched(check, head))
         _add(answer, state, waivers, is_required=is_required)
+    if not declared and any(run.declared for own in runs.values() for run, _ in own):
+        answer.notes.append(f"`ledger check` ran, but the rules that judge have no checks. {_ADOPT}.")
     declared_kinds = {check.kind for check in declared}
     for kind in KINDS:
         if kind not in declared_kinds:

@@ -214,7 +214,7 @@ class _FactBuilder:
             tools = [runner.tool for runner in runners_of(steps[0]) if runner.kind == check.kind]
             known_as = [replace(check, tool=tool) for tool in tools]
             run = _run_of(steps[0], known_as, span, check.result)
-        has_started = bool(run.kinds) if ran.report is None else ran.report.failed > 0
+        has_started = ran.report is None or ran.report.failed > 0
         if check.result != "failed" or has_started:
             run.kinds = {check.kind: check.result}
         else:

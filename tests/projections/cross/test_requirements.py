@@ -146,6 +146,12 @@ def test_a_declared_check_alone_decides(story, expected):
     assert rules(ask(*story, declared=DECLARED, changed=["api/tax.py"])) == expected
 
 
+def test_a_check_that_the_rules_do_not_declare_can_fail_the_gate_and_not_pass_it():
+    passed = ask(checked("./prove", report=None), require=["tests"])
+    assert rules(passed) == [UNMET] and "rules adopt" in passed.notes[0]
+    assert rules(ask(checked("./prove", code=1, report=None))) == [FAILED]
+
+
 def test_a_check_of_several_steps_needs_them_all():
     def result(line):
         return ask(call("a", line), declared=DECLARED).checks[1].result
