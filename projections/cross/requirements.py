@@ -133,7 +133,7 @@ def judge_checks(
         state.is_demanded = is_required or (demands_declared and _is_touched(check, head))
         _add(answer, state, waivers, is_required=is_required)
     if not declared and any(run.declared for own in runs.values() for run, _ in own):
-        answer.notes.append(f"`ledger check` ran, but the rules that judge have no checks. {_ADOPT}.")
+        answer.notes.append(f"`ledger check` ran, but no adopted rules declare it. {_ADOPT}.")
     declared_kinds = {check.kind for check in declared}
     for kind in KINDS:
         if kind not in declared_kinds:

@@ -3,6 +3,7 @@
 import re
 import shlex
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -340,9 +341,8 @@ class _FactBuilder:
 
 def _run_of(command: Command, checks: list[Check], span: Span, result: str) -> CheckRun:
     """Describe a run by its command. `checks` has what that is known as, if anything."""
-    run = CheckRun(span, key_of(command), result, [], attested=False)
-    run.essence = digest(essence_of(command))
-    run.typed = digest(as_written(command))
+    key, essence, typed = _digests_of(command)
+    run = CheckRun(span, key, result, [], attested=False, essence=essence, typed=typed)
     if command.assignments:
         run.setting = digest(sorted(command.assignments))
     if checks:
@@ -350,11 +350,21 @@ def _run_of(command: Command, checks: list[Check], span: Span, result: str) -> C
         run.kinds |= {check.kind: check.result for check in checks}
         run.tool = checks[0].tool
         run.part = checks[0].part
-        runners = [runner for runner in runners_of(command) if runner.kind]
-        run.whole = bool(runners) and all(
-            not runner.part and is_whole_suite(command, runner.tool) for runner in runners
-        )
+        run.whole = _is_whole(command)
     return run
+
+
+@lru_cache(maxsize=1024)  # Agents run the same commands again and again.
+def _digests_of(command: Command) -> tuple[str, str, str]:
+    return key_of(command), digest(essence_of(command)), digest(as_written(command))
+
+
+@lru_cache(maxsize=1024)
+def _is_whole(command: Command) -> bool:
+    runners = [runner for runner in runners_of(command) if runner.kind]
+    return bool(runners) and all(
+        not runner.part and is_whole_suite(command, runner.tool) for runner in runners
+    )
 
 
 def _has_own_status(call: Call, commands: Sequence[Command], at: int, checks: list[Check]) -> bool:
