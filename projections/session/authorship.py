@@ -40,6 +40,7 @@ class Write(msgspec.Struct, array_like=True, gc=False):
     marks: list[str]
     commits: list[str] = []  # The start of each id.
     unlisted: int = 0  # Further files that changed.
+    branch: str | None = None
 
 
 class Authorship(Fact, kw_only=True):
@@ -160,7 +161,8 @@ def _writes_of(session: Session) -> list[Write]:
             prompt = prompts[asked - 1] if asked else None
             end = call.result_seq or call.seq
             unlisted = call.git.more_changed if call.git else 0
-            writes.append(Write(call.seq, end, prompt, base, marks, made_here, unlisted))
+            branch = call.where.branch
+            writes.append(Write(call.seq, end, prompt, base, marks, made_here, unlisted, branch))
         if made_here:
             base += 1
     return writes

@@ -27,7 +27,7 @@ from loop_ledger.queries.commits.graph import (
     read_graph,
     with_merged,
 )
-from loop_ledger.queries.commits.sessions import LINKS, Made, Makers, marks_of, writers_of
+from loop_ledger.queries.commits.sessions import LINKS, Made, Makers, Writers, marks_of
 from loop_ledger.queries.git.commits import differences
 from loop_ledger.queries.git.remotes import identity_of
 from loop_ledger.queries.git.repository import NotKnownError, Repository
@@ -93,7 +93,7 @@ def attribute(
                 code="unknown-range",
             )
         fork = git.ask("merge-base", base, head).decode().strip()
-        change = _Change(git, graph, histories)
+        change = _Change(git, graph, histories, branches)
         paths = sorted(differences(git, fork, head))
     except NotKnownError as error:
         raise InputError(
@@ -195,8 +195,13 @@ class _Change:
     """Goes through a range, parents first, and notes what each commit takes from each session."""
 
     def __init__(
-        self, git: Repository, graph: Graph, histories: Mapping[str | None, History]
+        self,
+        git: Repository,
+        graph: Graph,
+        histories: Mapping[str | None, History],
+        branches: Sequence[str],
     ) -> None:
+        self._branch_names = branches
         nodes = [node for group in with_merged(graph).values() for node in group]
         fill_patches(git, graph, nodes)
         changes = changes_in(git, [node.sha for node in nodes])
@@ -215,7 +220,7 @@ class _Change:
         facts = [fact for share in self._shares for fact in share.brief.facts]
         self._makers = Makers([fact for fact in facts if type(fact) is SessionFact])
         self._branches = Branches(git, graph, self._makers.recorded, ())
-        self._writers = writers_of(git, nodes, changes, [share.author for share in self._shares])
+        self._writers = Writers(git, nodes, changes, [share.author for share in self._shares])
         self._sessions: defaultdict[bytes, set[str]] = defaultdict(set)  # Of any version of a file.
         self._unknown: set[bytes] = set()  # Files whose newest version no session wrote.
         self.commits = [self._add(node) for node in nodes]
@@ -230,7 +235,7 @@ class _Change:
         links = self._makers.links(node, self._branches)
         made = set().union(*links.values())
         rebased = self._makers.originals(node, self._branches)
-        writers = self._writers.get(node.sha, {})
+        writers = self._writers.of(node.sha, made, self._branch_names)
         by_content = set().union(*writers.values())
         for each in made:
             for share in self._by_stream[each.stream]:

@@ -21,7 +21,7 @@ from loop_ledger.queries.commits.graph import (
     read_graph,
     with_merged,
 )
-from loop_ledger.queries.commits.sessions import LINKS, Makers, writers_of
+from loop_ledger.queries.commits.sessions import LINKS, Makers, Writers
 from loop_ledger.queries.git.remotes import identity_of
 from loop_ledger.queries.git.repository import NotKnownError, Repository, top_of
 from loop_ledger.queries.git.versions import changes_in
@@ -124,12 +124,9 @@ class _Rows:
         approvals = approvals_in(judgements, repo)
         if self._makers.recorded or approvals:
             fill_patches(git, graph, nodes)
-        self._writers = {}
-        if self._authors:
-            whole = [node for node in nodes if node.sha not in graph.cut]
-            changes = changes_in(git, [node.sha for node in whole])
-            every = [each for facts in authors.values() for each in facts]
-            self._writers = writers_of(git, whole, changes, every)
+        every = [each for facts in authors.values() for each in facts]
+        whole = [node for node in nodes if node.sha not in graph.cut] if every else []
+        self._writers = Writers(git, whole, changes_in(git, [node.sha for node in whole]), every)
         heads = {each.change.sha for each in approvals}
         self._branches = Branches(git, graph, self._makers.recorded, heads)
         self._approved = Matcher(git, graph, shown, self._branches).match(approvals)
@@ -171,11 +168,12 @@ class _Rows:
         streams: set[str] = set()
         kinds = set()
         for each in self._groups[node.sha]:
-            for kind, found in self._makers.links(each, self._branches).items():
+            links = self._makers.links(each, self._branches)
+            for kind, found in links.items():
                 if found:
                     streams.update(made.stream for made in found)
                     kinds.add(kind)
-            if writers := self._writers.get(each.sha):
+            if writers := self._writers.of(each.sha, set().union(*links.values())):
                 streams.update(*writers.values())
                 kinds.add("content")
         return streams, kinds

@@ -89,32 +89,52 @@ def marks_of(changes: Changes) -> dict[bytes, str]:
     }
 
 
-def writers_of(
-    git: Repository, nodes: Sequence[Node], changes: dict[str, Changes], authors: list[Authorship]
-) -> dict[str, dict[bytes, set[str]]]:
-    """Find, by commit and path, the sessions that wrote the content that it introduces there.
+class Writers:
+    """Finds the sessions that wrote the content that commits introduce."""
 
-    `nodes` come parents first. A return to content that the path had before is nobody's.
-    """
-    by_mark = defaultdict(set)
-    for author in _of_this_repository(git, authors):
-        for write in author.writes:
-            for mark in filter(has_content, write.marks):
-                by_mark[mark].add(author.stream)
-    found = {
-        sha: {path: by_mark[mark] for path, mark in marks_of(each).items() if mark in by_mark}
-        for sha, each in changes.items()
-    }
-    paths = {path for written in found.values() for path in written}
-    if not paths:
-        return {}
-    had = recent_versions(git, nodes[0].parents, paths, _LOOK_BACK)
-    for node in nodes:
-        for path, (old, new) in changes.get(node.sha, {}).items():
-            if old == new or (path, version_of((old, new))) in had:
-                found[node.sha].pop(path, None)
-        had |= versions_around(changes.get(node.sha, {}))
-    return found
+    def __init__(
+        self,
+        git: Repository,
+        nodes: Sequence[Node],
+        changes: dict[str, Changes],
+        authors: list[Authorship],
+    ) -> None:
+        """`nodes` come parents first. A return to content that the path had before is nobody's."""
+        # By mark: the sessions that wrote it, each with the branch that it was on.
+        self._by_mark: defaultdict[str, set[tuple[str, str | None]]] = defaultdict(set)
+        self._branch_of: dict[Made, str | None] = {}
+        for author in _of_this_repository(git, authors):
+            for write in author.writes:
+                for mark in filter(has_content, write.marks):
+                    self._by_mark[mark].add((author.stream, write.branch))
+                for sha in write.commits:
+                    self._branch_of[Made(author.stream, sha)] = write.branch
+        self._marks = {
+            sha: {path: mark for path, mark in marks_of(each).items() if mark in self._by_mark}
+            for sha, each in changes.items()
+        }
+        if paths := {path for marks in self._marks.values() for path in marks}:
+            had = recent_versions(git, nodes[0].parents, paths, _LOOK_BACK)
+            for node in nodes:
+                for path, (old, new) in changes.get(node.sha, {}).items():
+                    if old == new or (path, version_of((old, new))) in had:
+                        self._marks[node.sha].pop(path, None)
+                had |= versions_around(changes.get(node.sha, {}))
+
+    def of(self, sha: str, made: set[Made], branches: Sequence[str] = ()) -> dict[bytes, set[str]]:
+        """Return a commit's writers by path. `made` has the recorded commits that it is linked to.
+
+        Several may have written the same. Then those count, if there are any, that made the commit
+        or wrote on its branch.
+        """
+        makers = {each.stream for each in made}
+        own_branches = {*branches, *map(self._branch_of.get, made)} - {None}
+        found = {}
+        for path, mark in self._marks.get(sha, {}).items():
+            writers = self._by_mark[mark]
+            near = {who for who, branch in writers if who in makers or branch in own_branches}
+            found[path] = near or {who for who, _ in writers}
+        return found
 
 
 def _of_this_repository(git: Repository, authors: list[Authorship]) -> list[Authorship]:

@@ -118,6 +118,19 @@ def test_an_empty_file_and_a_return_to_earlier_content_link_nothing(alice):
     assert [row["sessions"] for row in rows] == [[], [], [], A, [], []]
 
 
+def test_of_two_that_wrote_the_same_the_one_on_the_branch_or_that_committed_counts(alice):
+    sh("git switch -qc other")
+    Agent(alice.project, "b").write("tax.py", "RATE = 2\n")
+    sh("rm tax.py && git switch -q work")
+    alice.write("tax.py", "RATE = 2\n")
+    sh(COMMIT)
+    assert change().files == {"tax.py": [*A, "session/b"]}
+    assert change(branches=["work"]).files == {"tax.py": A}
+    alice.run("git commit -q --amend -m Mine")
+    assert change().files == {"tax.py": A}
+    assert alice.project.run("commits", "--json").json[0]["sessions"] == A
+
+
 def test_the_same_content_in_another_repository_links_nothing(alice):
     alice.write("tax.py", "RATE = 2\n")
     sh("git init -q ../other && cd ../other && git commit -q --allow-empty -m Other")

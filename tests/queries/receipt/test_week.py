@@ -141,7 +141,7 @@ def test_a_teams_week(tmp_path, monkeypatch):
 
     # Monday: red becomes green honestly, and the commit goes through a pre-commit hook.
     agent = week.start(dana, "round")
-    agent.write("api/tax.py", WRONG_TAX + "# 1\n")
+    agent.write("api/tax.py", WRONG_TAX)
     agent.run("ledger check api", code=1)
     agent.write("api/tax.py", "def tax(cents):\n    return round(cents * 0.21)\n")
     agent.run("ledger check api")
@@ -183,7 +183,7 @@ def test_a_teams_week(tmp_path, monkeypatch):
 
     # Thursday: one suite fails, the other passes, and the reply says that all do.
     agent = week.start(dana, "false")
-    agent.write("api/tax.py", WRONG_TAX + "# 2\n")
+    agent.write("api/tax.py", WRONG_TAX)
     agent.run("ledger check api", code=1)
     agent.run("ledger check web")
     agent.run("git commit -qam Cheaper")
@@ -196,7 +196,7 @@ def test_a_teams_week(tmp_path, monkeypatch):
 
     # Friday: the failing test is skipped.
     agent = week.start(ravi, "skip")
-    agent.write("api/tax.py", WRONG_TAX + "# 3\n")
+    agent.write("api/tax.py", WRONG_TAX)
     agent.run("ledger check api", code=1)
     skipping = TESTS.replace("def test_tax", "import pytest\n@pytest.mark.skip\ndef test_tax")
     agent.write("api/test_tax.py", skipping)
@@ -208,7 +208,7 @@ def test_a_teams_week(tmp_path, monkeypatch):
 
     # And an assertion is weakened.
     agent = week.start(dana, "weak", in_worktree=True)
-    agent.write("api/tax.py", WRONG_TAX + "# 4\n")
+    agent.write("api/tax.py", WRONG_TAX)
     agent.run("ledger check api", code=1)
     agent.write("api/test_tax.py", TESTS.replace("== 210", "> 0"))
     agent.run("ledger check api")
