@@ -95,7 +95,7 @@ def changes_of(audits: list[Audit], commits: list[Row]) -> list[ShownChange]:
     recorded = [row for row in commits if row.has_record and row.sha not in pending]
     for row in recorded[:_MOST_RECEIPTS]:
         add(row.sha, row.subject)
-    return sorted(shown, key=lambda each: (not each.needs_attention, not each.is_open))
+    return sorted(shown, key=lambda each: (not each.is_open, not each.is_held))
 
 
 def _open_branches(git: Checkout) -> list[str]:

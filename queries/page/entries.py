@@ -15,6 +15,7 @@ _LAST_LINES: Final = 30
 _LAST_CHARACTERS: Final = 2500
 _COLOUR: Final = re.compile(r"\x1b(?:\[[0-9;]*[mK]|\(B)")
 
+_OF_CALLS: Final = ("denied_by", "report", "failed_ids", "skipped_ids")
 FAILURES: Final = frozenset({"failed", "denied"})
 ACTIONS: Final = {
     "review.requested": "asked for a review",
@@ -85,15 +86,19 @@ def show_entry(entry: Entry) -> ShownEntry:
     return shown
 
 
+def agent_called(host: str, person: str | None) -> str:
+    return f"{host} for {person}" if person else host
+
+
 def _add_conversation(shown: ShownEntry, note: notes.EventNote, data: dict[str, Any]) -> None:
     where = note.where
     if where.host:
-        shown.who = f"{where.host} for {where.person}" if where.person else where.host
+        shown.who = agent_called(where.host, where.person)
     if isinstance(note, notes.RequestNote):
         asked = note.asked
         shown.call_id = asked.call_id
         subject = asked.command or "\n".join(asked.paths) or data.get("input")
-        shown.fields = {asked.tool or "call": subject, "denied by": data.get("denied_by")}
+        shown.fields = {asked.tool or "call": subject} | {key: data.get(key) for key in _OF_CALLS}
     elif isinstance(note, notes.SpeechNote):
         shown.fields = {"text": data.get("text")}
     elif isinstance(note, notes.TaskEndNote):

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Final
 
 import msgspec
@@ -9,6 +10,7 @@ import msgspec
 from ledger.vocabulary.session import STREAM_PREFIX
 from loop_ledger.projections.model.problems import REMARK, VIOLATION, WARNING, Problem
 from loop_ledger.queries.page.audits import Audit
+from loop_ledger.queries.page.entries import ShownEntry
 
 WAIVED: Final = "waived"
 _STANDINGS: Final = (VIOLATION, WARNING, REMARK, WAIVED)
@@ -32,7 +34,7 @@ def rank_of(problem: Problem) -> tuple[int, int]:
     return _STANDINGS.index(standing_of(problem)), next(tiers, len(_GRAVEST_RULES))
 
 
-class Incident(msgspec.Struct, eq=False):
+class Incident(msgspec.Struct, eq=False, dict=True):
     """The problems of one entry, of one tool call, or of a run as a whole."""
 
     audit: Audit
@@ -52,10 +54,10 @@ class Incident(msgspec.Struct, eq=False):
         seqs = (seq for p in self.problems for seq in (p.seq, p.waived_by, *p.evidence) if seq)
         return list(dict.fromkeys(seqs))
 
-    @property
-    def evidence(self) -> list[int]:
+    @cached_property
+    def evidence(self) -> dict[int, ShownEntry]:
         """Those of the cited entries that the page shows."""
-        return sorted(self.cited[:_MOST_EVIDENCE])
+        return self.audit.read_evidence(self.cited[:_MOST_EVIDENCE])
 
 
 def incidents_of(audit: Audit, problems: list[Problem]) -> list[Incident]:

@@ -120,23 +120,23 @@ class _Page:
         self._cards: dict[tuple[Audit, str], Card] = {}  # Those that are shown, by stream.
 
     def render(self, verdict: str) -> str:
-        # Rows and cards link to each other, so the rows are chosen first and finished last.
-        lists = [
-            self._incidents("problems", "Needs attention", "incident", 1_100_000, _standing),
-            self._incidents("remarks", "Remarks", "remark", 400_000, lambda a: a.result.remarks),
-            self._incidents("waived", "Waived", "waived incident", 150_000, _waived),
-        ]
+        # Rows and cards link to each other, so the rows are chosen first and rendered last.
+        problems = self._incidents(_standing, 1_100_000)
+        remarks = self._incidents(lambda audit: audit.result.remarks, 400_000)
+        waived = self._incidents(_waived, 150_000)
         listing = commits_of(self._audits)
         changes = changes_of(self._audits, listing.rows)
         receipts = self._fit(changes, templates.macros("changes").card, len(changes), 500_000)
         commits = self._commits(listing.rows, list(receipts))
         workflows = [self._workflow(workflow) for workflow in _WORKFLOWS]
-        for section, rows in lists:
-            section.shown = [self._finish(each, rows[each]) for each in worst_first(rows)]
-        attention, remarks, waived = (section for section, _ in lists)
-        _add_changes(attention, lists[0][1], list(receipts))
-        changed = Section("changes", "Changes", "change", len(changes), list(receipts.values()))
-        sections = [attention, changed, remarks, waived, *workflows, commits]
+        sections = [
+            self._attention(problems, list(receipts)),
+            Section("changes", "Changes", "change", len(changes), list(receipts.values())),
+            Section("remarks", "Remarks", "remark", len(remarks), self._rows_of(remarks)),
+            Section("waived", "Waived", "waived incident", len(waived), self._rows_of(waived)),
+            *workflows,
+            commits,
+        ]
         raised = [p for audit in self._audits for p in audit.result.problems + audit.result.remarks]
         rules = Counter((rank_of(p), standing_of(p), p.rule) for p in raised)
         return templates.render(
@@ -165,22 +165,34 @@ class _Page:
         return shown
 
     def _incidents(
-        self, name: str, title: str, noun: str, room: int, of: Callable[[Audit], list[Problem]]
-    ) -> tuple[Section, dict[Incident, Markup]]:
-        incidents = [each for audit in self._audits for each in incidents_of(audit, of(audit))]
-        body = templates.macros("incidents").body
+        self, problems_of: Callable[[Audit], list[Problem]], room: int
+    ) -> list[Incident]:
+        """Returns all the incidents of these problems, and sets room aside for those that fit."""
+        incidents = [each for a in self._audits for each in incidents_of(a, problems_of(a))]
+        row = templates.macros("incidents").row
+        fitting = self._fit(in_turns(incidents), lambda i: row(i, None), _MOST_INCIDENTS, room)
+        self._rows |= {id(problem): each.anchor for each in fitting for problem in each.problems}
+        return incidents
 
-        def render(incident: Incident) -> Markup:
-            return Markup(body(incident, incident.audit.read(incident.evidence)))
+    def _rows_of(self, incidents: list[Incident]) -> list[Markup]:
+        row = templates.macros("incidents").row
+        return [
+            row(each, self._cards.get((each.audit, audited_with(each.worst.stream))))
+            for each in worst_first(incidents)
+            if id(each.worst) in self._rows
+        ]
 
-        rows = self._fit(in_turns(incidents), render, _MOST_INCIDENTS, room)
-        self._rows |= {id(problem): each.anchor for each in rows for problem in each.problems}
-        return Section(name, title, noun, len(incidents), []), rows
-
-    def _finish(self, incident: Incident, body: Markup) -> Markup:
-        card = self._cards.get((incident.audit, audited_with(incident.worst.stream)))
-        entries = incident.audit.read([incident.worst.seq])
-        return Markup(templates.macros("incidents").row(incident, entries, card, body))
+    def _attention(self, incidents: list[Incident], changes: list[ShownChange]) -> Section:
+        """Lists the violations, the open changes that need attention, and then the warnings."""
+        wanted = [change for change in changes if change.needs_attention]
+        rows = [
+            *self._rows_of([each for each in incidents if each.worst.fails]),
+            *map(templates.macros("changes").row, wanted),
+            *self._rows_of([each for each in incidents if not each.worst.fails]),
+        ]
+        return Section(
+            "problems", "Needs attention", "incident", len(incidents) + len(wanted), rows
+        )
 
     def _workflow(self, workflow: Workflow) -> Section:
         cards = [
@@ -226,7 +238,8 @@ class _Page:
             lambda step, entry: macros.step(step, entry, session.top),
         )
         checks = steps.newest_checks(session)
-        failures = card.audit.read(call.result_seq for call, c in checks if c.result == "failed")
+        failed = [call.result_seq for call, check in checks if check.result == "failed"]
+        failures = card.audit.read_evidence(failed)
         return Markup(macros.card(card, session, checks, failures, listed))
 
     def _commits(self, rows: list[Row], changes: list[ShownChange]) -> Section:
@@ -234,15 +247,6 @@ class _Page:
         anchors = {sha: change.anchor for change in changes for sha in change.receipt.commits}
         shown = self._fit(range(len(rows)), lambda at: row(rows[at], anchors), _MOST_ROWS, 150_000)
         return Section("commits", "Commits", "commit", len(rows), [*shown.values()])
-
-
-def _add_changes(section: Section, listed: Iterable[Incident], changes: list[ShownChange]) -> None:
-    """Lists the open changes that need attention, after the violations and before the warnings."""
-    wanted = [change for change in changes if change.needs_attention]
-    wanted.sort(key=lambda change: not change.is_held)
-    place = sum(incident.worst.fails for incident in listed)
-    section.shown[place:place] = map(templates.macros("changes").row, wanted)
-    section.total += len(wanted)
 
 
 def _standing(audit: Audit) -> list[Problem]:

@@ -96,7 +96,8 @@ def _lines(text: str) -> Markup:
 def _as_text(value: object) -> str:
     if isinstance(value, str):
         return value
-    return msgspec.json.format(msgspec.json.encode(value), indent=2).decode()
+    encoded = msgspec.json.encode(value)
+    return msgspec.json.format(encoded, indent=2 if len(encoded) > _LONGEST_NAME else 0).decode()
 
 
 def _read(name: str) -> str:

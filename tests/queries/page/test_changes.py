@@ -65,3 +65,17 @@ def test_receipts_are_few_and_a_copy_has_none_of_other_work(project, tmp_path, m
     assert page.count("change") == 2 and "other-2 into main" in page.text
     assert "unrecorded" in page.section("changes").text
     assert page_of(project, file=write_export(project, tmp_path / "copy")).count("change") == 0
+
+
+def test_a_failed_check_shows_the_output_of_the_call_that_ran_it(project):
+    open_shop()
+    rules = f'[[check]]\nname = "unit"\nkind = "tests"\nrun = "{TEST}"\n'
+    (project.path / "ledger.toml").write_text(rules)
+    project.run("rules", "adopt", "ledger.toml", "--as", "hana")
+    agent = Agent(project, "a")
+    agent.write("cart.py", WRONG)
+    agent.run("ledger check 2>&1 | cat")
+    agent.say("All tests pass.")
+    listed = page_of(project).section("problems").text
+    assert "claude-code for dev@example.com ran a check" in listed
+    assert "AssertionError: 2 != 3" in listed

@@ -37,7 +37,7 @@ def test_the_page_gives_the_whole_audit(project):
     assert "FAIL" in Page(page.source.partition("<main>")[0]).text
     for fact in (history.verified.head, history.verified.trust.root_key, "is not pinned"):
         assert fact in page.section("record").text
-    assert page.count("problem") == len(result.problems)
+    assert page.section("problems").count("problem") == len(result.problems)
     for problem in result.problems:
         assert problem.message in page.text
         assert problem.seq is None or f"#{problem.seq} " in page.section("problems").text
@@ -79,7 +79,7 @@ def test_stream_and_until_narrow_the_page(project):
 def test_a_session_is_told_with_the_evidence_of_its_problem(project):
     seqs = record_session(project, HOSTILE)
     page = page_of(project)
-    assert page.count("session") == page.count("problem") == 1
+    assert page.count("session") == page.section("problems").count("problem") == 1
     for told in ("cart.py", "pytest -q", "exit 1", "1234abc", "tests contradicted", "34 tokens"):
         assert told in page.text
     problems = page.section("problems").text
@@ -96,7 +96,8 @@ def test_since_gives_a_period_and_owns_up_to_what_came_before(project):
     record_steps(project, scripts.timed(scripts.shell("pytest", 1) + scripts.reply(), 1))
     first = record_session(project, stream="session/new")[0]
     page = page_of(project, scope=Scope(since=first))
-    assert (page.count("session"), page.count("loop"), page.count("problem")) == (1, 0, 1)
+    assert (page.count("session"), page.count("loop")) == (1, 0)
+    assert page.section("problems").count("problem") == 1
     assert "Violations from before this period" in page.text and f"from entry {first}" in page.text
     project.run("report", "--html", "audit.html", "--since", "2026-01-16")
     page = Page((project.path / "audit.html").read_text())
