@@ -1,4 +1,4 @@
-"""A guarded hook against a plain one, with the starter adopted, in a session of 2,000 calls."""
+"""A guarded hook with the starter, against a plain one, Python's start and `git status`."""
 
 import json
 import subprocess
@@ -17,24 +17,77 @@ from loop_ledger.commands.record.hooks.payloads import HookCall
 from loop_ledger.commands.record.hooks.recorder import draft_of
 
 CALLS = 2000
+LARGE = 30_000  # Files.
+STARTS = 3  # Of Python: the most that a hook may take in a small repository.
 _PRINTED = "tests/test_auth.py::test_token PASSED\n" * 50 + "50 passed in 0.31s\n"
 
 
 def measure(folder: Path) -> Iterator[Result]:
-    scratch = Scratch(folder / "guard")
-    starter = subprocess.check_output([LEDGER, "rules", "starter"])
-    rules = folder / "starter.toml"
-    rules.write_bytes(starter)
+    yield from _in_a_long_session(_guarded_project(folder / "guard", 500))
+    yield from _in_a_large_repository(_guarded_project(folder / "large", scaled(LARGE)))
+
+
+def _guarded_project(path: Path, files: int) -> Scratch:
+    scratch = Scratch(path)
+    rules = path.with_suffix(".toml")
+    rules.write_bytes(subprocess.check_output([LEDGER, "rules", "starter"]))
     scratch.ledger("rules", "adopt", str(rules), "--as", "owner")
-    make_repository(scratch)
+    make_repository(scratch, files)
+    return scratch
+
+
+def _in_a_large_repository(scratch: Scratch) -> Iterator[Result]:
+    session = _Session(scratch, "guarded", "--guard", calls=0)
+    with server(scratch):
+        session.check_that_it_guards()
+        times = interleaved(
+            max(10, scaled(30)),
+            bare=lambda: scratch.python("pass"),
+            status=lambda: scratch.process("git", "status"),
+            before=session.before,
+            after=session.after,
+        )
+    _check_that_it_never_gave_up(scratch)
+    for moment in ("before", "after"):
+        beyond = times[moment] - STARTS * times["bare"]
+        detail = ", ".join(
+            f"{name} {times[name] * 1000:.1f} ms" for name in (moment, "bare", "status")
+        )
+        title = (
+            f"guarded hook {moment} a call, {LARGE:,} files: `git status` beyond {STARTS} starts"
+        )
+        yield Result(title, beyond / times["status"], detail, at_most=1)
+
+
+def _in_a_long_session(scratch: Scratch) -> Iterator[Result]:
     plain = _Session(scratch, "plain")
     guarded = _Session(scratch, "guarded", "--guard")
     with server(scratch):
         guarded.check_that_it_guards()
-        yield from _compare("served", max(30, scaled(200)), plain, guarded, at_most=1.5)
+        yield from _compare("served", max(30, scaled(60)), plain, guarded, at_most=1.5)
+        yield from _against_pythons_start(scratch, guarded)
     yield from _compare("direct", 5, plain, guarded)
+    _check_that_it_never_gave_up(scratch)
+
+
+def _against_pythons_start(scratch: Scratch, guarded: "_Session") -> Iterator[Result]:
+    times = interleaved(
+        max(30, scaled(60)),
+        bare=lambda: scratch.python("pass"),
+        before=guarded.before,
+        after=guarded.after,
+    )
+    for moment in ("before", "after"):
+        detail = f"{times[moment] * 1000:.1f} ms against {times['bare'] * 1000:.1f} ms"
+        title = f"served guarded hook {moment} a call, as a multiple of `python -c pass`"
+        yield Result(title, times[moment] / times["bare"], detail, at_most=STARTS)
+
+
+def _check_that_it_never_gave_up(scratch: Scratch) -> None:
     with Chain(str(scratch.folder)) as chain:
-        types = {entry.header.type for entry in chain.reader.stream("session/guarded")}
+        entries = chain.reader.stream("session/guarded")
+    types = {entry.header.type for entry in entries}
+    assert not any(b'"unknown":' in entry.data for entry in entries), "git gave no answer"
     assert "session.guard.failed" not in types, "a guard that gives up is quick"
 
 
@@ -61,14 +114,14 @@ def _compare(
 
 
 class _Session:
-    def __init__(self, scratch: Scratch, name: str, *flags: str) -> None:
+    def __init__(self, scratch: Scratch, name: str, *flags: str, calls: int = CALLS) -> None:
         self._scratch = scratch
         self._name = name
         self._flags = flags
         self._numbers = count()
         self._call = {}
         drafts = []
-        for number in range(CALLS):
+        for number in range(calls):
             self._call = self._earlier_call(number)
             for payload in (self._payload("PreToolUse"), self._result()):
                 source = HookCall("claude-code", None, new_token())

@@ -80,11 +80,13 @@ def _whole_processes(scratch: Scratch) -> Iterator[Result]:
         yield Result(title, times[name] / times["bare"], detail, at_most=target)
 
 
-def make_repository(scratch: Scratch) -> None:
-    """Of 500 files, with one edited and one untracked."""
-    for number in range(500):
-        (scratch.path / f"{number}.py").write_text(f"NUMBER = {number}\n")
-        os.utime(scratch.path / f"{number}.py", (1e9, 1e9))  # Or git would read them all each time.
+def make_repository(scratch: Scratch, files: int = 500) -> None:
+    """Make one with one file edited and one untracked. Files after 500 lie in folders of 30."""
+    for number in range(files):
+        path = scratch.path / (f"src/{number // 30}" if number >= 500 else "") / f"{number}.py"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(f"NUMBER = {number % 500}\n")
+        os.utime(path, (1e9, 1e9))  # Or git would read them all each time.
     (scratch.path / ".gitignore").write_text("payload.json\n")
     git = ("git", "-c", "user.name=Bench", "-c", "user.email=bench@example.com")
     for words in (("init", "-q"), ("add", "."), ("commit", "--no-gpg-sign", "-qm", "Start")):
