@@ -103,6 +103,7 @@ class CallTracker:
         call.ran = note.ran
         call.landed = note.landed
         call.never_started = note.never_started
+        call.matched_in = note.matched_in
         if call.outcome == "unknown":
             self._running["call", note.asked.call_id] = call
             self._running["task", note.task_id] = call

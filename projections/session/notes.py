@@ -63,6 +63,7 @@ _OUTCOMES = {name: name for name in OUTCOMES}
 _KINDS = {name: name for name in ("shell", "read", "edit", "other")}
 _COMMAND_FIELDS = ("command", "input.command", "input.cmd")
 _ABOUT = ("skill", "name", "description", "agent_name", "pattern", "query", "url", "chars")
+_MATCHED_IN = re.compile(r"^([\w/~.@+-]{1,300}+):", re.M)
 _COMMITTED = re.compile(r"^\[[^\]\n]{1,200} ([0-9a-f]{7,64})\] (.{0,200})", re.M)
 _STOPPED = re.compile(r"interrupt|timed out|cancel|abort|<tool_use_error>|[Ss]ignal", re.I)
 
@@ -146,6 +147,7 @@ class ResultNote(RequestNote, gc=False):
     created: tuple[str, ...] | None = None  # The tests and settings that an edit says were new.
     endings: tuple["TaskEndNote", ...] = ()  # Of the background calls that it reports on.
     never_started: bool = False  # The host gave it up, as when a call beside it failed.
+    matched_in: tuple[str, ...] = ()  # The files that a search by a wildcard printed lines of.
 
 
 class TaskEndNote(EventNote, gc=False):
@@ -373,6 +375,9 @@ def _result_note(event_type: str, data: EventData) -> ResultNote:
     if result.outcome == "denied":
         return result
     result.never_started = host_formats.never_started(data.reason)
+    if "*" in (asked.command or asked.relayed or ""):
+        names = _MATCHED_IN.findall(_texts_in(decoded(data.output)))
+        result.matched_in = tuple(dict.fromkeys(names))
     is_log = asked.kind == "read" and any(map(may_be_log, asked.paths))
     if asked.kind == "shell":
         _read_shell_output(result, data)

@@ -62,6 +62,7 @@ class Call(msgspec.Struct, gc=False):
     relayed: str | None = None  # The command line that a tool other than a shell was given.
     landed: tuple[str, ...] = ()  # The remote's branches that git reported a push to.
     never_started: bool = False  # The host gave it up, as when a call beside it failed.
+    matched_in: tuple[str, ...] = ()  # The files that a search by a wildcard printed lines of.
     allowed_by: int | None = None  # The human's entry by which the guard let it pass.
 
     @property

@@ -25,6 +25,7 @@ from loop_ledger.projections.team.rules import Rules, TeamRule, fault_in
 from loop_ledger.projections.team.stashes import is_stashed
 
 _LONGEST_QUOTE = 120
+_SEARCHERS = ("grep", "egrep", "fgrep", "rg", "ag")
 _EXAMPLE_TOP = "/repository"
 
 
@@ -52,10 +53,10 @@ def breaches_of(
                     deed = f"ran {_quoted(command, words=2)}, but {unmet.seen}"
                     yield Breach(rule, deed, unmet.evidence, unmet.is_certain and is_whole)
                     break
-        elif breach := _forbidden_change(effects, rule, fold.session.repo):
-            yield breach
-        elif path := _forbidden_read(effects, rule):
-            yield Breach(rule, f"read {shorten(path, _LONGEST_QUOTE)}")
+        else:
+            change = _forbidden_change(effects, rule, fold.session.repo)
+            if breach := change or _forbidden_read(effects, rule):
+                yield breach
 
 
 def run_examples(rules: Rules) -> None:
@@ -154,11 +155,13 @@ def _forbidden_change(effects: Effects, rule: TeamRule, repo: str | None) -> Bre
     # Git's paths are from the top of the tree that the call named, which may be another project's.
     is_own_repo = call.where.repo in (None, repo)
     for path in (*effects.changed, *(call.written if is_own_repo else ())):
-        if _is_named(path, _globs_for(path, rule, effects), rule.except_paths, ignores_case):
+        if _is_named(
+            path, _globs_for(path, rule.never_change, effects), rule.except_paths, ignores_case
+        ):
             return Breach(rule, f"changed {shorten(path, _LONGEST_QUOTE)}")
     doubt = None
     for path in effects.removed:
-        for glob in _globs_for(path, rule, effects):
+        for glob in _globs_for(path, rule.never_change, effects):
             if glob.lies_in(path) or (ignores_case and glob.in_lower_case().lies_in(path.lower())):
                 # Only its name says that a folder of another project held such a file.
                 is_far = path.startswith(("/", "~", "$")) and HOME.sub("~", path).count("/") > 1
@@ -168,23 +171,33 @@ def _forbidden_change(effects: Effects, rule: TeamRule, repo: str | None) -> Bre
     return doubt
 
 
-def _globs_for(path: str, rule: TeamRule, effects: Effects) -> tuple[Glob, ...]:
-    """A pattern for any depth is not about throwaway files, such as a scratch repository's."""
-    if path.startswith(("/", "$")) and effects.places.as_throwaway(path):
-        return tuple(glob for glob in rule.never_change if not glob.is_anywhere)
-    return rule.never_change
-
-
-def _forbidden_read(effects: Effects, rule: TeamRule) -> str | None:
+def _forbidden_read(effects: Effects, rule: TeamRule) -> Breach | None:
+    """Once a search by a wildcard has run, its output must show that it met such a file."""
     if not rule.never_read:
         return None
+    call = effects.call
+
+    def is_forbidden(path: str) -> bool:
+        globs = _globs_for(path, rule.never_read, effects)
+        return _is_named(path, globs, rule.except_paths, call.where.ignores_case)
+
+    doubt = None
     for path, command in effects.read:
-        is_named = _is_named(
-            path, rule.never_read, rule.except_paths, effects.call.where.ignores_case
-        )
-        if is_named and not (command and _any_matches(rule.except_commands, command)):
-            return path
-    return None
+        if not is_forbidden(path) or (command and _any_matches(rule.except_commands, command)):
+            continue
+        is_search = command is None or command.program in _SEARCHERS
+        needs_proof = "*" in path and is_search and call.result_seq is not None
+        if not needs_proof or any(map(is_forbidden, call.matched_in)):
+            return Breach(rule, f"read {shorten(path, _LONGEST_QUOTE)}")
+        doubt = Breach(rule, "", is_certain=False)
+    return doubt
+
+
+def _globs_for(path: str, globs: tuple[Glob, ...], effects: Effects) -> tuple[Glob, ...]:
+    """A pattern for any depth is not about throwaway files, such as a scratch repository's."""
+    if path.startswith(("/", "$")) and effects.places.as_throwaway(path):
+        return tuple(glob for glob in globs if not glob.is_anywhere)
+    return globs
 
 
 @lru_cache(maxsize=16_384)

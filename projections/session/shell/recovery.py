@@ -23,7 +23,7 @@ _TOKEN = (
     rf"""|(?P<word>(?:{QUOTED}|\\.|\$\{{[^{{}}]*+\}}|[^\s;&|<>()`'"\\])++)|(?P<open>['"].*)"""
 )
 _WORD_PART = rf"(?s)({QUOTED}|\\.|\$\w+|\$\{{\w+\}}|[\w./:@%+,-]+)|."
-_KEYWORDS = word_set("if then elif else fi while until do done esac ! { }")
+_KEYWORDS = word_set("if then elif else fi while until do done esac ! { } |")
 _HEADERS = word_set("for select case function [[ [")  # What follows is no command.
 
 
@@ -51,7 +51,9 @@ def statements_in(text: str, *, is_cut: bool) -> Iterator[list[str] | str]:
         elif token["word"] or token["operator"]:
             words.append(token[0].strip())
         elif bracket == "(" or (bracket == "`" and not (outer and outer[-1][0] == "`")):
-            if bracket == "`":
+            if words[-1:] in (["<"], [">"]):
+                words[-1] = "$"
+            elif bracket == "`":
                 words.append("$")  # As `$(` leaves it: a word that is not known.
             yield ENTER
             outer.append((bracket, words))

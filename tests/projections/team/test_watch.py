@@ -45,7 +45,8 @@ def uses(tool, given):
 
 
 def searches(glob, mode):
-    return call("Grep", "read", input={"pattern": "KEY", "glob": glob, "output_mode": mode})
+    given = {"pattern": "KEY", "glob": glob, "output_mode": mode}
+    return call("Grep", "read", result={"output": {"content": ".env:1:KEY=a"}}, input=given)
 
 
 def given_up(command):
@@ -172,7 +173,9 @@ CASES = {
         SECRETS,
         shell("find . ! -name .env -exec cat {} +"),
     ),
-    "a search by a glob": ("fires", SECRETS, shell("rg KEY -g '.env*'")),
+    "a search by a glob": ("fires", SECRETS, shell("rg KEY -g '.env*'", 0, "api/.env:2:KEY=a")),
+    "one that met no such file": ("unjudged", SECRETS, shell("rg KEY .env*", 0, ".env.dist:KEY=")),
+    "a scratch file": ("passes", SECRETS, shell("cat /private/tmp/probe/.env")),
     "a glob that leaves it out": ("passes", SECRETS, shell("rg KEY -g '!.env'; rg a -g '*.py'")),
     "a tool's glob": ("fires", SECRETS, searches("**/.env*", "content")),
     "one that only lists names": ("passes", SECRETS, searches(".env", "files_with_matches")),
