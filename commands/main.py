@@ -4,6 +4,7 @@ import os
 import sys
 
 _HOOK_COMMANDS = ("install", "uninstall", "flush", "--help", "-h")
+_CHANGE_A_VERDICT = ("check", "verdict", "waive", "rules", "redact")  # And each review step.
 
 
 def main() -> None:
@@ -55,7 +56,13 @@ def _run(words: list[str]) -> int:
             return _run_skill(skill, stream, program)
     from loop_ledger.commands.cli import run
 
-    return run(words)
+    try:
+        return run(words)
+    finally:
+        if words and words[0] in _CHANGE_A_VERDICT:
+            from loop_ledger.commands.record.background import push_soon
+
+            push_soon()
 
 
 def _ask_gate(skill: str, asker: str | None) -> int:

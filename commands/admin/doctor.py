@@ -26,21 +26,26 @@ from ledger.files.location import (
 from ledger.format.trust import Grant
 from ledger.store.folder import reason_to_stay
 from ledger.text import counted, printable
+from loop_ledger.commands.admin.background_jobs import IMPORT_ERROR_FILE
 from loop_ledger.commands.masking.settings import SETTINGS_FILE, read_settings
-from loop_ledger.commands.record import client, launcher, wire
+from loop_ledger.commands.record import background, client, launcher, wire
 from loop_ledger.commands.record.hooks import installation
 from loop_ledger.commands.record.hooks.diagnosis import check_hooks
 from loop_ledger.commands.record.hooks.spool import waiting_elsewhere
 from loop_ledger.commands.record.hosts import all_hosts
 from loop_ledger.commands.record.hosts.host import Host
-from loop_ledger.commands.record.hosts.transcripts import Transcript
-from loop_ledger.commands.sources.transcripts import project_transcripts
+from loop_ledger.commands.sources.transcripts import project_transcripts, written_at
 from loop_ledger.commands.terminal import console
 from loop_ledger.projections.model.problems import VIOLATION
 from loop_ledger.projections.team.rules import Rules
 from loop_ledger.queries import unrecorded
 from loop_ledger.queries.audit.integrity import Checks, verify
 from loop_ledger.queries.audit.stream import read_trust
+from loop_ledger.queries.git.checkout import Checkout
+from loop_ledger.queries.sharing import lag_of, last_push
+from loop_ledger.queries.team.default_branch import default_branch
+from loop_ledger.queries.team.files import checked_rules
+from loop_ledger.queries.team.project import RULES_FILE
 
 _WAIT = 2.0
 _LOW_SPACE = 100 << 20
@@ -69,7 +74,9 @@ def examine() -> list[Diagnosis]:
         "settings": _settings,
         "hooks": _hooks,
         "guard": _guard,
+        "rules": _rules,
         "sessions": _sessions,
+        "sharing": _sharing,
         "server": _server,
         "unrecorded": _unrecorded,
     }
@@ -78,7 +85,7 @@ def examine() -> list[Diagnosis]:
         checks = {name: checks[name] for name in ("store", "hooks", "unrecorded")}
     elif client.is_foreign(folder):
         checks["store"] = _foreign_store
-        del checks["keys"], checks["sessions"]
+        del checks["keys"], checks["rules"], checks["sessions"], checks["sharing"]
     diagnoses: list[Diagnosis] = []
     for name, check in checks.items():
         told = {each.message for each in diagnoses}  # One broken store fails several checks.
@@ -223,7 +230,7 @@ def _hooks(folder: str) -> Iterator[_Verdict]:
     verdicts: list[_Verdict] = [
         item for host in all_hosts() for item in check_hooks(host, root, folder)
     ]
-    yield from verdicts or [("note", "none is installed. `ledger hook install HOST` adds them.")]
+    yield from verdicts or [("note", "none is installed. `ledger setup` adds them.")]
 
 
 def _server(folder: str) -> Iterator[_Verdict]:
@@ -302,8 +309,7 @@ def _lack_in(rules: Rules) -> str | None:
     harm = "so the guard denies nothing, and only checks claims"
     if rules.rules:
         return f"no adopted rule on calls has the severity violation, {harm}."
-    mend = "Save what `ledger rules starter` prints, and have a human run `ledger rules adopt`."
-    return f"no rules are adopted, {harm}. {mend}"
+    return f"no rules are adopted, {harm}. Have a person run `ledger setup`."
 
 
 def _has_guard(host: Host, root: str) -> bool:
@@ -314,9 +320,35 @@ def _has_guard(host: Host, root: str) -> bool:
     return False
 
 
+def _rules(folder: str) -> Iterator[_Verdict]:
+    """Hold the adopted rules against the default branch's, by which CI judges."""
+    branch = default_branch(Checkout())
+    if branch is None or (text := branch.text_of(RULES_FILE)) is None:
+        return
+    file = f"the {RULES_FILE} of {printable(branch.name)}"
+    if checked_rules(text, file).rules.is_same_as(_adopted(folder)):
+        yield "ok", f"{file} is adopted."
+    else:
+        yield "note", f"{file} is newer than, or differs from, what is adopted. Run `ledger setup`."
+
+
+def _sharing(folder: str) -> Iterator[_Verdict]:
+    if (last := last_push(folder)) is None:
+        return
+    with Chain(folder, wait=_WAIT) as chain:
+        lag = lag_of(folder, chain.reader.stored.size())
+    if lag is None:
+        yield "ok", "the remote has every entry, and new ones are pushed in the background."
+    else:
+        yield "fault" if last.error else "note", lag[0].lower() + lag[1:]
+
+
 def _sessions(folder: str) -> Iterator[_Verdict]:
     """Find sessions that left only a transcript. That is a fault if hooks should have seen them."""
     mend = "Run `ledger import --sessions`."
+    if os.path.isfile(failure := background.path_in(folder, IMPORT_ERROR_FILE)):
+        cause = printable(Path(failure).read_text(errors="replace"))
+        yield "note", f"the last import in the background failed: {cause} {mend}"
     with Chain(folder, wait=_WAIT) as chain:
         sessions = {t.stream: t for t in project_transcripts(folder) if not t.agent_id}
         missed = [t for stream, t in sessions.items() if not chain.reader.stored.seqs_of(stream)]
@@ -326,7 +358,7 @@ def _sessions(folder: str) -> Iterator[_Verdict]:
     older = len(missed)
     for host in all_hosts():
         since = installation.hooked_since(folder, host, root)
-        if unseen := [t for t in missed if t.host == host.name and _written_at(t) >= since]:
+        if unseen := [t for t in missed if t.host == host.name and written_at(t.path) >= since]:
             older -= len(unseen)
             where = printable(f"{unseen[-1].session}, started in {unseen[-1].cwd}")
             fault = f"{host.title}'s hooks never recorded {counted(len(unseen), 'session')}"
@@ -334,9 +366,3 @@ def _sessions(folder: str) -> Iterator[_Verdict]:
     if older:
         count = counted(older, "session")
         yield "note", f"the transcripts of {count} without hooks were never recorded. {mend}"
-
-
-def _written_at(transcript: Transcript) -> float:
-    with suppress(OSError):
-        return transcript.path.stat().st_mtime
-    return 0

@@ -1,6 +1,7 @@
 """`ledger push`: puts a view of this ledger on one ref of a git remote."""
 
 import getpass
+import os
 import re
 from contextlib import suppress
 from typing import Final
@@ -9,7 +10,7 @@ import msgspec
 
 from ledger.chain import Chain
 from ledger.errors import BrokenChainError, ConflictError, InputError
-from ledger.evidence.policy import Policy
+from ledger.evidence.policy import Policy, read_policy
 from ledger.evidence.views import (
     MANIFEST,
     Manifest,
@@ -19,16 +20,20 @@ from ledger.evidence.views import (
     open_manifest,
     sign_manifest,
 )
+from ledger.files.atomic import write_whole
 from ledger.format.entry import is_name
 from ledger.format.times import now
 from ledger.format.trust import Trust
+from ledger.text import storable
 from loop_ledger.commands.admin.evidence import take_checkpoint
 from loop_ledger.commands.admin.push_outbox import Outbox, open_outbox
 from loop_ledger.commands.admin.push_view import Outgoing
+from loop_ledger.commands.terminal import console
 from loop_ledger.commands.terminal.progress import progress
 from loop_ledger.queries.audit.integrity import Checks
-from loop_ledger.queries.git.transport import CommitFiles, find_remote, is_ref, setting
+from loop_ledger.queries.git.transport import CommitFiles, Remote, find_remote, is_ref, setting
 from loop_ledger.queries.remote.roster import Member, default_ref
+from loop_ledger.queries.sharing import LastPush, last_push, state_path
 
 _ATTEMPTS: Final = 5
 
@@ -56,20 +61,47 @@ class _Earlier(msgspec.Struct):
 def push(name: str | None, *, with_sessions: bool, policy: Policy | None) -> Pushed:
     """Pushes a view. The ref moves in one step and the ledger is only read, so a retry is safe."""
     with Chain() as chain:
-        root = chain.reader.trust().root_key
         chain.name_with_role("runtime")
-        remote = find_remote(name or setting("ledger.remote") or "origin", to_push=True)
-        member = Member(_own_name(), root, setting("ledger.ref") or default_ref(root))
-        if not is_ref(member.ref):
-            raise InputError(
-                f"the git setting ledger.ref is {member.ref!r}. Give a whole name, such as "
-                "refs/heads/audit."
-            )
+        remote = find_remote(name, to_push=True) if name else usual_remote()
+        member = own_member(chain.reader.trust().root_key)
+        if policy is None and (policy_file := setting("ledger.policy")):
+            policy = read_policy(os.path.join(remote.folder, policy_file))
         with open_outbox(chain.folder, remote) as outbox:
             for _ in range(_ATTEMPTS):
                 if pushed := _attempt(chain, outbox, member, with_sessions, policy):
+                    if name in (None, _usual_remote_name()):
+                        _note_if_shared(chain.folder, LastPush(pushed.size))
                     return pushed
     raise ConflictError(f"other pushes keep moving {member.ref}. Nothing is lost: push again.")
+
+
+def usual_remote() -> Remote:
+    return find_remote(_usual_remote_name(), to_push=True)
+
+
+def _usual_remote_name() -> str:
+    return setting("ledger.remote") or "origin"
+
+
+def own_member(root: str) -> Member:
+    member = Member(_own_name(), root, setting("ledger.ref") or default_ref(root))
+    if not is_ref(member.ref):
+        raise InputError(
+            f"the git setting ledger.ref is {member.ref!r}. Give a whole name, such as "
+            "refs/heads/audit."
+        )
+    return member
+
+
+def note_failed_push(folder: str, error: Exception) -> None:
+    if last := last_push(folder):
+        _note_if_shared(folder, LastPush(last.size, storable(console.describe_failure(error)[1])))
+
+
+def _note_if_shared(folder: str, last: LastPush) -> None:
+    if last_push(folder):
+        with suppress(OSError):
+            write_whole(state_path(folder), msgspec.json.encode(last))
 
 
 def _attempt(

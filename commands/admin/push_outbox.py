@@ -4,6 +4,7 @@ It can be deleted at any time.
 """
 
 import os
+import re
 import shutil
 import tempfile
 import time
@@ -22,6 +23,10 @@ _LOCK_WAIT: Final = 900.0
 _DRAFT: Final = "refs/views/draft"
 _KEPT: Final = "refs/views/0"
 _MESSAGE: Final = b"Ledger view [skip ci]\n"  # On a branch, it must start no build.
+_OWN_SETTINGS: Final = re.compile(  # What `git init` writes.
+    rb"(\[(core|extensions)\]\n|\t(repositoryformatversion|filemode|bare|symlinks|ignorecase"
+    rb"|precomposeunicode|objectformat|refstorage) = \w+\n)*"
+)
 
 
 class Draft:
@@ -100,12 +105,22 @@ def open_outbox(folder: str, remote: Remote) -> Iterator[Outbox]:
     """One push at a time. One that did not end well may have left anything, so that all goes."""
     path = os.path.join(folder, _FOLDER)
     with FileLock(os.path.join(folder, _LOCK_FILE), _LOCK_WAIT):
+        if _has_foreign_settings(path):
+            shutil.rmtree(path)
         outbox = Outbox(path, remote)
         if os.path.exists(path) and not outbox.is_sound():
             shutil.rmtree(path, ignore_errors=True)
         os.makedirs(path, 0o700, exist_ok=True)
         yield outbox
         os.unlink(os.path.join(path, _BUSY))
+
+
+def _has_foreign_settings(path: str) -> bool:
+    """An agent can write here from its sandbox, and git would run what a setting names outside."""
+    config = Path(path, "config")
+    if config.is_file() and not _OWN_SETTINGS.fullmatch(config.read_bytes()):
+        return True
+    return os.path.lexists(os.path.join(path, "commondir"))
 
 
 def discard_outbox(folder: str) -> None:

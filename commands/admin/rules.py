@@ -12,13 +12,12 @@ from loop_ledger.projections.audit.waivers import waiver_stream
 from loop_ledger.projections.cross.requirements import CHECK_FAILED, UNMET
 from loop_ledger.projections.model.problems import Problem, gravest
 from loop_ledger.projections.model.trust_rules import BAD_VOUCH
-from loop_ledger.projections.team.adoptions import Adoptions
+from loop_ledger.projections.team.adoptions import Adoption, Adoptions
 from loop_ledger.projections.team.rules import Rules
 from loop_ledger.queries.audit.history import read_history, resume
 from loop_ledger.queries.audit.integrity import Checks, require_remembered_head
 from loop_ledger.queries.audit.stream import read_trust
 from loop_ledger.queries.git.checkout import Checkout
-from loop_ledger.queries.team.files import read_rules
 
 _OF_A_HEAD = (CHECK_FAILED.id, UNMET.id)
 
@@ -30,9 +29,8 @@ class Adopted(msgspec.Struct):
     given_up: list[str] = []  # Rules that held until now, and are gone or only warnings.
 
 
-def adopt(path: str, *, actor: str) -> Adopted:
+def adopt(file: Adoption, *, actor: str) -> Adopted:
     """Record a rules file in the ledger, where no agent can edit it."""
-    file = read_rules(path)
     with Chain() as chain:
         require_remembered_head(chain)
         grant = chain.keyring.grant_held(actor, chain.reader.trust())

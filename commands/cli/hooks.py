@@ -65,7 +65,8 @@ def install(
     command = installation.hook_command(host, program=program, serve=serve, guard=guard)
     had_guard = any(hook.guards for hook in installation.read_hooks(host, path))
     hooks = installation.add_hooks(host, path, command)
-    sandbox = installation.open_sandbox(host, root, hooks)
+    folder = find_folder()
+    sandbox = installation.open_sandbox(host, root, hooks, folder)
     is_saved = _apply([hooks, *sandbox], f"{path} has these hooks already.", dry_run=dry_run)
     if is_saved and any(change.is_needed for change in sandbox):
         console.say(f"Commands in {host.title}'s sandbox may write the ledger.")
@@ -80,7 +81,6 @@ def install(
             )
         if host.only_from_top and not user:
             console.say(f"{host.title} skips them if started in a subfolder. --user covers that.")
-    folder = find_folder()
     if folder and not dry_run:
         installation.note_hooks(folder, host, path)
     if guard and folder:
@@ -106,6 +106,8 @@ def uninstall(host_name: HostName, user: User = False, dry_run: options.DryRun =
     sandbox = installation.close_sandbox(host, root, hooks)
     if _apply([hooks, *sandbox], f"{path} has no ledger hooks.", dry_run=dry_run):
         console.say(f"Removed the hooks from {path}.")
+    if not user and installation.has_hooks(host, users := host.settings_path(None)):
+        console.say(f"{users} has some, for every project. --user removes those.")
     folder = find_folder()
     if dry_run or not folder or installation.installed_in(host, root):
         return

@@ -31,8 +31,10 @@ def adopt(
     """Record a rules file, as a human. It holds from here on, in place of any earlier one."""
     from ledger.chain import acting_name
     from loop_ledger.commands.admin.rules import adopt as adopt_rules
+    from loop_ledger.queries.team.files import read_rules
 
-    adopted = adopt_rules(file, actor=acting_name(actor))
+    name = acting_name(actor)
+    adopted = adopt_rules(read_rules(file), actor=name)
     if not adopted.is_new:
         console.say(f"These rules already hold, since entry {adopted.seq}.")
         return

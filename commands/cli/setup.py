@@ -1,4 +1,4 @@
-"""The commands that set a ledger up: `init`, `guide` and the `key` group."""
+"""The commands that set a ledger up: `setup`, `init`, `guide` and the `key` group."""
 
 import os
 from typing import Annotated
@@ -6,9 +6,11 @@ from typing import Annotated
 import typer
 
 from ledger.chain import Chain
+from ledger.errors import InputError
 from ledger.format.public_keys import to_base64url
 from ledger.format.trust import ROLES, Grant
 from loop_ledger.commands.cli import options
+from loop_ledger.commands.record.hosts import HOST_NAMES
 from loop_ledger.commands.terminal import console
 
 Name = Annotated[str, typer.Argument(metavar="NAME", help="The name that the key signs as.")]
@@ -20,6 +22,7 @@ PublicKey = Annotated[
 
 
 def register(app: typer.Typer) -> None:
+    app.command(rich_help_panel=options.SET_UP)(setup)
     app.command(rich_help_panel=options.SET_UP)(init)
     app.command(rich_help_panel=options.SET_UP)(guide)
     keys = typer.Typer(help="Grant, list, rotate and revoke signing keys.")
@@ -29,6 +32,39 @@ def register(app: typer.Typer) -> None:
     keys.command()(rotate)
     keys.command()(revoke)
     app.add_typer(keys, name="key", rich_help_panel=options.SET_UP)
+
+
+def setup(
+    hosts: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--host", metavar="HOST", help=f"{', '.join(HOST_NAMES)}. Default: each that is found."
+        ),
+    ] = None,
+    share: Annotated[
+        bool,
+        typer.Option("--share", help="Push the ledger, without prompts or output, for CI to read."),
+    ] = False,
+    remove: Annotated[
+        bool,
+        typer.Option("--remove", help="Take your hooks out, of every project, and stop pushing."),
+    ] = False,
+    dry_run: options.DryRun = False,
+) -> int:
+    """Record and guard this project's agents: a ledger, its history, hooks and ledger.toml."""
+    from loop_ledger.commands.cli.views.setup import removal_lines, setup_lines
+    from loop_ledger.commands.setup.steps import set_up, take_down
+
+    if remove and share:
+        raise InputError("--remove stops the sharing that --share starts. Give one of them.")
+    if remove:
+        console.say(*removal_lines(take_down(hosts or [], dry_run=dry_run), dry_run=dry_run))
+        return 0
+    done = set_up(hosts or [], share=share, dry_run=dry_run)
+    console.say(*setup_lines(done))
+    for warning in [*done.warnings, *(error.message for error in done.errors)]:
+        console.warn(warning)
+    return max((error.exit_code for error in done.errors), default=0)
 
 
 def init(

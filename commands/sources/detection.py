@@ -10,12 +10,12 @@ from loop_ledger.commands.sources.archeflow import importer as archeflow
 from loop_ledger.commands.sources.job import Importer, ImportJob, ImportReport
 from loop_ledger.commands.sources.transcripts import (
     Faults,
+    import_own,
     import_transcripts,
     project_top,
     project_transcripts,
     transcripts_at,
 )
-from loop_ledger.queries.git.remotes import identity_of
 
 IMPORTERS: tuple[Importer, ...] = (archeflow.IMPORTER, research_runner.IMPORTER, oacp.IMPORTER)
 
@@ -48,20 +48,17 @@ def import_path(path: str, *, trust_unsigned: bool = False) -> ImportReport:
 def import_sessions() -> ImportReport:
     """Import this project's transcripts from the hosts' own folders."""
     with Chain() as chain:
-        job = ImportJob(chain)
         faults = Faults()
         top = project_top(chain.folder)
         transcripts = project_transcripts(chain.folder, faults)
-        identity = identity_of(top) if Path(top, ".git").exists() else {}
-        identity.pop("branch", None)  # Today's branch says nothing of the past.
-        import_transcripts(job, transcripts, faults, identity)
+        report = import_own(chain, transcripts, faults)
     if not transcripts:
         searched = ", ".join(host.user_folder() for host in all_hosts())
-        job.report.next_step = (
+        report.next_step = (
             f"No session in {searched} started in {top}. "
             "If the project has moved, give its transcripts' folder to `ledger import PATH`."
         )
-    return job.report
+    return report
 
 
 def _first_of(faults: Faults) -> str | None:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import msgspec
 
+from ledger.chain import Chain
 from ledger.errors import InputError
 from ledger.files.location import git_folders, in_main_checkout, ledger_at, project_of
 from ledger.format.times import stored_form
@@ -27,8 +28,9 @@ from loop_ledger.commands.record.hosts.transcripts import (
     digest_of_folder,
 )
 from loop_ledger.commands.record.observations import stream_named
-from loop_ledger.commands.sources.job import ImportJob, position_id
+from loop_ledger.commands.sources.job import ImportJob, ImportReport, position_id
 from loop_ledger.commands.terminal.progress import progress
+from loop_ledger.queries.git.remotes import identity_of
 
 FORMAT = "transcript"
 _BATCH = 64
@@ -92,10 +94,7 @@ def project_transcripts(ledger_folder: str, faults: Faults | None = None) -> lis
     """Find the transcripts of sessions that started in the project, a subfolder or a worktree."""
     top = project_top(ledger_folder)
     tops = [top, *_worktrees(top)]
-    stores = [
-        Path(host.user_folder(), store) for host in all_hosts() for store in host.transcript_folders
-    ]
-    found = _identify(_files_in(stores), faults or Faults())
+    found = _identify(_users_files(), faults or Faults())
     _resolve_digests(found, tops)
     ours = {cwd for cwd in {t.cwd for t in found} if cwd and _belongs(cwd, tops)}
     sessions = {(t.host, t.session) for t in found if t.cwd in ours}
@@ -114,6 +113,18 @@ def transcripts_at(path: Path, faults: Faults) -> list[Transcript]:
     stores = [store for host in all_hosts() for store in host.transcript_folders]
     found = _identify(_files_in(folder / store for folder in folders for store in stores), faults)
     return found if found or is_checkout else _identify(_files_in([path]), faults)
+
+
+def written_at(path: Path) -> float:
+    with suppress(OSError):
+        return path.stat().st_mtime
+    return 0
+
+
+def _users_files() -> Iterator[Path]:
+    return _files_in(
+        Path(host.user_folder(), store) for host in all_hosts() for store in host.transcript_folders
+    )
 
 
 def _files_in(folders: Iterable[Path]) -> Iterator[Path]:
@@ -220,6 +231,36 @@ def _belongs(cwd: str, tops: list[str]) -> bool:
 
 
 # Recording them
+
+
+def import_own(chain: Chain, transcripts: list[Transcript], faults: Faults) -> ImportReport:
+    """Import transcripts of this user's sessions in this project."""
+    job = ImportJob(chain)
+    identity = identity_of(project_top(chain.folder))
+    identity.pop("branch", None)  # Today's branch says nothing of the past.
+    import_transcripts(job, transcripts, faults, identity)
+    return job.report
+
+
+def import_recorded_sessions(ended: Mapping[str, str | None], since: float, idle: float) -> None:
+    """Add their transcripts to sessions that hooks recorded, and that are over.
+
+    `ended` has streams, each with its transcript if the host named it. Of the other files, those
+    count that were last written between the two times.
+    """
+    paths = [path for path in _users_files() if written_at(path) >= since]
+    for named in map(Path, filter(None, ended.values())):
+        paths += [named, *_files_in([named.parent / named.stem / "subagents"])]
+    faults = Faults()
+    with Chain() as chain:
+        over = [
+            transcript
+            for transcript in _identify(dict.fromkeys(paths), faults)
+            if transcript.stream in ended or written_at(transcript.path) < idle
+            if chain.reader.stored.seqs_of(transcript.stream)
+        ]
+        if over:
+            import_own(chain, over, faults)
 
 
 def import_transcripts(

@@ -19,11 +19,12 @@ from ledger.store.lock import FileLock
 from ledger.text import storable
 from ledger.vocabulary import session
 from loop_ledger.commands.masking.settings import Settings
+from loop_ledger.commands.record import background
 from loop_ledger.commands.record.hooks import git_activity, installation
 from loop_ledger.commands.record.hooks.cleaning import clean, label
 from loop_ledger.commands.record.hooks.payloads import HookCall, parse_payload
 from loop_ledger.commands.record.hooks.spool import is_own_ledger
-from loop_ledger.commands.record.hosts import host_or_generic
+from loop_ledger.commands.record.hosts import HOST_NAMES, host_or_generic
 from loop_ledger.commands.record.hosts.host import Host, ending_fields
 from loop_ledger.commands.record.hosts.messages import Fields, HookMessage, Memory, RememberedCall
 from loop_ledger.commands.record.observations import (
@@ -100,7 +101,24 @@ def observe_whole(
         except (OSError, ValueError, RecursionError):  # The payload is worth more than its context.
             events = [message.observation(message.kind, message.data, message.token)]
     message.missed_request &= is_remembered
+    if folder and may_look:
+        _queue_jobs(folder, message, events)
     return message, events
+
+
+def _queue_jobs(folder: str, message: HookMessage, events: list[Observation]) -> None:
+    if message.kind is session.SessionEnded:
+        ended = {message.stream: message.transcript and storable(message.transcript)}
+        background.queue(folder, background.IMPORT, msgspec.json.encode(ended))
+    elif message.kind is session.SessionStarted:  # Earlier ones may have ended in silence.
+        background.queue(folder, background.IMPORT)
+    elif message.kind is session.Reply or any(_has_pushed(event) for event in events):
+        background.queue(folder, background.PUSH)
+
+
+def _has_pushed(event: Observation) -> bool:
+    git = event.data.get("git")
+    return isinstance(git, dict) and bool(git.get("pushed"))
 
 
 def _project_of(message: HookMessage) -> str | None:
@@ -135,9 +153,9 @@ def _first_token(raw: bytes, message: HookMessage, host: Host, memory: Memory) -
     first = memory.deliveries.get(digest, token)
     is_soon = abs(microseconds_of(token) - microseconds_of(first)) < _REPEAT_MICROSECONDS
     # Without one of these, the same bytes may well be another event.
-    is_distinct = "turn_id" in details or "timestamp" in details
+    is_distinct = any(name in details for name in ("turn_id", "prompt_id", "timestamp"))
     can_tell = is_distinct or message.kind in (session.SessionStarted, session.SessionEnded)
-    if is_soon and can_tell and host.runs_both:
+    if is_soon and can_tell and host.name in HOST_NAMES:
         token = first
     memory.deliveries = dict([*memory.deliveries.items(), (digest, token)][-_MAX_DELIVERIES:])
     return token

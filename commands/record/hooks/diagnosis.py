@@ -34,9 +34,10 @@ def check_hooks(host: Host, root: str, folder: str | None) -> Iterator[Said]:
         return
     commands = {hooks[0].command for hooks in installed.values()}
     if len(installed) > 1 and (host.runs_both or len(commands) > 1):
-        harm = "each runs twice" if host.runs_both else "prompts are recorded twice"
         mend = f"Run `ledger hook uninstall {host.name}`, with or without --user."
-        yield "fault", f"{host.title} has two sets of hooks, so {harm}. {mend}"
+        is_teams = installation.is_committed(host.settings_path(root))
+        doubled = f"{host.title} has two sets of hooks, so each runs twice. {mend}"
+        yield "note" if is_teams else "fault", doubled
     if host.only_from_top and users not in installed:
         limit = f"{host.title} runs no hooks if it is started in a folder below {root}"
         yield "note", f"{limit}. `ledger hook install {host.name} --user` covers those too."

@@ -5,7 +5,7 @@ import os
 import signal
 
 from ledger.files.location import find_folder
-from loop_ledger.commands.record import client, wire
+from loop_ledger.commands.record import background, client, wire
 from loop_ledger.commands.record.hooks import GIT_SECONDS, GUARD_SECONDS, PATIENCE
 from loop_ledger.queries import unrecorded
 
@@ -39,16 +39,22 @@ def take_payload(words: list[str]) -> None:
         reply = client.ask(folder, request, patience)
         if reply.exit_code == 0:
             _answer(reply.output)
+            background.start_if_due(folder, is_hook=True)
             return
 
     from loop_ledger.commands.record.hooks.installation import has_opted_in
+
+    folder = folder or _first_ledger(places)  # The first look may have come while it moved.
+    if not folder and not any(has_opted_in(host, place) for place in places):
+        return
+
     from loop_ledger.commands.record.hooks.payloads import HookCall
     from loop_ledger.commands.record.hooks.unserved import handle
 
-    folder = folder or _first_ledger(places)  # The first look may have come while it moved.
-    if folder or any(has_opted_in(host, place) for place in places):
-        call = HookCall(host, event, token, acting_as)
-        _answer(handle(payload, call, folder, reply, serves="--serve" in words, guards=guards))
+    call = HookCall(host, event, token, acting_as)
+    _answer(handle(payload, call, folder, reply, serves="--serve" in words, guards=guards))
+    if folder:
+        background.start_if_due(folder, is_hook=True)
 
 
 def _project_places(host: str, cwd: object) -> list[str]:

@@ -146,6 +146,16 @@ def remove_hooks(host: Host, path: str) -> FileChange:
     return FileChange(path, before, document.text_unless_bare(host.required_settings))
 
 
+def is_committed(path: str) -> bool:
+    """Whether git tracks a project's settings, which makes them a team's and not this user's."""
+    from loop_ledger.queries.git.checkout import ask
+
+    folder, name = os.path.split(path)
+    with suppress(InputError):
+        return bool(ask("-C", folder, "ls-files", "--", name))
+    return False
+
+
 def _this_program() -> str:
     launcher = os.path.abspath(sys.argv[0])
     if os.path.basename(launcher) != "ledger":
@@ -196,9 +206,8 @@ def _remove(document: JsonDocument, hooks: list[InstalledHook]) -> None:
 # The host's sandbox
 
 
-def open_sandbox(host: Host, project: str, hooks: FileChange) -> list[FileChange]:
-    """Let the host's sandbox write this project's ledger, or the one that it is about to get."""
-    folder = find_folder()
+def open_sandbox(host: Host, project: str, hooks: FileChange, folder: str | None) -> list[FileChange]:
+    """Let the host's sandbox write the ledger in `folder`, or the one that the project will get."""
     if folder is None and hooks.path == host.settings_path(None):
         return []
     return host.open_sandbox(project, _lasting_place(folder or folder_to_create()), hooks)

@@ -80,6 +80,7 @@ _UUID: Final = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
 class ClaudeCode(Host):
     name = "claude-code"
     title = "Claude Code"
+    program = "claude"
     home = ".claude"
     home_variable = "CLAUDE_CONFIG_DIR"
     user_file = "settings.json"

@@ -83,6 +83,7 @@ _NOT_RUN: Final = ("failed in sandbox", "error: ", "execution error", "failed to
 class Codex(Host):
     name = "codex"
     title = "Codex"
+    program = "codex"
     home = ".codex"
     home_variable = "CODEX_HOME"
     user_file = "hooks.json"

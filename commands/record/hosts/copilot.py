@@ -70,6 +70,7 @@ _IGNORED: Final = frozenset(
 class Copilot(Host):
     name = "copilot"
     title = "Copilot"
+    program = "copilot"
     home = ".copilot"
     home_variable = "COPILOT_HOME"
     user_file = "hooks/ledger.json"

@@ -47,6 +47,7 @@ _HEADER_FIELD: Final = r'"(sessionId|projectHash|startTime|kind)"\s*:\s*"([^"\\]
 class Gemini(Host):
     name = "gemini"
     title = "Gemini CLI"
+    program = "gemini"
     home = ".gemini"
     home_variable = "GEMINI_CLI_HOME"
     user_file = "settings.json"

@@ -53,6 +53,7 @@ class InstalledHook(msgspec.Struct):
 class Host:
     name: str
     title: str
+    program: str  # The command that starts it.
 
     # Its files.
     home: str  # Its folder in the user's home,
