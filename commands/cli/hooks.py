@@ -65,8 +65,7 @@ def install(
     command = installation.hook_command(host, program=program, serve=serve, guard=guard)
     had_guard = any(hook.guards for hook in installation.read_hooks(host, path))
     hooks = installation.add_hooks(host, path, command)
-    folder = find_folder()
-    sandbox = installation.open_sandbox(host, root, hooks, folder)
+    sandbox = installation.open_sandbox(host, root, hooks)
     is_saved = _apply([hooks, *sandbox], f"{path} has these hooks already.", dry_run=dry_run)
     if is_saved and any(change.is_needed for change in sandbox):
         console.say(f"Commands in {host.title}'s sandbox may write the ledger.")
@@ -81,6 +80,7 @@ def install(
             )
         if host.only_from_top and not user:
             console.say(f"{host.title} skips them if started in a subfolder. --user covers that.")
+    folder = find_folder()
     if folder and not dry_run:
         installation.note_hooks(folder, host, path)
     if guard and folder:

@@ -77,7 +77,9 @@ def _checks_in(folder: Path, top: Path) -> Iterator[FoundCheck]:
         yield FoundCheck("tests", "go", "go test ./...")
     if (folder / "Cargo.toml").is_file():
         is_workspace = "[workspace]" in _text_of(folder / "Cargo.toml")
-        yield FoundCheck("tests", "cargo", "cargo test --workspace" if is_workspace else "cargo test")
+        yield FoundCheck(
+            "tests", "cargo", "cargo test --workspace" if is_workspace else "cargo test"
+        )
 
 
 def _make_targets(folder: Path) -> Iterator[FoundCheck]:

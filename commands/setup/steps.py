@@ -89,7 +89,9 @@ class _Steps:
         self._branch: DefaultBranch | None = default_branch(self._git)
         self._teams_text = self._branch.text_of(RULES_FILE) if self._branch else None
         folder = folder_to_create()
-        hooks = [plan_hooks(host, self._top, folder) for host in chosen_hosts(host_names, self._top)]
+        hooks = [
+            plan_hooks(host, self._top, folder) for host in chosen_hosts(host_names, self._top)
+        ]
         self._done = SetUp(
             is_dry_run=dry_run,
             folder=folder,
@@ -153,7 +155,9 @@ class _Steps:
     def _project_files(self) -> list[str]:
         if not self._git.is_usable:
             return []
-        listing = ask("-C", self._top, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
+        listing = ask(
+            "-C", self._top, "ls-files", "-z", "--cached", "--others", "--exclude-standard"
+        )
         return (listing or "").split("\0")
 
     def _create_ledger(self) -> None:
@@ -174,7 +178,9 @@ class _Steps:
                 since = parse_time(held[0].at or "").timestamp()
                 older = [each for each in transcripts if written_at(each.path) < since]
                 transcripts = [each for each in transcripts if written_at(each.path) >= since]
-                if unknown := {t.stream for t in older if not chain.reader.stored.seqs_of(t.stream)}:
+                if unknown := {
+                    t.stream for t in older if not chain.reader.stored.seqs_of(t.stream)
+                }:
                     done.warnings.append(
                         f"left out {counted(len(unknown), 'session')} from before the adopted "
                         "rules, which would judge them. `ledger import --sessions` adds them."
@@ -203,7 +209,11 @@ class _Steps:
         done = self._done
         with Chain() as chain:
             adoptions = read_trust(chain).adoptions
-            if adoptions.held and not adoptions.void and adoptions.latest.is_same_as(done.rules.rules):
+            if (
+                adoptions.held
+                and not adoptions.void
+                and adoptions.latest.is_same_as(done.rules.rules)
+            ):
                 done.adopted = Adopted(adoptions.held[-1].seq, adoptions.latest, is_new=False)
                 return
             person = _person(chain)
@@ -227,7 +237,9 @@ class _Steps:
             except OSError as error:  # As in an agent's sandbox.
                 done.hooks.remove(plan)
                 advice = "Run `ledger setup` again, in a terminal of your own."
-                done.errors.append(InputError(f"cannot write {plan.path} ({error.strerror}). {advice}"))
+                done.errors.append(
+                    InputError(f"cannot write {plan.path} ({error.strerror}). {advice}")
+                )
             else:
                 installation.note_hooks(done.folder, plan.host, plan.path)
 

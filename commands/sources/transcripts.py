@@ -47,7 +47,6 @@ _MESSAGES = {
     "unknown": "skipped a record of an unknown type{more}: {details}. The rest was imported.",
     "unreadable": "cannot read this file{more}: {details}. Mend that, then import again.",
     "foreign": "skipped a file that does not start like any host's transcript{more}.",
-    "compressed": "skipped a compressed transcript{more}. Unpack a copy with zstd, and import it.",
 }
 _MAX_DETAILS = 5
 
@@ -111,8 +110,11 @@ def transcripts_at(path: Path, faults: Faults) -> list[Transcript]:
     if not is_checkout:
         folders.append(path)
     stores = [store for host in all_hosts() for store in host.transcript_folders]
-    found = _identify(_files_in(folder / store for folder in folders for store in stores), faults)
-    return found if found or is_checkout else _identify(_files_in([path]), faults)
+    files = list(_files_in(folder / store for folder in folders for store in stores))
+    if not is_checkout:
+        # Beside a host's own folder, as in a home, the transcripts in a checkout are test data.
+        files += _files_in([path], skips_checkouts=bool(files))
+    return _identify(dict.fromkeys(files), faults)
 
 
 def written_at(path: Path) -> float:
@@ -127,10 +129,13 @@ def _users_files() -> Iterator[Path]:
     )
 
 
-def _files_in(folders: Iterable[Path]) -> Iterator[Path]:
+def _files_in(folders: Iterable[Path], *, skips_checkouts: bool = False) -> Iterator[Path]:
     readers = [reader_of(name) for name in HOST_NAMES]
     for top in dict.fromkeys(folders):
         for folder, inner, names in os.walk(top):
+            if skips_checkouts and ".git" in (*inner, *names):
+                inner.clear()
+                continue
             is_deep = len(Path(folder).parts) - len(top.parts) >= _MAX_DEPTH
             inner[:] = [] if is_deep else [name for name in inner if _is_searched(name)]
             for name in names:
@@ -155,9 +160,7 @@ def _identify(paths: Iterable[Path], faults: Faults) -> list[Transcript]:
     found = []
     for path in paths:
         try:
-            if path.suffix == ".zst":
-                faults.add("compressed", path)
-            elif path.is_file() and (transcript := _recognize(path)):
+            if path.is_file() and (transcript := _recognize(path)):
                 age = (transcript.started or "", transcript.is_fork, path.stat().st_mtime, path)
                 found.append((age, transcript))
             elif path.name.startswith(prefixes) and path.stat().st_size:
@@ -281,13 +284,21 @@ def import_transcripts(
                 by_id: dict[str, TranscriptEvent] = {}
                 for event in batch:
                     by_id.setdefault(position_id(FORMAT, transcript.host, event.key), event)
-                drafts = (drafter.draft(id, by_id[id]) for id in job.unrecorded(by_id))
+                new = _unrecorded(job, transcript.host, by_id)
+                drafts = (drafter.draft(id, by_id[id]) for id in new)
                 job.add([draft for draft in drafts if draft])
                 advance(done)
     job.flush()
     job.report.places["transcript"] = len(transcripts)
     job.report.next_step = "Run `ledger session` to read them."
     job.report.notices += faults.notices()
+
+
+def _unrecorded(job: ImportJob, host: str, by_id: Mapping[str, TranscriptEvent]) -> list[str]:
+    ids = job.unrecorded(by_id)
+    former = {id: position_id(FORMAT, host, key) for id in ids if (key := by_id[id].former_key)}
+    unused = set(job.unrecorded(former.values()))
+    return [id for id in ids if id not in former or former[id] in unused]
 
 
 def _batches(transcript: Transcript, faults: Faults) -> Iterator[list[TranscriptEvent]]:

@@ -118,9 +118,13 @@ def removal_lines(done: TakenDown, *, dry_run: bool) -> list[str]:
         lines.append("They served every project. `ledger setup` in any of them puts them back.")
     if done.was_shared:
         verb = "Would stop" if dry_run else "Stopped"
-        lines.append(f"{verb} pushing. What was pushed stays, and so does its line in {RULES_FILE}.")
+        lines.append(
+            f"{verb} pushing. What was pushed stays, and so does its line in {RULES_FILE}."
+        )
     if done.is_missed:
-        lines.append("`ledger doctor` will miss the hooks, unless a person at a terminal removes them.")
+        lines.append(
+            "`ledger doctor` will miss the hooks, unless a person at a terminal removes them."
+        )
     if not lines:
         return ["There is nothing to remove."]
     return [*lines, _DRY_RUN if dry_run else f"The ledger, its keys and {RULES_FILE} are kept."]

@@ -206,8 +206,11 @@ def _remove(document: JsonDocument, hooks: list[InstalledHook]) -> None:
 # The host's sandbox
 
 
-def open_sandbox(host: Host, project: str, hooks: FileChange, folder: str | None) -> list[FileChange]:
-    """Let the host's sandbox write the ledger in `folder`, or the one that the project will get."""
+def open_sandbox(
+    host: Host, project: str, hooks: FileChange, folder: str | None = None
+) -> list[FileChange]:
+    """Let the host's sandbox write this project's ledger, or the one that it is about to get."""
+    folder = folder or find_folder()
     if folder is None and hooks.path == host.settings_path(None):
         return []
     return host.open_sandbox(project, _lasting_place(folder or folder_to_create()), hooks)

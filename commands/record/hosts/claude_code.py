@@ -72,6 +72,7 @@ _BUILT_IN: Final = frozenset(
     """add-dir agents clear compact config context cost doctor effort exit export help hooks ide
     login logout mcp memory model permissions plugin rename resume rewind status usage""".split()  # noqa: SIM905
 )
+_SIDE_STEPS: Final = ("advisor_message", "compaction")  # A request's own counts leave these out.
 _TYPED: Final = r"<command-name>/?([^<\s]{1,200})</command-name>"
 _BACKGROUND: Final = r"Command .{0,80}background.{0,20}ID: ([\w-]+)"
 _UUID: Final = r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}"
@@ -253,13 +254,13 @@ class ClaudeCodeReader(TranscriptReader):
             self.continue_turn()
         usage = object_in(message, "usage")
         id = text_in(message, "id")
-        tokens = TokenCounts(
-            count_in(usage, "input_tokens"),
-            count_in(usage, "cache_read_input_tokens"),
-            count_in(usage, "cache_creation_input_tokens"),
-            count_in(usage, "output_tokens"),
-        )
-        self.add_usage(self.key_for(id), tokens, id)
+        self.add_usage(self.key_for(id), _tokens_in(usage), id)
+        steps = [
+            step for step in objects_in(usage, "iterations") if step.get("type") in _SIDE_STEPS
+        ]
+        for number, step in enumerate(steps):
+            key = f"{self.key_for(id)} step {number}"
+            self.add_usage(key, _tokens_in(step), id, model=text_in(step, "model"))
 
     def _read_user(self, record: Record, message: Record) -> None:
         blocks = objects_in(message, "content")
@@ -297,6 +298,15 @@ class ClaudeCodeReader(TranscriptReader):
             if started := re.match(_BACKGROUND, text):
                 output["backgroundTaskId"] = started[1]
         self.add_result(call_id, text if output is None else output)
+
+
+def _tokens_in(usage: Record) -> TokenCounts:
+    return TokenCounts(
+        count_in(usage, "input_tokens"),
+        count_in(usage, "cache_read_input_tokens"),
+        count_in(usage, "cache_creation_input_tokens"),
+        count_in(usage, "output_tokens"),
+    )
 
 
 HOST = ClaudeCode()

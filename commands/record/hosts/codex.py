@@ -4,6 +4,7 @@ import os
 import re
 from contextlib import suppress
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any, Final
 
 import msgspec
@@ -297,6 +298,7 @@ class CodexReader(TranscriptReader):
         super().__init__(host, transcript)
         self._own_from = 0  # A subagent's file may start with a copy of its parent's.
         self._origin = ""  # The thread that a fork's history began in.
+        self._forked_from: str | None = None
         self._turn: str | None = None
         self._said_in_turn = 0
         self._prompted_by: str | None = None
@@ -312,7 +314,7 @@ class CodexReader(TranscriptReader):
         payload = object_in(record, "payload")
         if _is_meta(record) and not transcript.session:
             meta = payload or record
-            thread = text_in(meta, "id") or transcript.path.stem[-36:]
+            thread = text_in(meta, "id") or _thread_in(transcript.path)
             spawn = object_in(object_in(object_in(meta, "source"), "subagent"), "thread_spawn")
             parent = text_in(meta, "parent_thread_id") or text_in(spawn, "parent_thread_id")
             transcript.session = text_in(meta, "session_id") or parent or thread
@@ -322,7 +324,7 @@ class CodexReader(TranscriptReader):
         elif kind in ("response_item", "turn_context") or (
             transcript.session and kind == "message"
         ):
-            transcript.session = transcript.session or transcript.path.stem[-36:]
+            transcript.session = transcript.session or _thread_in(transcript.path)
             found = re.search(_CWD, content_in(payload or record, "content"))
             in_context = (found[1] or found[2]) if found else None
             transcript.cwd = text_in(payload, "cwd") or in_context
@@ -362,6 +364,7 @@ class CodexReader(TranscriptReader):
             self.context["agent_type"] = text_in(meta, "agent_role")
             self.add_start()
         self._origin = text_in(meta, "id") or self.session
+        self._forked_from = text_in(meta, "forked_from_id")
 
     def _enter_turn(self, payload: Record) -> None:
         if (turn := text_in(payload, "turn_id")) and turn != self._turn:
@@ -396,7 +399,10 @@ class CodexReader(TranscriptReader):
         if any(total) and total != self._total:
             last = _tokens_in(object_in(info, "last_token_usage"))
             tokens = last if any(last) else total.since(self._total)
-            self.add_usage(f"{self._origin} {tuple(total)}", tokens)
+            # A fork repeats its parent's requests, under the same turn ids if it has any.
+            turn = self._turn if self._turn and is_random(self._turn) else None
+            key = f"{turn or self._forked_from or self._origin} {tuple(total)}"
+            self.add_usage(key, tokens, former_key=f"{self._origin} {tuple(total)}")
             self._total = total
 
     def _read_item(self, item: Record) -> None:
@@ -494,6 +500,10 @@ class CodexReader(TranscriptReader):
                 del self._scripts[call_id]
 
 
+def _thread_in(path: Path) -> str:
+    return Path(path.name.removesuffix(".zst")).stem[-36:]
+
+
 def _is_meta(record: Record) -> bool:
     is_oldest = {"id", "timestamp"} <= record.keys() <= {"id", "timestamp", "instructions", "git"}
     return is_oldest or record.get("type") == "session_meta"
@@ -509,9 +519,11 @@ def _call_in(kind: str, item: Record) -> tuple[str, object]:
         lines.append(f"*** {change['type'].title()} File: {path}")
         if moved := text_in(change, "move_path"):
             lines.append(f"*** Move to: {moved}")
-        if change["type"] == "add":
-            lines += (f"+{line}" for line in content_in(change, "content").splitlines())
-        lines += content_in(change, "unified_diff").splitlines()
+        # Not line by line: a list of a large file's lines takes thirty times its size.
+        if change["type"] == "add" and (content := content_in(change, "content")):
+            lines.append("+" + content.removesuffix("\n").replace("\n", "\n+"))
+        if diff := content_in(change, "unified_diff"):
+            lines.append(diff.removesuffix("\n"))
     return "apply_patch", "\n".join([*lines, "*** End Patch"])
 
 

@@ -3,13 +3,15 @@
 import json
 import os
 import stat
+import sys
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, BinaryIO, Literal, cast
 
 import msgspec
 
+from ledger.errors import InputError
 from ledger.files.encodings import read_utf8, split_lines
 
 Record = dict[str, Any]
@@ -24,7 +26,7 @@ _decode = msgspec.json.Decoder().decode
 
 def records_in(path: Path) -> Iterator[tuple[int, Record | Fault]]:
     """Yield each line's number and content. A `.json` file is one record."""
-    with path.open("rb") as file:
+    with _unpacked(path) if path.suffix == ".zst" else path.open("rb") as file:
         if path.suffix == ".json":
             yield 1, _parse(read_utf8(file, _MAX_DOCUMENT, "it is over 256 MiB")) or "torn"
             return
@@ -35,6 +37,20 @@ def records_in(path: Path) -> Iterator[tuple[int, Record | Fault]]:
                 yield number, record
             elif line.strip():
                 yield number, "damaged" if is_ended else "torn"
+
+
+@contextmanager
+def _unpacked(path: Path) -> Iterator[BinaryIO]:
+    if sys.version_info >= (3, 14):
+        from compression import zstd
+    else:
+        from backports import zstd
+
+    try:
+        with zstd.open(path) as file:
+            yield cast(BinaryIO, file)
+    except (zstd.ZstdError, EOFError) as error:
+        raise InputError(f"it is not whole Zstandard data ({error})") from None
 
 
 def last_records_with(path: str | None, word: str, *, is_recent: bool = False) -> Iterator[Record]:

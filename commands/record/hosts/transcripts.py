@@ -43,6 +43,7 @@ class TranscriptEvent(msgspec.Struct):
     at: object
     line: int
     data: Fields
+    former_key: str | None = None  # An earlier release may have recorded it under this one.
 
 
 class TokenCounts(NamedTuple):
@@ -155,14 +156,24 @@ class TranscriptReader(ABC):
             self.events.append(reply)
             self._held_reply = None
 
-    def add_usage(self, key: str, tokens: TokenCounts, request_id: str | None = None) -> None:
+    def add_usage(
+        self,
+        key: str,
+        tokens: TokenCounts,
+        request_id: str | None = None,
+        *,
+        model: str | None = None,
+        former_key: str | None = None,
+    ) -> None:
         """Add only the growth, since a host may write a request's tokens again as they grow."""
         before = self._counted.get(key)
         growth = tokens.since(before or TokenCounts())
         if any(growth):
             self._counted[key] = TokenCounts(*map(max, tokens, before or tokens))
             key = f"usage {key} {sum(tokens)}" if before else f"usage {key}"
-            self.add(session.Usage, key, {"request_id": request_id, **growth._asdict()})
+            about = {"request_id": request_id, "model": model or self.context.get("model")}
+            self.add(session.Usage, key, about | growth._asdict())
+            self.events[-1].former_key = former_key and f"usage {former_key}"
 
     def add_request(self, call_id: str, tool: str | None, given: object, **more: object) -> None:
         self.continue_turn()
