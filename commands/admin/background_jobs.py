@@ -35,7 +35,7 @@ _IDLE_SECONDS = 6 * 3600  # After that, a session whose host told of no end is t
 
 
 def work(folder: str, *, is_for_hook: bool) -> None:
-    """Do the jobs that are due. A command's push may fail for its sandbox, so a hook tries again."""
+    """Do the jobs that are due. A push that fails, maybe for a sandbox, is left for a hook."""
     jobs = background.due_jobs(folder)
     if not jobs:
         return

@@ -5,6 +5,7 @@ import shutil
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
 
 import msgspec
@@ -12,7 +13,6 @@ import msgspec
 from ledger.chain import Chain
 from ledger.errors import InputError, LedgerError, RefusedError
 from ledger.files.location import find_folder, folder_to_create, holds_ledger
-from ledger.format.times import parse_time
 from ledger.text import counted
 from loop_ledger.commands.admin import push
 from loop_ledger.commands.admin.background_jobs import SHARE_SETTING
@@ -130,8 +130,8 @@ class _Steps:
             done.rules = checked_rules(self._teams_text, f"{self._branch.name}:{RULES_FILE}")
             if has_file and not self._has_same_rules(done.rules):
                 done.warnings.append(
-                    f"your {RULES_FILE} has other rules or checks than that of {self._branch.name}, "
-                    "which counts. Once yours is merged and fetched, run `ledger setup` again."
+                    f"your {RULES_FILE} differs from that of {self._branch.name}, which counts. "
+                    "Once yours is merged and fetched, run `ledger setup` again."
                 )
         elif has_file:
             done.rules = checked_rules(rules_text(self._path), RULES_FILE)
@@ -175,7 +175,8 @@ class _Steps:
             done.folder = chain.folder
             transcripts = project_transcripts(chain.folder, faults)
             if held := read_trust(chain).adoptions.held:
-                since = parse_time(held[0].at or "").timestamp()
+                [first] = chain.reader.entries([held[0].seq])
+                since = datetime.fromisoformat(first.header.recorded_at).timestamp()
                 older = [each for each in transcripts if written_at(each.path) < since]
                 transcripts = [each for each in transcripts if written_at(each.path) >= since]
                 if unknown := {
@@ -334,7 +335,7 @@ def _start_sharing(folder: str) -> None:
 
 
 def take_down(host_names: Sequence[str], *, dry_run: bool) -> TakenDown:
-    """Remove these hosts' hooks. With none named, remove all, and end the work in the background."""
+    """Remove these hosts' hooks. With none named, remove all, and end the background's work."""
     top = installation.project_root()
     folder = find_folder()
     hosts = [host_named(name) for name in dict.fromkeys(host_names)] or all_hosts()

@@ -27,8 +27,10 @@ def trial_of(path: str | None, *, adds: bool = False) -> Trial | None:
 
 def read_rules(path: str) -> Adoption:
     """Read a rules file, and run its examples and its queries. Raises InputError."""
-    name = name_of(path)
-    text = rules_text(path)
+    return checked_rules(rules_text(path), name_of(path))
+
+
+def checked_rules(text: str, name: str) -> Adoption:
     try:
         tried = Adoption(0, parse_rules(text), basename(name))
         if not text.strip():  # As after a redirect that failed.

@@ -14,6 +14,7 @@ from ledger.write import writer
 from loop_ledger.commands.admin.rules import adopt as adopt_rules
 from loop_ledger.queries.audit.history import read_history
 from loop_ledger.queries.audit.integrity import Checks
+from loop_ledger.queries.team.files import read_rules
 from tests.projections.session.scripts import shell
 from tests.projections.team.scripts import rule
 from tests.queries.support import (
@@ -39,7 +40,7 @@ def saved(text):
 
 
 def adopt(text, actor="hana"):
-    return adopt_rules(saved(text), actor=actor).seq
+    return adopt_rules(read_rules(saved(text)), actor=actor).seq
 
 
 def replayed_problems(**options):

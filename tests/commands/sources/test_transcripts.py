@@ -1,6 +1,8 @@
 import json
 import os
 import subprocess
+import sys
+from importlib import import_module
 from pathlib import Path
 
 import pytest
@@ -205,3 +207,37 @@ def test_a_checkouts_test_data_is_not_taken_for_its_history(project):
     project.run("import", code=2)
     project.run("import", "tests", "--sessions", code=2)
     assert added(project.path / "tests") > 0
+
+
+def test_a_loose_transcript_beside_a_hosts_folder_counts_but_not_one_in_a_checkout(tmp_path):
+    copy_capture("copilot")
+    copy_capture("claude-code", tmp_path / "other").rename(Path.home() / "saved.jsonl")
+    (Path.home() / "shop/.git").mkdir(parents=True)
+    copy_capture("gemini", Path.home() / "shop/tests")
+    added()
+    assert {event["host"] for event in recorded()} == {"copilot", "claude-code"}
+
+
+def compressed(path):
+    zstd = import_module("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
+    packed = path.with_name(f"{path.name}.zst")
+    packed.write_bytes(zstd.compress(path.read_bytes()))
+    path.unlink()
+    return packed
+
+
+def test_a_compressed_transcript_reads_as_the_plain_one():
+    compressed(copy_capture("codex"))
+    assert added() > 0
+    assert tokens() == truth_of("codex")["tokens"]
+    copy_capture("codex")
+    assert added() == 0
+
+
+@pytest.mark.parametrize("damage", [lambda data: data[:-20], lambda data: b"x" + data])
+def test_a_damaged_compressed_transcript_is_named(damage):
+    packed = compressed(copy_capture("codex"))
+    packed.write_bytes(damage(packed.read_bytes()))
+    [(source, message)] = import_path(str(Path.home())).notices
+    assert source == str(packed)
+    assert "not whole Zstandard data" in message

@@ -1,12 +1,14 @@
 """What the captures do not show: failures, and the forms that older versions wrote."""
 
 import json
+import tracemalloc
 from hashlib import sha256
 from pathlib import Path
 
 import pytest
 
 from loop_ledger.commands.sources.detection import import_path, import_sessions
+from loop_ledger.commands.sources.job import position_id
 from tests.commands.record.hosts.homes import AT, added, recorded, results, tokens, write
 
 pytestmark = pytest.mark.usefixtures("project")
@@ -130,6 +132,67 @@ def test_codexs_running_totals_count_once_also_in_a_fork():
     added()
     usage = [(event["stream"], event["output_tokens"]) for event in recorded("session.usage")]
     assert usage == [("session/a", 3), ("session/a", 4), ("session/b", 2)]
+
+
+def counted_turn(turn_id, total, last):
+    info = {
+        "total_token_usage": {"input_tokens": total},
+        "last_token_usage": {"input_tokens": last},
+    }
+    return [
+        codex("turn_context", turn_id=turn_id),
+        codex("event_msg", type="token_count", info=info),
+    ]
+
+
+@pytest.mark.parametrize("has_turn_ids", [True, False])
+def test_a_fork_without_its_parents_heading_counts_only_its_own_tokens(has_turn_ids):
+    ids = [f"{number:012}" if has_turn_ids else None for number in range(3)]
+    past = counted_turn(ids[0], 900, 900)
+    write("a.jsonl", codex("session_meta", id="a", cwd="/shop"), *past)
+    for number, name in enumerate("bc", 1):
+        own = counted_turn(ids[number], 900 + number, number)
+        write(f"{name}.jsonl", codex("session_meta", id=name, forked_from_id="a"), *past, *own)
+    added()
+    assert tokens()["input"] == 903
+
+
+def test_tokens_that_an_earlier_release_imported_are_not_counted_again(project):
+    id = position_id("transcript", "codex", "usage a (900, 0, 0, 0)")
+    data = {"host": "codex", "input_tokens": 900, "imported_from": {"format": "transcript"}}
+    data |= dict.fromkeys(("cache_read_tokens", "cache_write_tokens", "output_tokens"), 0)
+    project.emit("session.usage", "session/a", "importer", data, id=id)
+    turns = [*counted_turn("0" * 12, 900, 900), *counted_turn("1" * 12, 905, 5)]
+    write("a.jsonl", codex("session_meta", id="a", cwd="/shop"), *turns)
+    added()
+    assert tokens()["input"] == 905
+
+
+def test_steps_that_a_requests_own_counts_leave_out_are_added_once():
+    steps = [
+        {"type": "message", "input_tokens": 5},
+        {"type": "advisor_message", "model": "large", "input_tokens": 800},
+        {"type": "compaction", "input_tokens": 70},
+    ]
+    message = {"id": "m", "model": "small", "usage": {"input_tokens": 5, "iterations": steps}}
+    write("a.jsonl", claude("assistant", "One.", message), claude("assistant", "Two.", message))
+    added()
+    usage = [(event["model"], event["input_tokens"]) for event in recorded("session.usage")]
+    assert usage == [("small", 5), ("large", 800), ("small", 70)]
+
+
+@pytest.mark.parametrize("kind, field", [("add", "content"), ("update", "unified_diff")])
+def test_a_patch_of_many_lines_takes_little_more_memory_than_its_size(kind, field):
+    change = {"type": kind, field: "ab\n" * 1_000_000}
+    item = {"type": "FileChange", "id": "c", "changes": {"/shop/a.txt": change}}
+    meta = codex("session_meta", id="a", cwd="/shop")
+    path = write("a.jsonl", meta, codex("event_msg", type="item_completed", item=item))
+    tracemalloc.start()
+    added()
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 10 * path.stat().st_size
+    assert results()[0]["paths"] == ["/shop/a.txt"]
 
 
 def test_codexs_command_that_outlives_its_call():
