@@ -80,6 +80,7 @@ def with_ledger(text: str, member: Member) -> str:
     taken = {each.name for each in listed}
     names = (member.name if number == 1 else f"{member.name}-{number}" for number in count(1))
     member = msgspec.structs.replace(member, name=next(n for n in names if n not in taken))
-    document.setdefault("ledgers", {})[member.name] = tomlkit.parse(member.line())[member.name]
+    line = tomlkit.parse(member.line() + "\n")
+    document.setdefault("ledgers", {})[member.name] = line[member.name]
     after = document.as_string()
     return after.replace("\r\n", "\n").replace("\n", "\r\n") if "\r\n" in text else after

@@ -75,7 +75,7 @@ def wait_until(is_done):
 def clone(tmp_path, monkeypatch):
     """Makes clones of one remote. PATH has no host on it."""
     (tools := tmp_path / "tools").mkdir()
-    for name in ("git", "sh", "true"):
+    for name in ("git", "sh", "bash", "true"):
         os.symlink(shutil.which(name), tools / name)
     monkeypatch.setenv("PATH", str(tools))
     git(tmp_path, "init", "-q", "--bare", "--initial-branch=main", "shop.git")

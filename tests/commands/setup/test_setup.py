@@ -103,7 +103,7 @@ def test_bad_input_stops_it_before_any_change(dana, fault, cause):
 )
 def test_only_a_habit_of_pushing_to_main_makes_that_a_remark(dana, to_main, to_others, is_denied):
     past_session("old", *["git push origin main"] * to_main, *["git push origin tax"] * to_others)
-    assert ("habit" in dana.run("setup").out) != is_denied
+    assert ("the habit here" in dana.run("setup").out) != is_denied
     assert ("deny" in dana.request("git push origin main")) == is_denied
     assert "deny" in dana.request("git push --force origin tax")
 

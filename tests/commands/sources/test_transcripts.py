@@ -227,9 +227,10 @@ def compressed(path):
 
 
 def test_a_compressed_transcript_reads_as_the_plain_one():
-    compressed(copy_capture("codex"))
+    packed = compressed(copy_capture("codex"))
     assert added() > 0
     assert tokens() == truth_of("codex")["tokens"]
+    packed.unlink()
     copy_capture("codex")
     assert added() == 0
 
