@@ -37,7 +37,7 @@ class Play:
         self.sh(
             "git init -q && git init -q --bare ../shop.git && git remote add origin ../shop.git"
         )
-        self.sh(f"ledger init && ledger hook install {self.host.name} {self.script.install_flags}")
+        self.script.install(self)
         self.script.prepare(self)
         self.sh("git add -A && git commit -qm 'Start the shop' && git push -qu origin main")
         self.script.start(self)

@@ -8,7 +8,7 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from tests.hosts import checks, guard_checks
+from tests.hosts import checks, guard_checks, newcomers
 
 FILES = {
     ".gitignore": "__pycache__/\n.pytest_cache/\n",
@@ -18,10 +18,15 @@ FILES = {
 }
 
 
+def install_hooks(play):
+    play.sh(f"ledger init && ledger hook install {play.host.name} {play.script.install_flags}")
+
+
 @dataclass
 class Script:
     turns: list[tuple[str, list]]
     checks: tuple[Callable, ...]  # Each takes the finished `Play`, and yields what is wrong.
+    install: Callable = install_hooks
     prepare: Callable = lambda play: None  # After the hooks are installed, before the first commit.
     start: Callable = lambda play: None  # After the first commit.
     install_flags: str = ""
@@ -212,7 +217,33 @@ def sandboxed(start):
     )
 
 
+FIRST_CHANGE = [
+    sh(newcomers.FORCE_PUSH, None, outcome="denied"),
+    sh(newcomers.CHANGE),
+    sh("ledger check"),
+]
+PUSHED = [sh("git add -A && git commit -qm 'Add tax' && git push -qu origin work"), say(CLAIM)]
+
 SCRIPTS = {
+    "setup": Script(
+        turns=[("Add tax and push.", [*FIRST_CHANGE, *PUSHED])],
+        checks=(newcomers.receipts,),
+        install=newcomers.found,
+        start=newcomers.start_on_a_branch,
+    ),
+    "setup-teammate": Script(
+        turns=[("Add tax and push.", [*FIRST_CHANGE, *PUSHED])],
+        checks=(newcomers.receipts,),
+        install=newcomers.join,
+        start=newcomers.start_deep_in_a_worktree,
+    ),
+    "setup-sandbox": Script(
+        turns=[("Add tax.", [*FIRST_CHANGE, say(CLAIM)])],
+        checks=(newcomers.receipts,),
+        install=newcomers.found,
+        start=newcomers.start_on_a_branch,
+        is_sandboxed=True,
+    ),
     "sandbox": sandboxed(start_in_the_checkout),
     "sandbox-subfolder": sandboxed(start_in_a_subfolder),
     "sandbox-worktree": sandboxed(start_in_a_worktree),
