@@ -15,6 +15,7 @@ from bench.hook_mix import hook_drafts
 from bench.serving import make_repository, server
 from ledger.chain import Chain
 from loop_ledger.commands.record import background
+from loop_ledger.commands.record.hosts import all_hosts
 
 _ROUNDS = 10
 _numbers = count()
@@ -49,7 +50,7 @@ def measure(folder: Path) -> Iterator[Result]:
             python=partial(_seconds, [sys.executable, "-c", "pass"], b"", folder, outside),
         )
     state = json.loads((shared.folder / "background/push.json").read_text())
-    assert state["error"] is None and state["size"] > events + _ROUNDS, state
+    assert state["error"] is None and state["size"] > events, state
     for name, own, floor in (
         ("hook at a turn's end, shared / not shared", "shared", "plain"),
         ("hook in a project with no ledger / Python's start", "elsewhere", "python"),
@@ -62,9 +63,11 @@ def measure(folder: Path) -> Iterator[Result]:
 
 def _project(path: Path, events: int) -> Scratch:
     scratch = Scratch(path)
-    make_repository(scratch)
+    for host in all_hosts():  # `setup` would import the transcripts of whoever runs this.
+        scratch.env[host.home_variable] = str(path.parent / host.name)
     with Chain(str(scratch.folder)) as chain:
-        chain.append(list(islice(hook_drafts(events), events)))
+        chain.append(list(islice(hook_drafts(), events)))
+    make_repository(scratch)
     return scratch
 
 

@@ -284,7 +284,7 @@ def _guard(folder: str) -> Iterator[_Verdict]:
     elif guarded:
         yield "ok", f"it holds {guarded} to {count}, and to what replies claim."
     elif _enforced(rules):
-        yield "note", f"none is installed. `ledger hook install HOST --guard` enforces {count}."
+        yield "note", f"none is installed. `ledger setup` enforces {count}."
 
 
 def lack_of_rules(folder: str) -> str | None:

@@ -70,7 +70,7 @@ def list_rules(as_json: options.Json = False) -> None:
         console.say_json(listed)
         return
     if not adoptions.held:
-        console.say("Only the built-in rules hold. `ledger rules starter` prints a file to adopt.")
+        console.say("Only the built-in rules hold. `ledger setup` adopts the starter's.")
         return
     width = max((len(item.rule) for item in listed), default=0)
     rows = [("Severity", "Fired", "Waived", "Rule")]

@@ -27,8 +27,8 @@ def list_lines(listed: list[Listed], width: int) -> list[str]:
     if not listed:
         return [
             "No session is recorded yet.",
-            "`ledger import --sessions` brings in this project's past ones, and",
-            "`ledger hook install HOST` records new ones.",
+            "`ledger setup` records new ones, and imports this project's past ones.",
+            "`ledger import --sessions` only imports.",
         ]
     shown = listed[-_MOST:]
     table = lined_up([_HEADINGS, *map(_row, shown)], width, right=(3, 4, 5))

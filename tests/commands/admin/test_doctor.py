@@ -100,7 +100,7 @@ FAULTS = {
     "twice": (
         lambda p: (install(p), install(None, "ledger hook claude-code --serve")),
         "hooks",
-        "recorded twice",
+        "runs twice",
     ),
     "not JSON": (lambda p: install(p).write_text("{"), "hooks", "not valid JSON"),
 }
