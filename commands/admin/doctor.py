@@ -31,6 +31,7 @@ from loop_ledger.commands.masking.settings import SETTINGS_FILE, read_settings
 from loop_ledger.commands.record import background, client, launcher, wire
 from loop_ledger.commands.record.hooks import installation
 from loop_ledger.commands.record.hooks.diagnosis import check_hooks
+from loop_ledger.commands.record.hooks.opt_in import project_root
 from loop_ledger.commands.record.hooks.spool import waiting_elsewhere
 from loop_ledger.commands.record.hosts import all_hosts
 from loop_ledger.commands.record.hosts.host import Host
@@ -226,7 +227,7 @@ def _settings(folder: str) -> Iterator[_Verdict]:
 
 
 def _hooks(folder: str) -> Iterator[_Verdict]:
-    root = installation.project_root()
+    root = project_root()
     verdicts: list[_Verdict] = [
         item for host in all_hosts() for item in check_hooks(host, root, folder)
     ]
@@ -271,7 +272,7 @@ def _unrecorded(folder: str) -> Iterator[_Verdict]:
 
 
 def _guard(folder: str) -> Iterator[_Verdict]:
-    root = installation.project_root()
+    root = project_root()
     guarded = " and ".join(host.title for host in all_hosts() if _has_guard(host, root))
     if client.is_foreign(folder):
         if guarded:
@@ -323,7 +324,7 @@ def _has_guard(host: Host, root: str) -> bool:
 def _rules(folder: str) -> Iterator[_Verdict]:
     """Hold the adopted rules against the default branch's, by which CI judges."""
     branch = default_branch(Checkout())
-    if branch is None or (text := branch.text_of(RULES_FILE)) is None:
+    if branch is None or (text := branch.rules_text()) is None:
         return
     file = f"the {RULES_FILE} of {printable(branch.name)}"
     if checked_rules(text, file).rules.is_same_as(_adopted(folder)):
@@ -354,7 +355,7 @@ def _sessions(folder: str) -> Iterator[_Verdict]:
         missed = [t for stream, t in sessions.items() if not chain.reader.stored.seqs_of(stream)]
     if sessions and not missed:
         yield "ok", f"the ledger knows of {counted(len(sessions), 'session')} with a transcript."
-    root = installation.project_root()
+    root = project_root()
     older = len(missed)
     for host in all_hosts():
         since = installation.hooked_since(folder, host, root)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from loop_ledger.commands.cli import options
+from loop_ledger.commands.record.hooks.opt_in import project_root
 from loop_ledger.commands.record.hosts import HOST_NAMES, host_named
 from loop_ledger.commands.terminal import console
 
@@ -60,7 +61,7 @@ def install(
     from loop_ledger.commands.record.hooks import installation
 
     host = host_named(host_name)
-    root = installation.project_root()
+    root = project_root()
     path = host.settings_path(None if user else root)
     command = installation.hook_command(host, program=program, serve=serve, guard=guard)
     had_guard = any(hook.guards for hook in installation.read_hooks(host, path))
@@ -100,7 +101,7 @@ def uninstall(host_name: HostName, user: User = False, dry_run: options.DryRun =
     from loop_ledger.commands.record.hooks import installation
 
     host = host_named(host_name)
-    root = installation.project_root()
+    root = project_root()
     path = host.settings_path(None if user else root)
     hooks = installation.remove_hooks(host, path)
     sandbox = installation.close_sandbox(host, root, hooks)

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 import msgspec
 
 from loop_ledger.commands.record.hooks import installation
+from loop_ledger.commands.record.hooks.opt_in import USERS_FLAG
 from loop_ledger.commands.record.hosts import all_hosts, host_named
 from loop_ledger.commands.record.hosts.config_files import FileChange
 from loop_ledger.commands.record.hosts.host import Host
@@ -45,22 +46,25 @@ def chosen_hosts(names: Sequence[str], top: str) -> list[Host]:
 
 def plan_hooks(host: Host, top: str, folder: str) -> HostPlan:
     """Plan guarded hooks for the ledger in `folder`, in place of the project's uncommitted ones."""
-    # Hooks that name one ledger must not be the user's, or it would record every project.
-    path = host.settings_path(top if os.environ.get("LEDGER_DIR") else None)
+    path = _settings_of(host, top)
     command = installation.hook_command(host, program=None, serve=True, guard=True)
+    if path == host.settings_path(None):
+        command += f" {USERS_FLAG}"
     hooks = installation.add_hooks(host, path, command)
     changes = [hooks, *installation.open_sandbox(host, top, hooks, folder)]
     projects = host.settings_path(top)
-    if os.path.realpath(projects) != os.path.realpath(path) and _has_own_hooks(host, projects):
+    is_doubled = projects != path and installation.has_own_hooks(host.name, top)
+    if is_doubled and not installation.is_committed(projects):
         changes.append(installation.remove_hooks(host, projects))
     return HostPlan(host, path, changes)
 
 
 def plan_removal(host: Host, top: str) -> HostPlan:
-    path = host.settings_path(top if os.environ.get("LEDGER_DIR") else None)
+    path = _settings_of(host, top)
     hooks = installation.remove_hooks(host, path)
     return HostPlan(host, path, [hooks, *installation.close_sandbox(host, top, hooks)])
 
 
-def _has_own_hooks(host: Host, path: str) -> bool:
-    return installation.has_hooks(host, path) and not installation.is_committed(path)
+def _settings_of(host: Host, top: str) -> str:
+    """Hooks that name one ledger must not be the user's, or it would record every project."""
+    return host.settings_path(top if os.environ.get("LEDGER_DIR") else None)

@@ -20,6 +20,7 @@ from loop_ledger.commands.admin.lifecycle import initialize
 from loop_ledger.commands.admin.rules import Adopted, adopt
 from loop_ledger.commands.record import background
 from loop_ledger.commands.record.hooks import installation
+from loop_ledger.commands.record.hooks.opt_in import project_root
 from loop_ledger.commands.record.hosts import all_hosts, host_named
 from loop_ledger.commands.record.hosts.config_files import FileChange, read_text
 from loop_ledger.commands.setup import project_file, workflow
@@ -84,10 +85,10 @@ class _Steps:
     def __init__(self, host_names: Sequence[str], *, share: bool, dry_run: bool) -> None:
         self._git = Checkout()
         self._git.require_not_refused()
-        self._top = installation.project_root()
+        self._top = project_root()
         self._path = os.path.join(self._top, RULES_FILE)
         self._branch: DefaultBranch | None = default_branch(self._git)
-        self._teams_text = self._branch.text_of(RULES_FILE) if self._branch else None
+        self._teams_text = self._branch.rules_text() if self._branch else None
         folder = folder_to_create()
         hooks = [
             plan_hooks(host, self._top, folder) for host in chosen_hosts(host_names, self._top)
@@ -277,10 +278,10 @@ class _Steps:
 
     def _has_workflow(self) -> bool:
         here = Path(self._top, workflow.WORKFLOW_FOLDER).glob("*.y*ml")
-        texts = [path.read_text(errors="replace") for path in here if path.is_file()]
+        texts = [path.read_bytes() for path in here if path.is_file()]
         if branch := self._branch:
             paths = branch.files_in(workflow.WORKFLOW_FOLDER)
-            texts += [branch.text_of(path) or "" for path in paths]
+            texts += [branch.content_of(path) or b"" for path in paths]
         return any(map(workflow.is_gate, texts))
 
     def _write_workflow(self) -> None:
@@ -336,7 +337,7 @@ def _start_sharing(folder: str) -> None:
 
 def take_down(host_names: Sequence[str], *, dry_run: bool) -> TakenDown:
     """Remove these hosts' hooks. With none named, remove all, and end the background's work."""
-    top = installation.project_root()
+    top = project_root()
     folder = find_folder()
     hosts = [host_named(name) for name in dict.fromkeys(host_names)] or all_hosts()
     plans = [plan for host in hosts if (plan := plan_removal(host, top)).is_needed]

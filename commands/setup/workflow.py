@@ -1,6 +1,5 @@
 """Writes the GitHub workflow, with a line that tells CI where to install this package from."""
 
-import json
 import re
 from contextlib import suppress
 from importlib import metadata
@@ -16,7 +15,7 @@ from loop_ledger.queries.git.remotes import remote_at
 WORKFLOW_FOLDER: Final = ".github/workflows"
 PACKAGE_VARIABLE: Final = "LEDGER_PACKAGE"
 
-_ASKS_THE_GATE = re.compile(r"\bledger (receipt|review check)\b")
+_ASKS_THE_GATE = re.compile(rb"\bledger (receipt|review check)\b")
 _PLAIN_URL = re.compile(r"(git\+(https|ssh)|https)://[\w.~%+@:/#=-]+")
 
 
@@ -34,15 +33,13 @@ class _DirectUrl(msgspec.Struct):
     subdirectory: str | None = None
 
 
-def is_gate(workflow: str) -> bool:
+def is_gate(workflow: bytes) -> bool:
     return bool(_ASKS_THE_GATE.search(workflow))
 
 
 def workflow_text(package: str | None) -> str:
-    """Without a `package`, the workflow reads one from a variable of the repository."""
     text = files(__package__).joinpath("workflow.yml").read_text(encoding="utf-8")
-    variable = "${{ vars." + PACKAGE_VARIABLE + " }}"
-    return text.replace(variable, json.dumps(package)) if package else text
+    return text.replace(f'{PACKAGE_VARIABLE}: ""', f'{PACKAGE_VARIABLE}: "{package or ""}"')
 
 
 def installed_package() -> str | None:

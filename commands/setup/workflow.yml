@@ -1,5 +1,5 @@
 # Writes each pull request's receipt to the job summary, and fails if something holds the change.
-# Copy it to .github/workflows/ledger.yml, and make the job `gate` a required check.
+# `ledger setup --share` writes this file. Make the job `gate` a required check.
 #
 # A pull request runs its own copy of this file. Guard .github/ and ledger.toml with CODEOWNERS, or
 # require the workflow in a ruleset.
@@ -19,6 +19,7 @@ permissions:
   contents: read
 
 env:
+  LEDGER_PACKAGE: "" # What pip installs, as git+https://HOST/PATH@COMMIT.
   REQUIRE: "" # What else to demand, as words: review, record, tests, cycle, self-review.
 
 jobs:
@@ -37,7 +38,7 @@ jobs:
           python-version: "3.11"
 
       - name: Install ledger
-        run: pip install --requirement .github/ledger-requirements.txt
+        run: pip install "${LEDGER_PACKAGE:?set it in this workflow to what pip should install}"
 
       # GITHUB_SHA is a trial merge, on which nothing ran and which nobody approved.
       - name: Find the pull request, its head and its base
@@ -62,8 +63,8 @@ jobs:
 
       - name: Write the receipt
         run: |
-          if [ ! -f ledger.toml ]; then
-            echo "There are no receipts until ledger.toml is on the default branch." >> "$GITHUB_STEP_SUMMARY"
+          if [ ! -f ledger.toml ] || ! tr -d '\0' < ledger.toml | grep -q ledgers; then
+            echo "There are no receipts until the default branch lists ledgers in ledger.toml." >> "$GITHUB_STEP_SUMMARY"
             [ -z "$REQUIRE" ]
             exit
           fi

@@ -6,7 +6,6 @@ verified, and the last that each key signed, so that a key never signs two histo
 
 import os
 from contextlib import suppress
-from hashlib import sha256
 from typing import TypeVar
 
 import msgspec
@@ -14,7 +13,7 @@ import msgspec
 from ledger.errors import BrokenChainError, InputError, RefusedError
 from ledger.evidence.checkpoints import Checkpoint, parse_checkpoint, sign_checkpoint, verifiers_at
 from ledger.files.atomic import write_whole
-from ledger.files.location import current_place, former_place, keys_folder
+from ledger.files.location import current_place, former_place, keys_folder, known_head_file
 from ledger.format.entry import entry_hash
 from ledger.format.merkle import Tree
 from ledger.keys import Signer
@@ -66,13 +65,13 @@ class HeadMemory:
 
     def __init__(self, folder: str) -> None:
         self._folder = current_place(folder)
-        self.path = _head_file(self._folder)
+        self.path = known_head_file(self._folder)
 
     def recall(self) -> KnownHead | None:
         """Return the head. Ask before verifying: another process may remember more meanwhile."""
         known = _read_head(self.path)
         if known is None and (former := former_place(self._folder)):
-            return _read_head(_head_file(former))
+            return _read_head(known_head_file(former))
         return known
 
     def remember(self, verified: Verified, *, even_if_shorter: bool = False) -> bool:
@@ -84,11 +83,6 @@ class HeadMemory:
             if known and (known == head or (known.size > head.size and not even_if_shorter)):
                 return True
         return _save(self.path, head)
-
-
-def _head_file(folder: str) -> str:
-    name = sha256(os.fsencode(os.path.realpath(folder))).hexdigest()
-    return os.path.join(keys_folder(), "known-heads", name + ".json")
 
 
 def _read_head(path: str) -> KnownHead | None:

@@ -133,6 +133,14 @@ def keys_folder() -> str:
     return os.path.join(data, "ledger", "keys")
 
 
+def known_head_file(folder: str) -> str:
+    """The file that holds what this user last verified in a ledger folder."""
+    from hashlib import sha256
+
+    name = sha256(os.fsencode(os.path.realpath(folder))).hexdigest()
+    return os.path.join(keys_folder(), "known-heads", name + ".json")
+
+
 def folder_in_git(place: str) -> str | None:
     """Where the ledger belongs if `place` is the top of a working tree, or a bare repository."""
     if folders := git_folders(place):

@@ -15,6 +15,7 @@ from loop_ledger.queries.receipt.gate import REVIEW, Demands, make_receipt
 from loop_ledger.queries.receipt.model import ChangeReceipt
 from loop_ledger.queries.remote.team import Team, about, read_team
 from loop_ledger.queries.remote.view import cannot_try
+from loop_ledger.queries.sharing import lag_of
 
 
 def read_source(
@@ -40,7 +41,10 @@ def read_receipt(
     if any(each is not None for each in (*given, trial, remote, team)):
         return receipt_of(read_source(checks, trial, remote, team), change, demands)
     with Chain(checks.folder) as chain:
-        return resume(chain, lambda read: make_receipt(read.by_name(), change, demands), checks)
+        receipt = resume(chain, lambda read: make_receipt(read.by_name(), change, demands), checks)
+        if lag := lag_of(chain.folder, chain.reader.stored.size()):
+            receipt.not_checked.append(lag)
+        return receipt
 
 
 def receipt_of(read: History | Team, change: Change, demands: Demands) -> ChangeReceipt:

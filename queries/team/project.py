@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Final
+from typing import BinaryIO, Final
 
 from ledger.errors import InputError
 from ledger.files.encodings import read_utf8
@@ -24,9 +24,12 @@ def name_of(path: str) -> str:
 
 
 def rules_text(path: str) -> str:
-    name = name_of(path)
     with open_input(path) as file:
-        content = read_utf8(file, MAX_BYTES, f"{name} is over 256 KiB, too large for a rules file.")
+        return rules_text_in(file, name_of(path))
+
+
+def rules_text_in(file: BinaryIO, name: str) -> str:
+    content = read_utf8(file, MAX_BYTES, f"{name} is over 256 KiB, too large for a rules file.")
     try:
         return content.decode().replace("\r\n", "\n").replace("\r", "\n")
     except UnicodeDecodeError:

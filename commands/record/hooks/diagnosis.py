@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Literal
 
 from loop_ledger.commands.record.hooks import installation
+from loop_ledger.commands.record.hooks.opt_in import USERS_FLAG
 from loop_ledger.commands.record.hosts.config_files import SettingsError, parse_json, read_text
 from loop_ledger.commands.record.hosts.host import Host, InstalledHook
 
@@ -129,6 +130,8 @@ def _install_command(host: Host, path: str) -> str:
 
 def _reinstall_command(host: Host, path: str, hooks: list[InstalledHook]) -> str:
     """The command that installs those hooks again, with the options that they have."""
+    if USERS_FLAG in hooks[0].command.split():
+        return f"ledger setup --host {host.name}"
     program, _, flags = hooks[0].command.partition(f" hook {host.name}")
     command = _install_command(host, path)
     if "--serve" not in flags:

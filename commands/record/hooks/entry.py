@@ -42,10 +42,11 @@ def take_payload(words: list[str]) -> None:
             background.start_if_due(folder, is_hook=True)
             return
 
-    from loop_ledger.commands.record.hooks.installation import has_opted_in
+    from loop_ledger.commands.record.hooks.opt_in import USERS_FLAG, has_opted_in
 
     folder = folder or _first_ledger(places)  # The first look may have come while it moved.
-    if not folder and not any(has_opted_in(host, place) for place in places):
+    asked = (has_opted_in(host, place, is_users_hook=USERS_FLAG in words) for place in places)
+    if not folder and not any(asked):
         return
 
     from loop_ledger.commands.record.hooks.payloads import HookCall

@@ -8,7 +8,6 @@ import os
 import re
 import shlex
 import sys
-import time
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -20,7 +19,6 @@ from ledger.files.location import (
     find_folder,
     folder_in_git,
     folder_to_create,
-    git_folders,
 )
 from loop_ledger.commands.record.hooks.spool import is_own_ledger
 from loop_ledger.commands.record.hosts import HOST_NAMES, all_hosts, host_named
@@ -36,34 +34,10 @@ from loop_ledger.commands.record.hosts.host import GUARD_FLAG, Host, InstalledHo
 
 # A host may filter the environment, or be started from elsewhere, so the command carries these.
 _PASSED_ON = ("LEDGER_DIR", "LEDGER_KEYS")
-_MISSED_SECONDS = 7 * 24 * 3600  # A ledger that has been gone for longer is not coming back.
 
 
-def project_root(start: str | None = None) -> str:
-    """The top of the checkout at `start`, or else of the ledger's project, or else `start`."""
-    start = start or os.getcwd()
-    for folder in (Path(start), *Path(start).parents):
-        if git_folders(str(folder)) or os.path.lexists(folder / FOLDER_NAME):
-            return str(folder)
-    return start
-
-
-def has_opted_in(host_name: str, place: str) -> bool:
-    """Whether a project asked to be recorded, though no ledger is to be found from `place`.
-
-    A user's own hooks run in every project, so they do not count.
-    """
-    from ledger.evidence.anchors import HeadMemory
-
-    if os.environ.get("LEDGER_DIR"):
-        return True
-    root = project_root(place)
-    for candidate in (folder_to_create(root), os.path.join(root, FOLDER_NAME)):
-        with suppress(OSError):
-            if os.path.islink(candidate):
-                return True
-            if time.time() - os.stat(HeadMemory(candidate).path).st_mtime < _MISSED_SECONDS:
-                return True
+def has_own_hooks(host_name: str, root: str) -> bool:
+    """Whether a project's settings have hooks. A user's own run everywhere, and do not count."""
     if host_name not in HOST_NAMES:
         return False
     host = host_named(host_name)

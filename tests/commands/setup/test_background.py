@@ -106,6 +106,9 @@ def test_a_push_that_fails_is_a_fault_until_a_later_turn_makes_up_for_it(shared)
     [(status, message)] = shared.doctor("sharing")
     assert status == "fault"
     assert "the last push failed" in message
+    git(shared.path, "switch", "-qc", "tax")
+    shared.commit()
+    assert "The pushed ledger is behind by 1 entry" in shared.run("receipt").out
     away.rename(shared.remote)
     end_a_turn(shared)
     shared.wait_for_jobs()

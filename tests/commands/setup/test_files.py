@@ -92,7 +92,7 @@ def test_a_ledger_is_listed_once_and_the_rest_stays(ledgers, newline):
 def test_ci_installs_from_where_this_copy_came(origin, package):
     assert package_at(json.dumps(origin)) == package
     given = yaml.safe_load(workflow_text(package))["env"]["LEDGER_PACKAGE"]
-    assert given == (package or "${{ vars.LEDGER_PACKAGE }}")
+    assert given == (package or "")
 
 
 def test_a_local_clone_stands_for_its_remote_if_that_has_the_commit():

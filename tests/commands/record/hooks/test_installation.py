@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from ledger.errors import InputError
 from loop_ledger.commands.record.hooks import installation
+from loop_ledger.commands.record.hooks.opt_in import project_root
 from loop_ledger.commands.record.hosts import all_hosts, host_named
 from loop_ledger.commands.record.hosts.config_files import JsonDocument
 from tests.commands.record.server.support import recorded
@@ -55,7 +56,7 @@ def test_the_installed_commands_record_with_a_bare_environment(empty, host, monk
 
 def test_the_empty_git_folder_that_a_sandbox_leaves_marks_no_project(empty):
     (empty.path.parent / ".git").mkdir()
-    assert installation.project_root() == str(empty.path)
+    assert project_root() == str(empty.path)
 
 
 def test_each_host_gets_its_own_shape_and_unit():
