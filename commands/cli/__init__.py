@@ -15,7 +15,7 @@ from loop_ledger.commands.terminal import console
 
 # Each module with its commands, in the order of `ledger --help`.
 MODULES = {
-    "setup": ("init", "guide", "key"),
+    "setup": ("setup", "init", "guide", "key"),
     "record": ("emit", "import", "serve", "mcp"),
     "check": ("check",),
     "hooks": ("run", "hook"),

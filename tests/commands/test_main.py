@@ -78,7 +78,7 @@ def test_help_groups_the_commands_by_task(empty):
     # A panel's title, or the first word of a row in it.
     words = [title or name for title, name in re.findall(r"(?m)^(?:╭─ (.+?) ─|│ (\w\S*))", shown)]
     assert " ".join(words) == (
-        "Options Set up init guide key "
+        "Options Set up setup init guide key "
         "Record emit import serve mcp run hook "
         "Run a workflow act skill review "
         "Audit replay verify commits waive rules "

@@ -18,6 +18,7 @@ def found(play):
 def join(play):
     """Another person, with another home, has set the project up."""
     play.sh(_COMMIT_AND_PUSH.format("Start"))
+    play.sh("git remote set-url origin ~/shop.git")  # A worktree is at another depth.
     play.sh("mkdir ~/first && cp ~/.gitconfig ~/first && git clone -q ~/shop.git ~/first/shop")
     play.sh(
         "cd ~/first/shop && export HOME=~/first && ledger setup --share && "

@@ -17,6 +17,7 @@ from ledger.vocabulary.base import HUMANS, Payload
 from ledger.vocabulary.review import Judgement, Message, Requested
 from ledger.write.drafts import Draft, make_draft
 from loop_ledger.commands.masking import Masker, ledger_masker
+from loop_ledger.commands.record.background import push_soon
 from loop_ledger.commands.sources.oacp.message_files import slot_id
 from loop_ledger.commands.sources.oacp.outgoing import compose, deliver_newest
 from loop_ledger.commands.sources.oacp.recorded import fields_of
@@ -354,10 +355,14 @@ def run_step(
         return msgspec.structs.replace(masked, original=read.original)
 
     with Chain() as chain:
-        return retry_on_conflict(
-            lambda: _take(step, Turn(ResumedHistory(chain), masked, actor, masker, read_once)),
-            f"the loop of PR {given.pr}",
-        )
+        try:
+            return retry_on_conflict(
+                lambda: _take(step, Turn(ResumedHistory(chain), masked, actor, masker, read_once)),
+                f"the loop of PR {given.pr}",
+            )
+        finally:  # A step may be recorded, and then fail elsewhere.
+            if not given.dry_run:
+                push_soon()
 
 
 def _require_text(given: arguments.Step) -> None:
