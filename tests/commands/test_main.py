@@ -79,9 +79,9 @@ def test_help_groups_the_commands_by_task(empty):
     words = [title or name for title, name in re.findall(r"(?m)^(?:╭─ (.+?) ─|│ (\w\S*))", shown)]
     assert " ".join(words) == (
         "Options Set up setup init guide key "
-        "Record emit import serve mcp run hook "
-        "Run a workflow act skill review "
-        "Audit replay verify commits waive rules "
+        "Record emit import serve mcp check run hook "
+        "Run a workflow act skill verdict schema review "
+        "Audit receipt replay verify commits waive rules "
         "Look and query log show report session sql "
         "Give evidence export checkpoint prove check-proof push allow "
         "Maintain doctor redact backup restore move recover"
