@@ -5,7 +5,7 @@ scenes=$(cd "$(dirname "$0")" && pwd)
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 unset "${!LEDGER_@}" "${!GIT_@}" RUN_ID OKR_ID INTENT_THREAD_UUID PHASE REPO_PATH OACP_HOME
-export LEDGER_KEYS="$scratch/keys" LEDGER_DIR="$scratch/project/.ledger"
+export LEDGER_KEYS="$scratch/keys"
 export GIT_CONFIG_GLOBAL="$scratch/gitconfig" GIT_CONFIG_SYSTEM=/dev/null
 git config --global user.name Alice
 git config --global user.email alice@example.com
@@ -29,5 +29,6 @@ run() { expect 0 "$@"; }
 
 for file in "$scenes"/[0-9]*.sh; do
   cd "$scratch/project"
+  export LEDGER_DIR="$scratch/project/.ledger"
   source "$file"
 done

@@ -12,22 +12,26 @@ git add .
 git commit --quiet --message "Start the till"
 git push --quiet origin main
 git switch --quiet --create vat
+unset LEDGER_DIR  # This project has a ledger of its own, in .git.
+run ledger init
 run ledger rules adopt ledger.toml --as owner
 
 observe() { # observe EVENT FIELDS: what Claude Code would send to the hook.
   ledger hook claude-code <<<"{\"session_id\":\"alice\",\"cwd\":\"$PWD\",\"hook_event_name\":\"$1\",$2}"
 }
+quoted() { python3 -c 'import json, sys; print(json.dumps(sys.argv[1]))' "$1"; }
 calls=0
 alice() { # alice CODE COMMAND: run it as her tool call, between the hooks, and expect that code.
-  local code=0 call="\"tool_name\":\"Bash\",\"tool_use_id\":\"t-$((++calls))\",\"tool_input\":{\"command\":\"$2\"}"
+  local code=0 output call="\"tool_name\":\"Bash\",\"tool_use_id\":\"t-$((++calls))\",\"tool_input\":{\"command\":\"$2\"}"
   printf '\nalice$ %s\n' "$2"
   observe PreToolUse "$call"
-  bash -c "$2" 2>&1 | tail -n 3 || code=$?
+  output=$(bash -c "$2" 2>&1) || code=$?
+  [[ -z $output ]] || tail -n 3 <<<"$output"
   [[ $code == "$1" ]] || { echo "demo: expected exit $1, got $code" >&2; exit 1; }
   if ((code)); then
-    observe PostToolUseFailure "$call,\"error\":\"Exit code $code\""
+    observe PostToolUseFailure "$call,\"error\":$(quoted "Exit code $code"$'\n'"$output")"
   else
-    observe PostToolUse "$call"',"tool_response":{"stdout":""}'
+    observe PostToolUse "$call,\"tool_response\":{\"stdout\":$(quoted "$output")}"
   fi
 }
 observe UserPromptSubmit '"prompt":"Add the reduced VAT rate to the till."'
