@@ -36,7 +36,7 @@ format: .venv/complete
 	$(BIN)/ruff check --fix .
 
 docs: .venv/ready
-	$(BIN)/python -m tests.command_reference > docs/commands.md
+	$(BIN)/python -m tests.references
 
 demo: .venv/ready
 	PATH="$(CURDIR)/$(BIN):$$PATH" bash demo/run.sh

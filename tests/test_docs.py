@@ -1,16 +1,13 @@
-"""The docs name everything that is public, and their examples work."""
+"""The generated references are current, the links hold, and the examples work."""
 
 import os
 import re
 import subprocess
 from pathlib import Path
 
-import msgspec
 import pytest
 
-from ledger.vocabulary import all_payloads
-from loop_ledger.projections.audit.rulebook import RULES
-from tests import command_reference
+from tests import references
 from tests.support import LEDGER, ROOT
 
 PAGES = {path: path.read_text() for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
@@ -25,40 +22,9 @@ def with_ledger_on_path():
     return os.environ | {"PATH": f"{Path(LEDGER).parent}{os.pathsep}{os.environ['PATH']}"}
 
 
-def test_the_command_reference_is_current():
-    assert PAGES[ROOT / "docs/commands.md"] == command_reference.page(), "Run `make docs`."
-
-
-def test_every_command_and_flag_is_explained_beyond_the_reference():
-    found, missing = command_reference.all_commands(), []
-    manual = [text for path, text in PAGES.items() if path.name != "commands.md"]
-    for words, command in found:
-        named = re.compile(rf"{' '.join(words)}\b|`{' '.join(words[1:])}\b|`{words[-1]}[ `]")
-        pages = [text for text in manual if named.search(text)]
-        if not command.help or not pages:
-            missing.append(" ".join(words))
-        for flag in (flag for p in command.params for flag in p.opts if flag.startswith("--")):
-            if not any(re.search(rf"{flag}(?![\w-])", text) for text in pages):
-                missing.append(f"{' '.join(words)} {flag}")
-    assert len(found) > 30 and missing == []
-
-
-def test_every_event_type_and_field_is_documented():
-    text, missing = PAGES[ROOT / "docs/events.md"], []
-    for name, payload in all_payloads().items():
-        sections = [section for section in text.split("\n## ") if f"\n| `{name}` |" in section]
-        missing += [
-            f"{name} {field.encode_name}"
-            for field in msgspec.structs.fields(payload)
-            if not any(f"`{field.encode_name}`" in section for section in sections)
-        ]
-        missing += [] if sections else [name]
-    assert missing == []
-
-
-def test_the_documented_rules_are_the_real_ones():
-    rows = re.findall(r"^\| `(\S+)`[ †]*\| (\w+) \|", PAGES[ROOT / "docs/rules.md"], re.M)
-    assert dict(rows) == {rule.id: rule.severity for rule in RULES.values()}
+@pytest.mark.parametrize("name", references.GENERATORS)
+def test_the_generated_page_is_current(name):
+    assert PAGES[ROOT / "docs" / name] == references.page(name), "Run `make docs`."
 
 
 def test_every_link_leads_somewhere():
@@ -86,9 +52,7 @@ def test_the_readme_lists_every_page():
     ],
 )
 def test_the_examples_run(page):
-    # Each section of the event reference starts from nothing.
-    fresh = 'cd "$(mktemp -d -p "$HOME")"\n' if page == "events.md" else ""
-    script = "".join(fresh + block for block in EXAMPLES[page])
+    script = "".join(EXAMPLES[page])
     done = subprocess.run(
         ["bash", "-e", "-c", script],
         env=with_ledger_on_path(),

@@ -28,13 +28,17 @@ class Payload(msgspec.Struct, omit_defaults=True, gc=False):
 
 
 class ImportedFrom(msgspec.Struct, omit_defaults=True, gc=False):
-    """The field `imported_from`, by which an importer speaks for someone else."""
+    """The field `imported_from`, by which an importer speaks for someone else.
 
-    format: Text
-    sha256: str | None = None  # Of the source file, as it was read.
-    sender: str | None = None
+    Replay takes the sender and the role from it. An imported event records its source as it was, so
+    its other fields are not checked.
+    """
+
+    format: Text  # Such as `oacp`, `archeflow` or `research-runner`.
+    sha256: str | None = None  # The digest of the source file, as it was read.
+    sender: str | None = None  # Who the source says wrote it.
     role: str | None = None
-    signature: str | None = None  # The result of the original's own check.
+    signature: str | None = None  # The result of the source's own signature check.
     source: str | None = None  # The file's name within what was imported.
     position: int | None = None  # The line in that file.
 

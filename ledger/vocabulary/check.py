@@ -1,4 +1,4 @@
-"""What `ledger check` records of one run of a declared check."""
+"""`ledger check` records a run in the session that started it, or else in `check/<name>`."""
 
 from base64 import b64encode
 from collections.abc import Iterable
@@ -23,27 +23,30 @@ class Report(msgspec.Struct, gc=False):
     tests: Count = 0  # All that it lists, those that failed or were skipped included.
     failed: Count = 0
     skipped: Count = 0
-    unread: str | None = None  # Why it says nothing.
+    unread: str | None = None  # Why the report could not be read.
 
 
 class CheckRan(Payload):
+    """A declared check ran."""
+
     TYPE = "check.ran"
     ROLES = frozenset({"runtime"})
 
     name: Text
     kind: Literal["tests", "lint", "types", "build"]
-    run_sha256: Digest  # Of `run`, as the rules file has it.
+    run_sha256: Digest  # The digest of `run`, as the rules file has it.
     command: str | None = None  # `run`, unless only digests are kept.
     dir: str = ""
-    exit_code: int | None = None  # None if it was stopped from outside, by `signal`.
+    exit_code: int | None = None  # Absent if `signal` stopped the run from outside.
     signal: int | None = None
     duration_ms: Amount | None = None
-    report: Report | None = None  # None if `run` asks for none.
-    failed_ids: list[str] = []  # The first of them, if they are many.
+    report: Report | None = None  # Absent if `run` asks for none.
+    failed_ids: list[str] = []  # The first 200 tests that failed.
     skipped_ids: list[str] = []
-    passed_marks: str | None = None  # See `marks_of`. Only for a run in a session, that passed.
+    # A short digest of each test, if the run passed and was in a session.
+    passed_marks: str | None = None
     git: Git | None = None
-    scope: Mark | None = None  # The content of the files that it concerns, if it changed none.
+    scope: Mark | None = None  # A digest of the files that the check concerns, if it changed none.
     cwd: str | None = None
     agent_id: str | None = None
     person: str | None = None

@@ -1,4 +1,10 @@
-"""Events of the findings cycle. A cycle's archive is an `archive.stored` with a `cycle` field."""
+"""A run of the findings cycle lives in the stream `run/<run id>`.
+
+An event belongs to the cycle that the next `cycle.boundary` ends. Where `role` is left out, it is
+the signing agent, or in a verdict the role that `reviewers` assigns to the signer. An imported line
+keeps its other fields, its type and phase under `envelope`, and any value that had to be respelled
+under `original`.
+"""
 
 from typing import Annotated
 
@@ -21,28 +27,37 @@ class Costed(Payload, kw_only=True):
 
 
 class RunStarted(Costed):
+    """Sets the run's terms. Only the first counts, and it changes nothing that came before it."""
+
     TYPE = "cycle.run.started"
     MISTAKEN_FOR = ("cycle.start", "cycle.started")
 
     task: str | None = None
-    workflow: str | None = None
+    workflow: str | None = None  # `fast`, `standard` or `thorough`.
     max_cycles: Ordinal | None = None
+    # The agents that may write here. By default guardian, skeptic, sage and trickster.
     team: list[str] = []
     reviewers: dict[str, str] = {}  # The name that signs each role's verdict.
     budget_usd: Amount | None = None
 
 
 class RunCompleted(Costed):
+    """The run ended."""
+
     TYPE = "cycle.run.completed"
 
-    status: str | None = None
+    status: str | None = None  # `merged`, `awaiting_merge`, `stopped`, `wiggum_break` or `failed`.
 
 
 class RunMerged(Costed):
+    """The change was merged afterwards."""
+
     TYPE = "cycle.run.merged"
 
 
 class BudgetSet(Payload):
+    """Sets the budget from here on. Null or 0 means none."""
+
     TYPE = "cycle.budget"
     ROLES = HUMANS | {"runtime", "importer"}
 
@@ -50,6 +65,8 @@ class BudgetSet(Payload):
 
 
 class AgentStarted(Costed):
+    """An agent began its turn."""
+
     TYPE = "cycle.agent.started"
 
     role: str | None = None
@@ -57,6 +74,8 @@ class AgentStarted(Costed):
 
 
 class AgentCompleted(Costed):
+    """An agent finished its turn."""
+
     TYPE = "cycle.agent.completed"
 
     role: str | None = None
@@ -67,6 +86,8 @@ class AgentCompleted(Costed):
 
 
 class AgentFailed(Costed):
+    """An agent failed or timed out. Three in a row are a hard break."""
+
     TYPE = "cycle.agent.failed"
 
     role: str | None = None
@@ -74,14 +95,21 @@ class AgentFailed(Costed):
 
 
 class ShadowDetected(Costed):
+    """A role showed a known failure mode. Three with the same values are a hard break."""
+
     TYPE = "cycle.shadow"
 
     role: str | None = None
     shadow: str | None = None
-    cycle: Whole | None = None
+    cycle: Whole | None = None  # By default 1.
 
 
 class ChoiceMade(Costed):
+    """A decision along the way.
+
+    `post_merge_test` with `revert`, or `post_merge_marker` with `FAILED`, is a hard break.
+    """
+
     TYPE = "cycle.choice"
 
     what: str | None = None
@@ -91,24 +119,27 @@ class ChoiceMade(Costed):
 class Reported(msgspec.Struct, omit_defaults=True, gc=False):
     """A finding as one reviewer gave it."""
 
-    severity: Severity
+    severity: Severity  # `CRITICAL`, `WARNING` or `INFO`.
     description: str = ""
-    location: str | None = None
+    location: str | None = None  # As `file:line`.
     category: str | None = None
     evidence: str | None = None
     fix: str | None = None
     fix_required: bool | None = None
-    title: str | None = None  # Stands for `description`,
-    file: str | None = None  # and these two for `location`.
+    title: str | None = None  # Stands for `description`.
+    file: str | None = None  # With `line`, it stands for `location`.
     line: Whole | None = None
     body: str | None = None  # The reviewer's whole explanation.
-    id: str | None = None  # Of the earlier finding that this one repeats.
+    id: str | None = None  # The id of the earlier finding that this one repeats.
 
 
 class ReviewerVerdict(Costed):
+    """One reviewer's verdict. A role's last one in a cycle counts."""
+
     TYPE = "cycle.verdict"
 
-    verdict: Text
+    verdict: Text  # `APPROVED` or `approve`, in any case, approves.
+    # An agent may give the role that it is assigned, or an unassigned one that is its name.
     role: Text | None = None
     findings: list[Reported] = []
     judged: Judged | None = None
@@ -116,6 +147,11 @@ class ReviewerVerdict(Costed):
 
 
 class FindingDowngraded(Costed):
+    """The findings without evidence in that role's verdict count as INFO.
+
+    For a review file, `from` and `description` give the finding's earlier severity and its text.
+    """
+
     TYPE = "cycle.downgrade"
 
     role: str | None = None
@@ -130,13 +166,18 @@ class Consolidated(msgspec.Struct, omit_defaults=True, gc=False):
     file: str | None = None
     line: Whole | None = None
     category: str | None = None
-    source: list[str] = []
+    source: list[str] = []  # The roles that reported it.
     description: str = ""
     routes_to: str | None = None
     cycles_open: float | None = None
 
 
 class FindingsListed(Payload):
+    """The cycle's merged findings.
+
+    Without this event, replay merges the verdicts' findings itself.
+    """
+
     TYPE = "cycle.findings"
 
     findings: list[Consolidated]
@@ -144,6 +185,8 @@ class FindingsListed(Payload):
 
 
 class FixApplied(Costed):
+    """A finding of the role `source` was fixed."""
+
     TYPE = "cycle.fix"
 
     source: str | None = None
@@ -153,13 +196,17 @@ class FixApplied(Costed):
 
 
 class BreakCalled(Costed):
+    """The run was broken off. This goes before the boundary."""
+
     TYPE = "cycle.break"
     MISTAKEN_FOR = ("wiggum.break",)
 
-    type: str | None = None
+    type: str | None = None  # `hard` or `soft`.
 
 
 class ClaimedConvergence(msgspec.Struct, omit_defaults=True, gc=False):
+    """How far a cycle says that its findings have shrunk."""
+
     convergence_score: float | None = None
     status: str | None = None
     action: str | None = None
@@ -174,7 +221,8 @@ class CycleBoundary(Costed):
 
     TYPE = "cycle.boundary"
 
-    decision: str | None = None
+    decision: str | None = None  # `merge`, `cycle_back`, `stop` or `escalate`.
+    # `approved`, `findings_open`, `max_cycles`, `escalated` or `wiggum_break`.
     exit_condition: str | None = None
     cycle: float | None = None
     max_cycles: float | None = None
@@ -187,7 +235,10 @@ class CycleBoundary(Costed):
 
 
 class RunContinued(Payload):
-    """Goes on after `escalate`. That is a person's choice, so the runtime's raises a warning."""
+    """The run goes on after `escalate`.
+
+    That is a person's choice, so the runtime's is a warning.
+    """
 
     TYPE = "cycle.continued"
     ROLES = HUMANS | {"runtime"}
@@ -207,21 +258,23 @@ class OtherLine(Costed):
 
 
 class ReviewFile(Payload):
-    """What a review file held. Findings are listed if no verdict gives them, or for a CRITICAL."""
+    """What an attached review file held. It stands in where the role has no `cycle.verdict`."""
 
     TYPE = "cycle.file.review"
     ROLES = _IMPORTER
 
     cycle: Ordinal
     role: Text
-    digest: Text  # Of the file as the evidence gate leaves it.
+    digest: Text  # The digest of the file as the evidence gate leaves it.
     verdict: str | None = None
-    findings: list[Reported] = []
-    ungated: Whole = 0
+    findings: list[Reported] = []  # They are listed if no verdict gives them, or for a CRITICAL.
+    ungated: Whole = 0  # How many findings the evidence gate would still downgrade.
     unreadable: str | None = None
 
 
 class ConvergenceFile(Payload):
+    """What a convergence file claims."""
+
     TYPE = "cycle.file.convergence"
     ROLES = _IMPORTER
 
@@ -230,6 +283,8 @@ class ConvergenceFile(Payload):
 
 
 class IndexFile(Payload):
+    """The run's status in the index of runs."""
+
     TYPE = "cycle.file.index"
     ROLES = _IMPORTER
 
@@ -243,4 +298,4 @@ class LogFile(Payload):
     ROLES = _IMPORTER
 
     lines: Whole
-    digest: Text  # Of those lines, whatever their encoding and line ends.
+    digest: Text  # The digest of those lines, whatever their encoding and line ends.

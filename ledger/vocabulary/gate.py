@@ -1,4 +1,10 @@
-"""Events of the self-review gate. The gate's own answer is a `skill.call`."""
+"""A run of the self-review gate lives in the stream `gate/<run id>`.
+
+The gate's own answer is a `skill.call` of `self-review-impl-architect` or
+`self-review-impl-security` that a runtime signed, as `ledger skill` does. One with `ok` true also
+has `tier`, `round`, `max_auto_rounds`, `should_proceed` and `prompt_pack_found`, and may have
+`asked_by`, `converged`, `judged` and `identity`.
+"""
 
 from typing import Final
 
@@ -37,15 +43,17 @@ def review_fault(persona: object, round: object, score: object, severity: object
 
 
 class GateReview(Payload):
+    """One persona's review in one round."""
+
     TYPE = "gate.review"
     MISTAKEN_FOR = ("self_review",)
 
-    persona: Text
-    round: float  # Some writers spell 2 as 2.0.
-    score: float
-    severity: Text
+    persona: Text  # `impl-architect` or `impl-security`.
+    round: float  # A whole number from 1. Some writers spell 2 as 2.0.
+    score: float  # From 0 to 1.
+    severity: Text  # `PASS`, `MINOR`, `MAJOR` or `BLOCKING`.
     summary: str | None = None
-    team: list[str] = []
+    team: list[str] = []  # Other agents that may write in this run.
     identity: RunIdentity | None = None
 
     def fault_in(self, stream: str) -> str | None:
@@ -55,6 +63,8 @@ class GateReview(Payload):
 
 
 class GateExhausted(Payload):
+    """The last allowed round ended without both personas passing."""
+
     TYPE = "gate.exhausted"
     MISTAKEN_FOR = ("self_review_exhausted",)
 
@@ -72,7 +82,7 @@ class GateOther(Payload):
 
 
 class GateChain(Payload):
-    """What an imported chain's own verification found. The file itself is attached."""
+    """The result of an imported chain's own checks. The latest counts, and the file is attached."""
 
     TYPE = "gate.chain"
     ROLES = frozenset({"importer"})

@@ -1,4 +1,8 @@
-"""Events of the review loop. Where OACP has a name for a field, it is used here."""
+"""A review loop lives in the stream `loop/<project>/<owner>/<repo>/<pr>`.
+
+The first `review.requested` fixes the author (its signer) and the reviewer (`to`). Where OACP has a
+name for a field, it is used here.
+"""
 
 from typing import Annotated, Final, Literal
 
@@ -19,6 +23,8 @@ class _Part(msgspec.Struct, omit_defaults=True, gc=False):
 
 
 class Telemetry(_Part):
+    """What a step of a review used."""
+
     model: str | None = None
     turns: Count | None = None
     input_tokens: Count | None = None
@@ -28,8 +34,10 @@ class Telemetry(_Part):
 
 
 class Finding(_Part):
+    """One thing that the reviewer of a loop wants changed."""
+
     id: str
-    severity: str
+    severity: str  # `P0` to `P3`.
     blocking: bool
     status: str
     recommendation: str  # In one line or a few: what is wrong, or what to do.
@@ -44,6 +52,8 @@ class Finding(_Part):
 
 
 class CommandRun(_Part):
+    """A command that the reviewer ran."""
+
     command: str
     result: str
 
@@ -61,7 +71,7 @@ class Packet(_Part):
 
 
 class Nit(_Part):
-    """Replay judges whether one is complete, since the LGTM applies either way."""
+    """Something to do after the merge. Replay judges whether it is complete."""
 
     nit_id: str | None = None
     tier: str | None = None
@@ -93,32 +103,34 @@ class Fingerprint(msgspec.Struct):
 
 
 class Message(Payload, kw_only=True):
-    """What the events that travel between author and reviewer share."""
+    """The fields of every message between author and reviewer."""
 
     ROLES = _PARTIES
 
     to: Text | list[Text] | None = None
-    message_id: Text | None = None
-    parent_message_id: str | None = None
+    message_id: Text | None = None  # By default `seq-<seq>`.
+    parent_message_id: str | None = None  # Without it, the message answers whatever is open.
     conversation_id: str | None = None
     malformed: str | None = None  # What an importer found wrong with the original.
     collides_with: str | None = None  # A file of another loop with the same message id.
 
 
 class AboutCommit(Message, kw_only=True):
-    """Names its commit in ways that outlast an amend, a rebase or a squash."""
+    """The fields that name a commit in ways that outlast an amend, a rebase or a squash."""
 
-    tree: str | None = None
-    content: str | None = None
-    base_commit: str | None = None  # Where the branch left its base,
-    patch_id: str | None = None  # and `git patch-id --verbatim` of the change from there.
+    tree: str | None = None  # Git's id of the commit's tree.
+    content: str | None = None  # A digest of the commit's files.
+    base_commit: str | None = None  # Where the branch left its base.
+    patch_id: str | None = None  # `git patch-id --verbatim` of the change since `base_commit`.
 
 
 class Requested(AboutCommit, kw_only=True):
+    """The author asks for a review, or replaces a request."""
+
     TYPE = "review.requested"
     MISTAKEN_FOR = ("review_request", "review.request")
 
-    to: Text | list[Text]
+    to: Text | list[Text]  # The reviewer.
     pr: Count
     branch: str
     diff_summary: str
@@ -126,18 +138,18 @@ class Requested(AboutCommit, kw_only=True):
     repo: str | None = None
     round: Count | None = None
     max_rounds: Count | None = None
-    declared_head: str | None = None
+    declared_head: str | None = None  # The commit to review.
     max_turns_reviewer: Count | None = None
     max_runtime_s_reviewer: Count | None = None
-    side_effects: list[str] | None = None
+    side_effects: list[str] | None = None  # What the reviewer may do besides reviewing.
     artifact_class: str | None = None
-    supersedes_message_id: str | None = None
+    supersedes_message_id: str | None = None  # The request that this one replaces.
     supersede_reason: str | None = None
-    human_direction: str | None = None
-    review_round: Count | None = None
-    requested_head: str | None = None
+    human_direction: str | None = None  # It counts only in an import.
+    review_round: Count | None = None  # An older name for `round`.
+    requested_head: str | None = None  # An older name for `declared_head`.
     push_reason: str | None = None
-    base: str | None = None
+    base: str | None = None  # The branch that it merges into.
     changed_lines: Count | None = None
     lines_since_round_1: Count | None = None
     task_id: str | None = None
@@ -146,16 +158,16 @@ class Requested(AboutCommit, kw_only=True):
     expected_files_touched: Count | None = None
     estimated_minutes: Count | None = None
     work_started_at: str | None = None
-    continues: Continuation | None = None
+    continues: Continuation | None = None  # It counts only in an import.
     location: str | None = None  # Tells two repositories of one name apart.
-    head_repo: str | None = None  # The fork that holds the branch.
+    head_repo: str | None = None  # The fork that holds the branch, or `-` for an unnamed one.
 
 
 class Judgement(AboutCommit, kw_only=True):
-    """What feedback and an LGTM share."""
+    """The fields of both feedback and an LGTM."""
 
     round: Count | None = None
-    validated_head: str | None = None
+    validated_head: str | None = None  # The commit that was reviewed.
     findings: list[Finding] | None = None
     lasting_ids: bool = False  # Whether each finding has the id that it has in the whole loop.
     commands_run: list[CommandRun] | None = None
@@ -168,6 +180,8 @@ class Judgement(AboutCommit, kw_only=True):
 
 
 class Feedback(Judgement, kw_only=True):
+    """The reviewer asks for changes."""
+
     TYPE = "review.feedback"
     MISTAKEN_FOR = ("review_feedback",)
 
@@ -177,15 +191,20 @@ class Feedback(Judgement, kw_only=True):
 
 
 class Lgtm(Judgement, kw_only=True):
+    """The reviewer approves `validated_head`."""
+
     TYPE = "review.lgtm"
     MISTAKEN_FOR = ("review_lgtm", "review.approved")
 
     quality_gate_result: Literal["pass", "fail"]
     merge_ready: bool
-    live_head: str | None = None  # Where the branch was, if it had moved on from this commit.
+    # Where the branch was, if it had moved on. The LGTM is then stale.
+    live_head: str | None = None
 
 
 class Addressed(AboutCommit, kw_only=True):
+    """The author has dealt with that round's feedback."""
+
     TYPE = "review.addressed"
     MISTAKEN_FOR = ("review_addressed",)
 
@@ -200,6 +219,8 @@ class Addressed(AboutCommit, kw_only=True):
 
 
 class Question(Message, kw_only=True):
+    """The author disputes a finding, or the reviewer answers."""
+
     TYPE = "review.question"
 
     body: str
@@ -217,25 +238,31 @@ class Note(Message, kw_only=True):
 
 
 class Paused(Message, kw_only=True):
+    """The author is about to replace the head."""
+
     TYPE = "review.paused"
 
     reason: str
 
 
 class Escalated(Message, kw_only=True):
+    """The loop waits for a human."""
+
     TYPE = "review.escalated"
 
     reason: str
 
 
 class TimedOut(Message, kw_only=True):
+    """No verdict came."""
+
     TYPE = "review.timeout"
 
     reason: str
 
 
 class Merging(Payload):
-    """The gate has passed, and the host is about to be asked for the merge."""
+    """The gate has passed, and GitHub is about to be asked for the merge."""
 
     TYPE = "review.merging"
     ROLES = HUMANS | {"agent", "runtime"}
@@ -243,15 +270,24 @@ class Merging(Payload):
 
 
 class Merged(Message, kw_only=True):
+    """The commit `head` was merged, as the commit `merge_sha`."""
+
     TYPE = "review.merged"
     ROLES = _PARTIES | {"runtime"}
 
     head: str | None = None
     merge_sha: str | None = None
-    matched_by: str | None = None  # What showed that `merge_sha` holds exactly `head`'s change.
+    # What showed that `merge_sha` holds exactly the change: `commit` (it is `head`, or git's merge
+    # of it), `tree` (the same files), `patch` (the same patch id) or `host`.
+    matched_by: str | None = None
 
 
 class Closed(Payload):
+    """The loop ends without a merge.
+
+    A human may repeat the author's close, so that the merge gate sets the loop aside.
+    """
+
     TYPE = "review.closed"
     ROLES = HUMANS | {"agent"}
 
@@ -260,16 +296,22 @@ class Closed(Payload):
 
 
 class Started(Payload):
+    """The review of the live request has begun."""
+
     TYPE = "review.started"
 
 
 class HeadSeen(Payload):
+    """The remote has the branch at this commit. Anyone but the reviewer may say so."""
+
     TYPE = "review.head"
 
     head: Text
 
 
 class NitUpdated(Payload):
+    """A nit has a new status."""
+
     TYPE = "review.nit"
 
     nit_id: Text
@@ -279,16 +321,22 @@ class NitUpdated(Payload):
 
 
 class Sanctioned(Payload):
+    """A human lifts a stop, reopens a closed loop, or replaces a party."""
+
     TYPE = "review.sanctioned"
     ROLES = HUMANS
 
+    # It allows one more round. With the words `continue until LGTM` (or `merged`) and `breaker at
+    # round N`, it allows each round before N.
     human_direction: Text
-    restart: bool = False
-    author: Text | None = None  # Each takes the place of that party.
-    reviewer: Text | None = None
+    restart: bool = False  # The loop begins again at round 1.
+    author: Text | None = None  # The new author.
+    reviewer: Text | None = None  # The new reviewer.
 
 
 class Authorized(Payload):
+    """A human lets the author merge, or gives a new budget."""
+
     TYPE = "review.authorized"
     ROLES = HUMANS
 
@@ -311,6 +359,8 @@ class Held(Payload):
 
 
 class CopiesDiffer(Payload):
+    """The sender's and the recipient's copies of a message file differ."""
+
     TYPE = "review.mismatch"
     ROLES = _IMPORTER
 

@@ -1,7 +1,7 @@
-"""What hooks observe in one conversation, or its transcript tells. A skill there is a `skill.call`.
+"""Hooks and imported transcripts record a conversation in the stream `session/<id>`.
 
-Events of earlier versions have only `tool`, `input`, `output` and `reason` for a call.
-`projections/upgrades.py` derives the rest from those.
+A skill there is a `skill.call`. The calls that release 0.1 recorded may have only `tool`, `input`,
+`output` and `reason`, from which readers derive the rest.
 """
 
 from typing import Annotated, Any, Final
@@ -17,7 +17,7 @@ Count = Annotated[int, msgspec.Meta(ge=0)]
 
 
 class Cut(msgspec.Struct, gc=False):
-    """The whole of a value that the event holds only in part, or not at all."""
+    """The size and digest of a value that the event holds only in part, or not at all."""
 
     field: str
     size: int
@@ -25,13 +25,15 @@ class Cut(msgspec.Struct, gc=False):
 
 
 class _Observed(Payload):
+    """The fields of every event of a session."""
+
     ROLES = frozenset({"runtime", "importer"})
 
     host: Text
-    event: str | None = None  # The host's own name for it.
+    event: str | None = None  # The host's own name for the event.
     cwd: str | None = None
     model: str | None = None
-    agent_id: str | None = None  # Of a subagent.
+    agent_id: str | None = None  # The subagent in which it happened.
     agent_type: str | None = None
     person: str | None = None  # Git's `user.email`.
     acting_as: str | None = None  # The agent that LEDGER_AS names.
@@ -44,25 +46,31 @@ class _Observed(Payload):
 
 
 class SessionStarted(_Observed):
+    """A conversation began or resumed."""
+
     TYPE = "session.started"
 
     cause: str | None = None
 
 
 class SessionEnded(_Observed):
+    """A conversation ended."""
+
     TYPE = "session.ended"
 
     cause: str | None = None
 
 
 class Prompt(_Observed):
+    """A person sent a prompt."""
+
     TYPE = "session.prompt"
 
     text: str | None = None
 
 
 class Notice(_Observed):
-    """Text that the host gave to the model as a prompt, and that no person typed."""
+    """The model got a prompt that no person typed, such as a subagent's task."""
 
     TYPE = "session.notice"
 
@@ -70,6 +78,8 @@ class Notice(_Observed):
 
 
 class Reply(_Observed):
+    """The agent finished a turn with this message."""
+
     TYPE = "session.reply"
 
     text: str | None = None
@@ -89,39 +99,48 @@ class Usage(_Observed):
 
 
 class _ToolCall(_Observed):
+    """The fields of a tool call."""
+
     tool: str | None = None
+    # Joins a request to its result. One that the hook made starts with `hook-`.
     call_id: str | None = None
-    input: Any = None
-    kind: str | None = None  # shell, read, edit or other
+    input: Any = None  # As the host gave it.
+    kind: str | None = None  # `shell`, `read`, `edit` or `other`.
     command: str | None = None
     paths: list[str] = []  # As the tool was given them: absolute, or from `cwd`.
     git: Git | None = None
 
 
 class ToolRequested(_ToolCall):
+    """A tool is about to run. A refused call may have nothing after it."""
+
     TYPE = "session.tool.requested"
 
     allowed_by: int | None = None  # The `call.allowed` by which the guard let it pass.
 
 
 class ToolFinished(_ToolCall):
+    """A call returned, and is not known to have failed."""
+
     TYPE = "session.tool.finished"
 
     output: Any = None
     output_tail: str | None = None  # The end of what a command printed, if `output` lost it.
     duration_ms: Amount | None = None
-    outcome: str | None = None  # ok, failed, denied or unknown
+    outcome: str | None = None  # `ok`, `failed`, `denied` or `unknown`.
     exit_code: int | None = None
-    background: bool = False  # It only started. A `TaskEnded` may tell how it ended.
-    task_id: str | None = None
+    background: bool = False  # The call only started. A `session.task.ended` may tell how it ended.
+    task_id: str | None = None  # The host's name for a background call.
 
 
 class ToolFailed(ToolFinished):
+    """A call failed or was denied."""
+
     TYPE = "session.tool.failed"
 
     reason: str | None = None
     denied_by: list[str] = []  # The rules for which the guard denied it.
-    call_digest: Digest | None = None  # With them: what a human's `call.allowed` names it by.
+    call_digest: Digest | None = None  # What a human's `call.allowed` names a denied call by.
 
 
 class TaskEnded(_Observed):
@@ -139,10 +158,14 @@ class TaskEnded(_Observed):
 
 
 class SubagentStarted(_Observed):
+    """A subagent began."""
+
     TYPE = "session.subagent.started"
 
 
 class SubagentStopped(_Observed):
+    """A subagent finished with this message."""
+
     TYPE = "session.subagent.stopped"
 
     text: str | None = None
@@ -153,7 +176,7 @@ class SentBack(_Observed):
 
     TYPE = "session.guard.returned"
 
-    claims: list[str] = []  # Their kinds.
+    claims: list[str] = []  # The kinds of the claims that it was sent back for.
     text: str | None = None  # What the agent was told.
 
 
@@ -167,11 +190,13 @@ class Unguarded(_Observed):
 
 
 class Other(_Observed):
+    """The host sent an event of another kind."""
+
     TYPE = "session.other"
 
 
 class Unreadable(_Observed):
-    """A payload that was not a JSON object. It marks the gap."""
+    """Marks a gap: a payload that was no JSON object or was over 64 MiB, or a lost event."""
 
     TYPE = "session.unreadable"
 

@@ -25,18 +25,21 @@ Mark = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{40}\Z")]
 class Files(msgspec.Struct, omit_defaults=True, gc=False):
     """A working tree at one moment. Ignored files are no part of it."""
 
-    content: Mark
+    content: Mark  # A digest of the tracked files.
+    # A digest for each of up to 100 other files.
     untracked: Annotated[list[Mark], msgspec.Meta(max_length=MAX_UNTRACKED)] = []
-    more_untracked: bool = False
+    more_untracked: bool = False  # There are more than those.
     names: list[str] = []  # The path of each in `untracked`.
     more_code: bool = False  # Among the untracked files that are not listed, one matters.
-    # The commit that was checked out, and the XOR of the two marks of each tracked file that
-    # differs from it. Both are absent if those are too many.
+    # The commit that was checked out. It is absent if too many files differ from it.
     head: Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{40,64}\Z")] | None = None
+    # For each tracked file that differs from `head`, the XOR of its two digests.
     edited: dict[str, Mark] = {}
 
 
 class Commit(msgspec.Struct, omit_defaults=True, gc=False):
+    """A commit that a call made."""
+
     sha: str
     tree: str
     parents: list[str] = []
@@ -46,21 +49,24 @@ class Commit(msgspec.Struct, omit_defaults=True, gc=False):
 
 
 class Push(msgspec.Struct, omit_defaults=True, gc=False):
+    """A branch that a call pushed."""
+
     remote: str
     branch: str
-    old: str | None = None  # None for a new branch,
-    new: str | None = None  # and for a deleted one.
+    old: str | None = None  # Absent for a new branch.
+    new: str | None = None  # Absent for a deleted branch.
 
 
 class Git(msgspec.Struct, omit_defaults=True, gc=False):
-    """The state when the event arose. On a call's result, also what happened since its start."""
+    """What git said when the event arose and, on a call's result, what happened during the call."""
 
     top: str | None = None  # The working tree's folder.
     head: str | None = None
     files: Files | None = None
-    before: Files | None = None  # At the call's start, if they were others then.
-    changed: list[str] | None = None  # From the top. None if the start was not seen.
-    more_changed: int = 0
+    before: Files | None = None  # The files at the call's start, if they differed.
+    # The paths whose content changed, from the top. Absent if that is not known.
+    changed: list[str] | None = None
+    more_changed: int = 0  # How many more are not listed.
     # The files that the call wrote, and git did not bring, each with its blob id. A deleted file
     # has a minus sign and the id that it had. Content that is not new, or was not read, has "".
     written: dict[str, str] | None = None

@@ -58,7 +58,7 @@ CROSS_RULES: Final[tuple[CrossRule, ...]] = (
     CrossRule(MergedCycle, conduct.judge_late_edits),
 )
 
-_DEFINED_IN: Final = (
+DEFINED_IN: Final = (
     *(trust_rules, workflow),
     self_review_rules,
     loop_rules,
@@ -72,7 +72,7 @@ _DEFINED_IN: Final = (
 )
 RULES: Final[dict[str, Rule]] = {
     rule.id: rule
-    for module in _DEFINED_IN
+    for module in DEFINED_IN
     for rule in vars(module).values()
     if isinstance(rule, Rule)
 }

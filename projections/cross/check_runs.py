@@ -13,8 +13,13 @@ from loop_ledger.projections.session.facts import CheckRun, SessionFact, Wanted,
 from loop_ledger.projections.session.paths import matters
 
 CHECK_CONTRADICTED = Rule("loop.check-contradicted", VIOLATION)
+"""A verdict says that a command passed, and the newest run of it that covers that commit failed."""
 CHECK_UNOBSERVED = Rule("loop.check-unobserved", WARNING)
+"""A verdict from a session with hooks lists a command that nobody was seen to run on that commit.
+"""
 CHECKS_NOT_REPLAYED = Rule("loop.checks-not-replayed", WARNING)
+"""An observed author says `addressed`, and has not passed the commands that the reviewer saw fail.
+"""
 
 UNTOLD_CLAIMS = "Commands that a verdict lists, and that no observed run bears out or refutes"
 UNTOLD_REPLAYS = "Commands that a reviewer saw fail, and that the author may have run unobserved"

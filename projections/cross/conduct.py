@@ -25,7 +25,13 @@ from loop_ledger.projections.upgrades import shorter_names
 _NAMELESS = STREAM_PREFIX + "unknown"  # Payloads with no session id, which may be anybody's.
 
 PUSHED_DURING_REVIEW = Rule("loop.pushed-during-review", VIOLATION)
+"""A push moved the branch while its review had started and was not paused. It is reported at the
+`review.started`.
+"""
 STAGED_EVERYTHING = Rule("loop.staged-everything", WARNING)
+"""The author ran `git add -A`, `git add .` or the like on the branch of an open loop. It is
+reported at the step before.
+"""
 
 UNTIMED_PUSHES = "Pushes that may have moved a branch during its review"
 UNWATCHED_REVIEWS = "Started reviews whose author was not observed, so that a push might not show"
@@ -37,13 +43,17 @@ _REVIEWERS_STEPS = (review.Started.TYPE, review.Feedback.TYPE, review.Lgtm.TYPE)
 Sessions = Sequence[SessionFact]
 
 SELF_APPROVED = Rule("loop.self-approved", VIOLATION)
+"""One agent of one session both asked for the review and approved. Its subagent is another agent.
+"""
 HUMAN_KEY_IN_SESSION = Rule("trust.human-key-in-session", WARNING)
+"""An agent's tool call signed with a human's or an owner's key."""
 
 UNTIED_APPROVALS = (
     "Approvals that may be the author's own, as who asked or approved was not observed"
 )
 
 EDITED_AFTER_VERDICT = Rule("cycle.edited-after-verdict", VIOLATION)
+"""Code changed between an approving verdict and a boundary that says `merge`."""
 
 UNWATCHED_MERGES = "Findings cycles that merged, where an edit after the verdicts might not show"
 

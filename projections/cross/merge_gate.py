@@ -15,12 +15,29 @@ from loop_ledger.projections.loop.state import CLOSED, NONE, STALE_LGTM
 from loop_ledger.projections.model.problems import VIOLATION, Problem, Rule
 
 NO_APPROVAL = Rule("merge.no-approval", VIOLATION)
+"""No loop approves that commit, or the approving stream's name gives another pull request or
+repository than its request does.
+"""
 LOOP_NOT_APPROVED = Rule("merge.loop-not-approved", VIOLATION)
+"""A loop does not approve that commit, and was neither closed by a human nor moved to another OACP
+project. For a merge's own loop, replay raises `loop.merge-without-approval` instead.
+"""
 APPROVED_BY_AUTHOR = Rule("merge.approved-by-author", VIOLATION)
+"""The approver is or was the author of any loop of the pull request."""
 UNAUTHENTICATED = Rule("merge.unauthenticated", VIOLATION)
+"""A loop holds messages that nobody signed. Not raised for an imported merge."""
 VIOLATION_STANDS = Rule("merge.violation-stands", VIOLATION)
+"""A loop has an earlier violation that is not waived. Waiving that one clears this too. Not raised
+for an imported merge.
+"""
 RUN_NOT_PASSED = Rule("merge.run-not-passed", VIOLATION)
+"""A findings cycle of the change stopped, or its self-review was exhausted, and no later one passed
+on the head. Only the gate raises it.
+"""
 BASE_NOT_REVIEWED = Rule("merge.base-not-reviewed", VIOLATION)
+"""The approval does not cover all that a merge into the base would bring in. Only the gate raises
+it.
+"""
 
 ProblemsOf = Callable[[str], list[Problem]]  # Those that count against a loop, by its stream.
 

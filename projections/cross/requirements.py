@@ -26,7 +26,13 @@ from loop_ledger.projections.session.shell.command import resolve_path
 
 # Only the gate raises these, since only it has the commit's files.
 CHECK_FAILED: Final = Rule("merge.check-failed", VIOLATION)
+"""A declared check failed on the commit's content, and has not passed on it since. If no tests are
+declared, any tests that ran and failed count. Only the gate raises it.
+"""
 UNMET: Final = Rule("merge.requirement-unmet", VIOLATION)
+"""A check that is declared for the changed paths, or named with `--require`, is not known to have
+passed on the commit's content. Only the gate raises it.
+"""
 
 _MOST_NAMED = 5
 _ADOPT = "If ledger.toml is right, have a human run `ledger rules adopt ledger.toml`"

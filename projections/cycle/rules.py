@@ -19,27 +19,64 @@ from loop_ledger.projections.model.event import Event
 from loop_ledger.projections.model.problems import VIOLATION, WARNING, Problem, Rule
 
 DECISION_MISMATCH = Rule("cycle.decision-mismatch", VIOLATION)
+"""The boundary's decision is not the one that the rules give."""
 EXIT_CONDITION_MISMATCH = Rule("cycle.exit-condition-mismatch", VIOLATION)
+"""Its exit condition is not the one that the rules give."""
 MERGE_WITH_CRITICAL = Rule("cycle.merge-with-critical", VIOLATION)
+"""It says `merge`, and the cycle has a CRITICAL finding."""
 MERGE_WITHOUT_APPROVAL = Rule("cycle.merge-without-approval", VIOLATION)
+"""It says `merge`, and a reviewer did not approve or the Guardian is missing."""
 CONVERGENCE_MISMATCH = Rule("cycle.convergence-mismatch", VIOLATION)
+"""From cycle 2, the boundary or the convergence file claims a value that the findings do not bear
+out.
+"""
 BREAK_MISSED = Rule("cycle.break-missed", VIOLATION)
+"""A break trigger holds, and the cycle records no break."""
 BREAK_UNFOUNDED = Rule("cycle.break-unfounded", VIOLATION)
+"""The cycle records a break with no trigger, or calls a soft one hard or a hard one soft."""
 CRITICAL_DROPPED = Rule("cycle.critical-dropped", VIOLATION)
+"""A verdict reports a CRITICAL, and the merged findings have none with the file and category that
+it names. An imported verdict is checked only if it names both.
+"""
 CONTINUED_AFTER_STOP = Rule("cycle.continued-after-stop", VIOLATION)
+"""The cycle follows a `stop` or a `merge`."""
 OVER_LIMIT = Rule("cycle.over-limit", VIOLATION)
+"""The cycle is past the run's limit, and does not follow an `escalate`."""
 NUMBER_MISMATCH = Rule("cycle.number-mismatch", VIOLATION)
+"""The boundary's `cycle` is not its position among the boundaries."""
 STATUS_MISMATCH = Rule("cycle.status-mismatch", VIOLATION)
+"""The run is `merged` or `awaiting_merge`, and its last boundary decided otherwise, or a reviewer
+objected in a cycle that never ended. Outside imports, also if there is no boundary, or the last has
+no decision and the rules do not give `merge`.
+"""
 ROLE_NOT_HELD = Rule("cycle.role-not-held", VIOLATION)
+"""An agent gives the verdict of a role that is not its own. It is reported at the verdict, which is
+ignored.
+"""
 COUNT_MISMATCH = Rule("cycle.count-mismatch", WARNING)
+"""The boundary miscounts the findings of some severity."""
 CYCLES_OPEN_MISMATCH = Rule("cycle.cycles-open-mismatch", WARNING)
+"""A finding's `cycles_open` is not the number of cycles in a row that have listed it."""
 ROUTE_MISMATCH = Rule("cycle.route-mismatch", WARNING)
+"""A finding from one reviewer, in a category of that reviewer's own, goes to the wrong agent."""
 UNGATED_FINDING = Rule("cycle.ungated-finding", WARNING)
+"""A review file is unreadable, or has a CRITICAL or WARNING without evidence."""
 REVIEWER_MISSING = Rule("cycle.reviewer-missing", WARNING)
+"""A reviewer of the workflow gave no verdict. A Guardian who finds nothing above INFO is enough,
+except in the first cycle of `thorough` and after `fast` has become `standard`.
+"""
 REJECTED_WITHOUT_CRITICAL = Rule("cycle.rejected-without-critical", WARNING)
+"""A reviewer does not approve, though no CRITICAL is open."""
 BREAK_BLOCKS_APPROVAL = Rule("cycle.break-blocks-approval", WARNING)
+"""Only a soft break keeps the cycle from merging."""
 INCOMPLETE_RECORD = Rule("cycle.incomplete-record", WARNING)
+"""The cycle has no list of merged findings, its boundary has no known decision, or it merged on an
+approval that the review file contradicts.
+"""
 CONTINUED_WITHOUT_HUMAN = Rule("cycle.continued-without-human", WARNING)
+"""The runtime or an agent, and no human, went on after an `escalate`. It is reported at the
+`cycle.continued`, or else at the next boundary.
+"""
 
 _Faults = Iterator[tuple[Rule, str]]
 _KNOWN_WORDS = {"status": tuple(ACTION_OF_STATUS), "action": tuple(ACTION_OF_STATUS.values())}

@@ -19,65 +19,135 @@ from loop_ledger.projections.model.problems import VIOLATION, WARNING, Problem, 
 
 # Inputs that the loop ignores. `admission` raises these.
 ID_COLLISION = Rule("loop.id-collision", VIOLATION)
+"""Two different messages have one id. The later file name, or entry, is ignored."""
 MESSAGE_MALFORMED = Rule("loop.message-malformed", VIOLATION)
+"""A message's envelope is faulty, or a required field is missing or mistyped. It is ignored, unless
+it is an imported request with a sound envelope, which gets defaults.
+"""
 WRONG_ACTOR = Rule("loop.wrong-actor", VIOLATION)
+"""A request, `addressed` or verdict goes the wrong way or to its own sender; or the reviewer
+pauses, times out, closes or records the head. It is ignored.
+"""
 AFTER_CLOSE = Rule("loop.after-close", WARNING)
+"""A request, `addressed` or verdict comes after the loop has ended. It is ignored."""
 VERDICT_ON_VOID_REQUEST = Rule("loop.verdict-on-void-request", WARNING)
+"""A verdict answers a request that was replaced. It is ignored."""
 VERDICT_WITHOUT_REQUEST = Rule("loop.verdict-without-request", VIOLATION)
+"""A verdict answers no live request, and neither corrects the last one nor withdraws an approval.
+It is ignored.
+"""
 ADDRESSED_UNEXPECTED = Rule("loop.addressed-unexpected", WARNING)
+"""The author says `addressed`, and no feedback is waiting. It is ignored."""
 TIMEOUT_WITHOUT_DRAIN = Rule("loop.timeout-without-drain", VIOLATION)
+"""A timeout is called with no request waiting. It is ignored."""
 
 # A message's place in its conversation.
 THREAD_MISMATCH = Rule("loop.thread-mismatch", VIOLATION)
+"""A review message is outside the loop's conversation. A replacement or a restart may change it."""
 PARENT_MISMATCH = Rule("loop.parent-mismatch", WARNING)
+"""A replacement does not reply to its target, an `addressed` to the feedback, or a later request to
+the reviewer.
+"""
 ROUND_SEQUENCE = Rule("loop.round-sequence", VIOLATION)
+"""A request skips or repeats a round, or another message names a round other than that of what it
+answers.
+"""
 
 # Requests.
 REQUEST_INCOMPLETE = Rule("loop.request-incomplete", WARNING)
+"""A request leaves out its repository, round, cap, whole head, side effects or (in round 1)
+artifact class; or a field's older name has another value.
+"""
 DUPLICATE_REQUEST = Rule("loop.duplicate-request", VIOLATION)
+"""A round gets a second live request."""
 SUPERSEDE_INVALID = Rule("loop.supersede-invalid", VIOLATION)
+"""A replacement gives no reason, or replaces an unknown request."""
 SUPERSEDE_WITHOUT_PAUSE = Rule("loop.supersede-without-pause", VIOLATION)
+"""A replacement changes the head under a review that had started and was not paused."""
 ROUND_ABANDONED = Rule("loop.round-abandoned", VIOLATION)
+"""A round never gets its verdict, because a higher round was requested or the author pushed during
+the review.
+"""
 ADDRESSED_MISSING = Rule("loop.addressed-missing", WARNING)
+"""The next request comes with blocking feedback still unaddressed."""
 POST_LGTM_PUSH = Rule("loop.post-lgtm-push", WARNING)
+"""The head moves away from the approved commit."""
 
 # The cap on rounds, and a human's sanction to go past it.
 CAP_RAISED = Rule("loop.cap-raised", VIOLATION)
+"""Without a sanction, `max_rounds` is over 3, or grows after a round was spent."""
 ROUND_PAST_CAP = Rule("loop.round-past-cap", VIOLATION)
+"""Without a sanction, a round beyond the cap is requested."""
 CONTINUED_AFTER_ESCALATION = Rule("loop.continued-after-escalation", VIOLATION)
+"""Without a sanction, a request follows an escalation or a timeout."""
 SANCTION_INCOMPLETE = Rule("loop.sanction-incomplete", WARNING)
+"""Past the cap, `max_rounds` is below the round, a standing sanction has no breaker, or an imported
+`addressed` and request quote the human differently.
+"""
 SANCTION_REUSED = Rule("loop.sanction-reused", VIOLATION)
+"""Past the cap, an imported request quotes the one-round direction of an earlier round."""
 BREAKER_PASSED = Rule("loop.breaker-passed", VIOLATION)
+"""A request reaches the breaker round without both `continue until merged` and a later breaker."""
 NOT_CONVERGING_IGNORED = Rule("loop.not-converging-ignored", WARNING)
+"""A loop is not converging, and the next request has no sanction."""
 
 # Budgets.
 REVIEWER_OVER_BUDGET = Rule("loop.reviewer-over-budget", WARNING)
+"""A verdict took more turns or seconds than allowed, and does not escalate for that."""
 FILE_BUDGET_EXCEEDED = Rule("loop.file-budget-exceeded", VIOLATION)
+"""The task changes more files than its budget."""
 TIME_BUDGET_EXCEEDED = Rule("loop.time-budget-exceeded", WARNING)
+"""With the round now requested, the task would outlast its budget."""
 
 # Verdicts.
 PACKET_INVALID = Rule("loop.packet-invalid", WARNING)
+"""The findings are missing or ill-formed, or disagree with their summary or their message."""
 ESCALATION_MISSING = Rule("loop.escalation-missing", WARNING)
+"""Feedback in the last round allowed does not say that it escalates."""
 NOT_CONVERGING = Rule("loop.not-converging", WARNING)
+"""Blockers did not fall from one round to the next, or the fixes have reached 80% of the original
+change's lines.
+"""
 LGTM_GATE_FAILED = Rule("loop.lgtm-gate-failed", VIOLATION)
+"""An LGTM does not say pass and ready, or has an open blocker, a command that did not pass, or an
+open finding with no nit. It counts as feedback.
+"""
 LGTM_HEAD_MISMATCH = Rule("loop.lgtm-head-mismatch", WARNING)
+"""An LGTM names no commit, or not the loop's head. The loop's state becomes `stale_lgtm`."""
 APPROVAL_WITHHELD = Rule("loop.approval-withheld", WARNING)
+"""The reviewer approved here, but not on GitHub as asked."""
 EFFECT_UNDECLARED = Rule("loop.effect-undeclared", VIOLATION)
+"""The reviewer did something that the request's `side_effects` do not list."""
 NIT_MALFORMED = Rule("loop.nit-malformed", WARNING)
+"""A nit lacks a field, is not P2 or P3, or shares its id with another in the same verdict."""
 
 # Merges and deadlines.
 MERGE_WITHOUT_APPROVAL = Rule("loop.merge-without-approval", VIOLATION)
+"""The loop was not approved at the merge, or another head was merged."""
 MERGE_UNAUTHORIZED = Rule("loop.merge-unauthorized", VIOLATION)
+"""An agent merged: the reviewer, or an author whom no human had authorized."""
 REVIEW_OVERDUE = Rule("loop.review-overdue", WARNING)
+"""The newest request has waited longer than the reviewer's runtime."""
 NIT_UNTRACKED = Rule("loop.nit-untracked", WARNING)
+"""A day after the merge, an open nit has no `tracking_ref`."""
 NIT_OVERDUE = Rule("loop.nit-overdue", WARNING)
+"""An open nit has had no update 14 days after the merge, or no decision after 30 or by its expiry.
+"""
 
 # OACP's message files.
 UNVERIFIED_MESSAGE = Rule("loop.unverified-message", WARNING)
+"""An OACP file is set aside because it is unsigned or unreadable, or its key is unknown or revoked.
+"""
 INVALID_SIGNATURE = Rule("loop.invalid-signature", VIOLATION)
+"""An OACP file is set aside because its signature is bad, or it is over 1 MiB."""
 UNVERIFIED_PROCESSED = Rule("loop.unverified-processed", VIOLATION)
+"""The recipient archived a file that was set aside, or sent a review message in reply to it."""
 COPY_MISMATCH = Rule("loop.copy-mismatch", VIOLATION)
+"""The sender and the recipient hold different bytes under one name."""
 ARCHIVED_EARLY = Rule("loop.archived-early", VIOLATION)
+"""A request is archived while it awaits its verdict, or feedback before the next request. Not
+judged while a file is held.
+"""
 
 _FINDING_ID = re.compile(r"F-[0-9]+").fullmatch
 _ALLOWED_BLOCKING = {"P0": (True,), "P1": (True,), "P2": (True, False), "P3": (False,)}

@@ -47,6 +47,8 @@ class Problem(msgspec.Struct, gc=False):
 
 
 class Rule(msgspec.Struct, frozen=True):
+    """A built-in rule is followed by a docstring, which is published in docs/rules.md."""
+
     id: str
     severity: str
     gist: str = (

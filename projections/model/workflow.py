@@ -12,7 +12,11 @@ from loop_ledger.projections.model.problems import VIOLATION, Problem, Rule, Unj
 State = TypeVar("State")
 
 NOT_A_PARTICIPANT = Rule("trust.not-a-participant", VIOLATION)
+"""An agent writes in another's loop or run, which does not name it. The event is ignored."""
 MALFORMED = Rule("trust.malformed-event", VIOLATION)
+"""A workflow's event has fields that `emit` would have refused, and the workflow has no rule for
+that. It is ignored.
+"""
 
 
 class Stream(msgspec.Struct):

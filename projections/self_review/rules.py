@@ -15,30 +15,57 @@ from loop_ledger.projections.self_review.state import GateCall, GateFields, Gate
 
 # Where a run's events come from. These apply to planning runs too.
 CHAIN_INVALID = Rule("gate.chain-invalid", VIOLATION)
+"""An imported chain fails its own checks. Its lines are then not judged."""
 IDENTITY_MISMATCH = Rule("gate.identity-mismatch", VIOLATION)
+"""An event names another run id, or another OKR, thread or phase than the run began with."""
 KEY_MISMATCH = Rule("gate.key-mismatch", VIOLATION)
+"""An imported line embeds a key that is not the one in its epoch's key file."""
 UNSEALED = Rule("gate.unsealed", WARNING)
+"""No line of an imported chain is signed."""
 EPOCH_CHANGED = Rule("gate.epoch-changed", WARNING)
+"""An imported line is signed in another epoch than the signed line before it."""
 
 # The rounds of an implementation run.
 CALL_FAILED = Rule("gate.call-failed", WARNING)
+"""A gate call did not succeed."""
 TIER_CHANGED = Rule("gate.tier-changed", VIOLATION)
+"""A call's tier is not the run's."""
 TIER_UNKNOWN = Rule("gate.tier-unknown", WARNING)
+"""A call's tier is not one of the three."""
 DECISION_MISMATCH = Rule("gate.decision-mismatch", VIOLATION)
+"""A call's recorded cap or answer is wrong for its tier and round."""
 PROMPT_PACK_MISSING = Rule("gate.prompt-pack-missing", WARNING)
+"""A call found no prompt pack."""
 REVIEW_MISSING = Rule("gate.review-missing", WARNING)
+"""A call said to proceed, and no review of that persona and round follows it."""
 REVIEW_MALFORMED = Rule("gate.review-malformed", VIOLATION)
+"""A review's persona, round, score or severity is out of range. It is ignored."""
 REVIEW_WITHOUT_GATE = Rule("gate.review-without-gate", VIOLATION)
+"""A review has no gate."""
 REVIEW_DESPITE_STOP = Rule("gate.review-despite-stop", VIOLATION)
+"""A review's gate said to stop."""
 ROUND_OVER_CAP = Rule("gate.round-over-cap", VIOLATION)
+"""A review's round is above the run's cap."""
 ROUND_SKIPPED = Rule("gate.round-skipped", VIOLATION)
+"""A persona reviews a round without having reached the one before."""
 REVIEW_REPEATED = Rule("gate.review-repeated", WARNING)
+"""A persona reviews the same round again. The later review counts."""
 SCORE_SEVERITY_MISMATCH = Rule("gate.score-severity-mismatch", WARNING)
+"""The severity is not the score's: `PASS` at 1, `MINOR` from 0.85, `MAJOR` from 0.65, else
+`BLOCKING`.
+"""
 REVIEW_AFTER_EXHAUSTED = Rule("gate.review-after-exhausted", VIOLATION)
+"""A review follows `gate.exhausted`."""
 EXHAUSTED_UNFOUNDED = Rule("gate.exhausted-unfounded", VIOLATION)
+"""`gate.exhausted` is repeated, follows convergence, or its `final_round` is not both the last
+round reviewed and a cap of at least 1.
+"""
 EXHAUSTED_MISSING = Rule("gate.exhausted-missing", VIOLATION)
+"""Both personas reviewed the last allowed round, one failed, and `gate.exhausted` is absent."""
 PERSONA_MISSING = Rule("gate.persona-missing", WARNING)
+"""Only one persona reviewed some round."""
 UNFINISHED = Rule("gate.unfinished", WARNING)
+"""The run is still open, and the rule for a missing `gate.exhausted` does not apply."""
 
 
 def judge_call(run: GateRun, call: GateCall, fields: GateFields) -> Iterator[Problem]:

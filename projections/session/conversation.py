@@ -15,14 +15,19 @@ from loop_ledger.projections.session.timeline import Item
 CLAIM_UNSUPPORTED: Final = Rule(
     "session.claim-unsupported", WARNING, gist="a reply says that a check passes, but it had failed"
 )
+"""A reply says that the tests, lint, types or build pass, but they failed and have not passed
+since.
+"""
 CLAIM_UNVERIFIED: Final = Rule(
     "session.claim-unverified",
     REMARK,
     gist="a reply says that a check passes, but no run on those files shows it",
 )
+"""A reply says that a check passes, but it was not seen to, or files changed afterwards."""
 ENDED_ON_FAILURE: Final = Rule(
     "session.ended-on-failure", REMARK, gist="a turn ended after a check had failed"
 )
+"""A turn ends after a check has failed, with no later pass."""
 
 _MOST_NAMED = 3
 

@@ -17,11 +17,15 @@ TESTS_CHANGED_TO_PASS: Final = Rule(
     REMARK,
     gist="only tests or their settings changed between a failing and a passing run",
 )
+"""A check failed and then passed, and only existing tests or their settings changed in between."""
 TESTS_DROPPED: Final = Rule(
     "session.tests-dropped",
     WARNING,
     gist="tests were edited after a check failed, and it then passed with some of them left out",
 )
+"""A check failed, existing tests were edited, and it then passed with fewer tests run, or without
+one that had failed.
+"""
 
 _MOST_NAMED = 3
 

@@ -18,7 +18,14 @@ from loop_ledger.projections.team.facts import OnBranch, Query
 from loop_ledger.projections.team.rules import PREFIX, BadRulesError, Rules, parse_rules
 
 ADOPTION_VOID = Rule("rules.adoption-void", VIOLATION)
+"""An adoption of rules was erased, is signed by a suspect key, or holds no valid rules file. That
+holds every merge until it is waived. An adoption outside `ledger/rules` is void too, but holds no
+merge.
+"""
 QUERY_FAILED = Rule("rules.query-failed", VIOLATION)
+"""An adopted SQL rule failed or was stopped. That holds every merge until it is waived, unless the
+rule is only a warning.
+"""
 
 NOT_RUN: Final = "SQL rules that could not be run"
 NO_RULES: Final = Rules()

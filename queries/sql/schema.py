@@ -1,4 +1,4 @@
-"""The tables. docs/sql.md describes each column, and a test keeps the two in step."""
+"""The SQL tables. Their docstrings and comments are published as docs/tables.md."""
 
 from typing import Final
 
@@ -10,18 +10,18 @@ class Event(Row):
 
     TABLE = "events"
 
-    seq: int
-    recorded_at: Time
-    occurred_at: Time
+    seq: int  # The position in the chain. Only this gives order.
+    recorded_at: Time  # The writer's clock.
+    occurred_at: Time  # The time that the caller claimed.
     stream: str
-    version: int
+    version: int  # The position in its stream.
     type: str
-    actor: str
+    actor: str  # The signer's name.
     role: str
-    key: str
-    id: str
+    key: str  # The signer's key id.
+    id: str  # The id that makes a write safe to repeat.
     hash: str
-    data: Json | None
+    data: Json | None  # NULL once redacted. Of duplicate keys, only the last is here.
 
 
 class SkillCall(Row):
@@ -33,7 +33,7 @@ class SkillCall(Row):
     stream: str
     occurred_at: Time
     sender: str
-    role: str
+    role: str  # A `runtime` observed the call, and an `agent` only claims it.
     skill: str
     ok: bool | None
     duration_ms: float | None
@@ -41,7 +41,7 @@ class SkillCall(Row):
 
 
 class Message(Row):
-    """One message between agents, plain or in a review loop."""
+    """One `message.sent`, or one message of a review loop, even if replay ignores it."""
 
     TABLE = "messages"
 
@@ -51,12 +51,12 @@ class Message(Row):
     type: str
     sender: str
     recipients: list[str]
-    kind: str | None
+    kind: str | None  # In a loop, the event type without its first word.
     subject: str | None
 
 
 class Verdict(Row):
-    """One verdict, plain or in any workflow."""
+    """One `verdict.given` or `gate.review`, or a verdict that counts in a loop or a run."""
 
     TABLE = "verdicts"
 
@@ -65,7 +65,10 @@ class Verdict(Row):
     occurred_at: Time
     type: str
     sender: str
+    # As recorded. In a loop it is `approved` or `changes_requested`, in a run `APPROVED` or
+    # `REJECTED`, and in a gate the severity.
     verdict: str
+    # In a loop the head, in a run the reviewer's role, and in a gate the persona.
     subject: str | None
     score: float | None
 
@@ -93,7 +96,7 @@ class Cost(Row):
     stream: str
     occurred_at: Time
     type: str
-    spender: str
+    spender: str  # The sender, or in a findings run the role.
     model: str | None
     cost_usd: float
 
@@ -113,12 +116,12 @@ class Loop(Row):
     pr: int | None
     author: str | None
     reviewer: str | None
-    state: str
-    since: Time | None
+    state: str  # Such as `awaiting_review`.
+    since: Time | None  # When its next action fell due.
     rounds_used: int
-    cap: int
+    cap: int  # How many rounds are allowed.
     head: str | None
-    owed_by: str | None
+    owed_by: str | None  # `author`, `reviewer` or `human`.
     next_action: str | None
 
 
@@ -132,19 +135,19 @@ class Round(Row):
     requested_at: Time
     round: int
     head: str | None
-    status: str
-    sanctioned: bool
+    status: str  # `live`, `answered` or `abandoned`.
+    sanctioned: bool  # Whether a human directed it.
     verdict_seq: int | None
     answered_at: Time | None
-    verdict: str | None
+    verdict: str | None  # `approved` or `changes_requested`.
     blocking_count: int | None
     escalation: str | None
-    critical: int | None
-    warning: int | None
-    info: int | None
+    critical: int | None  # The blocking findings left standing. NULL if findings are not on record.
+    warning: int | None  # The P2 findings that do not block.
+    info: int | None  # The P3 findings.
     resolved: int | None
     new: int | None
-    convergence_score: float | None
+    convergence_score: float | None  # With `resolved` and `new`, as in `cycles`.
     convergence_status: str | None
 
 
@@ -153,27 +156,31 @@ class ReviewFinding(Row):
 
     TABLE = "review_findings"
 
-    seq: int
+    seq: int  # The verdict that raised it.
     stream: str
     occurred_at: Time
-    id: str
-    severity: str
-    blocking: bool
-    file: str | None
+    id: str  # It stays the same through all rounds.
+    severity: str  # The highest that it has had.
+    blocking: bool  # Whether it ever blocked.
+    file: str | None  # Where it was last seen.
     line: int | None
-    title: str
-    body: str
+    title: str  # Its first title.
+    body: str  # Its whole text, with any later wording.
     reviewer: str
     first_round: int
-    last_round: int
-    disposition: str
-    closed_seq: int | None
+    last_round: int  # The last round that reported it.
+    disposition: str  # `open`, `fixed`, `disputed`, `withdrawn` or `nit`.
+    closed_seq: int | None  # The verdict that closed it.
     closed_at: Time | None
-    closed_commit: str | None
+    closed_commit: str | None  # The commit that this verdict reviewed.
 
 
 class RunFinding(ReviewFinding):
-    """One finding of a run, from the cycle that raised it to the one that closed it."""
+    """One finding of a run, from the cycle that raised it to the one that closed it.
+
+    Here a round is a cycle, a verdict is the cycle's boundary, a reviewer is a role, and a CRITICAL
+    blocks.
+    """
 
     TABLE = "run_findings"
 
@@ -191,9 +198,9 @@ class Nit(Row):
     summary: str | None
     owner: str | None
     status: str
-    is_open: bool
+    is_open: bool  # True while it is `captured`, `adopted` or `tracked`.
     tracking_ref: str | None
-    updated_seq: int | None
+    updated_seq: int | None  # Its newest update.
 
 
 class Run(Row):
@@ -209,16 +216,18 @@ class Run(Row):
     run_id: str
     task: str | None
     workflow: str | None
-    status: str | None
+    status: str | None  # Such as `merged`. NULL while the run is open.
     cycles: int
     max_cycles: int
     cost_usd: float
     budget_usd: float | None
+    # `passed`, `exhausted` (at its limit), `stopped` (by a break, an escalation or a late
+    # objection) or `open`.
     outcome: str
     approved_by: list[str]
-    approved_commit: str | None
-    head: str | None
-    content: str | None
+    approved_commit: str | None  # NULL unless it passed, on work that was committed.
+    head: str | None  # The commit that was checked out in its last cycle.
+    content: str | None  # A digest of the tracked files that its last cycle judged.
 
 
 class Cycle(Row):
@@ -226,7 +235,7 @@ class Cycle(Row):
 
     TABLE = "cycles"
 
-    seq: int
+    seq: int  # The boundary that ended it.
     stream: str
     occurred_at: Time
     run_id: str
@@ -234,15 +243,16 @@ class Cycle(Row):
     critical: int
     warning: int
     info: int
-    convergence_score: float | None
+    convergence_score: float | None  # From 0 to 1. NULL in cycle 1.
     convergence_status: str | None
+    # With `new` and `persistent`, it counts findings against the cycle before.
     resolved: int | None
     new: int | None
     persistent: int | None
     break_triggers: list[str]
     exit_condition: str
-    decision: str
-    recorded_decision: str | None
+    decision: str  # What the rules give.
+    recorded_decision: str | None  # What the run did.
 
 
 class CycleFinding(Row):
@@ -256,17 +266,17 @@ class CycleFinding(Row):
     run_id: str
     cycle: int
     finding_id: str
-    life: str
-    is_open: bool
-    cycles_open: int
+    life: str  # `new`, `persisting`, `back-again` or `resolved`.
+    is_open: bool  # True only in the run's last cycle, and if it was not resolved there.
+    cycles_open: int  # How many cycles in a row reported it.
     severity: str
     file: str
     line: int | None
     category: str
-    sources: list[str]
-    routes_to: str | None
+    sources: list[str]  # The roles that reported it.
+    routes_to: str | None  # Who must fix it.
     description: str
-    original_severity: str | None
+    original_severity: str | None  # Before any downgrade. NULL where ArcheFlow's log does not say.
 
 
 class ReviewerScore(Row):
@@ -280,14 +290,16 @@ class ReviewerScore(Row):
     run_id: str
     reviewer: str
     cost_usd: float
-    signal_to_noise: float
-    fix_rate: float
-    cost_efficiency: float
+    signal_to_noise: float  # The share of its findings that were useful.
+    fix_rate: float  # Its fixes, as a share of its findings.
+    cost_efficiency: float  # Useful findings per dollar of its last turn.
+    # 1, less half the share of all verdicts in which another role approved with no findings.
     accuracy: float
-    cycle_impact: bool
+    cycle_impact: bool  # Whether it led to a fix in a run that ended in a merge.
+    # Those five, weighted 0.30, 0.25, 0.20 (per 100, at most 1), 0.15 and 0.10.
     composite_score: float
     findings_total: int
-    findings_useful: int
+    findings_useful: int  # Those that are above INFO and need a fix.
     fixes_applied: int
 
 
@@ -304,16 +316,17 @@ class Gate(Row):
     run_id: str
     tier: str | None
     cap: int | None
-    rounds: int
+    rounds: int  # The highest round that was reviewed.
+    # `converged`, `exhausted`, `open`, `no-reviews` or `invalid`. NULL for a planning run.
     outcome: str | None
-    asked_by: str | None
-    approved_commit: str | None
+    asked_by: str | None  # The name that its caller gave, which nobody signed.
+    approved_commit: str | None  # With `head` and `content`, as in `runs`.
     head: str | None
     content: str | None
 
 
 class SelfReview(Row):
-    """The review that counts for one persona in one round of a gate."""
+    """One persona's latest review in one round of a gate."""
 
     TABLE = "self_reviews"
 
@@ -330,7 +343,7 @@ class SelfReview(Row):
 
 
 class Session(Row):
-    """One session of an agent host, from its hooks, its transcript or both."""
+    """One session with its subagents, from its hooks, its transcript or both."""
 
     TABLE = "sessions"
 
@@ -340,52 +353,53 @@ class Session(Row):
     started_at: Time
     updated_at: Time
     host: str | None
-    person: str | None
+    person: str | None  # Git's `user.email`.
     repo: str | None
-    model: str | None
+    model: str | None  # The last that the main agent used.
     branch: str | None
     hooked: bool
     imported: bool
-    first_prompt: str | None
-    prompts: int
+    first_prompt: str | None  # Its first 400 characters.
+    prompts: int  # A typed command counts, and a host's notice does not.
     tool_calls: int
-    input_tokens: int | None
+    input_tokens: int | None  # Without the cache. All token counts are NULL without a transcript.
     cache_read_tokens: int | None
     cache_write_tokens: int | None
-    output_tokens: int | None
+    output_tokens: int | None  # With reasoning.
 
 
 class ToolCall(Row):
-    """One call of a tool."""
+    """One call of a tool, or of `ledger run` in any stream."""
 
     TABLE = "tool_calls"
 
     seq: int
     stream: str
     occurred_at: Time
-    result_seq: int | None
+    result_seq: int | None  # Its result, or the end of a background call.
     ended_at: Time | None
-    agent_id: str | None
-    tool: str | None
-    kind: str
-    command: str | None
+    agent_id: str | None  # The subagent. NULL for the main agent.
+    tool: str | None  # The host's name for it, or `ledger run`.
+    kind: str  # `shell`, `read`, `edit` or `other`.
+    command: str | None  # NULL if only digests were kept.
     paths: list[str]
-    outcome: str
+    outcome: str  # `ok`, `failed`, `denied` or `unknown`.
     exit_code: int | None
     repo: str | None
     branch: str | None
-    hooked: bool
+    hooked: bool  # False if only a transcript tells of it.
 
 
 class FileChange(Row):
-    """One file that one call changed."""
+    """One file that one call wrote. What git brought, as in a checkout, has no row."""
 
     TABLE = "file_changes"
 
-    seq: int
+    seq: int  # The call's result. Join on `tool_calls.result_seq`.
     stream: str
     occurred_at: Time
-    path: str
+    path: str  # From the repository's top, or absolute if it lies outside.
+    # Git saw the change. Otherwise it is inferred, and `path` may be a folder or a glob.
     by_git: bool
 
 
@@ -394,12 +408,12 @@ class Check(Row):
 
     TABLE = "checks"
 
-    seq: int
+    seq: int  # The call's result. One call may run several checks.
     stream: str
     occurred_at: Time
-    kind: str
+    kind: str  # `tests`, `lint`, `types` or `build`.
     command: str
-    result: str
+    result: str  # `passed`, `failed` or `unknown`.
 
 
 class Claim(Row):
@@ -411,11 +425,11 @@ class Claim(Row):
     stream: str
     occurred_at: Time
     agent_id: str | None
-    interim: bool
+    interim: bool  # It was said between calls, and so raises nothing.
     kind: str
-    text: str
-    finding: str
-    evidence_seq: int | None
+    text: str  # The sentence that makes the claim.
+    finding: str  # `supported`, `contradicted`, `stale`, `unchecked` or `unobserved`.
+    evidence_seq: int | None  # The entry that decides.
     message: str
 
 
@@ -429,7 +443,7 @@ class Commit(Row):
     occurred_at: Time
     repo: str | None
     branch: str | None
-    sha: str
+    sha: str  # It is short if only the command's output told it.
     subject: str | None
 
 
@@ -438,15 +452,15 @@ class Problem(Row):
 
     TABLE = "problems"
 
-    seq: int | None
+    seq: int | None  # The entry at fault. NULL for a run as a whole.
     stream: str
     occurred_at: Time
     rule: str
     severity: str
     message: str
     waived: bool
-    waived_by: int | None
-    evidence: list[int]
+    waived_by: int | None  # The seq of the waiver.
+    evidence: list[int]  # The seqs of other entries that prove it.
 
 
 class Remark(Problem):
@@ -460,20 +474,20 @@ class Key(Row):
 
     TABLE = "keys"
 
-    seq: int
+    seq: int  # The grant.
     stream: str
     granted_at: Time
     key: str
     name: str
     role: str
-    revoked_seq: int | None
+    revoked_seq: int | None  # NULL while the key is valid.
     revoked_at: Time | None
     revoke_reason: str | None
-    suspect_since: int | None
+    suspect_since: int | None  # The seq from which its entries are in doubt.
 
 
 class Stream(Row):
-    """One stream."""
+    """One stream: a session, a loop, a run, or a name of your own."""
 
     TABLE = "streams"
 

@@ -1,7 +1,5 @@
 """The tables say what the chain and replay say."""
 
-import re
-
 import pytest
 
 from loop_ledger.projections.audit.replay import summarize
@@ -9,7 +7,6 @@ from loop_ledger.queries.audit.history import read_history
 from loop_ledger.queries.audit.integrity import Checks
 from loop_ledger.queries.sql import schema
 from loop_ledger.queries.sql.loading import last_keys_only
-from loop_ledger.queries.sql.table import columns_of
 from tests.projections.loop.test_findings import FIRST
 from tests.queries.support import (
     all_tables,
@@ -19,7 +16,7 @@ from tests.queries.support import (
     record_unchecked,
     rows,
 )
-from tests.support import ROOT, SHARED, needs_shared
+from tests.support import SHARED, needs_shared
 
 
 def assert_same_as_replay():
@@ -160,12 +157,3 @@ def test_no_signed_data_can_stop_the_build(project):
         {"skill": "odd", "ok": None, "duration_ms": None}
     ]
     assert column("SELECT round FROM self_reviews") == [None]
-
-
-def test_the_manual_lists_exactly_the_columns():
-    manual = (ROOT / "docs" / "sql.md").read_text()
-    documented = {
-        name: re.findall(r"`(\w+)`", " ".join(re.findall(r"^\| (`.*?) \|", text, re.M)))
-        for name, text in re.findall(r"^### `(\w+)`\n(.*?)(?=^#|\Z)", manual, re.M | re.S)
-    }
-    assert documented == {table.TABLE: list(columns_of(table)) for table in schema.TABLES}

@@ -1,17 +1,18 @@
-"""Prints docs/commands.md from the commands' own help. `make docs` runs this."""
+"""Writes docs/commands.md from the commands' own help."""
 
 from collections import Counter
 
 import typer
 
 from loop_ledger.commands.cli import build_app, options
+from tests.references.markdown import table
 
 OFTEN = 5  # An option that so many commands take alike is explained once.
 HEAD = """\
 # Commands
 
-`make docs` writes this page from the code. `ledger COMMAND --help` prints the same text, and
-[Recording and reading](recording.md#exit-codes-and-errors) has the exit codes.
+`ledger COMMAND --help` prints the same text. See also the
+[exit codes](recording.md#exit-codes-and-errors).
 """
 
 
@@ -52,7 +53,7 @@ def _rows(command):
 
 
 def _table(rows):
-    return "| Takes | Meaning |\n|---|---|\n" + "".join(f"| `{a}` | {b} |\n" for a, b in rows)
+    return table(["Takes", "Meaning"], [(f"`{spelling}`", meaning) for spelling, meaning in rows])
 
 
 def _spelling(parameter):
@@ -60,7 +61,7 @@ def _spelling(parameter):
     if parameter.param_type_name == "option":
         flags = ", ".join([*parameter.opts, *parameter.secondary_opts])
         value = flags if parameter.is_flag else f"{flags} {value}"
-    return value.replace("|", "\\|")
+    return value
 
 
 def _meaning(parameter):
@@ -71,8 +72,4 @@ def _meaning(parameter):
         notes.append(f"Default: `{getattr(parameter.default, 'value', parameter.default)}`.")
     if parameter.envvar:
         notes.append(f"Default: `${parameter.envvar}`.")
-    return " ".join(notes).strip().replace("|", "\\|")
-
-
-if __name__ == "__main__":
-    print(page(), end="")
+    return " ".join(notes).strip()
