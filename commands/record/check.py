@@ -4,13 +4,9 @@ import os
 import shlex
 import shutil
 import signal
-import subprocess
 import tempfile
-import threading
-import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from typing import IO, Any
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 import msgspec
 
@@ -22,6 +18,7 @@ from ledger.vocabulary.check import STREAM_PREFIX, CheckRan, marks_of
 from ledger.vocabulary.worktree import Git, mark_of
 from loop_ledger.commands.masking.settings import settings_or_safest
 from loop_ledger.commands.record import junit
+from loop_ledger.commands.record.check_process import Output, execute
 from loop_ledger.commands.record.client import new_token
 from loop_ledger.commands.record.hooks import git_activity
 from loop_ledger.commands.record.hooks.cleaning import clean
@@ -39,7 +36,6 @@ from loop_ledger.queries.team.project import RULES_FILE, declared_checks
 _MOST_IDS = 200
 _MOST_MARKS = 50_000
 _GIT_SECONDS = 120
-_STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 
 
 class CheckResult(msgspec.Struct, kw_only=True):
@@ -64,18 +60,12 @@ class CheckResults(msgspec.Struct):
     checks: list[CheckResult]
 
 
-class _Ending(msgspec.Struct):
-    exit_code: int | None
-    signal: int | None
-    duration_ms: float
-
-
 def run_checks(
     wanted: Sequence[str] = (),
     *,
     cwd: str = ".",
     folder: str | None = None,
-    output: int | IO[Any] | None = None,
+    output: Output = None,
     on_start: Callable[[DeclaredCheck], object] = lambda check: None,
     on_end: Callable[[CheckResult], object] = lambda result: None,
 ) -> CheckResults:
@@ -106,9 +96,7 @@ def run_checks(
 
 
 class _Runner:
-    def __init__(
-        self, top: str, folder: str | None, output: int | IO[Any] | None, *, is_in_git: bool
-    ) -> None:
+    def __init__(self, top: str, folder: str | None, output: Output, *, is_in_git: bool) -> None:
         self._top = top
         self._folder = folder
         self._output = output
@@ -123,7 +111,7 @@ class _Runner:
         with tempfile.TemporaryDirectory(prefix="ledger-", ignore_cleanup_errors=True) as scratch:
             path = os.path.join(scratch, "report.xml")
             command = check.run.replace(REPORT, shlex.quote(path))
-            ending = _execute(command, os.path.join(top, check.dir), self._output)
+            ending = execute(command, os.path.join(top, check.dir), self._output)
             tests = junit.read_report(path) if check.has_report else None
         if before:
             seen = git_activity.look(top, before, check.run)[1]
@@ -238,48 +226,3 @@ def _scope(
     if check.paths and not any(map(check.concerns, files)):
         notes.append(f"no file matches its `paths`, so no change calls for it. Mend {RULES_FILE}.")
     return check.scope_of(files)
-
-
-def _execute(command: str, folder: str, output: int | IO[Any] | None) -> _Ending:
-    """Run a command line. With these options, no pipe or later command can hide a failure."""
-    shell = ["bash", "-e", "-o", "pipefail", "-c", command]
-    started = time.monotonic()
-    with (
-        subprocess.Popen(
-            shell, cwd=folder, stdin=subprocess.DEVNULL, stdout=output, stderr=output
-        ) as process,
-        _passing_signals_on(process) as received,
-    ):
-        code = process.wait()
-    duration_ms = round((time.monotonic() - started) * 1000, 1)
-    # A runner may catch a signal, and exit as if it had ended.
-    if received or -code in (*_STOPS, signal.SIGKILL):
-        return _Ending(None, received[0] if received else -code, duration_ms)
-    return _Ending(code if code >= 0 else 128 - code, None, duration_ms)
-
-
-@contextmanager
-def _passing_signals_on(process: subprocess.Popen[bytes]) -> Iterator[list[int]]:
-    """Outlive a signal that stops the check, so that it is recorded. Yields those that came."""
-    received: list[int] = []
-
-    def pass_on(number: int, _frame: object) -> None:
-        received.append(int(number))
-        if number != signal.SIGINT or not _is_in_the_foreground():
-            process.send_signal(number)
-
-    is_main = threading.current_thread() is threading.main_thread()
-    caught = [each for each in _STOPS if is_main and signal.getsignal(each) != signal.SIG_IGN]
-    earlier = {number: signal.signal(number, pass_on) for number in caught}
-    try:
-        yield received
-    finally:
-        for number, handler in earlier.items():
-            signal.signal(number, handler)
-
-
-def _is_in_the_foreground() -> bool:
-    """If so, the terminal has sent its Ctrl-C to the check as well."""
-    with suppress(OSError), open("/dev/tty", "rb", buffering=0) as terminal:
-        return os.tcgetpgrp(terminal.fileno()) == os.getpgrp()
-    return False

@@ -13,6 +13,8 @@ import pytest
 from tests.commands.workflows.agents import RIGHT, TEST, WRONG, Agent, open_shop, sh
 from tests.support import LEDGER
 
+pytestmark = pytest.mark.slow
+
 PASSED = '<testcase name="a"/>'
 FAILED = '<testcase name="b"><failure/></testcase>'
 
@@ -95,7 +97,6 @@ def test_a_bad_rules_file_runs_nothing(shop, text, said):
     assert not Path("ran").exists()
 
 
-@pytest.mark.slow
 def test_ctrl_c_is_recorded_as_no_result_even_if_the_runner_exits_0(shop):
     declare(table("trap 'exit 0' INT; touch on.log; sleep 60"), table("touch never", "next"))
     process = subprocess.Popen(
@@ -113,6 +114,12 @@ def test_ctrl_c_is_recorded_as_no_result_even_if_the_runner_exits_0(shop):
     assert "no known result" in held(shop)
 
 
+def test_a_reader_that_stops_early_does_not_fail_the_check(shop):
+    declare(table("seq 200000; seq 200000 >&2"))
+    assert sh("ledger check 2>&1 | head -2").endswith("\n1")
+    assert held(shop) == ""
+
+
 def test_a_check_that_edits_a_file_covers_nothing_and_one_that_adds_a_file_does(shop):
     declare(table("echo '# Again' >> cart.py", "edits"), table("echo 1 > out.json", "adds"))
     assert "cart.py changed meanwhile" in shop.run("check", "edits").err
@@ -121,7 +128,6 @@ def test_a_check_that_edits_a_file_covers_nothing_and_one_that_adds_a_file_does(
     assert "adds" not in held(shop) and "files changed during its call: cart.py" in held(shop)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("way", ["ledger check", "./prove"])
 def test_a_run_covers_a_commit_whose_files_under_its_paths_were_the_same(shop, way):
     sh("mkdir api web; echo 1 > api/a.py; echo 1 > web/a.js; echo true > prove; chmod +x prove")
@@ -169,7 +175,6 @@ def test_a_file_that_is_tried_takes_no_adopted_check_away(shop):
     assert held(shop) == ""
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("way", ["ledger check", "true && ./prove"])
 def test_a_clean_filter_is_no_edit(shop, way):
     sh("git config filter.strip.clean 'sed /^OUT/d'; echo '*.nb filter=strip' > .gitattributes")
@@ -183,7 +188,6 @@ def test_a_clean_filter_is_no_edit(shop, way):
     assert held(shop) == ""
 
 
-@pytest.mark.slow
 def test_a_run_of_pytest_in_an_agents_call_belongs_to_its_session(shop):
     declare(table(f"{sys.executable} -m pytest -q -p no:cacheprovider --junitxml={{report}}"))
     agent = Agent(shop, "a")
