@@ -37,7 +37,7 @@ def _hook(words: list[str]) -> None:
 
 
 def _run(words: list[str]) -> int:
-    """Run a well-formed `emit`, `skill` or `run`. Typer takes the rest, and all usage errors."""
+    """Run a well-formed `emit`, `skill`, `run` or `check`. Typer takes the rest."""
     if sys.stdout is None and words[:1] != ["run"]:  # Closed by a caller who wants no output.
         sys.stdout = open(os.devnull, "w")  # noqa: SIM115
     match words:
@@ -54,9 +54,13 @@ def _run(words: list[str]) -> int:
             return _run_skill(skill, None, program)
         case ["run", "--skill", skill, "--stream", stream, "--", *program] if program:
             return _run_skill(skill, stream, program)
-    from loop_ledger.commands.cli import run
-
     try:
+        if words[:1] == ["check"] and not any(word.startswith("-") for word in words):
+            from loop_ledger.commands.record.check_command import check_and_print
+
+            return check_and_print(words[1:])
+        from loop_ledger.commands.cli import run
+
         return run(words)
     finally:
         if words and words[0] in _CHANGE_A_VERDICT:
