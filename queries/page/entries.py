@@ -106,6 +106,8 @@ def _add_conversation(shown: ShownEntry, note: notes.EventNote, data: dict[str, 
         shown.output = shown.output or _text(data.get("text"))
     if isinstance(note, notes.ResultNote):
         shown.output = shown.output or _printed(note, data)
+        failed = (check for check in note.shown.checks if check.result == "failed")
+        shown.ending = next((f"{check.kind} failed" for check in failed), "")  # Behind a pipe.
     if isinstance(note, notes.ResultNote | notes.TaskEndNote) and note.outcome in FAILURES:
         shown.ending = f"exit {note.exit_code}" if note.exit_code else note.outcome
 

@@ -72,6 +72,7 @@ def _environment() -> jinja2.Environment:
         standing=standing_of,
         words=lambda name: name.replace("_", " "),
     )
+    environment.tests.update(spaced=lambda text: " " in text)
     return environment
 
 

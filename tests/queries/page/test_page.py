@@ -238,3 +238,11 @@ def test_a_teams_incidents_share_one_list_and_withheld_data_stays_behind(tmp_pat
     site.laptop("absent")
     text = Page(site.read("report", "--html", "-", code=3).out).text
     assert "The record is broken" in text and "The ledger of absent:" in text
+
+
+def test_a_failure_behind_a_pipe_shows_its_output_and_a_lone_word_is_no_title(project):
+    run = scripts.shell("pytest | tail", 0, "3 failed, 1 passed in 2s")
+    record_steps(project, scripts.prompt("/clear"), scripts.prompt("Fix it."), run, scripts.reply())
+    page = page_of(project)
+    assert "3 failed, 1 passed in 2s" in page.section("problems").text.partition("Evidence")[0]
+    assert "<h3>Fix it.</h3>" in page.source
