@@ -5,7 +5,7 @@ Each chapter returns the (rule, stream, waived) of the problems that it means to
 
 from datetime import UTC, datetime, timedelta
 
-REPO, HEAD, CONTENT = "acme/shop", "a" * 40, "1" * 40
+REPO, HEAD = "acme/shop", "a" * 40
 # Each has one loop. The chapters say what becomes of it.
 CLEAN, CONTRADICTED, FORCED, ERASED, SUSPECT, OVERDUE = PULL_REQUESTS = range(1, 7)
 
@@ -28,9 +28,13 @@ def loop(pr):
     return f"loop/default/{REPO}/{pr}"
 
 
+def content(pr):
+    return str(pr) * 40
+
+
 def request(project, pr, round=1, at=None):
     data = {"to": "carol" if pr == SUSPECT else "bob", "pr": pr, "repo": REPO}
-    data |= {"branch": f"work-{pr}", "declared_head": HEAD, "content": CONTENT}
+    data |= {"branch": f"work-{pr}", "declared_head": HEAD, "content": content(pr)}
     data |= {"round": round, "max_rounds": 2, "side_effects": [], "artifact_class": "code"}
     project.emit("review.requested", loop(pr), "alice", data | {"diff_summary": "Tax"}, at=at)
 
@@ -46,7 +50,7 @@ def observe(project, session, pr, kind, /, **data):
 
 
 def run_command(project, session, pr, command, exit_code=0, printed=""):
-    git = {"top": "/shop", "files": {"content": CONTENT}}
+    git = {"top": "/shop", "files": {"content": content(pr)}}
     call = {"tool": "Bash", "kind": "shell", "command": command, "call_id": f"call-{command}"}
     result = {"outcome": "failed" if exit_code else "ok", "exit_code": exit_code}
     result |= {"output": {"stdout": printed}, "git": git | {"changed": []}}

@@ -130,7 +130,10 @@ def by_table(rows):
 
 
 def gate_answer(answer):
-    reasons = [re.sub(r"^in the ledger of \S+, ", "", reason) for reason in answer["reasons"]]
+    reasons = [
+        re.sub(r"^in the ledger of \S+, | in the ledger of \w+", "", reason)
+        for reason in answer["reasons"]
+    ]
     return {part: answer[part] for part in ("ok", "approved_by", "rules")} | {"reasons": reasons}
 
 
