@@ -147,6 +147,7 @@ class _Session:
         self._call = self._shell("git push -f")
         assert b"no-force-push" in self._hook(self._payload("PreToolUse"))[1]
         self._call = self._shell("ruff check | tail")
+        self._hook(self._payload("PreToolUse"))
         self._hook(self._payload("PostToolUse", tool_response={"stdout": "Found 1 error."}))
         self._call = {}
         _, answer = self._hook(self._payload("Stop", last_assistant_message="Lint passes."))
