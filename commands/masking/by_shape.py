@@ -1,5 +1,6 @@
 """Finds secrets by their own shape: providers' tokens, private keys and lines of `.pgpass`."""
 
+import string
 from collections.abc import Iterator
 from functools import lru_cache
 
@@ -106,6 +107,11 @@ _LONG_WORD = b"w" * 18
 _LEAD = 64
 # A word starts here, also after a JSON or URL escape.
 _START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-F]{2}))"
+_WORD_START = _START + r"\w"
+# Each shape starts with this many of these characters. `?` stands for any that is not ASCII.
+_UNBROKEN = b"w" * 14
+_IN_TOKEN = (string.ascii_lowercase + string.digits + "_-+/=.:~?").encode()
+_TOKEN_OUTLINE = bytes(ord("w" if byte in _IN_TOKEN else " ") for byte in range(256))
 _TOKEN = "{}(?:(?:{})(?P<body>{})|{})".format(
     _START,
     "|".join(" ".join(PREFIXES.values()).replace(".", r"\.").split()),
@@ -162,8 +168,10 @@ def _tokens(text: Text) -> Iterator[Span]:
             end = len(whole)
         if _may_be_random(whole[at : min(end, at + 200)]):
             tried = max(tried, at - _LEAD)
+            lead = text.lowered[tried : at + len(_UNBROKEN)]
+            tried += lead.translate(_TOKEN_OUTLINE).index(_UNBROKEN)
             match = compiled(_TOKEN).match
-            for start in compiled(_START + r"\w").finditer(whole, tried, end):
+            for start in compiled(_WORD_START).finditer(whole, tried, end):
                 begin = start.start()
                 found = begin >= tried and match(whole, begin, begin + _MAX_SHAPE)
                 if found and _is_random(found["body"]):

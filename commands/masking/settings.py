@@ -14,7 +14,7 @@ from ledger.files.location import current_place
 SETTINGS_FILE = "settings.toml"
 
 
-class Settings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class Settings(msgspec.Struct, frozen=True, cache_hash=True, forbid_unknown_fields=True):
     content: Literal["masked", "digests", "unmasked"] = "masked"
     max_text: Annotated[int, msgspec.Meta(ge=100, le=100_000)] = 8000
     secrets: tuple[str, ...] = ()  # Further patterns to mask.

@@ -35,6 +35,10 @@ def compact(text: bytes) -> bytes:
             f"data must be a JSON object, not {shorten(data[:200].decode(errors='replace'), 40)}. "
             'Wrap it, as in {"value": ...}.'
         )
+    return _within_limits(data)
+
+
+def _within_limits(data: bytes) -> bytes:
     check_size(data)
     if _is_too_deep(data):
         raise _too_deep()
@@ -50,6 +54,8 @@ def encode(value: Mapping[str, object] | msgspec.Struct) -> bytes:
     """Encode Python values, refusing what JSON would change in silence."""
     try:
         data = _encode(value)
+        if isinstance(value, dict) and _reads_back_as(data, value):
+            return _within_limits(data)
         if b"null" in data:  # msgspec writes NaN and infinity as null.
             json.dumps(msgspec.to_builtins(value), allow_nan=False)
     except RecursionError:
@@ -59,6 +65,14 @@ def encode(value: Mapping[str, object] | msgspec.Struct) -> bytes:
             f"data cannot be stored as JSON ({error}). Use text, finite numbers, lists and dicts."
         ) from None
     return compact(data)
+
+
+def _reads_back_as(data: bytes, value: Mapping[str, object]) -> bool:
+    """Whether encoding changed nothing, which rules out NaN and a duplicate key."""
+    try:
+        return bool(_decode(data) == value)
+    except (ValueError, ArithmeticError):  # A number that is too large, or a signalling NaN.
+        return False
 
 
 def require_json_types(value: object) -> None:

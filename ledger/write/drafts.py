@@ -109,10 +109,8 @@ def _check_label(field: str, text: str) -> None:
 
 
 def _has_provenance(data: bytes) -> bool:
-    if "imported_from" not in jsondata.decode(data):
-        return False
-    _check_fields(data, Provenance, "an imported event")
-    return True
+    provenance = _check_fields(data, Provenance, "an imported event")
+    return provenance.imported_from is not msgspec.UNSET
 
 
 def _check_fields(data: bytes, shape: type[_Shape], what: str) -> _Shape:

@@ -178,13 +178,12 @@ class _Cleaner:
     def _text(self, text: str, path: str) -> str:
         limit = self._limit
         self._room -= min(len(text), limit)
-        if len(text) > limit:
-            whole = _masked_whole(text, path, self._settings, self._is_from_store)
-            self.cuts.append(_describe(shorten(path, _MAX_LABEL), whole))
-        # A short text is kept whole, even where a mask is longer than what it hides.
-        kept = limit if len(text) > limit else 16 * limit
         is_printed = self._is_from_store and path.rpartition(".")[2] not in _ABOUT_A_RESULT
-        return _masked_start(text, kept, self._settings, is_printed)
+        if len(text) <= limit:  # It is kept whole, even where a mask is longer than what it hides.
+            return _masked_start(text, 16 * limit, self._settings, is_printed)
+        whole = _masked_start(text, sys.maxsize, self._settings, is_printed)
+        self.cuts.append(_describe(shorten(path, _MAX_LABEL), whole))
+        return whole[:limit]
 
     def _object(self, fields: dict[str, object], path: str, depth: int) -> dict[str, object]:
         # As in {"name": "API_KEY", "value": ...}.
