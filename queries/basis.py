@@ -3,6 +3,7 @@
 import os
 from functools import cache
 from hashlib import sha256
+from types import ModuleType
 
 import msgspec
 
@@ -27,10 +28,15 @@ class Basis(msgspec.Struct, frozen=True):
         return entry_hash(stored.records([self.size])[0]) == self.head
 
 
-@cache
 def code_digest() -> str:
+    return source_digest(errors, projections, queries)  # One from the top of each layer.
+
+
+@cache
+def source_digest(*modules: ModuleType) -> str:
+    """Returns a digest of the Python files in these modules' folders, and below them."""
     digest = sha256()
-    for module in (errors, projections, queries):  # One from the top of each layer.
+    for module in modules:
         for folder, subfolders, names in os.walk(os.path.dirname(str(module.__file__))):
             subfolders[:] = sorted(name for name in subfolders if name != "__pycache__")
             for name in sorted(names):

@@ -18,6 +18,7 @@ from ledger.write.drafts import trust_draft
 from ledger.write.maintenance import BlobUses, leftovers
 from loop_ledger.commands.admin.lifecycle import BROKEN_SUFFIX, MOVED_FILE
 from loop_ledger.commands.admin.push_outbox import discard_outbox
+from loop_ledger.commands.sources.imported_files import forget_imported_files
 from loop_ledger.commands.terminal.progress import progress
 from loop_ledger.queries.audit.history import discard_saved
 from loop_ledger.queries.audit.integrity import Checks, verify_intact
@@ -53,6 +54,7 @@ def redact(chain: Chain, seq: int, *, reason: str, owner: str, shared_too: bool)
         if blobs:
             data["blobs"] = blobs
         chain.append([trust_draft(REDACTED, owner, data)])
+    forget_imported_files(chain.folder)
     discard_saved(chain.folder)  # Whatever is saved from here on leaves the data out.
     with chain.store.writing():  # Under the lock, nobody can attach a blob as we delete it.
         verified = verify_chain(chain.reader.stored, collect=uses.take, start=position)

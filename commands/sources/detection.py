@@ -5,8 +5,8 @@ from pathlib import Path
 from ledger.chain import Chain
 from ledger.errors import InputError
 from loop_ledger.commands.record.hosts import all_hosts
-from loop_ledger.commands.sources import oacp, research_runner
-from loop_ledger.commands.sources.archeflow import importer as archeflow
+from loop_ledger.commands.sources import archeflow, oacp, research_runner
+from loop_ledger.commands.sources.imported_files import ImportedFiles
 from loop_ledger.commands.sources.job import Importer, ImportJob, ImportReport
 from loop_ledger.commands.sources.transcripts import (
     Faults,
@@ -24,24 +24,18 @@ def import_path(path: str, *, trust_unsigned: bool = False) -> ImportReport:
     if not (source := Path(path).resolve()).exists():
         raise InputError(f"there is nothing at {path}. Check the path.")
     found = [(importer, places) for importer in IMPORTERS if (places := importer.find(source))]
-    # A project's folder may hold transcripts as test data, so they count only if nothing else does.
-    faults = Faults()
-    transcripts = [] if found else transcripts_at(source, faults)
-    if not found and not transcripts:
-        titles = ", ".join(host.title for host in all_hosts())
-        of_hosts = f"a host's transcript ({titles}), or its folder of them"
-        known = "; ".join([*(importer.description for importer in IMPORTERS), of_hosts])
-        raise InputError(
-            _first_of(faults)
-            or f"{path} holds no history that can be imported. Point at one of these: {known}. "
-            "For a ledger's export, use `ledger replay` or `ledger restore`."
-        )
     with Chain() as chain:
+        faults = Faults()
+        imported = ImportedFiles(chain)
+        # A project's folder may hold transcripts as test data, so they count only if alone.
+        transcripts = [] if found else transcripts_at(source, faults, imported)
+        if not found and not transcripts:
+            raise InputError(_first_of(faults) or _no_history_at(path))
         job = ImportJob(chain, trust_unsigned=trust_unsigned)
         for importer, places in found:
             job.run(importer, places)
         if transcripts:
-            import_transcripts(job, transcripts, faults)
+            import_transcripts(job, transcripts, faults, imported)
     return job.report
 
 
@@ -50,8 +44,9 @@ def import_sessions() -> ImportReport:
     with Chain() as chain:
         faults = Faults()
         top = project_top(chain.folder)
-        transcripts = project_transcripts(chain.folder, faults)
-        report = import_own(chain, transcripts, faults)
+        imported = ImportedFiles(chain)
+        transcripts = project_transcripts(chain.folder, faults, imported)
+        report = import_own(chain, transcripts, faults, imported)
     if not transcripts:
         searched = ", ".join(host.user_folder() for host in all_hosts())
         report.next_step = (
@@ -59,6 +54,16 @@ def import_sessions() -> ImportReport:
             "If the project has moved, give its transcripts' folder to `ledger import PATH`."
         )
     return report
+
+
+def _no_history_at(path: str) -> str:
+    titles = ", ".join(host.title for host in all_hosts())
+    of_hosts = f"a host's transcript ({titles}), or its folder of them"
+    known = "; ".join([*(importer.description for importer in IMPORTERS), of_hosts])
+    return (
+        f"{path} holds no history that can be imported. Point at one of these: {known}. "
+        "For a ledger's export, use `ledger replay` or `ledger restore`."
+    )
 
 
 def _first_of(faults: Faults) -> str | None:

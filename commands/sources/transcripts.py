@@ -1,10 +1,10 @@
 """Imports hosts' transcripts: finds them, and records their events, cleaned as a hook's are."""
 
 import os
-from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from contextlib import closing, suppress
 from datetime import UTC, datetime
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -28,12 +28,15 @@ from loop_ledger.commands.record.hosts.transcripts import (
     digest_of_folder,
 )
 from loop_ledger.commands.record.observations import stream_named
+from loop_ledger.commands.sources.imported_files import Fault, ImportedFile, ImportedFiles, stamp_of
 from loop_ledger.commands.sources.job import ImportJob, ImportReport, position_id
 from loop_ledger.commands.terminal.progress import progress
+from loop_ledger.queries.audit.connections import share_work
 from loop_ledger.queries.git.remotes import identity_of
 
 FORMAT = "transcript"
-_BATCH = 64
+_BATCH_BYTES = 1 << 20  # Of lines that are worth a worker's turn.
+_WORTH_A_FORK = 4 << 20  # Bytes.
 # What a reader meets in a record whose fields are missing, or of another type.
 _MISSHAPEN = (LookupError, TypeError, AttributeError, ValueError, OverflowError, RecursionError)
 _MAX_DEPTH = 6
@@ -55,26 +58,26 @@ class Faults:
     """What could not be read, summed up: one notice for each kind, with the first place."""
 
     def __init__(self) -> None:
-        self._counts: Counter[str] = Counter()
-        self._first: dict[str, str] = {}
-        self._details: dict[str, list[str]] = {}
+        self.by_kind: dict[str, Fault] = {}
 
     def add(self, kind: str, path: Path, line: int | None = None, detail: object = "") -> None:
-        self._counts[kind] += 1
-        self._first.setdefault(kind, f"{path}:{line}" if line else str(path))
-        details = self._details.setdefault(kind, [])
-        said = printable(shorten(str(detail)))
-        if len(details) < _MAX_DETAILS and said not in details:
-            details.append(said)
+        place = f"{path}:{line}" if line else str(path)
+        self.merge({kind: Fault(place, 1, [printable(shorten(str(detail)))])})
 
     def add_unreadable(self, path: Path, error: Exception) -> None:
         self.add("unreadable", path, detail=getattr(error, "strerror", None) or error)
 
+    def merge(self, by_kind: Mapping[str, Fault]) -> None:
+        for kind, more in by_kind.items():
+            fault = self.by_kind.setdefault(kind, Fault(more.first_place, 0, []))
+            fault.count += more.count
+            fault.details = list(dict.fromkeys(fault.details + more.details))[:_MAX_DETAILS]
+
     def notices(self) -> Iterator[tuple[str, str]]:
-        for kind, count in self._counts.items():
-            more = f", and {counted(count - 1, 'other')}" if count > 1 else ""
-            details = ", ".join(self._details[kind])
-            yield printable(self._first[kind]), _MESSAGES[kind].format(more=more, details=details)
+        for kind, fault in self.by_kind.items():
+            more = f", and {counted(fault.count - 1, 'other')}" if fault.count > 1 else ""
+            details = ", ".join(fault.details)
+            yield printable(fault.first_place), _MESSAGES[kind].format(more=more, details=details)
 
 
 # Finding transcripts
@@ -89,22 +92,26 @@ def project_top(ledger_folder: str) -> str:
     return str(next((p for p in (here, *here.parents) if git_folders(str(p))), here))
 
 
-def project_transcripts(ledger_folder: str, faults: Faults | None = None) -> list[Transcript]:
+def project_transcripts(
+    ledger_folder: str, faults: Faults | None = None, imported: ImportedFiles | None = None
+) -> list[Transcript]:
     """Find the transcripts of sessions that started in the project, a subfolder or a worktree."""
     top = project_top(ledger_folder)
     tops = [top, *_worktrees(top)]
-    found = _identify(_users_files(), faults or Faults())
+    found = _identify(_users_files(), faults or Faults(), imported)
     _resolve_digests(found, tops)
     ours = {cwd for cwd in {t.cwd for t in found} if cwd and _belongs(cwd, tops)}
     sessions = {(t.host, t.session) for t in found if t.cwd in ours}
     return [t for t in found if (t.host, t.session) in sessions]
 
 
-def transcripts_at(path: Path, faults: Faults) -> list[Transcript]:
+def transcripts_at(
+    path: Path, faults: Faults, imported: ImportedFiles | None = None
+) -> list[Transcript]:
     """Find one file, or those in a host's folder, a part of one, or a copy of a home folder."""
     if not path.is_dir():
         own_subagents = _files_in([path.with_suffix("") / "subagents"])
-        return _identify([path, *own_subagents], faults)
+        return _identify([path, *own_subagents], faults, imported)
     folders = [path / name for name in _host_homes()]
     is_checkout = (path / ".git").exists()  # Its other files are no transcripts of its own.
     if not is_checkout:
@@ -114,7 +121,7 @@ def transcripts_at(path: Path, faults: Faults) -> list[Transcript]:
     if not is_checkout:
         # Beside a host's own folder, as in a home, the transcripts in a checkout are test data.
         files += _files_in([path], skips_checkouts=bool(files))
-    return _identify(dict.fromkeys(files), faults)
+    return _identify(dict.fromkeys(files), faults, imported)
 
 
 def written_at(path: Path) -> float:
@@ -154,13 +161,16 @@ def _host_homes() -> list[str]:
     return [host.home for host in all_hosts()]
 
 
-def _identify(paths: Iterable[Path], faults: Faults) -> list[Transcript]:
+def _identify(
+    paths: Iterable[Path], faults: Faults, imported: ImportedFiles | None = None
+) -> list[Transcript]:
     """The transcripts among `paths`. Oldest first, so that a fork follows its original."""
     prefixes = tuple(filter(None, (host.transcript_prefix for host in all_hosts())))
     found = []
     for path in paths:
+        known = imported.get(path) if imported else None
         try:
-            if path.is_file() and (transcript := _recognize(path)):
+            if transcript := known.transcript if known else _recognize(path):
                 age = (transcript.started or "", transcript.is_fork, path.stat().st_mtime, path)
                 found.append((age, transcript))
             elif path.name.startswith(prefixes) and path.stat().st_size:
@@ -173,6 +183,8 @@ def _identify(paths: Iterable[Path], faults: Faults) -> list[Transcript]:
 
 def _recognize(path: Path) -> Transcript | None:
     """Find out from a file's first records whose transcript it is, and of which folder."""
+    if not path.is_file():
+        return None
     readers = {name: reader_of(name) for name in HOST_NAMES}
     candidates = [Transcript(name, path) for name in readers]
     recognized = None
@@ -191,7 +203,7 @@ def _first_records(path: Path) -> Iterator[Record]:
     if path.suffix == ".json":
         yield from filter(None, (reader_of(name).document_header(path) for name in HOST_NAMES))
         return
-    for _, record in islice(records_in(path), _FIRST_LINES):
+    for _, _, record in islice(records_in(path), _FIRST_LINES):
         if isinstance(record, dict):
             yield record
 
@@ -236,12 +248,17 @@ def _belongs(cwd: str, tops: list[str]) -> bool:
 # Recording them
 
 
-def import_own(chain: Chain, transcripts: list[Transcript], faults: Faults) -> ImportReport:
+def import_own(
+    chain: Chain,
+    transcripts: list[Transcript],
+    faults: Faults,
+    imported: ImportedFiles | None = None,
+) -> ImportReport:
     """Import transcripts of this user's sessions in this project."""
     job = ImportJob(chain)
     identity = identity_of(project_top(chain.folder))
     identity.pop("branch", None)  # Today's branch says nothing of the past.
-    import_transcripts(job, transcripts, faults, identity)
+    import_transcripts(job, transcripts, faults, imported or ImportedFiles(chain), identity)
     return job.report
 
 
@@ -270,6 +287,7 @@ def import_transcripts(
     job: ImportJob,
     transcripts: list[Transcript],
     faults: Faults,
+    imported: ImportedFiles,
     identity: Mapping[str, str | None] | None = None,
 ) -> None:
     """Record what is new in them. `identity` has fields that every event gets, such as `person`."""
@@ -277,94 +295,146 @@ def import_transcripts(
         settings = read_settings(job.chain.folder)
     except InputError as error:  # Digests would stand for good, since ids are used only once.
         raise InputError(f"{error} No transcript was imported.") from None
-    with progress("Importing transcripts", len(transcripts)) as advance:
-        for done, transcript in enumerate(transcripts):
-            drafter = _Drafter(transcript, job.actor, settings, identity or {}, faults)
-            for batch in _batches(transcript, faults):
-                by_id: dict[str, TranscriptEvent] = {}
-                for event in batch:
-                    by_id.setdefault(position_id(FORMAT, transcript.host, event.key), event)
-                new = _unrecorded(job, transcript.host, by_id)
-                drafts = (drafter.draft(id, by_id[id]) for id in new)
-                job.add([draft for draft in drafts if draft])
-                advance(done)
-    job.flush()
+    readings = [_Reading(each) for each in transcripts if not imported.get(each.path)]
+    _record(job, readings, partial(_draft_batch, job.actor, settings, identity or {}))
+    found = {reading.transcript.path: reading.faults.by_kind for reading in readings}
+    for transcript in transcripts:
+        known = imported.get(transcript.path)
+        faults.merge(known.faults if known else found[transcript.path])
+    if whole := [file for reading in readings if (file := reading.as_imported())]:
+        imported.add(whole)
     job.report.places["transcript"] = len(transcripts)
     job.report.next_step = "Run `ledger session` to read them."
     job.report.notices += faults.notices()
 
 
-def _unrecorded(job: ImportJob, host: str, by_id: Mapping[str, TranscriptEvent]) -> list[str]:
-    ids = job.unrecorded(by_id)
+class _Batch(msgspec.Struct):
+    """New events of one file, by their ids."""
+
+    reading: int  # The file's place in the list.
+    file_name: str
+    events: dict[str, TranscriptEvent]
+
+
+class _Drafted(msgspec.Struct):
+    """What became of a batch's events, by their ids."""
+
+    reading: int
+    drafts: dict[str, Draft]
+    damaged: dict[str, int]  # The line of each event that cannot be stored.
+
+
+def _record(
+    job: ImportJob, readings: "list[_Reading]", draft: Callable[[_Batch], _Drafted]
+) -> None:
+    """Read and write here, in order. Masking, which takes longer than both, is left to workers."""
+    with_workers: set[str] = set()  # Ids. A fork repeats those of its original.
+
+    def batches() -> Iterator[_Batch]:
+        for number, reading in enumerate(readings):
+            for events in reading.events():
+                if new := _unrecorded(job, reading.transcript.host, events, with_workers):
+                    with_workers.update(new)
+                    yield _Batch(number, reading.transcript.path.name, new)
+
+    size = sum(reading.stamp.size for reading in readings if reading.stamp)
+    results = share_work(draft, batches(), may_fork=size > _WORTH_A_FORK)
+    with closing(results), progress("Importing transcripts", len(readings)) as advance:
+        for drafted in results:
+            job.add(list(drafted.drafts.values()))
+            with_workers.difference_update(drafted.drafts, drafted.damaged)
+            reading = readings[drafted.reading]
+            for line in drafted.damaged.values():
+                reading.faults.add("damaged", reading.transcript.path, line)
+            advance(drafted.reading)
+    job.flush()
+
+
+def _unrecorded(
+    job: ImportJob, host: str, events: list[TranscriptEvent], taken: Container[str]
+) -> dict[str, TranscriptEvent]:
+    by_id: dict[str, TranscriptEvent] = {}
+    for event in events:
+        by_id.setdefault(position_id(FORMAT, host, event.key), event)
+    ids = job.unrecorded(id for id in by_id if id not in taken)
     former = {id: position_id(FORMAT, host, key) for id in ids if (key := by_id[id].former_key)}
-    unused = set(job.unrecorded(former.values()))
-    return [id for id in ids if id not in former or former[id] in unused]
+    unused = set(job.unrecorded(id for id in former.values() if id not in taken))
+    return {id: by_id[id] for id in ids if id not in former or former[id] in unused}
 
 
-def _batches(transcript: Transcript, faults: Faults) -> Iterator[list[TranscriptEvent]]:
-    reader = reader_of(transcript.host)(host_named(transcript.host), transcript)
-    path = transcript.path
-    is_in_gap = False
-    try:
-        for reader.line, record in records_in(path):
-            fault = record if isinstance(record, str) else None
-            try:
-                if isinstance(record, dict):
-                    reader.read(record)
-            except UnknownRecordError as error:
-                faults.add("unknown", path, reader.line, f"{error} ({transcript.host})")
-            except _MISSHAPEN:
-                fault = "damaged"
-            if fault:
-                faults.add(fault, path, reader.line)
-                if fault != "torn" and not is_in_gap:  # The host may yet finish a torn line.
-                    reader.add(session.Unreadable, f"gap {reader.key_for(None)}", {})
-            is_in_gap = fault is not None
-            if len(reader.events) >= _BATCH:
-                yield reader.events
-                reader.events = []
-    except (OSError, InputError) as error:
-        faults.add_unreadable(path, error)
-    reader.end_turn()
-    yield reader.events
+class _Reading:
+    """One pass over one file."""
 
+    def __init__(self, transcript: Transcript) -> None:
+        self.transcript = transcript
+        self.stamp = stamp_of(transcript.path)  # Before it is read, so that any later write shows.
+        self._is_settled = bool(self.stamp and self.stamp.is_settled())
+        self.faults = Faults()
 
-class _Drafter:
-    """Makes drafts of one file's events. An event with no time takes that of the one before."""
+    def events(self) -> Iterator[list[TranscriptEvent]]:
+        """Yield them in batches. An event with no time takes that of the one before."""
+        at = _time_in(self.transcript.started)
+        for events in self._read():
+            for event in events:
+                at = _time_in(event.at) or at
+                event.at = at
+            yield events
 
-    def __init__(
-        self,
-        transcript: Transcript,
-        actor: str,
-        settings: Settings,
-        identity: Mapping[str, str | None],
-        faults: Faults,
-    ) -> None:
-        self._path = transcript.path
-        self._actor = actor
-        self._settings = settings
-        self._identity = identity
-        self._faults = faults
-        self._source = label(transcript.path.name, settings)
-        self._at = _time_in(transcript.started)
-
-    def draft(self, id: str, event: TranscriptEvent) -> Draft | None:
-        self._at = _time_in(event.at) or self._at
-        stream = stream_named(session.STREAM_PREFIX + label(event.session, self._settings))
-        try:
-            data = clean({**event.data, **self._identity}, self._settings)
-            msgspec.convert(data, event.kind)
-            data["imported_from"] = {
-                "format": FORMAT,
-                "source": self._source,
-                "position": event.line,
-            }
-            draft = make_draft(event.kind.TYPE, stream=stream, actor=self._actor, data=data, id=id)
-        except (*_MISSHAPEN, InputError):
-            self._faults.add("damaged", self._path, event.line)
+    def as_imported(self) -> ImportedFile | None:
+        if self.stamp is None or not self._is_settled or "unreadable" in self.faults.by_kind:
             return None
-        draft.occurred_at = self._at
-        return draft
+        return ImportedFile(self.transcript, self.stamp, self.faults.by_kind)
+
+    def _read(self) -> Iterator[list[TranscriptEvent]]:
+        host = self.transcript.host
+        path = self.transcript.path
+        reader = reader_of(host)(host_named(host), self.transcript)
+        is_in_gap = False
+        held_bytes = 0
+        try:
+            for reader.line, size, record in records_in(path):
+                fault = record if isinstance(record, str) else None
+                try:
+                    if isinstance(record, dict):
+                        reader.read(record)
+                except UnknownRecordError as error:
+                    self.faults.add("unknown", path, reader.line, f"{error} ({host})")
+                except _MISSHAPEN:
+                    fault = "damaged"
+                if fault:
+                    self.faults.add(fault, path, reader.line)
+                    if fault != "torn" and not is_in_gap:  # The host may yet finish a torn line.
+                        reader.add(session.Unreadable, f"gap {reader.key_for(None)}", {})
+                is_in_gap = fault is not None
+                held_bytes += size
+                if held_bytes >= _BATCH_BYTES:
+                    yield reader.events
+                    reader.events = []
+                    held_bytes = 0
+        except (OSError, InputError) as error:
+            self.faults.add_unreadable(path, error)
+        reader.end_turn()
+        yield reader.events
+
+
+def _draft_batch(
+    actor: str, settings: Settings, identity: Mapping[str, str | None], batch: _Batch
+) -> _Drafted:
+    drafted = _Drafted(batch.reading, {}, {})
+    source = label(batch.file_name, settings)
+    for id, event in batch.events.items():
+        stream = stream_named(session.STREAM_PREFIX + label(event.session, settings))
+        try:
+            data = clean({**event.data, **identity}, settings)
+            msgspec.convert(data, event.kind)
+            data["imported_from"] = {"format": FORMAT, "source": source, "position": event.line}
+            draft = make_draft(event.kind.TYPE, stream=stream, actor=actor, data=data, id=id)
+        except (*_MISSHAPEN, InputError):
+            drafted.damaged[id] = event.line
+        else:
+            draft.occurred_at = event.at if isinstance(event.at, str) else None
+            drafted.drafts[id] = draft
+    return drafted
 
 
 def _time_in(written: object) -> str | None:

@@ -24,19 +24,20 @@ _LAST_LOOK = 16 << 20
 _decode = msgspec.json.Decoder().decode
 
 
-def records_in(path: Path) -> Iterator[tuple[int, Record | Fault]]:
-    """Yield each line's number and content. A `.json` file is one record."""
+def records_in(path: Path) -> Iterator[tuple[int, int, Record | Fault]]:
+    """Yield each line's number, size and content. A `.json` file is one record."""
     with _unpacked(path) if path.suffix == ".zst" else path.open("rb") as file:
         if path.suffix == ".json":
-            yield 1, _parse(read_utf8(file, _MAX_DOCUMENT, "it is over 256 MiB")) or "torn"
+            whole = read_utf8(file, _MAX_DOCUMENT, "it is over 256 MiB")
+            yield 1, len(whole), _parse(whole) or "torn"
             return
         for number, (line, is_ended) in enumerate(split_lines(file, MAX_LINE), 1):
             if line is None:
-                yield number, "long"
+                yield number, 0, "long"
             elif (record := _parse(line)) is not None:
-                yield number, record
+                yield number, len(line), record
             elif line.strip():
-                yield number, "damaged" if is_ended else "torn"
+                yield number, 0, "damaged" if is_ended else "torn"
 
 
 @contextmanager

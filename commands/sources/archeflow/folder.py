@@ -12,9 +12,9 @@ from ledger.files.encodings import utf8_blocks
 from ledger.files.location import in_main_checkout
 from ledger.format.entry import MAX_ATTACHMENT_SIZE, MAX_LABEL_LENGTH
 from ledger.text import storable
+from loop_ledger.commands.sources.archeflow import FOLDER_NAME
 from loop_ledger.projections.cycle.policy import STREAM_PREFIX
 
-FOLDER_NAME = ".archeflow"
 FEEDBACK_NAME = "act-feedback.md"
 
 _RUN_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]*").fullmatch

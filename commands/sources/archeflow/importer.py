@@ -11,7 +11,6 @@ from pathlib import Path
 import msgspec
 
 from ledger.errors import InputError
-from ledger.files.encodings import utf8_blocks
 from ledger.format import jsondata
 from ledger.format.entry import Entry
 from ledger.text import storable
@@ -21,9 +20,8 @@ from ledger.vocabulary.common import ArchiveStored, SourceChanged
 from ledger.vocabulary.cycle import ReviewFile
 from ledger.write.drafts import Draft, make_draft
 from loop_ledger.commands.masking import ledger_masker
-from loop_ledger.commands.sources.archeflow import formats
+from loop_ledger.commands.sources.archeflow import FORMAT, formats
 from loop_ledger.commands.sources.archeflow.folder import (
-    FOLDER_NAME,
     BadFileError,
     RunFolder,
     as_utf8,
@@ -38,10 +36,9 @@ from loop_ledger.commands.sources.archeflow.formats import (
 )
 from loop_ledger.commands.sources.archeflow.log import Log, LogLine, OwnLines
 from loop_ledger.commands.sources.archeflow.review import Review, read_review
-from loop_ledger.commands.sources.job import Importer, ImportJob, position_id
+from loop_ledger.commands.sources.job import ImportJob, position_id
 from loop_ledger.queries.audit.stream import Loaded, load_stream
 
-FORMAT = "archeflow"
 _ORCHESTRATOR = "orchestrator"  # The session that runs ArcheFlow's phases and writes its files.
 _LONGEST_KEPT = 200
 
@@ -404,29 +401,6 @@ class RunImport:
             self.drafts += self.drafter.of_file(ArchiveStored, listing, source, boundary.at)
 
 
-def find_places(path: Path) -> list[Path]:
-    """Find the `.archeflow/` folder at `path`, or the one log that `path` is."""
-    if path.is_file():
-        return [path] if path.parent.name == "events" and _looks_like_log(path) else []
-    if (inner := path / FOLDER_NAME).is_dir() and not inner.is_symlink():
-        return [inner]
-    root = path.parent if path.name == "events" else path
-    is_known = (
-        root.name == FOLDER_NAME
-        or any(_looks_like_log(log) for log in root.glob("events/*.jsonl"))
-        or any(root.glob("artifacts/*/findings-cycle-*.json"))
-    )
-    return [root] if is_known else []
-
-
-def _looks_like_log(file: Path) -> bool:
-    if file.suffix == ".jsonl" and file.is_file() and not file.is_symlink():
-        with suppress(OSError, InputError), file.open("rb") as opened:
-            start = next(utf8_blocks(opened), b"")
-            return b'"run_id"' in start and b'"type"' in start and b'"event_kind"' not in start
-    return False
-
-
 def import_place(job: ImportJob, place: Path) -> None:
     root = place.parent.parent if place.is_file() else place
     anywhere = RunFolder(root, "")
@@ -458,8 +432,3 @@ def _run_names(folder: RunFolder, shared: SharedFiles, faults: list[BadFileError
     except BadFileError as error:
         faults.append(error)
     return sorted(name for name in names if not name.startswith("."))
-
-
-IMPORTER = Importer(
-    FORMAT, "a folder with .archeflow", "ArcheFlow folder", find_places, import_place
-)
