@@ -20,6 +20,7 @@ from loop_ledger.commands.record import background
 from loop_ledger.commands.terminal import console
 from loop_ledger.queries.sharing import last_push
 
+IMPORTED_FILE = "imported"  # Its time is that of the last import.
 IMPORT_ERROR_FILE = "import-error"
 SHARE_SETTING = "ledger.share"
 
@@ -58,7 +59,7 @@ def _import(folder: str, jobs: list[str]) -> None:
     for job in filter(os.path.isfile, jobs):
         with suppress(OSError, msgspec.DecodeError):
             ended |= msgspec.json.decode(Path(job).read_bytes(), type=dict[str, str | None])
-    stamp = Path(background.path_in(folder, "imported"))
+    stamp = Path(background.path_in(folder, IMPORTED_FILE))
     failure = Path(background.path_in(folder, IMPORT_ERROR_FILE))
     last_run = stamp.stat().st_mtime if stamp.exists() else 0
     try:

@@ -46,7 +46,7 @@ from loop_ledger.queries.git.checkout import Checkout
 from loop_ledger.queries.sharing import lag_of, last_push
 from loop_ledger.queries.team.default_branch import default_branch
 from loop_ledger.queries.team.files import checked_rules
-from loop_ledger.queries.team.project import RULES_FILE
+from loop_ledger.queries.team.project import RULES_FILE, rules_text
 
 _WAIT = 2.0
 _LOW_SPACE = 100 << 20
@@ -322,11 +322,14 @@ def _has_guard(host: Host, root: str) -> bool:
 
 
 def _rules(folder: str) -> Iterator[_Verdict]:
-    """Hold the adopted rules against the default branch's, by which CI judges."""
+    """Hold the adopted rules against the default branch's file, or else the working tree's."""
     branch = default_branch(Checkout())
-    if branch is None or (text := branch.rules_text()) is None:
+    if branch and (text := branch.rules_text()) is not None:
+        file = f"the {RULES_FILE} of {printable(branch.name)}"
+    elif os.path.isfile(file := os.path.join(project_root(), RULES_FILE)):
+        text = rules_text(file)
+    else:
         return
-    file = f"the {RULES_FILE} of {printable(branch.name)}"
     if checked_rules(text, file).rules.is_same_as(_adopted(folder)):
         yield "ok", f"{file} is adopted."
     else:

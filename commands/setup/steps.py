@@ -15,7 +15,7 @@ from ledger.errors import InputError, LedgerError, RefusedError
 from ledger.files.location import find_folder, folder_to_create, holds_ledger
 from ledger.text import counted
 from loop_ledger.commands.admin import push
-from loop_ledger.commands.admin.background_jobs import SHARE_SETTING
+from loop_ledger.commands.admin.background_jobs import IMPORTED_FILE, SHARE_SETTING
 from loop_ledger.commands.admin.lifecycle import initialize
 from loop_ledger.commands.admin.rules import Adopted, adopt
 from loop_ledger.commands.record import background
@@ -86,6 +86,10 @@ class _Steps:
         self._git = Checkout()
         self._git.require_not_refused()
         self._top = project_root()
+        if Path.home().resolve().is_relative_to(Path(self._top).resolve()):
+            raise InputError(
+                f"a ledger in {self._top} would record every project below it. Run this in one."
+            )
         self._path = os.path.join(self._top, RULES_FILE)
         self._branch: DefaultBranch | None = default_branch(self._git)
         self._teams_text = self._branch.rules_text() if self._branch else None
@@ -175,6 +179,7 @@ class _Steps:
         with Chain() as chain:
             done.folder = chain.folder
             transcripts = project_transcripts(chain.folder, faults)
+            done.warnings += [f"{source}: {message}" for source, message in faults.notices()]
             if held := read_trust(chain).adoptions.held:
                 [first] = chain.reader.entries([held[0].seq])
                 since = datetime.fromisoformat(first.header.recorded_at).timestamp()
@@ -187,8 +192,9 @@ class _Steps:
                         f"left out {counted(len(unknown), 'session')} from before the adopted "
                         "rules, which would judge them. `ledger import --sessions` adds them."
                     )
-            report = import_own(chain, transcripts, faults)
-        done.transcripts = len(transcripts)
+            if not transcripts:  # Then no importer's key is needed.
+                return
+            report = import_own(chain, transcripts, Faults())
         done.imported = report.added
         done.warnings += [f"{source}: {message}" for source, message in report.notices]
 
@@ -233,6 +239,8 @@ class _Steps:
     def _install_hooks(self) -> None:
         done = self._done
         os.makedirs(background.path_in(done.folder, "due"), 0o700, exist_ok=True)
+        if not (stamp := Path(background.path_in(done.folder, IMPORTED_FILE))).exists():
+            stamp.touch()  # Or the first job would read the whole history again.
         for plan in list(done.hooks):
             try:
                 plan.save()

@@ -151,6 +151,7 @@ def test_a_session_that_ended_in_silence_is_imported_once_it_is_idle(dana):
     dana.run("setup")
     dana.hook("UserPromptSubmit", prompt="Go.")
     yesterday = time.time() - 24 * 3600
+    os.utime(dana.folder / "background/imported", (yesterday, yesterday))
     for session in ("s", "of-another-project"):
         os.utime(transcript(session), (yesterday, yesterday))
     background.queue(str(dana.folder), background.IMPORT)

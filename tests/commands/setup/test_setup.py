@@ -184,6 +184,19 @@ def test_what_it_installs_can_be_removed(dana):
     assert dana.doctor("sharing") == []
 
 
+def test_a_home_folder_is_no_project(dana):
+    assert "every project below" in dana.run("setup", cwd=dana.home, code=2).err
+    assert not (dana.home / ".ledger").exists()
+
+
+def test_an_edit_before_the_first_commit_is_noticed_and_adopted(dana):
+    dana.run("setup")
+    Path("ledger.toml").write_text(RULE)
+    assert dana.doctor("rules")[0][0] == "note"
+    assert "Dropped" in dana.run("setup").out
+    assert dana.doctor("rules")[0][0] == "ok"
+
+
 def test_it_works_outside_git(clone, empty):
     assert "no host was found" in empty.run("setup").out
     assert (empty.path / ".ledger").is_dir()
