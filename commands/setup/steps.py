@@ -354,8 +354,9 @@ def take_down(host_names: Sequence[str], *, dry_run: bool) -> TakenDown:
         return done
     for plan in plans:
         plan.save()
-        if folder and not installation.installed_in(plan.host, top):
-            done.is_missed |= not installation.drop_note(folder, plan.host)
+    for host in hosts:
+        if folder and not installation.installed_in(host, top):
+            done.is_missed |= not installation.drop_note(folder, host)
     if folder and not host_names:
         shutil.rmtree(background.path_in(folder), ignore_errors=True)
     if done.was_shared:

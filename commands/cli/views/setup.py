@@ -123,7 +123,7 @@ def removal_lines(done: TakenDown, *, dry_run: bool) -> list[str]:
         )
     if done.is_missed:
         lines.append(
-            "`ledger doctor` will miss the hooks, unless a person at a terminal removes them."
+            "`ledger doctor` will miss the hooks, until a person repeats this at a terminal."
         )
     if not lines:
         return ["There is nothing to remove."]
