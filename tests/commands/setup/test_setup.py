@@ -184,6 +184,18 @@ def test_what_it_installs_can_be_removed(dana):
     assert dana.doctor("sharing") == []
 
 
+def test_a_users_hook_keeps_an_event_only_for_a_ledger_that_has_gone(dana):
+    def waiting_after_a_prompt():
+        payload = {"hook_event_name": "UserPromptSubmit", "session_id": "s", "prompt": "Go."}
+        dana.run("hook", "claude-code", "--everywhere", stdin=json.dumps(payload))
+        return [path for path in dana.home.rglob("*.json") if "unrecorded" in path.parts]
+
+    assert waiting_after_a_prompt() == []
+    dana.run("setup")
+    dana.folder.rename(dana.path / ".git/away")
+    assert len(waiting_after_a_prompt()) == 1
+
+
 def test_a_home_folder_is_no_project(dana):
     assert "every project below" in dana.run("setup", cwd=dana.home, code=2).err
     assert not (dana.home / ".ledger").exists()
