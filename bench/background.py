@@ -74,7 +74,8 @@ def _project(path: Path, events: int) -> Scratch:
 def _end_a_turn(cwd: Path, env: dict[str, str]) -> float:
     payload = {"hook_event_name": "Stop", "session_id": "s", "cwd": os.fspath(cwd)}
     payload["last_assistant_message"] = f"Step {next(_numbers)} is done."
-    return _seconds([LEDGER, "hook", "claude-code"], json.dumps(payload).encode(), cwd, env)
+    command = [LEDGER, "hook", "claude-code", "--everywhere"]
+    return _seconds(command, json.dumps(payload).encode(), cwd, env)
 
 
 def _seconds(command: list[str], given: bytes, cwd: Path, env: dict[str, str]) -> float:

@@ -72,7 +72,7 @@ def test_an_answer_that_the_server_gave_too_late_is_given_again(project):
 @pytest.mark.slow
 def test_with_the_store_locked_a_call_is_denied_but_nobody_is_sent_back(project):
     agent, other = Agent(adopt(project)), Agent(project, session="c-2")
-    agent.edit()
+    agent.run("pytest | tail", "1 failed in 0.1s")
     with Chain(str(project.folder)) as chain, chain.store.writing():
         assert agent.stop() is None
         assert other.ask("git push -f")
