@@ -11,7 +11,7 @@ from ledger.evidence.checkpoints import Checkpoint, parse_checkpoint
 from ledger.files.encodings import read_utf8
 
 if TYPE_CHECKING:
-    from ledger.evidence.exports import ExportFile
+    from ledger.evidence.exports import ExportFile, KeepBlob
 
 _MAX_NOTE = 1 << 20
 
@@ -36,11 +36,11 @@ def read_note(path: str) -> str:
 
 
 @contextmanager
-def open_export(path: str) -> Iterator["ExportFile"]:
+def open_export(path: str, keep_blob: "KeepBlob | None" = None) -> Iterator["ExportFile"]:
     from ledger.evidence.exports import ExportFile  # It loads the verifier.
 
     with open_seekable(path) as file:
-        yield ExportFile(file)
+        yield ExportFile(file, keep_blob)
 
 
 @contextmanager

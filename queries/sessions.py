@@ -60,11 +60,17 @@ def list_sessions(histories: Histories) -> list[Listed]:
     return sorted(listed, key=lambda each: (each.overview.last_at, each.account.seq))
 
 
-def tell_session(histories: Histories, wanted: str) -> Told:
-    """Folds the one session that this id, or start of an id, names."""
+def session_named(histories: Histories, wanted: str) -> Listed:
+    """Finds the one session that this id, or start of an id, names. Raises if it is withheld."""
     listed = _named(list_sessions(histories), wanted)
     if listed.account.is_withheld:
         raise withheld_error(f"the session {listed.id}", listed.ledger or "")
+    return listed
+
+
+def tell_session(histories: Histories, wanted: str) -> Told:
+    """Folds the one session that this id, or start of an id, names."""
+    listed = session_named(histories, wanted)
     history = histories[listed.ledger]
     [(audit, _)] = history.fold([listed.account.stream])
     session: Session = audit.states[WORKFLOW.name]

@@ -29,6 +29,7 @@ MODULES = {
     "reading": ("log", "show"),
     "report": ("report",),
     "session": ("session",),
+    "search": ("search",),
     "sql": ("sql",),
     "evidence": ("export", "checkpoint", "prove", "check-proof", "push", "allow"),
     "maintenance": ("waive", "doctor", "redact", "backup", "restore", "move", "recover"),

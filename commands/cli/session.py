@@ -1,6 +1,5 @@
 """`ledger session`."""
 
-import shutil
 from typing import Annotated
 
 import typer
@@ -25,11 +24,12 @@ def session(
     as_json: options.Json = False,
 ) -> None:
     """List agents' sessions, or tell what one did and what it claimed."""
+    from loop_ledger.commands.cli.views.columns import terminal_width
     from loop_ledger.commands.cli.views.sessions import list_lines, story_lines
     from loop_ledger.queries import sessions
     from loop_ledger.queries.origins import Origin
 
-    width = min(shutil.get_terminal_size((120, 0)).columns, 200)
+    width = terminal_width()
     origin = Origin(export, remote, team, progress, console.warn)
     if id is None:
         listed = origin.ask(sessions.list_sessions)

@@ -6,7 +6,7 @@ line {"proof":<seq>,"path":[<base64 hashes>]}.
 """
 
 from binascii import a2b_base64, b2a_base64
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from hashlib import sha256
 from typing import BinaryIO
@@ -116,11 +116,15 @@ def bad_line(number: int, error: Exception) -> BrokenChainError:
     return BrokenChainError(f"line {number} is not a line of an export: {error}", code="bad-line")
 
 
+KeepBlob = Callable[[str, bytes], None]  # Takes an attachment, after its hash.
+
+
 class ExportFile:
     """An export in a seekable file, as a source for `verify_chain`."""
 
-    def __init__(self, file: BinaryIO) -> None:
+    def __init__(self, file: BinaryIO, keep_blob: KeepBlob | None = None) -> None:
         self._file = file
+        self._keep_blob = keep_blob
         self._blob_sizes: dict[str, int] = {}
         self._unlisted: set[str] = set()  # Blobs that no entry has asked for.
 
@@ -169,6 +173,8 @@ class ExportFile:
     def take_blob(self, digest: str, content: bytes) -> None:
         if digest not in self._blob_sizes:
             self._unlisted.add(digest)
+            if self._keep_blob:
+                self._keep_blob(digest, content)
         self._blob_sizes[digest] = len(content)
 
     def blob_size(self, digest: str) -> int | None:

@@ -15,6 +15,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, suppress
 from functools import cached_property, partial
+from hashlib import sha256
 from itertools import chain, islice
 from operator import attrgetter
 from typing import TYPE_CHECKING, Final, TypeVar
@@ -25,7 +26,7 @@ from ledger.chain import Chain
 from ledger.errors import BrokenChainError, InputError
 from ledger.format.entry import Entry
 from ledger.format.trust import TRUST_STREAM, Trust
-from ledger.verify.entry_checks import open_entry, reread
+from ledger.verify.entry_checks import WITHHELD, changed_meanwhile, open_entry, reread
 from ledger.verify.whole import Collect
 from ledger.verify.workers import WORTH_A_FORK
 from ledger.vocabulary.common import RULES_STREAM
@@ -210,6 +211,17 @@ class History:
                     yield reread(record, seq, trust, self.hash_at(seq))
                 else:
                     yield open_entry(record, seq, trust)
+
+    def attachment(self, entry: Entry, digest: str) -> bytes | None:
+        """Reads and checks one of an entry's attachments. None if it is erased or withheld."""
+        if self.keys.blobs_erased_at.get(digest, 0) > entry.header.seq:
+            return None
+        content = self.source.blob(digest)
+        if content is WITHHELD:
+            return None
+        if content is None or sha256(content).hexdigest() != digest:
+            raise changed_meanwhile(entry.header.seq)
+        return content
 
     # Folding.
 

@@ -10,7 +10,7 @@ from ledger.chain import Chain
 from ledger.errors import BrokenChainError, InputError, StoreUnavailableError, UnsupportedError
 from ledger.evidence import anchors
 from ledger.evidence.checkpoints import Checkpoint
-from ledger.evidence.exports import ExportFile, Extract, is_extract
+from ledger.evidence.exports import ExportFile, Extract, KeepBlob, is_extract
 from ledger.evidence.policy import Policy, parse_age, read_policy, require_witnessed
 from ledger.files.location import require_folder
 from ledger.format.entry import entry_hash
@@ -115,11 +115,18 @@ def partial_export_note(stream: str) -> str:
     )
 
 
-def verify(checks: Checks, collect: Collect | None = None, *, with_data: bool = True) -> Integrity:
+def verify(
+    checks: Checks,
+    collect: Collect | None = None,
+    *,
+    with_data: bool = True,
+    keep_blob: KeepBlob | None = None,
+) -> Integrity:
     """Verifies from the first entry. Broken integrity is a result here, in `verified.error`.
 
     Without `with_data`, only the headers that `collect` gets can be relied on. Every byte is
-    checked all the same. A checkpoint older than `max_age` raises RefusedError.
+    checked all the same. `keep_blob` gets the attachments of an export. A checkpoint older than
+    `max_age` raises RefusedError.
     """
     if checks.root is not None and not re.fullmatch(r"[\w-]{43}", checks.root, re.ASCII):
         raise InputError("--root takes a key id of 43 characters. `ledger key list` shows it.")
@@ -135,7 +142,7 @@ def verify(checks: Checks, collect: Collect | None = None, *, with_data: bool = 
         with_data = with_data and collect is not None
         integrity = _verify_ledger(checks, checkpoint, collect, with_data=with_data)
     else:
-        integrity = _verify_export(checks.file, checks, checkpoint, collect)
+        integrity = _verify_export(checks.file, checks, checkpoint, collect, keep_blob)
     if policy is not None and checkpoint is not None and integrity.verified.error is None:
         try:
             integrity.witnessed_at = require_witnessed(checkpoint, policy, max_age)
@@ -145,9 +152,13 @@ def verify(checks: Checks, collect: Collect | None = None, *, with_data: bool = 
 
 
 def _verify_export(
-    file: str, checks: Checks, checkpoint: Checkpoint | None, collect: Collect | None
+    file: str,
+    checks: Checks,
+    checkpoint: Checkpoint | None,
+    collect: Collect | None,
+    keep_blob: KeepBlob | None,
 ) -> Integrity:
-    with open_export(file) as export, checks.progress("Verifying", None) as advance:
+    with open_export(file, keep_blob) as export, checks.progress("Verifying", None) as advance:
         if is_extract(export):
             extract = Extract(export)
             verified = extract.verify(collect)

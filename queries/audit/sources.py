@@ -44,6 +44,10 @@ class Source(ABC):
     def records(self, seqs: Sequence[int]) -> list[Record]:
         """Reads these entries again, unchecked. A forked worker may call it."""
 
+    def blob(self, digest: str) -> bytes | None:
+        """Reads an attachment, unchecked. A forked worker may call it."""
+        return None
+
     def close(self) -> None:  # noqa: B027
         """Lets go of any connection. The source stays usable."""
 
@@ -77,6 +81,9 @@ class LedgerSource(Source):
     def records(self, seqs: Sequence[int]) -> list[Record]:
         return self._connections.stored().records(list(seqs))
 
+    def blob(self, digest: str) -> bytes | None:
+        return self._connections.stored().unchecked_blob(digest)
+
     def close(self) -> None:
         self._connections.close()
 
@@ -103,10 +110,13 @@ class ExportSource(Source):
             self._spool.add(entries)
             collect(entries)
 
-        return verify(self.checks, take)
+        return verify(self.checks, take, keep_blob=self._spool.add_blob)
 
     def records(self, seqs: Sequence[int]) -> list[Record]:
         return self._spool.records(seqs)
+
+    def blob(self, digest: str) -> bytes | None:
+        return self._spool.blob(digest)
 
 
 class Spool:
@@ -119,29 +129,48 @@ class Spool:
             raise _no_room(error) from None
         weakref.finalize(self, self._file.raw.close)
         self._seqs = array("q")
-        self._offsets = array("q", [0])
+        self._starts = array("q")
+        self._ends = array("q")
         self._is_withheld = bytearray()
+        self._blobs: dict[str, tuple[int, int]] = {}  # Where each starts and ends.
 
     def add(self, entries: list[Entry]) -> None:
         packed = [pack(entry.record) for entry in entries]
+        offset = self._append(b"".join(packed))
         for entry, record in zip(entries, packed, strict=True):
             self._seqs.append(entry.header.seq)
-            self._offsets.append(self._offsets[-1] + len(record))
+            self._starts.append(offset)
+            offset += len(record)
+            self._ends.append(offset)
             self._is_withheld.append(entry.record[2] is WITHHELD)
-        try:
-            self._file.write(b"".join(packed))
-            self._file.flush()
-        except OSError as error:
-            raise _no_room(error) from None
+
+    def add_blob(self, digest: str, content: bytes) -> None:
+        start = self._append(content)
+        self._blobs[digest] = (start, start + len(content))
 
     def records(self, seqs: Sequence[int]) -> list[Record]:
         found = []
         for seq in seqs:
             at = bisect_left(self._seqs, seq)
-            start = self._offsets[at]
-            record = unpack(os.pread(self._file.fileno(), self._offsets[at + 1] - start, start))
+            record = unpack(self._read(self._starts[at], self._ends[at]))
             found.append((record[0], record[1], WITHHELD) if self._is_withheld[at] else record)
         return found
+
+    def blob(self, digest: str) -> bytes | None:
+        return self._read(*self._blobs[digest]) if digest in self._blobs else None
+
+    def _append(self, content: bytes) -> int:
+        """Writes at the end, and says where that was."""
+        start = self._file.tell()
+        try:
+            self._file.write(content)
+            self._file.flush()
+        except OSError as error:
+            raise _no_room(error) from None
+        return start
+
+    def _read(self, start: int, end: int) -> bytes:
+        return os.pread(self._file.fileno(), end - start, start)
 
 
 def withheld_error(purpose: str, names: str) -> InputError:

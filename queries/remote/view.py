@@ -12,10 +12,11 @@ from ledger.errors import BrokenChainError, InputError, LedgerError, Unsupported
 from ledger.evidence import anchors
 from ledger.evidence.checkpoints import parse_checkpoint
 from ledger.evidence.policy import Policy, parse_age, require_witnessed
-from ledger.evidence.views import Files, Manifest, View, bad_brief, bad_view, briefs_in
+from ledger.evidence.views import ATTACHMENTS, Files, Manifest, View, bad_brief, bad_view, briefs_in
 from ledger.format.entry import Entry, Header, Record
 from ledger.format.trust import Trust
 from ledger.verify.chain import Position
+from ledger.verify.entry_checks import WITHHELD
 from ledger.verify.whole import Collect, Verified
 from loop_ledger.projections.audit.admission import TrustFacts
 from loop_ledger.projections.audit.period import Period
@@ -80,6 +81,12 @@ class ViewSource(Source):
 
     def records(self, seqs: Sequence[int]) -> list[Record]:
         return self._spool.records(seqs)
+
+    def blob(self, digest: str) -> bytes | None:
+        if ATTACHMENTS + digest not in self._files.sizes:
+            return None if self.manifest.with_sessions else WITHHELD
+        [content] = self._files.read([ATTACHMENTS + digest])
+        return content
 
     def accept(self, trial: Trial | None, trust: TrustFacts) -> Trial | None:
         """Chooses the briefs that count. A file that nothing can answer for is not tried."""

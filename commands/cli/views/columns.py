@@ -1,10 +1,15 @@
 """Short rows of text, lined up and cut to a terminal's width."""
 
+import shutil
 from collections.abc import Container, Sequence
 
 from rich.cells import cell_len, set_cell_size
 
 from ledger.text import printable
+
+
+def terminal_width() -> int:
+    return min(shutil.get_terminal_size((120, 0)).columns, 200)
 
 
 def fitted(text: str, width: int) -> str:

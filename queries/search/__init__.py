@@ -1,0 +1,1 @@
+"""`ledger search`: what of an entry is text, an index of its words, and the hits."""
