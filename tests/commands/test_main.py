@@ -82,7 +82,7 @@ def test_help_groups_the_commands_by_task(empty):
         "Record emit import serve mcp check run hook "
         "Run a workflow act skill verdict schema review "
         "Audit receipt replay verify commits waive rules "
-        "Look and query log show report session sql "
+        "Look and query log show report session search sql "
         "Give evidence export checkpoint prove check-proof push allow "
         "Maintain doctor redact backup restore move recover"
     )

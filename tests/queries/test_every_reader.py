@@ -78,6 +78,10 @@ def session(source):
     }
 
 
+def search(source):
+    return source.run("search", "TEST", "--limit", "1000", "--json").json["hits"]
+
+
 def review_status(source):
     return source.run("review", "status", "--all", "--json").json["loops"]
 
@@ -117,9 +121,9 @@ def python(source):
     }
 
 
-READERS = [replay, sql, session, review_status, review_check, page, python]
+READERS = [replay, sql, session, search, review_status, review_check, page, python]
 # The others read every byte, and so are the judges of these.
-RESUMING_READERS = [sql, session, review_status]
+RESUMING_READERS = [sql, session, search, review_status]
 
 
 def by_table(rows):
@@ -391,7 +395,9 @@ def verdicts(answer):
     return without(answer, "ledger", "message", "reason", "reasons", *SESSION_TABLES)
 
 
-@pytest.mark.parametrize("reader", [each for each in READERS if each is not session], ids=name_of)
+@pytest.mark.parametrize(
+    "reader", [each for each in READERS if each not in (session, search)], ids=name_of
+)
 def test_from_a_view_that_withholds_sessions(recorded, stranger, reader):
     answer = reader(recorded.view(stranger, with_sessions=False))
     assert verdicts(answer) == verdicts(recorded.answer(reader))
@@ -402,6 +408,13 @@ def test_session_says_that_a_view_withholds_what_it_would_tell(recorded, strange
     reading = ("--remote", view.remote, "--team", view.team)
     refusal = stranger.run("session", "boastful", "--json", *reading, code=2)
     assert refusal.json["error"]["code"] == "withheld"
+
+
+def test_search_says_that_a_view_withholds_what_it_would_find(recorded, stranger):
+    view = recorded.view(stranger, with_sessions=False)
+    found = view.run("search", "test", "--in", "reply", "--json")
+    assert found.json["hits"] == [] and "withholds the data of" in found.err
+    assert "reply" in {hit["kind"] for hit in recorded.answer(search)}
 
 
 def test_session_lists_what_the_briefs_of_a_view_tell(recorded, stranger):

@@ -46,6 +46,7 @@ def index_rows(project, statement="SELECT name FROM rows", *parameters):
         return file.execute(f"{statement} WHERE name LIKE 'search%'", parameters).fetchall()
 
 
+@pytest.mark.slow
 def test_each_kind_of_text_is_found_in_a_ledger_and_in_its_export(any_store):
     project = any_store
     record_steps(
