@@ -1,4 +1,4 @@
-"""One test for each row of the table in docs/threat-model.md, which names them."""
+"""One test for each row of the table in docs/threat-model.md."""
 
 import json
 import shutil

@@ -1,4 +1,4 @@
-"""One test for each row on sharing in docs/threat-model.md, which names them."""
+"""One test for each row on sharing in docs/threat-model.md."""
 
 import json
 import shutil

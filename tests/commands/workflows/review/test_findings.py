@@ -1,7 +1,6 @@
 """The steps keep each finding's id and text, and let none vanish."""
 
 import json
-import re
 from pathlib import Path
 
 import pytest
@@ -102,7 +101,7 @@ def test_the_manuals_audit_questions_and_the_reports(rejected):
             "cycle.verdict", f"run/{run}", "bob", {"verdict": "APPROVED", "findings": found}
         )
         project.run("act", run)
-    [queries] = re.findall(r"```sql\n(.*?)```", (ROOT / "docs/findings.md").read_text(), re.S)
+    queries = (ROOT / "examples/findings.sql").read_text()
     assert [[tuple(row.values()) for row in rows(query)] for query in queries.split("\n\n")] == [
         [("F-002", "eval of user input", "fixed", fixed_in)],
         [(fixed_in, ["bob"])],
