@@ -43,12 +43,17 @@ demo: .venv/ready
 
 # Benchmarks time an ordinary install, since an editable one starts more slowly.
 # So does one by an old pip, whose launcher imports `re`.
+# The peer that imports are timed against stays outside the repository.
+VIEWER ?= $(HOME)/.cache/loop-ledger/agentsview
+
 bench:
 	$(PYTHON) -m venv build/bench
 	rm -rf build/lib
 	build/bench/bin/python $(INSTALL) --upgrade pip
 	build/bench/bin/python $(INSTALL) ".[postgres]" oacp-cli proof-of-done signet-auth
-	build/bench/bin/python -m bench $(ONLY)
+	$(PYTHON) -m venv $(VIEWER)
+	$(VIEWER)/bin/python $(PIP) agentsview==0.46.1
+	BENCH_AGENTSVIEW=$(VIEWER)/bin/agentsview build/bench/bin/python -m bench $(ONLY)
 
 stress: .venv/complete
 	STRESS=full $(BIN)/python $(PYTEST) tests/stress tests/commands/workflows/review/test_walks.py

@@ -64,16 +64,17 @@ class Scratch:
             file.unlink()
 
     def peak_megabytes(self, *words: str) -> float:
-        """A child's peak starts from its parent's size, so a small process must be the parent."""
-        parent = (
-            "import os, resource, sys\n"
-            "out = [(os.POSIX_SPAWN_OPEN, 1, os.devnull, os.O_WRONLY, 0)]\n"
-            "child = os.posix_spawn(sys.argv[1], sys.argv[1:], os.environ, file_actions=out)\n"
-            "assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) in (0, 1)\n"
-            "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
-        )
-        command = [sys.executable, "-c", parent, LEDGER, *words]
-        return int(subprocess.check_output(command, cwd=self.path, env=self.env)) * 1024 / 1e6
+        """The most that the command and its workers held at once. A shared page counts once."""
+        peak = 0
+        with subprocess.Popen(
+            [LEDGER, *words], stdout=subprocess.DEVNULL, cwd=self.path, env=self.env
+        ) as process:
+            while process.poll() is None:
+                peak = max(peak, _kilobytes_of(str(process.pid)))
+                time.sleep(0.02)
+        if process.returncode not in (0, 1):
+            raise SystemExit(f"{' '.join(words)} exited with {process.returncode}")
+        return peak * 1024 / 1e6
 
     def python(self, source: str) -> float:
         return self.process(sys.executable, "-c", source)
@@ -89,6 +90,15 @@ class Scratch:
         if code not in codes:
             raise SystemExit(f"{' '.join(words)} exited with {code}")
         return seconds
+
+
+def _kilobytes_of(pid: str) -> int:
+    try:
+        own = Path(f"/proc/{pid}/smaps_rollup").read_text().partition("\nPss:")[2].split()[0]
+        children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    except (OSError, IndexError):  # It has just ended.
+        return 0
+    return int(own) + sum(map(_kilobytes_of, children))
 
 
 def interleaved(rounds: int, **contenders: Callable[[], float]) -> dict[str, float]:

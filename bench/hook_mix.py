@@ -9,6 +9,7 @@ from pathlib import Path
 
 import msgspec
 
+from bench.commands import check_command, reading_command
 from bench.harness import Scratch
 from ledger.chain import Chain
 from ledger.write.drafts import Draft
@@ -17,8 +18,6 @@ Step = tuple[str, dict[str, object]]
 
 TOP = "/home/dev/shop"
 EVENTS_A_SESSION = 400
-_READS = ("cat {}", "grep -rn 'def total' {} | head -40", "git diff {}", "sed -n 1,120p {}")
-_CHECKS = ("python -m pytest -q {} 2>&1 | tail -40", "pytest -q", "ruff check . && mypy")
 
 
 @cache
@@ -58,8 +57,7 @@ class _Session:
             for _ in range(dice.randint(4, 12)):
                 path = f"src/module_{dice.randrange(300)}.py"
                 yield from dice.choice((self._read, self._edit, self._edit, self._look))(path)
-            command = dice.choice(_CHECKS).format(f"tests/test_{dice.randrange(300)}.py")
-            yield from self._shell(command, f"{_text(dice)}\n41 passed in 0.52s\n")
+            yield from self._shell(check_command(dice), f"{_text(dice)}\n41 passed in 0.52s\n")
             if dice.random() < 0.3:
                 yield from self._commit()
             reply = (
@@ -90,12 +88,12 @@ class _Session:
         yield "session.tool.finished", call | {"output": output, "outcome": "ok", "git": git}
 
     def _look(self, path: str) -> Iterator[Step]:
-        return self._shell(self._dice.choice(_READS).format(path), _text(self._dice))
+        return self._shell(reading_command(self._dice, path), _text(self._dice))
 
     def _commit(self) -> Iterator[Step]:
         commit = {"sha": self._mark(), "tree": self._mark(), "parents": [self.head]}
         commit |= {"subject": "Mend it", "patch_id": self._mark(), "content": self._content}
-        yield from self._shell(f"git commit -qam 'Mend it {next(self._calls)}'", "", [commit])
+        yield from self._shell(f"git commit -qam 'Mend {self._mark()}'", "", [commit])
 
     def _shell(self, command: str, printed: str, commits: list | None = None) -> Iterator[Step]:
         call = self._call("Bash", "shell", {"command": command}, command=command)

@@ -17,19 +17,18 @@ _PULLS = count(1)
 
 def measure(folder: Path) -> Iterator[Result]:
     empty = Scratch(folder / "hooks-none")
-    for size, rounds, most_for_replay in ((40_000, 5, 150), (100_000, 1, None), (400_000, 1, 300)):
+    for size, most_for_replay in ((100_000, None), (400_000, 300)):
         ledger = hook_ledger(folder, scaled(size))
         at = f"{scaled(size):,} events"
-        yield from _times(ledger, empty, rounds, at)
+        yield from against_the_floor(ledger, empty, 1, at)
         yield from _memory(ledger, most_for_replay, at)
         yield from _steps(ledger, empty, at)
-        if size > 40_000:
-            shutil.rmtree(ledger.path)
+        shutil.rmtree(ledger.path)
 
 
-def _times(ledger: Scratch, empty: Scratch, rounds: int, at: str) -> Iterator[Result]:
+def against_the_floor(ledger: Scratch, empty: Scratch, rounds: int, at: str) -> Iterator[Result]:
     def without_start_up(*words: str) -> float:
-        return ledger.ledger(*words) - empty.ledger(*words)
+        return ledger.ledger(*words, codes=(0, 1)) - empty.ledger(*words)
 
     def cold_build() -> float:
         ledger.forget_saved_state()

@@ -10,7 +10,7 @@ from tests.postgres import needs_postgres
 from tests.support import ROOT
 
 # Only `make bench` installs the programs that these compare with.
-AGAINST_PEERS = {"auditing", "peers"}
+AGAINST_PEERS = {"peers"}
 MEASURING = {path.stem for path in ROOT.glob("bench/*.py") if "\ndef measure(" in path.read_text()}
 
 
