@@ -77,7 +77,7 @@ def _denials_among(chain: Chain, seqs: range) -> Iterator[Denial]:
 def _last_of(denials: list[Denial]) -> Denial:
     if not denials:
         raise InputError(
-            "the guard has denied no call of late. For an older one, add the SEQ of its denial."
+            "the guard has denied no call recently. For an older one, add the SEQ of its denial."
         )
     since = shifted(denials[-1].at, -_RIVAL_SECONDS)
     rivals = list({denial.digest: denial for denial in denials if denial.at > since}.values())

@@ -261,7 +261,7 @@ def _server(folder: str) -> Iterator[_Verdict]:
 def _unrecorded(folder: str) -> Iterator[_Verdict]:
     waiting = len(unrecorded.waiting_for(folder)) if folder else 0
     if waiting:
-        mend = "Mend any fault above, then run `ledger hook flush`."
+        mend = "Fix any fault above, then run `ledger hook flush`."
         yield "fault", f"{counted(waiting, 'hook event')} could not be recorded yet. {mend}"
     elif folder:
         yield "ok", "no hook event is waiting for this ledger."

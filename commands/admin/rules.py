@@ -91,7 +91,9 @@ def waive(wanted: Selection, *, reason: str, actor: str) -> Waived:
     if rule in _OF_A_HEAD:
         raise InputError(f"{rule} is waived for one commit. Name it with --head.")
     if not (matches := list(filter(wanted.takes, _problems(rule)))):
-        raise InputError(f"replay raises no such {rule}. `ledger replay` lists what can be waived.")
+        raise InputError(
+            f"there is no such {rule} problem. `ledger replay` lists what can be waived."
+        )
     places = list(dict.fromkeys(map(_place, matches)))
     if len(places) > 1 and wanted == Selection(rule=rule):
         listed = "; ".join(places[:5] if len(places) <= 5 else [*places[:5], "..."])

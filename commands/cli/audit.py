@@ -34,7 +34,7 @@ def verify(
     ] = None,
     accept_restore: Annotated[
         bool,
-        typer.Option("--accept-restore", help="Forget the head remembered for this ledger."),
+        typer.Option("--accept-restore", help="Accept an older ledger after a deliberate restore."),
     ] = False,
 ) -> int:
     """Check that the record is intact."""
@@ -80,14 +80,14 @@ def replay(
     max_age: options.MaxAge = None,
     stream: options.Stream = None,
     until: Annotated[
-        str | None, typer.Option(metavar="SEQ|TIME", help="Show things as they stood then.")
+        str | None, typer.Option(metavar="SEQ|TIME", help="Replay only up to this entry or time.")
     ] = None,
     strict: Annotated[bool, typer.Option("--strict", help="Fail on warnings too.")] = False,
     rules: options.RulesFile = None,
     remote: options.Remote = None,
     team: options.TeamFile = None,
 ) -> int:
-    """Verify the record, rebuild every run and loop, and name each broken rule."""
+    """Verify the record, audit every session and workflow, and name each broken rule."""
     from ledger.format.times import last_point
     from loop_ledger.commands.cli.views.replay import replay_lines
     from loop_ledger.queries.audit.history import read_history

@@ -12,7 +12,9 @@ from loop_ledger.commands.terminal import console
 
 Against = Annotated[
     str | None,
-    typer.Option("--checkpoint", metavar="FILE", help="Prove against this, not a new checkpoint."),
+    typer.Option(
+        "--checkpoint", metavar="FILE", help="Prove against this checkpoint, not a new one."
+    ),
 ]
 OldCheckpoint = Annotated[
     str | None, typer.Option("--from", metavar="FILE", help="The older of two checkpoints.")
@@ -26,7 +28,7 @@ def register(app: typer.Typer) -> None:
 
 def export(
     stream: Annotated[
-        str | None, typer.Option(metavar="S", help="Only this stream, with proofs for a stranger.")
+        str | None, typer.Option(metavar="S", help="Only this stream, with a proof for each entry.")
     ] = None,
     output: options.Output = None,
     checkpoint: Against = None,
@@ -60,7 +62,7 @@ def checkpoint(
         typer.Option(metavar="FILE", help="Have the witnesses of this policy cosign it."),
     ] = None,
 ) -> None:
-    """Verify, then print a signed checkpoint. Kept elsewhere, it shows any later cut or rewrite."""
+    """Print a signed checkpoint. Keep it elsewhere to detect a later rollback or rewrite."""
     from ledger.evidence.policy import read_policy
     from loop_ledger.commands.admin.evidence import take_checkpoint
     from loop_ledger.queries.audit.integrity import Checks, verify_intact
@@ -153,7 +155,7 @@ def allow(
     ] = False,
     actor: options.As = None,
 ) -> None:
-    """As a human, let the guard pass a call once, or `ledger push` send a seeming secret."""
+    """As a human, allow one denied call, or let `ledger push` send what looks like a secret."""
     from ledger.chain import acting_name
     from ledger.errors import InputError
     from ledger.text import shorten

@@ -19,10 +19,10 @@ HostName = Annotated[
     str, typer.Argument(metavar="HOST", help=f"{', '.join(HOST_NAMES[:-1])} or {HOST_NAMES[-1]}.")
 ]
 User = Annotated[
-    bool, typer.Option("--user", help="Change your own settings, for every project, instead.")
+    bool, typer.Option("--user", help="Change your user settings, which apply to every project.")
 ]
 _HOOK_HELP = (
-    "Have an agent record its own prompts, tool calls and skills.\n\n"
+    "Install or remove the hooks that record an agent's prompts and tool calls.\n\n"
     "Once installed, the agent runs `ledger hook HOST [--event NAME] [--serve] [--guard]` with "
     "each payload on standard input. That always exits 0, and prints nothing but a guard's answer."
 )
@@ -132,7 +132,7 @@ def _apply(changes: "list[FileChange]", if_none: str, *, dry_run: bool) -> bool:
 
 
 def flush() -> None:
-    """Record the events that hooks had to put aside. The next hook would do so too."""
+    """Record the events that hooks could not record earlier. The next hook does so too."""
     from ledger.files.location import require_folder
     from ledger.store import DEFAULT_WAIT
     from ledger.text import counted
@@ -149,7 +149,7 @@ def run_skill(
         str | None, typer.Option(metavar="S", help="Where to record it. Default: skill/NAME.")
     ] = None,
 ) -> int:
-    """Run a command untouched, and record its outcome, duration and digests as a skill call.
+    """Run a command, and record its exit code and duration as a skill call.
 
     Example: ledger run --skill lint -- ruff check .
     """

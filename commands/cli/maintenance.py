@@ -31,7 +31,7 @@ def waive(
     ] = None,
     actor: options.As = None,
 ) -> None:
-    """Accept what a rule has raised, as a human. It stays visible, and no longer fails an audit."""
+    """Accept a problem, as a human. It stays visible, but no longer fails an audit."""
     from loop_ledger.commands.admin import rules
     from loop_ledger.commands.cli.views.replay import waiver_line
 
@@ -61,7 +61,7 @@ def doctor(as_json: options.Json = False) -> int:
 
 
 def redact(
-    seq: Annotated[int, typer.Argument(metavar="SEQ", help="The entry whose data must go.")],
+    seq: Annotated[int, typer.Argument(metavar="SEQ", help="The entry to erase.")],
     reason: options.Reason,
     shared_too: Annotated[
         bool, typer.Option("--shared-too", help="Erase attachments that other entries share.")
@@ -120,7 +120,7 @@ def recover(
     ] = None,
     passphrase: options.Passphrase = False,
 ) -> None:
-    """After damage, start a successor that names the last good head."""
+    """After damage, start a new ledger that names the last good entry of this one."""
     from loop_ledger.commands.admin import lifecycle
     from loop_ledger.commands.cli.views.admin import recovery_lines
 

@@ -31,7 +31,8 @@ Json = Annotated[bool, typer.Option("--json", help="Print JSON, for scripts.")]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would happen; change nothing.")]
 Stream = Annotated[str | None, typer.Option("--stream", metavar="S", help="Only this stream.")]
 Reason = Annotated[
-    str, typer.Option("--reason", metavar="TEXT", help="Why. It is recorded.", callback=_masked)
+    str,
+    typer.Option("--reason", metavar="TEXT", help="The reason, for the record.", callback=_masked),
 ]
 Output = Annotated[
     str | None, typer.Option("--output", "-o", metavar="FILE", help="Write to this file.")
@@ -42,7 +43,7 @@ RulesFile = Annotated[
 ]
 AddedRules = Annotated[
     str | None,
-    typer.Option("--rules", metavar="FILE", help="Also hold all of history to this rules file."),
+    typer.Option("--rules", metavar="FILE", help="Also apply this rules file to all of history."),
 ]
 Require = Annotated[
     list[str] | None,
@@ -54,22 +55,30 @@ Require = Annotated[
     ),
 ]
 Repo = Annotated[
-    str | None, typer.Option("--repo", metavar="OWNER/NAME", help="Default: from the git remote.")
+    str | None,
+    typer.Option(
+        "--repo", metavar="OWNER/NAME", help="The repository. Default: from the git remote."
+    ),
 ]
 Root = Annotated[
-    str | None, typer.Option("--root", metavar="KEY", help="Require this root key id.")
+    str | None,
+    typer.Option("--root", metavar="KEY", help="Fail unless this is the ledger's root key."),
 ]
 CheckpointFile = Annotated[
     str | None,
-    typer.Option("--checkpoint", metavar="FILE", help="Require the history of this checkpoint."),
+    typer.Option(
+        "--checkpoint", metavar="FILE", help="Fail unless the ledger extends this checkpoint."
+    ),
 ]
 PolicyFile = Annotated[
     str | None,
-    typer.Option("--policy", metavar="FILE", help="Require these witnesses on the checkpoint."),
+    typer.Option(
+        "--policy", metavar="FILE", help="Fail unless these witnesses cosigned the checkpoint."
+    ),
 ]
 MaxAge = Annotated[
     str | None,
-    typer.Option("--max-age", metavar="AGE", help="With --policy: witnessed this recently, as 1h."),
+    typer.Option("--max-age", metavar="AGE", help="With --policy: the oldest to accept, as 1h."),
 ]
 Remote = Annotated[
     str | None,
@@ -77,7 +86,9 @@ Remote = Annotated[
 ]
 TeamFile = Annotated[
     str | None,
-    typer.Option("--team", metavar="FILE", help="With --remote: the ledgers that count."),
+    typer.Option(
+        "--team", metavar="FILE", help="With --remote: the file that lists the team's ledgers."
+    ),
 ]
 Export = Annotated[
     str | None, typer.Option("--export", metavar="FILE", help="Read an export, not the ledger.")

@@ -30,7 +30,8 @@ def receipt(
         ),
     ] = None,
     pr: Annotated[
-        int | None, typer.Option(metavar="N", min=0, help="Also ask this pull request's reviews.")
+        int | None,
+        typer.Option(metavar="N", min=0, help="Also include this pull request's reviews."),
     ] = None,
     require: options.Require = None,
     rules: options.AddedRules = None,
@@ -57,7 +58,7 @@ def receipt(
 ) -> int:
     """Show what is known of a change: who made it, what ran on it, and what the review found.
 
-    It exits 1 if something holds the change. For example: ledger receipt main..HEAD
+    It exits 1 if the change should not merge. For example: ledger receipt main..HEAD
     """
     from loop_ledger.commands.cli.views import receipt as views
     from loop_ledger.queries.audit.integrity import Checks

@@ -40,7 +40,7 @@ def emit(
         bool, typer.Option("--batch", help="Read JSON Lines of {type, stream, data, id?, at?}.")
     ] = False,
 ) -> int:
-    """Record a signed event, and print its receipt once it is on disk.
+    """Record a signed event, and print its position and hash once it is on disk.
 
     Example: ledger emit skill.call --stream run/7 --as alice --data '{"skill": "lint"}'
     """
@@ -61,7 +61,7 @@ def emit(
 
 def import_history(
     path: Annotated[
-        str | None, typer.Argument(metavar="PATH", help="It is only read, never changed.")
+        str | None, typer.Argument(metavar="PATH", help="A file or folder. Its format is detected.")
     ] = None,
     sessions: Annotated[
         bool,
@@ -73,7 +73,7 @@ def import_history(
     ] = False,
     as_json: options.Json = False,
 ) -> None:
-    """Import history that other tools wrote. The format is detected, and repeating is safe."""
+    """Import agents' transcripts, or other tools' logs. Repeating is safe."""
     from loop_ledger.commands.sources.detection import import_path, import_sessions
 
     if sessions == (path is not None):
@@ -100,7 +100,7 @@ def serve(
     ] = None,
     stop: Annotated[bool, typer.Option("--stop", help="Stop the running server.")] = False,
 ) -> None:
-    """Keep the ledger open, so that emit, hook and run are quick and need no keys."""
+    """Run a local server, so that emit, hook and run are quicker and need no keys."""
     from ledger.files.location import require_folder
     from loop_ledger.commands.record import launcher, server
     from loop_ledger.commands.record.handler import Access

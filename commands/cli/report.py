@@ -28,8 +28,12 @@ def report(
     html: Annotated[
         str | None, typer.Option("--html", metavar="FILE", help="Write the audit page here.")
     ] = None,
-    since: Annotated[str | None, typer.Option(metavar="SEQ|TIME", help="From here on.")] = None,
-    until: Annotated[str | None, typer.Option(metavar="SEQ|TIME", help="Up to here.")] = None,
+    since: Annotated[
+        str | None, typer.Option(metavar="SEQ|TIME", help="From this entry or time on.")
+    ] = None,
+    until: Annotated[
+        str | None, typer.Option(metavar="SEQ|TIME", help="Up to this entry or time.")
+    ] = None,
     stream: options.Stream = None,
     form: sql.Format = sql.Form.TABLE,
     as_json: sql.Json = False,

@@ -10,7 +10,7 @@ from loop_ledger.commands.terminal import console
 
 
 def register(app: typer.Typer) -> None:
-    group = typer.Typer(help="Give the agents your team's own rules.")
+    group = typer.Typer(help="Write, adopt and list your team's own rules.")
     group.command()(starter)
     group.command()(adopt)
     group.command("list")(list_rules)
@@ -28,7 +28,7 @@ def adopt(
     file: Annotated[str, typer.Argument(metavar="FILE", help="The rules, in TOML.")],
     actor: options.As = None,
 ) -> None:
-    """Record a rules file, as a human. It holds from here on, in place of any earlier one."""
+    """Put a rules file in force, as a human. It replaces any earlier one."""
     from ledger.chain import acting_name
     from loop_ledger.commands.admin.rules import adopt as adopt_rules
     from loop_ledger.queries.team.files import read_rules
@@ -47,7 +47,7 @@ def adopt(
 
 
 def list_rules(as_json: options.Json = False) -> None:
-    """Show the team's rules that hold, and how often each has fired."""
+    """Show the team's rules that are in force, and how often each has fired."""
     from shutil import get_terminal_size
 
     from ledger.chain import Chain

@@ -47,11 +47,11 @@ def setup(
     ] = False,
     remove: Annotated[
         bool,
-        typer.Option("--remove", help="Take your hooks out, of every project, and stop pushing."),
+        typer.Option("--remove", help="Remove your hooks from every project, and stop pushing."),
     ] = False,
     dry_run: options.DryRun = False,
 ) -> int:
-    """Record and guard this project's agents: a ledger, its history, hooks and ledger.toml."""
+    """Set up this project: create a ledger, import its history, adopt rules and install hooks."""
     from loop_ledger.commands.cli.views.setup import removal_lines, setup_lines
     from loop_ledger.commands.setup.steps import set_up, take_down
 

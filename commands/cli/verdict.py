@@ -47,7 +47,7 @@ def verdict(
     dry_run: options.DryRun = False,
     as_json: options.Json = False,
 ) -> int:
-    """Sign a review: as feedback, an LGTM or a cycle's verdict.
+    """Record a model's review, in a review loop or a findings cycle.
 
     FILE is JSON that fits `ledger schema verdict`, the JSON of Codex's review or its plugin, or
     Markdown. It is attached, with secrets masked.

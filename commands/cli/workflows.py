@@ -22,7 +22,7 @@ def act(
     ] = None,
     go_on: Annotated[
         bool,
-        typer.Option("--continue", help="After an escalation, for a human: go round again."),
+        typer.Option("--continue", help="As a human, go on after an escalation."),
     ] = False,
     commit: Annotated[
         str | None,
@@ -31,7 +31,7 @@ def act(
     dry_run: options.DryRun = False,
     as_json: options.Json = False,
 ) -> None:
-    """Merge a cycle's reviews, and decide: merge, go round again, stop or escalate.
+    """Combine a findings cycle's reviews, and decide: merge, go round again, stop or escalate.
 
     The reviews are .archeflow/artifacts/RUN/check-ROLE.md, or cycle.verdict events in run/RUN.
     """

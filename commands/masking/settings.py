@@ -34,7 +34,7 @@ def read_settings(folder: str) -> Settings:
         return Settings() if moved_to == folder else read_settings(moved_to)
     except (OSError, ValueError, RecursionError, re.error, InputError) as error:
         raise InputError(
-            f"cannot use {path} ({error}). Mend or remove it; until then only digests are recorded."
+            f"cannot use {path} ({error}). Fix or remove it; until then only digests are recorded."
         ) from None
 
 

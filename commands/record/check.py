@@ -224,5 +224,5 @@ def _scope(
         )
         return None
     if check.paths and not any(map(check.concerns, files)):
-        notes.append(f"no file matches its `paths`, so no change calls for it. Mend {RULES_FILE}.")
+        notes.append(f"no file matches its `paths`, so no change calls for it. Fix {RULES_FILE}.")
     return check.scope_of(files)

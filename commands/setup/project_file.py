@@ -74,7 +74,7 @@ def with_ledger(text: str, member: Member) -> str:
         document = tomlkit.parse(text)
         listed = parse_roster(text) if document.get("ledgers") else []
     except ValueError as error:
-        raise InputError(f"{RULES_FILE} cannot list this ledger: {error}. Mend that.") from None
+        raise InputError(f"{RULES_FILE} cannot list this ledger: {error}. Fix that.") from None
     if any(each.root == member.root for each in listed):
         return text
     taken = {each.name for each in listed}

@@ -338,7 +338,7 @@ def _start_sharing(folder: str) -> None:
     if ask("config", "--local", "--get", SHARE_SETTING) != "true":
         done = run("git", "config", "--local", SHARE_SETTING, "true")
         if done.returncode:
-            raise InputError(f"cannot set {SHARE_SETTING} ({complaint(done)}). Mend that.")
+            raise InputError(f"cannot set {SHARE_SETTING} ({complaint(done)}). Fix that.")
     if last_push(folder) is None:
         Path(state_path(folder)).write_text("{}")
 

@@ -48,7 +48,7 @@ _MESSAGES = {
     "damaged": "skipped a line that is not a record of this host{more}. The rest was imported.",
     "long": "skipped a line of over 32 MiB{more}. The rest was imported.",
     "unknown": "skipped a record of an unknown type{more}: {details}. The rest was imported.",
-    "unreadable": "cannot read this file{more}: {details}. Mend that, then import again.",
+    "unreadable": "cannot read this file{more}: {details}. Fix that, then import again.",
     "foreign": "skipped a file that does not start like any host's transcript{more}.",
 }
 _MAX_DETAILS = 5

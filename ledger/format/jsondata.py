@@ -166,7 +166,7 @@ def parse_strictly(text: bytes) -> object:
     except json.JSONDecodeError as error:
         raise InputError(
             f"this is not valid JSON: {error.msg} (line {error.lineno}, column {error.colno}). "
-            "Mend it there, and check the shell's quoting."
+            "Fix it there, and check the shell's quoting."
         ) from None
     return value
 

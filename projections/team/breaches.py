@@ -65,11 +65,11 @@ def run_examples(rules: Rules) -> None:
         for example in rule.fires_on:
             if not _fires(rule, example, rules):
                 cause = f"it does not fire on its example `{shorten(example)}`"
-                raise fault_in(rule.id, f"{cause}. Mend the rule, or `fires_on`.")
+                raise fault_in(rule.id, f"{cause}. Fix the rule, or `fires_on`.")
         for example in rule.passes:
             if _fires(rule, example, rules):
                 cause = f"it fires on `{shorten(example)}`, which should pass"
-                raise fault_in(rule.id, f"{cause}. Mend the rule, or `passes`.")
+                raise fault_in(rule.id, f"{cause}. Fix the rule, or `passes`.")
 
 
 def _fires(rule: TeamRule, example: str, rules: Rules) -> bool:

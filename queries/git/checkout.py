@@ -73,7 +73,7 @@ class Checkout:
         if self._opened and self._opened.returncode:
             raise InputError(
                 f"git will not read this repository: {complaint(self._opened)}. "
-                "Mend that, or pass --repo if the command needs no commit.",
+                "Fix that, or pass --repo if the command needs no commit.",
                 code="git-refused",
             )
 

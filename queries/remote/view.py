@@ -184,7 +184,7 @@ def _check_known_head(verified: Verified, known: anchors.KnownHead, path: str) -
         code = "rolled-back" if known.size > verified.size else "rewritten"
         raise BrokenChainError(
             f"its ref was rewritten: it no longer holds the {known.size} entries that were read "
-            f"here before. A new `ledger push` mends that; to accept it instead, delete {path}.",
+            f"here before. A new `ledger push` fixes that; to accept it instead, delete {path}.",
             code=code,
         )
 

@@ -119,5 +119,5 @@ def doctor_lines(diagnoses: "list[Diagnosis]") -> list[str]:
         status = each.status.upper() if each.exit_code else each.status
         lines.append(f"{status:<6} {each.check:<11} {each.message}")
     faults = sum(each.exit_code != 0 for each in diagnoses)
-    lines.append(f"{counted(faults, 'fault')} to mend." if faults else "No faults.")
+    lines.append(f"{counted(faults, 'fault')} to fix." if faults else "No faults.")
     return lines

@@ -24,7 +24,7 @@ def check_hooks(host: Host, root: str, folder: str | None) -> Iterator[Said]:
             hooks = installation.read_hooks(host, path)
         except SettingsError as error:
             is_readable = False
-            yield "fault", f"{error.cause}. Mend it."
+            yield "fault", f"{error.cause}. Fix it."
             continue
         if hooks:
             installed[path] = hooks
@@ -48,7 +48,7 @@ def check_hooks(host: Host, root: str, folder: str | None) -> Iterator[Said]:
             mend = f"Run `{_reinstall_command(host, path, hooks)}`."
             yield "fault", f"commands in {host.title}'s sandbox cannot write the ledger. {mend}"
     except SettingsError as error:
-        yield "fault", f"{error.cause}. Mend it."
+        yield "fault", f"{error.cause}. Fix it."
 
 
 def _check_file(

@@ -26,7 +26,7 @@ class SettingsError(InputError):
     """A host's settings cannot be used as they are."""
 
     def __init__(self, cause: str) -> None:
-        super().__init__(f"{cause}. Mend it; nothing was changed.")
+        super().__init__(f"{cause}. Fix it; nothing was changed.")
         self.cause = cause
 
 

@@ -25,7 +25,7 @@ class BadFileError(InputError):
 
     def __init__(self, path: Path, fault: str) -> None:
         name = storable(str(path))
-        super().__init__(f"{name} {fault}. Mend or remove it, and retry.", code="bad-file")
+        super().__init__(f"{name} {fault}. Fix or remove it, and retry.", code="bad-file")
         self.path = path
         self.fault = fault
 

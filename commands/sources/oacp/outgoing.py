@@ -189,7 +189,7 @@ def deliver_newest(chain: Chain, project: Project, entries: list[Entry], sender:
         except OSError as error:
             raise StoreUnavailableError(
                 f"entry {entry.header.seq} is recorded, but its message is not delivered "
-                f"({error}). Mend that, then run the same command again.",
+                f"({error}). Fix that, then run the same command again.",
                 code="not-delivered",
             ) from None
     return []

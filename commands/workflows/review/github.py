@@ -109,7 +109,7 @@ class PullRequest:
         failure = f"`gh pr {verb}` failed for {self.name}: {complaint(done)}."
         if done.returncode < 0 or _IS_TRANSIENT(done.stderr.replace(self._target[-1], "")):
             raise StoreUnavailableError(f"{failure} Run this again.", code="github")
-        raise RefusedError(f"{failure} Mend that, and retry.", code="github")
+        raise RefusedError(f"{failure} Fix that, and retry.", code="github")
 
     def require(self, branch: str | None, head: str | None, *, mergeable: bool = True) -> None:
         view = self.view

@@ -68,7 +68,7 @@ def test_without_a_ledger_it_says_so_and_counts_what_waits(empty):
     empty.run("hook", "claude-code", stdin="{}")
     shown = empty.run("doctor", code=1).out
     assert "Run `ledger init`" in shown and f"1 event from {empty.path}" in shown
-    assert shown.endswith("1 fault to mend.\n")
+    assert shown.endswith("1 fault to fix.\n")
 
 
 def test_broken_integrity_has_its_own_exit_code(project):
@@ -80,7 +80,7 @@ FAULTS = {
     "no runtime key": (lambda _: key_file("runtime").unlink(), "keys", "no runtime key"),
     "damaged key": (lambda _: key_file("bob").write_text("x"), "keys", "cannot use the key"),
     "exposed key": (lambda _: key_file("bob").chmod(0o644), "keys", "chmod 600"),
-    "settings": (lambda p: (p.folder / "settings.toml").write_text("["), "settings", "Mend or"),
+    "settings": (lambda p: (p.folder / "settings.toml").write_text("["), "settings", "Fix or"),
     "moved": (lambda p: install(p, "/gone/ledger hook claude-code"), "hooks", "need /gone/ledger"),
     "no folder": (
         lambda p: install(p, "LEDGER_DIR=/gone ledger hook claude-code"),
