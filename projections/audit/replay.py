@@ -10,7 +10,12 @@ from loop_ledger.projections.audit import rulebook
 from loop_ledger.projections.audit.streams import StreamAudit
 from loop_ledger.projections.model.problems import NAMED_ENTRIES, VIOLATION, Problem, Unjudged
 from loop_ledger.projections.session.state import Session
-from loop_ledger.projections.session.story import Overview, overview_of
+from loop_ledger.projections.session.story import (
+    ChangedFile,
+    Overview,
+    changed_files_of,
+    overview_of,
+)
 from loop_ledger.projections.team.adoptions import Adoptions
 
 PASS: Final = "PASS"
@@ -30,6 +35,7 @@ class Account(msgspec.Struct, array_like=True, gc=False):
     overview: Overview | None = None  # Of a session: its item in `ledger session`.
     is_withheld: bool = False  # A view's brief gives the summary, and nothing else.
     dispositions: list[tuple[str, str]] = []  # As `Workflow.dispositions` gives them.
+    changed_files: list[ChangedFile] = []  # Of a session.
 
     def fields(self) -> dict[str, Any]:
         return msgspec.json.decode(self.summary, type=dict[str, Any])
@@ -66,8 +72,10 @@ def accounts_in(audit: StreamAudit, first_seq: int) -> list[Account]:
         if state is not None and workflow.lists(state):
             summary = msgspec.json.encode(workflow.summarize(state))
             lines = tuple(workflow.describe(state))
-            overview = overview_of(state) if type(state) is Session else None
-            account = Account(workflow.name, audit.stream, first_seq, summary, lines, overview)
+            account = Account(workflow.name, audit.stream, first_seq, summary, lines)
+            if type(state) is Session:
+                account.overview = overview_of(state)
+                account.changed_files = changed_files_of(state)
             account.dispositions = workflow.dispositions(state)
             accounts.append(account)
     return accounts

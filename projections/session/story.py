@@ -1,12 +1,13 @@
 """Presents a session to a person: as a short overview, or turn by turn."""
 
+import posixpath
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import msgspec
 
 from loop_ledger.projections.session.checks import Check
-from loop_ledger.projections.session.paths import from_top
+from loop_ledger.projections.session.paths import from_top, posix_form
 from loop_ledger.projections.session.state import Call, Session, Tokens, Utterance
 
 
@@ -63,6 +64,31 @@ def overview_of(session: Session) -> Overview:
         commits=len(session.commits),
         claims=len(session.claims),
     )
+
+
+class ChangedFile(msgspec.Struct, array_like=True, gc=False):
+    """A file that a session changed, and the results of the calls that did."""
+
+    folder: str
+    path: str  # From `folder`, unless it lies outside.
+    is_from_top: bool  # Git named the folder. If not, the session only started there.
+    repo: str | None
+    seqs: list[int]
+
+    @property
+    def whole_path(self) -> str:
+        return self.path if self.path.startswith("~") else posixpath.join(self.folder, self.path)
+
+
+def changed_files_of(session: Session) -> list[ChangedFile]:
+    files: dict[tuple[str, str], ChangedFile] = {}
+    for call in session.calls:
+        top = call.git.top if call.git and call.is_seen_by_git else None
+        for path in call.written:
+            folder = posix_form(top or session.top or "")
+            first = ChangedFile(folder, posix_form(path), bool(top), call.where.repo, [])
+            files.setdefault((folder, path), first).seqs.append(call.result_seq or call.seq)
+    return list(files.values())
 
 
 class PromptTurn(NamedTuple):

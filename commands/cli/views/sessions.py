@@ -1,7 +1,7 @@
 """What `ledger session` prints: the list, and one session from its first prompt to its end."""
 
 import textwrap
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 
 from ledger.text import counted, printable
@@ -15,12 +15,14 @@ from loop_ledger.projections.session.story import (
     subject_of,
     turns_of,
 )
+from loop_ledger.queries.file_changes import Changer
 from loop_ledger.queries.sessions import Listed, Told
 
 _MOST = 40
 _HEADINGS = ("ID", "LAST (UTC)", "HOST", "CALLS", "FILES", "PROBLEMS", "FIRST PROMPT")
 _MOST_LINES = 6  # Of a prompt or a reply. Two are its last, where it comes to the point.
 _WIDEST_TOOL = 18
+_MOST_CHANGES = 8
 
 
 def list_lines(listed: list[Listed], width: int) -> list[str]:
@@ -49,7 +51,6 @@ def _standing(listed: Listed) -> int:
 
 def _row(listed: Listed) -> tuple[str, ...]:
     overview = listed.overview
-    prompt = "(withheld)" if listed.account.is_withheld else one_line(overview.first_prompt or "")
     return (
         listed.short_id,
         f"{overview.last_at[:10]} {overview.last_at[11:16]}",
@@ -57,8 +58,47 @@ def _row(listed: Listed) -> tuple[str, ...]:
         f"{overview.tool_calls:,}",
         "?" if overview.files is None else f"{overview.files:,}",
         f"{_standing(listed):,}" if _standing(listed) else "-",
-        prompt if listed.ledger is None else f"{listed.ledger}: {prompt}",
+        _first_prompt(listed),
     )
+
+
+def _first_prompt(listed: Listed) -> str:
+    text = listed.overview.first_prompt or ""
+    prompt = "(withheld)" if listed.account.is_withheld else one_line(text)
+    return prompt if listed.ledger is None else f"{listed.ledger}: {prompt}"
+
+
+def changer_lines(changers: list[Changer], path: str, width: int) -> list[str]:
+    if not changers:
+        return [f"No recorded session changed {path}."]
+    shown = changers[:_MOST]
+    headings = ("ID", "CHANGED (UTC)", "HOST", "PERSON", "FIRST PROMPT")
+    heading, *rows = lined_up([headings, *map(_changer_row, shown)], width)
+    lines = [heading]
+    for row, changer in zip(rows, shown, strict=True):
+        lines += [row, *_changes(changer)]
+    total = f"{counted(len(changers), 'session')} changed {path}, newest first."
+    if len(shown) < len(changers):
+        total += f" These are the newest {_MOST}; --json lists all."
+    return [*lines, "", total, f"To read one: ledger session {shown[0].listed.short_id}"]
+
+
+def _changer_row(changer: Changer) -> tuple[str, ...]:
+    listed = changer.listed
+    at = changer.changes[0].occurred_at
+    who = (listed.overview.host or "", listed.overview.person or "-")
+    return (listed.short_id, f"{at[:10]} {at[11:16]}", *who, _first_prompt(listed))
+
+
+def _changes(changer: Changer) -> Iterator[str]:
+    """The newest entries, under the path where each was made."""
+    by_path = defaultdict(list)
+    for change in changer.changes[:_MOST_CHANGES]:
+        by_path[change.path].append(f"#{change.seq}")
+    for path, seqs in by_path.items():
+        yield f"    {path}  {' '.join(seqs)}"
+    if older := changer.changes[_MOST_CHANGES:]:
+        yield f"    and {counted(len(older), 'older change')}"
 
 
 def story_lines(told: Told, width: int) -> list[str]:
