@@ -72,6 +72,8 @@ def test_the_demo_runs_on_each_store_and_leaves_nothing_behind(database, monkeyp
     assert done.returncode == 0, done.stdout[-2000:] + done.stderr
     for shown in ("gate.review-without-gate", "cycle.merge-with-critical", "Chain BROKEN"):
         assert shown in done.stdout
+    [receipt] = re.findall(r"\$ ledger receipt\n.*?, head ", PAGES[ROOT / "README.md"], re.S)
+    assert receipt in done.stdout
     assert os.listdir(Path.home()) == os.listdir() == []
 
 
