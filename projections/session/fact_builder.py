@@ -1,8 +1,9 @@
 """Derives a session's facts from its calls: runs, `ledger` steps, pushes, edits and commits."""
 
+import posixpath
 import re
 import shlex
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import pairwise
 from typing import NamedTuple
@@ -11,7 +12,7 @@ import msgspec
 from msgspec.structs import replace
 
 from ledger.vocabulary.check import CheckRan
-from ledger.vocabulary.cycle import CycleBoundary
+from ledger.vocabulary.cycle import CycleBoundary, ReviewerVerdict
 from ledger.vocabulary.worktree import Commit, Files, Push
 from loop_ledger.projections.model import subjects
 from loop_ledger.projections.model.facts import Fact
@@ -87,9 +88,12 @@ _OTHER_STEPS = {
     ("key", "rotate"): "key.",
     ("rules", "adopt"): "rules.",
 }
-_LEDGER_VALUES = word_set("--as --pr --stream --data --id --at --attach")
+_LEDGER_VALUES = word_set(
+    "--as --pr --stream --data --id --at --attach --run --role --commit --repo --project"
+)
+_ONLY_TYPE = word_set("echo printf cat cd ledger")
 _WRITE_NOTHING = word_set("--dry-run --help -h")
-_MCP_TOOL = re.compile(r"(?:^|[_.-])review_([a-z]+)$|ledger[_.-]+(emit|act)$")
+_MCP_TOOL = re.compile(r"(?:^|[_.-])review_([a-z]+)$|ledger[_.-]+(emit|act|verdict)$")
 
 
 class LedgerStep(NamedTuple):
@@ -99,6 +103,7 @@ class LedgerStep(NamedTuple):
     target: str | None
     signer: str | None = None
     position: int = 0  # Among the line's commands.
+    may_relay: bool = False  # It signs a review that another may have written.
 
 
 class _ToolArguments(msgspec.Struct):
@@ -106,6 +111,7 @@ class _ToolArguments(msgspec.Struct):
     type: str | None = None
     stream: str | None = None
     run_id: str | None = None
+    run: str | None = None
     dry_run: bool = False
 
 
@@ -134,6 +140,7 @@ class _FactBuilder:
         self._tree_numbers: dict[tuple[object, ...], int] = {}
         self._last_end: dict[str | None, Moment] = {}  # By agent.
         self._last_content: dict[str | None, tuple[str, Moment]] = {}  # By place.
+        self._typed: set[tuple[str | None, str]] = set()  # Each agent's own files, by last name.
         self._last_turn = {
             said.agent_id: said.at
             for said in sorted([*session.prompts, *session.replies], key=lambda said: said.at)
@@ -163,7 +170,9 @@ class _FactBuilder:
         span = _span_of(call)
         line = call.line
         commands = line.commands if line else ()
-        steps = list(steps_in(commands))
+        is_own_text = self._note_typing(call, commands)
+        # An author may well start a reviewer and sign its answer. Nobody saw who wrote that.
+        steps = [step for step in steps_in(commands) if is_own_text or not step.may_relay]
         if call.ran:
             self._add_declared_run(call, span, call.ran)
         elif call.kind == "shell":
@@ -178,6 +187,23 @@ class _FactBuilder:
         self._add_edits(call, span, commands, steps)
         if span.end:
             self._last_end[call.where.agent_id] = span.end
+
+    def _note_typing(self, call: Call, commands: Sequence[Command]) -> bool:
+        """Keep track of the files that an agent typed. Say whether a line uses no other text."""
+        agent = call.where.agent_id
+
+        def named(paths: Iterable[str]) -> set[tuple[str | None, str]]:
+            return {(agent, posixpath.basename(path)) for path in paths}
+
+        if call.kind == "edit":
+            self._typed |= named(call.paths)
+        for command in commands:
+            if command.program not in _ONLY_TYPE or not named(_read_by(command)) <= self._typed:
+                if self._typed:
+                    self._typed -= named(w for c in commands for w in (*c.outputs, *c.arguments))
+                return False
+            self._typed |= named(command.outputs)
+        return True
 
     def _add_runs(
         self, call: Call, span: Span, commands: Sequence[Command], *, is_read: bool
@@ -497,6 +523,14 @@ def _ends_with_the_boundary(commands: Sequence[Command], steps: list[LedgerStep]
     return not (writes_code(rest) or any(map(may_be_a_check, rest)))
 
 
+def _read_by(command: Command) -> list[str]:
+    """Return the files whose text `cat` or `ledger verdict` takes, or that any command is fed."""
+    named = operands(command.arguments, _LEDGER_VALUES)
+    if command.program == "ledger" and named[:1] == ["verdict"]:
+        return [*command.inputs, *named[1:]]
+    return [*command.inputs, *(named if command.program == "cat" else ())]
+
+
 def steps_in(commands: Sequence[Command]) -> Iterator[LedgerStep]:
     for position, command in enumerate(commands):
         words = command.arguments
@@ -506,7 +540,8 @@ def steps_in(commands: Sequence[Command]) -> Iterator[LedgerStep]:
         options = _options(words)
         signer = _literal(options.get("--as") or inline.get("LEDGER_AS"))
         named = operands(words, _LEDGER_VALUES)
-        if step := _step_of(named, options.get("--pr"), options.get("--stream")):
+        stream = options.get("--stream") or options.get("--run")
+        if step := _step_of(named, options.get("--pr"), stream):
             if step.writes == "secret.allowed" and "--call" in command.arguments:
                 step = step._replace(writes="call.allowed")
             yield step._replace(signer=signer, position=position)
@@ -522,16 +557,18 @@ def step_of_tool(tool: str | None, arguments: str) -> LedgerStep | None:
     if given.dry_run:
         return None
     named = ["review", found[1]] if found[1] else [found[2], given.type or given.run_id or "$"]
-    return _step_of(named, str(given.pr), given.stream)
+    return _step_of(named, str(given.pr), given.stream or given.run)
 
 
 def _step_of(named: list[str], pr: str | None, stream: str | None) -> LedgerStep | None:
     """`named` has the words after `ledger` that are no options."""
     match named:
         case ["review", step, *_] if step in _REVIEW_STEPS:
-            is_number = pr is not None and re.fullmatch(r"[0-9]{1,16}", pr)
-            target = subjects.of_pull_steps(int(pr or 0)) if is_number else None
-            return LedgerStep(_REVIEW_STEPS[step], target)
+            return LedgerStep(_REVIEW_STEPS[step], _pull_steps(pr))
+        case ["verdict", *_] if stream:
+            return LedgerStep(ReviewerVerdict.TYPE, _run_steps(stream))
+        case ["verdict", *_]:
+            return LedgerStep(_REVIEW_STEPS["lgtm"], _pull_steps(pr), may_relay=True)
         case ["emit", *rest]:
             stream = _literal(stream)
             event_type = _literal(rest[0]) if rest else None
@@ -539,10 +576,18 @@ def _step_of(named: list[str], pr: str | None, stream: str | None) -> LedgerStep
                 event_type or "", subjects.of_stream_steps(stream) if stream else None
             )
         case ["act", run, *_]:
-            stream = _literal("run/" + run.removeprefix("run/"))
-            return LedgerStep("cycle.", subjects.of_stream_steps(stream) if stream else None)
+            return LedgerStep("cycle.", _run_steps(run))
     writes = _OTHER_STEPS.get(tuple(named[:1])) or _OTHER_STEPS.get(tuple(named[:2]))
     return LedgerStep(writes, None) if writes else None
+
+
+def _pull_steps(pr: str | None) -> str | None:
+    return subjects.of_pull_steps(int(pr)) if pr and re.fullmatch(r"[0-9]{1,16}", pr) else None
+
+
+def _run_steps(run: str) -> str | None:
+    stream = _literal("run/" + run.removeprefix("run/"))
+    return subjects.of_stream_steps(stream) if stream else None
 
 
 def _options(words: Words) -> dict[str, str]:

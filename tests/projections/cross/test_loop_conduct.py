@@ -34,6 +34,8 @@ FAILS, PASSES = call("b", "pytest", code=1), call("b", "pytest")
 CLAIM, SAW_FAIL = by("b", lgtm("pytest")), [*FAILS, *by("b", feedback("pytest"))]
 ADDRESSED, ADD_ALL = by("a", addressed(), on=B), call("a", "git add -A")
 UNREADABLE = seen("b", "unreadable")
+VERDICT = "ledger verdict --pr 7 --as bob"
+SIGNS_FILE = by("a", lgtm(), f"{VERDICT} /tmp/r.md")
 SUMMARY = "1 failed, 2 passed in 0.1s"
 
 
@@ -46,9 +48,13 @@ def failing(command, **options):
     return call("b", command, **{"code": 1} | options)
 
 
-def mcp(session, steps, verb, **given):
-    tool = {"tool": f"mcp__ledger__review_{verb}", "kind": "other", "input": {"pr": 7} | given}
-    return call(session, None, steps, **tool)
+def mcp(session, steps, verb, tool="review_", **given):
+    used = {"tool": f"mcp__ledger__{tool}{verb}", "kind": "other", "input": {"pr": 7} | given}
+    return call(session, None, steps, **used)
+
+
+def typed(**options):
+    return call("a", None, tool="Write", kind="edit", paths=["/tmp/r.md"], **options)
 
 
 def digests_only(entries):
@@ -96,6 +102,12 @@ CASES = [
     ("self-approved", [by("a", lgtm(), "uv run ledger review lgtm --as=bob --pr=$N")], [by("a", lgtm(), "make demo", acting_as="bob")]),
     ("self-approved", [by("a", lgtm(), "bash -c 'ledger review lgtm --pr 7'")], [by("a", lgtm(), "echo ledger review lgtm --pr 7")]),
     ("self-approved", [mcp("a", lgtm(), "lgtm")], [mcp("a", lgtm(), "lgtm", pr=8)]),
+    ("self-approved", [by("a", lgtm(), f"echo {{}} | {VERDICT} -")], [by("a", lgtm(), f"codex exec Review | {VERDICT} -")]),
+    ("self-approved", [by("a", lgtm(), f"{VERDICT} - <<'END'\nLGTM\nEND")], [by("a", lgtm(), f'echo "$(./review)" | {VERDICT} -')]),
+    ("self-approved", [typed(), SIGNS_FILE], [typed(agent_id="reviewer"), SIGNS_FILE]),
+    ("self-approved", [call("a", "echo LGTM > r.md"), SIGNS_FILE], [typed(), call("a", "./review > r.md"), SIGNS_FILE]),
+    ("self-approved", [typed(), by("a", lgtm(), f"cat r.md | {VERDICT} -")], [by("a", lgtm(), f"{VERDICT} - < r.md")]),
+    ("self-approved", [mcp("a", lgtm(), "", tool="verdict")], [mcp("b", lgtm(), "", tool="verdict")]),
     ("self-approved", [by("a", lgtm())[:-1]], [by("a", lgtm())[:1], seen("a", "reply", text="It was denied."), lgtm()]),
     ("self-approved", [by("a", lgtm())[1:]], [call("a", "ledger review lgtm --pr 7", code=1), lgtm()]),
     ("self-approved", [call("b", "sleep 9", by("a", lgtm()))], [call("a", "ledger review lgtm --pr 7", by("b", lgtm()))]),
