@@ -9,6 +9,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+from cryptography.hazmat.primitives.asymmetric.mldsa import MLDSA44PrivateKey
 
 from tests.forge import private_key
 
@@ -124,8 +125,6 @@ class Witness:
 
 class PostQuantumWitness(Witness):
     def __init__(self, name, *logs):
-        from cryptography.hazmat.primitives.asymmetric.mldsa import MLDSA44PrivateKey
-
         super().__init__(name, *logs)
         self._private = MLDSA44PrivateKey.from_seed_bytes(sha256(name.encode()).digest())
         self.key = witness_key(name, self._private.public_key().public_bytes_raw(), b"\6")

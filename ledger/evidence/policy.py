@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 
 import msgspec
 from cryptography.exceptions import InvalidSignature, UnsupportedAlgorithm
+from cryptography.hazmat.primitives.asymmetric.mldsa import MLDSA44PublicKey
 
 from ledger.errors import BrokenChainError, InputError, RefusedError, UnsupportedError
 from ledger.evidence.checkpoints import (
@@ -229,10 +230,8 @@ def _ml_dsa_holds(
 ) -> bool:
     """Check a signature of C2SP's `cosigned_message`, for the subtree that is the whole tree."""
     try:
-        from cryptography.hazmat.primitives.asymmetric.mldsa import MLDSA44PublicKey
-
         key = MLDSA44PublicKey.from_public_bytes(verifier.public_key)
-    except (ImportError, UnsupportedAlgorithm):
+    except UnsupportedAlgorithm:  # It was built with an older OpenSSL.
         raise UnsupportedError(
             f"{verifier.name} signs with ML-DSA-44, which the installed cryptography package "
             "cannot check. Run `pip install --upgrade cryptography`."

@@ -1,13 +1,13 @@
 """Policies, cosignatures and the witness client, with no ledger."""
 
-import sys
 import threading
 import time
 from contextlib import ExitStack, suppress
 from hashlib import sha256
-from importlib.util import find_spec
+from unittest.mock import Mock
 
 import pytest
+from cryptography.exceptions import UnsupportedAlgorithm
 
 from ledger.errors import LedgerError
 from ledger.evidence.checkpoints import Verifier, parse_checkpoint, sign_checkpoint
@@ -220,17 +220,11 @@ def test_a_witness_that_answers_a_byte_at_a_time_is_given_up(witnesses, monkeypa
     given_up.set()
 
 
-ML_DSA = "cryptography.hazmat.primitives.asymmetric.mldsa"
-needs_ml_dsa = pytest.mark.skipif(not find_spec(ML_DSA), reason="cryptography has no ML-DSA")
-
-
-@needs_ml_dsa
 def test_an_ml_dsa_witness_counts_in_a_quorum(witnesses):
     with PostQuantumWitness("b", LOG) as post_quantum:
         assert submit("abc", [witnesses[0], post_quantum]).failures == []
 
 
-@needs_ml_dsa
 def test_a_changed_ml_dsa_cosignature_is_refused():
     witness = PostQuantumWitness("pq")
     rule = policy(f"witness pq {witness.key}\nquorum pq")
@@ -247,7 +241,8 @@ def test_a_changed_ml_dsa_cosignature_is_refused():
 
 
 def test_without_ml_dsa_its_witness_is_left_out_and_nobody_is_accused(monkeypatch):
-    monkeypatch.setitem(sys.modules, ML_DSA, None)
+    lacking = Mock(side_effect=UnsupportedAlgorithm("no ML-DSA"))
+    monkeypatch.setattr("ledger.evidence.policy.MLDSA44PublicKey.from_public_bytes", lacking)
     key = witness_key("pq", bytes(1312), b"\6")
     line = f"\N{EM DASH} pq {b64(bytes.fromhex(key.split('+')[1]) + bytes(2428))}\n"
     checkpoint = parse_checkpoint(cosigned(a=1).note + line)
