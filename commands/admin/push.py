@@ -52,7 +52,6 @@ class Pushed(msgspec.Struct):
 class _Earlier(msgspec.Struct):
     """What the remote holds."""
 
-    commit: str
     manifest: Manifest
     signed: bytes
     briefs: list[bytes]  # None are kept from a view that was altered.
@@ -171,7 +170,7 @@ def _earlier(outbox: Outbox, commit: str, ref: str, trust: Trust) -> _Earlier:
     except BrokenChainError:
         fault = "holds something that this ledger did not push"
         raise _refusal(outbox, ref, fault, "foreign-ref") from None
-    earlier = _Earlier(commit, manifest, signed, [])
+    earlier = _Earlier(manifest, signed, [])
     if grant.revoked_seq is None:
         with suppress(BrokenChainError):
             earlier.briefs = briefs_in(files, manifest)

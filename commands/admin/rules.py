@@ -112,7 +112,6 @@ def waive(wanted: Selection, *, reason: str, actor: str) -> Waived:
 
 
 class WaivedHead(msgspec.Struct):
-    rule: str
     head: str
     seq: int
 
@@ -126,7 +125,7 @@ def waive_head(rule: str, revision: str, *, reason: str, actor: str) -> WaivedHe
     waiver = ProblemWaived(rule, reason, head=head)
     with Chain() as chain:
         [receipt] = chain.append([draft_of(waiver, stream=f"commit/{head}", actor=actor)])
-    return WaivedHead(rule, head, receipt.seq)
+    return WaivedHead(head, receipt.seq)
 
 
 def _require_reason(reason: str) -> None:

@@ -19,7 +19,6 @@ _FLUSH_BYTES = 32 << 20
 
 
 class Importer(msgspec.Struct, frozen=True):
-    format: str  # The value of `imported_from.format`.
     description: str  # What to point `ledger import` at.
     unit: str  # What one place is, such as "self-review chain".
     find: Callable[[Path], list[Path]]  # The places at or below a path that hold this format.

@@ -352,5 +352,5 @@ def _brief(value: object) -> object:
 
 
 IMPORTER = Importer(
-    FORMAT, "a folder with .maintainability/audit", "self-review chain", find_chains, import_chain
+    "a folder with .maintainability/audit", "self-review chain", find_chains, import_chain
 )

@@ -53,9 +53,7 @@ class HeadWaived(Fact, kw_only=True):
 class LastRun(msgspec.Struct):
     """The newest run of a check that neither passes nor blames the commit."""
 
-    result: str
     seq: int
-    differing: list[str]  # The files that were not the commit's, as far as their names are known.
     why: str  # Why it does not count.
 
 
@@ -70,7 +68,6 @@ class CheckState(msgspec.Struct, kw_only=True):
     failed: list[str] = []  # The ids of the first tests that failed.
     failures: int | None = None
     seq: int | None = None  # Of the run that decides.
-    stream: str | None = None
     ledger: str | None = None
     is_declared: bool = False
     is_demanded: bool = False
@@ -395,10 +392,7 @@ def _decide(
         return _decided_by(flawless[0], state)
     if attempts:
         last = attempts[0]
-        found = covered(last)
-        state.stream = last.session.stream
-        why = _why_not(last, found)
-        state.last = LastRun(last.result, last.run.span.seq, list(found.differing), why)
+        state.last = LastRun(last.run.span.seq, _why_not(last, covered(last)))
     return state
 
 
@@ -406,7 +400,6 @@ def _decided_by(attempt: _Attempt, state: CheckState) -> CheckState:
     run = attempt.run
     state.result = attempt.result
     state.seq = run.span.seq
-    state.stream = attempt.session.stream
     if run.report:
         state.tests = run.report.tests
         state.skipped = run.report.skipped

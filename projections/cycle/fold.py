@@ -13,7 +13,6 @@ from loop_ledger.projections.cycle.consolidation import as_listed, consolidate
 from loop_ledger.projections.cycle.decision import advance, derive
 from loop_ledger.projections.cycle.facts import facts_of
 from loop_ledger.projections.cycle.state import (
-    Archive,
     Cost,
     Cycle,
     CycleRecord,
@@ -138,12 +137,10 @@ class _RunReader:
         if handle:
             handle(self, event, data)
 
-    def _add_cost(self, event: Event, data: Payload, usd: float | None) -> Cost:
+    def _add_cost(self, event: Event, data: Payload, usd: float | None) -> None:
         role = _role_of(event, getattr(data, "role", None))
         model = getattr(data, "model", None) or self._model_of_role.get(role)
-        cost = Cost(event, self.open_cycle, role, model, usd)
-        self.run.costs.append(cost)
-        return cost
+        self.run.costs.append(Cost(event, self.open_cycle, role, model, usd))
 
     def _note_totals(self) -> None:
         """Note on the open cycle what the whole run has come to."""
@@ -196,9 +193,7 @@ class _RunReader:
     def agent_completed(self, event: Event, data: words.AgentCompleted) -> None:
         self._failures_in_a_row = 0
         estimate = data.estimated_cost_usd
-        cost = self._add_cost(event, data, data.cost_usd if estimate is None else estimate)
-        cost.duration_ms = data.duration_ms
-        cost.tokens = data.tokens
+        self._add_cost(event, data, data.cost_usd if estimate is None else estimate)
 
     def agent_failed(self, event: Event, data: words.AgentFailed) -> None:
         self._failures_in_a_row += 1
@@ -263,7 +258,7 @@ class _RunReader:
         self.records[data.cycle].convergence = data.convergence
 
     def fix_applied(self, event: Event, data: words.FixApplied) -> None:
-        self.run.fixes.append(Fix(event, self.open_cycle, data))
+        self.run.fixes.append(Fix(self.open_cycle, data))
 
     def break_called(self, event: Event, data: words.BreakCalled) -> None:
         record = self.records[self.open_cycle]
@@ -283,7 +278,7 @@ class _RunReader:
     def cycle_archived(self, event: Event, data: _CycleArchive) -> None:
         number = data.cycle or 0
         if event.role != "agent" or number not in self.run.archives:
-            self.run.archives[number] = Archive(event, number, data.path, data.files)
+            self.run.archives[number] = event
 
 
 def _role_of(event: Event, named: str | None) -> str | None:

@@ -4,7 +4,6 @@ from typing import Final
 
 import msgspec
 
-from ledger.vocabulary.common import ArchivedFile
 from ledger.vocabulary.cycle import (
     ClaimedConvergence,
     Consolidated,
@@ -135,21 +134,11 @@ class Cost(msgspec.Struct, gc=False):
     role: str | None
     model: str | None
     usd: float | None
-    duration_ms: float | None = None
-    tokens: int | None = None
 
 
 class Fix(msgspec.Struct, gc=False):
-    event: Event
     cycle: int
     fields: FixApplied
-
-
-class Archive(msgspec.Struct, gc=False):
-    event: Event
-    cycle: int
-    path: str
-    files: list[ArchivedFile]
 
 
 class Run(msgspec.Struct):
@@ -173,7 +162,7 @@ class Run(msgspec.Struct):
     verdicts: list[tuple[int, RoleVerdict]] = []  # Every verdict event that counts, with its cycle.
     costs: list[Cost] = []
     fixes: list[Fix] = []
-    archives: dict[int, Archive] = {}  # By cycle.
+    archives: dict[int, Event] = {}  # By cycle: the entry that records its archive.
     continued: dict[int, Event] = {}  # By cycle: who chose to go on after it, a human if any did.
     # Each id's newest form and cycle, by file and category.
     seen: dict[tuple[str, str], dict[str, tuple[TrackedFinding, int]]] = {}
@@ -188,4 +177,4 @@ class Run(msgspec.Struct):
         An imported run, or an old one, has only its archive to show. Any agent can claim one.
         """
         archive = self.archives.get(number)
-        return number in self.continued or (archive is not None and archive.event.role != "agent")
+        return number in self.continued or (archive is not None and archive.role != "agent")

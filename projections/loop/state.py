@@ -122,7 +122,6 @@ class TrackedNit(msgspec.Struct, gc=False):
     tier: str | None
     summary: str | None
     owner: str | None
-    next_action: str | None
     source: str | None
     tracking_ref: str | None
     expires_at: str | None
@@ -138,7 +137,6 @@ class TrackedNit(msgspec.Struct, gc=False):
 class Sanction(msgspec.Struct, gc=False):
     """A human's signed direction that no request has used up."""
 
-    seq: int
     direction: str
     restart: bool
 
@@ -183,7 +181,6 @@ class Loop(msgspec.Struct, gc=False):
     approved_head: str | None = None  # Set only while approved, or once merged from there.
     ended: Step | None = None  # The merge, or the closing.
     merge_sha: str | None = None
-    resolution: str | None = None
     closed_by_human: bool = False
     moved_to: str | None = None  # A stream.
 

@@ -293,7 +293,6 @@ def _capture_nits(loop: Loop, lgtm: review.Judgement, verdict: Verdict) -> None:
             tier=nit.tier,
             summary=nit.summary,
             owner=nit.owner,
-            next_action=nit.next_action,
             source=nit.source,
             tracking_ref=nit.tracking_ref,
             expires_at=policy.time_in(nit.expires_at_utc),
@@ -344,12 +343,10 @@ def apply_other(loop: Loop, item: Input[Any]) -> None:
             loop.merge_sha = data.merge_sha
         case review.Closed():
             loop.state = state.CLOSED
-            loop.resolution = data.resolution
             loop.closed_by_human = item.by_human
         case review.Moved():
             _end_requests(loop, loop.live, "replaced")
             loop.state = state.CLOSED
-            loop.resolution = "moved"
             loop.moved_to = data.stream
         case review.NitUpdated():
             nit = loop.nits[data.nit_id]
@@ -382,11 +379,10 @@ def _sanction(loop: Loop, item: Input[review.Sanctioned]) -> None:
         _end_requests(loop, loop.live, "replaced")
     loop.author = author
     loop.reviewer = reviewer
-    loop.sanction = Sanction(item.event.seq, data.human_direction, data.restart)
+    loop.sanction = Sanction(data.human_direction, data.restart)
     loop.state = state.SANCTIONED
     loop.stop = None
     loop.ended = None
-    loop.resolution = None
     loop.closed_by_human = False
 
 

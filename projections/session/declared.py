@@ -81,9 +81,12 @@ def check_of(ran: CheckRan) -> Check:
     check = replace(check, name=ran.name, folder=ran.dir)
     report = ran.report
     if report and not report.unread:
-        ids = {"failed_ids": tuple(ran.failed_ids), "skipped_ids": tuple(ran.skipped_ids)}
-        check = replace(check, tests=report.tests - report.skipped, **ids)
-        check = replace(check, passed_marks=ran.passed_marks)
+        check = replace(
+            check,
+            tests=report.tests - report.skipped,
+            failed_ids=tuple(ran.failed_ids),
+            passed_marks=ran.passed_marks,
+        )
     if ran.exit_code is None:
         return replace(check, doubt="unfinished")
     if report and report.failed:

@@ -27,7 +27,7 @@ from loop_ledger.queries.commits.graph import (
     read_graph,
     with_merged,
 )
-from loop_ledger.queries.commits.sessions import LINKS, Made, Makers, Writers, marks_of
+from loop_ledger.queries.commits.sessions import Made, Makers, Writers, marks_of
 from loop_ledger.queries.git.commits import differences
 from loop_ledger.queries.git.remotes import identity_of
 from loop_ledger.queries.git.repository import NotKnownError, Repository
@@ -38,9 +38,7 @@ _DEEPEN = "Run `git fetch --unshallow`; in GitHub Actions, check out with `fetch
 
 class AttributedCommit(msgspec.Struct):
     sha: str
-    subject: str
     sessions: list[str]
-    matched_by: str | None
 
 
 class Contributor(msgspec.Struct):
@@ -232,8 +230,7 @@ class _Change:
         return [] if path in self._unknown else sorted(self._sessions[path])
 
     def _add(self, node: Node) -> AttributedCommit:
-        links = self._makers.links(node, self._branches)
-        made = set().union(*links.values())
+        made = set().union(*self._makers.links(node, self._branches).values())
         rebased = self._makers.originals(node, self._branches)
         writers = self._writers.of(node.sha, made, self._branch_names)
         by_content = set().union(*writers.values())
@@ -253,9 +250,7 @@ class _Change:
         streams = by_content | {each.stream for each in made}
         for share in self._shares_of(streams):
             share.is_linked = True
-        kinds = {kind for kind, found in (*links.items(), ("content", by_content)) if found}
-        matched_by = min(kinds, key=LINKS.index, default=None)
-        return AttributedCommit(node.sha, node.subject or "", sorted(streams), matched_by)
+        return AttributedCommit(node.sha, sorted(streams))
 
     def _inferred(
         self, mark: str, made: set[Made], rebased: set[Made], by_content: set[str]

@@ -63,7 +63,7 @@ def test_a_persons_commit_leads_to_the_calls_that_wrote_it(alice):
     sh("echo mine > own.py && git add -A && git reset -q later.py && git commit -qm Tax")
     found = change()
     assert found.files == {"__init__.py": A, "own.py": [], "tax.py": A, "test_cart.py": A}
-    assert [(each.sessions, each.matched_by) for each in found.commits] == [(A, "content")]
+    assert [each.sessions for each in found.commits] == [A]
     [session] = found.sessions
     assert (session.host, session.person, session.calls) == ("claude-code", "dev@example.com", 3)
     first = session.prompt_seq

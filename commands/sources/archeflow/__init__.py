@@ -40,6 +40,4 @@ def _import_place(job: ImportJob, place: Path) -> None:
     import_place(job, place)
 
 
-IMPORTER = Importer(
-    FORMAT, "a folder with .archeflow", "ArcheFlow folder", find_places, _import_place
-)
+IMPORTER = Importer("a folder with .archeflow", "ArcheFlow folder", find_places, _import_place)

@@ -50,4 +50,4 @@ def _import_projects(job: ImportJob, path: Path) -> None:
         job.add([draft])
 
 
-IMPORTER = Importer("oacp", "an OACP home or project", "OACP workspace", find_homes, import_home)
+IMPORTER = Importer("an OACP home or project", "OACP workspace", find_homes, import_home)

@@ -42,10 +42,6 @@ class MessageCopy(msgspec.Struct):
     def label(self) -> str:
         return self.name if self.name.isascii() else storable(self.name)
 
-    @property
-    def place(self) -> str:
-        return f"agents/{self.agent}/{self.box}/{self.label}"
-
 
 class Project:
     def __init__(self, path: Path) -> None:

@@ -81,7 +81,6 @@ class Check(msgspec.Struct, frozen=True):
     may_be_slip: bool = False  # Tests failed, and what they printed shows no test that did.
     failed_in: tuple[tuple[str, ...], ...] = ()  # By its output. See `summaries.failures_in`.
     failed_ids: tuple[str, ...] = ()
-    skipped_ids: tuple[str, ...] = ()
     passed_marks: str | None = None  # Digests of the ids that passed, if a report gave them.
 
 

@@ -4,6 +4,7 @@ import shutil
 import pytest
 
 from ledger.format import jsondata
+from ledger.vocabulary.common import ArchiveStored
 from loop_ledger.commands.sources.detection import import_path
 from loop_ledger.commands.sources.reviews import markdown
 from loop_ledger.projections.cycle.summary import summarize
@@ -37,7 +38,9 @@ def test_every_event_says_where_it_came_from(merged):
         origin = jsondata.decode(entry.data)["imported_from"]
         assert origin.keys() >= {"format", "source", "sha256", "sender", "role"}
         assert entry.header.occurred_at == "2026-09-01T09:00:00.000000Z"
-    assert [file.path for file in merged.run.archives[1].files] == ["do-maker.md"]
+    assert [file.path for file in merged.run.archives[1].read(ArchiveStored).files] == [
+        "do-maker.md"
+    ]
     assert (merged.rules, merged.import_().added, snapshot(merged.root)) == ([], 0, before)
 
 

@@ -5,6 +5,7 @@ from hashlib import sha256
 import pytest
 
 from ledger.errors import InputError, RefusedError
+from ledger.vocabulary.common import ArchiveStored
 from tests.commands.sources.archeflow.workspace import (
     BYPASS,
     SLOW,
@@ -62,12 +63,13 @@ def test_two_cycles_by_the_command(project, space):
 
 def test_the_archive_is_signed_with_each_files_digest(space):
     space.act()
-    archive = space.run.archives[1]
+    stored = space.run.archives[1]
+    archive = stored.read(ArchiveStored)
     files = snapshot(space.artifacts / "cycle-1")
     assert {f.path: f.sha256 for f in archive.files} == {
         name: sha256(content).hexdigest() for name, content in files.items()
     }
-    assert (archive.event.actor, archive.path) == ("runtime", ".archeflow/artifacts/r1/cycle-1")
+    assert (stored.actor, archive.path) == ("runtime", ".archeflow/artifacts/r1/cycle-1")
 
 
 def test_the_log_gains_lines_as_archeflow_writes_them(space):
@@ -195,7 +197,9 @@ def test_going_on_after_an_escalation(project, space):
     assert not (space.artifacts / "cycle-2").exists()
     assert "Cycle 3 begins at Plan" in project.run(*GO_ON, "--as", "hana").out
     assert (space.artifacts / "act-feedback.md").read_text().startswith("## Cycle 2 -> Cycle 3")
-    assert "check-guardian.md" in [file.path for file in space.run.archives[2].files]
+    assert "check-guardian.md" in [
+        file.path for file in space.run.archives[2].read(ArchiveStored).files
+    ]
     assert (space.review("APPROVED").act()["decision"], space.rules) == ("merge", [])
 
 

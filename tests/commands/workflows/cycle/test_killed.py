@@ -6,6 +6,7 @@ from itertools import count
 
 import pytest
 
+from ledger.vocabulary.common import ArchiveStored
 from tests.commands.sources.archeflow.workspace import (
     BYPASS,
     SLOW,
@@ -48,7 +49,14 @@ def result_of(space, **options):
     types = [
         entry.header.type for entry in loaded().entries if entry.header.type != "cycle.file.log"
     ]
-    return answer, snapshot(space.artifacts), lines, types, space.run.archives[2].files, space.rules
+    return (
+        answer,
+        snapshot(space.artifacts),
+        lines,
+        types,
+        space.run.archives[2].read(ArchiveStored).files,
+        space.rules,
+    )
 
 
 @pytest.mark.slow
