@@ -7,7 +7,7 @@ from ledger.text import shorten
 from ledger.vocabulary.judged import Judged
 from ledger.vocabulary.worktree import Files, spelled
 from loop_ledger.queries.git import snapshots
-from loop_ledger.queries.git.commits import content_mark
+from loop_ledger.queries.git.commits import content_mark, id_of
 from loop_ledger.queries.git.repository import NotKnownError, Repository, top_of
 
 _SECONDS = 20
@@ -30,8 +30,7 @@ def judged_commit(revision: str) -> Judged:
     """Describe a commit of the repository that holds the working folder."""
     git = Repository(".", _SECONDS)
     try:
-        named = git.ask("rev-parse", "--verify", "--end-of-options", revision + "^{commit}")
-        sha = named.decode().strip()
+        sha = id_of(git, revision)
         return Judged(Files(spelled(content_mark(git, sha))), sha)
     except NotKnownError as error:
         raise InputError(f"{shorten(revision)} is no commit here: {error}. Check it.") from None

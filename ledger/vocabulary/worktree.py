@@ -14,7 +14,7 @@ import msgspec
 
 MAX_UNTRACKED: Final = 100  # Of 160 bits, that leaves odds of 2^-60 for a match by chance.
 
-_EMPTY_BLOBS = (  # Git's ids for an empty file, with SHA-1 and with SHA-256.
+EMPTY_BLOBS = (  # Git's ids for an empty file, with SHA-1 and with SHA-256.
     b"e69de29bb2d1d6434b8b29ae775ad8c2e48c5391",
     b"473a0f4c3be8a93681a267e3b1e9a7dcda1185436fe141f7749120a303721813",
 )
@@ -89,7 +89,7 @@ def change_of(path: bytes, old: bytes | None, new: bytes | None) -> int:
 def is_stub(path: bytes, mark: int) -> bool:
     """Tell whether a file is an empty dotfile, such as a sandbox leaves in a project."""
     is_hidden = path.startswith(b".") or b"/." in path
-    return is_hidden and any(mark == mark_of(path, blob) for blob in _EMPTY_BLOBS)
+    return is_hidden and any(mark == mark_of(path, blob) for blob in EMPTY_BLOBS)
 
 
 def spelled(mark: int) -> str:

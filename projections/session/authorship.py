@@ -13,6 +13,7 @@ from typing import Final
 
 import msgspec
 
+from ledger.vocabulary.worktree import EMPTY_BLOBS
 from loop_ledger.projections.model import subjects
 from loop_ledger.projections.model.facts import Fact
 from loop_ledger.projections.session.paths import is_litter
@@ -21,10 +22,6 @@ from loop_ledger.projections.session.state import Call, Session
 
 _PATH_DIGITS: Final = 8
 _CONTENT_DIGITS: Final = 12
-_EMPTY_FILE: Final = (  # Its blob id, with SHA-1 and with SHA-256.
-    "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391",
-    "473a0f4c3be8a93681a267e3b1e9a7dcda1185436fe141f7749120a303721813",
-)
 _BRINGS_FILES: Final = word_set(
     "checkout switch merge pull rebase stash cherry-pick revert reset restore bisect worktree"
 )
@@ -80,7 +77,7 @@ class Authorship(Fact, kw_only=True):
 def version_mark(path: str, version: str) -> str:
     """Return the mark of a file's version. An empty file could be anybody's."""
     mark = _digest(path)[:_PATH_DIGITS]
-    if version and version.removeprefix("-") not in _EMPTY_FILE:
+    if version and version.removeprefix("-").encode(errors="replace") not in EMPTY_BLOBS:
         mark += _digest(version)[:_CONTENT_DIGITS]
     return mark
 

@@ -13,6 +13,7 @@ from loop_ledger.queries.git.versions import (
     Version,
     changes_in,
     existing,
+    lines_of,
     recent_versions,
     version_of,
     versions_in,
@@ -257,8 +258,8 @@ def _made(
     tips = [sha for ref, sha in new.items() if sha != old.get(ref) and ref != _STASH]
     if not tips or "HEAD" not in new:
         return {}
-    lines = "".join(f"{line}\n" for line in (*tips, *(f"^{sha}" for sha in old.values())))
-    listing = git.ask("rev-list", "--reverse", "--topo-order", "--stdin", given=lines.encode())
+    given = lines_of([*tips, *(f"^{sha}" for sha in old.values())])
+    listing = git.ask("rev-list", "--reverse", "--topo-order", "--stdin", given=given)
     if not (unseen := listing.decode().split()):
         return {}
     entries = _moves_of_head(git)

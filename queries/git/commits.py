@@ -21,9 +21,14 @@ def content_of(revision: str, folder: str = ".") -> str | None:
     """Return a commit's content as `worktree.covers` takes it, or None if git lacks the commit."""
     with suppress(NotKnownError):
         git = Repository(folder, _SECONDS)
-        sha = git.ask("rev-parse", "--verify", "--end-of-options", revision + "^{commit}")
-        return spelled(content_mark(git, sha.decode().strip()))
+        return spelled(content_mark(git, id_of(git, revision)))
     return None
+
+
+def id_of(git: Repository, revision: str, kind: str = "commit") -> str:
+    """Return the whole id of the commit, or of the tree, that a revision names."""
+    found = git.ask("rev-parse", "--verify", "--end-of-options", f"{revision}^{{{kind}}}")
+    return found.decode().strip()
 
 
 def log(git: Repository, *selection: str) -> list[Commit]:

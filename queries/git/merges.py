@@ -20,7 +20,7 @@ import msgspec
 
 from ledger.vocabulary.review import Fingerprint
 from ledger.vocabulary.worktree import Commit, spelled
-from loop_ledger.queries.git.commits import content_mark, differences, log, patch_ids
+from loop_ledger.queries.git.commits import content_mark, differences, id_of, log, patch_ids
 from loop_ledger.queries.git.repository import NotKnownError, Repository
 
 _SECONDS = 120
@@ -37,7 +37,7 @@ def fingerprint(sha: str, base: str | None, folder: str = ".") -> Fingerprint:
     git = Repository(folder, _SECONDS)
     found = Fingerprint(sha)
     with suppress(NotKnownError):
-        found.tree = _tree_of(git, sha)
+        found.tree = id_of(git, sha, "tree")
         found.content = spelled(content_mark(git, sha))
         if base:
             found.base_commit = git.ask("merge-base", base, sha).decode().strip()
@@ -123,7 +123,7 @@ def _tree_after(
     if reviewed.base_commit and not _contains(git, start, reviewed.base_commit):
         return None
     if _contains(git, reviewed.sha, start):
-        return _tree_of(git, reviewed.sha)
+        return id_of(git, reviewed.sha, "tree")
     objects = git.ask("rev-parse", "--path-format=absolute", "--git-path", "objects").rstrip(b"\n")
     escaped = os.fsdecode(objects).replace("\\", "\\\\").replace('"', '\\"')
     with TemporaryDirectory() as scratch, suppress(NotKnownError):  # As when there is a conflict.
@@ -149,10 +149,6 @@ def _wanted_patch(
 
 def _patch_id(git: Repository, start: str, end: str) -> str | None:
     return patch_ids(git, [(end, start)]).get(end)
-
-
-def _tree_of(git: Repository, sha: str) -> str:
-    return git.ask("rev-parse", "--verify", "--end-of-options", sha + "^{tree}").decode().strip()
 
 
 def _has(git: Repository, sha: str) -> bool:

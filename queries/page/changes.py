@@ -9,11 +9,11 @@ from ledger.errors import InputError
 from loop_ledger.projections.loop.state import FINAL
 from loop_ledger.queries.commits.listing import Listing, Row, list_commits
 from loop_ledger.queries.git.checkout import Checkout, ask
-from loop_ledger.queries.git.pulls import Pull
 from loop_ledger.queries.page.audits import Audit
 from loop_ledger.queries.receipt.change import Change, change_in_range
 from loop_ledger.queries.receipt.gate import Demands, make_receipt
 from loop_ledger.queries.receipt.model import HELD, UNRECORDED, ChangeReceipt
+from loop_ledger.queries.team.default_branch import default_branch
 
 _MOST_COMMITS: Final = 10_000
 _MOST_RECEIPTS: Final = 6  # Of each: branches, loops and commits. Each takes many calls of git.
@@ -100,13 +100,9 @@ def changes_of(audits: list[Audit], commits: list[Row]) -> list[ShownChange]:
 
 def _open_branches(git: Checkout) -> list[str]:
     """Lists the tips that the default branch lacks: what is checked out, then from the newest."""
-    try:
-        default = Pull(git, 0, None).base(None)
-    except InputError:
+    if (default := default_branch(git)) is None:
         return []
-    if default is None:
-        return []
-    options = ("--sort=-committerdate", "--format=%(objectname)", f"--no-merged={default[1]}")
+    options = ("--sort=-committerdate", "--format=%(objectname)", f"--no-merged={default.commit}")
     tips = (ask("for-each-ref", *options, "refs/heads", "refs/remotes") or "").split()
     return list(dict.fromkeys(filter(None, [git.find("HEAD"), *tips])))
 

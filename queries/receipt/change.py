@@ -15,6 +15,7 @@ from loop_ledger.queries.git.checkout import Checkout, ask
 from loop_ledger.queries.git.pulls import Pull, branch_called
 from loop_ledger.queries.git.repository import NotKnownError, Repository, top_of
 from loop_ledger.queries.receipt.model import LookAt
+from loop_ledger.queries.team.default_branch import default_branch
 
 _SECONDS: Final = 600
 _MOST_LINES: Final = 12
@@ -46,7 +47,7 @@ def change_in_range(revisions: str | None, git: Checkout, repo: str | None = Non
     if dots:
         into = start or "HEAD"
         tip = git.commit(into)
-    elif found := Pull(git, 0, repo).base(None):
+    elif found := default_branch(git, repo):
         into, tip = found
     else:
         raise InputError("git here has no default branch. Name a range, as in trunk..HEAD.")
@@ -114,8 +115,8 @@ def _branches_at(head: str, into: str, git: Checkout) -> list[str]:
     places = ("refs/heads", "refs/remotes")
     refs = ask("for-each-ref", "--points-at", head, "--format=%(refname)", *places) or ""
     names = {branch_called(ref, git.remotes) for ref in refs.split("\n") if ref} - {"HEAD", into}
-    if names and (default := Pull(git, 0, None).base(None)):
-        names.discard(default[0])
+    if names and (default := default_branch(git)):
+        names.discard(default.name)
     return sorted(names)
 
 

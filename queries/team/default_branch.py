@@ -32,6 +32,6 @@ class DefaultBranch(NamedTuple):
         return list(filter(None, (listing or "").split("\0")))
 
 
-def default_branch(git: Checkout) -> DefaultBranch | None:
-    found = Pull(git, 0, None).base(None) if git.is_usable else None
+def default_branch(git: Checkout, repo: str | None = None) -> DefaultBranch | None:
+    found = Pull(git, 0, repo).base(None) if git.is_usable else None
     return DefaultBranch(*found) if found else None
