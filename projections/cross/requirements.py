@@ -10,7 +10,7 @@ from typing import Final, NamedTuple, TypeVar
 
 import msgspec
 
-from ledger.text import shorten
+from ledger.text import first_few, shorten
 from ledger.vocabulary.common import ProblemWaived
 from loop_ledger.projections.cross.coverage import Coverage, Head, coverage
 from loop_ledger.projections.cross.merge_gate import Objection
@@ -214,9 +214,7 @@ def _advice(state: CheckState) -> str:
 
 
 def _listed(names: Sequence[str], total: int | None = None) -> str:
-    shown = [shorten(name, 120) for name in names[:_MOST_NAMED]]
-    more = (total or len(names)) - len(shown)
-    return ", ".join(shown) + (f" and {more:,} more" if more > 0 else "")
+    return first_few([shorten(name, 120) for name in names], _MOST_NAMED, total)
 
 
 class _Run(NamedTuple):

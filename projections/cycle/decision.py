@@ -1,6 +1,6 @@
 """Derives a cycle's outcome: convergence, the break triggers and the decision."""
 
-from ledger.text import counted, shorten
+from ledger.text import counted, first_few, shorten
 from loop_ledger.projections.cycle.policy import CRITICAL, GUARDIAN
 from loop_ledger.projections.cycle.state import (
     BACK_AGAIN,
@@ -99,10 +99,8 @@ def converge(resolved: int, new: int, persistent: int) -> Convergence:
     return Convergence(score, status, ACTION_OF_STATUS[status], resolved, new, persistent)
 
 
-def listing(names: list[str], most: int = 3) -> str:
-    """Join the first few names for a message, and count the rest."""
-    rest = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(shorten(name, 120) for name in names[:most]) + rest
+def listing(names: list[str]) -> str:
+    return first_few([shorten(name, 120) for name in names], 3)
 
 
 def _hard_triggers(run: Run, record: CycleRecord, oscillating: list[str]) -> list[Trigger]:

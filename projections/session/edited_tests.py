@@ -4,7 +4,7 @@ from bisect import bisect
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Final
 
-from ledger.text import counted
+from ledger.text import counted, first_few
 from ledger.vocabulary.check import has_passed
 from loop_ledger.projections.model.problems import REMARK, WARNING, Problem, Rule
 from loop_ledger.projections.session.claims.assessment import described
@@ -58,7 +58,7 @@ def _findings(
     if older and all(map(is_test_or_setting, changed)) and not is_mended:
         message = (
             f"{described(failed)} failed and {described(passed)} passed, and only tests or their "
-            f"settings changed in between: {_listed(older)}"
+            f"settings changed in between: {first_few(older, _MOST_NAMED)}"
         )
         yield TESTS_CHANGED_TO_PASS, failed, older, message
     failed = failure.largest
@@ -66,8 +66,8 @@ def _findings(
     older = [path for path in changed if is_test(path) and not is_created.get(path)]
     if older and is_same_check(failed.check, passed.check) and (loss := _loss(failed, passed)):
         message = (
-            f"{described(failed)} failed, {_listed(older)} changed, and it then passed "
-            f"(#{passed.mark.seq}) {loss}"
+            f"{described(failed)} failed, {first_few(older, _MOST_NAMED)} changed, and it then "
+            f"passed (#{passed.mark.seq}) {loss}"
         )
         yield TESTS_DROPPED, failed, older, message
 
@@ -78,7 +78,7 @@ def _loss(failed: Run, passed: Run) -> str | None:
     after = passed.check
     if before.failed_ids and after.passed_marks is not None:
         lost = [id for id in before.failed_ids if has_passed(after.passed_marks, id) is False]
-        return f"without {_listed(lost)}, which had failed" if lost else None
+        return f"without {first_few(lost, _MOST_NAMED)}, which had failed" if lost else None
     if before.tests is None or after.tests is None or after.tests >= before.tests:
         return None
     return f"with {counted(after.tests, 'test')} run in place of {before.tests:,}"
@@ -87,8 +87,3 @@ def _loss(failed: Run, passed: Run) -> str | None:
 def _changed_between(first: Run, then: Run, changes: Sequence[Occurrence]) -> list[str]:
     between = changes[bisect(changes, first.mark) : bisect(changes, then.mark)]
     return sorted({change.text for change in between})
-
-
-def _listed(names: list[str]) -> str:
-    more = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
-    return ", ".join(names[:_MOST_NAMED]) + more

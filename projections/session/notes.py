@@ -10,7 +10,7 @@ from zlib import crc32
 import msgspec
 from msgspec.structs import replace
 
-from ledger.text import shorten
+from ledger.text import one_line, shorten
 from ledger.vocabulary import session
 from ledger.vocabulary.base import ImportedFrom
 from ledger.vocabulary.check import CheckRan
@@ -339,7 +339,7 @@ def _reply_note(data: EventData) -> ReplyNote:
         is_whole,
         data.interim,
         was_sent_back=bool(data.details and data.details.stop_hook_active is True),
-        last_line=" ".join(last_line.split()),
+        last_line=one_line(last_line),
     )
 
 

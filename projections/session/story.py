@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import msgspec
 
+from ledger.text import one_line
 from loop_ledger.projections.session.checks import Check
 from loop_ledger.projections.session.paths import from_top, posix_form
 from loop_ledger.projections.session.state import Call, Session, Tokens, Utterance
@@ -134,7 +135,3 @@ def ending_of(call: Call) -> str:
 
 def checks_of(session: Session) -> Iterator[tuple[Call, Check]]:
     return ((call, check) for call in session.calls for check in call.checks)
-
-
-def one_line(text: str) -> str:
-    return " ".join(text.split())

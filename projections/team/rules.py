@@ -10,7 +10,7 @@ from typing import Any, Final, Literal, TypeVar
 import msgspec
 
 from ledger.errors import InputError
-from ledger.text import shorten
+from ledger.text import one_line, shorten
 from loop_ledger.projections.model.problems import REMARK, SEVERITIES
 from loop_ledger.projections.session.checks import KINDS, TeamChecks
 from loop_ledger.projections.session.declared import DeclaredCheck
@@ -205,7 +205,7 @@ def _checked_rule(rule: _RuleTable) -> TeamRule:
     return TeamRule(
         id=PREFIX + rule.id.removeprefix(PREFIX),
         severity=rule.severity,
-        message=" ".join(rule.message.split()),
+        message=one_line(rule.message),
         never_run=_parse_each(parse_pattern, rule.never_run),
         never_change=_parse_each(parse_glob, upgrade_protected_paths(_listed(rule.never_change))),
         never_read=_parse_each(parse_glob, rule.never_read),

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from typing import Final
 
-from ledger.text import shorten
+from ledger.text import one_line, shorten
 from loop_ledger.projections.model.problems import REMARK, Problem, Unjudged, gravest
 from loop_ledger.projections.model.workflow import Folded, Stream
 from loop_ledger.projections.session.checks import TeamChecks
@@ -90,7 +90,7 @@ def _request_behind(call: Call, session: Session) -> str:
     prompt = next((said for said in reversed(session.prompts) if said.at <= call.at), None)
     if prompt is None or not prompt.text:
         return ""
-    words = shorten(" ".join(prompt.text.split()), _LONGEST_REQUEST)
+    words = shorten(one_line(prompt.text), _LONGEST_REQUEST)
     return f' The request (#{prompt.seq}) was "{words}"'
 
 

@@ -10,7 +10,7 @@ import jinja2
 import msgspec
 from markupsafe import Markup, escape
 
-from ledger.text import counted, printable, shorten
+from ledger.text import counted, one_line, printable, sentence, shorten
 from ledger.vocabulary.gate import PERSONAS
 from loop_ledger.projections.cycle.summary import verdict_word
 from loop_ledger.projections.loop.findings import lives
@@ -66,8 +66,8 @@ def _environment() -> jinja2.Environment:
         grouped="{:,}".format,
         lines=_lines,
         moment=lambda time: f"{time[:10]} {time[11:16]}",
-        one_line=story.one_line,
-        sentence=lambda text: f"{text[:1].upper()}{text[1:].removesuffix('.')}.",
+        one_line=one_line,
+        sentence=sentence,
         shorten=shorten,
         standing=standing_of,
         words=lambda name: name.replace("_", " "),

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from ledger.errors import InputError
 from ledger.format import jsondata
-from ledger.text import shorten
+from ledger.text import one_line, shorten
 from loop_ledger.projections.audit.replay import count_unjudged
 from loop_ledger.projections.audit.withheld import public_message
 from loop_ledger.projections.cross.check_runs import content_named
@@ -31,7 +31,6 @@ from loop_ledger.projections.model import decided, subjects
 from loop_ledger.projections.model.problems import REMARK, Problem
 from loop_ledger.projections.session.facts import SessionFact
 from loop_ledger.projections.session.paths import is_check_setting, matters
-from loop_ledger.projections.session.story import one_line
 from loop_ledger.projections.team.watch import BLIND_SPOTS
 from loop_ledger.queries.audit.checks import ask_checks
 from loop_ledger.queries.commits.attribution import Attribution, Contributor, attribute

@@ -4,7 +4,7 @@ from typing import Final
 
 import msgspec
 
-from ledger.text import counted, shorten
+from ledger.text import counted, sentence, shorten
 from loop_ledger.queries.receipt.model import (
     UNRECORDED,
     UNTESTED,
@@ -46,7 +46,7 @@ def headline(receipt: ChangeReceipt) -> str:
 def explanation(receipt: ChangeReceipt) -> list[str]:
     if receipt.verdict in _MEANINGS:
         return [_MEANINGS[receipt.verdict]]
-    return [f"{reason[:1].upper()}{reason[1:].removesuffix('.')}." for reason in receipt.reasons]
+    return list(map(sentence, receipt.reasons))
 
 
 def sections(receipt: ChangeReceipt) -> list[tuple[str, list[Row]]]:

@@ -9,7 +9,7 @@ from ledger.format import jsondata
 from ledger.format.attachments import attachments_in
 from ledger.format.entry import SHOWN_FIELDS, Entry
 from ledger.format.trust import Trust
-from ledger.text import shorten
+from ledger.text import one_line, shorten
 from ledger.vocabulary.common import SkillCall
 from ledger.vocabulary.session import ToolFailed, ToolFinished, Usage
 from loop_ledger.commands.terminal import console
@@ -61,7 +61,7 @@ def gist_of(event_type: str, data: bytes) -> str:
     if is_observed or event_type.startswith("session."):
         fields = jsondata.decode(data)
         if gist := _call(event_type, data, fields.get("skill")) or _words(event_type, fields):
-            return " ".join(gist[:_START].split())
+            return one_line(gist[:_START])
     return data[:_START].decode(errors="ignore")
 
 

@@ -4,14 +4,13 @@ import textwrap
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from ledger.text import counted, printable
+from ledger.text import counted, one_line, printable
 from loop_ledger.commands.cli.views.columns import fitted, lined_up
 from loop_ledger.projections.model.problems import Problem
 from loop_ledger.projections.session.state import Call, Session, Utterance
 from loop_ledger.projections.session.story import (
     checks_of,
     ending_of,
-    one_line,
     subject_of,
     turns_of,
 )

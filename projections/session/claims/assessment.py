@@ -10,7 +10,7 @@ from typing import Final, Literal, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from ledger.text import shorten
+from ledger.text import one_line, shorten
 from loop_ledger.projections.session.checks import Check
 from loop_ledger.projections.session.claims.claim import Claim
 from loop_ledger.projections.session.claims.runs import (
@@ -246,4 +246,4 @@ def _after_a_pass(claim: Claim, run: Run, seen: Seen) -> _Outcome:
 
 
 def _short(text: str) -> str:
-    return shorten(" ".join(text.split()), _LONGEST_QUOTE)
+    return shorten(one_line(text), _LONGEST_QUOTE)

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from ledger.text import one_line
 from loop_ledger.projections.session.checks import Kind
 from loop_ledger.projections.session.claims.claim import Claim, may_claim
 from loop_ledger.projections.session.claims.sentences import claims_in, concedes, mark_subjects
@@ -51,7 +52,7 @@ def read_reply(text: str) -> list[Claim]:
         if _MAY_CONCEDE.search(lowered):
             admissions.append((sentence, set() if is_history else {c.kind for c in claims}))
         if is_reported and may_claim(lowered):
-            written = " ".join(sentence.split())[:_LONGEST_TEXT]
+            written = one_line(sentence)[:_LONGEST_TEXT]
             claims += [replace(c, text=written) for c in claims_in(mark_subjects(sentence), before)]
         before = sentence
     for sentence, claimed in admissions if claims else ():
