@@ -65,7 +65,8 @@ def test_old_spellings(project):
     assert [cycle.recorded_decision for cycle in run.cycles] == ["cycle_back", "merge"]
     assert [cycle.derived.decision for cycle in run.cycles] == ["cycle_back", "merge"]
     assert (run.max_cycles, run.cycles[0].derived.counts["warning"]) == (3, 1)
-    assert [(c.usd, c.model, c.tokens) for c in run.costs] == [(0.5, "m", 7), (1, None, None)]
+    assert [(c.usd, c.model) for c in run.costs] == [(0.5, "m"), (1, None)]
+    assert [c.event.fields().get("tokens") for c in run.costs] == [7, None]
     assert set(space.rules) == {"cycle.incomplete-record", "cycle.rejected-without-critical"}
     assert [(d["kind"], d["extra"]) for d in data_of("cycle.other")] == [("cost.recorded", [1])]
     assert data_of("cycle.verdict")[0]["original"] == {"findings": [bug]}
@@ -219,7 +220,9 @@ def test_quoted_numbers_are_read_except_as_a_cost(space):
     space.add("agent.complete", estimated_cost_usd="9", duration_ms="5", tokens="nan")
     space.write("findings-cycle-1.json", [BLOCKER | {"severity": "**Critical**.", "line": "3"}])
     space.add("cycle.boundary", critical="0").import_()
-    assert [(c.usd, c.duration_ms, c.tokens) for c in space.run.costs] == [(None, 5, None)]
+    [cost] = space.run.costs
+    recorded = cost.event.fields()
+    assert (cost.usd, recorded["duration_ms"], recorded.get("tokens")) == (None, 5, None)
     assert space.run.cycles[0].derived.findings[0].line == 3
     assert "cycle.count-mismatch" in space.rules
 
