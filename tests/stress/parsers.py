@@ -37,6 +37,8 @@ from loop_ledger.commands.sources.archeflow.review import read_review
 from loop_ledger.commands.sources.oacp import messages, signatures
 from loop_ledger.commands.sources.oacp.messages import Envelope
 from loop_ledger.commands.sources.research_runner import check_chain
+from loop_ledger.commands.sources.reviews import reader
+from loop_ledger.commands.sources.reviews.model import UnreadableError
 from loop_ledger.commands.workflows.self_review import call_gate
 from loop_ledger.projections.loop.policy import breaker_in, is_standing
 from tests.commands.sources.test_research_runner import Upstream
@@ -231,6 +233,12 @@ PARSERS = {
         NEVER,
     ),
     "review": (REVIEW, lambda c: read_review(Path("check-sage.md"), c), NEVER),
+    "verdict": (
+        b'{"verdict": "request_changes", "summary": "s", "findings": [{"severity": "high",'
+        b' "title": "t", "body": "b", "file": "a.py", "line": 3}]}',
+        lambda c: reader.read(text(c)),
+        UnreadableError,
+    ),
     "archeflow-log": (LOG, check_log, NEVER),
     "archeflow-findings": (
         b'[{"id":"a.py:design","severity":"warning","line":"3","source":"sage"}]',

@@ -59,7 +59,7 @@ def check_denials(project, told):
 
 def test_a_guarded_hook_that_is_killed(any_store):
     agent, dice, told, sent_back = CommandAgent(adopt(any_store)), random.Random(SEED), [], 0
-    agent.edit()
+    agent.run("pytest | tail", "1 failed in 0.1s")
     begun = time.monotonic()
     assert agent.ask("git push -f")
     span, killed = time.monotonic() - begun, 0

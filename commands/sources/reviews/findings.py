@@ -12,7 +12,7 @@ from loop_ledger.projections.cycle.policy import CATEGORIES, CRITICAL, split_loc
 
 _CATEGORY = "|".join(CATEGORIES)
 _CATEGORY_WORD = re.compile(rf"\b(?:{_CATEGORY})\b", re.IGNORECASE).search
-_CATEGORY_TAG = re.compile(rf"\s*+(?<!\w)[(\[][*`]*+({_CATEGORY})[*`]*+[)\]]", re.IGNORECASE)
+_CATEGORY_TAG = re.compile(rf"(?<!\s)\s*+(?<!\w)[(\[][*`]*+({_CATEGORY})[*`]*+[)\]]", re.IGNORECASE)
 _LEADING = re.compile(
     rf"^(?:[\s:,.|\])\u2190-\u2bff\ufe0f\U0001f300-\U0001faff]|\[[ xX]?\]|{DASH}|- )++"
 )

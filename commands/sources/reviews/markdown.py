@@ -42,7 +42,7 @@ _CALLS_CRITICAL = pattern(
     r"\b(?:an?|one|is) [*_`]{0,3}critical[*_`]{0,3} (?:[\w-]{1,20} ){0,2}?"
     r"(?:issue|bug|flaw|vulnerability|finding|hole|defect|problem)\b"
 ).search
-_IS_RATED = pattern(rf"(?:.*\|\W*+|[\W\d]*+(?:\w++ )?){WORD}\W{{0,3}}[|:]").match
+_IS_RATED = pattern(rf"(?:.*\|[^\w|]*+|[\W\d]*+(?:\w++ )?){WORD}\W{{0,3}}[|:]").match
 _HARMLESS = pattern(
     r"\b(?:no|0|zero|not an?|none|nothing|without|neither|previous\w*+|prior|earlier)\b"
     r"[^.;:]{0,60}?\b(?:critical|blocker|warning|info|P0)|critical\W{1,9}(?:warning|high|major)\W"
