@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal
 
 import anyio
 import msgspec
-from mcp import types
+from mcp import MCPError, types
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 from msgspec import Meta
@@ -21,7 +21,9 @@ from ledger.errors import InputError, LedgerError
 from ledger.files.location import require_folder
 from ledger.format import jsondata
 from ledger.format.times import last_point
+from loop_ledger.commands.guide import skill_file
 from loop_ledger.commands.record import client
+from loop_ledger.commands.record.background import push_soon
 from loop_ledger.commands.record.direct import open_unattended
 from loop_ledger.commands.record.emit import EmitArguments, record
 from loop_ledger.commands.terminal import console
@@ -29,11 +31,26 @@ from loop_ledger.commands.workflows.cycle.act import decide_cycle
 from loop_ledger.commands.workflows.review import arguments, catalog
 from loop_ledger.commands.workflows.review.arguments import Arguments
 from loop_ledger.commands.workflows.review.status import status
-from loop_ledger.commands.workflows.self_review import call_gate
+from loop_ledger.commands.workflows.schemas import schema_names, schema_of
+from loop_ledger.commands.workflows.self_review import ask_gate
+from loop_ledger.commands.workflows.verdict import GiveVerdict, give_verdict
 from loop_ledger.queries.audit.history import read_history
 from loop_ledger.queries.audit.integrity import Checks
+from loop_ledger.queries.git.checkout import Checkout
+from loop_ledger.queries.origins import Origin
+from loop_ledger.queries.receipt.gate import Demands
+from loop_ledger.queries.receipt.reading import check_merge, read_receipt
+from loop_ledger.queries.search import hits
 
 Result = dict[str, Any]
+Until = Annotated[int | str | None, Meta(description="As of this seq, date or time.")]
+Required = Annotated[list[str], Meta(description="Kinds of check, or commands, that must pass.")]
+_FINDINGS = (
+    "A list of {severity: P0 to P3, recommendation, file?, line?}, an object that fits the schema "
+    "`verdict`, or the path of a file."
+)
+_GUIDE_URI = "ledger://guide"
+_SCHEMA_URI = "ledger://schema/"
 
 
 class Tool(msgspec.Struct):
@@ -44,13 +61,16 @@ class Tool(msgspec.Struct):
 
     def input_schema(self) -> dict[str, Any]:
         schemas = msgspec.json.schema_components([self.arguments])[1]
-        return dict(schemas[self.arguments.__name__])
+        schema = dict(schemas[self.arguments.__name__])
+        if "findings" in schema["properties"]:
+            schema["properties"]["findings"]["description"] = _FINDINGS
+        return schema
 
 
 class EmitInput(Arguments, kw_only=True):
     type: Annotated[str, Meta(description="Such as skill.call, verdict.given or gate.review.")]
     stream: Annotated[str, Meta(description="The loop, run or session that it belongs to.")]
-    data: dict[str, Any] = {}
+    data: Annotated[dict[str, Any], Meta(description="The tool `schema` gives its fields.")] = {}
     id: Annotated[str | None, Meta(description="Makes the call safe to repeat.")] = None
     at: Annotated[str | None, Meta(description="When it happened: ISO 8601, with a zone.")] = None
     attach: Annotated[list[str], Meta(description="Paths of files to store with it.")] = []
@@ -61,6 +81,7 @@ class ActInput(Arguments, kw_only=True):
     go_on: Annotated[bool, Meta(description="After an escalation: prepare the next cycle.")] = (
         msgspec.field(default=False, name="continue")
     )
+    commit: Annotated[str | None, Meta(description="What was reviewed. Default: the files.")] = None
     dry_run: arguments.DryRun = False
 
 
@@ -74,7 +95,7 @@ class GateInput(Arguments, kw_only=True):
 
 class ReplayInput(Arguments, kw_only=True):
     stream: Annotated[str | None, Meta(description="Only this stream.")] = None
-    until: Annotated[int | str | None, Meta(description="A seq, a date or a time.")] = None
+    until: Until = None
     strict: Annotated[bool, Meta(description="Fail on warnings too.")] = False
 
 
@@ -83,7 +104,39 @@ class SqlInput(Arguments, kw_only=True):
     parameters: Annotated[
         dict[str, str | int | float | bool | None], Meta(description="A value for each $name.")
     ] = {}
+    until: Until = None
     max_rows: Annotated[int, Meta(ge=1, le=10_000)] = 200
+
+
+class CheckInput(Arguments, kw_only=True):
+    pr: arguments.Pr
+    head: Annotated[str, Meta(description="The commit to merge.")] = "HEAD"
+    base: Annotated[str | None, Meta(description="The branch that it merges into.")] = None
+    repo: arguments.Repo = None
+    require: Required = []
+
+
+class ReceiptInput(Arguments, kw_only=True):
+    range: Annotated[str | None, Meta(description="As in main..HEAD. Default: this branch.")] = None
+    pr: Annotated[arguments.Natural | None, Meta(description="Also ask its reviews.")] = None
+    repo: arguments.Repo = None
+    require: Required = []
+    with_prompts: Annotated[bool, Meta(description="Quote prompts and commands too.")] = False
+
+
+class SearchInput(Arguments, kw_only=True):
+    text: Annotated[str, Meta(description="As it is written, whatever its case.")]
+    kind: Annotated[str | None, Meta(description=f"One of {', '.join(hits.KINDS)}.")] = None
+    session: Annotated[str | None, Meta(description="A session's id, or its start.")] = None
+    limit: arguments.Positive = hits.DEFAULT_LIMIT
+
+
+class GuideInput(Arguments, kw_only=True):
+    topic: Annotated[str | None, Meta(description="review, cycle or self-review.")] = None
+
+
+class SchemaInput(Arguments, kw_only=True):
+    name: Annotated[str | None, Meta(description="Leave it out to list the names.")] = None
 
 
 def _emit(given: EmitInput, actor: str) -> Result:
@@ -107,21 +160,23 @@ def _review_step(name: str, given: Arguments, actor: str) -> Result:
 def _act(given: ActInput, actor: str) -> Result:
     with Chain() as chain:
         result = decide_cycle(
-            chain, given.run, actor=actor, dry_run=given.dry_run, go_on=given.go_on
+            chain,
+            given.run,
+            actor=actor,
+            dry_run=given.dry_run,
+            go_on=given.go_on,
+            commit=given.commit,
         )
     return result.summary() | _notes(result.notices)
 
 
 def _gate(given: GateInput, actor: str) -> Result:
-    request = {"okrId": given.okr_id, "runId": given.run_id, "tier": given.tier}
-    asked = jsondata.encode(request | {"round": given.round})
-    answer = call_gate(given.skill, asked, os.environ, actor)
+    answer = ask_gate(given.skill, given.okr_id, given.run_id, given.tier, given.round, actor)
     return jsondata.decode(answer.line) | _notes([answer.warning] if answer.warning else [])
 
 
 def _replay(given: ReplayInput, _: str) -> Result:
-    until = None if given.until is None else last_point(str(given.until))
-    history = read_history(Checks(stream=given.stream), until=until)
+    history = read_history(Checks(stream=given.stream), until=_point(given.until))
     return history.summary(strict=given.strict)
 
 
@@ -130,8 +185,40 @@ def _sql(given: SqlInput, _: str) -> Result:
 
     if given.query is None:
         return {"schema": "\n".join(answers.schema_lines())}
-    rows, more = answers.query_rows(answers.Question(given.query, given.parameters), given.max_rows)
+    question = answers.Question(given.query, given.parameters, until=_point(given.until))
+    rows, more = answers.query_rows(question, given.max_rows)
     return {"rows": rows, "more": more}
+
+
+def _verdict(given: GiveVerdict, actor: str) -> Result:
+    result = give_verdict(given, actor)
+    push_soon()
+    return result.summary()
+
+
+def _check(given: CheckInput, _: str) -> Result:
+    read = read_history(Checks())
+    return check_merge(
+        read, given.pr, given.head, given.repo, Checkout(), given.require, given.base
+    )
+
+
+def _receipt(given: ReceiptInput, _: str) -> Result:
+    demands = Demands(given.pr, given.repo, given.require, with_prompts=given.with_prompts)
+    return msgspec.structs.asdict(read_receipt(given.range, demands, Checks()))
+
+
+def _search(given: SearchInput, _: str) -> Result:
+    found = Origin().ask(partial(hits.search, **msgspec.structs.asdict(given)))
+    return msgspec.structs.asdict(found)
+
+
+def _schema(given: SchemaInput, _: str) -> Result:
+    return {"names": schema_names()} if given.name is None else schema_of(given.name)
+
+
+def _point(until: int | str | None) -> int | str | None:
+    return None if until is None else last_point(str(until))
 
 
 def _notes(notes: list[str]) -> Result:
@@ -155,6 +242,36 @@ TOOLS: dict[str, Tool] = {
         )
         for name, step in catalog.STEPS.items()
     },
+    "review_check": Tool(
+        CheckInput,
+        _check,
+        "Ask the merge gate. `ok` is true only if another approved this commit, within the rules.",
+        is_read_only=True,
+    ),
+    "verdict": Tool(
+        GiveVerdict, _verdict, "Sign a whole review: as feedback, an LGTM or a cycle's verdict."
+    ),
+    "receipt": Tool(
+        ReceiptInput,
+        _receipt,
+        "Show what is known of a change: who made it, what ran on it, and what the review found.",
+        is_read_only=True,
+    ),
+    "search": Tool(
+        SearchInput, _search, "Find a text in what was recorded, newest first.", is_read_only=True
+    ),
+    "guide": Tool(
+        GuideInput,
+        lambda given, _: {"text": skill_file(given.topic)},
+        "Read how each workflow goes, step by step.",
+        is_read_only=True,
+    ),
+    "schema": Tool(
+        SchemaInput,
+        _schema,
+        "Get the JSON Schema of an event type's data, or of a `verdict`.",
+        is_read_only=True,
+    ),
     "act": Tool(
         ActInput,
         _act,
@@ -215,13 +332,38 @@ async def _serve(actor: str) -> None:
         instructions=(
             f"A signed audit trail. You sign as {actor}. If you have lost track of a review, call "
             "review_status: its command `ledger review STEP --some-flag` is the tool review_STEP "
-            "with some_flag. A refusal names the rule and what to do instead."
+            "with some_flag. A refusal names the rule and what to do instead. `guide` teaches the "
+            "workflows."
         ),
         on_list_tools=list_tools,
         on_call_tool=call_tool,
+        on_list_resources=_list_resources,
+        on_read_resource=_read_resource,
     )
     async with stdio_server() as (reading, writing):
         await server.run(reading, writing, server.create_initialization_options())
+
+
+async def _list_resources(*_: object) -> types.ListResourcesResult:
+    guide = types.Resource(name="guide", uri=_GUIDE_URI, mime_type="text/markdown")
+    schemas = [
+        types.Resource(name=f"schema {name}", uri=_SCHEMA_URI + name, mime_type="application/json")
+        for name in schema_names()
+    ]
+    return types.ListResourcesResult(resources=[guide, *schemas])
+
+
+async def _read_resource(
+    _: object, asked: types.ReadResourceRequestParams
+) -> types.ReadResourceResult:
+    name = asked.uri.removeprefix(_SCHEMA_URI)
+    if asked.uri == _GUIDE_URI:
+        text = skill_file(None)
+    elif name in schema_names():
+        text = msgspec.json.encode(schema_of(name)).decode()
+    else:
+        raise MCPError(types.INVALID_PARAMS, "there is no such resource. List them again.")
+    return types.ReadResourceResult(contents=[types.TextResourceContents(uri=asked.uri, text=text)])
 
 
 def _answer(name: str, given: dict[str, Any], actor: str) -> types.CallToolResult:
@@ -245,15 +387,6 @@ def _answer(name: str, given: dict[str, Any], actor: str) -> types.CallToolResul
 def _call(name: str, given: dict[str, Any], actor: str) -> Result:
     if (tool := TOOLS.get(name)) is None:
         raise InputError(f"there is no tool {name!r}. List the tools again.")
-    try:
-        # To JSON Schema, 7.0 is an integer.
-        whole = {k: int(v) for k, v in given.items() if type(v) is float and v.is_integer()}
-        arguments = msgspec.convert(given | whole, tool.arguments)
-    except msgspec.ValidationError as error:
-        fields = ", ".join(tool.arguments.__struct_encode_fields__)
-        raise InputError(f"bad arguments: {error}. {name} takes {fields}.") from None
-    for field, value in given.items():  # No command line can hold one, so no command expects it.
-        texts = value if isinstance(value, list) else [value]
-        if any(isinstance(text, str) and "\0" in text for text in texts):
-            raise InputError(f"bad arguments: {field} holds a zero byte. Remove it.")
-    return tool.run(arguments, actor)
+    # To JSON Schema, 7.0 is an integer.
+    whole = {k: int(v) for k, v in given.items() if type(v) is float and v.is_integer()}
+    return tool.run(arguments.parse(given | whole, tool.arguments, name), actor)

@@ -3,46 +3,39 @@
 The names in `__all__` are the whole public API. Submodules are internal.
 """
 
-# Names load on first use, so that the command's fast path can import a submodule cheaply.
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from ledger.api import History, Ledger
-    from ledger.errors import (
-        BrokenChainError,
-        InputError,
-        LedgerError,
-        RefusedError,
-        StoreUnavailableError,
-        UnsupportedError,
-    )
-    from ledger.results import Event, MergeCheck, Problem, Replay
-    from ledger.write.drafts import Receipt
-
-__all__ = [
-    "BrokenChainError",
-    "Event",
-    "History",
-    "InputError",
-    "Ledger",
-    "LedgerError",
-    "MergeCheck",
-    "Problem",
-    "Receipt",
-    "RefusedError",
-    "Replay",
-    "StoreUnavailableError",
-    "UnsupportedError",
-]
+# Each name loads on first use, so that the command's fast path can import a submodule cheaply.
+# Type checkers read `__init__.pyi`.
+_HOMES = {
+    "BrokenChainError": "ledger.errors",
+    "ChangeReceipt": "loop_ledger.queries.receipt.model",
+    "CheckResults": "loop_ledger.commands.record.check",
+    "CycleDecision": "ledger.results",
+    "Event": "ledger.results",
+    "GateAnswer": "ledger.results",
+    "History": "loop_ledger.commands.api.history",
+    "InputError": "ledger.errors",
+    "Ledger": "loop_ledger.commands.api.handle",
+    "LedgerError": "ledger.errors",
+    "MergeCheck": "ledger.results",
+    "Problem": "ledger.results",
+    "Receipt": "ledger.write.drafts",
+    "RefusedError": "ledger.errors",
+    "Replay": "ledger.results",
+    "Review": "loop_ledger.commands.api.review",
+    "ReviewStep": "ledger.results",
+    "StoreUnavailableError": "ledger.errors",
+    "UnsupportedError": "ledger.errors",
+    "Verdict": "ledger.results",
+}
+__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> object:
-    if name not in __all__:
+    if name not in _HOMES:
         raise AttributeError(f"module 'ledger' has no attribute {name!r}")
     from importlib import import_module
 
-    usual = "errors" if name.endswith("Error") else "results"
-    module = {"History": "api", "Ledger": "api", "Receipt": "write.drafts"}.get(name, usual)
-    return getattr(import_module(f"ledger.{module}"), name)
+    return getattr(import_module(_HOMES[name]), name)
 
 
 def __dir__() -> list[str]:

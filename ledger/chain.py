@@ -1,7 +1,9 @@
 """An open ledger, as the commands use it: its store, reader, keys and writer."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cached_property
 from typing import ClassVar, Self
 from weakref import WeakSet
@@ -9,6 +11,7 @@ from weakref import WeakSet
 from ledger.errors import InputError
 from ledger.files.location import (
     FOLDER_NAME,
+    chosen_folder,
     current_place,
     folder_in_git,
     moved_from,
@@ -19,6 +22,8 @@ from ledger.store import DEFAULT_WAIT, open_store
 from ledger.verify.reader import Reader
 from ledger.write.drafts import Draft, Receipt
 from ledger.write.writer import Writer
+
+_chosen_passphrase: ContextVar[str | None] = ContextVar("chosen_passphrase", default=None)
 
 
 class Chain:
@@ -37,7 +42,7 @@ class Chain:
         self._wait = wait
         self.store = open_store(self._folder, wait)
         self.reader = Reader(self.store)
-        self._passphrase = passphrase
+        self._passphrase = passphrase or _chosen_passphrase.get()
         self.is_for_another = False  # A server sets this: it writes what other processes ask for.
         self.still_open.add(self)
 
@@ -82,6 +87,18 @@ class Chain:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+@contextmanager
+def working_on(folder: str | None, passphrase: str | None = None) -> Iterator[None]:
+    """Have every use case that this thread or task calls find this ledger, and unlock its keys."""
+    earlier_folder = chosen_folder.set(folder)
+    earlier_passphrase = _chosen_passphrase.set(passphrase)
+    try:
+        yield
+    finally:
+        chosen_folder.reset(earlier_folder)
+        _chosen_passphrase.reset(earlier_passphrase)
 
 
 def folder_for_writing(folder: str, wait: float = DEFAULT_WAIT) -> str:

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from itertools import chain, islice
 from textwrap import wrap
 from typing import Any
@@ -39,6 +39,7 @@ class Question(msgspec.Struct, frozen=True):
     scope: Scope = Scope()
     export: str | None = None  # A file to ask instead of the local ledger.
     tables: OpenTables | None = None  # Or any other tables.
+    until: int | str | None = None  # Answer as of this seq or time, as `replay --until` does.
     fresh: bool = False
     progress: Progress = silent
     warn: Callable[[str], None] = lambda _message: None
@@ -99,8 +100,8 @@ def open_tables(question: Question = _THE_LEDGER, *, fresh: bool = False) -> Dat
     """Opens the tables that a question is about, for one use."""
     if question.tables is not None:
         return question.tables(rebuild=fresh)
-    if question.export is not None:
-        return _tables_of_export(question)
+    if question.export is not None or question.until is not None:
+        return _passing_tables(question)
     with Chain() as ledger:
         require_remembered_head(ledger)
         if not fresh and (database := open_if_current(ledger.folder, ledger.reader.stored)):
@@ -112,16 +113,17 @@ def open_tables(question: Question = _THE_LEDGER, *, fresh: bool = False) -> Dat
         return resume(ledger, History.tables, Checks(progress=question.progress))
 
 
-def _tables_of_export(question: Question) -> Database:
+def _passing_tables(question: Question) -> Database:
     """Leaves nothing on disk: the file goes with the history, and an open one outlives its name."""
+    from loop_ledger.projections.audit.period import Period
     from loop_ledger.queries.audit.history import History
-    from loop_ledger.queries.audit.sources import ExportSource
+    from loop_ledger.queries.audit.sources import source_of
 
-    source = ExportSource(Checks(file=question.export, progress=question.progress))
-    history = History(source).require_intact()
-    if stream := history.verified.only_stream:
-        question.warn(partial_export_note(stream))
-    return history.tables()
+    with closing(source_of(Checks(file=question.export, progress=question.progress))) as source:
+        history = History(source, period=Period(until=question.until)).require_intact()
+        if stream := history.verified.only_stream:
+            question.warn(partial_export_note(stream))
+        return history.tables()
 
 
 def _ask(stack: ExitStack, question: Question, *, fresh: bool) -> Answer:

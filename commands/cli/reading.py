@@ -64,7 +64,8 @@ def show(
     with Chain() as chain:
         entry = browsing.read_entry(chain, seq)
         if attachment is not None or output is not None:
-            write_output(output, [browsing.read_attachment(chain, entry, attachment)])
+            content = browsing.read_attachment(entry, attachment, chain.reader.attachment)
+            write_output(output, [content])
         elif as_json:
             console.write(view.as_json(entry) + b"\n")
         else:

@@ -154,6 +154,8 @@ def _parameter(field: msgspec.structs.FieldInfo) -> Parameter:
     kind, about = get_args(field.type)
     if kind in (arguments.Positive | None, arguments.Natural | None):
         kind = int | None
+    elif kind == arguments.Findings | None:
+        kind = str | None
     option = typer.Option(
         "--" + field.name.replace("_", "-"), metavar=about.extra["word"], help=about.description
     )

@@ -85,6 +85,9 @@ def sql(
     form: Format = Form.TABLE,
     as_json: Json = False,
     parameters: Parameters = None,
+    until: Annotated[
+        str | None, typer.Option(metavar="SEQ|TIME", help="Answer as things stood then.")
+    ] = None,
     export: options.Export = None,
     remote: options.Remote = None,
     team: options.TeamFile = None,
@@ -96,6 +99,7 @@ def sql(
 
     For example: ledger sql "SELECT type, count(*) FROM events GROUP BY type"
     """
+    from ledger.format.times import last_point
     from loop_ledger.commands.cli.views.tables import show
     from loop_ledger.queries import answers
 
@@ -113,5 +117,9 @@ def sql(
             raise InputError('give a query, as in `ledger sql "FROM events"`, or see --schema.')
         query = read_sql(file or "-")
     values = parse_parameters(parameters or [])
-    question = answers.Question(query, values, Limits(timeout, memory), export=export, fresh=fresh)
+    if until is not None and (remote is not None or team is not None):
+        raise InputError("withheld data cannot be replayed in part. Leave out --until.")
+    limits = Limits(timeout, memory)
+    end = last_point(until)
+    question = answers.Question(query, values, limits, export=export, until=end, fresh=fresh)
     return ask_and_show(question, form, remote, team)

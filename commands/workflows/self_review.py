@@ -13,6 +13,7 @@ import msgspec
 from ledger.chain import Chain
 from ledger.errors import InputError, LedgerError, explain
 from ledger.files.location import find_folder
+from ledger.format import jsondata
 from ledger.format.entry import MAX_DATA_SIZE
 from ledger.text import printable, shorten, storable
 from ledger.vocabulary.common import SkillCall
@@ -58,6 +59,13 @@ def answer_on_standard_streams(skill: str, asker: str | None = None) -> int:
         print(answer.warning, file=sys.stderr, flush=True)
     write(answer.line)
     return 0 if answer.output["ok"] else 1
+
+
+def ask_gate(
+    skill: str, okr_id: str, run_id: str, tier: str, round: int, asker: str | None
+) -> GateAnswer:
+    request = {"okrId": okr_id, "runId": run_id, "tier": tier, "round": round}
+    return call_gate(skill, jsondata.encode(request), os.environ, asker)
 
 
 def call_gate(

@@ -9,7 +9,7 @@ from msgspec import Meta
 from ledger.chain import Chain
 from ledger.errors import InputError, RefusedError
 from ledger.files.location import project_of
-from ledger.text import shorten, storable
+from ledger.text import shorten
 from ledger.vocabulary.cycle import ReviewerVerdict
 from ledger.write.drafts import Draft, make_draft
 from loop_ledger.commands.masking import ledger_masker
@@ -19,7 +19,11 @@ from loop_ledger.commands.sources.reviews import reader
 from loop_ledger.commands.sources.reviews.model import APPROVED, REJECTED, Reading, UnreadableError
 from loop_ledger.commands.workflows.judged import judged_now
 from loop_ledger.commands.workflows.review import arguments, steps
-from loop_ledger.commands.workflows.review.findings_file import LIMIT, attachment_of, report_of
+from loop_ledger.commands.workflows.review.findings_file import (
+    attachment_of,
+    report_of,
+    text_of_value,
+)
 from loop_ledger.commands.workflows.review.turn import StepResult, run_step
 from loop_ledger.commands.workflows.steps import take_step
 from loop_ledger.projections.cycle import WORKFLOW, rules
@@ -79,22 +83,10 @@ def give_verdict(given: GiveVerdict, actor: str, source: str = "the review") -> 
         if getattr(given, name):
             other = "--pr" if given.run else "--run"
             raise InputError(f"--{name} goes only with {other}. Leave it out.")
-    text = _as_text(given.review, source)
+    text = text_of_value(given.review, source)
     if given.pr is not None:
         return _in_loop(given, given.pr, actor, text, source)
     return _in_run(given, actor, text, source)
-
-
-def _as_text(review: str | dict[str, Any], source: str) -> str:
-    try:
-        text = review if isinstance(review, str) else msgspec.json.encode(review).decode()
-    except (TypeError, ValueError) as error:
-        raise InputError(f"{source} is not JSON: {error}. Give plain values.") from None
-    if not text.strip():
-        raise InputError(f"{source} is empty. See whether the reviewer ended with an error.")
-    if len(text) > LIMIT:
-        raise InputError(f"{source} is over {LIMIT:,} characters. Shorten it.")
-    return storable(text).removeprefix("\ufeff")
 
 
 def _unsure(source: str, doubt: str | None) -> InputError:

@@ -1,4 +1,4 @@
-"""Finds the ledger's folder and the user's private one. Imports only `os`: every command pays.
+"""Finds the ledger's folder and the user's private one. Imports little: every command pays.
 
 In a git repository the ledger is `ledger` in git's common folder, where `git clean`, `git stash`
 and build tools do not reach. Anywhere else it is `.ledger`. `store/folder.py` takes a `.ledger`
@@ -6,6 +6,7 @@ from the top of a working tree into git's folder.
 """
 
 import os
+from contextvars import ContextVar
 
 from ledger.errors import InputError
 
@@ -20,10 +21,14 @@ SOCKET_FILE = "serve.sock"
 MOVED_FROM_FILE = "moved-from"  # The relative path of the `.ledger` that this folder was.
 COPYING_FILE = "copying"  # Marks a `.ledger` whose copy in git's folder does not count yet.
 
+# The ledger that the Python library is working on. For one thread or task, it is what LEDGER_DIR
+# is for a process, so that no part of a use case can end up at another ledger or its settings.
+chosen_folder: ContextVar[str | None] = ContextVar("chosen_folder", default=None)
+
 
 def find_folder(start: str | None = None) -> str | None:
     """Return `LEDGER_DIR`, else the nearest ledger folder at or above `start`, else None."""
-    if named := os.environ.get("LEDGER_DIR"):
+    if named := chosen_folder.get() or os.environ.get("LEDGER_DIR"):
         folder = current_place(os.path.abspath(named))
         return folder if os.path.isdir(folder) else None
     for place in _places_above(start or os.getcwd()):
@@ -45,7 +50,7 @@ def require_folder() -> str:
 
 def folder_to_create(start: str | None = None) -> str:
     """Where a new ledger goes. If this project has a ledger already, that one's folder."""
-    if named := os.environ.get("LEDGER_DIR"):
+    if named := chosen_folder.get() or os.environ.get("LEDGER_DIR"):
         return current_place(os.path.abspath(named))
     places = _places_above(start or os.getcwd())
     nearest = None
@@ -55,6 +60,16 @@ def folder_to_create(start: str | None = None) -> str:
         if in_git := folder_in_git(place):
             return nearest or in_git
     return os.path.join(places[0], FOLDER_NAME)
+
+
+def folder_named_by(path: str) -> str:
+    """Where a new ledger goes that a program asks for at `path`: a project, or a new folder."""
+    path = os.path.abspath(path)
+    named = os.environ.get("LEDGER_DIR")
+    is_named = os.path.basename(path) == FOLDER_NAME or (named and os.path.abspath(named) == path)
+    if is_named or holds_ledger(path) or not os.path.isdir(path):
+        return path
+    return ledger_at(path) or folder_in_git(path) or os.path.join(path, FOLDER_NAME)
 
 
 def ledger_at(place: str) -> str | None:

@@ -30,7 +30,7 @@ from ledger.store.base import PAGE_BYTES, Newest, Row, Store
 from ledger.store.lock import FileLock
 from ledger.store.sqlite_uri import database_uri
 
-_POLL_SECONDS = 0.1
+_POLL_SECONDS = 0.05
 _state_of = itemgetter(1)
 # The casts keep a tampered column from raising anything but a failed verification.
 _COLUMNS = "CAST(originator_version AS INTEGER), CAST(coalesce(state, '') AS BLOB)"
@@ -222,11 +222,14 @@ class SQLiteStore(Store):
         # A long-lived writer must not go on appending to a file that nobody reads any more.
         if not self._connection.is_current():
             lock.release()
-            raise StoreUnavailableError(
-                f"{self._connection.path} was moved or replaced while it was open. Open it again.",
-                code="store-moved",
-            )
+            raise self._moved()
         return lock
+
+    def _moved(self) -> StoreUnavailableError:
+        return StoreUnavailableError(
+            f"{self._connection.path} was moved or replaced while it was open. Open it again.",
+            code="store-moved",
+        )
 
     def insert(self, rows: Sequence[Row]) -> None:
         try:
@@ -298,6 +301,8 @@ class SQLiteStore(Store):
         while True:  # SQLite has no notifications.
             yield
             time.sleep(_POLL_SECONDS)
+            if not self._connection.is_current() and not self._connection.follow_move():
+                raise self._moved()
 
     def before_fork(self) -> None:
         """SQLite forbids a child to use a database that was open at the fork."""

@@ -11,6 +11,8 @@ from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from typing import Any, Final, TypeVar
 
+from ledger.files.location import chosen_folder
+
 WORTH_A_FORK: Final = 2000  # Entries.
 
 _Task = TypeVar("_Task")
@@ -19,9 +21,9 @@ _work: Callable[[Any], Any]  # Set in each worker. The fork hands it over, so it
 
 
 def worker_count(most: int) -> int:
-    """Returns how many workers to fork: none on one core, or beside threads, where it is unsafe."""
+    """Returns how many workers to fork: none on one core, beside threads or in a user's program."""
     cores = os.cpu_count() or 1
-    if cores == 1 or threading.active_count() > 1:
+    if cores == 1 or threading.active_count() > 1 or chosen_folder.get():
         return 0
     return min(cores, most)
 

@@ -133,7 +133,10 @@ class History:
 
     @property
     def keys(self) -> Trust:
-        return self.verified.trust
+        """The keys as they stood at the end of the period."""
+        if self.period.until is None:
+            return self.verified.trust
+        return self.verified.trust.until(max(self.seqs_of(TRUST_STREAM), default=0))
 
     @property
     def exit_code(self) -> int:
@@ -142,6 +145,12 @@ class History:
     def require_intact(self) -> "History":
         if self.verified.error:
             raise self.verified.error
+        return self
+
+    def require_stream(self) -> "History":
+        stream = self.source.checks.stream
+        if stream is not None and not (self.streams_in_scope() or self.verified.error):
+            raise InputError(f"there is no stream {stream!r}. `ledger log` shows the streams.")
         return self
 
     def by_name(self) -> "dict[str | None, History]":
@@ -214,7 +223,7 @@ class History:
 
     def attachment(self, entry: Entry, digest: str) -> bytes | None:
         """Reads and checks one of an entry's attachments. None if it is erased or withheld."""
-        if self.keys.blobs_erased_at.get(digest, 0) > entry.header.seq:
+        if self.verified.trust.blobs_erased_at.get(digest, 0) > entry.header.seq:
             return None
         content = self.source.blob(digest)
         if content is WITHHELD:
@@ -506,9 +515,7 @@ def read_history(
         history = read()
     except BrokenChainError:  # An entry changed after it was verified. Why, a second pass tells.
         history = read()
-    if checks.stream is not None and not (history.streams_in_scope() or history.verified.error):
-        raise InputError(f"there is no stream {checks.stream!r}. `ledger log` shows the streams.")
-    return history
+    return history.require_stream()
 
 
 def resume(

@@ -1,20 +1,16 @@
 """Finds entries, for `ledger log` and `ledger show`."""
 
-from array import array
-from bisect import bisect_right
 from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase
 
 import msgspec
 
 from ledger.chain import Chain
-from ledger.errors import InputError
+from ledger.errors import InputError, LedgerError
 from ledger.format.attachments import attachments_in
 from ledger.format.entry import Entry, Header
-from ledger.verify.chain import Position
-from ledger.verify.entry_checks import reread
-from ledger.verify.whole import verify_chain
+from loop_ledger.queries.audit.feed import Feed
 from loop_ledger.queries.progress import Progress
 
 _PAGE = 100
@@ -48,40 +44,29 @@ def read_log(
         size = chain.reader.stored.size()
         for first in range(max(1, size - last + 1), size + 1, _PAGE):
             yield chain.reader.entries(range(first, min(first + _PAGE, size + 1)))
-    elif not follow:
-        yield from _verify_onward(chain, wanted, Position(), last, progress)
     else:
-        position = Position()
-        for _ in chain.store.changes():
-            position = yield from _verify_onward(chain, wanted, position, last, progress)
-            last = None
+        yield from _verified_log(chain, wanted, last, follow, progress)
 
 
-def _verify_onward(
-    chain: Chain, wanted: Filter, start: Position, last: int | None, progress: Progress
-) -> Generator[list[Entry], None, Position]:
-    """Verify first, then read the matching entries again, a page at a time."""
-    stored = chain.reader.stored
-    found = array("q")
+def _verified_log(
+    chain: Chain, wanted: Filter, last: int | None, follow: bool, progress: Progress
+) -> Iterator[list[Entry]]:
+    def matching(entries: list[Entry]) -> list[Entry]:
+        return [entry for entry in entries if wanted.matches(entry.header)]
 
-    def collect(entries: list[Entry]) -> None:
-        found.extend(entry.header.seq for entry in entries if wanted.matches(entry.header))
-
-    if start.size and start.size == stored.size():
-        return start
-    with progress("Verifying", stored.size()) as advance:
-        verified = verify_chain(stored, collect=collect, start=start, progress=advance)
-    end = bisect_right(found, verified.size)
-    for at in range(0 if last is None else max(0, end - last), end, _PAGE):
-        seqs = found[at : min(at + _PAGE, end)].tolist()
-        yield [
-            # Data may have been redacted since the verification. The reader would know of that.
-            reread(record, seq, verified.trust, verified.hash_at(seq))
-            if record[2] or seq in verified.trust.redactions
-            else chain.reader.entries([seq])[0]
-            for seq, record in zip(seqs, stored.records(seqs), strict=True)
-        ]
-    return verified.require_intact()
+    feed = Feed(chain)
+    if last is not None:
+        newest: deque[Entry] = deque(maxlen=last)
+        try:
+            with progress("Verifying", chain.reader.stored.size()) as advance:
+                for entries in feed.catch_up():
+                    newest += matching(entries)
+                    advance(feed.size)
+        except LedgerError:
+            yield list(newest)
+            raise
+        yield list(newest)
+    yield from filter(None, map(matching, feed.follow() if follow else feed.catch_up()))
 
 
 def read_entry(chain: Chain, seq: int) -> Entry:
@@ -90,7 +75,9 @@ def read_entry(chain: Chain, seq: int) -> Entry:
     return chain.reader.entries([seq])[0]
 
 
-def read_attachment(chain: Chain, entry: Entry, which: str | None) -> bytes:
+def read_attachment(
+    entry: Entry, which: str | None, content_of: Callable[[Entry, str], bytes | None]
+) -> bytes:
     """The attachment with that name or hash. With no name, the only one."""
     seq = entry.header.seq
     listed = attachments_in(entry.data)
@@ -100,8 +87,8 @@ def read_attachment(chain: Chain, entry: Entry, which: str | None) -> bytes:
     chosen = {item.sha256 for item in listed if which in (None, item.name, item.sha256)}
     if len(chosen) != 1:
         names = ", ".join(f"{item.name} ({item.sha256})" for item in listed)
-        raise InputError(f"pass --attachment the name or hash of exactly one of these: {names}.")
-    if (content := chain.reader.attachment(entry, chosen.pop())) is None:
+        raise InputError(f"give the attachment's name or hash, exactly one of these: {names}.")
+    if (content := content_of(entry, chosen.pop())) is None:
         raise InputError("that attachment was erased. See `ledger log --type ledger.redacted`.")
     return content
 

@@ -16,6 +16,7 @@ from ledger.text import shorten
 from loop_ledger.queries.sql.arguments import Limits
 from loop_ledger.queries.sql.database import Database
 
+_LOCKING = "SET lock_configuration = true"
 _BATCH_ROWS = 10_000
 _POLL_SECONDS = 0.05
 _GRACE_SECONDS = 1.0
@@ -89,7 +90,7 @@ def run_query(
 ) -> Answer:
     """Runs a query. That locks the database down for good, so it serves no other."""
     check_query(database, sql, parameters)
-    return _confined(database.connection, sql, parameters, limits, "SET lock_configuration = true")
+    return _confined(database.connection, sql, parameters, limits, _LOCKING)
 
 
 @contextmanager
@@ -112,6 +113,19 @@ def closing_if_idle(opened: _Opened) -> Iterator[_Opened]:
             opened.close()
 
 
+def locked_down(database: Database) -> duckdb.DuckDBPyConnection:
+    """Hands the connection to a program. It can change only what it makes in memory itself."""
+    _confine(database.connection, Limits())
+    return database.connection.execute(_LOCKING)
+
+
+def _confine(connection: duckdb.DuckDBPyConnection, limits: Limits) -> None:
+    [(held,)] = connection.execute("SELECT sum(memory_usage_bytes) FROM duckdb_memory()").fetchall()
+    connection.execute(
+        f"SET memory_limit = '{held + limits.bytes}B'; SET enable_external_access = false"
+    )
+
+
 def _confined(
     connection: duckdb.DuckDBPyConnection,
     sql: str,
@@ -119,12 +133,9 @@ def _confined(
     limits: Limits,
     locking: str,
 ) -> Answer:
-    [(held,)] = connection.execute("SELECT sum(memory_usage_bytes) FROM duckdb_memory()").fetchall()
-    connection.execute(
-        f"SET memory_limit = '{held + limits.bytes}B'; SET enable_external_access = false; "
-        # DuckDB counts a WITH that holds an INSERT as a SELECT, hence the transaction.
-        f"{locking}; BEGIN TRANSACTION READ ONLY"
-    )
+    _confine(connection, limits)
+    # DuckDB counts a WITH that holds an INSERT as a SELECT, hence the transaction.
+    connection.execute(f"{locking}; BEGIN TRANSACTION READ ONLY")
     watch = _Watch(connection, limits)
     first = watch.run(lambda: connection.execute(sql, dict(parameters)).fetchmany(_BATCH_ROWS))
 

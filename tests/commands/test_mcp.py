@@ -11,6 +11,7 @@ import pytest
 from ledger.chain import Chain
 from loop_ledger.commands.admin.keys import add_key
 from loop_ledger.commands.workflows.review.catalog import STEPS
+from tests.commands.api.test_skill import TOKEN
 from tests.commands.record.server.support import recorded, serving
 from tests.support import LEDGER, needs
 
@@ -63,14 +64,16 @@ def test_it_lists_every_tool_and_none_takes_a_signer(project):
             return (await client.list_tools()).tools
 
     tools = {tool.name: tool for tool in asyncio.run(scenario())}
-    steps = {f"review_{name}" for name in (*STEPS, "status")}
-    assert tools.keys() == {"emit", "act", "gate", "replay", "sql"} | steps
+    readers = {"review_status", "review_check", "receipt", "replay", "sql", "guide", "schema"}
+    readers.add("search")
+    steps = {f"review_{name}" for name in STEPS}
+    assert tools.keys() == {"emit", "act", "gate", "verdict"} | readers | steps
     for tool in tools.values():
         assert tool.description and tool.input_schema["additionalProperties"] is False
         assert "$ref" not in json.dumps(tool.input_schema)
         assert not {"as", "actor"} & tool.input_schema["properties"].keys()
     read_only = {name for name, tool in tools.items() if tool.annotations.read_only_hint}
-    assert read_only == {"review_status", "replay", "sql"}
+    assert read_only == readers
 
 
 def test_it_records_as_its_name_and_answers_as_the_commands_do(project, monkeypatch):
@@ -101,6 +104,8 @@ def test_it_records_as_its_name_and_answers_as_the_commands_do(project, monkeypa
             assert (await call(client, "gate", **gate, run_id="IMPL-1"))["shouldProceed"] is True
             rows = await call(client, "sql", query=query, parameters={"s": "s"}, max_rows=1)
             assert rows == {"rows": [{"actor": "alice"}], "more": True}
+            earlier = await call(client, "sql", query="FROM events", until=2)
+            assert len(earlier["rows"]) == 2
             assert "skill_calls" in (await call(client, "sql"))["schema"]
             assert await refusal(client, "sql", query="DELETE FROM events") == "not-a-query"
             assert await refusal(client, "sql", query="FROM read_text('log.txt')") == "bad-sql"
@@ -132,6 +137,61 @@ def test_two_agents_take_a_review_to_approval_and_decide_a_cycle(checkout):
     assert decided["decision"] == "merge"
     signers = {(event.actor, "imported_from" in event.data) for event in recorded(checkout)}
     assert signers == {("alice", False), ("bob", False), ("importer", True)}
+
+
+def test_a_review_comes_inline_and_masked_and_the_gate_answers_as_its_command_does(checkout):
+    finding = {"severity": "P1", "recommendation": f"Remove {TOKEN}"}
+
+    async def scenario():
+        async with connected(checkout, "bob") as bob:
+            checkout.run("review", "request", "--pr", 7, "--to", "bob", "--as", "alice")
+            assert await refusal(bob, "review_feedback", pr=7, findings="-") == "bad-input"
+            await call(bob, "review_feedback", pr=7, findings=[finding])
+            assert not (await call(bob, "review_check", pr=7))["ok"]
+            checkout.run("review", "request", "--pr", 8, "--to", "bob", "--as", "alice")
+            given = await call(bob, "verdict", pr=8, review=f"Verdict: approved\n\nSaw {TOKEN}")
+            assert given["verdict"] == "APPROVED"
+            return await call(bob, "review_check", pr=8), await call(bob, "receipt", pr=8)
+
+    check, receipt = asyncio.run(scenario())
+    asked = checkout.run("review", "check", "--pr", 8, "--head", "HEAD", "--json", code=None)
+    assert (check["ok"], check["reasons"]) == (asked.json["ok"], asked.json["reasons"])
+    assert receipt == checkout.run("receipt", "--pr", 8, "--json", code=None).json
+    assert not any(TOKEN.encode() in file.read_bytes() for file in checkout.folder.glob("*.db*"))
+
+
+def test_it_offers_search_the_guide_and_the_schemas(project):
+    project.emit("session.prompt", "session/s", "runtime", {"host": "codex", "text": "A discount"})
+    found = project.run("search", "discount", "--json").json
+    assert len(found["hits"]) == 1
+    guide = project.run("guide").out
+    schema = project.run("schema", "skill.call").json
+
+    async def scenario():
+        async with connected(project, "alice") as client:
+            assert (await call(client, "guide"))["text"] == guide
+            assert await call(client, "schema", name="skill.call") == schema
+            assert await call(client, "search", text="DISCOUNT") == found
+            assert "verdict" in (await call(client, "schema"))["names"]
+            assert await refusal(client, "schema", name="skill.cal") == "bad-input"
+            uris = {each.name: each.uri for each in (await client.list_resources()).resources}
+            read = [await client.read_resource(uris[n]) for n in ("guide", "schema skill.call")]
+            return [result.contents[0].text for result in read]
+
+    texts = asyncio.run(scenario())
+    assert (texts[0], json.loads(texts[1])) == (guide, schema)
+
+
+def test_an_agents_call_cannot_sign_a_humans_decision(project):
+    waiver = {"type": "problem.waived", "stream": "s", "data": {"rule": "r", "reason": "r"}}
+    asked = {"host": "claude-code", "tool": "mcp__ledger__emit", "call_id": "c", "input": waiver}
+    project.emit("session.tool.requested", "session/s", "runtime", asked)
+
+    async def scenario():
+        async with connected(project, "hana") as client:
+            return await refusal(client, "emit", **waiver)
+
+    assert asyncio.run(scenario()) == "trust.human-key-in-session"
 
 
 def test_it_does_not_start_without_a_usable_name_or_the_extra(project, monkeypatch):

@@ -1,11 +1,15 @@
 """The arguments of each step. The command line is built from these, with their descriptions."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 from msgspec import Meta
 
+from ledger.errors import InputError
+
 _MOST = 10**9
+# A field with this default is required. To a type checker it is not, since `Review` supplies it.
+_SUPPLIED: Any = msgspec.NODEFAULT
 
 
 def _about(description: str, word: str | None = None, *, least: int | None = None) -> Meta:
@@ -22,6 +26,7 @@ OacpDir = Annotated[str | None, _about("An OACP home or project. Default: `.oacp
 DryRun = Annotated[bool, _about("Say what would happen; change nothing.")]
 GitHub = Annotated[bool, _about("Check the pull request, and act on it, through `gh`.")]
 Pr = Annotated[int, _about("The pull request's number.", "N", least=0)]
+Findings = str | list[dict[str, Any]] | dict[str, Any]  # A path, or what the file would hold.
 Positive = Annotated[int, Meta(ge=1, le=_MOST)]
 Natural = Annotated[int, Meta(ge=0, le=_MOST)]
 
@@ -30,8 +35,27 @@ class Arguments(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
     pass
 
 
+_Shape = TypeVar("_Shape", bound=Arguments)
+
+
+def parse(given: dict[str, Any], shape: type[_Shape], name: str) -> _Shape:
+    """Check the arguments that MCP or Python brings for the call of that name."""
+    try:
+        parsed = msgspec.convert(given, shape)
+    except msgspec.ValidationError as error:
+        fields = ", ".join(shape.__struct_encode_fields__)
+        raise InputError(f"bad arguments: {error}. {name} takes {fields}.") from None
+    for field, value in given.items():  # No command line can hold one, so no command expects it.
+        texts = value if isinstance(value, list | tuple) else [value]
+        if any(isinstance(text, str) and "\0" in text for text in texts):
+            raise InputError(f"bad arguments: {field} holds a zero byte. Remove it.")
+    if given.get("findings") == "-":
+        raise InputError("bad arguments: only the command reads standard input. Pass the findings.")
+    return parsed
+
+
 class Step(Arguments, kw_only=True):
-    pr: Pr
+    pr: Pr = _SUPPLIED
     repo: Repo = None
     project: ProjectName = None
     oacp_dir: OacpDir = None
@@ -85,7 +109,7 @@ class Pause(Step, kw_only=True):
 
 class Verdict(Step, kw_only=True):
     commit: Annotated[str, _about("The commit that you reviewed.", "REV")] = "HEAD"
-    findings: Annotated[str | None, _about("The path of a file of findings.", "FILE")] = None
+    findings: Annotated[Findings | None, _about("The path of a file of findings.", "FILE")] = None
     ran: Annotated[list[str], _about("A command that passed. Repeatable.", "COMMAND")] = []
     model: Annotated[str | None, _about("The model that reviewed.", "NAME")] = None
     turns: Annotated[Natural | None, _about("Turns used.", "N")] = None

@@ -12,7 +12,7 @@ import msgspec
 from ledger.errors import InputError, RefusedError
 from ledger.files.encodings import read_utf8
 from ledger.format import jsondata
-from ledger.text import shorten
+from ledger.text import shorten, storable
 from ledger.vocabulary.review import CommandRun, Finding, Nit
 from loop_ledger.commands.masking import MASK, Masker
 from loop_ledger.commands.sources.oacp import plain_yaml
@@ -136,6 +136,19 @@ def text_of_file(path: str) -> str:
         return content.decode()
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 (byte {error.start}). Save it as UTF-8.") from None
+
+
+def text_of_value(review: object, source: str) -> str:
+    """Take a review that came as text or as JSON values, and not in a file."""
+    try:
+        text = review if isinstance(review, str) else msgspec.json.encode(review).decode()
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{source} is not JSON: {error}. Give plain values.") from None
+    if not text.strip():
+        raise InputError(f"{source} is empty. See whether the reviewer ended with an error.")
+    if len(text) > LIMIT:
+        raise InputError(f"{source} is over {LIMIT:,} characters. Shorten it.")
+    return storable(text).removeprefix("\ufeff")
 
 
 def report_of(text: str, source: str) -> Report:

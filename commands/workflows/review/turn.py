@@ -30,6 +30,7 @@ from loop_ledger.commands.workflows.review.findings_file import (
     attachment_of,
     report_of,
     text_of_file,
+    text_of_value,
 )
 from loop_ledger.commands.workflows.review.github import PullRequest, call_off_if_held
 from loop_ledger.commands.workflows.review.inbox import Mailbox
@@ -348,8 +349,7 @@ def run_step(
 
     @cache  # Standard input cannot be read again.
     def read_once() -> Report:
-        path = given.findings if isinstance(given, arguments.Verdict) else None
-        read = report or (report_of(text_of_file(path), path) if path else Report())
+        read = report or _report_in(given)
         # The original is masked when it is attached.
         masked = masker.struct(msgspec.structs.replace(read, original=""))
         return msgspec.structs.replace(masked, original=read.original)
@@ -363,6 +363,15 @@ def run_step(
         finally:  # A step may be recorded, and then fail elsewhere.
             if not given.dry_run:
                 push_soon()
+
+
+def _report_in(given: arguments.Step) -> Report:
+    findings = given.findings if isinstance(given, arguments.Verdict) else None
+    if findings is None:
+        return Report()
+    if isinstance(findings, str):
+        return report_of(text_of_file(findings), findings)
+    return report_of(text_of_value(findings, "findings"), "findings")
 
 
 def _require_text(given: arguments.Step) -> None:

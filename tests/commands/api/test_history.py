@@ -1,8 +1,11 @@
 """The reading half of the Python API."""
 
 import gc
+import socket
 import tempfile
+from datetime import datetime
 
+import duckdb
 import pytest
 
 from ledger import BrokenChainError, History, InputError, Ledger
@@ -109,3 +112,82 @@ def test_the_tables_go_with_the_history(ledger, tmp_path, monkeypatch):
     ledger.history().sql("FROM events")
     gc.collect()
     assert list(scratch.iterdir()) == []
+
+
+def test_parameters_may_be_a_list(project):
+    with Ledger.open() as opened:
+        rows = opened.history().sql("SELECT seq, ? AS word FROM events WHERE seq = ?", ["a", 1])
+    assert rows == [{"seq": 1, "word": "a"}]
+
+
+def test_an_attachment_comes_from_a_ledger_or_an_export_until_it_is_erased(project):
+    seq = project.emit("team.note", "s", "alice", attach=[("a", b"one"), ("b", b"two")]).seq
+    project.run("export", "--output", "all.jsonl")
+    with Ledger.open() as opened:
+        histories = [opened.history(), History.from_export("all.jsonl")]
+    assert [history.attachment(seq, "b") for history in histories] == [b"two"] * 2
+    project.tamper("UPDATE {table} SET state = ? WHERE state = ?", b"2", b"two")
+    with pytest.raises(BrokenChainError):
+        histories[0].attachment(seq, "b")
+    project.tamper(
+        "UPDATE {table} SET state = ? WHERE state = ? AND originator_id LIKE 'blob/%'", b"two", b"2"
+    )
+    project.run("redact", seq, "--reason", "Oops")
+    with Ledger.open() as opened, pytest.raises(InputError, match="redacted"):
+        opened.history().attachment(seq, "b")
+
+
+@pytest.mark.slow
+def test_a_replay_and_a_query_go_back_to_an_earlier_entry(project):
+    review = {"persona": "impl-security", "round": 1, "score": 1, "severity": "PASS"}
+    project.emit("skill.call", "run/1", "alice", {"skill": "lint"})
+    project.emit("gate.review", "gate/IMPL-1", "alice", review)
+    project.grant(carol="agent")
+    with Ledger.open() as opened:
+        history = opened.history()
+    expected = project.replay("--stream", "gate/IMPL-1")["gates"]
+    project.emit("gate.review", "gate/IMPL-1", "alice", review | {"round": 2})
+    assert history.replay(until=7).ok and history.replay(stream="run/1").ok
+    assert not history.replay(until=8).ok and not history.replay().ok
+    assert history.replay(stream="gate/IMPL-1", until="2999-01-01").gates == expected
+
+    def counts(*words):
+        tables = ("events", "skill_calls", "keys")
+        query = ", ".join(f"(SELECT count(*) FROM {table}) AS {table}" for table in tables)
+        query += ", EXISTS (FROM problems) AS is_broken"
+        return list(project.run("sql", f"SELECT {query}", "--json", *words).json[0].values())
+
+    assert counts("--until", 7) == [7, 1, 6, False]
+    assert counts("--until", 9) == [9, 1, 7, True]
+    assert counts("--until", "2000-01-01") == [0, 0, 0, False]
+    assert counts() == [10, 1, 7, True]
+
+
+def test_duckdb_has_real_types_and_reaches_no_file_extension_or_network(project):
+    (project.path / "private.txt").write_text("private")
+    with Ledger.open() as opened:
+        history = opened.history()
+    with history.duckdb() as connection, socket.create_server(("127.0.0.1", 0)) as listener:
+        [(time,)] = connection.sql("SELECT recorded_at FROM events WHERE seq = 1").fetchall()
+        assert isinstance(time, datetime)
+        for statement in (
+            "FROM read_text('private.txt')",
+            f"FROM read_text('http://127.0.0.1:{listener.getsockname()[1]}/')",
+            "COPY events TO 'out.csv'",
+            "ATTACH 'other.duckdb'",
+            "INSTALL './private.txt'",
+            "LOAD './private.txt'",
+            "SET enable_external_access = true",
+            "SET lock_configuration = false",
+            "DELETE FROM stored.events",
+        ):
+            with pytest.raises(duckdb.Error, match=r"disabled|locked|read-only"):
+                connection.cursor().execute(statement)
+        with pytest.raises(duckdb.PermissionException):
+            connection.sql("FROM events").write_csv("out.csv")
+        listener.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            listener.accept()
+        connection.execute("DROP VIEW events")
+    assert history.sql("SELECT count(*) AS n FROM events") == [{"n": 6}]
+    assert sorted(path.name for path in project.path.iterdir()) == [".ledger", "private.txt"]
