@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from ledger.errors import InputError
-from ledger.text import counted
+from ledger.text import counted, shorten
 from loop_ledger.commands.cli import options
 from loop_ledger.commands.terminal import console
 
@@ -15,6 +15,9 @@ Against = Annotated[
     typer.Option(
         "--checkpoint", metavar="FILE", help="Prove against this checkpoint, not a new one."
     ),
+]
+Witnesses = Annotated[
+    str | None, typer.Option(metavar="FILE", help="Have the witnesses of this policy cosign it.")
 ]
 OldCheckpoint = Annotated[
     str | None, typer.Option("--from", metavar="FILE", help="The older of two checkpoints.")
@@ -57,10 +60,7 @@ def export(
 def checkpoint(
     root: options.Root = None,
     checkpoint: options.CheckpointFile = None,
-    policy: Annotated[
-        str | None,
-        typer.Option(metavar="FILE", help="Have the witnesses of this policy cosign it."),
-    ] = None,
+    policy: Witnesses = None,
 ) -> None:
     """Print a signed checkpoint. Keep it elsewhere to detect a later rollback or rewrite."""
     from ledger.evidence.policy import read_policy
@@ -124,10 +124,7 @@ def push(
         bool,
         typer.Option("--with-sessions", help="Send all data: prompts, output, attachments too."),
     ] = False,
-    policy: Annotated[
-        str | None,
-        typer.Option(metavar="FILE", help="Have the witnesses of this policy cosign it."),
-    ] = None,
+    policy: Witnesses = None,
 ) -> None:
     """Share this ledger through a git remote, without its prompts, replies, files and output."""
     from ledger.evidence.policy import read_policy
@@ -157,8 +154,6 @@ def allow(
 ) -> None:
     """As a human, allow one denied call, or let `ledger push` send what looks like a secret."""
     from ledger.chain import acting_name
-    from ledger.errors import InputError
-    from ledger.text import shorten
     from loop_ledger.commands.admin import allowances, secrets
 
     if call and len(seqs or ()) <= 1:
