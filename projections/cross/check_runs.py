@@ -1,6 +1,6 @@
 """What the observed runs of checks say of a commit, and of the commands that a verdict lists."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from ledger.text import shorten
@@ -61,11 +61,6 @@ def newest_of_each(runs: Iterable[ObservedRun]) -> list[ObservedRun]:
     return list(newest.values())
 
 
-def content_of(sha: str | None, sessions: Sequence[SessionFact]) -> str | None:
-    made = (made.commit for session in sessions for made in session.commits)
-    return next((commit.content for commit in made if commit.sha == sha and commit.content), None)
-
-
 def judge_verdicts(loop: LoopRecord, sessions: Sessions) -> Iterator[Problem | Unjudged]:
     """Hold the commands that each verdict lists against the runs that were observed."""
     judged: set[tuple[str | None, str, str]] = set()  # A correction repeats its verdict's list.
@@ -91,8 +86,10 @@ def judge_replays(loop: LoopRecord, sessions: Sessions) -> Iterator[Problem | Un
 
 def content_named(loop: LoopRecord, head: str | None, sessions: Sessions) -> str | None:
     """Return a commit's content id: as a hook saw it, else as the loop last recorded it."""
-    said = (step.content for step in reversed(loop.steps) if step.head == head)
-    return content_of(head, sessions) or next(filter(None, said), None)
+    commits = (made.commit for session in sessions for made in session.commits)
+    seen = [commit.content for commit in commits if commit.sha == head]
+    said = [step.content for step in reversed(loop.steps) if step.head == head]
+    return next(filter(None, seen + said), None)
 
 
 def _judge_claim(
