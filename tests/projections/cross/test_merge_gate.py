@@ -3,6 +3,7 @@
 import pytest
 
 from loop_ledger.projections.audit.rulebook import RULES
+from loop_ledger.projections.cross.merge_gate import BASE_NOT_REVIEWED, RUN_NOT_PASSED
 from loop_ledger.projections.cross.requirements import CHECK_FAILED, UNMET
 from tests.projections.histories import Judged, within
 from tests.projections.loop.histories import (
@@ -94,7 +95,8 @@ def test_rule(rule, fires, nearly):
 
 
 def test_every_rule_has_a_case():
-    of_loops = {id for id in RULES if id.startswith("merge.")} - {CHECK_FAILED.id, UNMET.id}
+    of_the_gate = {rule.id for rule in (CHECK_FAILED, UNMET, RUN_NOT_PASSED, BASE_NOT_REVIEWED)}
+    of_loops = {id for id in RULES if id.startswith("merge.")} - of_the_gate
     assert {f"merge.{case[0]}" for case in CASES} == of_loops
 
 
