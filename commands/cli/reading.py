@@ -22,8 +22,12 @@ def log(
         str | None, typer.Option("--type", metavar="TYPE", help="Only this type; 'gate.*' works.")
     ] = None,
     actor: Annotated[str | None, typer.Option(metavar="NAME", help="Only this signer.")] = None,
-    since: Annotated[str | None, typer.Option(metavar="SEQ|TIME", help="From here on.")] = None,
-    until: Annotated[str | None, typer.Option(metavar="SEQ|TIME", help="Up to here.")] = None,
+    since: Annotated[
+        str | None, typer.Option(metavar="SEQ|TIME", help="From this entry or time on.")
+    ] = None,
+    until: Annotated[
+        str | None, typer.Option(metavar="SEQ|TIME", help="Up to this entry or time.")
+    ] = None,
     last: Annotated[
         int | None,
         typer.Option("--last", "-n", min=0, max=10**9, metavar="N", help="Only the newest N."),

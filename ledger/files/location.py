@@ -43,7 +43,7 @@ def require_folder() -> str:
     named = os.environ.get("LEDGER_DIR")
     where = f"at LEDGER_DIR ({named})" if named else "in this folder or above it"
     raise InputError(
-        f"there is no ledger {where}. Run `ledger init`, or point LEDGER_DIR at one.",
+        f"there is no ledger {where}. Run `ledger setup` or `ledger init`, or set LEDGER_DIR.",
         code="no-ledger",
     )
 

@@ -18,9 +18,9 @@ def _about(description: str, word: str | None = None, *, least: int | None = Non
     return Meta(description=description, extra={"word": word}, ge=least, le=most)
 
 
-Reason = Annotated[str, _about("Why. It is recorded.", "TEXT")]
-Notify = Annotated[str | None, _about("Also tell this OACP agent, the dispatcher.", "NAME")]
-Repo = Annotated[str | None, _about("Default: from the git remote.", "OWNER/NAME")]
+Reason = Annotated[str, _about("The reason, for the record.", "TEXT")]
+Notify = Annotated[str | None, _about("Also notify this OACP agent.", "NAME")]
+Repo = Annotated[str | None, _about("The repository. Default: from the git remote.", "OWNER/NAME")]
 ProjectName = Annotated[str | None, _about("Default: the OACP project, else `default`.", "NAME")]
 OacpDir = Annotated[str | None, _about("An OACP home or project. Default: `.oacp`.", "DIR")]
 DryRun = Annotated[bool, _about("Say what would happen; change nothing.")]
@@ -64,18 +64,34 @@ class Step(Arguments, kw_only=True):
 
 class Request(Step, kw_only=True):
     to: Annotated[str | None, _about("The reviewer. Round 1 needs it.", "NAME")] = None
-    summary: Annotated[str | None, _about("Default: the commit subjects.", "TEXT")] = None
-    branch: Annotated[str | None, _about("Default: the loop's, else the current.", "NAME")] = None
+    summary: Annotated[
+        str | None, _about("The change. Default: its commits' subjects.", "TEXT")
+    ] = None
+    branch: Annotated[
+        str | None,
+        _about("The branch to review. Default: the loop's, or else the current one.", "NAME"),
+    ] = None
     base: Annotated[
         str | None, _about("What it merges into. Default: the remote's default branch.", "BRANCH")
     ] = None
     artifact_class: Annotated[
-        str | None, _about("What kind of thing it is, and what it defends against.", "TEXT")
+        str | None, _about("What kind of work it is. Default: code.", "TEXT")
     ] = None
-    max_rounds: Annotated[Positive | None, _about("The cap: 2, or at most 3.", "N")] = None
-    max_turns: Annotated[Positive | None, _about("The reviewer's turns: 8.", "N")] = None
-    max_runtime: Annotated[Positive | None, _about("The reviewer's time: 600.", "SECONDS")] = None
-    effect: Annotated[list[str], _about("Allow the reviewer this. Repeatable.", "NAME")] = []
+    max_rounds: Annotated[
+        Positive | None, _about("The cap on rounds, at most 3. Default: 2.", "N")
+    ] = None
+    max_turns: Annotated[
+        Positive | None, _about("How many turns the reviewer may take. Default: 8.", "N")
+    ] = None
+    max_runtime: Annotated[
+        Positive | None, _about("How long the reviewer may take. Default: 600.", "SECONDS")
+    ] = None
+    effect: Annotated[
+        list[str],
+        _about(
+            "Allow a side effect: comments_on_github or submits_github_review. Repeatable.", "NAME"
+        ),
+    ] = []
     reason: Annotated[str | None, _about("Why you pushed after an LGTM.", "TEXT")] = None
     task: Annotated[str | None, _about("The task, whose budgets span its PRs.", "ID")] = None
     files: Annotated[Natural | None, _about("The task's budget of changed files.", "N")] = None
@@ -94,7 +110,12 @@ class Supersede(Step, kw_only=True):
 
 class Addressed(Step, kw_only=True):
     summary: Annotated[str, _about("What you changed.", "TEXT")]
-    finding: Annotated[list[str], _about("Default: all not disputed. Repeatable.", "ID")] = []
+    finding: Annotated[
+        list[str],
+        _about(
+            "A finding that you fixed. Default: all that you did not dispute. Repeatable.", "ID"
+        ),
+    ] = []
     github: GitHub = False
 
 
@@ -109,7 +130,10 @@ class Pause(Step, kw_only=True):
 
 class Verdict(Step, kw_only=True):
     commit: Annotated[str, _about("The commit that you reviewed.", "REV")] = "HEAD"
-    findings: Annotated[Findings | None, _about("The path of a file of findings.", "FILE")] = None
+    findings: Annotated[
+        Findings | None,
+        _about("The path of a review in Markdown, YAML or JSON.", "FILE"),
+    ] = None
     ran: Annotated[list[str], _about("A command that passed. Repeatable.", "COMMAND")] = []
     model: Annotated[str | None, _about("The model that reviewed.", "NAME")] = None
     turns: Annotated[Natural | None, _about("Turns used.", "N")] = None
@@ -122,18 +146,21 @@ class Verdict(Step, kw_only=True):
 
 class Feedback(Verdict, kw_only=True):
     finding: Annotated[
-        list[str], _about("P0 and P1 block. Repeatable.", "'P1: [FILE:LINE:] TEXT'")
+        list[str],
+        _about("A finding, from P0 to P3. P0 and P1 block. Repeatable.", "'P1: [FILE:LINE:] TEXT'"),
     ] = []
     failed: Annotated[list[str], _about("A command that failed. Repeatable.", "COMMAND")] = []
     out_of_budget: Annotated[bool, _about("You ran out of turns or time: escalate.")] = False
 
 
 class Lgtm(Verdict, kw_only=True):
-    nit: Annotated[list[str], _about("For after the merge. Repeatable.", "'[P2:] TEXT'")] = []
+    nit: Annotated[
+        list[str], _about("Something to do after the merge. Repeatable.", "'[P2:] TEXT'")
+    ] = []
 
 
 class Escalate(Step, kw_only=True):
-    reason: Annotated[str | None, _about("Default: that of the feedback.", "TEXT")] = None
+    reason: Annotated[str | None, _about("Why. Default: the feedback's reason.", "TEXT")] = None
     notify: Notify = None
 
 
@@ -145,7 +172,8 @@ class Timeout(Step, kw_only=True):
 class Sanction(Step, kw_only=True):
     scope: Annotated[str, _about("What the author may go on with.", "TEXT")]
     until: Annotated[
-        Literal["lgtm", "merged"] | None, _about("Cover every round before --breaker.")
+        Literal["lgtm", "merged"] | None,
+        _about("Allow every round before --breaker, and not just one."),
     ] = None
     breaker: Annotated[Positive | None, _about("The round that needs you again.", "N")] = None
     restart: Annotated[bool, _about("The scope is reworked: start again at round 1.")] = False
@@ -160,8 +188,10 @@ class Authorize(Step, kw_only=True):
 
 
 class Merge(Step, kw_only=True):
-    merge_commit: Annotated[str | None, _about("If git has made it already.", "REV")] = None
-    method: Annotated[Literal["squash", "merge", "rebase"], _about("With --github.")] = "squash"
+    merge_commit: Annotated[
+        str | None, _about("The merge commit, if git has made it already.", "REV")
+    ] = None
+    method: Annotated[Literal["squash", "merge", "rebase"], _about("How GitHub merges.")] = "squash"
     notify: Notify = None
     github: GitHub = False
 
@@ -176,9 +206,9 @@ class Nit(Step, kw_only=True):
         Literal["adopted", "tracked", "resolved", "task", "accepted_risk"],
         _about("Its new status."),
     ]
-    nit: Annotated[list[str], _about("Default: every open one. Repeatable.", "ID")] = []
+    nit: Annotated[list[str], _about("The nit. Default: every open one. Repeatable.", "ID")] = []
     ref: Annotated[str | None, _about("The issue or task that tracks it.", "TEXT")] = None
-    note: Annotated[str | None, _about("It is recorded.", "TEXT")] = None
+    note: Annotated[str | None, _about("A note for the record.", "TEXT")] = None
 
 
 class Inbox(Arguments, kw_only=True):
@@ -194,8 +224,12 @@ class Intake(Inbox, kw_only=True):
 
 
 class Archive(Inbox, kw_only=True):
-    file: Annotated[str | None, _about("Default: every message that is done.", "NAME")] = None
-    digest: Annotated[str | None, _about("Default: the recorded one.", "SHA256")] = None
+    file: Annotated[
+        str | None, _about("One message's file. Default: every finished message.", "NAME")
+    ] = None
+    digest: Annotated[
+        str | None, _about("The file's digest. Default: the recorded one.", "SHA256")
+    ] = None
 
 
 class Status(Arguments, kw_only=True):
@@ -203,4 +237,4 @@ class Status(Arguments, kw_only=True):
     repo: Annotated[str | None, _about("Only this repository.", "OWNER/NAME")] = None
     project: Annotated[str | None, _about("Only this project.", "NAME")] = None
     oacp_dir: OacpDir = None
-    all: Annotated[bool, _about("Finished loops too.")] = False
+    all: Annotated[bool, _about("Include finished loops.")] = False

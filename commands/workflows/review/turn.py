@@ -70,7 +70,7 @@ _REMEDIES = {
     "loop.merge-unauthorized": "A human must merge, or run `ledger review authorize --merge`.",
     "loop.file-budget-exceeded": "Shrink the change, or ask for `ledger review authorize --files`.",
     "loop.lgtm-gate-failed": "Send `ledger review feedback` instead.",
-    "loop.packet-invalid": "Mend the findings.",
+    "loop.packet-invalid": "Fix the findings.",
     "loop.check-contradicted": "Send `ledger review feedback --failed COMMAND`, or run it again.",
     "loop.self-approved": "The reviewer must be another agent: another session, or a subagent.",
     "loop.effect-undeclared": "The author must replace the request, and declare it.",

@@ -67,7 +67,7 @@ def test_without_a_ledger_it_says_so_and_counts_what_waits(empty):
     install(empty)
     empty.run("hook", "claude-code", stdin="{}")
     shown = empty.run("doctor", code=1).out
-    assert "Run `ledger init`" in shown and f"1 event from {empty.path}" in shown
+    assert "Run `ledger setup`" in shown and f"1 event from {empty.path}" in shown
     assert shown.endswith("1 fault to fix.\n")
 
 

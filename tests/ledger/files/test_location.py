@@ -36,7 +36,7 @@ def test_ledger_dir_may_have_any_characters(empty):
     env = {"LEDGER_DIR": empty.path / "é 100% ?#mode=memory" / "l"}
     empty.run("init", env=env)
     assert empty.run("emit", "x", "--stream", "s", "--as", "owner", env=env).json["seq"] == 4
-    assert "Run `ledger init`" in empty.run("log", code=2).err
+    assert "Run `ledger setup`" in empty.run("log", code=2).err
 
 
 def test_init_leaves_a_folder_with_other_files_alone(empty):
