@@ -5,11 +5,13 @@ entries that hold each word. So the index is as private as the store, and is dis
 after a redaction. It only suggests entries: the search reads and checks each one itself.
 """
 
+import re
 from array import array
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing
 from functools import partial
+from string import ascii_letters, digits, punctuation
 from typing import Final, NamedTuple, TypeVar
 from zlib import crc32
 
@@ -21,8 +23,12 @@ from loop_ledger.queries.audit.store import StoreFile, UnusableStoreError
 from loop_ledger.queries.search.texts import texts_of
 
 PAGE: Final = 1024
-# A word is a run of digits, letters and anything beyond ASCII. This turns the rest into spaces.
-_SPACED: Final = bytes(b if b > 127 or chr(b).isalnum() else ord(" ") for b in range(256))
+# A word is a run of letters, or a run of punctuation. Each table turns all else into spaces.
+_LETTERS: Final = (ascii_letters + digits).encode() + bytes(range(128, 256))
+_TABLES: Final = [
+    bytes(byte if byte in kept else ord(" ") for byte in range(256))
+    for kept in (_LETTERS, punctuation.encode())
+]
 
 
 class Place(NamedTuple):
@@ -123,7 +129,7 @@ class Index:
             times.append(entry.header.occurred_at)
             texts = list(texts_of(entry, self._history))
             distinct = " ".join({each.text for each in texts})
-            words = set(_spaced(distinct.casefold()).split())
+            words = set(b" ".join(_spaced(distinct.casefold())).split())
             words.update(_kind_word(kind) for kind in {each.kind for each in texts})
             for word in words:
                 holders[word].append(position)
@@ -163,8 +169,10 @@ def _seqs_in(page: int) -> range:
     return range(page * PAGE + 1, (page + 1) * PAGE + 1)
 
 
-def _spaced(text: str) -> bytes:
-    return text.encode(errors="surrogatepass").translate(_SPACED)
+def _spaced(text: str) -> list[bytes]:
+    """Returns the text with only its letters, and with only its punctuation."""
+    encoded = text.encode(errors="surrogatepass")
+    return [encoded.translate(table) for table in _TABLES]
 
 
 def _kind_word(kind: str) -> bytes:
@@ -174,13 +182,10 @@ def _kind_word(kind: str) -> bytes:
 
 def _patterns_of(folded: str) -> list[bytes]:
     """Returns each word with the spaces beside it. The first and last may be parts of words."""
-    words = _spaced(folded).split(b" ")
     patterns = set()
-    for number, word in enumerate(words):
-        before = b" " if number > 0 else b""
-        after = b" " if number < len(words) - 1 else b""
-        if word:
-            patterns.add(before + word + after)
+    for spaced in _spaced(folded):
+        for word in re.finditer(rb"[^ ]+", spaced):
+            patterns.add(spaced[max(word.start() - 1, 0) : word.end() + 1])
     return sorted(patterns, key=len, reverse=True)  # A long one is likely to be rare.
 
 

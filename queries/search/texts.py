@@ -55,10 +55,11 @@ def texts_of(entry: Entry, history: History) -> Iterator[Text]:
     for field in _OBSERVED if is_observed(entry) else data:
         if field in data and field not in _BOOKKEEPING:
             kind = _kind_of(entry.header.type, field)
-            if kind == "command" and isinstance(data[field], list):  # From `ledger run`.
-                yield Text(kind, field, " ".join(_strings_in(data[field])))
-            else:
-                yield from (Text(kind, field, text) for text in _strings_in(data[field]))
+            strings = _strings_in(data[field])
+            if kind == "command":  # `ledger run` records it as a list of words.
+                strings = [" ".join(strings)]
+            for text in strings:
+                yield Text(kind, field, text)
     for attached in attachments_in(entry.data):
         if text := _as_text(history.attachment(entry, attached.sha256) or b""):
             yield Text("attachment", attached.name, text)
@@ -70,12 +71,17 @@ def _kind_of(event_type: str, field: str) -> str:
     return _KIND_OF_FIELD.get(field, "other")
 
 
-def _strings_in(value: object) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _strings_in(item)
+def _strings_in(value: object) -> list[str]:
+    strings = []
+    pending = [value]
+    for item in pending:
+        if isinstance(item, str):
+            strings.append(item)
+        elif isinstance(item, dict):
+            pending += item.values()
+        elif isinstance(item, list):
+            pending += item
+    return strings
 
 
 def _as_text(content: bytes) -> str | None:

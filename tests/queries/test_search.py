@@ -1,11 +1,14 @@
 """`ledger search`, with its index and without."""
 
+import os
 import random
 import sqlite3
 from contextlib import closing
+from types import SimpleNamespace
 
 import pytest
 
+from loop_ledger.queries.audit import store
 from loop_ledger.queries.audit.store import STORE_FILE
 from loop_ledger.queries.origins import Origin
 from loop_ledger.queries.search import hits, index
@@ -114,7 +117,7 @@ def test_what_is_recorded_twice_is_one_hit_and_what_happened_twice_is_two(projec
 
 def test_the_index_and_a_scan_agree_on_hits_and_their_order(project):
     chance = random.Random(1)
-    texts = ["".join(chance.choices("abAß _é\n", k=12)) for _ in range(50)]
+    texts = ["".join(chance.choices("abAß _.é\n", k=12)) for _ in range(50)]
     seconds = [chance.randrange(20) for _ in texts]
     steps = [scripts.timed(scripts.prompt(t), s) for t, s in zip(texts, seconds, strict=True)]
     recorded = sorted(zip(seconds, record_steps(project, *steps), texts, strict=True), reverse=True)
@@ -164,10 +167,27 @@ def test_a_damaged_index_neither_hides_nor_invents_a_hit(project, damage):
     assert (seqs("walrus"), seqs("badger")) == ([seq], [])
 
 
+@pytest.mark.parametrize("is_saved", [True, False])
+def test_a_folder_that_cannot_be_written_to_gives_the_same_hits(project, monkeypatch, is_saved):
+    first = record_steps(project, scripts.prompt("walrus"), FILLER)[0]
+    if is_saved:
+        search("walrus")
+        index_rows(project, "UPDATE rows SET content = iif(name LIKE '%Holders%', x'00', content)")
+    second = record_steps(project, scripts.prompt("walrus"), FILLER)[0]
+    monkeypatch.setattr(store, "os", SimpleNamespace(**vars(os) | {"access": lambda *_: False}))
+    assert seqs("walrus") == [second, first]
+    assert (project.folder / STORE_FILE).exists() == is_saved
+
+
+def test_a_wrapped_command_is_found_as_it_was_typed(project):
+    project.run("run", "--skill", "greet", "--", "echo", "hello")
+    assert [hit.kind for hit in search("echo hello").hits] == ["command"]
+
+
 def test_an_index_that_lies_invents_nothing(project, monkeypatch):
     record_steps(project, scripts.prompt("walrus"), FILLER)
     with monkeypatch.context() as patch:
-        patch.setattr(index, "_spaced", lambda text: b"badger")
+        patch.setattr(index, "_spaced", lambda text: [b"badger"])
         search("badger")
     assert seqs("badger") == []
 
