@@ -61,8 +61,8 @@ def texts_of(entry: Entry, history: History) -> Iterator[Text]:
             for text in strings:
                 yield Text(kind, field, text)
     for attached in attachments_in(entry.data):
-        if text := _as_text(history.attachment(entry, attached.sha256) or b""):
-            yield Text("attachment", attached.name, text)
+        if content := _as_text(history.attachment(entry, attached.sha256) or b""):
+            yield Text("attachment", attached.name, content)
 
 
 def _kind_of(event_type: str, field: str) -> str:
