@@ -67,7 +67,6 @@ def check(
     as_json: options.Json = False,
 ) -> int:
     """Gate a merge: exit 0 only if someone else approved this commit, and no rule was broken."""
-    from loop_ledger.commands.cli.views import team as team_views
     from loop_ledger.queries.audit.integrity import Checks
     from loop_ledger.queries.git.checkout import Checkout
     from loop_ledger.queries.receipt.reading import check_merge, read_source
@@ -76,8 +75,7 @@ def check(
     checks = Checks(file, root, checkpoint, policy=policy, max_age=max_age, progress=progress)
     read = read_source(checks, trial_of(rules, adds=True), remote, team)
     result = check_merge(read, pr, head, repo, Checkout(), require or (), base)
-    lines = team_views.check_lines(result) if "ledgers" in result else views.check_lines(result)
-    code = _show(result, lines, as_json)
+    code = _show(result, views.check_lines(result), as_json)
     return read.exit_code or code
 
 

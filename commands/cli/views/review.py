@@ -68,10 +68,12 @@ def archive_lines(result: ArchiveResult) -> list[str]:
 
 
 def check_lines(result: dict[str, Any]) -> list[str]:
+    from loop_ledger.queries.remote.team import describe_seen  # Slow to load.
+
     subject = f"{result['head']} of PR {result['pr']}"
     integrity = result["integrity"]
-    seen = []
-    if when := integrity["witnessed_at"]:
+    seen = [f"  Saw {describe_seen(each)}" for each in result.get("ledgers", ()) if each["ok"]]
+    if when := integrity.get("witnessed_at"):
         seen.append(f"  Witnessed up to entry {integrity['checkpoint_size']}, at {when[:19]}Z.")
     if not result["ok"]:
         reasons = zip_longest(result["rules"], result["reasons"])

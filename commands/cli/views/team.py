@@ -1,7 +1,6 @@
 """What a push, and a reader of a team's ledgers, tell a person."""
 
-from itertools import zip_longest
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ledger.text import counted
 from loop_ledger.commands.cli.views.integrity import not_checked_lines
@@ -25,21 +24,6 @@ def pushed_lines(pushed: "Pushed") -> list[str]:
     if pushed.history_replaced:
         lines.append("  The ref's history was replaced. The host may keep the old objects a while.")
     return [*lines, "Its line in the team file, under [ledgers]:", pushed.member.line()]
-
-
-def seen_lines(ledgers: list[dict[str, Any]]) -> list[str]:
-    return [f"Saw {describe_seen(each)}" for each in ledgers if each["ok"]]
-
-
-def check_lines(result: dict[str, Any]) -> list[str]:
-    subject = f"{result['head']} of PR {result['pr']}"
-    seen = [f"  {line}" for line in seen_lines(result["ledgers"])]
-    if not result["ok"]:
-        reasons = zip_longest(result["rules"], result["reasons"])
-        lines = [f"  {rule}: {why}" if rule else f"  {why}" for rule, why in reasons]
-        return [f"FAIL: do not merge {subject}.", *lines, *seen]
-    unchecked = [f"  Not checked: {note}" for note in result["integrity"]["not_checked"]]
-    return [f"PASS: {result['approved_by']} approved {subject}.", *seen, *unchecked]
 
 
 def replay_lines(team: Team, *, strict: bool) -> list[str]:
