@@ -63,19 +63,17 @@ class CheckResults(msgspec.Struct):
 def run_checks(
     wanted: Sequence[str] = (),
     *,
-    cwd: str = ".",
-    folder: str | None = None,
     output: Output = None,
     on_start: Callable[[DeclaredCheck], object] = lambda check: None,
     on_end: Callable[[CheckResult], object] = lambda result: None,
 ) -> CheckResults:
     """Run the checks with these names or kinds, or else all, and record each in turn.
 
-    `folder` is the ledger's, and `output` takes what the checks print. Bad input raises InputError
-    before anything runs. Trouble with the ledger never stops a check: its record then waits.
+    `output` takes what the checks print. Bad input raises InputError before anything runs. Trouble
+    with the ledger never stops a check: its record then waits.
     """
-    git_top = top_of(cwd)
-    top = git_top or os.path.realpath(cwd)
+    git_top = top_of(".")
+    top = git_top or os.path.realpath(".")
     checks = declared_checks(top, wanted)
     for check in checks:
         if not os.path.isdir(os.path.join(top, check.dir)):
@@ -83,8 +81,7 @@ def run_checks(
             raise InputError(f"{RULES_FILE}: {cause}. `dir` is from the top of the repository.")
     if not shutil.which("bash"):
         raise InputError("checks are run by `bash`. Install it, or put it on PATH.")
-    folder = folder or find_folder()
-    runner = _Runner(top, folder, output, is_in_git=git_top is not None)
+    runner = _Runner(top, find_folder(), output, is_in_git=git_top is not None)
     results = []
     for check in checks:
         on_start(check)

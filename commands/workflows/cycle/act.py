@@ -74,13 +74,12 @@ def decide_cycle(
     actor: str,
     dry_run: bool = False,
     go_on: bool = False,
-    start: Path | None = None,
     commit: str | None = None,
 ) -> ActResult:
     """Decide the run's open cycle, signing as `actor`. With no new review, repeat the last answer.
 
     `go_on` decides nothing: it prepares the next cycle after an escalation. The run's
-    `.archeflow/` folder, if it has one, is looked for from `start`, by default the working folder.
+    `.archeflow/` folder, if it has one, is looked for from the working folder.
     The decision is about `commit`, or else about the working tree there.
     """
     run_id = run_id.removeprefix(STREAM_PREFIX)
@@ -90,8 +89,8 @@ def decide_cycle(
             "underscores, as in 2026-09-01-login."
         )
     project = project_of(chain.folder) or os.path.dirname(chain.folder)
-    folder = find_run(run_id, start or Path.cwd(), Path(project))
-    judge = cache(lambda: judged_commit(commit) if commit else judged_now(start or Path.cwd()))
+    folder = find_run(run_id, Path.cwd(), Path(project))
+    judge = cache(lambda: judged_commit(commit) if commit else judged_now())
     lock = FileLock(os.path.join(chain.folder, "act.lock"), DEFAULT_WAIT)
     with lock if folder and not dry_run else nullcontext():
         act = _Act(chain, STREAM_PREFIX + run_id, actor, folder, judge, go_on, dry_run)

@@ -5,6 +5,7 @@ from hashlib import sha256
 import pytest
 
 from ledger.errors import InputError, RefusedError
+from ledger.files.location import require_folder
 from ledger.vocabulary.common import ArchiveStored
 from tests.commands.sources.archeflow.workspace import (
     BYPASS,
@@ -286,12 +287,14 @@ def test_a_redacted_verdict_is_not_imported_back_from_the_log(project, space):
     assert (space.import_().added, space.run.verdicts) == (0, [])
 
 
-def test_a_run_with_a_folder_is_not_decided_without_it(project, space, tmp_path):
+def test_a_run_with_a_folder_is_not_decided_without_it(project, space, tmp_path, monkeypatch):
     space.add("review.verdict", "guardian", verdict="REJECTED").import_()
     moved = space.root.rename(tmp_path / "moved")
     assert_refused(project, space, InputError, "has an .archeflow folder, and it is not here")
     moved.rename(space.root)
-    assert space.act(start=tmp_path / "home")["counts"]["critical"] == 1
+    monkeypatch.setenv("LEDGER_DIR", require_folder())
+    monkeypatch.chdir(tmp_path / "home")
+    assert space.act()["counts"]["critical"] == 1
 
 
 @pytest.mark.slow
