@@ -59,7 +59,14 @@ def measure(folder: Path) -> Iterator[Result]:
         events,
         1,
         ours=lambda: ledger.project(Counting(POPOTrackingRecorder())),
-        theirs=lambda: _catch_up(plain),
+        theirs=lambda: _catch_up(plain, Plain.log_section_size),
+    )
+    yield from _compare(
+        "`project` / the same, with its default page of 10",
+        events,
+        1,
+        ours=lambda: ledger.project(Counting(POPOTrackingRecorder())),
+        theirs=lambda: _catch_up(plain, Application.log_section_size),
     )
     yield from _single_writes(ledger, plain)
     yield from _following(ledger)
@@ -97,10 +104,10 @@ def _plain_of(path: Path, events: int) -> Application[Any]:
     return plain
 
 
-def _catch_up(plain: Application[Any]) -> None:
+def _catch_up(plain: Application[Any], page_size: int) -> None:
     process = Counting(POPOTrackingRecorder()).process_event
     start = 1
-    while page := plain.notification_log.select(start, plain.log_section_size):
+    while page := plain.notification_log.select(start, page_size):
         for notification in page:
             process(plain.mapper.to_domain_event(notification), Tracking("", notification.id))
         start = page[-1].id + 1

@@ -6,6 +6,7 @@ anchors. Each holds a seq, and 31 bits of that entry's hash. They move before an
 over, so they never lie before the position, and each stands alone, so a crash may part them.
 """
 
+import itertools
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from fnmatch import fnmatchcase
@@ -38,15 +39,14 @@ def project(
     saved = _SavedPosition(projection.view, name)
     handed = saved.require_start_of(chain)
     feed = Feed(chain, handed)
-    for entries in feed.follow() if follow else feed.catch_up():
-        if entries:
-            last = entries[-1]
-            saved.anchor_at(last.header.seq, last.hash)
-            for entry in entries:
-                if is_wanted(entry.header.type):
-                    handed = entry.header.seq
-                    process(event_of(entry), Tracking(name, handed))
-            saved.skip(handed, last.header.seq)
+    for entries in feed.follow() if follow else itertools.chain(feed.catch_up(), [[]]):
+        if wanted := [entry for entry in entries if is_wanted(entry.header.type)]:
+            saved.anchor_at(wanted[-1].header.seq, wanted[-1].hash)
+            for entry in wanted:
+                process(event_of(entry), Tracking(name, entry.header.seq))
+            handed = wanted[-1].header.seq
+        if not entries and handed < feed.size:
+            handed = saved.skip(handed, feed.size, feed.head)
         if not goes_on():
             break
     return feed.size
@@ -87,10 +87,13 @@ class _SavedPosition:
             if self._read(name) >> _BITS < seq:
                 self._write(name, _anchor(number, seq, hash))
 
-    def skip(self, handed: int, seq: int) -> None:
-        """Move past events of other topics, but never past one that the view has yet to commit."""
-        if handed < seq and handed <= self._read(self._name) < seq:
-            self._write(self._name, seq)
+    def skip(self, handed: int, seq: int, hash: str) -> int:
+        """Move past events of other topics, unless the view has yet to commit one. Say where to."""
+        if self._read(self._name) != handed:
+            return handed
+        self.anchor_at(seq, hash)
+        self._write(self._name, seq)
+        return seq
 
     def _anchor_name(self, number: int) -> str:
         return f"{self._name}/anchor-{number}"

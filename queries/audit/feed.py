@@ -1,6 +1,6 @@
 """Hands out a ledger's entries in order, each only once it is verified, in bounded memory.
 
-It verifies a window of entries at a time, with each key's newest signature in that window. It can
+It verifies one page of entries at a time, with each key's newest signature on that page. It can
 start after any entry, and reads none before. Where each stream and key stood at that entry is then
 taken from the writers' indexes. A wrong index can raise an alarm, but pass no unsigned entry.
 """
@@ -8,19 +8,18 @@ taken from the writers' indexes. A wrong index can raise an alarm, but pass no u
 from bisect import bisect_left, bisect_right
 from collections.abc import Generator, Iterator
 from contextlib import closing, suppress
+from itertools import islice
 from typing import Final, cast
 
 from ledger.chain import Chain
 from ledger.errors import BrokenChainError, InputError
 from ledger.format.entry import Entry, Record, decode_header, entry_hash, read_header
-from ledger.store.layout import PAGE_SIZE, key_index, seqs_in, stream_index
+from ledger.store.layout import key_index, seqs_in, stream_index
 from ledger.verify.chain import Position
 from ledger.verify.fast import FastWalk
 from ledger.verify.whole import verify_chain
 from loop_ledger.queries.audit.integrity import require_remembered_head
 
-_WINDOW: Final = 4 * PAGE_SIZE
-_WINDOW_BYTES: Final = 8 << 20
 _MOST_STREAMS: Final = 50_000  # Whose versions are kept in memory.
 _BEFORE_START: Final = "before the start"  # In place of the hash of a key's newest entry.
 
@@ -46,6 +45,10 @@ class Feed:
         """The seq of the last entry that was verified."""
         return self._position.size
 
+    @property
+    def head(self) -> str:
+        return self._position.head or ""
+
     def catch_up(self, until: int | None = None) -> Iterator[list[Entry]]:
         """Yields the entries that are there now. At a fault, it yields those before, and raises."""
         size = self._stored.size()
@@ -53,7 +56,7 @@ class Feed:
             message = f"the ledger was rolled back: it had {self.size} entries, and now has {size}"
             raise BrokenChainError(message, code="rolled-back", seq=size + 1)
         while self.size < (size if until is None else until) or not self.size:
-            yield from self._next_window()
+            yield from self._next_page()
 
     def follow(self) -> Iterator[list[Entry]]:
         """Yields for ever. An empty list says that nothing more is there for the moment."""
@@ -62,15 +65,15 @@ class Feed:
                 yield from self.catch_up()
                 yield []
 
-    def _next_window(self) -> Iterator[list[Entry]]:
+    def _next_page(self) -> Iterator[list[Entry]]:
         start = self._position
-        walk = _Walk(self._chain, start, _WINDOW)
+        walk = _Walk(self._chain, start, pages=1)
         entries: list[Entry] = []
         verified = verify_chain(
             self._stored, collect=entries.extend, start=start, walker=lambda _: walk
         )
         error = verified.error
-        if error and walk.is_cut_short and self._is_vouched_for_later(walk):
+        if error and error.code == "bad-signature" and self._is_vouched_for_later(walk):
             error = None
         if error:
             del entries[max(0, verified.size - start.size) :]
@@ -97,10 +100,10 @@ class Feed:
         self._position = Position(walk.size, walk.head, walk.trust, newest, self._version_of)
 
     def _is_vouched_for_later(self, walk: "_Walk") -> bool:
-        """A window may end on a bad signature that its key went on to vouch for."""
-        rest = _Walk(self._chain, self._position, None)
+        """A page may end on a bad signature that its key went on to vouch for."""
+        rest = _Walk(self._chain, self._position, pages=None)
         verified = verify_chain(self._stored, start=self._position, walker=lambda _: rest)
-        return verified.hash_at(walk.size) == walk.head
+        return verified.hash_at(walk.size) == walk.head and verified.size > walk.size
 
     def _version_of(self, stream: str) -> int:
         if stream in self._versions or not self._forgotten:
@@ -120,24 +123,16 @@ class Feed:
 
 
 class _Walk(FastWalk):
-    """Walks about `most` entries, and knows of the redactions that lie beyond them."""
+    """Walks that many pages, or all, and knows of the redactions that lie beyond them."""
 
-    def __init__(self, chain: Chain, start: Position, most: int | None) -> None:
+    def __init__(self, chain: Chain, start: Position, pages: int | None) -> None:
         super().__init__(chain.reader.stored, start)
         self._chain = chain
-        self._most = most
-        self.is_cut_short = False
+        self._pages = pages
 
     def run(self, entries: list[Entry] | None) -> Iterator[None]:
-        first = self.size
-        size = 0
         try:
-            for _ in super().run(entries):
-                size += sum([len(entry.record[2]) for entry in entries or ()])
-                yield
-                if self._most and (self.size - first >= self._most or size > _WINDOW_BYTES):
-                    self.is_cut_short = True
-                    return
+            yield from islice(super().run(entries), self._pages)
         finally:
             self._excuse_redacted()
 

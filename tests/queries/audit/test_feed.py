@@ -1,4 +1,4 @@
-"""From any start, and in windows of any size, the feed agrees with a whole verification."""
+"""From any start, and page by page, the feed agrees with a whole verification."""
 
 import io
 import os
@@ -16,9 +16,8 @@ from tests.forge import Forge
 
 
 @pytest.fixture(autouse=True)
-def small_windows(monkeypatch):
+def small_pages(monkeypatch):
     monkeypatch.setattr(layout, "PAGE_SIZE", 2)
-    monkeypatch.setattr(feed, "_WINDOW", 2)
     monkeypatch.setattr(feed, "_MOST_STREAMS", 1)
 
 
@@ -82,7 +81,7 @@ def test_it_stops_where_a_verification_does(damage):
             assert read(chain, after) == (forge.hashes[after:14], (error.code, error.seq))
 
 
-def test_a_window_may_end_before_the_redaction_or_signature_that_excuses_an_entry():
+def test_a_page_may_end_before_the_redaction_or_signature_that_excuses_an_entry():
     forge = begun().add("alice", erased=True).add("carol", signed_by="mallory")
     forge.add("bob", data={"secret": 1}).add("bob").add("carol").redact(15).redact(17)
     with stored(forge) as chain:
