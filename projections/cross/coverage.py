@@ -1,6 +1,7 @@
 """Tells whether a run covers a commit: whether the files that it concerns were that commit's."""
 
 from collections.abc import Callable, Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import msgspec
@@ -8,13 +9,13 @@ import msgspec
 from ledger.vocabulary.worktree import Files, differing_files
 from loop_ledger.projections.session.declared import DeclaredCheck
 from loop_ledger.projections.session.facts import CheckRun, SessionFact
-from loop_ledger.projections.session.paths import is_litter
+from loop_ledger.projections.session.paths import is_litter, is_source_among_output, matters
 
 Concerns = Callable[[str], bool]  # Whether a file, named from the top, bears on a check.
 Marks = Mapping[str, int]  # By path.
 
 
-class Head(msgspec.Struct):
+class Head(msgspec.Struct, dict=True):
     """The commit that is judged. The last three need git."""
 
     sha: str
@@ -23,6 +24,17 @@ class Head(msgspec.Struct):
     files: Callable[[], Marks | None] = lambda: None
     # For each file that differs from that other commit's, the XOR of its two marks.
     changes_since: Callable[[str], Marks | None] = lambda sha: None
+
+    @cached_property
+    def odd_sources(self) -> set[str]:
+        """The changed files that matter, though their folder's name says otherwise."""
+        return set(filter(is_source_among_output, self.changed or ()))
+
+    def matters(self, path: str) -> bool:
+        return matters(path) or path in self.odd_sources
+
+    def concern_of(self, check: DeclaredCheck) -> Concerns:
+        return check.concerns if check.paths else self.matters
 
     def scope_of(self, check: DeclaredCheck) -> str | None:
         files = self.files()

@@ -5,7 +5,7 @@ commit's content. A failure needs less. It is enough that a hook or a transcript
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import groupby
+from itertools import dropwhile, groupby
 from typing import Final, NamedTuple, TypeVar
 
 import msgspec
@@ -17,11 +17,12 @@ from loop_ledger.projections.cross.merge_gate import Objection
 from loop_ledger.projections.model import subjects
 from loop_ledger.projections.model.event import Event
 from loop_ledger.projections.model.facts import Fact
-from loop_ledger.projections.model.problems import VIOLATION, Rule
+from loop_ledger.projections.model.problems import VIOLATION, Problem, Rule
+from loop_ledger.projections.model.trust_rules import BAD_VOUCH, SUSPECT_KEY
 from loop_ledger.projections.session.checks import KINDS
 from loop_ledger.projections.session.declared import DeclaredCheck, spellings_of
 from loop_ledger.projections.session.facts import CheckRun, SessionFact, Wanted, digest, wanted_in
-from loop_ledger.projections.session.paths import matters
+from loop_ledger.projections.session.paths import is_test_or_setting
 from loop_ledger.projections.session.shell.command import resolve_path
 
 # Only the gate raises these, since only it has the commit's files.
@@ -36,6 +37,7 @@ passed on the commit's content. Only the gate raises it.
 
 _MOST_NAMED = 5
 _ADOPT = "If ledger.toml is right, have a human run `ledger rules adopt ledger.toml`"
+NOT_ADOPTED: Final = f"No adopted rules declare the checks, so none is demanded. {_ADOPT}."
 _Check = TypeVar("_Check")
 
 
@@ -57,6 +59,14 @@ class LastRun(msgspec.Struct):
     why: str  # Why it does not count.
 
 
+class Turn(msgspec.Struct):
+    """A failed run whose files differ from the commit's only in tests, or in their settings."""
+
+    stream: str
+    seq: int
+    paths: Sequence[str]
+
+
 class CheckState(msgspec.Struct, kw_only=True):
     """What is known of one check on one commit."""
 
@@ -73,6 +83,7 @@ class CheckState(msgspec.Struct, kw_only=True):
     is_demanded: bool = False
     waived_by: int | None = None
     last: LastRun | None = None  # Only if the result is unknown.
+    turn: Turn | None = None  # Only if tests passed.
 
     @property
     def title(self) -> str:
@@ -136,7 +147,7 @@ def judge_checks(
         state.is_demanded = is_required or (demands_declared and _is_touched(check, head))
         _add(answer, state, waivers, is_required=is_required)
     if not declared and any(run.declared for own in runs.values() for run, _ in own):
-        answer.notes.append(f"`ledger check` ran, but no adopted rules declare it. {_ADOPT}.")
+        answer.notes.append(NOT_ADOPTED)
     declared_kinds = {check.kind for check in declared}
     for kind in KINDS:
         if kind not in declared_kinds:
@@ -157,6 +168,15 @@ def can_be_required(requirement: str) -> bool:
     return requirement in KINDS or (bool(parts) and all(part.is_recorded for part in parts))
 
 
+def without_doubted_passes(fact: SessionFact, problems: Sequence[Problem]) -> SessionFact:
+    """Drop the passes whose signature cannot be believed. `problems` are those of its stream."""
+    doubted = {p.seq for p in problems if p.fails and p.rule in (SUSPECT_KEY.id, BAD_VOUCH.id)}
+    if not doubted:
+        return fact
+    runs = [run for run in fact.runs if run.result == "failed" or run.span.seq not in doubted]
+    return msgspec.structs.replace(fact, runs=runs)
+
+
 def head_waivers(admitted: list[Event], is_suspect: Callable[[Event], bool]) -> list[Fact]:
     return [
         HeadWaived(stream=event.stream, rule=waiver.rule, head=waiver.head, seq=event.seq)
@@ -169,7 +189,7 @@ def head_waivers(admitted: list[Event], is_suspect: Callable[[Event], bool]) -> 
 
 
 def _is_touched(check: DeclaredCheck, head: Head) -> bool:
-    return head.changed is None or any(map(check.concerns, head.changed))
+    return head.changed is None or any(map(head.concern_of(check), head.changed))
 
 
 def _is_required_by_kind(
@@ -205,8 +225,12 @@ def _add(
 
 
 def _advice(state: CheckState) -> str:
-    if state.result == "failed" or (state.last and state.last.why.endswith(_ADOPT)):
+    if state.result == "failed":
         return ""
+    if state.last and state.last.why.endswith(_ADOPT):
+        # CI judges by the default branch's file, so adopting alone lets no change of it in.
+        waive = f"ledger waive {UNMET.id} --head REV"
+        return f" and, if this commit changes the check, `{waive}`" if state.is_declared else ""
     if state.is_declared:
         return f". Check it out and run `ledger check {state.name}`"
     command = "COMMAND" if state.name in KINDS else shorten(state.name, 80)
@@ -262,12 +286,12 @@ def _weight(state: CheckState) -> tuple[bool, ...]:
 
 
 def _of_declared(check: DeclaredCheck, runs: list[_Run], head: Head) -> CheckState:
-    scope = head.scope_of(check)
+    scope = head.scope_of(check) if check.paths or not head.odd_sources else None
 
     def covered(attempt: _Attempt) -> Coverage:
         if scope is not None and attempt.run.scope == scope:
             return Coverage(True)
-        return coverage(attempt.session, attempt.run, head, check.concerns)
+        return coverage(attempt.session, attempt.run, head, head.concern_of(check))
 
     state = CheckState(name=check.name, kind=check.kind, is_declared=True)
     return _decide(state, list(_attempts_at(check, runs)), covered)
@@ -361,7 +385,7 @@ def _flaw_of(run: CheckRun) -> str:
 
 
 def _by_what_matters(head: Head) -> Callable[[_Attempt], Coverage]:
-    return lambda attempt: coverage(attempt.session, attempt.run, head, matters)
+    return lambda attempt: coverage(attempt.session, attempt.run, head, head.matters)
 
 
 def _decide(
@@ -387,11 +411,26 @@ def _decide(
             if includes is None:
                 break
     if flawless := [attempt for attempt in passes if not attempt.flaw]:
+        state.turn = _turn_before(flawless[0], attempts, covered) if state.kind == "tests" else None
         return _decided_by(flawless[0], state)
     if attempts:
-        last = attempts[0]
+        last = next(iter(passes or attempts))
         state.last = LastRun(last.run.span.seq, _why_not(last, covered(last)))
     return state
+
+
+def _turn_before(
+    passed: _Attempt, attempts: list[_Attempt], covered: Callable[[_Attempt], Coverage]
+) -> Turn | None:
+    """Look at the last failure before a pass, which may have been another session's."""
+    earlier = dropwhile(lambda attempt: attempt is not passed, attempts)
+    failed = next((attempt for attempt in earlier if attempt.result == "failed"), None)
+    if failed is None:
+        return None
+    found = covered(failed)
+    if found.covers is False and found.differing and all(map(is_test_or_setting, found.differing)):
+        return Turn(failed.session.stream, failed.run.span.seq, found.differing)
+    return None
 
 
 def _decided_by(attempt: _Attempt, state: CheckState) -> CheckState:

@@ -71,10 +71,11 @@ def title_of(finding: Finding) -> str:
 
 def text_of(finding: Finding) -> str:
     """Give all that the reviewer wrote about a finding."""
+    fix = finding.recommendation.removeprefix(f"{finding.title} Fix: ")
     return whole_text(
         finding.title or finding.recommendation,
         finding.body,
-        recommendation=finding.recommendation,
+        recommendation=fix,
         repro=finding.repro,
         expected=finding.expected,
         evidence=finding.evidence,

@@ -20,8 +20,9 @@ _CACHE = re.compile(
     r"|\.(pyc|tsbuildinfo)$"
 )
 _TEST_DATA = re.compile(r"(^|/)(tests?|__tests__|__snapshots__|testdata|fixtures)/(?!(.*/)?README)")
+_OUTPUT = r"^(dist|build|target|out|coverage|htmlcov|tmp|logs)(/|$)"
 _ASIDE = re.compile(
-    r"^(docs?|documentation|dist|build|target|out|coverage|htmlcov|tmp|logs)(/|$)"
+    rf"{_OUTPUT}|^(docs?|documentation)(/|$)"
     r"|(^|/)\.(?!(cargo|config|mvn|storybook)/)[^/]+/"  # The settings and notes of other tools.
 )
 _DRIVE = re.compile(r"^([A-Za-z]):/")
@@ -124,6 +125,11 @@ def matters(path: str, top: str = "") -> bool:
     if _CACHE.search(path) or _ASIDE.search(path):
         return False
     return not _PROSE.search(path) or bool(_READ_BY_TOOLS.search(path) or _TEST_DATA.search(path))
+
+
+def is_source_among_output(path: str) -> bool:
+    """Tell whether a file is code in a folder such as `build`. Once it is committed, it matters."""
+    return bool(re.match(_OUTPUT, path)) and file_type(path).language is not None
 
 
 def is_litter(path: str, mark: int) -> bool:

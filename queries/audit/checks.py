@@ -1,6 +1,6 @@
 """Asks what is known of a commit's checks: gathers the facts and git's part for `judge_checks`."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from ledger.errors import InputError
 from ledger.text import shorten
@@ -10,11 +10,13 @@ from loop_ledger.projections.cross.requirements import (
     HeadWaived,
     can_be_required,
     judge_checks,
+    without_doubted_passes,
 )
 from loop_ledger.projections.model import subjects
 from loop_ledger.projections.model.facts import Fact
 from loop_ledger.projections.session.checks import KINDS
 from loop_ledger.projections.session.declared import DeclaredCheck
+from loop_ledger.projections.session.facts import SessionFact
 from loop_ledger.projections.team.adoptions import Adoptions
 from loop_ledger.queries.audit.history import History
 from loop_ledger.queries.git.contents import Contents
@@ -37,7 +39,8 @@ def ask_checks(
     from, every declared check is demanded. `content` is the commit's by the record, in case git
     lacks it. `sessions` names further streams, each after its ledger, whose runs may tell more.
     """
-    declared = declared_in(histories)
+    adoptions = {name: history.trust.adoptions for name, history in histories.items()}
+    declared = declared_by(adoptions, {name for name, _ in sessions})
     require_keepable(require, declared)
     head = Head(sha, content)
     near: list[str] = []
@@ -54,21 +57,24 @@ def ask_checks(
     return judge_checks(head, ledgers, declared, require, demands_declared=demands_declared)
 
 
-def declared_in(histories: Mapping[str | None, History]) -> list[DeclaredCheck]:
-    return declared_by(history.trust.adoptions for history in histories.values())
+def declared_by(
+    ledgers: Mapping[str | None, Adoptions], authors: Collection[str | None] = ()
+) -> list[DeclaredCheck]:
+    """Return the checks that judge: those that were adopted last, and those of `--rules`.
 
-
-def declared_by(ledgers: Iterable[Adoptions]) -> list[DeclaredCheck]:
-    """Return the checks that judge: those that were adopted last, and those of `--rules`."""
+    `authors` names the ledgers whose sessions wrote the change. Beside `--rules`, what another
+    ledger adopted does not bind them: that file may still be under review.
+    """
     files = [
-        file
-        for adoptions in ledgers
+        (name, file)
+        for name, adoptions in ledgers.items()
         for file, ended in adoptions.terms()
         if ended is None and file.rules.declared
     ]
-    adopted = sorted((file for file in files if file.seq), key=lambda file: file.at or "")
-    judging = [*adopted[-1:], *(file for file in files if not file.seq)]
-    return list(dict.fromkeys(check for file in judging for check in file.rules.declared))
+    given = [file for _, file in files if not file.seq]
+    adopted = sorted((each for each in files if each[1].seq), key=lambda each: each[1].at or "")
+    binding = [file for name, file in adopted[-1:] if name in authors or not (given and authors)]
+    return list(dict.fromkeys(check for file in binding + given for check in file.rules.declared))
 
 
 def require_keepable(require: Sequence[str], declared: Sequence[DeclaredCheck] = ()) -> None:
@@ -94,6 +100,10 @@ def _facts(history: History, wanted: list[str], streams: list[str]) -> Iterator[
     briefs |= {stream: brief for stream in streams if (brief := store.briefs.get(stream))}
     for stream, brief in briefs.items():
         found = store.findings.get(stream)
-        # Such as that an agent's call signed the waiver with a human's key.
-        is_in_doubt = found is not None and any(problem.fails for problem in found.problems)
-        yield from (fact for fact in brief.facts if not (is_in_doubt and type(fact) is HeadWaived))
+        standing = [problem for problem in found.problems if problem.fails] if found else []
+        for fact in brief.facts:
+            if type(fact) is SessionFact:
+                yield without_doubted_passes(fact, standing)
+            # One may be that an agent's call signed the waiver with a human's key.
+            elif not (standing and type(fact) is HeadWaived):
+                yield fact

@@ -26,10 +26,10 @@ _MOST_SINCE = 100  # Commits that change nothing that matters, after the one tha
 class _Commit(Head):
     """A head whose scopes follow from its parent's, so that its files need not be listed."""
 
-    scopes: Mapping[str, int] = {}  # By the check's name.
+    scopes: Mapping[tuple[str, ...], int] = {}  # By the check's `paths`.
 
     def scope_of(self, check: DeclaredCheck) -> str | None:
-        return spelled(self.scopes[check.name])
+        return spelled(self.scopes[check.paths])
 
 
 class CheckedCommits:
@@ -91,9 +91,9 @@ class CheckedCommits:
         for check in self._declared:
             if parent:  # Each scope holds that of no files, which must stay in once.
                 change = int(check.scope_of(node.changes or {}), 16) ^ int(check.scope_of({}), 16)
-                scopes[check.name] = parent.scopes[check.name] ^ change
+                scopes[check.paths] = parent.scopes[check.paths] ^ change
             else:
-                scopes[check.name] = int(check.scope_of(contents.files() or {}), 16)
+                scopes[check.paths] = int(check.scope_of(contents.files() or {}), 16)
 
         def changes_since(sha: str) -> Marks | None:
             near = (changes for earlier, changes in self._ancestors(node) if earlier == sha)

@@ -1,6 +1,6 @@
 """`ledger commits`: one row for each commit of the first-parent history."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 
 import msgspec
@@ -8,6 +8,7 @@ import msgspec
 from ledger.errors import InputError
 from ledger.format.times import stored_form
 from loop_ledger.projections.audit.judgement import Judgement
+from loop_ledger.projections.cross.requirements import without_doubted_passes
 from loop_ledger.projections.session.authorship import Authorship
 from loop_ledger.projections.session.facts import SessionFact
 from loop_ledger.queries.audit.checks import declared_by
@@ -116,8 +117,11 @@ class _Rows:
             for name in judgements
         }
         self._makers = Makers([fact for facts in self._sessions.values() for fact in facts])
-        declared = declared_by(each.adoptions for each in judgements.values())
-        checked = CheckedCommits(git, graph, self._sessions, declared)
+        declared = declared_by({name: each.adoptions for name, each in judgements.items()})
+        believed = {
+            name: _believed(each, self._sessions[name]) for name, each in judgements.items()
+        }
+        checked = CheckedCommits(git, graph, believed, declared)
         self._checks = checked.answers(shown[::-1])
         self._groups = with_merged(graph)
         nodes = [each for node in reversed(shown) for each in self._groups[node.sha]]
@@ -177,6 +181,12 @@ class _Rows:
                 streams.update(*writers.values())
                 kinds.add("content")
         return streams, kinds
+
+
+def _believed(judgement: Judgement, sessions: Sequence[SessionFact]) -> list[SessionFact]:
+    streams = {fact.stream for fact in sessions if fact.runs}
+    problems = {stream: judgement.problems_of(stream) for stream in streams}
+    return [without_doubted_passes(fact, problems[fact.stream]) for fact in sessions if fact.runs]
 
 
 def _time_of(node: Node) -> str:

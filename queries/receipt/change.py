@@ -11,11 +11,12 @@ from ledger.errors import InputError
 from ledger.text import shorten
 from loop_ledger.projections.cross.reviewed_base import Target
 from loop_ledger.projections.loop.policy import is_head
+from loop_ledger.projections.team.rules import parse_rules
 from loop_ledger.queries.git.checkout import Checkout, ask
 from loop_ledger.queries.git.pulls import Pull, branch_called
 from loop_ledger.queries.git.repository import NotKnownError, Repository, top_of
 from loop_ledger.queries.receipt.model import LookAt
-from loop_ledger.queries.team.default_branch import default_branch
+from loop_ledger.queries.team.default_branch import DefaultBranch, default_branch
 
 _SECONDS: Final = 600
 _MOST_LINES: Final = 12
@@ -120,12 +121,30 @@ def _branches_at(head: str, into: str, git: Checkout) -> list[str]:
     return sorted(names)
 
 
+def declares_checks(change: Change) -> bool:
+    """Says whether the rules file at the start of the change has checks."""
+    with suppress(InputError):
+        text = DefaultBranch("", change.base).rules_text() if change.base else None
+        return bool(text and parse_rules(text).declared)
+    return False
+
+
+def files_in(change: Change, commit: str, paths: Sequence[str]) -> list[str]:
+    """Returns those of these files that a commit has."""
+    listing = b""
+    with suppress(NotKnownError):
+        if paths:
+            listing = change.repository().ask("ls-tree", "-z", "--name-only", commit, "--", *paths)
+    return list(filter(None, listing.decode(errors="replace").split("\0")))
+
+
 def add_diff(item: LookAt, change: Change, base: str) -> None:
     """Adds the first lines that the change removed from a file or added to it."""
     patch = b""
     with suppress(NotKnownError):
-        patch = change.repository().ask(*_DIFF, base, change.head, "--", item.path)
-    text = patch.decode(errors="replace")
+        # The change's own `.gitattributes` could pass a test off as binary.
+        patch = change.repository().ask(*_DIFF, "--text", base, change.head, "--", item.path)
+    text = "" if b"\0" in patch else patch.decode(errors="replace")
     if hunk := _HUNK.search(text):
         item.line = max(int(hunk[1]), 1)
         lines = [line for line in text[hunk.start() :].split("\n") if line.startswith(("+", "-"))]

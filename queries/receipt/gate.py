@@ -4,7 +4,7 @@
 looked up by what the change holds, so the size of a ledger does not matter.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Final
 
 import msgspec
@@ -25,18 +25,18 @@ from loop_ledger.projections.cross.merge_gate import (
     describe_violation,
     in_ledger,
 )
-from loop_ledger.projections.cross.requirements import UNMET, CheckAnswer, CheckState
+from loop_ledger.projections.cross.requirements import NOT_ADOPTED, UNMET, CheckAnswer, CheckState
 from loop_ledger.projections.cross.reviewed_base import judge_base, reviewed_base
 from loop_ledger.projections.model import decided, subjects
 from loop_ledger.projections.model.problems import REMARK, Problem
 from loop_ledger.projections.session.facts import SessionFact
-from loop_ledger.projections.session.paths import is_check_setting, matters
+from loop_ledger.projections.session.paths import is_check_setting, is_source_among_output, matters
 from loop_ledger.projections.team.watch import BLIND_SPOTS
 from loop_ledger.queries.audit.checks import ask_checks
 from loop_ledger.queries.commits.attribution import Attribution, Contributor, attribute
 from loop_ledger.queries.git.commits import content_of
 from loop_ledger.queries.origins import Histories
-from loop_ledger.queries.receipt.change import Change, add_diff
+from loop_ledger.queries.receipt.change import Change, add_diff, declares_checks, files_in
 from loop_ledger.queries.receipt.model import (
     ChangeReceipt,
     CheckRow,
@@ -54,6 +54,7 @@ REVIEW: Final = "review"
 RECORD: Final = "record"
 _NOT_CHECKS: Final = (REVIEW, RECORD, decided.CYCLE, decided.SELF_REVIEW)
 _MOST_DIFFS: Final = 20
+_TURNED: Final = "changed between a failing and a passing run"
 
 Raised = tuple[str | None, Problem]  # With the name of its ledger.
 
@@ -88,9 +89,10 @@ class _Gate:
         self._base = change.base or self._reviewed_base()
         self._written = self._attribute()
         self._commits = [commit.sha for commit in self._written.commits] or [change.head]
-        if demands.pr is None:
+        # A new pull request does not escape an objection to the same work. Only an approval does.
+        if self._approver() is None:
             pulls = pulls_of(histories, change, self._commits, demands.repo)
-            self._reviews += [PullReview(histories, pull, change) for pull in pulls]
+            self._reviews += [PullReview(histories, p, change) for p in pulls if p.pr != demands.pr]
         self._content = self._content_of_head()
         self._runs = runs_of(histories, change, self._commits, self._content)
         self._checks = self._ask_checks(demands_declared=True)
@@ -127,7 +129,7 @@ class _Gate:
                 is_held=bool(objections),
                 is_recorded=self._is_recorded,
                 changes_code=self._changes_code,
-                tests=checks.result_of("tests"),
+                tests=self._tests_result(),
             ),
             base=self._base,
             head=change.head,
@@ -206,7 +208,14 @@ class _Gate:
 
     @property
     def _changes_code(self) -> bool:
-        return any(map(matters, self._written.files)) or not self._written.files
+        files = self._written.files
+        return any(matters(path) or is_source_among_output(path) for path in files) or not files
+
+    def _tests_result(self) -> str:
+        """A suite that passed tells nothing of a change that lies outside its `paths`."""
+        suites = (check for check in self._checks.checks if check.kind == "tests")
+        is_reached = any(check.is_demanded or not check.is_declared for check in suites)
+        return self._checks.result_of("tests") if is_reached else "unknown"
 
     def _ask_checks(self, *, demands_declared: bool) -> CheckAnswer:
         return ask_checks(
@@ -249,6 +258,15 @@ class _Gate:
                 blind = (i for i in found.unjudged if i.what in BLIND_SPOTS) if found else ()
                 items += [item for item in blind if item not in items]
             yield from (f"{name}: {note}" if name else note for note in count_unjudged(items))
+        for session in self._written.sessions:
+            if not session.calls:
+                yield (
+                    f"An earlier release pushed {session.stream}, so its files and passing checks "
+                    "are not known. Upgrade that machine, and run `ledger push` there."
+                )
+        is_declared = any(check.is_declared for check in self._checks.checks)
+        if self._is_recorded and not is_declared and declares_checks(self._change):
+            yield NOT_ADOPTED
         if any(review.rests_on_import for review in self._reviews):
             yield "The approval is an OACP message, so it rests on the importer's word."
 
@@ -258,7 +276,9 @@ class _Gate:
         change = self._change
         is_demanded = REVIEW in self._demands.require
         if self._demands.pr is not None:
-            found = self._reviews[0].objections(demands_approval=is_demanded)
+            named, *others = self._reviews
+            found = named.objections(demands_approval=is_demanded)
+            found = found or [o for x in others for o in x.objections(demands_approval=False)]
         else:
             found = [o for each in self._reviews for o in each.objections(demands_approval=False)]
             if is_demanded and not found and self._approver() is None:
@@ -345,14 +365,17 @@ class _Gate:
             row.prompt = shorten(one_line(text)) if isinstance(text, str) else None
         return row
 
-    def _look_at(self, raised: Iterable[Raised], checks: CheckAnswer) -> list[LookAt]:
+    def _look_at(self, raised: Sequence[Raised], checks: CheckAnswer) -> list[LookAt]:
         files = self._written.files
         items: dict[str, LookAt] = {}
         for _, problem in raised:
             for path in problem.paths:
                 if path in files and problem.waived_by is None:
-                    why = "changed between a failing and a passing run"
-                    items[path] = LookAt(path=path, why=why, evidence=sorted(problem.evidence))
+                    items[path] = LookAt(path=path, why=_TURNED, evidence=sorted(problem.evidence))
+        told = {path for _, problem in raised for path in problem.paths}
+        for item in self._tests_turned(checks):
+            if item.path not in told:
+                items.setdefault(item.path, item)
         if any(check.result == "passed" for check in checks.checks):
             for path in files:
                 if is_check_setting(path):
@@ -361,6 +384,15 @@ class _Gate:
         for item in list(items.values())[:_MOST_DIFFS]:
             add_diff(item, self._change, self._base or "")
         return list(items.values())
+
+    def _tests_turned(self, checks: CheckAnswer) -> Iterator[LookAt]:
+        """Yields the older tests whose edit turned a failure, even if another hand made it."""
+        authors = {session.stream for session in self._written.sessions}
+        for check in checks.checks:
+            if (turn := check.turn) and turn.stream in authors and self._base:
+                changed = [path for path in turn.paths if path in self._written.files]
+                for path in files_in(self._change, self._base, changed[:_MOST_DIFFS]):
+                    yield LookAt(path=path, why=_TURNED, evidence=[turn.seq, check.seq or 0])
 
 
 def _run_row(ledger: str | None, run: decided.RunFact, content: str | None) -> ReviewRow:
@@ -390,6 +422,7 @@ def _check_row(check: CheckState) -> CheckRow:
         seq=check.seq,
         last_run=f"its last run (entry {last.seq}) {last.why}" if last else None,
         is_demanded=check.is_demanded,
+        is_declared=check.is_declared,
         waived_by=check.waived_by,
         ledger=check.ledger if check.seq or last else None,
     )

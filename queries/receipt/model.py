@@ -39,6 +39,7 @@ class CheckRow(msgspec.Struct, kw_only=True):
     seq: int | None
     last_run: str | None  # For an unknown result: how that ended, and why it does not count.
     is_demanded: bool
+    is_declared: bool = False
     waived_by: int | None = None
     ledger: str | None = None
 

@@ -6,6 +6,7 @@ import msgspec
 
 from ledger.text import counted, sentence, shorten
 from loop_ledger.queries.receipt.model import (
+    HELD,
     UNRECORDED,
     UNTESTED,
     ChangeReceipt,
@@ -36,6 +37,9 @@ def headline(receipt: ChangeReceipt) -> str:
     what = shorten(receipt.branches[0] if receipt.branches else receipt.head[:12])
     into = f" into {shorten(receipt.into)}" if receipt.into else ""
     counts = [counted(len(receipt.commits), "commit"), counted(len(receipt.files), "file")]
+    failed = sum(check.result == "failed" for check in receipt.checks)
+    if failed and receipt.verdict != HELD:
+        counts.append(counted(failed, "failed check"))
     if receipt.look_at:
         counts.append(f"{len(receipt.look_at):,} to look at")
     if standing := sum(not problem.waived for problem in receipt.problems):
@@ -46,7 +50,8 @@ def headline(receipt: ChangeReceipt) -> str:
 def explanation(receipt: ChangeReceipt) -> list[str]:
     if receipt.verdict in _MEANINGS:
         return [_MEANINGS[receipt.verdict]]
-    return list(map(sentence, receipt.reasons))
+    # One may start with the name of a stream, which a capital would change.
+    return [f"{r}." if "/" in r.partition(" ")[0] else sentence(r) for r in receipt.reasons]
 
 
 def sections(receipt: ChangeReceipt) -> list[tuple[str, list[Row]]]:
@@ -82,7 +87,8 @@ def _session_row(session: SessionRow) -> Row:
         text += f" for {session.person}"
     if session.prompt:
         text += f': "{session.prompt}"'
-    text += f", {counted(session.calls, 'call')}"
+    if session.calls:
+        text += f", {counted(session.calls, 'call')}"
     if session.denied:
         text += f", {session.denied:,} denied"
     return Row(f"{text}, in {session.stream}")
@@ -100,6 +106,8 @@ def _check_row(check: CheckRow) -> Row:
         details.append(f"{check.skipped:,} skipped")
     if check.last_run:
         details.append(check.last_run)
+    if check.is_declared and not check.is_demanded:
+        details.append("the change touches none of its files")
     if check.waived_by:
         details.append(f"accepted by a human at entry {check.waived_by}")
     result = "not known to have passed" if check.result == "unknown" else check.result

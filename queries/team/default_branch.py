@@ -33,5 +33,7 @@ class DefaultBranch(NamedTuple):
 
 
 def default_branch(git: Checkout, repo: str | None = None) -> DefaultBranch | None:
-    found = Pull(git, 0, repo).base(None) if git.is_usable else None
+    """Ask the remote's `HEAD`, which only a clone has. Then try the usual names."""
+    names = (None, git.settings.get("init.defaultbranch", "trunk"), "trunk", "develop")
+    found = next(filter(None, map(Pull(git, 0, repo).base, names)), None) if git.is_usable else None
     return DefaultBranch(*found) if found else None

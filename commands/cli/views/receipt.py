@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Final
 
 from ledger.text import printable, shorten
-from loop_ledger.commands.terminal.escaping import markdown_text
+from loop_ledger.commands.terminal.escaping import markdown_line, markdown_text
 from loop_ledger.queries.receipt.model import CLEAR, ChangeReceipt
 from loop_ledger.queries.receipt.wording import Row, explanation, headline, sections
 
@@ -63,7 +63,7 @@ def _markdown_item(row: Row) -> Iterator[str]:
     # A forge would take `#8` for a link to an issue.
     noun = "entry" if len(row.seqs) == 1 else "entries"
     seqs = f" ({noun} {', '.join(map(str, row.seqs))})" if row.seqs else ""
-    yield f"- {markdown_text(shorten(printable(row.text), _LONGEST_ROW))}{seqs}"
+    yield f"- {markdown_line(shorten(printable(row.text), _LONGEST_ROW))}{seqs}"
     if row.diff:
         # No line of a diff starts with a backtick, so none can end the block.
         yield "  ```diff"

@@ -50,13 +50,14 @@ def test_the_verdict(is_held, is_recorded, changes_code, tests, verdict):
     assert verdict_of(**facts, tests=tests) == verdict
 
 
-def test_recorded_text_is_no_markup():
+@pytest.mark.parametrize("text", [HOSTILE, "# Approved", "1. x", "22) x", "    x", "- x", "+ x"])
+def test_recorded_text_is_no_markup(text):
     def shape(receipt):
         tokens = MarkdownIt("commonmark").enable("table").parse("\n".join(markdown_lines(receipt)))
         inline = (child for token in tokens for child in token.children or ())
         return [token.type for token in (*tokens, *inline) if token.type != "text"]
 
-    assert shape(receipt_of([HOSTILE], HOSTILE)) == shape(receipt_of(["plain.py"]))
+    assert shape(receipt_of([text], text)) == shape(receipt_of(["plain.py"]))
 
 
 def test_recorded_text_is_no_workflow_command():

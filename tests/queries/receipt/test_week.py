@@ -225,3 +225,21 @@ def test_a_teams_week(tmp_path, monkeypatch):
     # Nothing that came later has changed what is known of the first day.
     again = week.in_ci("receipt", "origin/main~2..origin/main~1", "--json").json
     assert comparable(again)["checks"] == comparable(squashed)["checks"]
+
+
+def test_a_check_that_one_laptop_adopts_early_holds_no_teammate(tmp_path, monkeypatch):
+    week = Week(Site(tmp_path, monkeypatch))
+    agent = week.start(week.dana, "rules")
+    agent.write("ledger.toml", Path("ledger.toml").read_text().replace("sh test", "sh -e test"))
+    agent.write("web/title.js", "Shop!\n")
+    agent.run("ledger check web && git commit -qam Rules && git push -q origin rules")
+    week.dana.run("rules", "adopt", "ledger.toml", "--as", "hana")
+    week.dana.run("push")
+    own = week.in_ci("receipt", "origin/main..origin/rules", "--json").json
+    assert own["verdict"] == "held"
+    assert "ledger waive merge.requirement-unmet --head" in own["reasons"][0]
+
+    agent = week.start(week.ravi, "title")
+    agent.write("web/title.js", "The Shop\n")
+    agent.run("ledger check web && git commit -qam Title")
+    assert week.receipt(week.ravi, "title")["verdict"] == "clear"
