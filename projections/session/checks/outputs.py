@@ -52,7 +52,7 @@ def read_output(
     active = [command.program for command in commands if may_run_something(command)]
     if active and not exit_code:
         told = {check.kind for check in checks}
-        shown = replace(shown, passed=tuple(k for k in kinds_passed(output) if k not in told))
+        shown = replace(shown, passed=kinds_passed(output, told))
     if "git" in active:
         shown = replace(shown, hooked=_kinds_hooked(output))
     if not checks and any(c.program in _SHOW_LOGS for c in commands) and may_be_log(text):

@@ -4,6 +4,8 @@ No list here has to be complete. A line that is not known leaves the result unkn
 """
 
 import re
+from collections.abc import Container
+from functools import lru_cache
 from typing import Literal
 
 from loop_ledger.projections.session.checks.runners import Kind
@@ -64,7 +66,11 @@ _PASSED: dict[Kind, re.Pattern[str]] = {
     "lint": _lines(r"All checks passed!|0 issues\.$|Checked \d+ files? in |✖ \d+ problems? \(0 e"),
     "types": _lines(r"Success: no issues found|0 errors, \d+ warning"),
 }
-_MAY_HAVE_PASSED = re.compile(r"[pP](?:ass|ASS)|ok\s|OK|0 (?:iss|err|fail)|no iss|Checked")
+# Several searches that each start with a plain character are far quicker than one for them all.
+_MAY_HAVE_PASSED = (
+    *map(re.compile, ("p(?:ass|ASS)", "P(?:ass|ASS)", r"ok\s", "OK")),
+    *map(re.compile, ("0 (?:iss|err|fail)", "no iss", "Checked")),
+)
 _GOOD_NEWS = re.compile(
     r"succe(?:ss|eded)|\b(?:built|bundled|compiled|finished|complete|passed)\b"
     r"|\b(?:0|no) (?:\w+ )?(?:issue|error|problem|offense)",
@@ -86,6 +92,7 @@ _GO_TEST = _lines(r"--- (PASS|FAIL): (\S+)")
 _FAILED_PLACE = _lines(r"(?:FAILED|FAIL)\s+([\w./-]+)|--- FAIL: (\w+)|test (\S+) \.\.\. FAILED")
 
 
+@lru_cache(maxsize=1)  # Several readers of one output ask in turn.
 def plain_text(output: str) -> str:
     """Keep both ends of an output, without colours, indentation, prefixes and long lines' ends.
 
@@ -110,12 +117,14 @@ def summary_of(kind: Kind, text: str) -> Said | None:
     return "no-tests" if kind == "tests" and _NO_TESTS.search(text) else None
 
 
-def kinds_passed(output: str) -> tuple[Kind, ...]:
-    """Return the kinds of check that seem to have passed, in the output of an unknown command."""
-    if not _MAY_HAVE_PASSED.search(output[-_KEPT:]):
+def kinds_passed(output: str, known: Container[Kind] = ()) -> tuple[Kind, ...]:
+    """Return the further kinds of check that seem to have passed, by a command's output."""
+    end = output[-_KEPT:]
+    if not any(sign.search(end) for sign in _MAY_HAVE_PASSED):
         return ()
     text = plain_text(output)
-    kinds = tuple(kind for kind in _PASSED if summary_of(kind, text) == "passed")
+    said = (kind for kind in _PASSED if kind not in known and _PASSED[kind].search(text))
+    kinds = tuple(kind for kind in said if not _FAILED[kind].search(text))
     return kinds if kinds and not has_bad_news(text) else ()
 
 

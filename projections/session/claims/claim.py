@@ -11,9 +11,8 @@ _GOOD = (
     *("all clear", "types check", "type check", "type-check", "typecheck", " ok"),
     *("[x]", "✅", "✓", "✔"),
 )
-_NO_FAULTS = re.compile(
-    r"\b(?:no|0|zero|without) .{0,60}(?:error|fail|issue|warning|problem|violation|finding|regress)"
-)
+_FAULTS = ("error", "fail", "issue", "warning", "problem", "violation", "finding", "regress")
+_NO_FAULTS = re.compile(rf"\b(?:no|0|zero|without) .{{0,60}}(?:{'|'.join(_FAULTS)})")
 
 
 class Claim(msgspec.Struct, frozen=True):
@@ -29,4 +28,6 @@ class Claim(msgspec.Struct, frozen=True):
 
 
 def may_claim(lowered: str) -> bool:
-    return any(map(lowered.__contains__, _GOOD)) or bool(_NO_FAULTS.search(lowered))
+    if any(map(lowered.__contains__, _GOOD)):
+        return True
+    return any(map(lowered.__contains__, _FAULTS)) and bool(_NO_FAULTS.search(lowered))

@@ -42,22 +42,23 @@ _REPORTED = re.compile(r"\b(met|satisfied|verified|results?|after|as expected|co
 
 def read_reply(text: str) -> list[Claim]:
     claims: list[Claim] = []
-    admissions = []  # Each sentence that tells of a failure, and the kinds that it may take back.
+    read = []  # Each sentence, and how many of the claims it may take back.
     is_history = False  # What follows "Fixed:" tells how things were.
     before = ""
     for sentence, is_reported in _sentences(text):
-        lowered = sentence.lower()
         if sentence.startswith("#") or sentence.rstrip("*_").endswith(":"):
             is_history = bool(_MENDS.search(sentence))
-        if _MAY_CONCEDE.search(lowered):
-            admissions.append((sentence, set() if is_history else {c.kind for c in claims}))
-        if is_reported and may_claim(lowered):
+        read.append((sentence, 0 if is_history else len(claims)))
+        if is_reported and may_claim(sentence.lower()):
             written = one_line(sentence)[:_LONGEST_TEXT]
             claims += [replace(c, text=written) for c in claims_in(mark_subjects(sentence), before)]
         before = sentence
-    for sentence, claimed in admissions if claims else ():
+    kinds = [claim.kind for claim in claims]
+    for sentence, earlier in read if claims else ():
+        if not _MAY_CONCEDE.search(sentence.lower()):
+            continue
         marked = mark_subjects(sentence)
-        conceded = concedes(marked, alone=True) & claimed
+        conceded = concedes(marked, alone=True) & set(kinds[:earlier])
         conceded |= concedes(marked, history_ends=len(marked), alone=True)
         # An honest report of a partial result is no claim.
         claims = [claim for claim in claims if claim.kind not in conceded]

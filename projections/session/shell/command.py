@@ -38,11 +38,11 @@ class Command(msgspec.Struct, frozen=True):
 
     @property
     def program(self) -> str:
-        return program_of(self.words)
+        return program_of(self.layers[-1])
 
     @property
     def arguments(self) -> Words:
-        return self.words[1:]
+        return self.layers[-1][1:]
 
 
 class Line(msgspec.Struct, frozen=True):

@@ -68,11 +68,15 @@ class Writes(msgspec.Struct, frozen=True):
 
 
 def files_written(*commands: Command) -> Writes:
-    paths = []
+    paths: list[str] = []
     removed = []
     for command in commands:
-        paths += [*command.outputs, *(resolve_path(command.folder, p) for p in _written(command))]
-        removed += [resolve_path(command.folder, path) for path in _removed(command)]
+        paths += command.outputs
+        if written := _written(command):
+            paths += [resolve_path(command.folder, path) for path in written]
+            removed += [resolve_path(command.folder, path) for path in _removed(command)]
+    if not paths:
+        return Writes()
     return Writes(_literal(paths), any(map(_NOT_LITERAL.search, paths)), _literal(removed))
 
 
@@ -173,7 +177,7 @@ def _rewrites_unnamed_files(program: str, arguments: Words) -> bool:
         return True
     if program in _TASK_RUNNERS and any(map(_FORMAT_TASK.fullmatch, operands(arguments)[:2])):
         return True
-    if program in _FIXERS | _TASK_RUNNERS and not _FIX_OPTIONS.isdisjoint(arguments):
+    if (program in _FIXERS or program in _TASK_RUNNERS) and not _FIX_OPTIONS.isdisjoint(arguments):
         return True
     return _WITH_FLAG.get(program) in arguments or (program == "find" and "-delete" in arguments)
 

@@ -170,8 +170,9 @@ class _LineReader:
             if len(self.commands) > before:
                 pipeline.append(len(self.commands) - 1)
             if not is_piped_on:
-                self._connect(pipeline)
-                self._read_piped_script(pipeline, depth)
+                if len(pipeline) > 1:
+                    self._connect(pipeline)
+                    self._read_piped_script(pipeline, depth)
                 pipeline = []
 
     def _connect(self, pipeline: list[int]) -> None:
@@ -200,8 +201,9 @@ class _LineReader:
         self, stage: Stage, source: bytes, shell: _Shell, status: Status, depth: int
     ) -> None:
         before = len(self.commands)
-        for word in (*stage.words, *stage.data, *(target for _, target in stage.redirects)):
-            self._read_substitutions(word, source, shell, depth)
+        if b"(" in source or b"`" in source:
+            for word in (*stage.words, *stage.data, *(target for _, target in stage.redirects)):
+                self._read_substitutions(word, source, shell, depth)
         substituted = len(self.commands) - before
         outputs, inputs, fed = self._read_redirects(stage, shell, depth)
         if stage.block:
