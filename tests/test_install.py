@@ -4,10 +4,11 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from importlib.util import find_spec
 
 import pytest
 
-from tests.support import ROOT
+from tests.support import ROOT, needs
 
 LAYERS = ("commands", "projections", "queries")
 
@@ -51,3 +52,15 @@ def test_a_wheel_from_a_git_url_holds_every_file_and_runs(repository, tmp_path, 
     for words in (["init"], ["replay"], ["report", "summary"], ["report", "--html", "page.html"]):
         subprocess.run([site / "bin" / "ledger", *words], env=env, check=True)
     assert "<html" in (empty.path / "page.html").read_text()
+
+
+@needs("mypy", find_spec("mypy"))
+def test_a_users_program_passes_strict_mypy_against_an_install(repository, tmp_path):
+    pip("install", f"git+file://{repository}", "--target", site := tmp_path / "site")
+    programs = [
+        ROOT / "tests/commands/api/typed_program.py",
+        ROOT / "examples/orders_projection.py",
+    ]
+    copies = [shutil.copy(program, ".") for program in programs]
+    mypy = [sys.executable, "-m", "mypy", "--strict", *copies]
+    subprocess.run(mypy, env={"PYTHONPATH": site}, check=True)
