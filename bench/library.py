@@ -46,7 +46,7 @@ class Counting(Projection[POPOTrackingRecorder]):
 
     seen = 0
 
-    def process_event(self, domain_event: Any, tracking: Tracking) -> None:  # type: ignore[override]
+    def process_event(self, domain_event: Any, tracking: Tracking) -> None:
         self.seen += 1
 
 

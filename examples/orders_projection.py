@@ -42,7 +42,7 @@ class Orders(Projection[OrdersView]):
     name = "orders"  # The view keeps its position under this name.
     topics = ("order.placed",)
 
-    def process_event(self, event: Event, tracking: Tracking) -> None:  # type: ignore[override]
+    def process_event(self, event: Event, tracking: Tracking) -> None:
         match event.type, event.data:
             case "order.placed", {"item": str(item), "count": int(count)}:
                 self.view.add(event.seq, item, count, tracking)

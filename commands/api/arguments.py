@@ -3,7 +3,7 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, TypeAlias
+from typing import Any, SupportsIndex, TypeAlias
 
 from ledger.errors import InputError, StoreUnavailableError
 
@@ -18,6 +18,12 @@ def require(name: str, value: object, kinds: Any, wanted: str) -> None:
 def require_texts(**optional: object) -> None:
     for name, value in optional.items():
         require(name, value, str | None, "a string")
+
+
+def seq_of(name: str, value: int) -> int:
+    """Take any whole number, such as one out of a data frame."""
+    require(name, value, SupportsIndex, "a seq")
+    return max(int(value), 0)
 
 
 def path_of(name: str, value: object) -> str:

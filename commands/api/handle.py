@@ -24,6 +24,7 @@ from loop_ledger.commands.api.arguments import (
     path_of,
     require,
     require_texts,
+    seq_of,
     texts_of,
     translating_errors,
 )
@@ -305,13 +306,12 @@ class Ledger:
 
     def follow(self, *, after: int = 0) -> Iterator[Event]:
         """Yield each verified event with a seq above `after`, and wait for more until `close`."""
-        require("after", after, int, "a seq")
-        return self._follow(self._open_chain().folder, max(after, 0))
+        return self._follow(self._open_chain().folder, seq_of("after", after))
 
     def _follow(self, folder: str, after: int) -> Iterator[Event]:
         from loop_ledger.queries.audit.feed import Feed
 
-        with Chain(folder) as chain:
+        with _reading_on(folder) as chain:
             for entries in Feed(chain, after).follow():
                 for entry in entries:
                     if not self._closer.alive:
@@ -328,7 +328,7 @@ class Ledger:
         """
         from loop_ledger.commands.api.projecting import project
 
-        with Chain(self._open_chain().folder) as chain:
+        with _reading_on(self._open_chain().folder) as chain:
             return project(chain, projection, follow=follow, goes_on=lambda: self._closer.alive)
 
     def close(self) -> None:
@@ -360,3 +360,13 @@ class Ledger:
     def _working(self) -> Iterator[None]:
         with translating_errors(), working_on(self._open_chain().folder, self._passphrase):
             yield
+
+
+@contextmanager
+def _reading_on(folder: str) -> Iterator[Chain]:
+    """Open a connection for a long read, which must not keep other threads from emitting."""
+    from loop_ledger.queries.audit.integrity import require_remembered_head
+
+    with Chain(folder) as chain:
+        require_remembered_head(chain)
+        yield chain

@@ -69,18 +69,18 @@ class History:
     ) -> list[Event]:
         """The events with a seq above `after`, in order. `type` may have wildcards: `review.*`."""
         require_texts(stream=stream, type=type)
-        arguments.require("after", after, int, "a seq")
+        after = arguments.seq_of("after", after)
         with self._reading():
             return [
                 event_of(entry, name)
                 for name, history in self._read.by_name().items()
-                for entry in history.entries(history.seqs_after(max(after, 0), stream))
+                for entry in history.entries(history.seqs_after(after, stream))
                 if type is None or fnmatchcase(entry.header.type, type)
             ]
 
     def attachment(self, seq: int, name: str | None = None) -> bytes:
         """The content of an event's attachment, by its name or hash. With no name, the only one."""
-        arguments.require("seq", seq, int, "a number")
+        seq = arguments.seq_of("seq", seq)
         require_texts(name=name)
         history = self._one_ledger("`attachment`")
         if not history.holds(seq):

@@ -39,6 +39,12 @@ class Skill:
         if block is not None:
             block.__exit__(*failure)
 
+    async def __aenter__(self) -> _Fields:
+        return self.__enter__()
+
+    async def __aexit__(self, *failure: Any) -> None:
+        self.__exit__(*failure)
+
     def __call__(self, function: _Function) -> _Function:
         if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
             raise InputError("a generator returns before it works. Use `with` inside it.")

@@ -11,14 +11,16 @@ from contextlib import closing, suppress
 from itertools import islice
 from typing import Final, cast
 
+from msgspec.structs import replace
+
 from ledger.chain import Chain
 from ledger.errors import BrokenChainError, InputError
 from ledger.format.entry import Entry, Record, decode_header, entry_hash, read_header
+from ledger.format.trust import Trust
 from ledger.store.layout import key_index, seqs_in, stream_index
 from ledger.verify.chain import Position
 from ledger.verify.fast import FastWalk
 from ledger.verify.whole import verify_chain
-from loop_ledger.queries.audit.integrity import require_remembered_head
 
 _MOST_STREAMS: Final = 50_000  # Whose versions are kept in memory.
 _BEFORE_START: Final = "before the start"  # In place of the hash of a key's newest entry.
@@ -31,7 +33,6 @@ class Feed:
         self._versions: dict[str, int] = {}
         self._forgotten = after  # Up to this entry, `_versions` may lack streams.
         self._position = Position(version_of=self._version_of)
-        require_remembered_head(chain)
         if after > (size := self._stored.size()):
             raise InputError(f"there is no entry {after}: the ledger has {size}. Start earlier.")
         if after:
@@ -52,11 +53,11 @@ class Feed:
     def catch_up(self, until: int | None = None) -> Iterator[list[Entry]]:
         """Yields the entries that are there now. At a fault, it yields those before, and raises."""
         size = self._stored.size()
-        if size < self.size:
-            message = f"the ledger was rolled back: it had {self.size} entries, and now has {size}"
-            raise BrokenChainError(message, code="rolled-back", seq=size + 1)
         while self.size < (size if until is None else until) or not self.size:
             yield from self._next_page()
+        if size < self.size and (size := self._stored.size()) < self.size:
+            message = f"the ledger was rolled back: it had {self.size} entries, and now has {size}"
+            raise BrokenChainError(message, code="rolled-back", seq=size + 1)
 
     def follow(self) -> Iterator[list[Entry]]:
         """Yields for ever. An empty list says that nothing more is there for the moment."""
@@ -101,8 +102,9 @@ class Feed:
 
     def _is_vouched_for_later(self, walk: "_Walk") -> bool:
         """A page may end on a bad signature that its key went on to vouch for."""
-        rest = _Walk(self._chain, self._position, pages=None)
-        verified = verify_chain(self._stored, start=self._position, walker=lambda _: rest)
+        start = replace(self._position, trust=walk.trust.until(self.size))
+        rest = _Walk(self._chain, start, pages=None)
+        verified = verify_chain(self._stored, start=start, walker=lambda _: rest)
         return verified.hash_at(walk.size) == walk.head and verified.size > walk.size
 
     def _version_of(self, stream: str) -> int:
@@ -126,7 +128,8 @@ class _Walk(FastWalk):
     """Walks that many pages, or all, and knows of the redactions that lie beyond them."""
 
     def __init__(self, chain: Chain, start: Position, pages: int | None) -> None:
-        super().__init__(chain.reader.stored, start)
+        super().__init__(chain.reader.stored, replace(start, trust=Trust()))
+        self.trust = start.trust  # A copy for each page would cost more with every redaction.
         self._chain = chain
         self._pages = pages
 

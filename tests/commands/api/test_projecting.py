@@ -136,6 +136,31 @@ def test_follow_and_project_go_on_until_the_ledger_is_closed(any_store):
         assert not thread.is_alive()
 
 
+def test_a_follower_notices_a_cut_and_so_does_a_new_one(project):
+    notes(project, 2)
+    with Ledger.open() as opened:
+        opened.verify()
+        running = opened.follow(after=7)
+        next(running)
+        project.tamper(
+            "DELETE FROM {table} WHERE originator_id = 'entries' AND originator_version = 8"
+        )
+        for events in (running, opened.follow()):
+            with pytest.raises(BrokenChainError, match="rolled back"):
+                next(events)
+
+
+def test_an_event_that_the_view_did_not_commit_comes_again(project):
+    project.emit("order.placed", "o", "alice")
+    notes(project, 2)
+    buffering = Seen(topics=("order.*",))
+    buffering.process_event = lambda event, tracking: None
+    catch_up(buffering)
+    catch_up(seen := Seen(buffering.view, topics=("order.*",)))
+    assert [event.seq for event in seen.events] == [7]
+    assert seen.view.max_tracking_id("seen") == 9
+
+
 def test_a_follower_notices_a_ledger_that_was_replaced(project):
     with Ledger.open() as opened:
         events = opened.follow(after=5)

@@ -56,12 +56,13 @@ def test_each_call_of_a_function_is_recorded_when_it_has_ended(opened):
         waiting = asyncio.create_task(wait(60))
         assert await wait(0.02) == 0.02
         waiting.cancel()
-        await asyncio.wait([waiting])
+        async with opened.skill("end"):
+            await asyncio.wait([waiting])
 
     assert count(1) == 1 and count.__name__ == "count" and inspect.iscoroutinefunction(wait)
     asyncio.run(scenario())
     recorded = calls(opened)
-    assert [call["ok"] for call in recorded] == [True, True, True, False]
+    assert [call["ok"] for call in recorded] == [True, True, True, False, True]
     assert recorded[2]["duration_ms"] >= 19 and "CancelledError" in recorded[3]["reason"]
 
 
