@@ -107,7 +107,8 @@ _LONG_WORD = b"w" * 18
 _LEAD = 64
 # A word starts here, also after a JSON or URL escape.
 _START = r"(?:(?<![A-Za-z0-9])|(?<=\\[nrt])|(?<=%[0-9A-F]{2}))"
-_WORD_START = _START + r"\w"
+# It takes the rest of the word too, unless that begins with an escape, after which another starts.
+_WORD_START = _START + r"(?:(?<![\\%])[A-Za-z0-9]++|\w)"
 # Each shape starts with this many of these characters. `?` stands for any that is not ASCII.
 _UNBROKEN = b"w" * 14
 _IN_TOKEN = (string.ascii_lowercase + string.digits + "_-+/=.:~?").encode()

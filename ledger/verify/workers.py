@@ -40,7 +40,7 @@ def map_in_workers(
     try:
         for task in tasks:
             pending.append((task, _submit(pool, task)))
-            if len(pending) > 2 * count:  # Enough to keep them busy. More would only cost memory.
+            if len(pending) > 4 * count:  # Enough to keep them busy while the caller writes.
                 yield _result_of(work, *pending.popleft())
         while pending:
             yield _result_of(work, *pending.popleft())
