@@ -10,7 +10,7 @@ from typing import Final, NamedTuple, TypeVar
 
 import msgspec
 
-from ledger.text import first_few, shorten
+from ledger.text import counted, first_few, shorten
 from ledger.vocabulary.common import ProblemWaived
 from loop_ledger.projections.cross.coverage import Coverage, Head, coverage
 from loop_ledger.projections.cross.merge_gate import Objection
@@ -83,7 +83,8 @@ class CheckState(msgspec.Struct, kw_only=True):
     is_demanded: bool = False
     waived_by: int | None = None
     last: LastRun | None = None  # Only if the result is unknown.
-    turn: Turn | None = None  # Only if tests passed.
+    turn: Turn | None = None  # Only if tests passed, as is the next.
+    doubt: str | None = None
 
     @property
     def title(self) -> str:
@@ -207,6 +208,8 @@ def _add(
 ) -> None:
     """Add a check to the answer, with what it holds against the commit."""
     answer.checks.append(state)
+    if state.doubt:
+        answer.notes.append(f"Why {state.title} passed: {state.doubt}.")
     stands = f"{state.title} {state.detail}"
     objections = []
     if state.result == "failed" and (state.is_declared or state.name == "tests"):
@@ -411,7 +414,10 @@ def _decide(
             if includes is None:
                 break
     if flawless := [attempt for attempt in passes if not attempt.flaw]:
-        state.turn = _turn_before(flawless[0], attempts, covered) if state.kind == "tests" else None
+        earlier = dropwhile(lambda attempt: attempt is not flawless[0], attempts)
+        failed = next((attempt for attempt in earlier if attempt.result == "failed"), None)
+        if failed and state.kind == "tests":
+            _note_recovery(state, failed, flawless[0].run, covered(failed))
         return _decided_by(flawless[0], state)
     if attempts:
         last = next(iter(passes or attempts))
@@ -419,18 +425,19 @@ def _decide(
     return state
 
 
-def _turn_before(
-    passed: _Attempt, attempts: list[_Attempt], covered: Callable[[_Attempt], Coverage]
-) -> Turn | None:
-    """Look at the last failure before a pass, which may have been another session's."""
-    earlier = dropwhile(lambda attempt: attempt is not passed, attempts)
-    failed = next((attempt for attempt in earlier if attempt.result == "failed"), None)
-    if failed is None:
-        return None
-    found = covered(failed)
+def _note_recovery(state: CheckState, failed: _Attempt, passed: CheckRun, found: Coverage) -> None:
+    """Tell how the last failure became a pass, unless mended code explains it."""
+    seq = failed.run.span.seq
     if found.covers is False and found.differing and all(map(is_test_or_setting, found.differing)):
-        return Turn(failed.session.stream, failed.run.span.seq, found.differing)
-    return None
+        state.turn = Turn(failed.session.stream, seq, found.differing)
+    elif found.covers and failed.run.report and passed.report:
+        # A variable can pick tests. But a runner may also list a stray error as one more test.
+        before, after = (each.tests - each.skipped for each in (failed.run.report, passed.report))
+        if after < before:
+            state.doubt = (
+                f"it had failed on this same content (entry {seq}), and then ran "
+                f"{counted(after, 'test')} in place of {before:,}"
+            )
 
 
 def _decided_by(attempt: _Attempt, state: CheckState) -> CheckState:

@@ -209,3 +209,11 @@ def test_a_pass_in_one_ledger_counts_unless_it_failed_in_another():
 def test_a_command_whose_runs_are_not_kept_cannot_be_required():
     asked = ["tests", "./prove", "", "git status", "pytest 'open"]
     assert list(map(can_be_required, asked)) == [True, True, False, False, False]
+
+
+@pytest.mark.parametrize(("report", "notes"), [({"tests": 2}, 1), ({"tests": 3, "skipped": 1}, 1), ({"tests": 3}, 0)])  # fmt: skip
+def test_a_pass_with_fewer_tests_than_failed_on_the_same_content_is_told(report, notes):
+    failed = checked(code=1, report={"tests": 3, "failed": 1})
+    answer = ask(failed, checked(report=report), declared=DECLARED[:1])
+    assert rules(answer) == []
+    assert sum("2 tests in place of 3" in note for note in answer.notes) == notes
