@@ -5,6 +5,7 @@ commit's content. A failure needs less. It is enough that a hook or a transcript
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import dropwhile, groupby
 from typing import Final, NamedTuple, TypeVar
 
@@ -59,12 +60,18 @@ class LastRun(msgspec.Struct):
     why: str  # Why it does not count.
 
 
-class Turn(msgspec.Struct):
-    """A failed run whose files differ from the commit's only in tests, or in their settings."""
+class Failure(msgspec.Struct):
+    """The last run that failed before a check passed."""
 
     stream: str
     seq: int
-    paths: Sequence[str]
+    coverage: Callable[[], Coverage]  # It may ask git, which a list of commits cannot afford.
+
+    def edited_tests(self) -> Sequence[str]:
+        """Return the files in which the commit differs, if they are all tests or their settings."""
+        found = self.coverage()
+        is_only_tests = found.covers is False and all(map(is_test_or_setting, found.differing))
+        return found.differing if is_only_tests else ()
 
 
 class CheckState(msgspec.Struct, kw_only=True):
@@ -83,7 +90,7 @@ class CheckState(msgspec.Struct, kw_only=True):
     is_demanded: bool = False
     waived_by: int | None = None
     last: LastRun | None = None  # Only if the result is unknown.
-    turn: Turn | None = None  # Only if tests passed, as is the next.
+    failure: Failure | None = None  # Only if tests passed, as is the next.
     doubt: str | None = None
 
     @property
@@ -417,7 +424,10 @@ def _decide(
         earlier = dropwhile(lambda attempt: attempt is not flawless[0], attempts)
         failed = next((attempt for attempt in earlier if attempt.result == "failed"), None)
         if failed and state.kind == "tests":
-            _note_recovery(state, failed, flawless[0].run, covered(failed))
+            state.failure = Failure(
+                failed.session.stream, failed.run.span.seq, partial(covered, failed)
+            )
+            state.doubt = _shrinkage(state.failure, failed.run, flawless[0].run)
         return _decided_by(flawless[0], state)
     if attempts:
         last = next(iter(passes or attempts))
@@ -425,19 +435,20 @@ def _decide(
     return state
 
 
-def _note_recovery(state: CheckState, failed: _Attempt, passed: CheckRun, found: Coverage) -> None:
-    """Tell how the last failure became a pass, unless mended code explains it."""
-    seq = failed.run.span.seq
-    if found.covers is False and found.differing and all(map(is_test_or_setting, found.differing)):
-        state.turn = Turn(failed.session.stream, seq, found.differing)
-    elif found.covers and failed.run.report and passed.report:
-        # A variable can pick tests. But a runner may also list a stray error as one more test.
-        before, after = (each.tests - each.skipped for each in (failed.run.report, passed.report))
-        if after < before:
-            state.doubt = (
-                f"it had failed on this same content (entry {seq}), and then ran "
-                f"{counted(after, 'test')} in place of {before:,}"
-            )
+def _shrinkage(failure: Failure, failed: CheckRun, passed: CheckRun) -> str | None:
+    """Tell of a pass with fewer tests than had run on the same content.
+
+    A variable can pick tests. It holds nothing, as a runner may list a stray error as a test.
+    """
+    if not (failed.report and passed.report):
+        return None
+    before, after = (each.tests - each.skipped for each in (failed.report, passed.report))
+    if after >= before or not failure.coverage().covers:
+        return None
+    return (
+        f"it had failed on this same content (entry {failure.seq}), and then ran "
+        f"{counted(after, 'test')} in place of {before:,}"
+    )
 
 
 def _decided_by(attempt: _Attempt, state: CheckState) -> CheckState:

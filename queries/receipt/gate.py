@@ -389,10 +389,10 @@ class _Gate:
         """Yields the older tests whose edit turned a failure, even if another hand made it."""
         authors = {session.stream for session in self._written.sessions}
         for check in checks.checks:
-            if (turn := check.turn) and turn.stream in authors and self._base:
-                changed = [path for path in turn.paths if path in self._written.files]
+            if (failure := check.failure) and failure.stream in authors and self._base:
+                changed = [path for path in failure.edited_tests() if path in self._written.files]
                 for path in files_in(self._change, self._base, changed[:_MOST_DIFFS]):
-                    yield LookAt(path=path, why=_TURNED, evidence=[turn.seq, check.seq or 0])
+                    yield LookAt(path=path, why=_TURNED, evidence=[failure.seq, check.seq or 0])
 
 
 def _run_row(ledger: str | None, run: decided.RunFact, content: str | None) -> ReviewRow:

@@ -123,10 +123,10 @@ def _review_row(review: ReviewRow) -> Row:
         if review.approved_by
         else review.state.replace("_", " ")
     )
-    if review.state in ("approved", "passed") and not review.approved_by:
-        text += ", but not on this content"
     if review.round:
         text += f" in round {review.round}"
+    if review.state in ("approved", "passed") and not review.approved_by:
+        text += ", but not on this content"
     counts = [f"{count:,} {disposition}" for disposition, count in review.findings.items() if count]
     if counts:
         text += f", with findings: {', '.join(counts)}"

@@ -178,3 +178,9 @@ def test_what_fits_the_verdicts_schema_is_read(loop):
     answer["findings"][0]["status"] = "open"
     assert give(answer).verdict == "REJECTED"  # It approves, with a P0 and an id of its own.
     assert "Did you mean verdict?" in loop.project.run("schema", "verdicts", code=2).err
+
+
+def test_the_author_reads_a_recommendation_once(loop, project):
+    finding = {"severity": "high", "title": "T", "body": "B", "recommendation": "Escape it"}
+    give({"verdict": "needs-attention", "findings": [finding]})
+    assert project.run("review", "status", "--pr", 7, code=None).out.count("Escape it") == 1

@@ -217,3 +217,8 @@ def test_a_pass_with_fewer_tests_than_failed_on_the_same_content_is_told(report,
     answer = ask(failed, checked(report=report), declared=DECLARED[:1])
     assert rules(answer) == []
     assert sum("2 tests in place of 3" in note for note in answer.notes) == notes
+
+
+def test_a_pass_that_does_not_count_is_explained_before_a_run_on_other_content():
+    [state] = ask(PART, call("a", "pytest", on=B)).checks
+    assert state.last.why == "is not known to be the whole suite"

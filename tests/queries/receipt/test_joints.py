@@ -4,6 +4,12 @@ from pathlib import Path
 
 import pytest
 
+from loop_ledger.projections.session import fold
+from loop_ledger.queries.audit.history import read_history
+from loop_ledger.queries.audit.integrity import Checks
+from loop_ledger.queries.git.checkout import Checkout
+from loop_ledger.queries.receipt.change import change_in_range
+from loop_ledger.queries.receipt.gate import Demands, make_receipt
 from tests.commands.workflows.agents import TEST, WRONG, Agent, open_shop, sh
 from tests.queries.receipt.test_gate import REQUEST, verdict
 
@@ -127,3 +133,15 @@ def test_a_default_branch_of_another_name_with_no_remote(alice, name):
     sh("git config init.defaultBranch stable")
     alice.commit("tax.py", "RATE = 2\n")
     assert alice.project.run("receipt", "--json").json["into"] == name
+
+
+def test_a_session_as_an_earlier_release_pushed_it_is_told(alice, monkeypatch):
+    def notes():
+        change = change_in_range(None, Checkout())
+        return make_receipt(read_history(Checks()).by_name(), change, Demands()).not_checked
+
+    alice.commit("tax.py", "RATE = 2\n")
+    assert notes() == []
+    monkeypatch.setattr(fold, "authorship_of", lambda session: [])  # Its views have no such fact.
+    [note] = notes()
+    assert "An earlier release pushed session/a" in note
