@@ -17,11 +17,12 @@ from ledger.chain import Chain
 from ledger.errors import BrokenChainError, InputError
 from ledger.format.entry import Entry, Record, decode_header, entry_hash, read_header
 from ledger.format.trust import Trust
-from ledger.store.layout import key_index, seqs_in, stream_index
+from ledger.store.layout import StoredChain, key_index, seqs_in, stream_index
 from ledger.verify.chain import Position
 from ledger.verify.fast import FastWalk
 from ledger.verify.whole import verify_chain
 
+_PAGE: Final = 250  # More would save signature checks, and lose more by leaving the CPU's cache.
 _MOST_STREAMS: Final = 50_000  # Whose versions are kept in memory.
 _BEFORE_START: Final = "before the start"  # In place of the hash of a key's newest entry.
 
@@ -68,7 +69,7 @@ class Feed:
 
     def _next_page(self) -> Iterator[list[Entry]]:
         start = self._position
-        walk = _Walk(self._chain, start, pages=1)
+        walk = _Walk(self._chain, _OnePage(self._chain.store), start)
         entries: list[Entry] = []
         verified = verify_chain(
             self._stored, collect=entries.extend, start=start, walker=lambda _: walk
@@ -103,7 +104,7 @@ class Feed:
     def _is_vouched_for_later(self, walk: "_Walk") -> bool:
         """A page may end on a bad signature that its key went on to vouch for."""
         start = replace(self._position, trust=walk.trust.until(self.size))
-        rest = _Walk(self._chain, start, pages=None)
+        rest = _Walk(self._chain, self._stored, start)
         verified = verify_chain(self._stored, start=start, walker=lambda _: rest)
         return verified.hash_at(walk.size) == walk.head and verified.size > walk.size
 
@@ -124,18 +125,22 @@ class Feed:
         return version + bisect_right(seqs, self.size)
 
 
-class _Walk(FastWalk):
-    """Walks that many pages, or all, and knows of the redactions that lie beyond them."""
+class _OnePage(StoredChain):
+    def pages(self, after: int = 0, most: int = 0) -> Iterator[list[Record]]:
+        return islice(super().pages(after, _PAGE), 1)
 
-    def __init__(self, chain: Chain, start: Position, pages: int | None) -> None:
-        super().__init__(chain.reader.stored, replace(start, trust=Trust()))
+
+class _Walk(FastWalk):
+    """Walks on from a position, and knows of the redactions that lie beyond its source."""
+
+    def __init__(self, chain: Chain, source: StoredChain, start: Position) -> None:
+        super().__init__(source, replace(start, trust=Trust()))
         self.trust = start.trust  # A copy for each page would cost more with every redaction.
         self._chain = chain
-        self._pages = pages
 
     def run(self, entries: list[Entry] | None) -> Iterator[None]:
         try:
-            yield from islice(super().run(entries), self._pages)
+            yield from super().run(entries)
         finally:
             self._excuse_redacted()
 

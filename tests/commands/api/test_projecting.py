@@ -61,7 +61,9 @@ def test_it_resumes_without_reading_old_entries(project, monkeypatch):
     project.emit("order.placed", "s", "alice")
     starts = []
     pages = StoredChain.pages
-    monkeypatch.setattr(StoredChain, "pages", lambda it, at: starts.append(at) or pages(it, at))
+    monkeypatch.setattr(
+        StoredChain, "pages", lambda it, at, most: starts.append(at) or pages(it, at, most)
+    )
     project.edit_entry(30, b'"n":23', b'"n":99')
     catch_up(seen)
     assert (starts, [event.seq for event in seen.events]) == ([56], [57])
@@ -99,6 +101,14 @@ def test_it_refuses_a_history_that_was_cut_or_rewritten(project, written_since):
         catch_up(seen)
     assert (caught.value.code, len(seen.events)) == ("history-changed", 8)
     assert catch_up(seen, "later") == 8
+
+
+def test_it_stops_at_a_missing_entry(project):
+    notes(project, 5)
+    project.tamper("DELETE FROM {table} WHERE originator_id = 'entries' AND originator_version = 9")
+    with pytest.raises(BrokenChainError, match="entry 9 is missing"):
+        catch_up(seen := Seen())
+    assert len(seen.events) == 8
 
 
 def test_it_refuses_another_ledger(project):

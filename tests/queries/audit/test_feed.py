@@ -17,7 +17,7 @@ from tests.forge import Forge
 
 @pytest.fixture(autouse=True)
 def small_pages(monkeypatch):
-    monkeypatch.setattr(layout, "PAGE_SIZE", 2)
+    monkeypatch.setattr(feed, "_PAGE", 2)
     monkeypatch.setattr(feed, "_MOST_STREAMS", 1)
 
 
