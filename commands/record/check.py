@@ -191,7 +191,7 @@ def _files_to_commit(top: str, seen: snapshots.Snapshot) -> dict[str, int] | Non
     """Return the mark of each file, as `git add --all` would store it. None if git cannot tell."""
     try:
         if seen.skipped_filters:
-            seen = snapshots.take(Repository(top, _GIT_SECONDS), runs_filters=True)
+            seen = snapshots.take(Repository(top, _GIT_SECONDS), is_for_check=True)
     except (NotKnownError, OSError):
         return None
     files = Contents(top, seen.head).files() if seen.head else {}

@@ -47,17 +47,20 @@ class Snapshot(msgspec.Struct):
     skipped_filters: bool = False  # So a commit may give some files other ids.
 
 
-def take(git: Repository, *, runs_filters: bool = False) -> Snapshot:
+def take(git: Repository, *, is_for_check: bool = False) -> Snapshot:
     """Take a snapshot of the working tree whose top is `git.folder`, or raise NotKnownError.
 
-    Only a process that runs the project's own code anyway may run the repository's filters.
+    A snapshot for a check runs the repository's filters, as the check runs the project's own code
+    anyway. It also takes the time to read the files that git was told to overlook.
     """
-    if not runs_filters:
+    if not is_for_check:
         git.disable_own_filters()
     status, refs = git.ask_at_once(_STATUS, _REFS)
     rows = status.split(b"\0")[:-1]
     if len(rows) > _MAX_FILES:
         raise NotKnownError(f"over {_MAX_FILES:,} files are changed or untracked")
+    if is_for_check:
+        rows += _overlooked(git, rows)
     headers = dict(row[2:].partition(b" ")[::2] for row in rows if row.startswith(b"#"))
     oid = headers[b"branch.oid"].decode()
     name = headers[b"branch.head"].decode(errors="replace")
@@ -80,6 +83,17 @@ def take(git: Repository, *, runs_filters: bool = False) -> Snapshot:
         stashes=_stashes(git.folder),
         skipped_filters=not git.runs_own_filters,
     )
+
+
+def _overlooked(git: Repository, rows: list[bytes]) -> list[bytes]:
+    """Return a row of `git status` for each file with assume-unchanged or skip-worktree."""
+    listed = {row.split(b" ", 8)[8] for row in rows if row.startswith(b"1")}
+    entries = re.findall(rb"(?:^|\0)[hsS] 1[02]\d+ (\w+) 0\t([^\0]+)", git.ask("ls-files", "-vsz"))
+    return [
+        b"1 .M N... 0 0 0 %s %s %s" % (blob, blob, path)
+        for blob, path in entries
+        if path not in listed and _status_of(git.folder, path)  # A sparse checkout lacks some.
+    ]
 
 
 def _stashes(top: str) -> list[str]:

@@ -144,3 +144,17 @@ def test_a_linked_worktree_has_its_own_branch_and_the_url_stays_out():
     sh("git remote set-url origin https://me:pw@example.com/acme/shop; git worktree add -q ../x")
     expected = {"person": "dev@example.com", "repo": "acme/shop", "branch": "x"}
     assert identity_of(os.path.abspath("../x")) == expected
+
+
+@pytest.mark.parametrize("flag", ["--assume-unchanged", "--skip-worktree"])
+def test_a_check_sees_an_edit_that_git_was_told_to_overlook(flag):
+    def content():
+        return snapshots.take(Repository(os.getcwd(), 60), is_for_check=True).files.content
+
+    clean = content()
+    sh(f"git update-index {flag} a src/b")
+    assert content() == clean
+    sh("echo 2 > src/b")
+    hidden = content()
+    sh(f"git update-index --no-{flag[2:]} src/b && git commit -qam Edit")
+    assert hidden == content_of("HEAD") != clean
