@@ -54,6 +54,17 @@ def test_a_failure_holds_a_change_and_prose_needs_no_tests(alice):
     assert verdict(alice.project) == ("held", "merge.check-failed")
 
 
+@pytest.mark.slow
+def test_a_persons_prose_is_not_held_by_a_failure_that_it_did_not_cause(alice):
+    alice.commit("cart.py", WRONG)
+    alice.run(TEST, code=1)
+    sh("echo Words > NOTES.md && git add . && git commit -qm Notes")
+    assert verdict(alice.project, "HEAD~1..HEAD") == ("unrecorded",)
+    assert "failed" in alice.project.run("receipt", "HEAD~1..HEAD").out.splitlines()[0]
+    assert verdict(alice.project, "HEAD~1..HEAD", "--require", "tests")[0] == "held"
+    assert verdict(alice.project, "HEAD~2..HEAD") == ("held", "merge.check-failed")
+
+
 @pytest.mark.parametrize("words", [(), ("main..main",), ("work..main",), ("nowhere..HEAD",)])
 def test_a_range_that_is_empty_or_unknown_is_an_error(alice, words):
     assert alice.project.run("receipt", *words, code=2).err.count("\n") == 1
