@@ -132,7 +132,7 @@ def authorship_of(session: Session) -> list[Fact]:
         person=session.person,
         repo=session.repo,
         head=next(filter(None, heads), None),
-        calls=len(session.calls),
+        calls=sum(call.ran is None for call in session.calls),  # `ledger check` adds its runs.
         denied=sum(call.outcome == "denied" for call in session.calls),
         writes=writes,
     )
