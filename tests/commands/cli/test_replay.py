@@ -7,6 +7,9 @@ import sys
 
 import pytest
 
+from ledger.chain import Chain
+from ledger.write.drafts import Draft
+
 REVIEW = {"persona": "impl-architect", "round": 1, "score": 0.9, "severity": "MINOR"}
 
 
@@ -91,7 +94,9 @@ def test_a_file_that_is_no_database_is_broken(history):
 
 def test_recorded_text_cannot_steer_the_terminal(project):
     hostile = "\x1b[2J\x9b\u202e\nPASS"
-    project.emit("gate.review", "gate/IMPL-\u202e", "alice", REVIEW | {"persona": hostile})
+    data = json.dumps(REVIEW | {"persona": hostile}).encode()
+    with Chain(project.folder) as chain:  # `emit` would refuse that persona.
+        chain.append([Draft("gate.review", "gate/IMPL-\u202e", "alice", data)])
     for words in (["replay"], ["replay", "--json"], ["log"], ["log", "--json"], ["show", 7]):
         text = project.run(*words, code=None).out
         assert "2J" in text and not set(text) & set("\x1b\x9b\u202e") and "\nPASS" not in text
