@@ -23,10 +23,10 @@ IMPORTERS: tuple[Importer, ...] = (archeflow.IMPORTER, research_runner.IMPORTER,
 def import_path(path: str, *, trust_unsigned: bool = False) -> ImportReport:
     if not (source := Path(path).resolve()).exists():
         raise InputError(f"there is nothing at {path}. Check the path.")
-    found = [(importer, places) for importer in IMPORTERS if (places := importer.find(source))]
     with Chain() as chain:
         faults = Faults()
         imported = ImportedFiles(chain)
+        found = [(each, places) for each in IMPORTERS if (places := each.find(source, imported))]
         # A project's folder may hold transcripts as test data, so they count only if alone.
         transcripts = [] if found else transcripts_at(source, faults, imported)
         if not found and not transcripts:

@@ -62,6 +62,9 @@ class ImportedFiles:
         self._chain = chain
         self._files = {file.transcript.path: file for file in self._load() if _is_unchanged(file)}
 
+    def __contains__(self, path: object) -> bool:
+        return path in self._files
+
     def get(self, path: Path) -> ImportedFile | None:
         """Return what an earlier import found in this file, if it has not changed since."""
         return self._files.get(path)

@@ -1,7 +1,7 @@
 """Runs importers against one ledger, writes their events in batches, and reports on them."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from hashlib import sha256
 from pathlib import Path
 
@@ -21,7 +21,8 @@ _FLUSH_BYTES = 32 << 20
 class Importer(msgspec.Struct, frozen=True):
     description: str  # What to point `ledger import` at.
     unit: str  # What one place is, such as "self-review chain".
-    find: Callable[[Path], list[Path]]  # The places at or below a path that hold this format.
+    # The places at or below a path that hold this format. The given files need not be opened.
+    find: Callable[[Path, Container[Path]], list[Path]]
     run: Callable[["ImportJob", Path], None]  # Imports one place.
 
 

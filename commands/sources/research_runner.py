@@ -5,6 +5,7 @@ A chain gets the checks that research-runner's `audit-verify-chain` makes, with 
 
 import glob
 import re
+from collections.abc import Container
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
@@ -57,13 +58,13 @@ class CheckedChain(msgspec.Struct):
         return self.lines[line_number - 1]["event_hash"] if within else None
 
 
-def find_chains(path: Path) -> list[Path]:
+def find_chains(path: Path, transcripts: Container[Path]) -> list[Path]:
     if path.is_file():
         return [path] if path.suffix == ".jsonl" and _looks_like_chain(path) else []
     named = [file for folder in _AUDIT_FOLDERS for file in path.glob(f"{folder}/events/*.jsonl")]
     loose = [*path.glob("events/*.jsonl"), *path.glob("*.jsonl")]
-    files = (f for f in {*named, *loose} if f.is_file() and not f.is_symlink())
-    return sorted(file for file in files if _looks_like_chain(file))
+    files = (f for f in {*named, *loose} if f not in transcripts and f.is_file())
+    return sorted(file for file in files if not file.is_symlink() and _looks_like_chain(file))
 
 
 def _looks_like_chain(file: Path) -> bool:

@@ -295,7 +295,7 @@ def import_transcripts(
         settings = read_settings(job.chain.folder)
     except InputError as error:  # Digests would stand for good, since ids are used only once.
         raise InputError(f"{error} No transcript was imported.") from None
-    readings = [_Reading(each) for each in transcripts if not imported.get(each.path)]
+    readings = [_Reading(each) for each in transcripts if each.path not in imported]
     _record(job, readings, partial(_draft_batch, job.actor, settings, identity or {}))
     found = {reading.transcript.path: reading.faults.by_kind for reading in readings}
     for transcript in transcripts:

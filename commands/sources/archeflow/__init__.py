@@ -1,5 +1,6 @@
 """Reads the reviews, logs and working files in ArcheFlow's `.archeflow/` folder."""
 
+from collections.abc import Container
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,7 +12,7 @@ FORMAT = "archeflow"
 FOLDER_NAME = ".archeflow"
 
 
-def find_places(path: Path) -> list[Path]:
+def find_places(path: Path, _transcripts: Container[Path]) -> list[Path]:
     """Find the `.archeflow/` folder at `path`, or the one log that `path` is."""
     if path.is_file():
         return [path] if path.parent.name == "events" and _looks_like_log(path) else []

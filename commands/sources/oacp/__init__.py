@@ -1,6 +1,7 @@
 """Reads and writes the messages of OACP, and imports a home or one of its projects."""
 
 import gc
+from collections.abc import Container
 from functools import cache
 from itertools import islice
 from pathlib import Path
@@ -10,7 +11,7 @@ from loop_ledger.commands.sources.job import Importer, ImportJob
 _MOST_NOTICES = 20
 
 
-def find_homes(path: Path) -> list[Path]:
+def find_homes(path: Path, _transcripts: Container[Path]) -> list[Path]:
     """Find the OACP home at `path`. It is one place, since a loop may cross its projects."""
     from loop_ledger.commands.sources.oacp.workspace import projects_at
 

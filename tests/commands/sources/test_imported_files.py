@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from loop_ledger.commands.sources import imported_files, transcripts
+from loop_ledger.commands.sources import imported_files, research_runner, transcripts
 from loop_ledger.commands.sources.detection import import_path, import_sessions
 from tests.commands.record.hosts.homes import HOSTS, added, copy_capture, recorded
 
@@ -29,6 +29,13 @@ def test_an_unchanged_file_is_not_opened_and_its_faults_are_told_again(project, 
     for again in (import_sessions(), import_path(str(Path.home()))):
         assert (again.added, again.places, again.notices) == (0, first.places, first.notices)
     assert first.notices and opened == []
+
+
+def test_no_other_importer_opens_an_unchanged_file(monkeypatch):
+    main = copy_capture("claude-code")
+    added(main.parent)
+    monkeypatch.setattr(research_runner, "_looks_like_chain", lambda path: pytest.fail(str(path)))
+    assert added(main.parent) == 0
 
 
 def test_a_change_shows_even_with_the_old_size_and_time(opened):
