@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from contextvars import ContextVar
 from functools import cached_property
 from typing import ClassVar, Self
 from weakref import WeakSet
@@ -11,7 +10,7 @@ from weakref import WeakSet
 from ledger.errors import InputError
 from ledger.files.location import (
     FOLDER_NAME,
-    chosen_folder,
+    chosen,
     current_place,
     folder_in_git,
     moved_from,
@@ -22,8 +21,6 @@ from ledger.store import DEFAULT_WAIT, open_store
 from ledger.verify.reader import Reader
 from ledger.write.drafts import Draft, Receipt
 from ledger.write.writer import Writer
-
-_chosen_passphrase: ContextVar[str | None] = ContextVar("chosen_passphrase", default=None)
 
 
 class Chain:
@@ -42,7 +39,7 @@ class Chain:
         self._wait = wait
         self.store = open_store(self._folder, wait)
         self.reader = Reader(self.store)
-        self._passphrase = passphrase or _chosen_passphrase.get()
+        self._passphrase = passphrase or chosen.passphrase
         self.is_for_another = False  # A server sets this: it writes what other processes ask for.
         self.still_open.add(self)
 
@@ -91,14 +88,14 @@ class Chain:
 
 @contextmanager
 def working_on(folder: str | None, passphrase: str | None = None) -> Iterator[None]:
-    """Have every use case that this thread or task calls find this ledger, and unlock its keys."""
-    earlier_folder = chosen_folder.set(folder)
-    earlier_passphrase = _chosen_passphrase.set(passphrase)
+    """Have every use case that this thread calls find this ledger, and unlock its keys."""
+    earlier = chosen.folder, chosen.passphrase
+    chosen.folder = folder
+    chosen.passphrase = passphrase
     try:
         yield
     finally:
-        chosen_folder.reset(earlier_folder)
-        _chosen_passphrase.reset(earlier_passphrase)
+        chosen.folder, chosen.passphrase = earlier
 
 
 def folder_for_writing(folder: str, wait: float = DEFAULT_WAIT) -> str:

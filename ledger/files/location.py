@@ -6,7 +6,7 @@ from the top of a working tree into git's folder.
 """
 
 import os
-from contextvars import ContextVar
+from _thread import _local as ThreadLocal  # noqa: N812  Hooks cannot afford to import threading.
 
 from ledger.errors import InputError
 
@@ -21,14 +21,24 @@ SOCKET_FILE = "serve.sock"
 MOVED_FROM_FILE = "moved-from"  # The relative path of the `.ledger` that this folder was.
 COPYING_FILE = "copying"  # Marks a `.ledger` whose copy in git's folder does not count yet.
 
-# The ledger that the Python library is working on. For one thread or task, it is what LEDGER_DIR
-# is for a process, so that no part of a use case can end up at another ledger or its settings.
-chosen_folder: ContextVar[str | None] = ContextVar("chosen_folder", default=None)
+
+class _Chosen(ThreadLocal):
+    """The ledger that the Python library is working on.
+
+    For one thread, it is what LEDGER_DIR is for a process, so that no part of a use case can end up
+    at another ledger or its settings.
+    """
+
+    folder: str | None = None
+    passphrase: str | None = None
+
+
+chosen = _Chosen()
 
 
 def find_folder(start: str | None = None) -> str | None:
     """Return `LEDGER_DIR`, else the nearest ledger folder at or above `start`, else None."""
-    if named := chosen_folder.get() or os.environ.get("LEDGER_DIR"):
+    if named := chosen.folder or os.environ.get("LEDGER_DIR"):
         folder = current_place(os.path.abspath(named))
         return folder if os.path.isdir(folder) else None
     for place in _places_above(start or os.getcwd()):
@@ -50,7 +60,7 @@ def require_folder() -> str:
 
 def folder_to_create(start: str | None = None) -> str:
     """Where a new ledger goes. If this project has a ledger already, that one's folder."""
-    if named := chosen_folder.get() or os.environ.get("LEDGER_DIR"):
+    if named := chosen.folder or os.environ.get("LEDGER_DIR"):
         return current_place(os.path.abspath(named))
     places = _places_above(start or os.getcwd())
     nearest = None

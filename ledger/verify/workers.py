@@ -11,7 +11,7 @@ from concurrent.futures import Future, ProcessPoolExecutor
 from concurrent.futures.process import BrokenProcessPool
 from typing import Any, Final, TypeVar
 
-from ledger.files.location import chosen_folder
+from ledger.files.location import chosen
 
 WORTH_A_FORK: Final = 2000  # Entries.
 
@@ -23,7 +23,7 @@ _work: Callable[[Any], Any]  # Set in each worker. The fork hands it over, so it
 def worker_count(most: int) -> int:
     """Returns how many workers to fork: none on one core, beside threads or in a user's program."""
     cores = os.cpu_count() or 1
-    if cores == 1 or threading.active_count() > 1 or chosen_folder.get():
+    if cores == 1 or threading.active_count() > 1 or chosen.folder:
         return 0
     return min(cores, most)
 

@@ -130,7 +130,7 @@ def answer_in(text: str) -> Any:
             why = data.get("result") or data.get("subtype")
             raise UnreadableError(f"Claude Code ended with an error: {shorten(str(why))}")
         data = data.get("structured_output") or data.get("result") or ""
-    elif isinstance(data, dict) and {"codex", "result", "parseError"} <= data.keys():
+    elif isinstance(data, dict) and {"result", "parseError"} <= data.keys():  # Codex's plugin.
         if data["result"] is None:
             raise UnreadableError(f"Codex gave no verdict: {shorten(str(data['parseError']))}")
         data = data["result"]

@@ -94,7 +94,7 @@ def test_a_file_that_is_no_database_is_broken(history):
 
 def test_recorded_text_cannot_steer_the_terminal(project):
     hostile = "\x1b[2J\x9b\u202e\nPASS"
-    data = json.dumps(REVIEW | {"persona": hostile}).encode()
+    data = json.dumps(REVIEW | {"persona": hostile}, separators=(",", ":")).encode()
     with Chain(project.folder) as chain:  # `emit` would refuse that persona.
         chain.append([Draft("gate.review", "gate/IMPL-\u202e", "alice", data)])
     for words in (["replay"], ["replay", "--json"], ["log"], ["log", "--json"], ["show", 7]):
