@@ -24,7 +24,8 @@ _ids = count(1)
 
 def sh(command, check=True):
     path = f"{Path(LEDGER).parent}{os.pathsep}{os.environ['PATH']}"
-    env = os.environ | {"PATH": path, "PYTHONPYCACHEPREFIX": ""}
+    # Python would run the old bytecode of a file that is edited within a second, at the same size.
+    env = os.environ | {"PATH": path, "PYTHONPYCACHEPREFIX": "", "PYTHONDONTWRITEBYTECODE": "1"}
     merged = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     done = subprocess.run(["bash", "-c", command], env=env, **merged)
     assert not (check and done.returncode), done.stdout
@@ -55,9 +56,7 @@ class Agent:
         call = {"tool_name": "Bash", "tool_input": {"command": command}}
         call["tool_use_id"] = f"call-{next(_ids)}"
         self.hook("PreToolUse", **call)
-        if command.startswith("ledger ") and not re.search(
-            r"[;&|$]", command
-        ):  # A fork is quicker.
+        if re.fullmatch(r"ledger (?!check\b)[^;&|$]*", command):  # A fork is quicker.
             done = self.project.run(*shlex.split(command)[1:], code=None)
             exit_code, printed = done.code, done.out + done.err
         else:
