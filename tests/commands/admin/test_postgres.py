@@ -7,7 +7,9 @@ import pytest
 
 from ledger import Ledger, StoreUnavailableError
 from ledger.chain import Chain
-from tests.postgres import Server, connect, free_port
+from tests.postgres import Server, connect, free_port, needs_postgres
+
+pytestmark = needs_postgres
 
 NOTE = ("emit", "team.note", "--stream", "s", "--as")
 PASSWORD = "s3cret-pass"
