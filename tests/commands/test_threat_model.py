@@ -11,6 +11,8 @@ from ledger.evidence.exports import blob_line
 from tests.commands.admin.test_witnesses import go_back, witnessed
 from tests.forge import Forge
 
+pytestmark = pytest.mark.slow
+
 NOTE = ("emit", "team.note", "--stream", "s", "--as")
 
 

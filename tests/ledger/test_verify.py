@@ -246,6 +246,7 @@ HONEST = team().attach("bob", b"blob").add("alice", data={"n": 1.5}).add("bob", 
 HONEST.redact(7).revoke("bob").add("alice", stream="t")
 
 
+@pytest.mark.slow
 def test_any_changed_byte_of_an_export_is_refused():
     export = HONEST.export
     assert verify_bytes(export).error is None

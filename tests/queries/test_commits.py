@@ -8,6 +8,8 @@ import pytest
 
 from tests.commands.workflows.agents import TEST, WRONG, Agent, open_shop, sh
 
+pytestmark = pytest.mark.slow
+
 LOOP = "loop/default/local/shop/7"
 MOVE_MAIN = "git switch -q main && echo 1 > far.py && git add far.py && git commit -qm Far"
 SQUASH = "git switch -q main && git merge -q --squash work && git commit -qm Squash"

@@ -378,6 +378,7 @@ def test_those_that_read_every_byte_believe_no_saved_state(recorded, reader):
         forget(recorded.project)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("reader", READERS, ids=name_of)
 def test_from_an_export(recorded, stranger, reader):
     assert reader(recorded.export(stranger)) == recorded.answer(reader)
@@ -395,6 +396,7 @@ def verdicts(answer):
     return without(answer, "ledger", "message", "reason", "reasons", *SESSION_TABLES)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "reader", [each for each in READERS if each not in (session, search)], ids=name_of
 )

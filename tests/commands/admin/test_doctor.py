@@ -19,6 +19,8 @@ from tests.commands.record.hosts.homes import copy_capture
 from tests.commands.record.server.support import serving
 from tests.support import LEDGER
 
+pytestmark = pytest.mark.slow
+
 CLAUDE = host_named("claude-code")
 
 

@@ -13,6 +13,8 @@ from ledger.evidence.checkpoints import parse_checkpoint, parse_verifier
 from loop_ledger.queries.audit.integrity import Checks, verify
 from tests.support import needs
 
+pytestmark = pytest.mark.slow
+
 REVIEW = {"persona": "impl-architect", "round": 1, "score": 0.9, "severity": "MINOR"}
 GO_SOURCES = Path("/usr/share/gocode")
 

@@ -89,6 +89,7 @@ def test_an_exposed_or_swapped_key_file_is_refused(project):
     assert "another key" in project.run(*NOTE, "bob", code=2).err
 
 
+@pytest.mark.slow
 def test_a_locked_key_needs_its_passphrase(project, secret):
     added = project.run("key", "add", "lead", "--role", "human", "--passphrase", env=secret)
     assert "owner has no passphrase" in added.err

@@ -260,6 +260,7 @@ def test_the_example_workflow_gates_a_pull_request(site, dana, is_queued):
     assert run_workflow(site, site.folder / "second", event) == 0
 
 
+@pytest.mark.slow
 def test_the_example_workflow_refuses_a_pull_request_that_changed_its_base(site, dana, alice):
     sh(f"cp {site.team_file} ledger.toml && git add ledger.toml")
     sh("git commit -qm Team && git push -q origin HEAD:main")

@@ -13,6 +13,8 @@ from loop_ledger.queries.audit import sources
 from tests.commands.sharing.laptops import LOOP, git, hook
 from tests.support import LEDGER, ROOT
 
+pytestmark = pytest.mark.slow
+
 
 def test_one_command_and_the_line_that_it_prints_are_enough(site):
     laptop = site.laptop("ravi", listed=False)

@@ -7,6 +7,8 @@ from loop_ledger.queries.remote.roster import read_roster
 from loop_ledger.queries.sql import schema
 from tests.commands.sharing.laptops import HEAD, LOOP, OTHER
 
+pytestmark = pytest.mark.slow
+
 KEY = "k" * 43
 
 

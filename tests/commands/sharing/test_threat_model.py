@@ -3,8 +3,12 @@
 import json
 import shutil
 
+import pytest
+
 from tests.commands.admin.test_witnesses import witnessed
 from tests.commands.sharing.laptops import LOOP, git
+
+pytestmark = pytest.mark.slow
 
 ENTRIES, BRIEFS = "entries/000000/000000000001", "briefs/000000/000000000001"
 

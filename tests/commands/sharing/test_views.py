@@ -37,6 +37,7 @@ def erase(line):
     return line[:-2] + b',"salt":null,"data":null}\n'
 
 
+@pytest.mark.slow
 def test_every_change_without_a_key_fails(site, dana, files):
     def entries(edit):
         return with_lines(files, ENTRIES, edit)

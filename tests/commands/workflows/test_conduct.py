@@ -6,6 +6,8 @@ import pytest
 
 from tests.commands.workflows.agents import RIGHT, TEST, WRONG, Agent, open_shop, sh
 
+pytestmark = pytest.mark.slow
+
 REQUEST = "request --to bob --as alice --artifact-class code"
 LGTM = f"lgtm --as bob --ran '{TEST}'"
 APPROVAL = "No findings.\n\nVerdict: APPROVED\n"

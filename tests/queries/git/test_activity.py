@@ -8,6 +8,8 @@ from loop_ledger.queries.git import activity, snapshots
 from loop_ledger.queries.git.repository import Repository
 from tests.queries.git.test_snapshots import during, sh, shop  # noqa: F401
 
+pytestmark = pytest.mark.slow
+
 OTHER = "git switch -qc x; for n in 2 3; do echo $n > a; git commit -qam $n; done; git switch -q -"
 APART = """seq 20 > a; git commit -qam 1; git switch -qc x; seq 0 20 > a; git commit -qam 2
     git switch -q -; seq 21 > a; git commit -qam 3"""

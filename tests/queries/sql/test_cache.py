@@ -22,6 +22,8 @@ from loop_ledger.queries.audit.integrity import Checks
 from loop_ledger.queries.sql import cache
 from tests.queries.support import all_tables, column, record_mix, redact, rows, write_export
 
+pytestmark = pytest.mark.slow
+
 SKILLS = "SELECT skill FROM skill_calls ORDER BY seq"
 # Too short and too random for DuckDB to compress, so that a search of the file can find it.
 SECRET = "hunter2-4f9c1d"

@@ -23,6 +23,8 @@ from tests.queries.support import (
 )
 from tests.support import Project
 
+pytestmark = pytest.mark.slow
+
 
 def suspect(project, name, since):
     with Chain(str(project.folder)) as chain:

@@ -101,6 +101,7 @@ def test_the_memory_limit_can_be_raised():
     assert ask(sql, limits=Limits(memory="0.5 GiB")) == [(1_000_000,)]
 
 
+@pytest.mark.slow
 def test_the_limits_hold_inside_one_long_function_call(project):
     slow = "SELECT levenshtein(repeat('a', 300000), repeat('b', 300000))"
     assert "time limit" in project.run("sql", slow, "--timeout", "0.1", code=2).err

@@ -34,6 +34,7 @@ def run_of(project, name, *cycles):
         project.emit("cycle.boundary", f"run/{name}", "alice", {"decision": "merge"})
 
 
+@pytest.mark.slow
 def test_every_report_obeys_the_filters(project):
     assert set(all_reports(print)) == {
         *("summary", "problems", "open-loops", "review-rounds", "convergence", "findings"),

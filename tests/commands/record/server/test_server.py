@@ -21,6 +21,8 @@ from loop_ledger.commands.record.hooks.guard import Judge
 from tests.commands.record.server.support import ask, connect, emit_fields, recorded, serving
 from tests.support import Project
 
+pytestmark = pytest.mark.slow
+
 NOTE = ("emit", "note", "--stream", "s", "--as", "alice")
 BATCH = ("emit", "--batch", "--as", "alice")
 LINE = '{"type": "note", "stream": "s"}\n'
@@ -157,7 +159,6 @@ main()
     [(NOTE, "{}", 1), (BATCH, LINE * 2500, 2500), (("hook", "gemini"), '{"prompt": "hi"}', 1)],
     ids=["emit", "batch", "hook"],
 )
-@pytest.mark.slow
 def test_an_event_is_recorded_once_if_the_server_dies(project, commits, words, stdin, events):
     with serving(project, program=(sys.executable, "-c", DYING.format(commits=commits))) as server:
         receipts = project.run(*words, stdin=stdin).json_lines
@@ -167,7 +168,6 @@ def test_an_event_is_recorded_once_if_the_server_dies(project, commits, words, s
         assert [(r["id"], r["duplicate"]) for r in receipts] == [(e.id, False) for e in chain]
 
 
-@pytest.mark.slow
 def test_a_stale_socket_is_passed_over_and_replaced(project):
     with serving(project):
         pass
@@ -178,7 +178,6 @@ def test_a_stale_socket_is_passed_over_and_replaced(project):
     assert [event.data for event in recorded(project)] == [{"n": 1}, {}]
 
 
-@pytest.mark.slow
 def test_a_batch_too_large_to_send_is_written_directly(project):
     imports = "from loop_ledger.commands import main; from loop_ledger.commands.record"
     program = f"{imports} import wire; wire.MAX_REQUEST = 100; main.main()"
@@ -226,7 +225,6 @@ def server_with(change):
     return sys.executable, "-c", f"{imports}; server.{change}; main.main()"
 
 
-@pytest.mark.slow
 def test_a_slow_or_silent_caller_is_refused_in_time(project):
     with serving(project, program=server_with("REQUEST_SECONDS = 0.2")):
         for sent in (b"", packed(*emit_fields())[:20]):
@@ -234,7 +232,6 @@ def test_a_slow_or_silent_caller_is_refused_in_time(project):
                 assert "took over 0.2 seconds" in client.exchange(connection, sent).messages[0]
 
 
-@pytest.mark.slow
 def test_large_requests_share_a_limit_on_memory(project):
     large = emit_fields(data=b'{"a": "%s"}' % (b"x" * 300_000))
     with serving(project, program=server_with("_MAX_BUFFERED = 1000")):
@@ -246,7 +243,6 @@ def test_large_requests_share_a_limit_on_memory(project):
         assert ask(project, large).exit_code == 0
 
 
-@pytest.mark.slow
 def test_a_stopped_server_answers_what_it_has_and_waits_for_no_silent_caller(project):
     batch = [b"batch", client.new_token().encode(), b"alice", LINE.encode()]
     program = server_with("REQUEST_SECONDS = 600")
@@ -260,7 +256,6 @@ def test_a_stopped_server_answers_what_it_has_and_waits_for_no_silent_caller(pro
     assert len(recorded(project)) == 1
 
 
-@pytest.mark.slow
 def test_a_crowd_of_silent_callers_does_not_shut_others_out(project):
     with serving(project), ExitStack() as stack:
         crowd = []
@@ -279,7 +274,6 @@ def test_it_never_opens_a_path_that_a_client_names(project):
 
 
 @pytest.mark.parametrize("without_proc", [False, True])
-@pytest.mark.slow
 def test_a_deep_path_does_not_break_the_socket(tmp_path, monkeypatch, without_proc):
     deep = Project(tmp_path.joinpath(*["a deep folder's name " * 4] * 3))
     deep.path.mkdir(parents=True)
@@ -304,7 +298,6 @@ def test_a_path_too_long_for_sqlite_records_and_verifies(tmp_path, monkeypatch):
     assert [event.type for event in recorded(deep)] == ["session.other", "note"]
 
 
-@pytest.mark.slow
 def test_it_exits_when_idle_stopped_signalled_or_orphaned(project):
     socket_file = project.folder / "serve.sock"
     with serving(project, "--idle", "0.1") as server:
@@ -335,7 +328,6 @@ serve(folder, Access(), idle=None, ready=lambda: {loss})
 @pytest.mark.parametrize(
     "loss", ["shutil.rmtree(folder)", "os.rename(folder, folder + '2')"], ids=["removed", "moved"]
 )
-@pytest.mark.slow
 def test_it_exits_if_orphaned_the_moment_it_is_ready(project, loss):
     words = [sys.executable, "-c", ORPHANED.format(loss=loss), project.folder]
     assert subprocess.run(words, timeout=60).returncode == 0
@@ -353,7 +345,6 @@ def test_it_follows_other_writers_revocations_and_a_replaced_store(project):
         assert ask(project, emit_fields("bob")).code == "no-ledger"
 
 
-@pytest.mark.slow
 def test_it_never_unlocks_a_key_and_the_client_asks_for_itself(project, monkeypatch):
     (project.path / "phrase").write_text("open sesame\n")
     monkeypatch.setenv("LEDGER_PASSPHRASE_FILE", str(project.path / "phrase"))
@@ -374,7 +365,6 @@ def test_it_never_unlocks_a_key_and_the_client_asks_for_itself(project, monkeypa
         (f"{os.geteuid()}=alice", "cannot limit it"),
     ],
 )
-@pytest.mark.slow
 def test_a_bad_allowance_stops_it_from_starting(project, allowance, fault):
     assert fault in project.run("serve", "--allow", allowance, code=2).err
 

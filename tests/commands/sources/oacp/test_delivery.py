@@ -17,6 +17,8 @@ from loop_ledger.commands.sources.oacp.workspace import archive_file
 from loop_ledger.commands.workflows.review import turn
 from tests.commands.workflows.review.team import rules, size
 
+pytestmark = pytest.mark.slow
+
 
 def files(home, pattern):
     return sorted(
@@ -61,7 +63,6 @@ def test_a_loop_is_delivered_and_archived_and_reads_the_same_elsewhere(
     assert sorted(team.loop["order"]) == sorted(ours["order"])
 
 
-@pytest.mark.slow
 def test_an_escalation_keeps_its_place_among_messages_of_one_second(
     team, home, tmp_path, monkeypatch
 ):
@@ -79,7 +80,6 @@ def test_an_escalation_keeps_its_place_among_messages_of_one_second(
     assert sorted(team.loop["order"]) == sorted(ours) and team.loop["order"][-1] == ours[-1]
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("step", ["escalate", "timeout"])
 def test_a_notice_names_the_request_that_it_stops(team, step):
     team.play("request", "feedback", "push", "addressed")
@@ -117,7 +117,6 @@ def test_text_that_a_peer_would_misread_is_refused(team):
     assert "--ran" in team.refusal("lgtm", ran=[]).message
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("written", [0, 1, 2])
 @pytest.mark.parametrize("mender", ["feedback", "intake"])
 def test_a_crash_after_the_event_is_mended(team, home, monkeypatch, written, mender):
@@ -185,7 +184,6 @@ def test_a_verdict_in_the_inbox_cancels_a_timeout(team, home):
     assert (team.loop["state"], files(home, "agents/carol/inbox/*")) == ("approved", [])
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("sign", ["status.yaml", "audit/autonomy_decisions/1.yaml"])
 def test_a_started_review_is_seen_in_the_reviewers_folder(team, home, sign):
     asked = team.do("request")["message_id"]
@@ -196,7 +194,6 @@ def test_a_started_review_is_seen_in_the_reviewers_folder(team, home, sign):
     assert team.play("pause", "supersede")["events"] == ["review.started", "review.requested"]
 
 
-@pytest.mark.slow
 def test_archiving_waits_checks_and_is_recorded(team, home):
     file = approve(team, home, body={"nits": [{"nit_id": "N1"}]})
     held = home.send("bob", "alice", "notification", "Hello", signed=False)
