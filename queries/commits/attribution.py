@@ -64,11 +64,12 @@ class Held(msgspec.Struct):
 
 
 class Attribution(msgspec.Struct):
-    commits: list[AttributedCommit]  # Newest first.
-    files: dict[str, list[str]]  # Each changed path, with the sessions that wrote its content.
-    sessions: list[Contributor]
-    violations: list[Held]
-    not_checked: list[str]
+    commits: list[AttributedCommit] = []  # Newest first.
+    originals: list[str] = []  # The recorded commits that they are, or were rewritten from.
+    files: dict[str, list[str]] = {}  # Each changed path, with the sessions that wrote its content.
+    sessions: list[Contributor] = []
+    violations: list[Held] = []
+    not_checked: list[str] = []
 
 
 def attribute(
@@ -108,6 +109,7 @@ def attribute(
     shares = [share for name in histories for share in change.shares_in(name)]
     return Attribution(
         commits=change.commits[::-1],
+        originals=sorted(change.originals),
         files={path.decode(errors="replace"): change.sessions_of(path) for path in paths},
         sessions=[share.contributor() for share in shares],
         violations=violations,
@@ -221,6 +223,7 @@ class _Change:
         self._writers = Writers(git, nodes, changes, [share.author for share in self._shares])
         self._sessions: defaultdict[bytes, set[str]] = defaultdict(set)  # Of any version of a file.
         self._unknown: set[bytes] = set()  # Files whose newest version no session wrote.
+        self.originals: set[str] = set()
         self.commits = [self._add(node) for node in nodes]
 
     def shares_in(self, ledger: str | None) -> list[_Share]:
@@ -235,6 +238,7 @@ class _Change:
         writers = self._writers.of(node.sha, made, self._branch_names)
         by_content = set().union(*writers.values())
         for each in made:
+            self.originals.update(self._makers.whole_ids(each))
             for share in self._by_stream[each.stream]:
                 share.take_commit(each.sha)
         for path, mark in self._marks.get(node.sha, {}).items():

@@ -62,6 +62,9 @@ class Makers:
             found |= {made for is_own, made in seen if is_own} or {made for _, made in seen}
         return found
 
+    def whole_ids(self, made: Made) -> list[str]:
+        return [fact.commit.sha for fact, _ in self._by_start[made.sha]]
+
     def originals(self, node: Node, branches: Branches) -> set[Made]:
         """Find the single commits that had this one's patch, as before a rebase."""
         return self.of(branches.off_line(self._by_patch.get(node.patch_id or "", ())))

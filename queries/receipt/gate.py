@@ -91,7 +91,8 @@ class _Gate:
         self._commits = [commit.sha for commit in self._written.commits] or [change.head]
         # A new pull request does not escape an objection to the same work. Only an approval does.
         if self._approver() is None:
-            pulls = pulls_of(histories, change, self._commits, demands.repo)
+            originals = self._written.originals
+            pulls = pulls_of(histories, change, self._commits, originals, demands.repo)
             self._reviews += [PullReview(histories, p, change) for p in pulls if p.pr != demands.pr]
         self._content = self._content_of_head()
         self._runs = runs_of(histories, change, self._commits, self._content)
@@ -185,7 +186,7 @@ class _Gate:
             self._notes.append(
                 "Git here cannot show the change, so only the violations on its branch can hold it."
             )
-        return Attribution([], {}, [], [], [])
+        return Attribution()
 
     def _content_of_head(self) -> str | None:
         """Asks git, and then the record."""

@@ -162,16 +162,26 @@ class PullReview:
 
 
 def pulls_of(
-    histories: Histories, change: Change, commits: Sequence[str], repo: str | None
+    histories: Histories,
+    change: Change,
+    commits: Sequence[str],
+    originals: Sequence[str],
+    repo: str | None,
 ) -> list[Pull]:
-    """Finds the pull requests whose loops name one of these commits, or are open on its branch."""
+    """Finds the pull requests whose loops name one of these commits, or are open on its branch.
+
+    Of the commits that they were rewritten from, only an objection carries over.
+    """
     by_commit = [head_list(sha) for sha in commits]
+    by_original = [head_list(sha) for sha in originals]
     by_branch = [branch_list(branch) for branch in change.branches]
     here = Naming(change.git, repo).name
     pulls = []
     for history in histories.values():
         loops = _loops_in(history.briefs_under(by_commit))
         loops += [x for x in _loops_in(history.briefs_under(by_branch)) if same_repo(x.repo, here)]
+        earlier = _loops_in(history.briefs_under(by_original))
+        loops += [loop for loop in earlier if loop.standings[-1].state in _OBJECTING]
         pulls += [Pull(loop.pr, loop.repo) for loop in loops if loop.pr is not None]
     return list(dict.fromkeys(pulls))
 

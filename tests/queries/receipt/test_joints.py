@@ -86,6 +86,32 @@ def test_a_new_pull_request_escapes_an_objection_only_by_an_approval(alice):
     assert verdict(project, "--pr", 8) == ("clear",)
 
 
+@pytest.mark.parametrize(
+    "rewrite",
+    [
+        "git switch -qc again && git commit -q --amend -m Again",
+        "git switch -q main && touch NOTES.md && git add . && git commit -qm Notes && "
+        "git push -q origin main && git switch -qc again && git cherry-pick work",
+    ],
+)
+def test_an_objection_follows_rewritten_commits_to_a_new_branch(alice, rewrite):
+    project = alice.project
+    alice.push()
+    project.run(*REQUEST)
+    head = sh("git rev-parse HEAD")
+    sh(rewrite)
+    alice.run(TEST)
+    assert project.run("receipt", "--json").json["reviews"] == []
+    sh(f"git switch -q --detach {head}")
+    project.run("review", "feedback", "--pr", 7, "--finding", "P1: Wrong rate", "--as", "bob")
+    sh("git switch -q again")
+    assert verdict(project) == ("held", "merge.loop-not-approved")
+    sh("git switch -qc other main")
+    alice.commit("tax.py", "RATE = 3\n")
+    alice.run(TEST)
+    assert verdict(project) == ("clear",)
+
+
 def test_checks_that_are_committed_and_not_adopted_are_told(alice):
     project = alice.project
     alice.commit("tax.py", "RATE = 2\n")
