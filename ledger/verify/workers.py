@@ -40,7 +40,7 @@ def map_in_workers(
     try:
         for task in tasks:
             pending.append((task, _submit(pool, task)))
-            if len(pending) > 4 * count:  # Enough to keep them busy while the caller writes.
+            if len(pending) > 8 * count:  # Enough to keep them busy while the caller writes.
                 yield _result_of(work, *pending.popleft())
         while pending:
             yield _result_of(work, *pending.popleft())
@@ -79,6 +79,7 @@ def _result_of(
 def _set_up(work: Callable[[Any], Any]) -> None:
     global _work
     _work = work
+    os.nice(5)  # The parent feeds every worker, so it must not wait for a core.
     gc.freeze()  # What was inherited, such as a DuckDB connection, must not be freed here.
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent answers Ctrl-C.
     threading.Thread(target=_exit_with_parent, daemon=True).start()
