@@ -28,8 +28,8 @@ def list_lines(listed: list[Listed], width: int) -> list[str]:
     if not listed:
         return [
             "No session is recorded yet.",
-            "`ledger setup` records new ones, and imports this project's past ones.",
-            "`ledger import --sessions` only imports.",
+            "Once `ledger setup` has run, each new one is. `ledger doctor` checks the hooks.",
+            "`ledger import --sessions` imports this project's past ones.",
         ]
     shown = listed[-_MOST:]
     table = lined_up([_HEADINGS, *map(_row, shown)], width, right=(3, 4, 5))
