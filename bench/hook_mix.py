@@ -2,6 +2,7 @@
 
 import random
 import sysconfig
+import tempfile
 from collections.abc import Iterator
 from functools import cache
 from itertools import count, islice
@@ -132,10 +133,9 @@ def _reviewed(pr: int, session: _Session) -> Iterator[Draft]:
         yield Draft(event_type, f"loop/default/acme/shop/{pr}", actor, msgspec.json.encode(data))
 
 
-@cache
 def hook_ledger(folder: Path, events: int) -> Scratch:
-    """Built once for each size."""
-    scratch = Scratch(folder / f"hooks-{events}")
+    """A new one each time, since its callers add to it or delete it."""
+    scratch = Scratch(Path(tempfile.mkdtemp(dir=folder), "hooks"))
     drafts = islice(hook_drafts(), events)
     with Chain(str(scratch.folder)) as chain:
         while chunk := list(islice(drafts, 1000)):
