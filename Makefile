@@ -50,7 +50,7 @@ bench:
 	$(PYTHON) -m venv build/bench
 	rm -rf build/lib
 	build/bench/bin/python $(INSTALL) --upgrade pip
-	build/bench/bin/python $(INSTALL) ".[postgres]" oacp-cli proof-of-done signet-auth
+	build/bench/bin/python $(INSTALL) ".[postgres]" oacp-cli proof-of-done pytest signet-auth
 	$(PYTHON) -m venv $(VIEWER)
 	$(VIEWER)/bin/python $(PIP) agentsview==0.46.1
 	BENCH_AGENTSVIEW=$(VIEWER)/bin/agentsview build/bench/bin/python -m bench $(ONLY)
