@@ -11,10 +11,11 @@ from pkgutil import iter_modules
 def main() -> None:
     names = sys.argv[1:] or [module.name for module in iter_modules([str(Path(__file__).parent)])]
     print("| Measure | Value | Target | From |\n|---|---|---|---|", flush=True)
-    with tempfile.TemporaryDirectory(prefix="ledger-bench-") as folder:
-        os.environ["LEDGER_KEYS"] = os.path.join(folder, "keys")
-        for name in names:
-            if measure := getattr(import_module(f"bench.{name}"), "measure", None):
+    for name in names:
+        if measure := getattr(import_module(f"bench.{name}"), "measure", None):
+            # A folder for each, so that none meets what another added or deleted.
+            with tempfile.TemporaryDirectory(prefix="ledger-bench-") as folder:
+                os.environ["LEDGER_KEYS"] = os.path.join(folder, "keys")
                 for result in measure(Path(folder)):
                     print(result, flush=True)
 

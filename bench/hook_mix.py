@@ -2,7 +2,6 @@
 
 import random
 import sysconfig
-import tempfile
 from collections.abc import Iterator
 from functools import cache
 from itertools import count, islice
@@ -134,8 +133,7 @@ def _reviewed(pr: int, session: _Session) -> Iterator[Draft]:
 
 
 def hook_ledger(folder: Path, events: int) -> Scratch:
-    """A new one each time, since its callers add to it or delete it."""
-    scratch = Scratch(Path(tempfile.mkdtemp(dir=folder), "hooks"))
+    scratch = Scratch(folder / f"hooks-{events}")
     drafts = islice(hook_drafts(), events)
     with Chain(str(scratch.folder)) as chain:
         while chunk := list(islice(drafts, 1000)):

@@ -26,18 +26,16 @@ _FAULTS = ("is never checked", "is logged in full", "leaks on error", "has no te
 _PLACES = ("after a timeout", "on a cold start", "for a second tenant", "in the batch path")
 _FILES = [f"src/{a}/{b}.py" for a in ("api", "auth", "billing") for b in ("views", "store", "jobs")]
 
-_ledgers: dict[tuple[Path, int], Scratch] = {}
 _rest: dict[Path, Iterator[Draft]] = {}
 
 
 def mixed_ledger(folder: Path, events: int) -> Scratch:
-    """A ledger with that many events after its trust entries. Built once for each size."""
-    if (scratch := _ledgers.get((folder, events))) is None:
-        scratch = _ledgers[folder, events] = Scratch(folder / f"mix-{events}")
-        for name in AGENTS[2:]:
-            scratch.ledger("key", "add", name, "--role", "agent")
-        _rest[scratch.path] = mixed_drafts()
-        extend(scratch, events)
+    """A ledger with that many events after its trust entries."""
+    scratch = Scratch(folder / f"mix-{events}")
+    for name in AGENTS[2:]:
+        scratch.ledger("key", "add", name, "--role", "agent")
+    _rest[scratch.path] = mixed_drafts()
+    extend(scratch, events)
     return scratch
 
 
