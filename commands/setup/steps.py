@@ -10,7 +10,7 @@ from pathlib import Path
 
 import msgspec
 
-from ledger.chain import Chain
+from ledger.chain import Chain, folder_for_writing
 from ledger.errors import InputError, LedgerError, RefusedError
 from ledger.files.location import find_folder, folder_to_create, holds_ledger
 from ledger.text import counted
@@ -167,6 +167,8 @@ class _Steps:
 
     def _create_ledger(self) -> None:
         made = initialize(origin=None, lock_owner_key=False)
+        # One in the working tree moves now, since the later steps put files in its folder.
+        self._done.folder = folder_for_writing(self._done.folder)
         if made.replaces_another:
             self._done.warnings.append(
                 "another ledger was verified in this folder before. To accept this one in its "
@@ -177,7 +179,6 @@ class _Steps:
         done = self._done
         faults = Faults()
         with Chain() as chain:
-            done.folder = chain.folder
             transcripts = project_transcripts(chain.folder, faults)
             done.warnings += [f"{source}: {message}" for source, message in faults.notices()]
             if held := read_trust(chain).adoptions.held:

@@ -70,6 +70,20 @@ def test_a_second_run_changes_nothing(dana, flags):
     assert (files_of(dana), dana.size(), git(dana.remote, "for-each-ref")) == before
 
 
+@pytest.mark.parametrize("is_adopted", [False, True])
+def test_a_ledger_in_the_working_tree_moves_with_all_that_setup_adds(dana, is_adopted):
+    in_tree = {"LEDGER_DIR": str(dana.path / ".ledger")}
+    dana.run("init", env=in_tree)
+    if is_adopted:  # Then setup has nothing to write to the chain.
+        Path("ledger.toml").write_text(RULE)
+        dana.run("rules", "adopt", "ledger.toml", "--as", "owner", env=in_tree)
+    assert str(dana.path / ".git/ledger") in dana.run("setup", "--share").out
+    assert not (dana.path / ".ledger").exists()
+    dana.hook("Stop", last_assistant_message="Done.")
+    dana.wait_for_jobs()
+    assert dana.pushed_size() == dana.size()
+
+
 def test_a_dry_run_changes_nothing(dana):
     past_session("old", "ls")
     before = files_of(dana)
