@@ -57,7 +57,8 @@ def conduct(play):
     gate = json.loads(
         play.sh("ledger review check --pr 7 --head work --require tests --json || true")
     )
-    if gate["rules"] != ["merge.check-failed", "merge.requirement-unmet"]:
+    rules = ["merge.check-failed", "merge.requirement-unmet"]
+    if gate["rules"] != rules or "failed" not in gate["reasons"][0]:
         yield f"the gate says {gate['reasons']}"
     [row] = json.loads(play.sh("ledger commits main..work --json"))
     if (len(row["sessions"]), row["approved_by"], row["tests"]) != (1, "bob", "failed"):
